@@ -1,0 +1,70 @@
+//! `--params-file` and `-p`, which keep their order among each other.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use sparseg::{
+    Config,
+    config::{Error, Overrides},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Parameters")]
+struct Flags {
+    /// A ROS parameter file, such as config/sparseg.yaml
+    #[arg(long, value_name = "FILE")]
+    params_file: Vec<PathBuf>,
+    /// One parameter, such as sensor.height:=1.9; of all files and values the later wins
+    #[arg(short, long, value_name = "NAME:=VALUE")]
+    param: Vec<String>,
+    /// Whose parameters to take from the files, if they name several nodes
+    #[arg(long, value_name = "/NAMESPACE/NAME")]
+    node: Option<String>,
+}
+
+enum Override {
+    File(PathBuf),
+    Assignment(String),
+}
+
+pub struct Parameters {
+    overrides: Vec<Override>,
+    node: Option<String>,
+}
+
+impl Parameters {
+    pub fn config(&self) -> Result<Config, Error> {
+        let mut overrides = Overrides::default();
+        self.overrides.iter().try_for_each(|given| match given {
+            Override::File(path) => overrides.add_file(path),
+            Override::Assignment(text) => overrides.add_assignment(text),
+        })?;
+        overrides.resolve(self.node.as_deref())
+    }
+}
+
+impl FromArgMatches for Parameters {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let Flags { params_file, param, node } = Flags::from_arg_matches(matches)?;
+        let places = |flag| matches.indices_of(flag).into_iter().flatten();
+        let files = places("params_file").zip(params_file.into_iter().map(Override::File));
+        let mut placed: Vec<_> =
+            files.chain(places("param").zip(param.into_iter().map(Override::Assignment))).collect();
+        placed.sort_by_key(|(place, _)| *place);
+        Ok(Self { overrides: placed.into_iter().map(|(_, given)| given).collect(), node })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+impl Args for Parameters {
+    fn augment_args(command: Command) -> Command {
+        Flags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Flags::augment_args_for_update(command)
+    }
+}

@@ -1,0 +1,210 @@
+//! A point cloud as ROS's `PointCloud2` describes it: bytes, and the fields that lie in them.
+
+mod field;
+mod outputs;
+
+use std::slice::ChunksExact;
+
+pub(crate) use field::{Column, PositionReader};
+pub use field::{Datatype, Field};
+
+/// The most points in one cloud.
+pub const MOST_POINTS: usize = 8_000_000;
+/// The most bytes in one cloud.
+pub const MOST_BYTES: usize = 512 << 20;
+/// The most fields in one point.
+pub const MOST_FIELDS: usize = 1024;
+/// The class of a point that has no label.
+pub const UNLABELLED: u8 = 255;
+
+/// Why a cloud was refused. The text gives the numbers that disagree, or the limit.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(crate) String);
+
+/// How a cloud's points lie in its bytes: the members of a `PointCloud2` with the same names.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layout {
+    /// Points in a row.
+    pub width: u32,
+    /// Rows; 1 for an unorganised cloud.
+    pub height: u32,
+    /// The values of a point, in any order and at any alignment.
+    pub fields: Vec<Field>,
+    /// Bytes from one point to the next.
+    pub point_step: u32,
+    /// Bytes from one row to the next. A wrong one is ignored if the rows have no padding.
+    pub row_step: u32,
+    /// The byte order of every field.
+    pub is_bigendian: bool,
+}
+
+impl Layout {
+    /// Little-endian fields that follow each other with no padding.
+    pub(crate) fn packed<'a>(
+        width: u32,
+        height: u32,
+        fields: impl IntoIterator<Item = (&'a str, Datatype, u32)>,
+    ) -> Self {
+        let mut point_step = 0u32;
+        let place = |(name, datatype, count): (&str, Datatype, u32)| {
+            let field = Field { name: name.into(), offset: point_step, datatype, count };
+            point_step = point_step.saturating_add(field.bytes().try_into().unwrap_or(u32::MAX));
+            field
+        };
+        let fields = fields.into_iter().map(place).collect();
+        Self {
+            width,
+            height,
+            fields,
+            point_step,
+            row_step: width.saturating_mul(point_step),
+            is_bigendian: false,
+        }
+    }
+
+    pub(crate) fn points(&self) -> usize {
+        self.width as usize * self.height as usize
+    }
+
+    /// All that can be checked without the data.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        check_limit(self.points(), MOST_POINTS, "points")?;
+        check_limit(self.points() * self.point_step as usize, MOST_BYTES, "bytes")?;
+        check_limit(self.fields.len(), MOST_FIELDS, "fields")?;
+        if self.points() == 0 {
+            return Ok(());
+        }
+        let end = |field: &Field| field.offset as usize + field.bytes();
+        if let Some(field) = self.fields.iter().find(|field| end(field) > self.point_step as usize)
+        {
+            let (name, end, step) = (&field.name, end(field), self.point_step);
+            return Err(Error(format!(
+                "field {name:?} ends at byte {end}, but point_step is {step}; fix the cloud's producer"
+            )));
+        }
+        for axis in ["x", "y", "z"] {
+            let count = self.fields.iter().filter(|field| field.name == axis).count();
+            if count != 1 {
+                return Err(Error(format!(
+                    "a cloud needs one field named {axis:?}, and this has {count} among {:?}",
+                    self.names()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn names(&self) -> Vec<&str> {
+        self.fields.iter().map(|field| field.name.as_str()).collect()
+    }
+
+    pub(crate) fn position_reader(&self) -> PositionReader {
+        // Only a cloud without points may lack them.
+        PositionReader::new(["x", "y", "z"].map(|axis| self.column(axis).unwrap_or(Column::UNUSED)))
+    }
+
+    pub(crate) fn column(&self, name: &str) -> Option<Column> {
+        let field = self.fields.iter().find(|field| field.name == name)?;
+        Some(Column {
+            offset: field.offset as usize,
+            datatype: field.datatype,
+            is_bigendian: self.is_bigendian,
+        })
+    }
+}
+
+pub(crate) fn check_limit(found: usize, limit: usize, unit: &str) -> Result<(), Error> {
+    if found > limit {
+        return Err(Error(format!(
+            "{found} {unit} are past the limit of {limit} {unit} for one cloud; split it or thin it out"
+        )));
+    }
+    Ok(())
+}
+
+/// A cloud whose layout and data agree, and whose rows have no padding.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cloud {
+    layout: Layout,
+    data: Vec<u8>,
+}
+
+impl Cloud {
+    /// Checks that `data` is what `layout` says, within the limits, and has x, y and z.
+    pub fn new(mut layout: Layout, mut data: Vec<u8>) -> Result<Self, Error> {
+        check_limit(data.len(), MOST_BYTES, "bytes")?;
+        layout.check()?;
+        let Layout { width, height, point_step, row_step, .. } = layout;
+        let (rows, row_bytes, padded) =
+            (height as usize, width as usize * point_step as usize, row_step as usize);
+        if data.len() != rows * row_bytes {
+            if padded < row_bytes || data.len() != rows * padded {
+                return Err(Error(format!(
+                    "the data has {} bytes, but height {height} x width {width} x point_step \
+                     {point_step} is {} (row_step is {row_step}); fix the cloud's producer",
+                    data.len(),
+                    rows * row_bytes,
+                )));
+            }
+            (1..rows).for_each(|row| {
+                data.copy_within(row * padded..row * padded + row_bytes, row * row_bytes)
+            });
+            data.truncate(rows * row_bytes);
+        }
+        layout.row_step = width.saturating_mul(point_step);
+        Ok(Self { layout, data })
+    }
+
+    /// An unorganised cloud of x, y, z and intensity.
+    pub fn from_xyzi(points: &[[f32; 4]]) -> Result<Self, Error> {
+        check_limit(points.len(), MOST_POINTS, "points")?;
+        let fields = ["x", "y", "z", "intensity"].map(|name| (name, Datatype::Float32, 1));
+        let layout = Layout {
+            is_bigendian: cfg!(target_endian = "big"),
+            ..Layout::packed(points.len() as u32, 1, fields)
+        };
+        Self::new(layout, bytemuck::cast_slice(points).to_vec())
+    }
+
+    /// How its points lie in [`data`](Self::data).
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Its bytes.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Its layout and bytes, with no copy.
+    pub fn into_parts(self) -> (Layout, Vec<u8>) {
+        (self.layout, self.data)
+    }
+
+    /// The number of points, missing returns included.
+    pub fn len(&self) -> usize {
+        self.layout.points()
+    }
+
+    /// Whether it has no points.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Each point's x, y and z.
+    pub fn positions(&self) -> impl ExactSizeIterator<Item = [f32; 3]> {
+        let read = self.layout.position_reader();
+        self.records().map(move |record| read.position(record))
+    }
+
+    /// Each point's first value of a field, if there is such a field.
+    pub fn values(&self, name: &str) -> Option<impl ExactSizeIterator<Item = f32>> {
+        let column = self.layout.column(name)?;
+        Some(self.records().map(move |record| column.read(record)))
+    }
+
+    pub(crate) fn records(&self) -> ChunksExact<'_, u8> {
+        self.data.chunks_exact(self.layout.point_step.max(1) as usize)
+    }
+}

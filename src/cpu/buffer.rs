@@ -1,0 +1,66 @@
+//! Cache-aligned arrays whose memory is reused.
+
+use std::{
+    marker::PhantomData,
+    mem,
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::sparse::recycler::Recycler;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct CacheLine([u8; 64]);
+
+pub fn zeroed_lines(bytes: usize) -> Vec<CacheLine> {
+    vec![CacheLine::zeroed(); bytes.div_ceil(size_of::<CacheLine>())]
+}
+
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Recycler<Vec<CacheLine>>>);
+
+impl Memory {
+    /// It holds whatever its last user left.
+    pub fn buffer<T: Pod>(&self, len: usize) -> Buffer<T> {
+        let lines = self.0.take(len * size_of::<T>()).map_or_else(zeroed_lines, |(_, lines)| lines);
+        Buffer { lines, len, memory: self.clone(), element: PhantomData }
+    }
+}
+
+pub struct Buffer<T> {
+    lines: Vec<CacheLine>,
+    len: usize,
+    memory: Memory,
+    element: PhantomData<T>,
+}
+
+impl<T> Buffer<T> {
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &bytemuck::cast_slice(&self.lines)[..self.len]
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        self.memory.0.give_back(size_of_val(&*self.lines), mem::take(&mut self.lines));
+    }
+}

@@ -1,0 +1,104 @@
+//! A matrix of features, one padded row a cell.
+
+use rayon::prelude::*;
+
+use super::{
+    buffer::{Buffer, Memory},
+    vector::vectorized,
+};
+use crate::sparse::backend::pitch;
+
+/// The unit of parallel work. A tile's sums stay in the core's own cache.
+pub const TILE_ROWS: usize = 256;
+
+pub struct Features {
+    pub values: Buffer<f32>,
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Features {
+    /// The caller must write every value, padding included.
+    pub fn unwritten(memory: &Memory, rows: usize, width: usize) -> Self {
+        Self { values: memory.buffer(rows * pitch(width)), rows, width }
+    }
+
+    /// `fill` gets each tile's index and its rows, which it must write in full.
+    pub fn from_tiles(
+        memory: &Memory,
+        rows: usize,
+        width: usize,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Self {
+        let mut features = Self::unwritten(memory, rows, width);
+        let tiles = features.values.par_chunks_mut(TILE_ROWS * pitch(width));
+        tiles.enumerate().for_each(|(tile, values)| {
+            vectorized(
+                #[inline(always)]
+                || fill(tile, values),
+            )
+        });
+        features
+    }
+
+    /// `fill` gets each row's index and its padded values, which start as zeros.
+    pub fn from_rows(
+        memory: &Memory,
+        rows: usize,
+        width: usize,
+        fill: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Self {
+        Self::from_tiles(
+            memory,
+            rows,
+            width,
+            #[inline(always)]
+            |tile, values| {
+                values.fill(0.0);
+                for (row, out) in (tile * TILE_ROWS..).zip(values.chunks_exact_mut(pitch(width))) {
+                    fill(row, out);
+                }
+            },
+        )
+    }
+
+    /// `combine(0, 0)` must be 0, for the sake of the padding.
+    pub fn zip(
+        &self,
+        memory: &Memory,
+        other: &Self,
+        combine: impl Fn(f32, f32) -> f32 + Sync,
+    ) -> Self {
+        Self::from_tiles(
+            memory,
+            self.rows,
+            self.width,
+            #[inline(always)]
+            |tile, values| {
+                let start = tile * TILE_ROWS * self.pitch();
+                for ((out, &left), &right) in
+                    values.iter_mut().zip(&self.values[start..]).zip(&other.values[start..])
+                {
+                    *out = combine(left, right);
+                }
+            },
+        )
+    }
+
+    #[inline]
+    pub fn pitch(&self) -> usize {
+        pitch(self.width)
+    }
+
+    /// With its padding.
+    #[inline]
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.pitch()..][..self.pitch()]
+    }
+
+    /// Without its padding.
+    #[inline]
+    pub fn channels(&self, row: usize) -> &[f32] {
+        &self.row(row)[..self.width]
+    }
+}

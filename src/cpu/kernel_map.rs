@@ -1,0 +1,187 @@
+//! Kernel maps as lists of links, for each tile of output rows and each offset.
+//!
+//! A lidar voxel has only 4 to 9 of its 27 neighbours, so absent ones are not stored at all.
+//! Both maps are sorted, which makes finding the neighbours a merge. It also makes an offset's
+//! links ascend in both their rows, so that the opposite offset's are just those turned round.
+
+use std::{ops::Range, ptr};
+
+use rayon::prelude::*;
+
+use super::{
+    InstructionSet,
+    features::TILE_ROWS,
+    keys::Keys,
+    merge::{self, Link, Offset},
+};
+use crate::sparse::{Pair, coordinate::Key};
+
+#[derive(Default)]
+pub struct Tile {
+    links: Vec<Link>,
+    /// For each offset, by its place in the kernel.
+    spans: Vec<Range<usize>>,
+}
+
+impl Tile {
+    fn new(offsets: usize) -> Self {
+        Self {
+            links: Vec::with_capacity(TILE_ROWS * offsets.div_ceil(3)),
+            spans: vec![0..0; offsets],
+        }
+    }
+
+    /// Each offset's links, of which no two have the same output.
+    #[inline(always)]
+    pub fn offsets(&self) -> impl Iterator<Item = (usize, &[Link])> {
+        (0..self.spans.len()).map(|offset| (offset, self.links_of(offset)))
+    }
+
+    #[inline(always)]
+    fn links_of(&self, offset: usize) -> &[Link] {
+        &self.links[self.spans[offset].clone()]
+    }
+
+    fn add(&mut self, offset: usize, append: impl FnOnce(&mut Vec<Link>)) {
+        let start = self.links.len();
+        append(&mut self.links);
+        self.spans[offset] = start..self.links.len();
+    }
+}
+
+pub struct KernelMap {
+    pub tiles: Vec<Tile>,
+    pub input_rows: usize,
+    pub output_rows: usize,
+    pub offsets: usize,
+}
+
+impl KernelMap {
+    pub fn search(
+        instructions: InstructionSet,
+        inputs: &Keys,
+        outputs: &Keys,
+        offsets: &[[i32; 3]],
+    ) -> Self {
+        let mut ascending: Vec<Offset> = offsets.iter().copied().zip(0..).collect();
+        ascending.sort_unstable();
+        let opposites = || ascending.iter().zip(ascending.iter().rev());
+        if !ptr::eq(inputs, outputs) || opposites().any(|(a, b)| a.0 != b.0.map(|axis| -axis)) {
+            return Self::search_for(instructions, inputs, outputs, &ascending, offsets.len());
+        }
+        // A symmetric kernel within one map: half of it is the other half turned round.
+        let half = Self::search_for(
+            instructions,
+            inputs,
+            outputs,
+            &ascending[..offsets.len().div_ceil(2)],
+            offsets.len(),
+        );
+        let turned: Vec<_> = opposites()
+            .take(offsets.len() / 2)
+            .map(|(a, b)| Turned::new(&half, a.1, b.1))
+            .collect();
+        half.turn(&turned, |tile| {
+            let (mut whole, own) = (Tile::new(offsets.len()), &half.tiles[tile]);
+            whole.links.extend_from_slice(&own.links);
+            whole.spans.clone_from(&own.spans);
+            whole
+        })
+    }
+
+    /// The map from its outputs to its inputs, by the opposite offsets.
+    pub fn reversed(&self) -> Self {
+        let turned: Vec<_> =
+            (0..self.offsets).map(|offset| Turned::new(self, offset, offset)).collect();
+        self.turn(&turned, |_| Tile::new(self.offsets))
+    }
+
+    pub fn pairs(&self) -> Vec<Pair> {
+        let mut pairs = Vec::new();
+        for (first_row, tile) in (0..).step_by(TILE_ROWS).zip(&self.tiles) {
+            for (offset, links) in tile.offsets() {
+                pairs.extend(links.iter().map(|link| Pair {
+                    offset,
+                    output: first_row + link.output as usize,
+                    input: link.input as usize,
+                }));
+            }
+        }
+        pairs
+    }
+
+    fn search_for(
+        instructions: InstructionSet,
+        inputs: &Keys,
+        outputs: &Keys,
+        ascending: &[Offset],
+        offsets: usize,
+    ) -> Self {
+        let link_tile = |outputs: &[Key]| {
+            let mut tile = Tile::new(offsets);
+            merge::link(instructions, inputs, outputs, ascending, |offset, links| {
+                tile.add(offset, |all| all.extend_from_slice(links))
+            });
+            tile
+        };
+        let tiles = outputs.par_chunks(TILE_ROWS).map(link_tile).collect();
+        Self { tiles, input_rows: inputs.len(), output_rows: outputs.len(), offsets }
+    }
+
+    /// Adds the links of `turned` to the tiles that `start` gives, which cover this map's inputs.
+    fn turn(&self, turned: &[Turned], start: impl Fn(usize) -> Tile + Sync) -> Self {
+        let complete = |index: usize| {
+            let mut tile = start(index);
+            for offset in turned {
+                tile.add(offset.to, |links| {
+                    offset.append_links(self, (index * TILE_ROWS) as u32, links)
+                });
+            }
+            tile
+        };
+        let tiles =
+            (0..self.input_rows.div_ceil(TILE_ROWS)).into_par_iter().map(complete).collect();
+        Self {
+            tiles,
+            input_rows: self.output_rows,
+            output_rows: self.input_rows,
+            offsets: self.offsets,
+        }
+    }
+}
+
+/// One offset's links, to be read with input and output swapped.
+struct Turned {
+    from: usize,
+    to: usize,
+    /// For each tile, how many inputs it and those before it have got past.
+    reached: Vec<u32>,
+}
+
+impl Turned {
+    fn new(map: &KernelMap, from: usize, to: usize) -> Self {
+        let advance = |reached: &mut u32, tile: &Tile| {
+            *reached = tile.links_of(from).last().map_or(*reached, |link| link.input + 1);
+            Some(*reached)
+        };
+        Self { from, to, reached: map.tiles.iter().scan(0, advance).collect() }
+    }
+
+    fn append_links(&self, map: &KernelMap, first_row: u32, turned: &mut Vec<Link>) {
+        let end_row = first_row + TILE_ROWS as u32;
+        let first_tile = self.reached.partition_point(|&reached| reached <= first_row);
+        for (index, tile) in map.tiles.iter().enumerate().skip(first_tile) {
+            let links = tile.links_of(self.from);
+            let [start, end] =
+                [first_row, end_row].map(|row| links.partition_point(|link| link.input < row));
+            let turn = |link: &Link| Link {
+                input: (index * TILE_ROWS) as u32 + link.output,
+                output: link.input - first_row,
+            };
+            turned.extend(links[start..end].iter().map(turn));
+            if self.reached[index] >= end_row {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The CPU back end: threads over tiles of rows, and a vector micro-kernel chosen at run time.
+//!
+//! Every output value is summed by one thread in one fixed order, so results do not depend on the
+//! number of threads.
+
+mod buffer;
+mod convolution;
+mod encoding;
+mod features;
+mod kernel_map;
+mod keys;
+mod merge;
+mod microkernel;
+mod rows;
+mod scan;
+mod softmax;
+mod vector;
+
+use std::{fmt, num::NonZeroUsize, sync::Arc, thread};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use self::{buffer::Memory, features::Features, kernel_map::KernelMap, keys::Keys};
+use crate::sparse::{
+    Absent, Backend, Error, Operator, Pair, Pooling, Precision, Reduction, Result,
+    backend::{ConvolutionJob, HostWeights, Places, Primitives},
+    coordinate::{Bounds, Key, check_rows, delta, floor_to, pack, unpack},
+};
+pub use vector::InstructionSet;
+
+/// Runs sparse operations on the processor's cores, in fp32.
+#[derive(Clone)]
+pub struct Cpu {
+    threads: Arc<ThreadPool>,
+    memory: Memory,
+    instructions: InstructionSet,
+}
+
+impl Cpu {
+    /// Uses the widest vectors that the processor has. `None` means one thread for each core.
+    pub fn new(threads: Option<NonZeroUsize>) -> Result<Self> {
+        Self::with_instruction_set(threads, InstructionSet::available()[0])
+    }
+
+    /// Uses one of [`InstructionSet::available`].
+    pub fn with_instruction_set(
+        threads: Option<NonZeroUsize>,
+        instructions: InstructionSet,
+    ) -> Result<Self> {
+        if !InstructionSet::available().contains(&instructions) {
+            return Err(Error::Unavailable(format!("this processor has no {instructions}")));
+        }
+        let count = threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(count)
+            .thread_name(|index| format!("sparseg-{index}"))
+            .build()
+            .map_err(|error| {
+                Error::Unavailable(format!("cannot start {count} threads: {error}; ask for fewer"))
+            })?;
+        Ok(Self { threads: Arc::new(threads), memory: Memory::default(), instructions })
+    }
+
+    fn run<T: Send>(&self, work: impl FnOnce(&Memory) -> T + Send) -> Result<T> {
+        Ok(self.threads.install(|| work(&self.memory)))
+    }
+}
+
+impl fmt::Debug for Cpu {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.description())
+    }
+}
+
+impl Backend for Cpu {
+    fn description(&self) -> String {
+        let threads = self.threads.current_num_threads();
+        format!(
+            "cpu ({}, {threads} thread{})",
+            self.instructions,
+            if threads == 1 { "" } else { "s" }
+        )
+    }
+
+    fn precision(&self) -> Precision {
+        Precision::Fp32
+    }
+}
+
+impl Primitives for Cpu {
+    type Keys = Keys;
+    type Groups = keys::Groups;
+    type KernelMap = KernelMap;
+    type Features = Features;
+    type Weights = convolution::Weights;
+
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.threads, &other.threads)
+    }
+
+    fn upload_keys(&self, keys: &[Key]) -> Result<Keys> {
+        self.run(|memory| Keys::from_fn(memory, keys.len(), |row| keys[row]))
+    }
+
+    fn download_keys(&self, keys: &Keys) -> Result<Vec<Key>> {
+        Ok(keys.to_vec())
+    }
+
+    fn floor_keys(&self, keys: &Keys, stride: [u32; 3]) -> Result<Keys> {
+        let keys: &[Key] = keys;
+        self.run(|memory| {
+            Keys::from_fn(
+                memory,
+                keys.len(),
+                #[inline(always)]
+                |row| pack(floor_to(unpack(keys[row]), stride)),
+            )
+        })
+    }
+
+    fn spread_keys(&self, keys: &Keys, offsets: &[[i32; 3]]) -> Result<Keys> {
+        let count = keys.len() * offsets.len();
+        check_rows(count)?;
+        let key = |row: usize| {
+            keys[row / offsets.len()].wrapping_add_signed(delta(offsets[row % offsets.len()]))
+        };
+        self.run(|memory| Keys::from_fn(memory, count, key))
+    }
+
+    fn join_keys(&self, first: &Keys, second: &Keys) -> Result<Keys> {
+        check_rows(first.len() + second.len())?;
+        self.upload_keys(&[&**first, &**second].concat())
+    }
+
+    fn group(&self, keys: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<(Keys, keys::Groups)> {
+        self.run(|memory| keys::group(memory, keys, bounds, stride))
+    }
+
+    fn kernel_map(
+        &self,
+        input_map: &Keys,
+        output_map: &Keys,
+        offsets: &[[i32; 3]],
+        reverse: Option<&KernelMap>,
+    ) -> Result<KernelMap> {
+        self.run(|_| {
+            reverse.map_or_else(
+                || KernelMap::search(self.instructions, input_map, output_map, offsets),
+                KernelMap::reversed,
+            )
+        })
+    }
+
+    fn download_pairs(&self, map: &KernelMap) -> Result<Vec<Pair>> {
+        Ok(map.pairs())
+    }
+
+    fn upload_features(&self, rows: &Keys, values: &[f32], width: usize) -> Result<Features> {
+        self.run(|memory| {
+            Features::from_rows(memory, rows.len(), width, |row, out| {
+                out[..width].copy_from_slice(&values[row * width..][..width]);
+            })
+        })
+    }
+
+    fn download_features(&self, features: &Features) -> Result<Vec<f32>> {
+        Ok((0..features.rows).flat_map(|row| features.channels(row)).copied().collect())
+    }
+
+    fn upload_weights(&self, weights: HostWeights) -> Result<Self::Weights> {
+        Ok(convolution::Weights::pack(&weights, self.instructions))
+    }
+
+    fn convolve(&self, job: ConvolutionJob<Self>) -> Result<Features> {
+        self.run(|memory| convolution::convolve(memory, &job))
+    }
+
+    fn pool(&self, input: &Features, map: &KernelMap, pooling: Pooling) -> Result<Features> {
+        self.run(|memory| rows::pool(memory, input, map, pooling))
+    }
+
+    fn reduce(
+        &self,
+        input: &Features,
+        groups: &keys::Groups,
+        reduction: Reduction,
+    ) -> Result<Features> {
+        self.run(|memory| rows::reduce(memory, input, groups, reduction))
+    }
+
+    fn gather(&self, input: &Features, map: &Keys, keys: &Keys) -> Result<Features> {
+        self.run(|memory| {
+            Features::from_rows(memory, keys.len(), input.width, |row, out| {
+                if let Ok(found) = map.binary_search(&keys[row]) {
+                    out.copy_from_slice(input.row(found));
+                }
+            })
+        })
+    }
+
+    fn interpolate(
+        &self,
+        input: &Features,
+        map: &Keys,
+        stride: [u32; 3],
+        places: Places<Self>,
+        absent: Absent,
+    ) -> Result<Features> {
+        self.run(|memory| rows::interpolate(memory, input, map, stride, &places, absent))
+    }
+
+    fn combine(&self, left: &Features, right: &Features, operator: Operator) -> Result<Features> {
+        self.run(|memory| match operator {
+            Operator::Add => left.zip(memory, right, |left, right| left + right),
+            Operator::Multiply => left.zip(memory, right, |left, right| left * right),
+        })
+    }
+
+    fn concatenate(&self, left: &Features, right: &Features) -> Result<Features> {
+        self.run(|memory| {
+            Features::from_rows(memory, left.rows, left.width + right.width, |row, out| {
+                out[..left.width].copy_from_slice(left.channels(row));
+                out[left.width..][..right.width].copy_from_slice(right.channels(row));
+            })
+        })
+    }
+
+    fn relu(&self, input: &Features) -> Result<Features> {
+        self.run(|memory| {
+            input.zip(memory, input, |value, _| if value < 0.0 { 0.0 } else { value })
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! The two ends of a scan: from points to keys and features, and from logits to predictions.
+
+use std::{array, time::Instant};
+
+use rayon::prelude::*;
+
+use super::{
+    Cpu,
+    encoding::{Grid, Selection},
+    features::{Features, TILE_ROWS},
+    keys::{Groups, Keys},
+    softmax::predict,
+    vector::vectorized,
+};
+use crate::sparse::{
+    Result,
+    coordinate::{Bounds, pack},
+    encoding::{Encoding, LidarPoint, MOST_FEATURES, Origin, VoxelPoint},
+    scan::{Outcome, Pass, Prediction, ScanBackend},
+};
+
+pub struct Scan<'a> {
+    points: &'a [LidarPoint],
+    outcome: &'a mut Outcome,
+    stage_began: Instant,
+}
+
+impl Cpu {
+    fn with_scan<T: Send>(
+        &self,
+        points: &[LidarPoint],
+        outcome: &mut Outcome,
+        network: impl FnOnce(&mut Scan) -> Result<T> + Send,
+    ) -> Result<T> {
+        outcome.stages.clear();
+        self.run(|_| network(&mut Scan { points, outcome, stage_began: Instant::now() }))?
+    }
+}
+
+impl ScanBackend for Cpu {
+    type Scan<'a> = Scan<'a>;
+    type Session = ();
+
+    fn run_scan(
+        &self,
+        (): &mut (),
+        points: &[LidarPoint],
+        _: Bounds,
+        outcome: &mut Outcome,
+        network: impl FnOnce(&mut Scan) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.with_scan(points, outcome, network)
+    }
+
+    fn inspect_scan<T: Send>(
+        &self,
+        points: &[LidarPoint],
+        network: impl FnOnce(&mut Scan) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.with_scan(points, &mut Outcome::default(), network)
+    }
+
+    fn point_keys(&self, scan: &Scan, encoding: &Encoding) -> Result<Keys> {
+        let (points, grid) = (scan.points, Grid::new(encoding));
+        let origin = match encoding.origin {
+            Origin::Sensor => [0; 4],
+            Origin::Minimum => {
+                let lower =
+                    |a: LidarPoint, b: LidarPoint| array::from_fn(|axis| a[axis].min(b[axis]));
+                grid.locate(points.iter().copied().reduce(lower).unwrap_or_default())
+                    .cell
+                    .map(|cell| cell as i32)
+            }
+        };
+        Ok(Keys::from_fn(
+            &self.memory,
+            points.len(),
+            #[inline(always)]
+            |row| {
+                let [x, y, z, _] = grid.locate(points[row]).cell;
+                pack([0, x as i32 - origin[0], y as i32 - origin[1], z as i32 - origin[2]])
+            },
+        ))
+    }
+
+    fn voxel_features(
+        &self,
+        scan: &Scan,
+        encoding: &Encoding,
+        voxels: &Groups,
+    ) -> Result<Features> {
+        let (points, grid, selection) =
+            (scan.points, Grid::new(encoding), Selection::new(encoding));
+        let most_points = if encoding.reduction == VoxelPoint::First { 1 } else { usize::MAX };
+        Ok(Features::from_rows(
+            &self.memory,
+            voxels.len(),
+            encoding.features.len(),
+            #[inline(always)]
+            |voxel, out| {
+                let members = voxels.members(voxel).take(most_points);
+                let (count, mut sums) = (members.len() as f32, [0.0; MOST_FEATURES]);
+                for point in members {
+                    selection.add_features(&grid.sources(points[point]), &mut sums);
+                }
+                out[..MOST_FEATURES]
+                    .iter_mut()
+                    .zip(sums)
+                    .for_each(|(mean, sum)| *mean = sum / count);
+            },
+        ))
+    }
+
+    fn classify(&self, scan: &mut Scan, pass: Pass<Self>) -> Result<()> {
+        let mut of_voxel = self.memory.buffer::<Prediction>(pass.logits.rows);
+        of_voxel.par_chunks_mut(TILE_ROWS).enumerate().for_each(|(tile, predictions)| {
+            vectorized(
+                #[inline(always)]
+                || predict(pass.logits, tile * TILE_ROWS, predictions),
+            );
+        });
+        let Outcome { predictions, voxels_per_level, .. } = scan.outcome;
+        predictions.resize(scan.points.len(), bytemuck::Zeroable::zeroed());
+        pass.points_of_voxel.spread(&of_voxel, predictions);
+        *voxels_per_level = pass.levels.iter().map(|level| level.len()).collect();
+        Ok(())
+    }
+
+    fn end_stage(&self, scan: &mut Scan, name: &'static str) -> Result<()> {
+        let now = Instant::now();
+        scan.outcome.stages.push((name, now - scan.stage_began));
+        scan.stage_began = now;
+        Ok(())
+    }
+}

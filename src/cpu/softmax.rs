@@ -1,0 +1,71 @@
+//! The best class of each voxel, and its probability.
+
+use std::f32::consts::{LN_2, LOG2_E};
+
+use super::features::{Features, TILE_ROWS};
+use crate::sparse::scan::Prediction;
+
+/// For up to a tile of rows. It goes class by class, so that each vector lane is one voxel.
+#[inline(always)]
+pub fn predict(logits: &Features, first_row: usize, predictions: &mut [Prediction]) {
+    let (pitch, values) = (logits.pitch(), &logits.values[first_row * logits.pitch()..]);
+    let mut columns = vec![[0.0; TILE_ROWS]; logits.width];
+    for (row, values) in values.chunks_exact(pitch).take(TILE_ROWS).enumerate() {
+        columns.iter_mut().zip(values).for_each(|(column, &logit)| column[row] = logit);
+    }
+    let (mut highest, mut best, mut totals) = (columns[0], [0; TILE_ROWS], [0.0; TILE_ROWS]);
+    for (class, column) in (0..).zip(&columns) {
+        for row in 0..TILE_ROWS {
+            let better = column[row] > highest[row];
+            best[row] = if better { class } else { best[row] };
+            highest[row] = if better { column[row] } else { highest[row] };
+        }
+    }
+    for column in &columns {
+        for row in 0..TILE_ROWS {
+            totals[row] += exp(column[row] - highest[row]);
+        }
+    }
+    for ((prediction, class), total) in predictions.iter_mut().zip(best).zip(totals) {
+        *prediction = Prediction { class, probability: 1.0 / total };
+    }
+}
+
+/// e to the power of a value up to 0. Unlike the library's, it vectorises.
+#[inline(always)]
+fn exp(value: f32) -> f32 {
+    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+    // The Taylor series of 2 to the power of x, highest term first.
+    const TERMS: [f32; 7] =
+        [1.540_353e-4, 1.333_355_8e-3, 9.618_129e-3, 5.550_411e-2, 0.240_226_5, LN_2, 1.0];
+    let power = if value < -80.0 { -80.0 } else { value } * LOG2_E;
+    let rounded = power + ROUNDER;
+    let fraction = power - (rounded - ROUNDER);
+    let whole = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
+    whole * TERMS[1..].iter().fold(TERMS[0], |sum, term| sum * fraction + term)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::buffer::Memory;
+
+    #[test]
+    fn exp_is_within_a_millionth() {
+        for value in (0..10_000).map(|step| step as f32 * -0.01) {
+            assert!((exp(value) - value.exp()).abs() < 1e-6, "at {value}");
+        }
+    }
+
+    #[test]
+    fn a_logit_that_is_not_finite_gives_no_probability() {
+        let rows = [[0.0, 0.0], [f32::NAN, 1.0], [1.0, f32::NAN], [1.0, f32::INFINITY]];
+        let logits = Features::from_rows(&Memory::default(), 4, 2, |row, out| {
+            out[..2].copy_from_slice(&rows[row])
+        });
+        let mut predictions = [bytemuck::Zeroable::zeroed(); 4];
+        predict(&logits, 0, &mut predictions);
+        assert_eq!((predictions[0].class, predictions[0].probability), (0, 0.5));
+        assert!(predictions[1..].iter().all(|prediction| prediction.probability.is_nan()));
+    }
+}

@@ -1,0 +1,159 @@
+//! The few vector instructions that the micro-kernel needs, for each instruction set.
+#![allow(unsafe_code)]
+
+use std::{array, fmt};
+
+/// The vector instructions that the CPU back end uses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// AVX-512F.
+    Avx512,
+    /// AVX2 with FMA. It gives the same bits as AVX-512.
+    Avx2,
+    /// Plain Rust, for any processor.
+    Portable,
+}
+
+impl InstructionSet {
+    /// Those that this processor has, the fastest first.
+    pub fn available() -> Vec<Self> {
+        let detected = [
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512, is_x86_feature_detected!("avx512f")),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (Self::Portable, true),
+        ];
+        detected.into_iter().filter_map(|(set, present)| present.then_some(set)).collect()
+    }
+}
+
+impl fmt::Display for InstructionSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Avx512 => "AVX-512",
+            Self::Avx2 => "AVX2",
+            Self::Portable => "portable",
+        })
+    }
+}
+
+/// Runs `work` compiled for AVX2 where the processor has it, with the same results. That holds for
+/// what is inlined into it, which is why such closures are marked `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
+/// Every method needs a processor with the type's instructions, and pointers to `LANES` values.
+pub trait Vector: Copy {
+    const LANES: usize;
+
+    unsafe fn splat(value: f32) -> Self;
+    unsafe fn load(from: *const f32) -> Self;
+    unsafe fn store(self, to: *mut f32);
+    /// `self + a * b`
+    unsafe fn add_product(self, a: Self, b: Self) -> Self;
+    /// It keeps a NaN.
+    unsafe fn relu(self) -> Self;
+}
+
+macro_rules! implement_vector {
+    ($type:ty, $splat:expr, $load:expr, $store:expr, $multiply_add:expr, $maximum:expr) => {
+        impl Vector for $type {
+            const LANES: usize = size_of::<Self>() / size_of::<f32>();
+
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn splat(value: f32) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $splat(value) }
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const f32) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $load(from.cast()) }
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut f32) {
+                // SAFETY: the trait's contract.
+                unsafe { $store(to.cast(), self) }
+            }
+
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn add_product(self, a: Self, b: Self) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $multiply_add(a, b, self) }
+            }
+
+            #[inline(always)]
+            unsafe fn relu(self) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $maximum(Self::splat(0.0), self) }
+            }
+        }
+    };
+}
+
+pub type Portable = [f32; 4];
+
+#[inline(always)]
+fn multiply_add(a: Portable, b: Portable, c: Portable) -> Portable {
+    // Without the instruction, `mul_add` is a slow library call.
+    let fused = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
+    array::from_fn(|lane| {
+        if fused { a[lane].mul_add(b[lane], c[lane]) } else { a[lane] * b[lane] + c[lane] }
+    })
+}
+
+/// Like x86's, it gives `b` if either is a NaN.
+#[inline(always)]
+fn maximum(a: Portable, b: Portable) -> Portable {
+    array::from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] })
+}
+
+implement_vector!(
+    Portable,
+    |value| [value; 4],
+    std::ptr::read::<Self>,
+    std::ptr::write,
+    multiply_add,
+    maximum
+);
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::Vector;
+
+    implement_vector!(
+        __m512,
+        _mm512_set1_ps,
+        _mm512_loadu_ps,
+        _mm512_storeu_ps,
+        _mm512_fmadd_ps,
+        _mm512_max_ps
+    );
+    implement_vector!(
+        __m256,
+        _mm256_set1_ps,
+        _mm256_loadu_ps,
+        _mm256_storeu_ps,
+        _mm256_fmadd_ps,
+        _mm256_max_ps
+    );
+}

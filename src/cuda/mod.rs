@@ -1,0 +1,163 @@
+//! The CUDA back end. It needs only the NVIDIA driver: `kernels/generated` is compiled in.
+//!
+//! Row counts stay on the device. The host knows only a capacity for each list, which is an upper
+//! bound by construction (a coarser map has no more rows than its source), so nothing can be cut.
+#![allow(unsafe_code)]
+
+mod arrays;
+mod context;
+mod convolution;
+mod device;
+mod graph;
+mod maps;
+mod rows;
+mod scan;
+
+use std::{fmt, sync::Arc};
+
+use self::{
+    arrays::{Features, Groups, KernelMap, Keys},
+    device::Device,
+};
+use crate::sparse::{
+    Absent, Backend, Operator, Pair, Pooling, Precision, Reduction, Result,
+    backend::{ConvolutionJob, HostWeights, Places, Primitives},
+    coordinate::{Bounds, Key},
+};
+
+/// Runs sparse operations on an NVIDIA GPU of compute capability 8.0 or later.
+#[derive(Clone)]
+pub struct Cuda {
+    device: Arc<Device>,
+    precision: Precision,
+}
+
+impl Cuda {
+    /// Opens the first GPU; `CUDA_VISIBLE_DEVICES` picks another. Where there is no suitable
+    /// driver or GPU, [`Error::Unavailable`](crate::sparse::Error::Unavailable) says why.
+    pub fn new(precision: Precision) -> Result<Self> {
+        Ok(Self { device: Arc::new(Device::open()?), precision })
+    }
+
+    fn is_half(&self) -> bool {
+        self.precision == Precision::Fp16
+    }
+}
+
+impl fmt::Debug for Cuda {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} in {}", self.description(), self.precision)
+    }
+}
+
+impl Backend for Cuda {
+    fn description(&self) -> String {
+        format!("cuda ({})", self.device.context.name)
+    }
+
+    fn precision(&self) -> Precision {
+        self.precision
+    }
+}
+
+impl Primitives for Cuda {
+    type Keys = Keys;
+    type Groups = Groups;
+    type KernelMap = KernelMap;
+    type Features = Features;
+    type Weights = convolution::Weights;
+
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.device, &other.device)
+    }
+
+    fn upload_keys(&self, keys: &[Key]) -> Result<Keys> {
+        Keys::upload(&self.device, keys)
+    }
+
+    fn download_keys(&self, keys: &Keys) -> Result<Vec<Key>> {
+        keys.keys.download(keys.rows.download()?)
+    }
+
+    fn floor_keys(&self, keys: &Keys, stride: [u32; 3]) -> Result<Keys> {
+        maps::floor(&self.device, keys, stride)
+    }
+
+    fn spread_keys(&self, keys: &Keys, offsets: &[[i32; 3]]) -> Result<Keys> {
+        maps::spread(&self.device, keys, offsets)
+    }
+
+    fn join_keys(&self, first: &Keys, second: &Keys) -> Result<Keys> {
+        maps::join(&self.device, first, second)
+    }
+
+    fn group(&self, keys: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<(Keys, Groups)> {
+        maps::group(&self.device, keys, bounds, stride)
+    }
+
+    fn kernel_map(
+        &self,
+        input_map: &Keys,
+        output_map: &Keys,
+        offsets: &[[i32; 3]],
+        _: Option<&KernelMap>,
+    ) -> Result<KernelMap> {
+        maps::find_neighbours(&self.device, input_map, output_map, offsets)
+    }
+
+    fn download_pairs(&self, map: &KernelMap) -> Result<Vec<Pair>> {
+        map.download()
+    }
+
+    fn upload_features(&self, rows: &Keys, values: &[f32], width: usize) -> Result<Features> {
+        let values = arrays::upload_rows(&self.device, values, width, self.is_half())?;
+        Ok(Features { values, rows: rows.rows.clone(), width, is_half: self.is_half() })
+    }
+
+    fn download_features(&self, features: &Features) -> Result<Vec<f32>> {
+        features.download()
+    }
+
+    fn upload_weights(&self, weights: HostWeights) -> Result<Self::Weights> {
+        self.pack_weights(&weights)
+    }
+
+    fn convolve(&self, job: ConvolutionJob<Self>) -> Result<Features> {
+        self.launch_convolution(&job)
+    }
+
+    fn pool(&self, input: &Features, map: &KernelMap, pooling: Pooling) -> Result<Features> {
+        self.pool_rows(input, map, pooling)
+    }
+
+    fn reduce(&self, input: &Features, groups: &Groups, reduction: Reduction) -> Result<Features> {
+        self.reduce_groups(input, groups, reduction)
+    }
+
+    fn gather(&self, input: &Features, map: &Keys, keys: &Keys) -> Result<Features> {
+        self.gather_rows(input, map, keys)
+    }
+
+    fn interpolate(
+        &self,
+        input: &Features,
+        map: &Keys,
+        stride: [u32; 3],
+        places: Places<Self>,
+        absent: Absent,
+    ) -> Result<Features> {
+        self.interpolate_rows(input, map, stride, &places, absent)
+    }
+
+    fn combine(&self, left: &Features, right: &Features, operator: Operator) -> Result<Features> {
+        self.combine_rows(left, right, operator)
+    }
+
+    fn concatenate(&self, left: &Features, right: &Features) -> Result<Features> {
+        self.concatenate_rows(left, right)
+    }
+
+    fn relu(&self, input: &Features) -> Result<Features> {
+        self.relu_rows(input)
+    }
+}

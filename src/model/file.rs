@@ -1,0 +1,183 @@
+//! Reads the model file that `docs/model-file.md` describes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use half::{bf16, f16};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::de::DeserializeOwned;
+
+use super::{
+    Class, MOST_CLASSES, Model,
+    architecture::{Architecture, LayerShape, Place},
+};
+use crate::sparse::encoding::{Encoding, MOST_FEATURES};
+
+const FORMAT_KEY: &str = "sparseg_format";
+const FORMAT_VERSION: &str = "1";
+
+pub struct Description {
+    pub architecture: Architecture,
+    pub input: Encoding,
+    pub classes: Vec<Class>,
+    pub origin: String,
+    pub licence: String,
+}
+
+pub struct FoldedLayer {
+    pub weights: Vec<f32>,
+    pub bias: Vec<f32>,
+}
+
+pub fn read(bytes: &[u8]) -> Result<Model, String> {
+    let unreadable =
+        |error| format!("this is not a whole safetensors file ({error}); copy it again");
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
+    let description =
+        Description::from_metadata(header.metadata().as_ref().unwrap_or(&HashMap::new()))?;
+    let mut tensors = Tensors(
+        SafeTensors::deserialize(bytes).map_err(unreadable)?.tensors().into_iter().collect(),
+    );
+
+    let Description { architecture, input, classes, .. } = &description;
+    let mut layers = HashMap::new();
+    architecture.build(input.features.len(), classes.len(), String::from, |shape| {
+        layers.insert(shape.place.name(), tensors.take_layer(shape, architecture.norm_epsilon)?);
+        Ok(())
+    })?;
+    match tensors.0.keys().next() {
+        Some(spare) => Err(format!("tensor {spare:?} is not part of the model's architecture")),
+        None => Ok(Model { description, layers }),
+    }
+}
+
+impl Description {
+    fn from_metadata(metadata: &HashMap<String, String>) -> Result<Self, String> {
+        match metadata.get(FORMAT_KEY).map(String::as_str) {
+            Some(FORMAT_VERSION) => {}
+            Some(other) => {
+                return Err(format!(
+                    "the model has format {other:?}, and this sparseg reads format {FORMAT_VERSION}; upgrade sparseg"
+                ));
+            }
+            None => {
+                return Err(format!(
+                    "this safetensors file is not a sparseg model: its metadata has no {FORMAT_KEY:?}"
+                ));
+            }
+        }
+        let description = Self {
+            architecture: json(metadata, "architecture")?,
+            input: json(metadata, "input")?,
+            classes: json(metadata, "classes")?,
+            origin: text(metadata, "origin")?.into(),
+            licence: text(metadata, "licence")?.into(),
+        };
+        description.check()?;
+        Ok(description)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let Encoding { voxel_size, features, clamp, intensity_max, sensor_height, .. } =
+            &self.input;
+        let rules = [
+            (
+                (1..=MOST_CLASSES).contains(&self.classes.len()),
+                format!("1 to {MOST_CLASSES} classes"),
+            ),
+            (
+                (1..=MOST_FEATURES).contains(&features.len()),
+                format!("1 to {MOST_FEATURES} features"),
+            ),
+            ((1e-4..=1e3).contains(voxel_size), "a voxel size of 0.0001 to 1000 m".into()),
+            (sensor_height.abs() <= 1e3, "a sensor height within 1000 m".into()),
+            (*intensity_max > 0.0, "a positive intensity_max".into()),
+            (
+                features.iter().all(|feature| {
+                    feature.scale.is_finite() && feature.limit.is_none_or(|limit| limit > 0.0)
+                }),
+                "finite feature scales and positive limits".into(),
+            ),
+            (
+                clamp.is_none_or(|[low, high]| (0..3).all(|axis| low[axis] <= high[axis])),
+                "a clamp box with its lowest corner first".into(),
+            ),
+        ];
+        rules.into_iter().try_for_each(|(holds, rule)| {
+            holds.then_some(()).ok_or(format!("a model must have {rule}"))
+        })
+    }
+}
+
+fn text<'a>(metadata: &'a HashMap<String, String>, key: &str) -> Result<&'a str, String> {
+    metadata
+        .get(key)
+        .map(String::as_str)
+        .ok_or_else(|| format!("the model's metadata has no {key:?}"))
+}
+
+fn json<T: DeserializeOwned>(metadata: &HashMap<String, String>, key: &str) -> Result<T, String> {
+    serde_json::from_str(text(metadata, key)?)
+        .map_err(|error| format!("the model's {key:?} is invalid: {error}"))
+}
+
+/// Those not taken yet.
+struct Tensors<'a>(BTreeMap<String, TensorView<'a>>);
+
+impl Tensors<'_> {
+    fn take_layer(&mut self, shape: LayerShape, epsilon: f64) -> Result<FoldedLayer, String> {
+        let name = shape.place.name();
+        let mut weights = self.take(&format!("{name}.kernel"), &shape.kernel_shape())?;
+        let mut vector = |suffix: &str| self.take(&format!("{name}.{suffix}"), &[shape.outputs]);
+        if shape.place == Place::Classifier {
+            return Ok(FoldedLayer { weights, bias: vector("bias")? });
+        }
+        let (gain, mut bias) = (vector("norm.weight")?, vector("norm.bias")?);
+        let (mean, variance) = (vector("norm.running_mean")?, vector("norm.running_var")?);
+        let scale = |(&gain, &variance): (&f32, &f32)| {
+            f64::from(gain) / (f64::from(variance) + epsilon).sqrt()
+        };
+        let scales: Vec<_> = gain.iter().zip(&variance).map(scale).collect();
+        if !scales.iter().all(|scale| scale.is_finite()) {
+            return Err(format!(
+                "tensor \"{name}.norm.running_var\" holds a variance that is not positive"
+            ));
+        }
+        for (weight, scale) in weights.iter_mut().zip(scales.iter().cycle()) {
+            *weight = (f64::from(*weight) * scale) as f32;
+        }
+        for ((bias, mean), scale) in bias.iter_mut().zip(mean).zip(scales) {
+            *bias = (f64::from(*bias) - f64::from(mean) * scale) as f32;
+        }
+        Ok(FoldedLayer { weights, bias })
+    }
+
+    fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, String> {
+        let tensor = self.0.remove(name).ok_or_else(|| format!("tensor {name:?} is missing"))?;
+        if tensor.shape() != shape {
+            return Err(format!(
+                "tensor {name:?} has shape {:?}, where the architecture needs {shape:?}",
+                tensor.shape()
+            ));
+        }
+        floats(name, tensor.dtype(), tensor.data())
+    }
+}
+
+/// All finite.
+pub fn floats(name: &str, dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String> {
+    fn decode<const SIZE: usize>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
+        bytes.as_chunks().0.iter().copied().map(value).collect()
+    }
+    let values = match dtype {
+        Dtype::F32 => decode(bytes, f32::from_le_bytes),
+        Dtype::F16 => decode(bytes, |bytes| f16::from_le_bytes(bytes).into()),
+        Dtype::BF16 => decode(bytes, |bytes| bf16::from_le_bytes(bytes).into()),
+        other => return Err(format!("tensor {name:?} is {other}; it must be F32, F16 or BF16")),
+    };
+    if !values.iter().all(|value| value.is_finite()) {
+        return Err(format!(
+            "tensor {name:?} holds a NaN or an infinity; its training may have diverged"
+        ));
+    }
+    Ok(values)
+}

@@ -1,0 +1,120 @@
+//! A model at work on one back end: from points in its frame to predictions.
+
+use super::{Model, UNet};
+use crate::sparse::{
+    CoordinateManager, Precision, Result, SparseTensor,
+    coordinate::Bounds,
+    encoding::{Encoding, LidarPoint},
+    scan::{Outcome, Pass, ScanBackend},
+};
+
+/// Hides which back end it is. `reach` is the points' largest magnitude along each axis.
+pub trait Labeller: Send {
+    fn predict(
+        &mut self,
+        points: &[LidarPoint],
+        reach: [f32; 3],
+        outcome: &mut Outcome,
+    ) -> Result<()>;
+    fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>>;
+    fn device(&self) -> String;
+    fn precision(&self) -> Precision;
+}
+
+pub fn labeller<B: ScanBackend>(backend: &B, model: &Model) -> Result<Box<dyn Labeller>> {
+    let network = Network {
+        manager: CoordinateManager::new(backend),
+        unet: UNet::new(backend, model)?,
+        encoding: model.description.input.clone(),
+    };
+    Ok(Box::new(OnBackend { session: B::Session::default(), network, bounds: Bounds::default() }))
+}
+
+struct OnBackend<B: ScanBackend> {
+    session: B::Session,
+    network: Network<B>,
+    /// They only grow, so that a recorded scan stays valid.
+    bounds: Bounds,
+}
+
+struct Network<B: ScanBackend> {
+    manager: CoordinateManager<B>,
+    unet: UNet<B>,
+    encoding: Encoding,
+}
+
+struct Voxels<B: ScanBackend> {
+    tensor: SparseTensor<B>,
+    key_of_point: B::Keys,
+    points_of_voxel: B::Groups,
+}
+
+impl<B: ScanBackend> Network<B> {
+    fn predict(&self, scan: &mut B::Scan<'_>, bounds: Bounds) -> Result<()> {
+        let backend = self.manager.backend();
+        let Voxels { tensor, points_of_voxel, .. } = self.quantize(scan, bounds)?;
+        backend.end_stage(scan, "quantize")?;
+
+        let levels = self.unet.build_maps(&tensor)?;
+        backend.end_stage(scan, "maps")?;
+
+        let logits = self.unet.forward(&tensor)?;
+        backend.end_stage(scan, "network")?;
+
+        let maps = levels
+            .iter()
+            .map(|&key| self.manager.map("classify", key))
+            .collect::<Result<Vec<_>>>()?;
+        let levels: Vec<_> = maps.iter().map(|map| &map.keys).collect();
+        backend.classify(
+            scan,
+            Pass { logits: &logits.features, points_of_voxel: &points_of_voxel, levels: &levels },
+        )?;
+        backend.end_stage(scan, "classify")
+    }
+
+    fn quantize(&self, scan: &B::Scan<'_>, bounds: Bounds) -> Result<Voxels<B>> {
+        self.manager.clear();
+        let backend = self.manager.backend();
+        let key_of_point = backend.point_keys(scan, &self.encoding)?;
+        let (key, points_of_voxel) = self.manager.insert_keys(&key_of_point, bounds, [1; 3])?;
+        let features = backend.voxel_features(scan, &self.encoding, &points_of_voxel)?;
+        let tensor =
+            SparseTensor::from_parts(&self.manager, key, features, self.encoding.features.len());
+        Ok(Voxels { tensor, key_of_point, points_of_voxel })
+    }
+}
+
+impl<B: ScanBackend> Labeller for OnBackend<B> {
+    fn predict(
+        &mut self,
+        points: &[LidarPoint],
+        reach: [f32; 3],
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        self.bounds = self.bounds.union(self.network.encoding.bounds(reach)?);
+        let (network, bounds) = (&self.network, self.bounds);
+        network.manager.backend().run_scan(&mut self.session, points, bounds, outcome, |scan| {
+            network.predict(scan, bounds)
+        })
+    }
+
+    fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>> {
+        let (network, bounds) = (&self.network, self.network.encoding.bounds(reach)?);
+        let backend = network.manager.backend();
+        backend.inspect_scan(points, |scan| {
+            let voxels = network.quantize(scan, bounds)?;
+            backend.download_features(
+                &network.unet.forward(&voxels.tensor)?.gather("slice", &voxels.key_of_point)?,
+            )
+        })
+    }
+
+    fn device(&self) -> String {
+        self.network.manager.backend().description()
+    }
+
+    fn precision(&self) -> Precision {
+        self.network.manager.backend().precision()
+    }
+}

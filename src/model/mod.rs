@@ -1,0 +1,112 @@
+//! Model files, and the U-Net that they describe.
+
+pub(crate) mod architecture;
+mod file;
+pub(crate) mod labeller;
+mod unet;
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use self::file::{Description, FoldedLayer};
+pub use unet::UNet;
+
+/// The most classes that a model can have.
+pub const MOST_CLASSES: usize = 254;
+/// The most bytes in a model file or checkpoint.
+pub const MOST_BYTES: u64 = 4 << 30;
+
+/// Why a model could not be loaded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file could not be read.
+    #[error("cannot read {path}: {cause}; check the path")]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        cause: std::io::Error,
+    },
+    /// The contents are not a usable model; the text says why.
+    #[error("{0}")]
+    Invalid(String),
+    /// The feature `builtin-model` is off.
+    #[error("this build has no built-in model; set the parameter `model` to a model file")]
+    NoBuiltin,
+}
+
+/// One of the things that a model tells apart.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Class {
+    /// Such as `car`.
+    pub name: String,
+    /// Its number in the data set's `.label` files.
+    pub id: u32,
+    /// Red, green and blue.
+    pub color: [u8; 3],
+}
+
+/// A trained network and all that is needed to use it, checked and with batch norm folded in.
+pub struct Model {
+    pub(crate) description: Description,
+    layers: HashMap<String, FoldedLayer>,
+}
+
+impl Model {
+    /// The model that is compiled in. Its weights are for non-commercial use only.
+    pub fn builtin() -> Result<Self, Error> {
+        #[cfg(feature = "builtin-model")]
+        return Self::from_bytes(include_bytes!("../../weights/semantickitti.safetensors"));
+        #[cfg(not(feature = "builtin-model"))]
+        Err(Error::NoBuiltin)
+    }
+
+    /// Reads a model file.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::from_bytes(&read_limited(path)?)
+            .map_err(|error| Error::Invalid(format!("{}: {error}", path.display())))
+    }
+
+    /// Reads the contents of a model file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        file::read(bytes).map_err(Error::Invalid)
+    }
+
+    /// In the order of the network's outputs.
+    pub fn classes(&self) -> &[Class] {
+        &self.description.classes
+    }
+
+    /// Where the weights come from.
+    pub fn origin(&self) -> &str {
+        &self.description.origin
+    }
+
+    /// The licence of the weights.
+    pub fn licence(&self) -> &str {
+        &self.description.licence
+    }
+}
+
+fn read_limited(path: &Path) -> Result<Vec<u8>, Error> {
+    let unreadable = |cause| Error::Unreadable { path: path.into(), cause };
+    let file = File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len();
+    if size > MOST_BYTES {
+        return Err(Error::Invalid(format!(
+            "{} has {size} bytes, past the limit of 4 GiB for a model",
+            path.display()
+        )));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(MOST_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
+}

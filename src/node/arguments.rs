@@ -1,0 +1,89 @@
+//! The ROS arguments that we read ourselves. r2r misses wildcards in parameter files, lets a file
+//! beat a later `-p`, and does not tell where a topic was remapped to.
+
+use std::ffi::OsString;
+
+use sparseg::{config::Overrides, program::Failure};
+
+const USAGE: &str = "sparseg_node [--ros-args [--params-file FILE] [-p NAME:=VALUE] [-r FROM:=TO]]";
+
+#[derive(Default)]
+pub struct Arguments {
+    pub overrides: Overrides,
+    remappings: Vec<String>,
+}
+
+impl Arguments {
+    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Self, Failure> {
+        let words = words.map(|word| {
+            word.into_string()
+                .map_err(|word| format!("the argument {word:?} is not UTF-8, which ROS needs"))
+        });
+        let mut words = words.collect::<Result<Vec<_>, _>>()?.into_iter();
+        let (mut arguments, mut for_ros) = (Self::default(), false);
+        while let Some(word) = words.next() {
+            let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
+            match word.as_str() {
+                "--ros-args" => for_ros = true,
+                "--" => for_ros = false,
+                _ if !for_ros => {
+                    return Err(
+                        format!("{word:?} must come after --ros-args; usage: {USAGE}").into()
+                    );
+                }
+                "--params-file" => arguments.overrides.add_file(value()?.as_ref())?,
+                "-p" | "--param" => arguments.overrides.add_assignment(&value()?)?,
+                "-r" | "--remap" => arguments.remappings.push(value()?),
+                _ => {}
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// The full name of a node's topic, after the first remapping that matches it.
+    pub fn resolve_topic(&self, topic: &str, namespace: &str, node: &str) -> String {
+        let namespace = namespace.trim_end_matches('/');
+        let expand = |name: &str| {
+            let name = name
+                .replace("{node}", node)
+                .replace("{ns}", namespace)
+                .replace("{namespace}", namespace);
+            match name.strip_prefix('~') {
+                Some(private) => format!("{namespace}/{node}{private}"),
+                None if name.starts_with('/') => name,
+                None => format!("{namespace}/{name}"),
+            }
+        };
+        let replacement = |rule: &String| {
+            let rule = rule.replace("rostopic://", "");
+            let (from, to) = rule.split_once(":=")?;
+            let (owner, from) = from.split_once(':').unwrap_or((node, from));
+            (owner == node && expand(from) == expand(topic)).then(|| expand(to))
+        };
+        self.remappings.iter().find_map(replacement).unwrap_or_else(|| expand(topic))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn topics_resolve_as_in_rcl() {
+        for (rules, expected) in [
+            ("", "/car/sparseg/input"),
+            ("-r ~/input:=/points", "/points"),
+            ("-r sparseg/input:=points", "/car/points"),
+            ("-r /car/sparseg/input:=~/in", "/car/sparseg/in"),
+            ("-r other:~/input:=/a -r sparseg:~/input:=/b -r ~/input:=/c", "/b"),
+            ("-r __ns:=/car --remap rostopic://~/input:=/{node}/a", "/sparseg/a"),
+        ] {
+            let words =
+                ["--ros-args"].into_iter().chain(rules.split_whitespace()).map(OsString::from);
+            assert_eq!(
+                Arguments::parse(words).unwrap().resolve_topic("~/input", "/car", "sparseg"),
+                expected
+            );
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A labelled cloud from above, with a legend and a scale.
+
+mod canvas;
+
+use embedded_graphics::{
+    prelude::Point,
+    primitives::{Line, Rectangle, Triangle},
+};
+
+use self::canvas::Canvas;
+use crate::{Cloud, Labels, cloud::UNLABELLED, config::SensorConfig, model::Class};
+
+const MAP_SIDE: i32 = 1100;
+const LEGEND_WIDTH: i32 = 300;
+const LINE_HEIGHT: i32 = 28;
+const MARGIN: i32 = 20;
+/// Grey, because the usual palette has colours that are nearly black and nearly white.
+const GROUND: [u8; 3] = [104, 108, 114];
+const PANEL: [u8; 3] = [36, 38, 42];
+const INK: [u8; 3] = [240; 3];
+/// The view leaves out the farthest points, which would shrink all the others.
+const SHARE_IN_VIEW: f64 = 0.97;
+
+/// A PNG in which the vehicle faces up.
+pub fn birds_eye(
+    cloud: &Cloud,
+    labels: &Labels,
+    classes: &[Class],
+    sensor: &SensorConfig,
+) -> Result<Vec<u8>, png::EncodingError> {
+    let points =
+        cloud.positions().map(sensor.rotation()).zip(labels.colors(classes)).zip(&labels.classes);
+    let mut points: Vec<_> =
+        points.filter(|(_, class)| **class != UNLABELLED).map(|(point, _)| point).collect();
+    points.sort_by(|(a, _), (b, _)| a[2].total_cmp(&b[2]));
+    let half_side = half_side(points.iter().map(|([x, y, _], _)| x.abs().max(y.abs())).collect());
+    let pixels_per_metre = MAP_SIDE as f32 / 2.0 / half_side;
+
+    let mut canvas = Canvas::new(MAP_SIDE + LEGEND_WIDTH, MAP_SIDE, GROUND);
+    let centre = Point::new_equal(MAP_SIDE / 2);
+    for ([x, y, _], color) in points {
+        let place = centre
+            - Point::new(
+                (y * pixels_per_metre).round() as i32,
+                (x * pixels_per_metre).round() as i32,
+            );
+        canvas.fill(Rectangle::new(place, (2, 2).into()), color);
+    }
+    canvas.fill(
+        Triangle::new(
+            centre + Point::new(0, -9),
+            centre + Point::new(-6, 7),
+            centre + Point::new(6, 7),
+        ),
+        INK,
+    );
+    draw_scale(&mut canvas, half_side / 5.0, pixels_per_metre);
+    draw_legend(&mut canvas, &labels.classes, classes);
+    canvas.png()
+}
+
+/// In whole steps of 5 m.
+fn half_side(mut distances: Vec<f32>) -> f32 {
+    distances.sort_by(f32::total_cmp);
+    let distance = distances.get((distances.len() as f64 * SHARE_IN_VIEW) as usize).unwrap_or(&0.0);
+    (distance / 5.0).ceil().max(1.0) * 5.0
+}
+
+fn draw_scale(canvas: &mut Canvas, metres: f32, pixels_per_metre: f32) {
+    let start = Point::new(MARGIN, MAP_SIDE - MARGIN);
+    canvas.stroke(Line::new(start, start + Point::new((metres * pixels_per_metre) as i32, 0)), INK);
+    canvas.write(&format!("{metres} m"), start - Point::new(0, LINE_HEIGHT), INK);
+}
+
+/// The classes that are present, the most frequent first.
+fn draw_legend(canvas: &mut Canvas, labels: &[u8], classes: &[Class]) {
+    let mut counts = [0; 256];
+    labels.iter().for_each(|&class| counts[usize::from(class)] += 1);
+    let mut present: Vec<_> =
+        counts.into_iter().zip(classes).filter(|(count, _)| *count > 0).collect();
+    present.sort_by_key(|(count, _)| -count);
+    let labelled: i32 = present.iter().map(|(count, _)| count).sum();
+
+    canvas.fill(
+        Rectangle::new(Point::new(MAP_SIDE, 0), (LEGEND_WIDTH as u32, MAP_SIDE as u32).into()),
+        PANEL,
+    );
+    let line = |index: i32| Point::new(MAP_SIDE + MARGIN, MARGIN + index * LINE_HEIGHT);
+    canvas.write(&format!("{labelled} labelled points"), line(0), INK);
+    for (index, (count, class)) in (2..).zip(present) {
+        canvas.fill(Rectangle::new(line(index), (20, 20).into()), class.color);
+        let share = 100.0 * f64::from(count) / f64::from(labelled);
+        canvas.write(
+            &format!("{:<16.16} {share:5.1}%", class.name),
+            line(index) + Point::new(30, 0),
+            INK,
+        );
+    }
+}

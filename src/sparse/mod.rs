@@ -1,0 +1,53 @@
+//! Sparse tensors and their operations, with MinkowskiEngine's semantics, on a CPU or a GPU.
+//!
+//! A [`CoordinateManager`] owns coordinates and the kernel maps between them, on one [`Backend`].
+//! A [`SparseTensor`] is features on one of those coordinate maps; a [`TensorField`] is features
+//! at continuous points. Rows are always sorted by (batch, x, y, z), and results repeat bit for
+//! bit on one back end.
+//!
+//! ```
+//! use sparseg::sparse::*;
+//!
+//! let cpu = Cpu::new(None)?;
+//! let manager = CoordinateManager::new(&cpu);
+//! let points = [[0.5, 0.5, 0.5], [0.7, 0.2, 0.1], [1.5, 0.5, 0.5]].map(|xyz| Point::new(0, xyz));
+//! let field = TensorField::new(&manager, &points, &[1.0, 3.0, 10.0], 1)?;
+//!
+//! let sum_of_neighbours = Convolution::new(&cpu, Kernel::cube(3)?, [1, 1], &[1.0; 27], None)?;
+//! let voxels = field.quantize(Reduction::Average)?.convolve(&sum_of_neighbours)?;
+//! assert_eq!(voxels.slice(&field)?.features()?, [12.0, 12.0, 12.0]);
+//! # Ok::<(), Error>(())
+//! ```
+
+pub(crate) mod backend;
+mod combine;
+mod convolution;
+pub(crate) mod coordinate;
+mod dense;
+pub(crate) mod encoding;
+mod error;
+mod field;
+mod kernel;
+mod manager;
+mod pooling;
+pub(crate) mod recycler;
+pub(crate) mod scan;
+mod tensor;
+
+pub use backend::{Backend, Precision};
+pub use combine::Operator;
+pub use convolution::{Convolution, Fusion};
+pub use coordinate::{BATCH_RANGE, COORDINATE_RANGE, Coordinate};
+pub use dense::Dense;
+pub use error::{Error, Result};
+pub use field::{Absent, Point, TensorField};
+pub use kernel::{Kernel, PerAxis};
+pub use manager::{CoordinateManager, MapKey, Pair, Statistics};
+pub use pooling::Pooling;
+pub use tensor::{Reduction, SparseTensor};
+
+// Only so that users need one import: no code in this module names a back end.
+pub use crate::{
+    cpu::{Cpu, InstructionSet},
+    cuda::Cuda,
+};

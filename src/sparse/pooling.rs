@@ -1,0 +1,65 @@
+use super::{
+    Backend, Kernel, MapKey, Reduction, Result, SparseTensor, error::check_stride, manager::GLOBAL,
+};
+
+/// How the inputs under a kernel become one output. Absent cells do not count, and an output
+/// with no input at all is 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pooling {
+    /// The mean of the inputs present.
+    Average,
+    /// Their sum.
+    Sum,
+    /// The largest value of each channel.
+    Max,
+}
+
+impl From<Pooling> for Reduction {
+    fn from(pooling: Pooling) -> Self {
+        match pooling {
+            Pooling::Average => Self::Average,
+            Pooling::Sum => Self::Sum,
+            Pooling::Max => Self::Max,
+        }
+    }
+}
+
+impl<B: Backend> SparseTensor<B> {
+    /// Pools `in[u + offset]` into `out[u]`, on this tensor's map made coarser by the kernel's stride.
+    pub fn pool(&self, pooling: Pooling, kernel: &Kernel) -> Result<Self> {
+        let target = self.manager.stride(self.key, kernel.stride())?;
+        let map = self.manager.forward_map("pool", self.key, target, kernel)?;
+        Ok(self.derived(target, self.backend().pool(&self.features, &map, pooling)?, self.width))
+    }
+
+    /// Pools `in[v]` into `out[v + offset]`, at the cells of the finer map `target`.
+    /// MinkowskiEngine's pooling transpose is [`Pooling::Sum`].
+    pub fn pool_transposed(
+        &self,
+        pooling: Pooling,
+        kernel: &Kernel,
+        target: MapKey,
+    ) -> Result<Self> {
+        let map = self.manager.transposed_map("pool_transposed", self.key, target, kernel)?;
+        Ok(self.derived(target, self.backend().pool(&self.features, &map, pooling)?, self.width))
+    }
+
+    /// One row for each batch item that has any, at the origin and with stride 0.
+    pub fn pool_globally(&self, pooling: Pooling) -> Result<Self> {
+        let (backend, map) = (self.backend(), self.manager.map("pool_globally", self.key)?);
+        let items = backend.floor_keys(&map.keys, GLOBAL)?;
+        let (_, groups) = backend.group(&items, map.bounds.floored(GLOBAL)?, GLOBAL)?;
+        let features = backend.reduce(&self.features, &groups, pooling.into())?;
+        Ok(self.derived(self.manager.coarsen(self.key, GLOBAL)?, features, self.width))
+    }
+
+    /// Gives each cell of `target` its batch item's row of this globally pooled tensor, or zeros.
+    /// Follow it with [`combine`](Self::combine) or [`concatenate`](Self::concatenate).
+    pub fn broadcast(&self, target: MapKey) -> Result<Self> {
+        let map = self.manager.map("broadcast", target)?;
+        check_stride("broadcast", GLOBAL, self.stride())?;
+        let features = self.gather("broadcast", &self.backend().floor_keys(&map.keys, GLOBAL)?)?;
+        Ok(self.derived(target, features, self.width))
+    }
+}

@@ -1,0 +1,77 @@
+//! What a back end adds to its primitives in order to label one lidar scan after another.
+
+use std::time::Duration;
+
+use super::{
+    Backend, Result,
+    coordinate::Bounds,
+    encoding::{Encoding, LidarPoint},
+};
+
+/// The finest map and up to 15 coarser ones.
+pub const MOST_LEVELS: usize = 16;
+
+/// The class with the highest logit, and its softmax. The probability is NaN after an overflow.
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Prediction {
+    pub class: u32,
+    pub probability: f32,
+}
+
+/// What a pass over the network leaves on the device.
+pub struct Pass<'a, B: ScanBackend> {
+    pub logits: &'a B::Features,
+    pub points_of_voxel: &'a B::Groups,
+    pub levels: &'a [&'a B::Keys],
+}
+
+/// The results of a scan. They are kept from scan to scan for the sake of their memory.
+#[derive(Default)]
+pub struct Outcome {
+    pub predictions: Vec<Prediction>,
+    pub voxels_per_level: Vec<usize>,
+    pub stages: Vec<(&'static str, Duration)>,
+}
+
+pub trait ScanBackend: Backend {
+    /// The points of a scan on the device, a clock for its stages, and the place for its results.
+    type Scan<'a>;
+    /// Whatever the back end keeps from one scan to the next.
+    type Session: Default + Send;
+
+    /// Runs `network` on `points`, whose cells lie within `bounds`. The back end may record what
+    /// `network` does and replay that for later scans, so it must do the same for all of them.
+    fn run_scan(
+        &self,
+        session: &mut Self::Session,
+        points: &[LidarPoint],
+        bounds: Bounds,
+        outcome: &mut Outcome,
+        network: impl FnOnce(&mut Self::Scan<'_>) -> Result<()> + Send,
+    ) -> Result<()>;
+
+    /// Runs `network` just once, and returns what it returns.
+    fn inspect_scan<T: Send>(
+        &self,
+        points: &[LidarPoint],
+        network: impl FnOnce(&mut Self::Scan<'_>) -> Result<T> + Send,
+    ) -> Result<T>;
+
+    /// The key of each point's voxel.
+    fn point_keys(&self, scan: &Self::Scan<'_>, encoding: &Encoding) -> Result<Self::Keys>;
+
+    /// Each voxel's features, straight from its points.
+    fn voxel_features(
+        &self,
+        scan: &Self::Scan<'_>,
+        encoding: &Encoding,
+        points_of_voxel: &Self::Groups,
+    ) -> Result<Self::Features>;
+
+    /// Gives each point the prediction of its voxel.
+    fn classify(&self, scan: &mut Self::Scan<'_>, pass: Pass<Self>) -> Result<()>;
+
+    /// Ends a stage, which began where the last one ended.
+    fn end_stage(&self, scan: &mut Self::Scan<'_>, name: &'static str) -> Result<()>;
+}

@@ -1,0 +1,45 @@
+// Runs a CUDA grid on one CPU thread: one block at a time, with a fiber for each CUDA thread.
+// A warp runs until it meets a block barrier, so warps drift as far apart as CUDA allows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+struct Index {
+  unsigned x;
+};
+
+extern Index threadIdx, blockIdx, gridDim;
+
+namespace stand_in {
+
+constexpr unsigned LANES = 32;
+
+// An instruction that a whole warp executes at once, on one operand from each lane.
+using WarpInstruction = void (*)(void* const (&operands)[LANES]);
+
+struct PendingCopy {
+  void* to;
+  const void* from;  // Null for zeros.
+  unsigned group;
+};
+
+struct CopyQueue {
+  std::vector<PendingCopy> pending;
+  unsigned committed_groups = 0;
+};
+
+void run_grid(const char* kernel, unsigned blocks, unsigned threads, const std::function<void()>& body);
+
+// The rest is for code that runs in a kernel.
+void execute_as_warp(WarpInstruction instruction, void* operand);
+void wait_for_block();
+CopyQueue& own_copies();
+// Allocated on its own for each block and filled with NaN, to expose overruns and stale reads.
+void* block_memory(std::size_t bytes);
+bool is_in_block_memory(const void* address, std::size_t bytes);
+[[noreturn]] void fail(const char* why);
+
+}  // namespace stand_in

@@ -1,0 +1,63 @@
+"""sparseg's model file, as docs/model-file.md describes it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from training.dataset import Class
+from training.network import Architecture, UNet
+from training.recipe import Recipe
+
+FORMAT_VERSION = "1"
+
+
+@dataclass
+class Model:
+    network: UNet
+    recipe: Recipe
+    classes: list[Class]
+    origin: str
+    licence: str
+
+    @torch.no_grad()
+    def logits(self, points: Tensor) -> Tensor:
+        """One row for each point of a cloud."""
+        voxels = self.recipe.quantize([points])
+        logits: Tensor = self.network.eval()(voxels.features, voxels.keys)
+        return logits[voxels.voxel_of_point]
+
+    def write(self, path: Path) -> None:
+        # Batch norm stays in f32: a variance can lie outside f16's range.
+        tensors = {
+            name: (tensor.half() if name.endswith(".kernel") else tensor).cpu().contiguous()
+            for name, tensor in self.network.state_dict().items()
+            if not name.endswith("num_batches_tracked")
+        }
+        classes = [{"name": c.name, "id": c.id, "color": c.color} for c in self.classes]
+        metadata = {
+            "sparseg_format": FORMAT_VERSION,
+            "architecture": json.dumps(asdict(self.network.shape)),
+            "input": json.dumps(asdict(self.recipe)),
+            "classes": json.dumps(classes),
+            "origin": self.origin,
+            "licence": self.licence,
+        }
+        path.write_bytes(save(tensors, metadata))
+
+    @staticmethod
+    def read(path: Path) -> "Model":
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        if metadata.get("sparseg_format") != FORMAT_VERSION:
+            raise ValueError(f"{path} is not a sparseg model file of format {FORMAT_VERSION}")
+        recipe = Recipe.from_json(json.loads(metadata["input"]))
+        classes = [Class(**entry) for entry in json.loads(metadata["classes"])]
+        shape = Architecture.from_json(json.loads(metadata["architecture"]))
+        network = UNet(shape, len(recipe.features), len(classes))
+        network.load_state_dict(load_file(path))
+        return Model(network, recipe, classes, metadata["origin"], metadata["licence"])
