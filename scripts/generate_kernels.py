@@ -9,7 +9,9 @@ from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 # Later cards compile the PTX when they load it.
-IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (80, 87, 89, 90)} | {"compute_90.ptx": "compute_90"}
+IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (80, 87, 89, 90)} | {
+    "compute_90.ptx": "compute_90"
+}
 # An older driver does not load a newer compiler's output, so this is the oldest CUDA supported.
 NVRTC_VERSION = "12.2."
 
@@ -80,7 +82,9 @@ def main() -> None:
         if not arguments.check:
             path.write_bytes(image)
         elif not path.exists() or path.read_bytes() != image:
-            sys.exit(f"error: kernels/generated/{name} is out of date; run scripts/generate-kernels")
+            sys.exit(
+                f"error: kernels/generated/{name} is out of date; run scripts/generate-kernels"
+            )
         print(f"kernels/generated/{name}: up to date, {len(image)} bytes")
 
 

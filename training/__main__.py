@@ -79,7 +79,9 @@ def train(arguments: argparse.Namespace) -> None:
     validation = Dataset(arguments.data, arguments.validate, classes)
     schedule = Schedule(**{f.name: getattr(arguments, f.name) for f in fields(Schedule)})
     model = starting_model(arguments, classes)
-    trainer = Trainer(model, Dataset(arguments.data, sequences, classes), schedule, arguments.device)
+    trainer = Trainer(
+        model, Dataset(arguments.data, sequences, classes), schedule, arguments.device
+    )
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:

@@ -1,4 +1,4 @@
-"""From points to the network's input. `src/model/recipe.rs` reads the same description."""
+"""From points to the network's input. `src/sparse/encoding.rs` reads the same description."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,9 +1,11 @@
 """Scores a model as it is, with a quarter of the beams, and without intensity."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from training.dataset import IGNORED, Dataset
 from training.model_file import Model
@@ -53,6 +55,22 @@ def score(model: Model, dataset: Dataset, condition: Condition, most_scans: int)
         if true[i] >= FEWEST_TRUE_POINTS / condition.every_ring
     }
     return Score(100 * right.sum() / max(true.sum(), 1), ious)
+
+
+def multiply_adds(model: Model, points: Tensor) -> int:
+    """Those that one scan needs, counting only neighbours that are there."""
+    counts = []
+
+    def count(layer: Any, inputs: tuple[Any, ...]) -> None:
+        rows = inputs[1].source.rows if len(inputs) > 1 else inputs[0]
+        counts.append(len(rows) * layer.kernel[0].numel())
+
+    layers = [layer for layer in model.network.modules() if hasattr(layer, "kernel")]
+    hooks = [layer.register_forward_pre_hook(count) for layer in layers]
+    model.logits(points)
+    for hook in hooks:
+        hook.remove()
+    return sum(counts)
 
 
 def report(model: Model, dataset: Dataset, most_scans: int) -> str:

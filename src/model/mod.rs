@@ -85,6 +85,11 @@ impl Model {
         &self.description.classes
     }
 
+    /// How far above the ground the sensor that it was trained on stood, in metres.
+    pub fn sensor_height(&self) -> f64 {
+        self.description.input.sensor_height
+    }
+
     /// Where the weights come from.
     pub fn origin(&self) -> &str {
         &self.description.origin

@@ -1,0 +1,57 @@
+//! Alone in its program, because it watches every thread's allocations.
+#![allow(unsafe_code)]
+
+mod common;
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use sparseg::{Cloud, Config, Segmenter, config::Device};
+
+struct Watcher;
+
+static LARGEST: AtomicUsize = AtomicUsize::new(0);
+#[global_allocator]
+static ALLOCATOR: Watcher = Watcher;
+
+// SAFETY: it only observes the system's allocator.
+unsafe impl GlobalAlloc for Watcher {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LARGEST.fetch_max(layout.size(), Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+#[test]
+fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outcome {
+    let mut random = common::Random(0);
+    let mut scan = |points| {
+        Cloud::from_xyzi(
+            &(0..points)
+                .map(|_| [30.0 * random.value(), 30.0 * random.value(), -1.73, 0.5])
+                .collect::<Vec<_>>(),
+        )
+    };
+    let mut config = Config::default();
+    (config.model, config.device) =
+        (Some("tests/fixtures/model-v1.safetensors".into()), Device::Cpu);
+    let mut segmenter = Segmenter::new(&config)?;
+    for points in [100_000, 101_000, 99_000] {
+        segmenter.segment(&scan(points)?)?;
+    }
+    for points in [98_000, 102_000, 100_000] {
+        let cloud = scan(points)?;
+        LARGEST.store(0, Ordering::Relaxed);
+        segmenter.segment(&cloud)?;
+        assert_eq!(LARGEST.load(Ordering::Relaxed), points * size_of::<f32>());
+    }
+    Ok(())
+}

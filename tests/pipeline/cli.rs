@@ -1,0 +1,228 @@
+//! The `sparseg` command, as a user runs it.
+
+use std::{env, fs, io::Cursor, process::Command};
+
+use sparseg::{
+    io::read_scan,
+    sparse::{Cuda, Precision},
+};
+use tempfile::TempDir;
+
+use crate::{
+    SMALL_MODEL,
+    common::{Outcome, note},
+    label, segmenter, yard,
+};
+
+const POINTS: usize = 2000;
+
+/// A folder with `scan.bin` in it.
+struct Desk(TempDir);
+
+struct Run {
+    succeeded: bool,
+    output: String,
+    log: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let desk = Self(tempfile::tempdir().unwrap());
+        let points = [&[[f32::NAN; 4]][..], &yard(POINTS - 1, 5.0)].concat();
+        fs::write(desk.0.path().join("scan.bin"), bytemuck::cast_slice(&points)).unwrap();
+        fs::copy(SMALL_MODEL, desk.0.path().join("small.safetensors")).unwrap();
+        desk
+    }
+
+    /// Words may begin with `NAME=value`, as in a shell.
+    fn run(&self, line: &str) -> Run {
+        let program =
+            env::var_os("SPARSEG_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_sparseg").into());
+        let (variables, arguments) = line.split_once("sparseg ").unwrap();
+        let result = Command::new(program)
+            .envs(variables.split_whitespace().filter_map(|word| word.split_once('=')))
+            .args(arguments.split(' '))
+            .args(["-p", "model:=small.safetensors"])
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        assert!(matches!(result.status.code(), Some(0..=2)), "{result:?}");
+        Run {
+            succeeded: result.status.success(),
+            output: String::from_utf8(result.stdout).unwrap(),
+            log: String::from_utf8(result.stderr).unwrap(),
+        }
+    }
+
+    #[track_caller]
+    fn expect(&self, line: &str, succeeds: bool, words: &str) {
+        let Run { succeeded, output, log } = self.run(line);
+        assert!(
+            succeeded == succeeds && log.contains(words) && output.is_empty(),
+            "{line}:\n{log}"
+        );
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn segment_writes_the_librarys_labels_in_each_form() -> Outcome {
+    let desk = Desk::new();
+    for output in ["new/scan.label", "scan.pcd", "scan.PNG"] {
+        desk.expect(
+            &format!("sparseg segment scan.bin -o {output} -p device:=cpu"),
+            true,
+            "labelled 1999 of 2000",
+        );
+    }
+    let classes =
+        label(&mut segmenter(""), &bytemuck::pod_collect_to_vec(&desk.read("scan.bin"))).classes;
+    let ids: Vec<u32> = classes
+        .iter()
+        .map(|&class| [40, 50, 99].get(usize::from(class)).copied().unwrap_or(0))
+        .collect();
+    assert_eq!((ids[0], bytemuck::cast_slice(&ids)), (0, &desk.read("new/scan.label")[..]));
+    assert!(
+        read_scan(&desk.0.path().join("scan.pcd"))?
+            .values("class_id")
+            .unwrap()
+            .eq(classes.iter().copied().map(f32::from))
+    );
+
+    desk.expect("sparseg segment scan.pcd -o again.label -p device:=cpu", true, "labelled");
+    assert_eq!(desk.read("again.label"), desk.read("new/scan.label"));
+
+    let mut picture = png::Decoder::new(Cursor::new(desk.read("scan.PNG"))).read_info()?;
+    let mut pixels = vec![0; picture.output_buffer_size().unwrap()];
+    picture.next_frame(&mut pixels)?;
+    let (class, model) = (usize::from(classes[1]), segmenter(""));
+    assert!(pixels.chunks(3).filter(|pixel| *pixel == model.classes()[class].color).count() > 500);
+    Ok(())
+}
+
+#[test]
+fn bench_prints_one_json_object() -> Outcome {
+    let report: serde_json::Value = serde_json::from_str(
+        &Desk::new().run("sparseg bench scan.bin --json --runs 3 -p device:=cpu").output,
+    )?;
+    assert_eq!(
+        (&report["runs"], &report["points"], &report["precision"]),
+        (&3.into(), &POINTS.into(), &"fp32".into())
+    );
+    for stage in ["total", "prepare", "quantize", "maps", "network", "classify"] {
+        let [p50, p99] =
+            ["p50", "p99"].map(|rank| report[format!("{stage}_ms")][rank].as_f64().unwrap());
+        assert!(0.0 < p50 && p50 <= p99);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_later_parameter_wins() -> Outcome {
+    let desk = Desk::new();
+    fs::write(
+        desk.0.path().join("three.yaml"),
+        "sparseg: {ros__parameters: {threads: 3, device: cpu}}",
+    )?;
+    desk.expect(
+        "sparseg segment scan.bin -o a.label -p threads:=5 --params-file three.yaml",
+        true,
+        "3 threads",
+    );
+    desk.expect(
+        "sparseg segment scan.bin -o a.label -p threads:=4 --params-file three.yaml -p threads:=5",
+        true,
+        "5 threads",
+    );
+    Ok(())
+}
+
+#[test]
+fn a_failure_is_one_message() {
+    let desk = Desk::new();
+    desk.expect("sparseg segment absent.bin -o a.label", false, "error: absent.bin: No such file");
+    desk.expect("sparseg segment scan.bin -o a.txt", false, "must end in .label, .pcd or .png");
+    desk.expect(
+        "sparseg segment scan.bin -o scan.bin/a.label -p device:=cpu",
+        false,
+        "cannot write",
+    );
+    desk.expect(
+        "sparseg segment scan.bin -o a.label --params-file absent.yaml",
+        false,
+        "absent.yaml",
+    );
+    desk.expect("sparseg segment scan.bin -o a.pcd -p device:=cpu", true, "labelled");
+    desk.expect("sparseg segment a.pcd -o ./a.pcd", false, "is the input");
+}
+
+#[test]
+fn without_a_gpu_auto_says_why_and_cuda_fails() {
+    if Cuda::new(Precision::Fp32).is_ok() {
+        return note("SKIPPED, this machine has a CUDA driver");
+    }
+    let desk = Desk::new();
+    desk.expect("sparseg segment scan.bin -o a.label", true, "using the CPU, because");
+    desk.expect(
+        "sparseg segment scan.bin -o a.label -p device:=cuda",
+        false,
+        "error: device is cuda, but",
+    );
+    desk.expect(
+        "sparseg segment scan.bin -o a.label -p precision:=fp16",
+        false,
+        "fp16 needs a GPU, but",
+    );
+}
+
+fn stand_in_desk() -> Option<Desk> {
+    let present = env::var_os("SPARSEG_CUDA_ON_CPU").is_some();
+    if !present {
+        note("SKIPPED, it needs scripts/cuda-on-cpu");
+    }
+    present.then(Desk::new)
+}
+
+#[test]
+fn cuda_takes_every_supported_card_and_names_what_it_cannot_use() {
+    let Some(desk) = stand_in_desk() else { return };
+    let segment = "sparseg segment scan.bin -o a.label -p range.max:=2.5";
+    for capability in [80, 86, 87, 89, 90, 120] {
+        desk.expect(
+            &format!("CUDA_ON_CPU_CAPABILITY={capability} {segment}"),
+            true,
+            &format!("sm_{capability}) in fp16"),
+        );
+    }
+    for (setting, why) in [
+        ("CAPABILITY=75", "older than sm_80"),
+        ("VERSION=11080", "CUDA 11.8"),
+        ("DEVICES=0", "no usable GPU"),
+        ("MEGABYTES=0", "out of memory"),
+    ] {
+        desk.expect(&format!("CUDA_ON_CPU_{setting} {segment}"), true, why);
+        desk.expect(&format!("CUDA_ON_CPU_{setting} {segment} -p device:=cuda"), false, why);
+    }
+    desk.expect(
+        "CUDA_ON_CPU_MEGABYTES=1 sparseg segment scan.bin -o a.label",
+        false,
+        "out of memory",
+    );
+}
+
+#[test]
+fn cuda_warm_scan_is_one_upload_one_graph_and_one_download() {
+    let Some(desk) = stand_in_desk() else { return };
+    let log = desk.run("CUDA_ON_CPU_TRACE=1 sparseg bench scan.bin --runs 3").log;
+    let calls: Vec<_> = log
+        .lines()
+        .filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.split(' ').next())
+        .collect();
+    let first = calls.iter().position(|&call| call == "cuGraphLaunch").unwrap() - 1;
+    let scan =
+        ["cuMemcpyHtoDAsync_v2", "cuGraphLaunch", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"];
+    assert_eq!(calls[first..first + 16], scan.repeat(4));
+}

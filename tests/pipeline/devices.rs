@@ -1,0 +1,139 @@
+//! The CPU and the GPU as a scan meets them.
+
+use sparseg::{Cloud, Segmenter, cloud::UNLABELLED, model::Model, sparse::Precision};
+
+use crate::{
+    SMALL_MODEL, agreement,
+    common::{
+        Outcome, assert_refused, assert_within, cuda,
+        tensors::{Tensor, TensorFile},
+    },
+    config, label, segmenter, yard,
+};
+
+#[test]
+fn labels_are_identical_for_any_thread_count() {
+    let points = yard(30_000, 15.0);
+    let expected = label(&mut segmenter("threads:=1"), &points);
+    for threads in [2, 3, 8] {
+        let labels = label(&mut segmenter(&format!("threads:={threads}")), &points);
+        assert!(
+            labels.classes == expected.classes && labels.probabilities == expected.probabilities
+        );
+    }
+}
+
+#[test]
+fn probabilities_are_the_softmax_of_the_logits() -> Outcome {
+    let (mut segmenter, points) = (segmenter(""), yard(2000, 4.0));
+    let (labels, logits) =
+        (label(&mut segmenter, &points), segmenter.logits(&Cloud::from_xyzi(&points)?)?);
+    let softmax = |(row, &class): (&[f32], &u8)| {
+        assert!(row.iter().all(|logit| *logit <= row[usize::from(class)]));
+        row[usize::from(class)].exp() / row.iter().map(|logit| logit.exp()).sum::<f32>()
+    };
+    assert_within(
+        &labels.probabilities,
+        &logits.chunks(3).zip(&labels.classes).map(softmax).collect::<Vec<_>>(),
+        1e-5,
+        "softmax",
+    );
+    Ok(())
+}
+
+/// Sizes and extents rise and fall, so that the graph is both recorded anew and replayed.
+#[test]
+fn cuda_follows_scans_of_every_size_without_cutting_one() {
+    if cuda(Precision::Fp32).is_none() {
+        return;
+    }
+    let (mut cpu, mut gpu) = (
+        segmenter("sensor.height:=1.73"),
+        segmenter("sensor.height:=1.73 device:=cuda precision:=fp32"),
+    );
+    for (count, reach) in [
+        (0, 1.0),
+        (300, 2.0),
+        (1, 2.0),
+        (3000, 3.0),
+        (2900, 2.5),
+        (0, 1.0),
+        (500, 90.0),
+        (3100, 3.0),
+    ] {
+        let points = yard(count, reach);
+        let (expected, found) = (label(&mut cpu, &points), label(&mut gpu, &points));
+        assert_eq!(
+            (&found.timing.voxels, &found.classes),
+            (&expected.timing.voxels, &expected.classes)
+        );
+        assert_within(&found.probabilities, &expected.probabilities, 1e-4, "probabilities");
+        let names: Vec<_> = found.timing.stages.iter().map(|(name, _)| *name).collect();
+        assert_eq!(names, ["prepare", "quantize", "maps", "network", "classify"]);
+    }
+}
+
+#[test]
+fn cuda_quantises_by_every_recipe_as_the_cpu_does() -> Outcome {
+    if cuda(Precision::Fp32).is_none() {
+        return Ok(());
+    }
+    // On the edges and middles of voxels, where the rounding rule decides.
+    let snap = |metres: f32| (metres * 10.0).round() / 10.0;
+    let cloud = Cloud::from_xyzi(
+        &yard(1500, 3.0).into_iter().map(|point| point.map(snap)).collect::<Vec<_>>(),
+    )?;
+    let mut seen = Vec::new();
+    for (old, new) in [
+        ("\"floor\"", "\"floor\""),
+        ("\"floor\"", "\"half_even\""),
+        ("\"floor\"", "\"floor_f64\", \"clamp\": [[-2, -2, -4], [2, 1, 2]]"),
+        ("\"sensor\"", "\"minimum\""),
+        ("\"average\"", "\"first\""),
+        ("\"offset_", "\""),
+    ] {
+        let mut file = TensorFile::read(SMALL_MODEL);
+        file.metadata.insert("input".into(), file.metadata["input"].replace(old, new));
+        let model = Model::from_bytes(&file.bytes())?;
+        let logits = |device: &str| {
+            Segmenter::with_model(&config(&format!("device:={device} precision:=fp32")), &model)?
+                .logits(&cloud)
+        };
+        let expected = logits("cpu")?;
+        assert_within(&logits("cuda")?, &expected, 1e-4, new);
+        assert!(!seen.contains(&expected), "{new} changes nothing");
+        seen.push(expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn cuda_fp16_overflow_is_an_error_and_never_labels() -> Outcome {
+    if cuda(Precision::Fp16).is_none() {
+        return Ok(());
+    }
+    let mut file = TensorFile::read(SMALL_MODEL);
+    // Intensity goes in unlimited, so that a bright enough point overflows.
+    file.metadata.insert(
+        "input".into(),
+        file.metadata["input"].replace("\"limit\": 3.0", "\"limit\": null"),
+    );
+    file.tensors.insert("stem.0.norm.weight".into(), Tensor::new(&[6], &[4.0; 6]));
+    let model = Model::from_bytes(&file.bytes())?;
+    let with = |precision: &str| {
+        Segmenter::with_model(
+            &config(&format!("device:=cuda precision:={precision} sensor.intensity_max:=1")),
+            &model,
+        )
+    };
+    let (mut half, mut single) = (with("fp16")?, with("fp32")?);
+
+    let usual = yard(400, 2.0);
+    let bright = Cloud::from_xyzi(&[&usual[..], &[[1.0, 1.0, 0.0, 20_000.0]]].concat())?;
+    assert_refused(half.segment(&bright), "overflowed fp16");
+    assert!(!single.segment(&bright)?.classes.contains(&UNLABELLED));
+    assert!(
+        agreement(&label(&mut half, &usual).classes, &label(&mut single, &usual).classes) > 0.99
+    );
+    Ok(())
+}

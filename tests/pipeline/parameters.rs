@@ -1,0 +1,111 @@
+//! Parameter files and assignments.
+
+use std::fs;
+
+use sparseg::{
+    Config, Segmenter,
+    config::{Error, Overrides, PARAMETERS},
+};
+
+use crate::{
+    SMALL_MODEL,
+    common::{Outcome, assert_refused},
+    config,
+};
+
+fn resolve(yaml: &str, node: Option<&str>) -> Result<Config, Error> {
+    let (file, mut overrides) = (tempfile::NamedTempFile::new().unwrap(), Overrides::default());
+    fs::write(&file, yaml).unwrap();
+    overrides.add_file(file.path())?;
+    overrides.resolve(node)
+}
+
+#[test]
+fn the_shipped_file_and_the_reference_page_match_the_definitions() -> Outcome {
+    let (shipped, page) =
+        (fs::read_to_string("config/sparseg.yaml")?, fs::read_to_string("docs/parameters.md")?);
+    assert_eq!(resolve(&shipped, None)?, Config::default());
+    let unindented: String = shipped.lines().map(|line| format!("{}\n", line.trim())).collect();
+    for parameter in PARAMETERS {
+        let (name, description) = (parameter.name, parameter.description);
+        let default =
+            serde_yaml::to_string(&parameter.get(&Config::default()))?.trim().replace('\'', "\"");
+        let in_file = format!("# {description}\n{}: {default}\n", name.rsplit('.').next().unwrap());
+        assert!(unindented.contains(&in_file), "config/sparseg.yaml lacks\n{in_file}");
+        let on_page = format!("| `{name}` | `{default}` | {description} |");
+        assert!(page.contains(&on_page), "docs/parameters.md lacks\n{on_page}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_file_of_the_first_release_is_read_whole() -> Outcome {
+    let expected = config(&format!(
+        "model:={SMALL_MODEL} device:=cpu precision:=fp32 threads:=3.0 sensor.height:=1.9 sensor.x:=0.5 sensor.y:=-0.25 \
+         sensor.roll:=0.01 sensor.pitch:=0.02 sensor.yaw:=3.14 sensor.intensity_field:=reflectivity \
+         sensor.intensity_max:=255.0 range.min:=1.0 range.max:=80.5"
+    ));
+    assert_eq!((expected.sensor.y, expected.range.max), (-0.25, 80.5));
+    let yaml = fs::read_to_string("tests/fixtures/parameters-v1.yaml")?;
+    assert_eq!(resolve(&yaml, None)?, expected);
+    assert_eq!(resolve(&format!("\u{feff}{}", yaml.replace('\n', "\r\n")), None)?, expected);
+    Ok(())
+}
+
+#[test]
+fn node_names_match_as_in_rclcpp() -> Outcome {
+    for (key, applies) in [
+        ("/**", true),
+        ("/**/sparseg", true),
+        ("/*/sparseg", true),
+        ("/car/**", true),
+        ("car/sparseg", true),
+        ("/*", false),
+        ("sparseg", false),
+        ("/bus/sparseg", false),
+        ("/**/other", false),
+    ] {
+        let config = resolve(
+            &format!("{key}: {{ros__parameters: {{range.max: 9}}}}"),
+            Some("/car/sparseg"),
+        )?;
+        assert_eq!(config.range.max == 9.0, applies, "{key}");
+    }
+    Ok(())
+}
+
+#[test]
+fn offline_the_one_node_that_is_named_is_taken() -> Outcome {
+    let nested = "car: {sparseg: {ros__parameters: {range: {max: 9}}}}";
+    assert_eq!(resolve(nested, None)?.range.max, 9.0);
+    assert_refused(
+        resolve(&format!("{nested}\nsparseg: {{ros__parameters: {{}}}}"), None),
+        "--node /car/sparseg\n  --node /sparseg",
+    );
+    Ok(())
+}
+
+#[test]
+fn mistakes_get_their_cure() {
+    let own = |values: &str| resolve(&format!("sparseg: {{ros__parameters: {{{values}}}}}"), None);
+    assert_refused(own("sensor: {hieght: 2}"), "did you mean \"sensor.height\"");
+    assert_refused(own("height: 2"), "did you mean \"sensor.height\"");
+    assert_refused(own("device: gpu"), "device must be one of auto, cpu, cuda, not gpu");
+    assert_refused(own("sensor.roll: 180"), "(radians), not 180");
+    assert_refused(own("sensor.height: .nan"), "sensor.height must be auto or a number");
+    assert_refused(own("threads: -1"), "threads must be a whole number");
+    assert_refused(resolve("device: cpu", None), "ros__parameters:");
+    assert_refused(resolve("sparseg:\n  ros__parameters:\n\tdevice: cpu", None), "line 3");
+    assert_refused(Overrides::default().add_assignment("device=cpu"), "name:=value");
+    assert_eq!(own("use_sim_time: true"), Ok(Config::default()));
+    assert_eq!(resolve("/**: {ros__parameters: {wheel_base: 2}}", None), Ok(Config::default()));
+
+    let start = |assignments: &str| {
+        Segmenter::new(&config(&format!("model:={SMALL_MODEL} device:=cpu {assignments}")))
+    };
+    assert_refused(start("range.min:=300"), "less than range.max");
+    assert_refused(start("precision:=fp16"), "fp16 needs a GPU");
+    let mut direct = config(&format!("model:={SMALL_MODEL}"));
+    direct.sensor.yaw = f64::NAN;
+    assert_refused(Segmenter::new(&direct), "sensor.yaw must be");
+}

@@ -1,0 +1,146 @@
+//! The built-in model on real lidars.
+
+use std::{fs, path::Path};
+
+use sparseg::{Cloud, Segmenter, cloud::UNLABELLED, io::read_scan, sparse::Precision};
+
+use crate::{
+    agreement,
+    common::{Outcome, cuda, note, shared},
+    config, label,
+};
+
+const VALIDATION: &str = "data/semantickitti/sequences/08";
+const FRAMES: [&str; 3] = ["000000", "000009", "000720"];
+
+fn builtin(assignments: &str) -> Segmenter {
+    Segmenter::new(&config(&format!("device:=cpu {assignments}"))).unwrap()
+}
+
+fn points(sequence: &Path, frame: &str) -> Vec<[f32; 4]> {
+    bytemuck::pod_collect_to_vec(&fs::read(sequence.join(format!("velodyne/{frame}.bin"))).unwrap())
+}
+
+/// SemanticKITTI's ids, with moving things folded into their static classes.
+fn truth(sequence: &Path, frame: &str) -> Vec<u32> {
+    let fold = |label: u32| match label & 0xffff {
+        252 => 10,
+        258 => 18,
+        13 | 16 | 256 | 257 | 259 => 20,
+        254 => 30,
+        253 => 31,
+        255 => 32,
+        60 => 40,
+        id => id,
+    };
+    let labels: Vec<u32> = bytemuck::pod_collect_to_vec(
+        &fs::read(sequence.join(format!("labels/{frame}.label"))).unwrap(),
+    );
+    labels.into_iter().map(fold).collect()
+}
+
+/// Accuracy, and mIoU over the classes with at least 500 true points, in percent.
+fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32; 4]) -> (f64, f64) {
+    let mut confusion = [[0.0; 256]; 19];
+    for frame in FRAMES {
+        let mut segmenter = builtin(assignments);
+        let labels = label(
+            &mut segmenter,
+            &points(sequence, frame).into_iter().map(&remount).collect::<Vec<_>>(),
+        );
+        for (id, predicted) in truth(sequence, frame).into_iter().zip(labels.classes) {
+            if let Some(class) = segmenter.classes().iter().position(|class| class.id == id) {
+                confusion[class][usize::from(predicted)] += 1.0;
+            }
+        }
+    }
+    let right = |class: usize| confusion[class][class];
+    let true_points = |class: usize| confusion[class].iter().sum::<f64>();
+    let iou = |class: usize| {
+        right(class)
+            / (true_points(class) + confusion.iter().map(|row| row[class]).sum::<f64>()
+                - right(class))
+    };
+    let ious: Vec<_> = (0..19).filter(|&class| true_points(class) >= 500.0).map(iou).collect();
+    (
+        100.0 * (0..19).map(right).sum::<f64>() / (0..19).map(true_points).sum::<f64>(),
+        100.0 * ious.iter().sum::<f64>() / ious.len() as f64,
+    )
+}
+
+#[test]
+fn the_builtin_model_reaches_its_scores_on_sequence_08() {
+    let Some(sequence) = shared(VALIDATION) else { return };
+    for height in ["1.73", "auto"] {
+        let (accuracy, miou) = score(&sequence, &format!("sensor.height:={height}"), |point| point);
+        note(&format!("sensor.height {height}: accuracy {accuracy:.1}, mIoU {miou:.1}"));
+        assert!(accuracy >= 75.0 && miou >= 50.0);
+    }
+}
+
+#[test]
+fn another_mount_costs_at_most_a_point_of_accuracy() {
+    let Some(sequence) = shared(VALIDATION) else { return };
+    let (sine, cosine) = 0.3f32.sin_cos();
+    let lowered = |[x, y, z, i]: [f32; 4]| [x, y, z + 1.25, i];
+    let (level, _) = score(&sequence, "sensor.height:=1.73", |point| point);
+    for (accuracy, _) in [
+        score(&sequence, "sensor.height:=0.48", lowered),
+        score(&sequence, "", lowered),
+        score(&sequence, "sensor.height:=1.73 sensor.roll:=3.14159265", |[x, y, z, i]| {
+            [x, -y, -z, i]
+        }),
+        score(&sequence, "sensor.height:=1.73 sensor.pitch:=0.3", |[x, y, z, i]| {
+            [cosine * x - sine * z, y, sine * x + cosine * z, i]
+        }),
+    ] {
+        assert!(accuracy >= level - 1.0, "{accuracy} against {level}");
+    }
+}
+
+#[test]
+fn cuda_and_cpu_agree_on_a_crop() {
+    let Some(sequence) = shared(VALIDATION) else { return };
+    let in_crop = |[x, y, ..]: &[f32; 4]| (4.0..12.0).contains(x) && (-9.0..-1.0).contains(y);
+    let crop: Vec<_> = points(&sequence, FRAMES[2]).into_iter().filter(in_crop).collect();
+    let expected = label(&mut builtin("sensor.height:=1.73"), &crop).classes;
+    assert!(crop.len() > 5000 && expected.iter().any(|class| *class != expected[0]));
+    for (precision, least) in [(Precision::Fp32, 0.999), (Precision::Fp16, 0.995)] {
+        if cuda(precision).is_some() {
+            let found = label(
+                &mut builtin(&format!("sensor.height:=1.73 device:=cuda precision:={precision}")),
+                &crop,
+            )
+            .classes;
+            note(&format!(
+                "{precision}: {:.3}% of {} points",
+                100.0 * agreement(&found, &expected),
+                crop.len()
+            ));
+            assert!(agreement(&found, &expected) >= least);
+        }
+    }
+}
+
+#[test]
+fn every_recorded_pcd_is_labelled_with_no_parameters() -> Outcome {
+    let Some(folder) = shared("data/recordings") else { return Ok(()) };
+    let paths = fs::read_dir(folder)?
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().unwrap() == "pcd");
+    let clouds: Vec<Cloud> = paths.map(|path| read_scan(&path).unwrap()).collect();
+    assert!(!clouds.is_empty());
+    for cloud in clouds {
+        for (position, class) in cloud.positions().zip(builtin("").segment(&cloud)?.classes) {
+            let range = position.iter().map(|&axis| f64::from(axis).powi(2)).sum::<f64>().sqrt();
+            assert_eq!(class != UNLABELLED, (0.5..=200.0).contains(&range));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_builtin_weights_are_at_most_five_megabytes() -> Outcome {
+    assert!(fs::metadata("weights/semantickitti.safetensors")?.len() <= 5_000_000);
+    Ok(())
+}

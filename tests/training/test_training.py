@@ -1,0 +1,130 @@
+"""Training from end to end on generated scenes, and PyTorch against Rust and a dense convolution."""
+
+import os
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import street
+from training import sparse
+from training.dataset import Class
+from training.model_file import Model
+from training.network import Architecture, Stage, UNet
+from training.recipe import sensor_independent
+from training.score import multiply_adds
+
+BUILTIN = Path("weights/semantickitti.safetensors")
+SEQUENCES = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences"
+needs_real_scans = pytest.mark.skipif(not SEQUENCES.exists(), reason=f"{SEQUENCES} is absent")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    for seed, sequence in enumerate(["00", "08"]):
+        files = ["velodyne/000000.bin", "labels/000000.label"]
+        for name, contents in zip(files, street.cast(seed, 150), strict=True):
+            (root / "sequences" / sequence / name).parent.mkdir(parents=True)
+            contents.tofile(root / "sequences" / sequence / name)
+    return root
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "training", *map(str, arguments), "--threads", "1"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def read_points(path):
+    return torch.from_numpy(np.fromfile(path, "<f4").reshape(-1, 4))
+
+
+def assert_rust_agrees(model, scan, folder):
+    logits = Model.read(model).logits(read_points(scan))
+    command = [os.environ["SPARSEG_LOGITS"], model, scan, folder / "found.f32"]
+    subprocess.run(command, check=True)
+    found = np.fromfile(folder / "found.f32", "<f4").reshape(logits.shape)
+    assert logits.std() > 0.01
+    np.testing.assert_allclose(found, logits, rtol=0, atol=1e-4)
+
+
+def test_convolution_and_its_gradients_are_the_dense_ones():
+    torch.manual_seed(0)
+    cells = (torch.rand(6, 6, 6) < 0.4).nonzero()
+    level = sparse.Level(sparse.pack(torch.zeros(len(cells), dtype=torch.long), cells - 2))
+    coarse, links = level.coarser()
+    for size, stride, pairs in [(3, 1, level.cube(3)), (5, 1, level.cube(5)), (2, 2, links)]:
+        features = torch.randn(len(cells), 3, dtype=torch.float64, requires_grad=True)
+        kernel = torch.randn(size**3, 3, 4, dtype=torch.float64, requires_grad=True)
+        grid = torch.zeros(6, 6, 6, 3, dtype=torch.float64).index_put(tuple(cells.T), features)
+        weights = kernel.view(size, size, size, 3, 4).permute(4, 3, 2, 1, 0)
+        dense = torch.conv3d(grid.permute(3, 0, 1, 2), weights, None, stride, (size - 1) // 2)
+        expected = dense.permute(1, 2, 3, 0)[tuple((cells // stride).unique(dim=0).T)]
+        found = sparse.convolve(features, kernel, pairs)
+        torch.testing.assert_close(found, expected)
+        gradients = [
+            torch.autograd.grad(y.sin().sum(), [features, kernel]) for y in (found, expected)
+        ]
+        torch.testing.assert_close(*gradients)
+    assert len(coarse.keys) == len(expected)
+
+
+def test_training_learns_resumes_and_exports_what_rust_reads(data, tmp_path):
+    model = tmp_path / "model.safetensors"
+    first = run("train", data, "-o", model, "--steps", 40, "--sectors", 1, "--rate", 0.05)
+    assert first.returncode == 0, first.stderr
+    accuracy = next(line for line in first.stdout.splitlines() if "| accuracy" in line)
+    assert float(accuracy.split("|")[2]) > 50
+    assert_rust_agrees(model, data / "sequences/08/velodyne/000000.bin", tmp_path)
+
+    weights = load_file(model)
+    again = run("train", data, "-o", model, "--steps", 40, "--sectors", 1, "--resume")
+    assert "40/40" in again.stderr and "39/40" not in again.stderr
+    torch.testing.assert_close(load_file(model), weights, rtol=0, atol=0)
+
+
+def test_fine_tuning_takes_another_class_list(data, tmp_path):
+    classes, model = tmp_path / "classes.yaml", tmp_path / "model.safetensors"
+    classes.write_text(
+        "- {name: ground, id: 40, also: [48, 72], color: [0, 0, 0]}\n"
+        "- {name: thing, id: 10, also: [50, 70], color: [9, 9, 9]}\n"
+    )
+    result = run("train", data, "-o", model, "--init", BUILTIN, "--classes", classes, "--steps", 2)
+    assert result.returncode == 0, result.stderr
+    assert [entry.name for entry in Model.read(model).classes] == ["ground", "thing"]
+    assert (
+        "every labelled sequence"
+        in run("train", data, "-o", model, "--validate", "00", "08").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("downsampling", "skips"),
+    list(product(["convolution", "average_pooling"], ["concatenation", "union"])),
+)
+def test_rust_runs_every_kind_of_architecture(data, tmp_path, downsampling, skips):
+    torch.manual_seed(0)
+    encoder, decoder = [Stage(5, 7, 2), Stage(7, 9, 1, 3)], [Stage(7, 14, 1, 1), Stage(5, 6, 2)]
+    recipe = sensor_independent(0.3, 1.73)
+    network = UNet(Architecture([4, 5], encoder, decoder, 5, downsampling, skips), 8, 2)
+    classes = [Class("a", 1, [0, 0, 0]), Class("b", 2, [0, 0, 0])]
+    Model(network, recipe, classes, "", "").write(tmp_path / "model.safetensors")
+    assert_rust_agrees(
+        tmp_path / "model.safetensors", data / "sequences/00/velodyne/000000.bin", tmp_path
+    )
+
+
+@needs_real_scans
+def test_rust_gives_pytorchs_logits_from_the_builtin_weights(tmp_path):
+    assert_rust_agrees(BUILTIN, SEQUENCES / "08/velodyne/000720.bin", tmp_path)
+
+
+@needs_real_scans
+def test_the_builtin_model_keeps_to_its_budget():
+    for scan in SEQUENCES.glob("08/velodyne/*.bin"):
+        assert 1e9 < multiply_adds(Model.read(BUILTIN), read_points(scan)) <= 5.7e9
