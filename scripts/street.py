@@ -14,7 +14,7 @@ Hits = tuple[Floats, int, float]
 
 CAR, ROAD, SIDEWALK, BUILDING, VEGETATION, TRUNK, TERRAIN, POLE = 10, 40, 48, 50, 70, 71, 72, 80
 GROUND = -1.73
-KERB, PAVEMENT_END, HOUSE_FRONT = 4.6, 7.0, 11.5
+KERB, PAVEMENT_END, HOUSE_FRONT = 5.6, 8.0, 12.5
 LONGEST_RANGE = 70.0
 
 
@@ -82,14 +82,14 @@ class Scene:
         yield self.box([0, side * (KERB + 50), GROUND], [99, 50, 0.13]), SIDEWALK, 0.32
         yield self.box([0, side * (PAVEMENT_END + 50), GROUND], [99, 50, 0.22], 0.15), TERRAIN, 0.4
         for plot in range(-45, 46, 18):
-            x = plot + rng.uniform(-3, 3)
+            x = plot + rng.uniform(-1.5, 1.5)
             front = HOUSE_FRONT + rng.uniform(0, 1.5)
             yield self.box([x, side * (front + 5), 0], [6.5, 5, 8]), BUILDING, 0.28
-            yield from self.tree(x + 8, side * 9.0)
-            bush = self.ellipsoid_span([x - 3, side * 9.0, GROUND + 0.5], [1.8, 0.9, 1.0])
+            yield from self.tree(x + 8, side * 10.0)
+            bush = self.ellipsoid_span([x - 3, side * 10.0, GROUND + 0.5], [1.8, 0.9, 1.0])
             yield self.solid(bush, depth=0.25), VEGETATION, 0.35
-            yield self.post(x + 3, side * 6.6, 0.07, 5), POLE, 0.3
-            for gap in (0, 6):
+            yield self.post(x + 3, side * 7.6, 0.07, 5), POLE, 0.3
+            for gap in (-1, 4.5):
                 yield from self.car(x + gap + rng.uniform(-0.5, 0.5), side * (KERB - 1.1))
 
     def shapes(self) -> Iterator[Hits]:

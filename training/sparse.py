@@ -1,4 +1,4 @@
-"""Sparse convolution and pooling from stock PyTorch operations, with MinkowskiEngine's semantics."""
+"""Sparse convolution and pooling in stock PyTorch, with MinkowskiEngine's semantics."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

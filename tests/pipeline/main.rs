@@ -5,7 +5,11 @@ mod clouds;
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
+mod import;
 mod model_file;
+// It needs no ROS, so its tests can run here.
+#[path = "../../src/node/arguments.rs"]
+mod node_arguments;
 mod parameters;
 mod pcd;
 #[cfg(feature = "builtin-model")]

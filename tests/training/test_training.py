@@ -1,4 +1,4 @@
-"""Training from end to end on generated scenes, and PyTorch against Rust and a dense convolution."""
+"""Training on generated scenes, and PyTorch against Rust and a dense convolution."""
 
 import os
 import subprocess
