@@ -8,6 +8,9 @@ from torch import Tensor
 
 from training.sparse import Groups, pack
 
+# The one rounding, origin and reduction that `Recipe.quantize` implements.
+QUANTISATION = ("floor", "sensor", "average")
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -35,12 +38,12 @@ class Recipe:
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Recipe":
+        if (fields["rounding"], fields["origin"], fields["reduction"]) != QUANTISATION:
+            raise ValueError("an imported model cannot be used here; train it in its own framework")
         return Recipe(**{**fields, "features": [Feature(**f) for f in fields["features"]]})
 
     def quantize(self, clouds: list[Tensor]) -> Voxels:
         """Each cloud is [points, 4]: x, y, z and an intensity that is NaN where there is none."""
-        if (self.rounding, self.origin, self.reduction) != ("floor", "sensor", "average"):
-            raise ValueError("training needs a model that averages floored voxels; start a new one")
         points = torch.cat(clouds)
         sizes = torch.tensor([len(cloud) for cloud in clouds], device=points.device)
         # Given a plain number, PyTorch may multiply by its reciprocal, which rounds differently.

@@ -1,6 +1,7 @@
 //! The `sparseg` command.
 
 mod bench;
+mod models;
 mod output;
 mod parameters;
 mod segment;
@@ -15,11 +16,15 @@ use clap::Parser;
 enum Command {
     Segment(segment::Segment),
     Bench(bench::Bench),
+    Import(models::Import),
+    Info(models::Info),
 }
 
 fn main() -> ExitCode {
     sparseg::program::run(|| match Command::parse() {
         Command::Segment(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Import(command) => command.run(),
+        Command::Info(command) => command.run(),
     })
 }

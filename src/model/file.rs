@@ -1,4 +1,4 @@
-//! Reads the model file that `docs/model-file.md` describes.
+//! Reads and writes the model file that `docs/model-file.md` describes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -29,8 +29,11 @@ pub struct FoldedLayer {
 }
 
 pub fn read(bytes: &[u8]) -> Result<Model, String> {
-    let unreadable =
-        |error| format!("this is not a whole safetensors file ({error}); copy it again");
+    let unreadable = |error| {
+        format!(
+            "this is not a whole safetensors file ({error}); copy it again or, if it is a checkpoint, convert it with `sparseg import`"
+        )
+    };
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
     let description =
         Description::from_metadata(header.metadata().as_ref().unwrap_or(&HashMap::new()))?;
@@ -50,6 +53,39 @@ pub fn read(bytes: &[u8]) -> Result<Model, String> {
     }
 }
 
+pub fn is_model(bytes: &[u8]) -> bool {
+    SafeTensors::read_metadata(bytes)
+        .is_ok_and(|(_, header)| header.metadata().iter().any(|keys| keys.contains_key(FORMAT_KEY)))
+}
+
+/// A name, a shape and values.
+pub type NamedTensor = (String, Vec<usize>, Vec<f32>);
+
+/// In fp32. What it returns has been read back once.
+pub fn write(description: &Description, tensors: &[NamedTensor]) -> Result<Vec<u8>, String> {
+    description.check()?;
+    let serialize = || -> Result<_, Box<dyn std::error::Error>> {
+        let metadata = [
+            (FORMAT_KEY, FORMAT_VERSION.into()),
+            ("architecture", serde_json::to_string(&description.architecture)?),
+            ("input", serde_json::to_string(&description.input)?),
+            ("classes", serde_json::to_string(&description.classes)?),
+            ("origin", description.origin.clone()),
+            ("licence", description.licence.clone()),
+        ];
+        let views = tensors.iter().map(|(name, shape, values)| {
+            TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))
+                .map(|view| (name, view))
+        });
+        Ok(safetensors::serialize(
+            views.collect::<Result<Vec<_>, _>>()?,
+            Some(metadata.map(|(key, text)| (key.into(), text)).into()),
+        )?)
+    };
+    let bytes = serialize().map_err(|error| error.to_string())?;
+    read(&bytes).map(|_| bytes)
+}
+
 impl Description {
     fn from_metadata(metadata: &HashMap<String, String>) -> Result<Self, String> {
         match metadata.get(FORMAT_KEY).map(String::as_str) {
@@ -61,7 +97,7 @@ impl Description {
             }
             None => {
                 return Err(format!(
-                    "this safetensors file is not a sparseg model: its metadata has no {FORMAT_KEY:?}"
+                    "this safetensors file is not a sparseg model: convert it with `sparseg import`"
                 ));
             }
         }
@@ -90,7 +126,7 @@ impl Description {
             ),
             ((1e-4..=1e3).contains(voxel_size), "a voxel size of 0.0001 to 1000 m".into()),
             (sensor_height.abs() <= 1e3, "a sensor height within 1000 m".into()),
-            (*intensity_max > 0.0, "a positive intensity_max".into()),
+            (intensity_max.is_finite() && *intensity_max > 0.0, "a positive intensity_max".into()),
             (
                 features.iter().all(|feature| {
                     feature.scale.is_finite() && feature.limit.is_none_or(|limit| limit > 0.0)
@@ -172,7 +208,10 @@ pub fn floats(name: &str, dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String
         Dtype::F32 => decode(bytes, f32::from_le_bytes),
         Dtype::F16 => decode(bytes, |bytes| f16::from_le_bytes(bytes).into()),
         Dtype::BF16 => decode(bytes, |bytes| bf16::from_le_bytes(bytes).into()),
-        other => return Err(format!("tensor {name:?} is {other}; it must be F32, F16 or BF16")),
+        Dtype::F64 => decode(bytes, |bytes| f64::from_le_bytes(bytes) as f32),
+        other => {
+            return Err(format!("tensor {name:?} is {other}; it must be F32, F16, BF16 or F64"));
+        }
     };
     if !values.iter().all(|value| value.is_finite()) {
         return Err(format!(

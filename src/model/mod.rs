@@ -2,7 +2,9 @@
 
 pub(crate) mod architecture;
 mod file;
+mod import;
 pub(crate) mod labeller;
+mod summary;
 mod unet;
 
 use std::{
@@ -15,6 +17,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::file::{Description, FoldedLayer};
+pub use import::{ImportOptions, import, read_classes};
 pub use unet::UNet;
 
 /// The most classes that a model can have.

@@ -34,7 +34,9 @@ impl Arguments {
                 "--params-file" => arguments.overrides.add_file(value()?.as_ref())?,
                 "-p" | "--param" => arguments.overrides.add_assignment(&value()?)?,
                 "-r" | "--remap" => arguments.remappings.push(value()?),
-                "-e" | "--enclave" | "--log-level" | "--log-config-file" | "--log-file-name" => drop(value()?),
+                "-e" | "--enclave" | "--log-level" | "--log-config-file" | "--log-file-name" => {
+                    drop(value()?)
+                }
                 _ if word.starts_with("--enable-") || word.starts_with("--disable-") => {}
                 _ => return Err(format!("{word:?} is not a ROS argument; usage: {USAGE}").into()),
             }

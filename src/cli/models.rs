@@ -1,0 +1,63 @@
+//! The commands about model files.
+
+use std::path::PathBuf;
+
+use sparseg::{
+    model::{ImportOptions, Model, import, read_classes},
+    program::Failure,
+};
+
+use crate::output;
+
+/// Converts a MinkUNet checkpoint of mmdetection3d, SPVNAS or Pointcept
+#[derive(clap::Args)]
+pub struct Import {
+    /// A file of torch.save, or a state dict in safetensors
+    checkpoint: PathBuf,
+    /// The model file to write
+    #[arg(short, long)]
+    output: PathBuf,
+    /// In metres [default: the checkpoint's own, or else 0.05]
+    #[arg(long)]
+    voxel_size: Option<f64>,
+    /// A YAML list with each class's name, id and color [default: SemanticKITTI's 19]
+    #[arg(long, value_name = "FILE")]
+    classes: Option<PathBuf>,
+    /// Of the sensor that it was trained on, in metres above the ground
+    #[arg(long, default_value_t = ImportOptions::default().sensor_height)]
+    sensor_height: f64,
+    /// The brightest intensity that the network was given
+    #[arg(long, default_value_t = ImportOptions::default().intensity_max)]
+    intensity_max: f64,
+    /// Recorded in the model file
+    #[arg(long, default_value_t = ImportOptions::default().licence)]
+    licence: String,
+}
+
+impl Import {
+    pub fn run(self) -> Result<(), Failure> {
+        output::check_distinct(&self.checkpoint, &self.output)?;
+        let mut options = ImportOptions::default();
+        options.classes = self.classes.as_deref().map(read_classes).transpose()?;
+        (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
+        (options.sensor_height, options.intensity_max) = (self.sensor_height, self.intensity_max);
+
+        let contents = import(&self.checkpoint, &options)?;
+        output::write(&self.output, &contents)?;
+        tracing::info!("wrote {0}; use it with -p model:={0}", self.output.display());
+        output::print(&Model::from_bytes(&contents)?.to_string())
+    }
+}
+
+/// Shows a model's architecture, input recipe, classes, origin and licence
+#[derive(clap::Args)]
+pub struct Info {
+    /// A model file [default: the built-in model]
+    model: Option<PathBuf>,
+}
+
+impl Info {
+    pub fn run(self) -> Result<(), Failure> {
+        output::print(&self.model.as_deref().map_or_else(Model::builtin, Model::load)?.to_string())
+    }
+}

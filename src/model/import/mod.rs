@@ -1,0 +1,235 @@
+//! Converts the MinkUNet checkpoints of other frameworks into model files.
+
+mod checkpoint;
+mod framework;
+mod pickle;
+mod state;
+mod torch;
+
+use std::path::Path;
+
+use self::{
+    checkpoint::Checkpoint,
+    framework::{Framework, Library},
+    state::State,
+};
+use super::{
+    Class, Error,
+    architecture::{Architecture, Downsampling, Half, LayerShape, Place, Skips, Stage},
+    file::{self, Description, NamedTensor},
+    read_limited,
+};
+use crate::sparse::encoding::{Encoding, Feature, Origin, Rounding, Source, VoxelPoint};
+
+const SEMANTICKITTI_CLASSES: &str = include_str!("../../../training/semantickitti.yaml");
+const USUAL_VOXEL_SIZE: f64 = 0.05;
+const POINTCEPT_CLAMP: [[f64; 3]; 2] = [[-35.2, -35.2, -4.0], [35.2, 35.2, 2.0]];
+const NORM_PARTS: [&str; 4] = ["weight", "bias", "running_mean", "running_var"];
+
+/// What a checkpoint does not say about its training. The defaults are SemanticKITTI's.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// In metres. `None` takes the checkpoint's own, or else 0.05.
+    pub voxel_size: Option<f64>,
+    /// In the order of the network's outputs. `None` takes SemanticKITTI's 19.
+    pub classes: Option<Vec<Class>>,
+    /// Of the sensor that it was trained on, in metres above the ground.
+    pub sensor_height: f64,
+    /// The brightest intensity that the network was given.
+    pub intensity_max: f64,
+    /// Recorded in the model file.
+    pub licence: String,
+}
+
+impl Default for ImportOptions {
+    fn default() -> Self {
+        let licence =
+            "that of the checkpoint; weights trained on SemanticKITTI are non-commercial".into();
+        Self { voxel_size: None, classes: None, sensor_height: 1.73, intensity_max: 1.0, licence }
+    }
+}
+
+/// Returns the contents of a model file. Nothing in the checkpoint is ever executed.
+pub fn import(path: &Path, options: &ImportOptions) -> Result<Vec<u8>, Error> {
+    let (bytes, name) =
+        (read_limited(path)?, path.file_name().unwrap_or_default().to_string_lossy());
+    convert(&bytes, &name, options)
+        .map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))
+}
+
+/// Reads a YAML list of classes, each with a `name`, an `id` and a `color`.
+pub fn read_classes(path: &Path) -> Result<Vec<Class>, Error> {
+    let text = std::fs::read_to_string(path)
+        .map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
+    parse_classes(&text).map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))
+}
+
+fn parse_classes(text: &str) -> Result<Vec<Class>, String> {
+    serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        format!("{error}; each class is a line like `- {{name: car, id: 10, color: [0, 0, 255]}}`")
+    })
+}
+
+fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>, String> {
+    let Checkpoint { tensors, configuration } = Checkpoint::read(bytes)?;
+    let mut state = State::new(tensors)?;
+    let architecture = architecture(&state)?;
+    let outputs = state.length(&[state.framework.names(Place::Classifier).1])?;
+    let classes =
+        options.classes.clone().map_or_else(|| parse_classes(SEMANTICKITTI_CLASSES), Ok)?;
+    if classes.len() != outputs {
+        return Err(format!(
+            "the network has {outputs} outputs, and the class list {}; give its classes with --classes",
+            classes.len()
+        ));
+    }
+    let voxel_size =
+        options.voxel_size.map_or_else(|| configured_voxel_size(&configuration), Ok)?;
+    let input = encoding(state.framework, state.inputs(Place::Stem(0))?, voxel_size, options);
+
+    let mut converted = Vec::new();
+    architecture.build(input.features.len(), outputs, String::from, |layer| {
+        convert_layer(&mut state, layer, &mut converted)
+    })?;
+    state.check_nothing_is_left()?;
+    let variant = if architecture.classifier_taps.is_empty() { "" } else { ", 34v2 head" };
+    let origin = format!("Imported from {name} ({}{variant})", state.framework);
+    file::write(
+        &Description { architecture, input, classes, origin, licence: options.licence.clone() },
+        &converted,
+    )
+}
+
+/// Widths and block counts come from the tensors.
+fn architecture(state: &State) -> Result<Architecture, String> {
+    let pointcept = state.framework == Framework::Pointcept;
+    let stem = (0..if pointcept { 1 } else { 2 })
+        .map(|conv| state.outputs(Place::Stem(conv)))
+        .collect::<Result<_, _>>()?;
+    let half = |half| {
+        let stage = |stage| {
+            let entry_width = state.outputs(Place::Resample { half, stage })?;
+            let width = state.outputs(Place::Conv { half, stage, block: 0, conv: 0 })?;
+            Ok(Stage { entry_width, width, blocks: state.blocks(half, stage), convs_per_block: 2 })
+        };
+        (0..framework::STAGES).map(stage).collect::<Result<Vec<_>, String>>()
+    };
+    let (encoder, decoder) = (half(Half::Encoder)?, half(Half::Decoder)?);
+    let reads_three_scales =
+        state.inputs(Place::Classifier)? == encoder[3].width + decoder[1].width + decoder[3].width;
+    Ok(Architecture {
+        stem,
+        stem_kernel_size: if pointcept { 5 } else { 3 },
+        encoder,
+        decoder,
+        downsampling: Downsampling::Convolution,
+        skips: Skips::Concatenation,
+        norm_epsilon: if pointcept { 1e-3 } else { 1e-5 },
+        classifier_taps: if reads_three_scales { vec![0, 2] } else { Vec::new() },
+    })
+}
+
+/// Each framework's own rule from points to voxels.
+fn encoding(
+    framework: Framework,
+    inputs: usize,
+    voxel_size: f64,
+    options: &ImportOptions,
+) -> Encoding {
+    let pointcept = framework == Framework::Pointcept;
+    let sources = [Source::X, Source::Y, Source::Z]
+        .into_iter()
+        .chain((inputs != 3).then_some(Source::Intensity));
+    Encoding {
+        voxel_size,
+        rounding: if pointcept { Rounding::FloorF64 } else { Rounding::HalfEven },
+        origin: Origin::Minimum,
+        reduction: VoxelPoint::First,
+        clamp: pointcept.then_some(POINTCEPT_CLAMP),
+        features: sources.map(|source| Feature { source, scale: 1.0, limit: None }).collect(),
+        sensor_height: options.sensor_height,
+        intensity_max: options.intensity_max,
+    }
+}
+
+/// mmdetection3d's configuration is Python text, with `voxel_size=[0.05, 0.05, 0.05]` in it.
+fn configured_voxel_size(configuration: &str) -> Result<f64, String> {
+    let compact: String = configuration.split_whitespace().collect();
+    let Some((_, rest)) = compact.split_once("voxel_size=") else { return Ok(USUAL_VOXEL_SIZE) };
+    let list = rest
+        .strip_prefix(['[', '('])
+        .and_then(|list| list.split([']', ')']).next())
+        .unwrap_or_default();
+    let sizes: Option<Vec<f64>> =
+        list.split_terminator(',').map(|size| size.parse().ok()).collect();
+    match sizes.as_deref() {
+        Some(&[x, y, z]) if x == y && y == z => Ok(x),
+        _ => Err(format!(
+            "its voxel_size [{list}] is not one size for all three axes; if the voxels are cubes, give --voxel-size"
+        )),
+    }
+}
+
+fn convert_layer(
+    state: &mut State,
+    layer: LayerShape,
+    converted: &mut Vec<NamedTensor>,
+) -> Result<(), String> {
+    let (ours, (kernel, rest)) = (layer.place.name(), state.framework.names(layer.place));
+    converted.push((
+        format!("{ours}.kernel"),
+        layer.kernel_shape().into(),
+        convert_kernel(state, &kernel, layer)?,
+    ));
+    let vectors = match layer.place {
+        Place::Classifier => vec![("bias".into(), rest)],
+        _ => NORM_PARTS.map(|part| (format!("norm.{part}"), format!("{rest}.{part}"))).into(),
+    };
+    for (part, theirs) in vectors {
+        converted.push((
+            format!("{ours}.{part}"),
+            vec![layer.outputs],
+            state.take(&theirs, &[layer.outputs])?,
+        ));
+    }
+    Ok(())
+}
+
+/// Into \[offset, input, output\], with x running fastest among the offsets.
+fn convert_kernel(state: &mut State, name: &str, layer: LayerShape) -> Result<Vec<f32>, String> {
+    let (size, [offsets, inputs, outputs]) = (layer.size as usize, layer.kernel_shape());
+    let z_fastest = |offset: usize| {
+        (offset % size * size + offset / size % size) * size + offset / (size * size)
+    };
+    // The shape, and how far apart offsets, inputs and outputs lie in it.
+    let (shape, steps, reordered) = match state.framework.library() {
+        // spconv shapes a 1 x 1 x 1 kernel like the others, but fills it as a plain matrix.
+        Library::Spconv
+            if size == 1
+                && (layer.place != Place::Classifier
+                    || state.framework == Framework::Pointcept) =>
+        {
+            (vec![outputs, 1, 1, 1, inputs], [0, outputs, 1], false)
+        }
+        _ if layer.place == Place::Classifier => (vec![outputs, inputs], [0, 1, inputs], false),
+        Library::Spconv => {
+            (vec![outputs, size, size, size, inputs], [inputs, 1, offsets * inputs], true)
+        }
+        _ if size == 1 => (vec![inputs, outputs], [0, outputs, 1], false),
+        library => (
+            vec![offsets, inputs, outputs],
+            [inputs * outputs, outputs, 1],
+            library == Library::TorchSparse && size == 2,
+        ),
+    };
+    let theirs = state.take(name, &shape)?;
+    let value = |index: usize| {
+        let (offset, input, output) =
+            (index / (inputs * outputs), index / outputs % inputs, index % outputs);
+        theirs[if reordered { z_fastest(offset) } else { offset } * steps[0]
+            + input * steps[1]
+            + output * steps[2]]
+    };
+    Ok((0..theirs.len()).map(value).collect())
+}

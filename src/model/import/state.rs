@@ -1,0 +1,133 @@
+//! A state dict, read by layer. No one tensor decides anything, so a wrong one can be named.
+
+use std::collections::BTreeMap;
+
+use super::{
+    NORM_PARTS,
+    checkpoint::StoredTensor,
+    framework::{Framework, STAGES},
+};
+use crate::model::{
+    MOST_BYTES,
+    architecture::{Half, Place},
+};
+
+const MOST_BLOCKS: usize = 64;
+
+pub struct State<'a> {
+    pub framework: Framework,
+    /// Those not taken yet.
+    tensors: BTreeMap<String, StoredTensor<'a>>,
+    values_taken: usize,
+}
+
+impl<'a> State<'a> {
+    pub fn new(stored: Vec<(String, StoredTensor<'a>)>) -> Result<Self, String> {
+        // Training on several GPUs wraps the network in a `module`.
+        let unwrapped = |(name, tensor): (String, _)| {
+            (name.strip_prefix("module.").unwrap_or(&name).to_owned(), tensor)
+        };
+        let tensors: BTreeMap<_, _> = stored.into_iter().map(unwrapped).collect();
+        let matches = |framework: Framework| {
+            let places = [Half::Encoder, Half::Decoder].into_iter().flat_map(|half| {
+                (0..STAGES).flat_map(move |stage| {
+                    [
+                        Place::Resample { half, stage },
+                        Place::Conv { half, stage, block: 0, conv: 1 },
+                    ]
+                })
+            });
+            places
+                .flat_map(|place| tensor_names(framework, place))
+                .filter(|name| tensors.contains_key(name))
+                .count()
+        };
+        let best = Framework::ALL
+            .into_iter()
+            .filter(|&framework| matches(framework) > 0)
+            .max_by_key(|&framework| matches(framework));
+        let Some(framework) = best else {
+            let examples: Vec<_> = tensors.keys().take(3).collect();
+            return Err(format!(
+                "this is no MinkUNet of mmdetection3d, SPVNAS or Pointcept: its tensors have names like {examples:?}"
+            ));
+        };
+        Ok(Self { framework, tensors, values_taken: 0 })
+    }
+
+    pub fn blocks(&self, half: Half, stage: usize) -> usize {
+        let names = |block| {
+            (0..2).flat_map(move |conv| {
+                tensor_names(self.framework, Place::Conv { half, stage, block, conv })
+            })
+        };
+        (0..MOST_BLOCKS)
+            .rfind(|&block| names(block).any(|name| self.tensors.contains_key(&name)))
+            .map_or(1, |last| last + 1)
+    }
+
+    pub fn outputs(&self, place: Place) -> Result<usize, String> {
+        self.length(&tensor_names(self.framework, place)[1..])
+    }
+
+    pub fn inputs(&self, place: Place) -> Result<usize, String> {
+        let (name, _) = self.framework.names(place);
+        match self.get(&name)?.shape[..] {
+            [_, inputs, _] | [.., inputs] => Ok(inputs),
+            [] => Err(format!("tensor {name:?} is a single number, not a kernel")),
+        }
+    }
+
+    /// That which most of these vectors have.
+    pub fn length(&self, names: &[String]) -> Result<usize, String> {
+        let lengths: Vec<_> =
+            names.iter().filter_map(|name| self.tensors.get(name)?.shape.last().copied()).collect();
+        let usual = lengths
+            .iter()
+            .max_by_key(|&length| lengths.iter().filter(|&other| other == length).count());
+        usual.copied().ok_or_else(|| self.missing(&names[0]))
+    }
+
+    pub fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, String> {
+        let tensor = self.tensors.remove(name).ok_or_else(|| self.missing(name))?;
+        if tensor.shape != shape {
+            return Err(format!(
+                "tensor {name:?} has shape {:?}, where the rest of the network needs {shape:?}",
+                tensor.shape
+            ));
+        }
+        // Many tensors may be views of the same few bytes.
+        self.values_taken += shape.iter().product::<usize>();
+        if (self.values_taken * size_of::<f32>()) as u64 > MOST_BYTES {
+            return Err("its weights are past the limit of 4 GiB for a model".into());
+        }
+        tensor.values(name)
+    }
+
+    pub fn check_nothing_is_left(&self) -> Result<(), String> {
+        let is_unused = |name: &str| {
+            name.ends_with(".num_batches_tracked") || name.starts_with("point_transforms.")
+        };
+        match self.tensors.keys().find(|name| !is_unused(name)) {
+            Some(spare) => Err(format!(
+                "tensor {spare:?} is not part of a MinkUNet ({}), so this is some other network",
+                self.framework
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn get(&self, name: &str) -> Result<&StoredTensor<'a>, String> {
+        self.tensors.get(name).ok_or_else(|| self.missing(name))
+    }
+
+    fn missing(&self, name: &str) -> String {
+        format!("tensor {name:?} is missing, which a MinkUNet ({}) needs", self.framework)
+    }
+}
+
+/// The kernel's, and then the batch norm's.
+fn tensor_names(framework: Framework, place: Place) -> Vec<String> {
+    let (kernel, norm) = framework.names(place);
+    [kernel].into_iter().chain(NORM_PARTS.map(|part| format!("{norm}.{part}"))).collect()
+}

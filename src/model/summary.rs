@@ -1,0 +1,100 @@
+//! A model in words, for `sparseg info`.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Class, Model, architecture::Stage};
+use crate::sparse::encoding::Feature;
+
+/// As the model file spells it.
+fn word(value: impl Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default().trim_matches('"').into()
+}
+
+fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+    items.iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+fn stage(stage: &Stage) -> String {
+    format!("{} ({} x {})", stage.width, stage.blocks, stage.convs_per_block)
+}
+
+fn feature(Feature { source, scale, limit }: &Feature) -> String {
+    let scaled = if *scale == 1.0 { String::new() } else { format!(" x {scale}") };
+    format!(
+        "{}{scaled}{}",
+        word(source),
+        limit.map(|limit| format!(" within {limit}")).unwrap_or_default()
+    )
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (network, input) = (&self.description.architecture, &self.description.input);
+        let weights: usize =
+            self.layers.values().map(|layer| layer.weights.len() + layer.bias.len()).sum();
+        let taps = if network.classifier_taps.is_empty() {
+            "the last stage".into()
+        } else {
+            format!("stages {:?} and the last", network.classifier_taps)
+        };
+        let rows = [
+            ("origin", self.origin().into()),
+            ("licence", self.licence().into()),
+            ("weights", format!("{:.2} million", weights as f64 / 1e6)),
+            (
+                "stem",
+                format!(
+                    "{}; kernel size {}",
+                    list(&network.stem, usize::to_string),
+                    network.stem_kernel_size
+                ),
+            ),
+            (
+                "encoder",
+                format!("{}: width (blocks x convolutions)", list(&network.encoder, stage)),
+            ),
+            ("decoder", list(&network.decoder, stage)),
+            ("down", word(network.downsampling)),
+            ("skips", word(network.skips)),
+            ("classifier", format!("reads {taps}")),
+            (
+                "voxels",
+                format!(
+                    "{} m; rounding {}; origin {}; {} point",
+                    input.voxel_size,
+                    word(input.rounding),
+                    word(input.origin),
+                    word(input.reduction)
+                ),
+            ),
+            (
+                "clamp",
+                input.clamp.map_or("none".into(), |[low, high]| format!("{low:?} to {high:?}")),
+            ),
+            ("features", list(&input.features, feature)),
+            (
+                "sensor",
+                format!(
+                    "{} m above the ground; intensity 0 to {}",
+                    input.sensor_height, input.intensity_max
+                ),
+            ),
+        ];
+        // A file's text must not reach a terminal as control codes.
+        let printable = |text: &str| text.replace(char::is_control, " ");
+        rows.iter().try_for_each(|(name, text)| writeln!(out, "{name:<12}{}", printable(text)))?;
+        write!(out, "\nclass_id    id  color    name")?;
+        for (index, Class { name, id, color: [red, green, blue] }) in
+            self.classes().iter().enumerate()
+        {
+            write!(
+                out,
+                "\n{index:>8}{id:>6}  #{red:02x}{green:02x}{blue:02x}  {}",
+                printable(name)
+            )?;
+        }
+        Ok(())
+    }
+}
