@@ -40,7 +40,9 @@ struct Stage {
   Piece weights[SLICE][PANEL_PIECES];
 
   DEVICE Piece* input(u32 row, u32 piece) { return &inputs[row][piece ^ (row / 2 % SLICE_PIECES)]; }
-  DEVICE Piece* weight(u32 channel, u32 piece) { return &weights[channel][piece ^ (channel % PANEL_PIECES)]; }
+  DEVICE Piece* weight(u32 channel, u32 piece) {
+    return &weights[channel][piece ^ (channel % PANEL_PIECES)];
+  }
 };
 
 // The tile's part of the kernel map, for up to 32 offsets at a time.
@@ -84,7 +86,9 @@ struct Cursor {
   u32 channel = 0;
 
   DEVICE u32 offset() const { return __ffs(offsets_left) - 1; }
-  DEVICE u32 width(const ConvolutionJob& job) const { return in_concatenated ? job.concatenated.width : job.input.width; }
+  DEVICE u32 width(const ConvolutionJob& job) const {
+    return in_concatenated ? job.concatenated.width : job.input.width;
+  }
   DEVICE u32 channels(const ConvolutionJob& job) const { return min(SLICE, width(job) - channel); }
 
   DEVICE void advance(const ConvolutionJob& job) {
@@ -102,24 +106,29 @@ struct Panel {
 
 // Starts copying the cursor's slice into `stage`, with zeros for absent rows and channels.
 template <class Element>
-DEVICE void start_copies(const ConvolutionJob& job, const Neighbours& neighbours, u32 first_offset, Panel panel,
-                         const Cursor<Stage<Element>::SLICE>& cursor, Stage<Element>& stage) {
+DEVICE void start_copies(const ConvolutionJob& job, const Neighbours& neighbours, u32 first_offset,
+                         Panel panel, const Cursor<Stage<Element>::SLICE>& cursor,
+                         Stage<Element>& stage) {
   constexpr u32 PIECE = Stage<Element>::PIECE;
   const u32 channels = cursor.channels(job), offset = cursor.offset();
 
-  const auto* inputs = static_cast<const Element*>(cursor.in_concatenated ? job.concatenated.values : job.input.values);
+  const auto* inputs = static_cast<const Element*>(cursor.in_concatenated ? job.concatenated.values
+                                                                          : job.input.values);
   const u64 pitch = divide_up(cursor.width(job), CHANNEL_BLOCK) * CHANNEL_BLOCK;
 #pragma unroll
   for (u32 first = 0; first < TILE_ROWS * SLICE_PIECES; first += CONVOLUTION_THREADS) {
     const u32 row = (first + threadIdx.x) / SLICE_PIECES, piece = threadIdx.x % SLICE_PIECES;
     const int source = neighbours.inputs[row][offset];
     const bool present = source != ABSENT && piece * PIECE < channels;
-    copy_async(stage.input(row, piece), present ? inputs + source * pitch + cursor.channel + piece * PIECE : inputs, present);
+    copy_async(stage.input(row, piece),
+               present ? inputs + source * pitch + cursor.channel + piece * PIECE : inputs,
+               present);
   }
 
   const auto* weights = static_cast<const Element*>(job.weights);
-  const u64 first_channel = u64(first_offset + offset) * (job.input.width + job.concatenated.width) +
-                            (cursor.in_concatenated ? job.input.width : 0) + cursor.channel;
+  const u64 first_channel =
+      u64(first_offset + offset) * (job.input.width + job.concatenated.width) +
+      (cursor.in_concatenated ? job.input.width : 0) + cursor.channel;
 #pragma unroll
   for (u32 first = 0; first < Stage<Element>::SLICE * PANEL_PIECES; first += CONVOLUTION_THREADS) {
     const u32 channel = (first + threadIdx.x) / PANEL_PIECES, piece = threadIdx.x % PANEL_PIECES;
@@ -133,7 +142,8 @@ DEVICE void start_copies(const ConvolutionJob& job, const Neighbours& neighbours
 template <u32 N>
 DEVICE void finish(const ConvolutionJob& job, int row, u32 channel, Packed<float, N> sums) {
   if (row == ABSENT || channel >= job.output.pitch()) return;
-  const Packed<float, N> residual = job.residual.width > 0 ? job.residual.load<N>(row, channel) : Packed<float, N>{};
+  const Packed<float, N> residual =
+      job.residual.width > 0 ? job.residual.load<N>(row, channel) : Packed<float, N>{};
   for (u32 i = 0; i < N; i++) {
     const float value = sums.at[i] + job.bias[channel + i] + residual.at[i];
     sums.at[i] = job.relu ? relu(value) : value;
@@ -152,7 +162,8 @@ template <class Element, class Sums>
 DEVICE void convolve_tiles(const ConvolutionJob& job) {
   constexpr u32 SLICE = Stage<Element>::SLICE, PANEL = Stage<Element>::PANEL;
   TileMemory<Element>& memory = shared_memory<TileMemory<Element>>();
-  const u32 panels = divide_up(job.output.pitch(), PANEL), tasks = divide_up(*job.output.rows, TILE_ROWS) * panels;
+  const u32 panels = divide_up(job.output.pitch(), PANEL),
+            tasks = divide_up(*job.output.rows, TILE_ROWS) * panels;
 
   for (u32 task = blockIdx.x; task < tasks; task += gridDim.x) {
     const u32 first_channel = task % panels * PANEL;
@@ -175,7 +186,8 @@ DEVICE void convolve_tiles(const ConvolutionJob& job) {
         await_copies<STAGES - 2>();
         __syncthreads();
         copy_next_into((stage + STAGES - 1) % STAGES);
-        if (own_offsets >> multiplying.offset() & 1) sums.multiply(memory.stages[stage], multiplying.channels(job), panel.channels);
+        if (own_offsets >> multiplying.offset() & 1)
+          sums.multiply(memory.stages[stage], multiplying.channels(job), panel.channels);
         multiplying.advance(job);
       }
     }

@@ -35,4 +35,5 @@ struct TensorCoreSums {
   }
 };
 
-KERNEL(CONVOLUTION_THREADS) convolve_fp16(ConvolutionJob job) { convolve_tiles<Half, TensorCoreSums>(job); }
+KERNEL(CONVOLUTION_THREADS)
+convolve_fp16(ConvolutionJob job) { convolve_tiles<Half, TensorCoreSums>(job); }

@@ -15,14 +15,17 @@ struct ScalarSums {
     for (u32 piece = 0; piece * 4 < inputs; piece++) {
       Quad weights[4];
 #pragma unroll
-      for (u32 channel = 0; channel < 4; channel++) weights[channel] = *reinterpret_cast<Quad*>(stage.weight(piece * 4 + channel, own_piece()));
+      for (u32 channel = 0; channel < 4; channel++)
+        weights[channel] = *reinterpret_cast<Quad*>(stage.weight(piece * 4 + channel, own_piece()));
 #pragma unroll
       for (u32 row = 0; row < ROWS; row++) {
-        const Quad input = *reinterpret_cast<Quad*>(stage.input(warp() * WARP_ROWS + row_in_warp(row), piece));
+        const Quad input =
+            *reinterpret_cast<Quad*>(stage.input(warp() * WARP_ROWS + row_in_warp(row), piece));
 #pragma unroll
         for (u32 channel = 0; channel < 4; channel++) {
 #pragma unroll
-          for (u32 i = 0; i < 4; i++) rows[row].at[i] = fmaf(input.at[channel], weights[channel].at[i], rows[row].at[i]);
+          for (u32 i = 0; i < 4; i++)
+            rows[row].at[i] = fmaf(input.at[channel], weights[channel].at[i], rows[row].at[i]);
         }
       }
     }
@@ -30,8 +33,10 @@ struct ScalarSums {
 
   DEVICE void store(const ConvolutionJob& job, const int* outputs, u32 first_channel) const {
 #pragma unroll
-    for (u32 row = 0; row < ROWS; row++) finish<4>(job, outputs[row_in_warp(row)], first_channel + own_piece() * 4, rows[row]);
+    for (u32 row = 0; row < ROWS; row++)
+      finish<4>(job, outputs[row_in_warp(row)], first_channel + own_piece() * 4, rows[row]);
   }
 };
 
-KERNEL(CONVOLUTION_THREADS) convolve_fp32(ConvolutionJob job) { convolve_tiles<float, ScalarSums>(job); }
+KERNEL(CONVOLUTION_THREADS)
+convolve_fp32(ConvolutionJob job) { convolve_tiles<float, ScalarSums>(job); }

@@ -12,7 +12,9 @@ struct Probe {
 };
 
 // Sorting `rows` by `signatures` then gives the map's order.
-KERNEL(THREADS) find_neighbours(Keys inputs, Keys outputs, const Probe* probes, u32 offsets, int* neighbours, u64* signatures, u32* rows) {
+KERNEL(THREADS)
+find_neighbours(Keys inputs, Keys outputs, const Probe* probes, u32 offsets, int* neighbours,
+                u64* signatures, u32* rows) {
   const u32 count = *inputs.count;
   for (u64 output : GridRange{*outputs.count}) {
     const u64 key = outputs.keys[output];
@@ -20,7 +22,8 @@ KERNEL(THREADS) find_neighbours(Keys inputs, Keys outputs, const Probe* probes, 
     for (u32 index = 0; index < offsets; index++) {
       const Probe probe = probes[index];
       const u64 wanted = key + probe.delta;
-      if (probe.begins_column) position += lower_bound(inputs.keys + position, count - position, wanted);
+      if (probe.begins_column)
+        position += lower_bound(inputs.keys + position, count - position, wanted);
       while (position < count && inputs.keys[position] < wanted) position++;
       const bool found = position < count && inputs.keys[position] == wanted;
       neighbours[output * offsets + probe.offset] = found ? int(position) : ABSENT;

@@ -1,18 +1,24 @@
 // Lists of keys made from other lists, to be sorted into maps by sort.cu.
 #include "keys.cuh"
 
-KERNEL(THREADS) floor_keys(Keys input, Stride stride, u64* output) {
-  for (u64 row : GridRange{*input.count}) output[row] = pack(floor_to(unpack(input.keys[row]), stride));
+KERNEL(THREADS)
+floor_keys(Keys input, Stride stride, u64* output) {
+  for (u64 row : GridRange{*input.count})
+    output[row] = pack(floor_to(unpack(input.keys[row]), stride));
 }
 
-KERNEL(THREADS) spread_keys(Keys input, const i64* deltas, u32 offsets, Keys output) {
+KERNEL(THREADS)
+spread_keys(Keys input, const i64* deltas, u32 offsets, Keys output) {
   const u32 count = *input.count * offsets;
   if (is_first_thread()) *output.count = count;
-  for (u32 row : GridRange{count}) output.keys[row] = input.keys[row / offsets] + deltas[row % offsets];
+  for (u32 row : GridRange{count})
+    output.keys[row] = input.keys[row / offsets] + deltas[row % offsets];
 }
 
-KERNEL(THREADS) join_keys(Keys first, Keys second, Keys output) {
+KERNEL(THREADS)
+join_keys(Keys first, Keys second, Keys output) {
   const u32 split = *first.count, count = split + *second.count;
   if (is_first_thread()) *output.count = count;
-  for (u32 row : GridRange{count}) output.keys[row] = row < split ? first.keys[row] : second.keys[row - split];
+  for (u32 row : GridRange{count})
+    output.keys[row] = row < split ? first.keys[row] : second.keys[row - split];
 }

@@ -40,17 +40,25 @@ DEVICE i64 key_delta(int x, int y, int z) {
 }
 
 DEVICE u64 pack(Cell cell) {
-  return (u64(cell.batch) << 3 * AXIS_BITS) + key_delta(cell.x + AXIS_BIAS, cell.y + AXIS_BIAS, cell.z + AXIS_BIAS);
+  return (u64(cell.batch) << 3 * AXIS_BITS) +
+         key_delta(cell.x + AXIS_BIAS, cell.y + AXIS_BIAS, cell.z + AXIS_BIAS);
 }
 
-DEVICE int unpack_axis(u64 key, int place) { return int(key >> place * AXIS_BITS & ((1 << AXIS_BITS) - 1)) - AXIS_BIAS; }
+DEVICE int unpack_axis(u64 key, int place) {
+  return int(key >> place * AXIS_BITS & ((1 << AXIS_BITS) - 1)) - AXIS_BIAS;
+}
 
-DEVICE Cell unpack(u64 key) { return {int(key >> 3 * AXIS_BITS), unpack_axis(key, 2), unpack_axis(key, 1), unpack_axis(key, 0)}; }
+DEVICE Cell unpack(u64 key) {
+  return {int(key >> 3 * AXIS_BITS), unpack_axis(key, 2), unpack_axis(key, 1), unpack_axis(key, 0)};
+}
 
-DEVICE int floor_to(int value, int stride) { return stride == 0 ? 0 : value - (value % stride + stride) % stride; }
+DEVICE int floor_to(int value, int stride) {
+  return stride == 0 ? 0 : value - (value % stride + stride) % stride;
+}
 
 DEVICE Cell floor_to(Cell cell, Stride stride) {
-  return {cell.batch, floor_to(cell.x, stride.x), floor_to(cell.y, stride.y), floor_to(cell.z, stride.z)};
+  return {cell.batch, floor_to(cell.x, stride.x), floor_to(cell.y, stride.y),
+          floor_to(cell.z, stride.z)};
 }
 
 // The first of `count` sorted keys that is not below `wanted`.

@@ -8,9 +8,13 @@
 constexpr u32 CHANNEL_BLOCK = 16;
 constexpr u32 CHUNK = 8;
 
-DEVICE Half to_half(float value) { return fabsf(value) <= 65504.f ? round_to_half(value) : Half(0x7fff); }
+DEVICE Half to_half(float value) {
+  return fabsf(value) <= 65504.f ? round_to_half(value) : Half(0x7fff);
+}
 DEVICE float relu(float value) { return value < 0.f ? 0.f : value; }
-DEVICE float maximum(float most, float value) { return value > most || value != value ? value : most; }
+DEVICE float maximum(float most, float value) {
+  return value > most || value != value ? value : most;
+}
 
 // N values that move in one access.
 template <class T, u32 N>

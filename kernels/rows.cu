@@ -12,7 +12,8 @@ struct Reducer {
 
   DEVICE void take_in(Chunk chunk) {
     for (u32 i = 0; i < CHUNK; i++) {
-      const float merged = reduction == Reduction::MAX ? maximum(result.at[i], chunk.at[i]) : result.at[i] + chunk.at[i];
+      const float merged = reduction == Reduction::MAX ? maximum(result.at[i], chunk.at[i])
+                                                       : result.at[i] + chunk.at[i];
       result.at[i] = count == 0 ? chunk.at[i] : merged;
     }
     count++;
@@ -26,7 +27,8 @@ struct Reducer {
   }
 };
 
-KERNEL(THREADS) pool_rows(Matrix input, KernelMap map, Reduction reduction, Matrix output) {
+KERNEL(THREADS)
+pool_rows(Matrix input, KernelMap map, Reduction reduction, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     Reducer reducer{reduction};
     for (u32 offset = 0; offset < map.offsets; offset++) {
@@ -45,18 +47,21 @@ DEVICE u32 pick(u64 seed, u32 group, u32 count) {
   return ((bits ^ bits >> 31) >> 32) * count >> 32;
 }
 
-KERNEL(THREADS) reduce_groups(Matrix input, Groups groups, Reduction reduction, u64 seed, Matrix output) {
+KERNEL(THREADS)
+reduce_groups(Matrix input, Groups groups, Reduction reduction, u64 seed, Matrix output) {
   output.fill([&](u32 group, u32 channel) {
     u32 begin = groups.starts[group], end = groups.starts[group + 1];
     if (reduction == Reduction::RANDOM) begin += pick(seed, group, end - begin);
     if (reduction == Reduction::RANDOM || reduction == Reduction::FIRST) end = begin + 1;
     Reducer reducer{reduction};
-    for (u32 member = begin; member < end; member++) reducer.take_in(input.load<CHUNK>(groups.members[member], channel));
+    for (u32 member = begin; member < end; member++)
+      reducer.take_in(input.load<CHUNK>(groups.members[member], channel));
     return reducer.finish();
   });
 }
 
-KERNEL(THREADS) gather_rows(Matrix input, Keys map, const u64* keys, Matrix output) {
+KERNEL(THREADS)
+gather_rows(Matrix input, Keys map, const u64* keys, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     const int source = find_row(map, keys[row]);
     return source == ABSENT ? Chunk{} : input.load<CHUNK>(source, channel);
@@ -68,19 +73,24 @@ struct Fraction {
 };
 
 // `fractions` may be null.
-KERNEL(THREADS) interpolate_rows(Matrix input, Keys map, Stride stride, const u64* keys, const Fraction* fractions, u32 renormalize, Matrix output) {
+KERNEL(THREADS)
+interpolate_rows(Matrix input, Keys map, Stride stride, const u64* keys, const Fraction* fractions,
+                 u32 renormalize, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     const Cell cell = unpack(keys[row]), base = floor_to(cell, stride);
     const Fraction fraction = fractions ? fractions[row] : Fraction{};
-    const Fraction along{(float(cell.x - base.x) + fraction.x) / float(stride.x), (float(cell.y - base.y) + fraction.y) / float(stride.y),
+    const Fraction along{(float(cell.x - base.x) + fraction.x) / float(stride.x),
+                         (float(cell.y - base.y) + fraction.y) / float(stride.y),
                          (float(cell.z - base.z) + fraction.z) / float(stride.z)};
     Chunk sum{};
     float total = 0.f;
     for (int corner = 0; corner < 8; corner++) {
       const int x = corner & 1, y = corner >> 1 & 1, z = corner >> 2;
-      const int source = find_row(map, pack(base) + key_delta(x * stride.x, y * stride.y, z * stride.z));
+      const int source =
+          find_row(map, pack(base) + key_delta(x * stride.x, y * stride.y, z * stride.z));
       if (source == ABSENT) continue;
-      const float weight = (x ? along.x : 1.f - along.x) * (y ? along.y : 1.f - along.y) * (z ? along.z : 1.f - along.z);
+      const float weight = (x ? along.x : 1.f - along.x) * (y ? along.y : 1.f - along.y) *
+                           (z ? along.z : 1.f - along.z);
       const Chunk chunk = input.load<CHUNK>(source, channel);
       for (u32 i = 0; i < CHUNK; i++) sum.at[i] += weight * chunk.at[i];
       total += weight;
@@ -92,16 +102,19 @@ KERNEL(THREADS) interpolate_rows(Matrix input, Keys map, Stride stride, const u6
   });
 }
 
-KERNEL(THREADS) combine_rows(Matrix left, Matrix right, u32 multiply, Matrix output) {
+KERNEL(THREADS)
+combine_rows(Matrix left, Matrix right, u32 multiply, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     Chunk result = left.load<CHUNK>(row, channel);
     const Chunk other = right.load<CHUNK>(row, channel);
-    for (u32 i = 0; i < CHUNK; i++) result.at[i] = multiply ? result.at[i] * other.at[i] : result.at[i] + other.at[i];
+    for (u32 i = 0; i < CHUNK; i++)
+      result.at[i] = multiply ? result.at[i] * other.at[i] : result.at[i] + other.at[i];
     return result;
   });
 }
 
-KERNEL(THREADS) concatenate_rows(Matrix left, Matrix right, Matrix output) {
+KERNEL(THREADS)
+concatenate_rows(Matrix left, Matrix right, Matrix output) {
   output.fill([&](u32 row, u32 first) {
     Chunk result{};
 #pragma unroll
@@ -117,7 +130,8 @@ KERNEL(THREADS) concatenate_rows(Matrix left, Matrix right, Matrix output) {
   });
 }
 
-KERNEL(THREADS) relu_rows(Matrix input, Matrix output) {
+KERNEL(THREADS)
+relu_rows(Matrix input, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     Chunk result = input.load<CHUNK>(row, channel);
     for (float& value : result.at) value = relu(value);

@@ -4,7 +4,19 @@
 #include "matrix.cuh"
 
 enum class Rounding : u32 { FLOOR, HALF_EVEN, FLOOR_F64 };
-enum class Source : u32 { X, Y, Z, OFFSET_X, OFFSET_Y, OFFSET_Z, HEIGHT, RANGE, INTENSITY, HAS_INTENSITY, ONE };
+enum class Source : u32 {
+  X,
+  Y,
+  Z,
+  OFFSET_X,
+  OFFSET_Y,
+  OFFSET_Z,
+  HEIGHT,
+  RANGE,
+  INTENSITY,
+  HAS_INTENSITY,
+  ONE
+};
 
 using LidarPoint = Packed<float, 4>;
 
@@ -28,14 +40,16 @@ struct Location {
 };
 
 DEVICE Location locate(const VoxelGrid& grid, LidarPoint point, int axis) {
-  const double exact = fmin(fmax(double(point.at[axis]), grid.clamp_low[axis]), grid.clamp_high[axis]);
+  const double exact =
+      fmin(fmax(double(point.at[axis]), grid.clamp_low[axis]), grid.clamp_high[axis]);
   const float metres = float(exact);
   if (grid.rounding == Rounding::FLOOR_F64) {
     const double scaled = exact / grid.voxel_size, cell = floor(scaled);
     return {metres, int(cell), float(scaled - cell) - 0.5f};
   }
   const float scaled = metres / float(grid.voxel_size);
-  if (grid.rounding == Rounding::HALF_EVEN) return {metres, int(rintf(scaled)), scaled - rintf(scaled)};
+  if (grid.rounding == Rounding::HALF_EVEN)
+    return {metres, int(rintf(scaled)), scaled - rintf(scaled)};
   return {metres, int(floorf(scaled)), scaled - floorf(scaled) - 0.5f};
 }
 
@@ -43,10 +57,13 @@ struct LowestPoints {
   LidarPoint of[THREADS];
 };
 
-DEVICE LidarPoint lower_of(LidarPoint a, LidarPoint b) { return {fminf(a.at[0], b.at[0]), fminf(a.at[1], b.at[1]), fminf(a.at[2], b.at[2]), 0.f}; }
+DEVICE LidarPoint lower_of(LidarPoint a, LidarPoint b) {
+  return {fminf(a.at[0], b.at[0]), fminf(a.at[1], b.at[1]), fminf(a.at[2], b.at[2]), 0.f};
+}
 
 // One block.
-KERNEL(THREADS) find_lowest_cell(const LidarPoint* points, const u32* count, VoxelGrid grid, Cell* lowest) {
+KERNEL(THREADS)
+find_lowest_cell(const LidarPoint* points, const u32* count, VoxelGrid grid, Cell* lowest) {
   if (*count == 0) return;
   LowestPoints& memory = shared_memory<LowestPoints>();
   LidarPoint own = points[0];
@@ -58,7 +75,8 @@ KERNEL(THREADS) find_lowest_cell(const LidarPoint* points, const u32* count, Vox
   *lowest = {0, locate(grid, own, 0).cell, locate(grid, own, 1).cell, locate(grid, own, 2).cell};
 }
 
-DEVICE float source_value(Source source, Location x, Location y, Location z, float intensity, float sensor_height) {
+DEVICE float source_value(Source source, Location x, Location y, Location z, float intensity,
+                          float sensor_height) {
   const bool has_intensity = intensity == intensity;
   switch (source) {
     case Source::X: return x.metres;
@@ -75,7 +93,8 @@ DEVICE float source_value(Source source, Location x, Location y, Location z, flo
   }
 }
 
-KERNEL(THREADS) locate_points(const LidarPoint* points, VoxelGrid grid, const Cell* origin, Keys keys) {
+KERNEL(THREADS)
+locate_points(const LidarPoint* points, VoxelGrid grid, const Cell* origin, Keys keys) {
   for (u64 row : GridRange{*keys.count}) {
     const auto cell = [&](int axis) { return locate(grid, points[row], axis).cell; };
     keys.keys[row] = pack({0, cell(0) - origin->x, cell(1) - origin->y, cell(2) - origin->z});
@@ -83,19 +102,24 @@ KERNEL(THREADS) locate_points(const LidarPoint* points, VoxelGrid grid, const Ce
 }
 
 // A voxel's features are the mean over its first `most_points` points.
-KERNEL(THREADS) encode_voxels(const LidarPoint* points, VoxelGrid grid, const Feature* features, Groups voxels, u32 most_points, Matrix output) {
+KERNEL(THREADS)
+encode_voxels(const LidarPoint* points, VoxelGrid grid, const Feature* features, Groups voxels,
+              u32 most_points, Matrix output) {
   output.fill([&](u32 voxel, u32 first) {
     Chunk sums{};
     if (first >= output.width) return sums;
-    const u32 begin = voxels.starts[voxel], count = min(most_points, voxels.starts[voxel + 1] - begin);
+    const u32 begin = voxels.starts[voxel],
+              count = min(most_points, voxels.starts[voxel + 1] - begin);
     for (u32 member = begin; member < begin + count; member++) {
       const LidarPoint point = points[voxels.members[member]];
-      const Location x = locate(grid, point, 0), y = locate(grid, point, 1), z = locate(grid, point, 2);
+      const Location x = locate(grid, point, 0), y = locate(grid, point, 1),
+                     z = locate(grid, point, 2);
 #pragma unroll
       for (u32 i = 0; i < CHUNK; i++) {
         if (first + i >= output.width) break;
         const Feature feature = features[first + i];
-        const float value = source_value(feature.source, x, y, z, point.at[3], grid.sensor_height) * feature.scale;
+        const float value =
+            source_value(feature.source, x, y, z, point.at[3], grid.sensor_height) * feature.scale;
         sums.at[i] += fminf(fmaxf(value, -feature.limit), feature.limit);
       }
     }
@@ -110,7 +134,9 @@ struct alignas(8) Prediction {
 };
 
 // A logit that is NaN or infinite makes the probability NaN.
-KERNEL(THREADS) classify_points(Matrix logits, const u32* voxel_of_point, const u32* count, Prediction* predictions) {
+KERNEL(THREADS)
+classify_points(Matrix logits, const u32* voxel_of_point, const u32* count,
+                Prediction* predictions) {
   for (u64 point : GridRange{*count}) {
     const u32 voxel = voxel_of_point[point];
     const auto logit = [&](u32 index) { return logits.load<1>(voxel, index).at[0]; };
@@ -128,6 +154,7 @@ KERNEL(THREADS) classify_points(Matrix logits, const u32* voxel_of_point, const 
 }
 
 // One block. Puts the maps' row counts beside the predictions, so that one download brings both.
-KERNEL(THREADS) collect_counts(const u32* const* sources, u32 levels, u32* counts) {
+KERNEL(THREADS)
+collect_counts(const u32* const* sources, u32 levels, u32* counts) {
   if (threadIdx.x < levels) counts[threadIdx.x] = *sources[threadIdx.x];
 }

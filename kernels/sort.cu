@@ -48,7 +48,8 @@ DEVICE PrefixSum prefix_sum(u32 value, WarpTotals& totals) {
 }
 
 // Numbers the cells of a box in key order, which takes far fewer bits than a key has.
-KERNEL(THREADS) rank_keys(Keys input, Cell lowest, Cell sides, Stride stride, SortItems items) {
+KERNEL(THREADS)
+rank_keys(Keys input, Cell lowest, Cell sides, Stride stride, SortItems items) {
   for (u32 row : GridRange{*input.count}) {
     const Cell cell = unpack(input.keys[row]);
     u64 rank = cell.batch - lowest.batch;
@@ -63,7 +64,8 @@ struct Histogram {
   u32 of[DIGITS];
 };
 
-KERNEL(THREADS) count_digits(SortItems items, const u32* count, u32 shift, Histogram* histograms) {
+KERNEL(THREADS)
+count_digits(SortItems items, const u32* count, u32 shift, Histogram* histograms) {
   Histogram& histogram = shared_memory<Histogram>();
   histogram.of[threadIdx.x] = 0;
   __syncthreads();
@@ -81,7 +83,9 @@ struct ScatterMemory {
   Histogram places[WARPS];
 };
 
-KERNEL(THREADS) scatter_digits(SortItems items, const u32* count, u32 shift, const Histogram* histograms, SortItems sorted) {
+KERNEL(THREADS)
+scatter_digits(SortItems items, const u32* count, u32 shift, const Histogram* histograms,
+               SortItems sorted) {
   ScatterMemory& memory = shared_memory<ScatterMemory>();
   const Span span = own_span(*count);
   if (span.begin == span.end) return;
@@ -119,22 +123,28 @@ KERNEL(THREADS) scatter_digits(SortItems items, const u32* count, u32 shift, con
   }
 }
 
-DEVICE bool begins_group(const u64* ranks, u32 item) { return item == 0 || ranks[item] != ranks[item - 1]; }
+DEVICE bool begins_group(const u64* ranks, u32 item) {
+  return item == 0 || ranks[item] != ranks[item - 1];
+}
 
-KERNEL(THREADS) count_groups(const u64* ranks, const u32* count, u32* groups_in_span) {
+KERNEL(THREADS)
+count_groups(const u64* ranks, const u32* count, u32* groups_in_span) {
   const Span span = own_span(*count);
   u32 groups = 0;
-  for (u32 item = span.begin + threadIdx.x; item < span.end; item += THREADS) groups += begins_group(ranks, item);
+  for (u32 item = span.begin + threadIdx.x; item < span.end; item += THREADS)
+    groups += begins_group(ranks, item);
   groups = prefix_sum(groups, shared_memory<WarpTotals>()).total;
   if (threadIdx.x == 0) groups_in_span[blockIdx.x] = groups;
 }
 
 // `groups.members` holds the sorted rows already. The grid has at most THREADS blocks.
-KERNEL(THREADS) write_groups(Keys input, const u64* ranks, const u32* groups_in_span, Groups groups, Keys map) {
+KERNEL(THREADS)
+write_groups(Keys input, const u64* ranks, const u32* groups_in_span, Groups groups, Keys map) {
   WarpTotals& totals = shared_memory<WarpTotals>();
   const u32 count = *input.count;
   const Span span = own_span(count);
-  u32 groups_so_far = prefix_sum(threadIdx.x < blockIdx.x ? groups_in_span[threadIdx.x] : 0, totals).total;
+  u32 groups_so_far =
+      prefix_sum(threadIdx.x < blockIdx.x ? groups_in_span[threadIdx.x] : 0, totals).total;
   for (u32 first = span.begin; first < span.end; first += THREADS) {
     const u32 item = first + threadIdx.x;
     const bool begins = item < span.end && begins_group(ranks, item);

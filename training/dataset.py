@@ -80,7 +80,7 @@ class Dataset:
         returned = np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)
         points, labels = points[returned], labels[returned]
         # Scans are stored ring after ring, and a ring ends where the azimuth jumps back.
-        rings = np.cumsum(np.diff(azimuths(points), prepend=0) < -np.pi)
+        rings = np.cumsum(np.diff(azimuths(points), prepend=0) < -np.pi).astype(np.int64)
         return Scan(points, self._class_of_id[labels & 0xFFFF], labels >> 16, rings)
 
 

@@ -29,5 +29,4 @@ def segmentation_loss(
     union = truth.sum(1) @ probabilities + totals - overlap
     present = totals > 5
     misses = (1 - overlap / union.clamp(min=1)) * present
-    loss: Tensor = cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)
-    return loss
+    return cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)

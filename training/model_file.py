@@ -28,7 +28,7 @@ class Model:
     def logits(self, points: Tensor) -> Tensor:
         """One row for each point of a cloud."""
         voxels = self.recipe.quantize([points])
-        logits: Tensor = self.network.eval()(voxels.features, voxels.keys)
+        logits = self.network.eval()(voxels.features, voxels.keys)
         return logits[voxels.voxel_of_point]
 
     def write(self, path: Path) -> None:

@@ -52,8 +52,7 @@ class Conv(nn.Module):
         self.norm = nn.BatchNorm1d(c_out, epsilon)
 
     def forward(self, x: Tensor, pairs: KernelMap | None = None) -> Tensor:
-        x = self.norm(convolve(x, self.kernel, pairs) if pairs else x @ self.kernel[0])
-        return x
+        return self.norm(convolve(x, self.kernel, pairs) if pairs else x @ self.kernel[0])
 
 
 class Block(nn.Module):
@@ -92,8 +91,7 @@ class Encoder(nn.Module):
 
     def forward(self, x: Tensor, links: KernelMap, level: Level) -> Tensor:
         x = pool(x, links, self.pooling) if self.pooling else self.down(x, links).relu_()
-        x = self.blocks(x, level)
-        return x
+        return self.blocks(x, level)
 
 
 class Decoder(nn.Module):
@@ -106,8 +104,7 @@ class Decoder(nn.Module):
 
     def forward(self, x: Tensor, skip: Tensor, links: KernelMap, level: Level) -> Tensor:
         x = self.up(x, links.transposed()).relu_()
-        x = self.blocks(torch.cat([x, skip], 1) if self.concatenates else x + skip, level)
-        return x
+        return self.blocks(torch.cat([x, skip], 1) if self.concatenates else x + skip, level)
 
 
 class Classifier(nn.Module):
@@ -150,5 +147,4 @@ class UNet(nn.Module):
             x, level = encoder(x, links, coarser), coarser
         for decoder in self.decoder:
             x = decoder(x, *skips.pop())
-        x = self.classifier(x)
-        return x
+        return self.classifier(x)

@@ -137,8 +137,7 @@ class _Convolution(torch.autograd.Function):
 
 def convolve(features: Tensor, kernel: Tensor, pairs: KernelMap) -> Tensor:
     """`kernel` is [offsets, input channels, output channels]."""
-    result: Tensor = _Convolution.apply(features, kernel, pairs)  # type: ignore[no-untyped-call]
-    return result
+    return _Convolution.apply(features, kernel, pairs)  # type: ignore[no-untyped-call]
 
 
 def pool(features: Tensor, pairs: KernelMap, mode: str) -> Tensor:

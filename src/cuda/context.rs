@@ -98,10 +98,10 @@ impl Context {
         Ok(self.stream)
     }
 
-    pub fn function(&self, name: &CStr) -> Result<sys::CUfunction> {
+    pub fn function(&self, name: &CStr) -> Result<Function> {
         self.stream()?;
         // SAFETY: the module is loaded until we are dropped.
-        Ok(unsafe { result::module::get_function(self.module, name.into()) }?)
+        Ok(Function(unsafe { result::module::get_function(self.module, name.into()) }?))
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -152,6 +152,12 @@ impl Drop for Context {
     }
 }
 
+/// A kernel, valid while its context lives.
+pub struct Function(pub sys::CUfunction);
+
+// SAFETY: as for the context's own handles.
+unsafe impl Send for Function {}
+
 pub struct Allocation {
     pub address: u64,
     pub bytes: usize,
@@ -162,11 +168,8 @@ impl Allocation {
     pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         context.stream()?;
         // SAFETY: the context is current, and the host never dereferences the address.
-        Ok(Self {
-            address: unsafe { result::malloc_sync(bytes.max(1)) }?,
-            bytes,
-            context: context.clone(),
-        })
+        let address = unsafe { result::malloc_sync(bytes.max(1)) }?;
+        Ok(Self { address, bytes, context: context.clone() })
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use bytemuck::Pod;
 use cudarc::driver::result;
 
-use super::context::{Allocation, Context};
+use super::context::{Allocation, Context, Function};
 use crate::sparse::{Result, recycler::Recycler};
 
 /// `THREADS` of `kernels/grid.cuh`.
@@ -38,7 +38,8 @@ impl Grid {
 }
 
 pub struct Launch {
-    kernel: &'static CStr,
+    /// Looked up before any capture begins, because that may load the kernel.
+    function: Function,
     grid: Grid,
     arguments: Vec<Vec<u64>>,
 }
@@ -53,7 +54,7 @@ impl Launch {
         // SAFETY: the caller's promise; the driver copies the arguments before it returns.
         Ok(unsafe {
             result::launch_kernel(
-                context.function(self.kernel)?,
+                self.function.0,
                 grid,
                 block,
                 0,
@@ -151,7 +152,7 @@ impl Device {
         arguments: &[&dyn Argument],
     ) -> Result<()> {
         let launch = Launch {
-            kernel,
+            function: self.context.function(kernel)?,
             grid,
             arguments: arguments.iter().map(|argument| argument.words()).collect(),
         };

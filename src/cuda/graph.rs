@@ -65,8 +65,8 @@ impl Graph {
         let stream = self.context.stream()?;
         let mut events = self.events.iter();
         let mut record_event = || {
-            // SAFETY: the events and the stream are alive.
             events.next().map_or(Ok(()), |&event| {
+                // SAFETY: the events and the stream are alive.
                 unsafe { sys::cuEventRecordWithFlags(event, stream, EXTERNAL_EVENT) }.result()
             })
         };

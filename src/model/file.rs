@@ -96,9 +96,7 @@ impl Description {
                 ));
             }
             None => {
-                return Err(format!(
-                    "this safetensors file is not a sparseg model: convert it with `sparseg import`"
-                ));
+                return Err("this is not a sparseg model; convert it with `sparseg import`".into());
             }
         }
         let description = Self {

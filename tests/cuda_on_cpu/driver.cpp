@@ -51,7 +51,9 @@ long setting(const char* name, long otherwise) {
 
 void trace(const char* call) {
   static const bool enabled = setting("CUDA_ON_CPU_TRACE", 0);
-  if (enabled) std::fprintf(stderr, "cuda-on-cpu: %s after %lu multiply-adds\n", call, stand_in::multiply_adds);
+  if (enabled)
+    std::fprintf(stderr, "cuda-on-cpu: %s after %lu multiply-adds\n", call,
+                 stand_in::multiply_adds);
 }
 
 // For calls that need a context, and cannot be part of a graph.
@@ -72,12 +74,15 @@ Status enqueue(const char* call, Stream* stream, Work work) {
   return SUCCESS;
 }
 
-Status copy(const char* call, Stream* stream, void* to, const void* from, const void* on_device, std::size_t bytes) {
+Status copy(const char* call, Stream* stream, void* to, const void* from, const void* on_device,
+            std::size_t bytes) {
   {
     std::lock_guard lock(device);
     char* begin = static_cast<char*>(const_cast<void*>(on_device));
     auto after = allocations.upper_bound(begin);
-    if (after == allocations.begin() || begin + bytes > std::prev(after)->first + std::prev(after)->second) return INVALID_VALUE;
+    if (after == allocations.begin() ||
+        begin + bytes > std::prev(after)->first + std::prev(after)->second)
+      return INVALID_VALUE;
   }
   return enqueue(call, stream, [=] { std::memcpy(to, from, bytes); });
 }
@@ -107,12 +112,18 @@ Status destroy(T* object) {
 // The device: an Orin unless told otherwise.
 
 DRIVER_CALL cuInit(unsigned) { return setting("CUDA_ON_CPU_DEVICES", 1) ? SUCCESS : NO_DEVICE; }
-DRIVER_CALL cuDriverGetVersion(int* version) { return answer<int>(version, setting("CUDA_ON_CPU_VERSION", 12020)); }
+DRIVER_CALL cuDriverGetVersion(int* version) {
+  return answer<int>(version, setting("CUDA_ON_CPU_VERSION", 12020));
+}
 DRIVER_CALL cuDeviceGet(int* handle, int) { return answer(handle, 0); }
-DRIVER_CALL cuDevicePrimaryCtxRetain(void** context, int) { return answer<void*>(context, &device); }
+DRIVER_CALL cuDevicePrimaryCtxRetain(void** context, int) {
+  return answer<void*>(context, &device);
+}
 DRIVER_CALL cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 DRIVER_CALL cuCtxSetCurrent(void* context) { return answer(&current_context, context); }
-DRIVER_CALL cuGetErrorString(int, const char** text) { return answer(text, "an error of the CPU stand-in"); }
+DRIVER_CALL cuGetErrorString(int, const char** text) {
+  return answer(text, "an error of the CPU stand-in");
+}
 
 DRIVER_CALL cuDeviceGetName(char* name, int length, int) {
   std::snprintf(name, length, "CPU stand-in");
@@ -163,32 +174,44 @@ DRIVER_CALL cuMemFreeHost(void* address) {
   return immediate(__func__);
 }
 
-DRIVER_CALL cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) { return copy(__func__, stream, to, from, to, bytes); }
-DRIVER_CALL cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) { return copy(__func__, stream, to, from, from, bytes); }
+DRIVER_CALL cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) {
+  return copy(__func__, stream, to, from, to, bytes);
+}
+DRIVER_CALL cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) {
+  return copy(__func__, stream, to, from, from, bytes);
+}
 
 // Kernels.
 
 DRIVER_CALL cuModuleLoadData(Module** module, const char* image) {
   if (Status status = immediate(__func__)) return status;
-  return answer(module, new Module(std::memcmp(image, ELFMAG, SELFMAG) == 0 ? section_names(image) : Module(image)));
+  return answer(module, new Module(std::memcmp(image, ELFMAG, SELFMAG) == 0 ? section_names(image)
+                                                                            : Module(image)));
 }
 
 DRIVER_CALL cuModuleUnload(Module* module) { return destroy(module); }
 
-DRIVER_CALL cuModuleGetFunction(const stand_in::Kernel** function, Module* module, const char* wanted) {
+DRIVER_CALL cuModuleGetFunction(const stand_in::Kernel** function, Module* module,
+                                const char* wanted) {
   const std::string name = wanted;
-  const bool in_image = module->find(".text." + name + '\0') != Module::npos || module->find(".entry " + name + '(') != Module::npos;
+  const bool in_image = module->find(".text." + name + '\0') != Module::npos ||
+                        module->find(".entry " + name + '(') != Module::npos;
   for (const stand_in::Kernel& kernel : stand_in::kernels) {
     if (in_image && name == kernel.name) return answer(function, &kernel);
   }
   return NOT_FOUND;
 }
 
-DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsigned blocks_y, unsigned blocks_z, unsigned threads, unsigned threads_y,
-                           unsigned threads_z, unsigned dynamic_shared_bytes, Stream* stream, void** arguments, void**) {
-  const bool modelled = blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 && dynamic_shared_bytes == 0;
+DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsigned blocks_y,
+                           unsigned blocks_z, unsigned threads, unsigned threads_y,
+                           unsigned threads_z, unsigned dynamic_shared_bytes, Stream* stream,
+                           void** arguments, void**) {
+  const bool modelled = blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 &&
+                        dynamic_shared_bytes == 0;
   if (!modelled || blocks == 0 || threads != kernel->threads) return INVALID_VALUE;
-  return enqueue(__func__, stream, [=, body = kernel->bind(arguments)] { stand_in::run_grid(kernel->name, blocks, threads, body); });
+  return enqueue(__func__, stream, [=, body = kernel->bind(arguments)] {
+    stand_in::run_grid(kernel->name, blocks, threads, body);
+  });
 }
 
 // Streams, events and graphs.
@@ -198,7 +221,9 @@ DRIVER_CALL cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
 DRIVER_CALL cuStreamSynchronize(Stream*) { return immediate(__func__); }
 DRIVER_CALL cuEventCreate(Event** event, unsigned) { return answer(event, new Event); }
 DRIVER_CALL cuEventDestroy_v2(Event* event) { return destroy(event); }
-DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) { return answer(executable, new Graph(*graph)); }
+DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
+  return answer(executable, new Graph(*graph));
+}
 DRIVER_CALL cuGraphDestroy(Graph* graph) { return destroy(graph); }
 DRIVER_CALL cuGraphExecDestroy(Graph* executable) { return destroy(executable); }
 

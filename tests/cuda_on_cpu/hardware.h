@@ -19,15 +19,20 @@ inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline void __syncthreads() { stand_in::wait_for_block(); }
 inline void atomicAdd(unsigned* sum, unsigned value) { *sum += value; }
 
-inline unsigned exchange(stand_in::WarpInstruction instruction, unsigned lanes, unsigned value, unsigned source_lane = 0) {
+inline unsigned exchange(stand_in::WarpInstruction instruction, unsigned lanes, unsigned value,
+                         unsigned source_lane = 0) {
   if (lanes != ~0u) stand_in::fail("partial warp masks are not modelled");
   stand_in::Exchange operand{value, source_lane, 0};
   stand_in::execute_as_warp(instruction, &operand);
   return operand.result;
 }
 
-inline unsigned __ballot_sync(unsigned lanes, bool vote) { return exchange(stand_in::ballot, lanes, vote); }
-inline unsigned __match_any_sync(unsigned lanes, unsigned value) { return exchange(stand_in::match_any, lanes, value); }
+inline unsigned __ballot_sync(unsigned lanes, bool vote) {
+  return exchange(stand_in::ballot, lanes, vote);
+}
+inline unsigned __match_any_sync(unsigned lanes, unsigned value) {
+  return exchange(stand_in::match_any, lanes, value);
+}
 
 inline unsigned __shfl_up_sync(unsigned lanes, unsigned value, unsigned distance) {
   const unsigned lane = threadIdx.x % stand_in::LANES;
@@ -40,13 +45,17 @@ T& shared_memory() {
 }
 
 inline float to_float(unsigned short half) { return _cvtsh_ss(half); }
-inline unsigned short round_to_half(float value) { return _cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT); }
+inline unsigned short round_to_half(float value) {
+  return _cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT);
+}
 
 // The destination turns to NaN at once and gets its data only at the wait that covers it, so that
 // both reading it too early and overwriting it too early give wrong results.
 inline void copy_async(void* to, const void* from, bool present) {
-  const bool aligned = (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 == 0;
-  if (!aligned || !stand_in::is_in_block_memory(to, 16)) stand_in::fail("cp.async needs aligned addresses, and writes shared memory");
+  const bool aligned =
+      (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 == 0;
+  if (!aligned || !stand_in::is_in_block_memory(to, 16))
+    stand_in::fail("cp.async needs aligned addresses, and writes shared memory");
   std::memset(to, 0xff, 16);
   stand_in::CopyQueue& queue = stand_in::own_copies();
   queue.pending.push_back({to, present ? from : nullptr, queue.committed_groups});

@@ -17,8 +17,11 @@ T read_argument(const void* bytes) {
 }
 
 template <class... Parameters, std::size_t... INDICES>
-std::function<void()> bind_each(void (*kernel)(Parameters...), void** arguments, std::index_sequence<INDICES...>) {
-  return [kernel, values = std::make_tuple(read_argument<Parameters>(arguments[INDICES])...)] { std::apply(kernel, values); };
+std::function<void()> bind_each(void (*kernel)(Parameters...), void** arguments,
+                                std::index_sequence<INDICES...>) {
+  return [kernel, values = std::make_tuple(read_argument<Parameters>(arguments[INDICES])...)] {
+    std::apply(kernel, values);
+  };
 }
 
 template <class... Parameters>
@@ -28,7 +31,8 @@ std::function<void()> bind_all(void (*kernel)(Parameters...), void** arguments) 
 
 }  // namespace
 
-#define LIST_KERNEL(threads, name) {#name, threads, [](void** arguments) { return bind_all(name, arguments); }},
+#define LIST_KERNEL(threads, name) \
+  {#name, threads, [](void** arguments) { return bind_all(name, arguments); }},
 
 const std::vector<stand_in::Kernel> stand_in::kernels = {
 #include "kernel_list.inc"  // The Makefile collects it from the sources.

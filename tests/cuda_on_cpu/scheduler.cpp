@@ -76,7 +76,8 @@ void arrange(std::vector<unsigned>& turns) {
 
 void announce_arrival() {
 #ifdef WITH_SANITIZER
-  __sanitizer_finish_switch_fiber(nullptr, &previous_context->stack, &previous_context->stack_bytes);
+  __sanitizer_finish_switch_fiber(nullptr, &previous_context->stack,
+                                  &previous_context->stack_bytes);
 #endif
 }
 
@@ -115,14 +116,16 @@ void fiber_main() {
 
 void restart(Fiber& fiber) {
   if (!fiber.stack) {
-    void* stack = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* stack =
+        mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(stack, 4096, PROT_NONE);
     fiber.stack = stack;
     fiber.stack_bytes = STACK_BYTES;
   }
   // Stacks that all began at one offset would compete for the same cache sets.
   const std::size_t stagger = (&fiber - fibers) % 64 * 448;
-  void** top = reinterpret_cast<void**>(reinterpret_cast<std::uintptr_t>(fiber.stack) + STACK_BYTES - stagger);
+  void** top = reinterpret_cast<void**>(reinterpret_cast<std::uintptr_t>(fiber.stack) +
+                                        STACK_BYTES - stagger);
   *--top = nullptr;
   *--top = reinterpret_cast<void*>(fiber_main);
   fiber.stack_pointer = top - SAVED_REGISTERS;
@@ -140,7 +143,8 @@ void run_warp(Fiber* lanes) {
     if (std::none_of(lanes, lanes + LANES, waits)) return;
     void* operands[LANES];
     for (unsigned lane = 0; lane < LANES; lane++) {
-      if (!waits(lanes[lane]) || lanes[lane].instruction != lanes[0].instruction) fail("not every lane reached a warp-wide instruction");
+      if (!waits(lanes[lane]) || lanes[lane].instruction != lanes[0].instruction)
+        fail("not every lane reached a warp-wide instruction");
       operands[lane] = lanes[lane].operand;
       lanes[lane].state = State::RUNNABLE;
     }
@@ -166,11 +170,13 @@ void run_block(unsigned threads) {
 
 }  // namespace
 
-void run_grid(const char* kernel, unsigned blocks, unsigned threads, const std::function<void()>& body) {
+void run_grid(const char* kernel, unsigned blocks, unsigned threads,
+              const std::function<void()>& body) {
   kernel_name = kernel;
   kernel_body = &body;
   gridDim.x = blocks;
-  if (threads % LANES != 0 || threads > MOST_THREADS) fail("only blocks of whole warps are modelled");
+  if (threads % LANES != 0 || threads > MOST_THREADS)
+    fail("only blocks of whole warps are modelled");
   std::vector<unsigned> order(blocks);
   arrange(order);
   for (unsigned block : order) {
@@ -204,7 +210,8 @@ bool is_in_block_memory(const void* address, std::size_t bytes) {
 }
 
 void fail(const char* why) {
-  std::fprintf(stderr, "cuda-on-cpu: %s, in %s, block %u, thread %u\n", why, kernel_name, blockIdx.x, threadIdx.x);
+  std::fprintf(stderr, "cuda-on-cpu: %s, in %s, block %u, thread %u\n", why, kernel_name,
+               blockIdx.x, threadIdx.x);
   std::abort();
 }
 

@@ -31,7 +31,8 @@ struct CopyQueue {
   unsigned committed_groups = 0;
 };
 
-void run_grid(const char* kernel, unsigned blocks, unsigned threads, const std::function<void()>& body);
+void run_grid(const char* kernel, unsigned blocks, unsigned threads,
+              const std::function<void()>& body);
 
 // The rest is for code that runs in a kernel.
 void execute_as_warp(WarpInstruction instruction, void* operand);

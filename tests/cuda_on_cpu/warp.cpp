@@ -15,7 +15,8 @@ T& of(Operands operands, unsigned lane) {
 template <class Predicate>
 unsigned lanes_where(Operands exchanges, Predicate holds) {
   unsigned mask = 0;
-  for (unsigned lane = 0; lane < LANES; lane++) mask |= unsigned(holds(of<Exchange>(exchanges, lane).value)) << lane;
+  for (unsigned lane = 0; lane < LANES; lane++)
+    mask |= unsigned(holds(of<Exchange>(exchanges, lane).value)) << lane;
   return mask;
 }
 
@@ -28,11 +29,14 @@ void load(Operands loads) {
     for (unsigned row = 0; row < 8; row++) {
       rows[row] = static_cast<const std::uint16_t*>(of<MatrixLoad>(loads, 8 * matrix + row).row);
       const auto address = reinterpret_cast<std::uintptr_t>(rows[row]);
-      if (address % 16 != 0 || !is_in_block_memory(rows[row], 16)) fail("ldmatrix needs aligned rows in shared memory");
+      if (address % 16 != 0 || !is_in_block_memory(rows[row], 16))
+        fail("ldmatrix needs aligned rows in shared memory");
       bank_groups |= 1u << (address / 16 % 8);
     }
     if (bank_groups != 0xff) fail("ldmatrix has a bank conflict");
-    const auto at = [&](unsigned row, unsigned column) -> unsigned { return TRANSPOSED ? rows[column][row] : rows[row][column]; };
+    const auto at = [&](unsigned row, unsigned column) -> unsigned {
+      return TRANSPOSED ? rows[column][row] : rows[row][column];
+    };
     for (unsigned lane = 0; lane < LANES; lane++) {
       const unsigned row = lane / 4, column = lane % 4 * 2;
       of<MatrixLoad>(loads, lane).fragment[matrix] = at(row, column) | at(row, column + 1) << 16;
@@ -40,7 +44,9 @@ void load(Operands loads) {
   }
 }
 
-__m256 widen(const void* eight_halves) { return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(eight_halves))); }
+__m256 widen(const void* eight_halves) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(eight_halves)));
+}
 
 }  // namespace
 
@@ -93,7 +99,8 @@ void multiply_matrices(Operands products) {
     _mm256_store_ps(sums[row], sum);
   }
   for (unsigned lane = 0; lane < LANES; lane++) {
-    for (unsigned i = 0; i < 4; i++) of<MatrixProduct>(products, lane).sums[i] = sums[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+    for (unsigned i = 0; i < 4; i++)
+      of<MatrixProduct>(products, lane).sums[i] = sums[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
   }
 }
 

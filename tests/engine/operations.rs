@@ -18,6 +18,7 @@ on_every_backend!(
     interpolation_reproduces_a_linear_function,
     interpolation_can_ignore_absent_corners,
     every_operation_takes_no_rows_or_one,
+    any_width_is_its_channels_side_by_side,
     slices_of_the_wrong_length_are_refused,
 );
 
@@ -214,6 +215,37 @@ fn every_operation_takes_no_rows_or_one<B: Backend>(backend: &B) -> Outcome {
             input.to_dense_in(&[2, 1, 1, 1, 1], [-1; 3])?.values(),
             [0.0, 3.0 * rows as f32]
         );
+    }
+    Ok(())
+}
+
+fn any_width_is_its_channels_side_by_side<B: Backend>(backend: &B) -> Outcome {
+    let mut random = Random(9);
+    let points: Vec<_> = (0..60)
+        .map(|point| Point::new(point % 3, [(); 3].map(|()| 2.0 * random.value())))
+        .collect();
+    let results = |features: &[f32], width: usize| {
+        let field = TensorField::new(&CoordinateManager::new(backend), &points, features, width)?;
+        let (means, most) = (field.quantize(Reduction::Average)?, field.quantize(Reduction::Max)?);
+        let keep: Vec<_> = means.coordinates()?.iter().map(|[_, x, ..]| *x < 0).collect();
+        let global = most.pool_globally(Pooling::Average)?.broadcast(means.key())?;
+        [
+            SparseTensor::union(&[&means.prune(&keep)?, &most.relu()?])?.features(),
+            means.combine(&global, Operator::Multiply)?.slice(&field)?.features(),
+            means.interpolate(&field, Absent::Renormalize)?.features(),
+        ]
+        .into_iter()
+        .collect::<Result<Vec<_>>>()
+    };
+    for width in [8, 17, 70] {
+        let features = random.values(points.len() * width);
+        let whole = results(&features, width)?.concat();
+        for channel in [0, width / 2, width - 1] {
+            let column = |values: &[f32]| {
+                values.iter().skip(channel).step_by(width).copied().collect::<Vec<_>>()
+            };
+            assert_eq!(column(&whole), results(&column(&features), 1)?.concat());
+        }
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ def assert_rust_agrees(model, scan, folder):
     command = [os.environ["SPARSEG_LOGITS"], model, scan, folder / "found.f32"]
     subprocess.run(command, check=True)
     found = np.fromfile(folder / "found.f32", "<f4").reshape(logits.shape)
-    assert logits.std() > 0.01
+    assert logits.std() > 0.1
     np.testing.assert_allclose(found, logits, rtol=0, atol=1e-4)
 
 
@@ -113,10 +113,13 @@ def test_rust_runs_every_kind_of_architecture(data, tmp_path, downsampling, skip
     recipe = sensor_independent(0.3, 1.73)
     network = UNet(Architecture([4, 5], encoder, decoder, 5, downsampling, skips), 8, 2)
     classes = [Class("a", 1, [0, 0, 0]), Class("b", 2, [0, 0, 0])]
+    scan = data / "sequences/00/velodyne/000000.bin"
+    # Without batch statistics, random weights shrink the logits to nothing.
+    voxels = recipe.quantize([read_points(scan)])
+    for _ in range(30):
+        network(voxels.features, voxels.keys)
     Model(network, recipe, classes, "", "").write(tmp_path / "model.safetensors")
-    assert_rust_agrees(
-        tmp_path / "model.safetensors", data / "sequences/00/velodyne/000000.bin", tmp_path
-    )
+    assert_rust_agrees(tmp_path / "model.safetensors", scan, tmp_path)
 
 
 @needs_real_scans
