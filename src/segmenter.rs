@@ -37,7 +37,8 @@ pub enum Error {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Labels {
-    /// Indices into [`Segmenter::classes`], or [`UNLABELLED`] for a missing return or a point out of range.
+    /// Indices into [`Segmenter::classes`], or [`UNLABELLED`] for a missing return or a point out
+    /// of range.
     pub classes: Vec<u8>,
     /// The softmax of each point's class, or 0 where it has none.
     pub probabilities: Vec<f32>,
@@ -60,7 +61,8 @@ impl Labels {
 pub struct Timing {
     /// From the cloud in memory to its labels in memory.
     pub total: Duration,
-    /// `prepare`, `quantize`, `maps`, `network` and `classify`. On a GPU, copies are only in the total.
+    /// `prepare`, `quantize`, `maps`, `network` and `classify`. On a GPU, copies are only in the
+    /// total.
     pub stages: Vec<(&'static str, Duration)>,
     /// The number of voxels at stride 1, 2, 4 and so on.
     pub voxels: Vec<usize>,
@@ -151,7 +153,11 @@ impl Segmenter {
             if prediction.probability.is_nan() {
                 return Err(match self.precision() {
                     Precision::Fp16 => sparse::Error::Overflow,
-                    _ => sparse::Error::Invalid("the network's output is not finite; check sensor.intensity_max and the model".into()),
+                    _ => sparse::Error::Invalid(
+                        "the network's output is not finite; check sensor.intensity_max and the \
+                         model"
+                            .into(),
+                    ),
                 });
             }
             (classes[index as usize], probabilities[index as usize]) =

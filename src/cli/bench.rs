@@ -75,7 +75,8 @@ impl Bench {
             .map(|(name, times)| format!("\n{name:<9}{:>10.2}{:>10.2}", times.p50, times.p99))
             .collect();
         output::print(&format!(
-            "{device}, {precision}, {} runs\n{} points; voxels at each stride: {voxels:?}{}\n\nstage        p50 ms    p99 ms{table}",
+            "{device}, {precision}, {} runs\n{} points; voxels at each stride: \
+             {voxels:?}{}\n\nstage        p50 ms    p99 ms{table}",
             runs.len(),
             cloud.len(),
             memory

@@ -68,7 +68,8 @@ impl Segment {
         );
         if labelled == 0 {
             tracing::warn!(
-                "no point lies between range.min and range.max; check that the scan is in metres, around its sensor"
+                "no point lies between range.min and range.max; check that the scan is in metres, \
+                 around its sensor"
             );
         }
         Ok(())

@@ -43,7 +43,12 @@ impl TryFrom<u8> for Datatype {
 
     fn try_from(number: u8) -> Result<Self, Error> {
         let known = Self::ALL.into_iter().find(|&datatype| datatype as u8 == number);
-        known.ok_or_else(|| Error(format!("a field has datatype {number}, which is none of PointField's numeric types; fix the cloud's producer")))
+        known.ok_or_else(|| {
+            Error(format!(
+                "a field has datatype {number}, which is none of PointField's numeric types; fix \
+                 the cloud's producer"
+            ))
+        })
     }
 }
 

@@ -80,7 +80,8 @@ impl Layout {
         {
             let (name, end, step) = (&field.name, end(field), self.point_step);
             return Err(Error(format!(
-                "field {name:?} ends at byte {end}, but point_step is {step}; fix the cloud's producer"
+                "field {name:?} ends at byte {end}, but point_step is {step}; fix the cloud's \
+                 producer"
             )));
         }
         for axis in ["x", "y", "z"] {
@@ -117,7 +118,8 @@ impl Layout {
 pub(crate) fn check_limit(found: usize, limit: usize, unit: &str) -> Result<(), Error> {
     if found > limit {
         return Err(Error(format!(
-            "{found} {unit} are past the limit of {limit} {unit} for one cloud; split it or thin it out"
+            "{found} {unit} are past the limit of {limit} {unit} for one cloud; split it or thin \
+             it out"
         )));
     }
     Ok(())

@@ -79,7 +79,11 @@ impl Config {
         let rise = self.sensor.height.map_or(0.0, |height| height - input.sensor_height);
         let reach = [self.sensor.x, self.sensor.y, rise].map(|shift| (max + shift.abs()) as f32);
         input.bounds(reach).map(drop).map_err(|_| {
-            Error(format!("range.max ({max}) spans more of this model's {} m voxels than a coordinate can count; lower it", input.voxel_size))
+            Error(format!(
+                "range.max ({max}) spans more of this model's {} m voxels than a coordinate can \
+                 count; lower it",
+                input.voxel_size
+            ))
         })
     }
 }

@@ -135,7 +135,8 @@ impl Section {
                     )));
                 } else if distance <= 2 {
                     tracing::warn!(
-                        "{name:?} is taken to be another node's parameter; did you mean {closest:?}?"
+                        "{name:?} is taken to be another node's parameter; did you mean \
+                         {closest:?}?"
                     );
                 }
                 continue;
@@ -197,7 +198,8 @@ fn collect_sections(
 ) -> Result<(), String> {
     let misplaced = || {
         format!(
-            "{:?} is not under a node's parameters; begin the file with\n{NODE_NAME}:\n  {PARAMETERS_KEY}:",
+            "{:?} is not under a node's parameters; begin the file with\n{NODE_NAME}:\n  \
+             {PARAMETERS_KEY}:",
             path.join("/")
         )
     };

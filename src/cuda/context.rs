@@ -18,10 +18,9 @@ const OLDEST_DRIVER: i32 = 12_020;
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
         Self::Device(match error.0 {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                "the GPU is out of memory; stop its other users, send fewer points, or use the CPU"
-                    .into()
-            }
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => "the GPU is out of memory; stop its other \
+                                                   users, send fewer points, or use the CPU"
+                .into(),
             code => {
                 format!("the GPU failed with {code:?}; check nvidia-smi and dmesg, or use the CPU")
             }

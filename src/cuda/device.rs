@@ -204,7 +204,8 @@ impl Buffer {
     pub fn download_into<T: Pod>(&self, values: &mut [T]) -> Result<()> {
         assert!(size_of_val(values) <= self.block.bytes);
         if !values.is_empty() {
-            // SAFETY: the block is large enough, and we wait for the copy while `values` is borrowed.
+            // SAFETY: the block is large enough, and we wait for the copy while `values` is
+            // borrowed.
             unsafe {
                 result::memcpy_dtoh_async(values, self.address(), self.device.context.stream()?)
             }?;

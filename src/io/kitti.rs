@@ -19,7 +19,12 @@ pub fn read(path: &Path, fields: &[&str]) -> Result<Cloud, Failure> {
     check_limit(size / step, MOST_POINTS, "points")?;
     let data = read_up_to(file, MOST_POINTS * step + 1)?;
     if data.len() % step != 0 {
-        return Err(format!("{} bytes are not whole points of {step} bytes ({form}); the file is cut short or of another kind", data.len()).into());
+        return Err(format!(
+            "{} bytes are not whole points of {step} bytes ({form}); the file is cut short or of \
+             another kind",
+            data.len()
+        )
+        .into());
     }
     let layout = Layout::packed(
         (data.len() / step) as u32,

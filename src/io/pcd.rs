@@ -117,7 +117,11 @@ fn type_letter(datatype: Datatype) -> &'static str {
 }
 
 fn cut_short(found: usize, expected: usize, unit: &str) -> Failure {
-    format!("the file is cut short: it has {found} of the {expected} {unit} that its header promises; copy it again").into()
+    format!(
+        "the file is cut short: it has {found} of the {expected} {unit} that its header promises; \
+         copy it again"
+    )
+    .into()
 }
 
 /// PCL pads the file with zeros, to a whole page.
@@ -147,7 +151,8 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
     let expected = layout.points() * stored().map(Field::bytes).sum::<usize>();
     if unpacked != expected || unpacked > packed * GREATEST_EXPANSION {
         Err(format!(
-            "{packed} compressed bytes claim to hold {unpacked}, and the header needs {expected}; the file is damaged"
+            "{packed} compressed bytes claim to hold {unpacked}, and the header needs {expected}; \
+             the file is damaged"
         ))?;
     }
     let compressed = read_up_to(reader, packed)?;
@@ -200,7 +205,8 @@ fn read_ascii(
             ))?;
         } else if points == layout.points() {
             Err(format!(
-                "line {number} is past the {points} points that the header promises; fix the header"
+                "line {number} is past the {points} points that the header promises; fix the \
+                 header"
             ))?;
         }
         for (field, word) in values().zip(words) {
@@ -248,7 +254,8 @@ pub fn pcd_file(cloud: &Cloud) -> Vec<u8> {
     let Layout { width, height, fields, is_bigendian, .. } = cloud.layout();
     let line = |word: fn(&Field) -> String| fields.iter().map(word).collect::<Vec<_>>().join(" ");
     let header = format!(
-        "VERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\nWIDTH {width}\nHEIGHT {height}\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {}\nDATA binary\n",
+        "VERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\nWIDTH {width}\nHEIGHT \
+         {height}\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {}\nDATA binary\n",
         line(|field| if field.name.is_empty() {
             PADDING.into()
         } else {

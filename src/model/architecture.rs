@@ -149,7 +149,8 @@ impl Architecture {
             let (half, concatenates) = (Half::Decoder, self.skips == Skips::Concatenation);
             if !concatenates && shape.entry_width != skip {
                 return Err(invalid(format!(
-                    "a union needs the skip's width {skip}, but decoder stage {stage} has entry_width {}",
+                    "a union needs the skip's width {skip}, but decoder stage {stage} has \
+                     entry_width {}",
                     shape.entry_width
                 )));
             }

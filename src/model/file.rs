@@ -31,7 +31,8 @@ pub struct FoldedLayer {
 pub fn read(bytes: &[u8]) -> Result<Model, String> {
     let unreadable = |error| {
         format!(
-            "this is not a whole safetensors file ({error}); copy it again or, if it is a checkpoint, convert it with `sparseg import`"
+            "this is not a whole safetensors file ({error}); copy it again or, if it is a \
+             checkpoint, convert it with `sparseg import`"
         )
     };
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
@@ -92,7 +93,8 @@ impl Description {
             Some(FORMAT_VERSION) => {}
             Some(other) => {
                 return Err(format!(
-                    "the model has format {other:?}, and this sparseg reads format {FORMAT_VERSION}; upgrade sparseg"
+                    "the model has format {other:?}, and this sparseg reads format \
+                     {FORMAT_VERSION}; upgrade sparseg"
                 ));
             }
             None => {

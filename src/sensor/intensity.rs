@@ -69,7 +69,11 @@ fn find_field<'a>(
     match &config.intensity_field {
         None => Ok(USUAL_NAMES.into_iter().find_map(named)),
         Some(name) => named(name).map(Some).ok_or_else(|| {
-            Error(format!("sensor.intensity_field is {name:?}, but the cloud's fields are {:?}; name one of those", layout.names()))
+            Error(format!(
+                "sensor.intensity_field is {name:?}, but the cloud's fields are {:?}; name one of \
+                 those",
+                layout.names()
+            ))
         }),
     }
 }
@@ -104,7 +108,8 @@ fn decide<'a>(
         scaled(1.0, "found")
     } else if optional {
         unused(format!(
-            "field {name:?} runs from {low} to {high} on an unknown scale; set sensor.intensity_max to use it"
+            "field {name:?} runs from {low} to {high} on an unknown scale; set \
+             sensor.intensity_max to use it"
         ))
     } else {
         // Retroreflectors lie far above the rest on a scale that is not a byte.

@@ -170,7 +170,8 @@ impl Sensor {
                 self.fit.height = Some(height);
             } else if points.len() >= FEWEST_POINTS_TO_JUDGE {
                 let warning = format!(
-                    "found no level ground, so using the model's height of {own} m; set sensor.height, and sensor.roll and sensor.pitch if the sensor is not level"
+                    "found no level ground, so using the model's height of {own} m; set \
+                     sensor.height, and sensor.roll and sensor.pitch if the sensor is not level"
                 );
                 tracing::warn!("{warning}");
                 (self.fit.height, self.fit.warning) = (Some(own), Some(warning));

@@ -81,11 +81,13 @@ impl<B: Backend> SparseTensor<B> {
         Ok(Self { extent: Some(Extent(extent)), ..tensor })
     }
 
-    /// The array of the shape that it came from, with each side divided by its stride and rounded up.
+    /// The array of the shape that it came from, with each side divided by its stride and rounded
+    /// up.
     pub fn to_dense(&self) -> Result<Dense> {
         let Some(Extent(extent)) = &self.extent else {
             return invalid(
-                "this tensor did not come from one dense shape; use to_dense_in with a shape and an origin",
+                "this tensor did not come from one dense shape; use to_dense_in with a shape and \
+                 an origin",
             );
         };
         let sides = extent[1..].iter().zip(self.stride()).map(|(side, stride)| match stride {

@@ -123,7 +123,8 @@ impl<B: Backend> CoordinateManager<B> {
         &self.backend
     }
 
-    /// Makes a map of `coordinates`, which must be multiples of `stride`. Duplicates become one row.
+    /// Makes a map of `coordinates`, which must be multiples of `stride`. Duplicates become one
+    /// row.
     pub fn insert(&self, coordinates: &[Coordinate], stride: impl Into<PerAxis>) -> Result<MapKey> {
         Ok(self.insert_rows(coordinates, stride.into().positive("stride")?)?.0)
     }
@@ -152,7 +153,8 @@ impl<B: Backend> CoordinateManager<B> {
         self.state().statistics
     }
 
-    /// Drops every map, and keeps their memory for the next cloud. Old keys are refused from now on.
+    /// Drops every map, and keeps their memory for the next cloud. Old keys are refused from now
+    /// on.
     pub fn clear(&self) {
         let mut state = self.state();
         *state = State::new(state.generation + 1);

@@ -26,7 +26,8 @@ impl From<Pooling> for Reduction {
 }
 
 impl<B: Backend> SparseTensor<B> {
-    /// Pools `in[u + offset]` into `out[u]`, on this tensor's map made coarser by the kernel's stride.
+    /// Pools `in[u + offset]` into `out[u]`, on this tensor's map made coarser by the kernel's
+    /// stride.
     pub fn pool(&self, pooling: Pooling, kernel: &Kernel) -> Result<Self> {
         let target = self.manager.stride(self.key, kernel.stride())?;
         let map = self.manager.forward_map("pool", self.key, target, kernel)?;

@@ -21,6 +21,10 @@ fn points(sequence: &Path, frame: &str) -> Vec<[f32; 4]> {
     bytemuck::pod_collect_to_vec(&fs::read(sequence.join(format!("velodyne/{frame}.bin"))).unwrap())
 }
 
+fn raw_labels(sequence: &Path, frame: &str) -> Vec<u32> {
+    bytemuck::pod_collect_to_vec(&fs::read(sequence.join(format!("labels/{frame}.label"))).unwrap())
+}
+
 /// SemanticKITTI's ids, with moving things folded into their static classes.
 fn truth(sequence: &Path, frame: &str) -> Vec<u32> {
     let fold = |label: u32| match label & 0xffff {
@@ -33,39 +37,64 @@ fn truth(sequence: &Path, frame: &str) -> Vec<u32> {
         60 => 40,
         id => id,
     };
-    let labels: Vec<u32> = bytemuck::pod_collect_to_vec(
-        &fs::read(sequence.join(format!("labels/{frame}.label"))).unwrap(),
-    );
-    labels.into_iter().map(fold).collect()
+    raw_labels(sequence, frame).into_iter().map(fold).collect()
 }
 
-/// Accuracy, and mIoU over the classes with at least 500 true points, in percent.
-fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32; 4]) -> (f64, f64) {
+/// Accuracy, and mIoU over the classes with at least 500 true points, in percent, of pairs of a
+/// true and a predicted class.
+fn measure(pairs: impl IntoIterator<Item = (usize, usize)>) -> (f64, f64) {
     let mut confusion = [[0.0; 256]; 19];
-    for frame in FRAMES {
-        let mut segmenter = builtin(assignments);
-        let labels = label(
-            &mut segmenter,
-            &points(sequence, frame).into_iter().map(&remount).collect::<Vec<_>>(),
-        );
-        for (id, predicted) in truth(sequence, frame).into_iter().zip(labels.classes) {
-            if let Some(class) = segmenter.classes().iter().position(|class| class.id == id) {
-                confusion[class][usize::from(predicted)] += 1.0;
-            }
-        }
-    }
+    pairs.into_iter().for_each(|(truth, predicted)| confusion[truth][predicted] += 1.0);
     let right = |class: usize| confusion[class][class];
     let true_points = |class: usize| confusion[class].iter().sum::<f64>();
-    let iou = |class: usize| {
-        right(class)
-            / (true_points(class) + confusion.iter().map(|row| row[class]).sum::<f64>()
-                - right(class))
-    };
+    let predicted = |class: usize| confusion.iter().map(|row| row[class]).sum::<f64>();
+    let iou = |class| right(class) / (true_points(class) + predicted(class) - right(class));
     let ious: Vec<_> = (0..19).filter(|&class| true_points(class) >= 500.0).map(iou).collect();
-    (
-        100.0 * (0..19).map(right).sum::<f64>() / (0..19).map(true_points).sum::<f64>(),
-        100.0 * ious.iter().sum::<f64>() / ious.len() as f64,
-    )
+    let accuracy = (0..19).map(right).sum::<f64>() / (0..19).map(true_points).sum::<f64>();
+    (100.0 * accuracy, 100.0 * ious.iter().sum::<f64>() / ious.len() as f64)
+}
+
+fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32; 4]) -> (f64, f64) {
+    measure(FRAMES.into_iter().flat_map(|frame| {
+        let mut segmenter = builtin(assignments);
+        let moved: Vec<_> = points(sequence, frame).into_iter().map(&remount).collect();
+        let pairs = truth(sequence, frame).into_iter().zip(label(&mut segmenter, &moved).classes);
+        pairs.filter_map(move |(id, predicted)| {
+            let class = segmenter.classes().iter().position(|class| class.id == id)?;
+            Some((class, predicted.into()))
+        })
+    }))
+}
+
+/// What both data sets tell apart: our classes, and PandaSet's ids.
+const MERGED: [(&[&str], &[u32]); 7] = [
+    (&["car", "truck", "other-vehicle"], &[13, 14, 15, 16, 19, 20, 22, 23]),
+    (&["person"], &[30, 31]),
+    (&["road", "parking"], &[7, 8, 9, 10]),
+    (&["sidewalk"], &[11]),
+    (&["terrain", "other-ground"], &[6]),
+    (&["vegetation", "trunk"], &[5]),
+    (&["building"], &[41]),
+];
+
+#[test]
+fn it_works_on_another_lidar_in_another_city() {
+    let Some(root) = shared("data/pandaset") else { return };
+    let scans = [("001", "000000"), ("002", "000000"), ("002", "000079"), ("003", "000000")];
+    for assignments in ["", "sensor.intensity_max:=255"] {
+        let (accuracy, miou) = measure(scans.into_iter().flat_map(|(place, frame)| {
+            let (place, mut segmenter) = (root.join(place), builtin(assignments));
+            let classes = label(&mut segmenter, &points(&place, frame)).classes;
+            raw_labels(&place, frame).into_iter().zip(classes).filter_map(move |(id, class)| {
+                let name = segmenter.classes().get(usize::from(class)).map_or("", |own| &own.name);
+                let predicted = MERGED.iter().position(|(ours, _)| ours.contains(&name));
+                let truth = MERGED.iter().position(|(_, theirs)| theirs.contains(&id))?;
+                Some((truth, predicted.unwrap_or(MERGED.len())))
+            })
+        }));
+        note(&format!("{assignments:?}: accuracy {accuracy:.1}, mIoU {miou:.1}"));
+        assert!(accuracy >= 60.0 && miou >= 40.0);
+    }
 }
 
 #[test]

@@ -46,7 +46,9 @@ impl<'a> Checkpoint<'a> {
         } else if opening.starts_with("version https://git-lfs") {
             Err("this is a Git LFS pointer, not the checkpoint itself; run `git lfs pull`".into())
         } else if opening.starts_with('<') {
-            Err("this is an HTML or XML page, not a checkpoint: the download failed; check its link".into())
+            Err("this is an HTML or XML page, not a checkpoint: the download failed; check its \
+                 link"
+                .into())
         } else if bytes.is_empty() {
             Err("the file is empty; download it again".into())
         } else {
@@ -96,7 +98,8 @@ impl StoredTensor<'_> {
         };
         let outside = || {
             format!(
-                "tensor {name:?} lies outside its storage, so the checkpoint is damaged; download it again"
+                "tensor {name:?} lies outside its storage, so the checkpoint is damaged; download \
+                 it again"
             )
         };
         if count * size > self.storage.len() || self.strides.len() != self.shape.len() {

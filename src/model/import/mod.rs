@@ -80,7 +80,8 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
         options.classes.clone().map_or_else(|| parse_classes(SEMANTICKITTI_CLASSES), Ok)?;
     if classes.len() != outputs {
         return Err(format!(
-            "the network has {outputs} outputs, and the class list {}; give its classes with --classes",
+            "the network has {outputs} outputs, and the class list {}; give its classes with \
+             --classes",
             classes.len()
         ));
     }
@@ -166,7 +167,8 @@ fn configured_voxel_size(configuration: &str) -> Result<f64, String> {
     match sizes.as_deref() {
         Some(&[x, y, z]) if x == y && y == z => Ok(x),
         _ => Err(format!(
-            "its voxel_size [{list}] is not one size for all three axes; if the voxels are cubes, give --voxel-size"
+            "its voxel_size [{list}] is not one size for all three axes; if the voxels are cubes, \
+             give --voxel-size"
         )),
     }
 }

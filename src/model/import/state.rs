@@ -49,7 +49,8 @@ impl<'a> State<'a> {
         let Some(framework) = best else {
             let examples: Vec<_> = tensors.keys().take(3).collect();
             return Err(format!(
-                "this is no MinkUNet of mmdetection3d, SPVNAS or Pointcept: its tensors have names like {examples:?}"
+                "this is no MinkUNet of mmdetection3d, SPVNAS or Pointcept: its tensors have \
+                 names like {examples:?}"
             ));
         };
         Ok(Self { framework, tensors, values_taken: 0 })
