@@ -16,12 +16,11 @@ if(NOT found_rust OR found_rust VERSION_LESS oldest_rust)
     "Install it with rustup (https://rustup.rs), or run `rustup update`.")
 endif()
 
-set(features ros)
-if(SPARSEG_BUILTIN_MODEL)
-  string(APPEND features ",builtin-model")
+if(NOT SPARSEG_BUILTIN_MODEL)
+  set(without_model --no-default-features)
 endif()
 add_custom_target(programs ALL
-  COMMAND "${CARGO}" build --release --locked --no-default-features --features ${features}
+  COMMAND "${CARGO}" build --release --locked --features ros ${without_model}
     --target-dir "${SPARSEG_TARGET_DIR}"
   WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
   VERBATIM)

@@ -40,6 +40,8 @@ class Sampler:
             self.class_counts += np.bincount(known, minlength=len(dataset.classes))
             for found in self._rare_objects(scan):
                 objects[found.classes.max()].append(found)
+        if not self.class_counts.any():
+            raise ValueError("no label has the id of any class; give your own list with --classes")
         self.objects_by_class = list(objects.values())
         # A class with one example would only be learnt by heart.
         chances = np.sqrt([len(examples) for examples in self.objects_by_class])

@@ -79,6 +79,8 @@ class Dataset:
         points = values.reshape(-1, 4)
         returned = np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)
         points, labels = points[returned], labels[returned]
+        if (points[:, 3] > 1).any():
+            raise ValueError(f"{path} has intensities above 1; scale them to between 0 and 1")
         # Scans are stored ring after ring, and a ring ends where the azimuth jumps back.
         rings = np.cumsum(np.diff(azimuths(points), prepend=0) < -np.pi).astype(np.int64)
         return Scan(points, self._class_of_id[labels & 0xFFFF], labels >> 16, rings)

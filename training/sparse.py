@@ -17,6 +17,12 @@ LOWEST_BITS = sum(AXIS_STEPS)
 
 def pack(batch: Tensor, cells: Tensor) -> Tensor:
     """One integer a voxel, such that a neighbour's key is this key plus a constant."""
+    # Half of each axis's range is left for offsets.
+    if len(cells) and (farthest := int(cells.abs().max())) >= AXIS_BIAS // 2:
+        raise ValueError(
+            f"a point lies {farthest} voxels from its sensor, past the limit of {AXIS_BIAS // 2}; "
+            "give scans in metres, in the sensor's frame"
+        )
     steps = torch.tensor(AXIS_STEPS, device=cells.device)
     return (batch << 3 * AXIS_BITS) + ((cells + AXIS_BIAS) * steps).sum(1)
 

@@ -67,9 +67,8 @@ impl ScanBackend for Cpu {
             Origin::Minimum => {
                 let lower =
                     |a: LidarPoint, b: LidarPoint| array::from_fn(|axis| a[axis].min(b[axis]));
-                grid.locate(points.iter().copied().reduce(lower).unwrap_or_default())
-                    .cell
-                    .map(|cell| cell as i32)
+                let lowest = points.iter().copied().reduce(lower).unwrap_or_default();
+                grid.locate(lowest).cell.map(|cell| cell as i32)
             }
         };
         Ok(Keys::from_fn(

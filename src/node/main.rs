@@ -67,8 +67,9 @@ async fn run() -> Result<(), Failure> {
             _ = terminate.recv() => break None,
             ended = threads.join_next() => break ended,
             _ = ticks.tick() => {
-                let report = DiagnosticArray { header: messages::header_now(&clock), status: monitor.report(Instant::now()) };
-                if let Err(error) = diagnostics.publish(&report) {
+                let header = messages::header_now(&clock);
+                let status = monitor.report(Instant::now());
+                if let Err(error) = diagnostics.publish(&DiagnosticArray { header, status }) {
                     tracing::warn!("cannot publish /diagnostics: {error}");
                 }
             }

@@ -1,6 +1,7 @@
 """Training on generated scenes, and PyTorch against Rust and a dense convolution."""
 
 import os
+import shutil
 import subprocess
 import sys
 from itertools import product
@@ -13,7 +14,8 @@ from safetensors.torch import load_file
 
 import street
 from training import sparse
-from training.dataset import Class
+from training.augment import Sampler
+from training.dataset import Class, Dataset
 from training.model_file import Model
 from training.network import Architecture, Stage, UNet
 from training.recipe import sensor_independent
@@ -101,6 +103,18 @@ def test_fine_tuning_takes_another_class_list(data, tmp_path):
         "every labelled sequence"
         in run("train", data, "-o", model, "--validate", "00", "08").stderr
     )
+
+
+def test_data_that_would_train_in_vain_is_refused(data, tmp_path):
+    with pytest.raises(ValueError, match="in the sensor's frame"):
+        sensor_independent(0.1, 1.73).quantize([torch.tensor([[5000.0, 0, 0, 0]])])
+    with pytest.raises(ValueError, match="--classes"):
+        Sampler(Dataset(data, ["00"], [Class("boat", 999, [0, 0, 0])]), 1.73)
+    shutil.copytree(data, tmp_path / "bright")
+    bright = Dataset(tmp_path / "bright", ["00"], [])
+    (read_points(bright.paths[0]) * torch.tensor([1, 1, 1, 255])).numpy().tofile(bright.paths[0])
+    with pytest.raises(ValueError, match="intensities above 1"):
+        bright.read(bright.paths[0])
 
 
 @pytest.mark.parametrize(
