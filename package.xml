@@ -19,14 +19,26 @@
   <depend>rcl</depend>
   <depend>rcl_action</depend>
   <depend>rcl_interfaces</depend>
+  <depend>rcl_logging_spdlog</depend>
+  <depend>rcl_yaml_param_parser</depend>
+  <depend>rcutils</depend>
+  <depend>rmw</depend>
+  <depend>rmw_implementation</depend>
   <depend>rosgraph_msgs</depend>
+  <depend>rosidl_runtime_c</depend>
+  <depend>rosidl_typesupport_c</depend>
+  <depend>rosidl_typesupport_introspection_c</depend>
   <depend>sensor_msgs</depend>
   <depend>std_msgs</depend>
+  <depend>tf2_msgs</depend>
   <depend>unique_identifier_msgs</depend>
+  <depend>vision_msgs</depend>
 
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <!-- The launch arguments bag and rviz need ros2bag and rviz2, which a robot can do without. -->
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -11,6 +11,8 @@
     threads: 0
 
     sensor:
+      # The lidar's topic; empty for ~/input/pointcloud
+      topic: ""
       # Metres above the ground; auto measures it in the first usable scan
       height: auto
       # Metres forward of the vehicle's origin
@@ -23,13 +25,43 @@
       pitch: 0.0
       # Radians about z, as in a URDF
       yaw: 0.0
+      # Metres in one unit of the cloud; 0.001 for millimetres
+      scale: 1.0
       # The field that holds intensity; auto finds it by its name
       intensity_field: auto
       # The brightest intensity; auto decides from the first scan
       intensity_max: auto
+
+    # A frame on the ground; if set, every mount comes from /tf_static
+    ground_frame: ""
+    # Names of several lidars, each with parameters of its own under sensors.NAME
+    inputs: []
+    # Scans of several lidars whose stamps lie this close are labelled together
+    sync_window_ms: 50.0
+    # Of the subscription: auto (as the driver's), reliable or best_effort
+    reliability: auto
 
     range:
       # Metres from the sensor; nearer points get no label
       min: 0.5
       # Metres from the sensor; farther points get no label
       max: 200.0
+
+    # A point whose class is less probable gets no label, and is never filtered away
+    min_probability: 0.0
+
+    filter:
+      # Names of the classes that ~/output/filtered leaves out
+      remove_classes: []
+
+    output:
+      # input (its fields, plus class_id and probability) or autoware (PointXYZCPE)
+      point_type: input
+      # Another class_id for some classes, as in [truck=0, fence=255]
+      remap: []
+
+    diagnostics:
+      # WARN if scans take longer from their arrival to their result
+      latency_budget_ms: 200.0
+      # ERROR after this long without a cloud
+      timeout_s: 2.0

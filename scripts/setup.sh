@@ -58,12 +58,14 @@ need_ros() {
       [[ $python ]] || fail "source a ROS 2 install, or install Python 3.11 so that ROS can come from wheels"
       "$python" -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null && break
     done
-    need_venv ros "$python" "$root/scripts/ros/requirements.txt" "$root/scripts/ros/install-wheels"
+    # By its full path, because the environment that it makes is about to come first on PATH.
+    python=$("$python" -c 'import sys; print(sys.executable)')
     export ROS_DISTRO=jazzy ROS_VERSION=2 ROS_PYTHON_VERSION=3 ROS_HOME=$tools/ros/home
     export AMENT_PREFIX_PATH=$tools/ros CMAKE_PREFIX_PATH=$tools/ros PATH=$tools/ros/bin:$PATH
     export LD_LIBRARY_PATH=$tools/ros/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     # Otherwise the wheels start every Python a second time, to set the above.
     export _ROS_WHEELS_BOOTSTRAP_COMPLETE=1
+    need_venv ros "$python" "$root/scripts/ros/requirements.txt" "$root/scripts/ros/install-wheels"
   fi
   export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST FASTRTPS_DEFAULT_PROFILES_FILE=$root/scripts/ros/loopback.xml
   # Before Iron this is the only such switch; later it is deprecated.

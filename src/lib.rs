@@ -18,6 +18,8 @@ pub mod cloud;
 pub mod config;
 mod cpu;
 mod cuda;
+#[doc(hidden)]
+pub mod eval;
 pub mod io;
 pub mod model;
 #[doc(hidden)]
@@ -27,8 +29,14 @@ pub mod render;
 mod segmenter;
 mod sensor;
 pub mod sparse;
+#[doc(hidden)]
+pub mod timing;
 
 pub use cloud::Cloud;
 pub use config::Config;
-pub use segmenter::{Error, Labels, Segmenter, Timing};
-pub use sensor::SensorFit;
+#[doc(hidden)]
+pub use segmenter::{Change, Group, Output, Outputs, Settings, Synchronizer};
+pub use segmenter::{Error, Labels, Scan, Segmenter, Timing};
+#[doc(hidden)]
+pub use sensor::Survey;
+pub use sensor::{SensorFit, Transform};

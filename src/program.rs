@@ -1,52 +1,40 @@
-//! What the command line and the node have in common: logs, exit status and timing figures.
+//! What the command line and the node have in common: logs, exit status and memory figures.
 
-use std::{error::Error, io, process::ExitCode, time::Duration};
+use std::{error::Error, fs, io, process::ExitCode};
+
+use tracing::Subscriber;
+use tracing_subscriber::{Layer, fmt, registry::LookupSpan};
 
 pub type Failure = Box<dyn Error + Send + Sync>;
 
-/// Logs go to standard error. So does a failure, as one message.
-pub fn run(program: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false).init();
-    match program() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            eprintln!("error: {failure}");
-            ExitCode::FAILURE
-        }
-    }
+/// Logs go to standard error.
+pub fn log_printer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    fmt::layer().with_writer(io::stderr).without_time().with_target(false)
 }
 
-/// To the microsecond.
-pub fn milliseconds(duration: Duration) -> f64 {
-    duration.as_micros() as f64 / 1e3
+/// A failure is one message on standard error.
+pub fn exit_code(outcome: Result<ExitCode, Failure>) -> ExitCode {
+    outcome.unwrap_or_else(|failure| {
+        eprintln!("error: {failure}");
+        ExitCode::FAILURE
+    })
 }
 
-/// In milliseconds, by nearest rank.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
-pub struct Percentiles {
-    pub p50: f64,
-    pub p99: f64,
-    pub max: f64,
+/// Of this process, on Linux.
+pub enum Memory {
+    Now,
+    Peak,
 }
 
-impl Percentiles {
-    pub fn of(samples: impl IntoIterator<Item = Duration>) -> Option<Self> {
-        let mut sorted: Vec<_> = samples.into_iter().collect();
-        sorted.sort_unstable();
-        let rank =
-            |percent: usize| milliseconds(sorted[(sorted.len() * percent).div_ceil(100) - 1]);
-        (!sorted.is_empty()).then(|| Self { p50: rank(50), p99: rank(99), max: rank(100) })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn percentiles_go_by_nearest_rank() {
-        let percentiles = Percentiles::of((1..=200).rev().map(Duration::from_millis));
-        assert_eq!(percentiles, Some(Percentiles { p50: 100.0, p99: 198.0, max: 200.0 }));
-        assert_eq!(Percentiles::of([]), None);
+impl Memory {
+    pub fn megabytes(self) -> Option<u64> {
+        let key = match self {
+            Self::Now => "VmRSS:",
+            Self::Peak => "VmHWM:",
+        };
+        let status = fs::read_to_string("/proc/self/status").ok()?;
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
+        Some(kibibytes.parse::<u64>().ok()? * 1024 / 1_000_000)
     }
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 
+from training.augment import THINNEST
 from training.dataset import Class, Dataset, labelled_sequences, read_classes
 from training.model_file import Model
 from training.network import BUILTIN, Classifier, UNet
@@ -49,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", type=int, default=0, help="processes that prepare samples; for a GPU")
     add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
     add("--sensor-height", type=float, default=1.73, help="metres above the ground")
+    add("--beams", type=positive, default=64, help="of the sensor; recorded in the model file")
     add("--origin", default="Trained on SemanticKITTI", help="recorded in the model file")
     add("--licence", default="CC-BY-NC-SA-4.0", help="recorded in the model file")
 
@@ -79,6 +81,7 @@ def train(arguments: argparse.Namespace) -> None:
     validation = Dataset(arguments.data, arguments.validate, classes)
     schedule = Schedule(**{f.name: getattr(arguments, f.name) for f in fields(Schedule)})
     model = starting_model(arguments, classes)
+    model.recipe = replace(model.recipe, beams=[arguments.beams // THINNEST, arguments.beams])
     trainer = Trainer(
         model, Dataset(arguments.data, sequences, classes), schedule, arguments.device
     )

@@ -13,6 +13,7 @@ SECTOR = np.radians(75)
 FRAMES_PER_PLACE = 50
 SURVEYED_SCANS = 500
 SMALLEST_PASTED = 25
+THINNEST = 4  # A thinned sample keeps at least one ring in this many.
 
 
 def rotation(axis: int, angle: float) -> NDArray[np.float32]:
@@ -83,7 +84,7 @@ class Sampler:
             for _ in range(rng.integers(6)):
                 scan = self._paste(scan, rng)
         if rng.random() < 0.45:
-            every = rng.choice([2, 3, 4, 4])
+            every = rng.choice([2, 3, THINNEST, THINNEST])
             scan = scan.select(scan.rings % every == rng.integers(every))
         self._remount(scan.points, rng)
         vary_intensity(scan, rng)

@@ -35,6 +35,7 @@ class Recipe:
     rounding: str = "floor"
     origin: str = "sensor"
     reduction: str = "average"
+    beams: list[int] | None = None
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Recipe":

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -19,11 +19,12 @@ FIELD_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"]
 PATIENCE_SECONDS = 30.0
 
 
-def to_message(points: NDArray[np.void], second: int) -> PointCloud2:
+def to_message(points: NDArray[np.void], seconds: float, frame: str = "lidar") -> PointCloud2:
     """`points` is a structured array of one or two dimensions."""
     height, width = np.atleast_2d(points).shape
     message = PointCloud2(height=height, width=width, point_step=points.itemsize)
-    message.header.stamp.sec, message.header.frame_id = second, "lidar"
+    stamp, message.header.frame_id = message.header.stamp, frame
+    stamp.sec, stamp.nanosec = divmod(round(seconds * 1e9), 10**9)
     message.row_step = width * points.itemsize
     message.data.frombytes(points.tobytes())
     for name, (kind, offset, *_) in (points.dtype.fields or {}).items():
@@ -43,29 +44,40 @@ def to_array(message: PointCloud2) -> NDArray[np.void]:
     return np.frombuffer(message.data, np.dtype(layout))
 
 
+def seconds_of(message: Any) -> float:
+    return float(message.header.stamp.sec + message.header.stamp.nanosec / 1e9)
+
+
 def values(report: DiagnosticArray) -> dict[str, str]:
     return {pair.key: pair.value for status in report.status for pair in status.values}
 
 
 class Client:
-    """Owns one node process. `heard` holds every message, by the last part of its topic's name."""
+    """Owns one node process. `heard` holds every message, by its topic's name after `output/`."""
 
-    def __init__(self, command: list[str], prefix: str, log: IO[str] | None = None) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        prefix: str,
+        log: IO[str] | None = None,
+        outputs: Sequence[str] = ("labeled", "colored"),
+    ) -> None:
         self.process = subprocess.Popen(command, stderr=log)
         self.node = rclpy.create_node("sparseg_client")
         self.prefix = prefix
         self.heard: dict[str, list[Any]] = defaultdict(list)
-        self.topics = {
-            f"{prefix}/output/labeled": PointCloud2,
-            f"{prefix}/output/colored": PointCloud2,
-            f"{prefix}/debug/timing": DiagnosticArray,
-            "/diagnostics": DiagnosticArray,
-        }
-        for topic, kind in self.topics.items():
-            self.node.create_subscription(kind, topic, self.heard[topic.split("/")[-1]].append, 50)
+        self.topics: list[str] = []
+        for output in outputs:
+            self.listen(f"{prefix}/output/{output}", PointCloud2, output)
+        self.listen(f"{prefix}/debug/timing", DiagnosticArray, "timing")
+        self.listen("/diagnostics", DiagnosticArray, "diagnostics")
 
-    def connect(self, topic: str = "", reliable: bool = True) -> None:
-        """Becomes the lidar's driver, and waits until both sides have found each other."""
+    def listen(self, topic: str, kind: type, name: str, qos: QoSProfile | int = 50) -> None:
+        self.topics.append(topic)
+        self.node.create_subscription(kind, topic, self.heard[name].append, qos)
+
+    def connect(self, topic: str = "", reliable: bool = True) -> Any:
+        """Becomes a lidar's driver, and waits until both sides have found each other."""
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         self.driver = self.node.create_publisher(
             PointCloud2,
@@ -75,6 +87,12 @@ class Client:
         self.wait_for(lambda: all(map(self.node.count_publishers, self.topics)), "the node")
         self.wait_for(self.driver.get_subscription_count, "the node's subscription")
         self.next_diagnostics()
+        return self.driver
+
+    def spin(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            rclpy.spin_once(self.node, timeout_sec=left)
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -87,7 +105,7 @@ class Client:
 
     def reply_to(self, cloud: PointCloud2, topic: str) -> Any:
         def replies() -> list[Any]:
-            return [message for message in self.heard[topic] if message.header == cloud.header]
+            return [own for own in self.heard[topic] if own.header == cloud.header]
 
         self.wait_for(replies, f"a message on {topic}")
         return replies()[0]
@@ -99,12 +117,7 @@ class Client:
     def next_diagnostics(self) -> DiagnosticArray:
         """A report that was made after this call."""
         now, reports = time.time(), self.heard["diagnostics"]
-
-        def is_fresh() -> bool:
-            stamp = reports[-1].header.stamp
-            return bool(stamp.sec + stamp.nanosec / 1e9 > now)
-
-        self.wait_for(lambda: reports and is_fresh(), "/diagnostics")
+        self.wait_for(lambda: reports and seconds_of(reports[-1]) > now, "/diagnostics")
         return reports[-1]
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> int:

@@ -1,5 +1,4 @@
 use std::{
-    fs,
     num::NonZeroUsize,
     path::PathBuf,
     time::{Duration, Instant},
@@ -9,7 +8,8 @@ use serde_json::json;
 use sparseg::{
     Segmenter, Timing,
     io::read_scan,
-    program::{Failure, Percentiles},
+    program::{Failure, Memory},
+    timing::Percentiles,
 };
 
 use crate::{output, parameters::Parameters};
@@ -58,7 +58,7 @@ impl Bench {
         let rows = rows.filter_map(|(name, times)| Some((name, times?)));
 
         let (device, precision, memory) =
-            (segmenter.device(), segmenter.precision(), peak_megabytes());
+            (segmenter.device(), segmenter.precision(), Memory::Peak.megabytes());
         if self.json {
             let mut report = json!({
                 "device": device,
@@ -84,12 +84,4 @@ impl Bench {
                 .unwrap_or_default(),
         ))
     }
-}
-
-/// Of this process, on Linux.
-fn peak_megabytes() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? * 1024 / 1_000_000)
 }

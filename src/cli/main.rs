@@ -1,30 +1,49 @@
 //! The `sparseg` command.
 
+mod bag_output;
 mod bench;
+mod check;
+mod convert;
+mod eval;
 mod models;
 mod output;
 mod parameters;
+mod replay;
+mod reports;
 mod segment;
+mod worst;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use sparseg::program;
+use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 /// Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
 #[derive(Parser)]
 #[command(name = "sparseg", version)]
 enum Command {
     Segment(segment::Segment),
+    Check(check::Check),
+    Eval(eval::Eval),
+    Merge(reports::Merge),
+    Convert(convert::Convert),
     Bench(bench::Bench),
     Import(models::Import),
     Info(models::Info),
 }
 
 fn main() -> ExitCode {
-    sparseg::program::run(|| match Command::parse() {
+    tracing_subscriber::registry().with(LevelFilter::INFO).with(program::log_printer()).init();
+    let outcome = match Command::parse() {
         Command::Segment(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Eval(command) => command.run(),
+        Command::Merge(command) => command.run(),
+        Command::Convert(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),
-    })
+    };
+    program::exit_code(outcome.map(|()| ExitCode::SUCCESS))
 }

@@ -29,6 +29,9 @@ pub struct Import {
     /// The brightest intensity that the network was given
     #[arg(long, default_value_t = ImportOptions::default().intensity_max)]
     intensity_max: f64,
+    /// Of the sensor that it was trained on
+    #[arg(long, default_value_t = ImportOptions::default().beams)]
+    beams: u32,
     /// Recorded in the model file
     #[arg(long, default_value_t = ImportOptions::default().licence)]
     licence: String,
@@ -41,6 +44,7 @@ impl Import {
         options.classes = self.classes.as_deref().map(read_classes).transpose()?;
         (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
         (options.sensor_height, options.intensity_max) = (self.sensor_height, self.intensity_max);
+        options.beams = self.beams;
 
         let contents = import(&self.checkpoint, &options)?;
         output::write(&self.output, &contents)?;

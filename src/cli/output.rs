@@ -3,18 +3,44 @@
 use std::{
     fs,
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
-use sparseg::program::Failure;
+use sparseg::{io::recording::Recording, program::Failure};
 
+/// Refuses an output that is the input or holds it.
 pub fn check_distinct(input: &Path, output: &Path) -> Result<(), Failure> {
-    match (input.canonicalize(), output.canonicalize()) {
-        (Ok(read), Ok(written)) if read == written => {
-            Err(format!("{} is the input; choose another output", output.display()).into())
-        }
-        _ => Ok(()),
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let holders = input.canonicalize().unwrap_or_default();
+    if identity(output)
+        .is_some_and(|output| holders.ancestors().any(|own| identity(own) == Some(output)))
+    {
+        Err(format!("{} is the input, or holds it; choose another output", output.display()))?;
     }
+    Ok(())
+}
+
+/// For an output that takes long to make: a bag, or a folder of files.
+pub fn check_free(input: &Path, output: &Path, overwrite: bool) -> Result<(), Failure> {
+    check_distinct(input, output)?;
+    let is_empty_folder = fs::read_dir(output).is_ok_and(|mut entries| entries.next().is_none());
+    if output.exists() && !is_empty_folder && !overwrite {
+        Err(format!("{} exists; choose another output, or add --overwrite", output.display()))?;
+    }
+    Ok(())
+}
+
+/// Refuses a bag that is one of the input's files by another name, or would become one.
+pub fn check_apart(input: &Path, recording: &Recording, output: &Path) -> Result<(), Failure> {
+    recording.files().into_iter().try_for_each(|file| check_distinct(file, output))?;
+    let folder = |path: &Path| std::path::absolute(path).ok()?.parent()?.canonicalize().ok();
+    let is_whole_folder =
+        matches!(recording, Recording::Bag { .. }) && recording.files() != [input];
+    if is_whole_folder && folder(output) == folder(recording.files()[0]) {
+        Err(format!("{} is inside the input; choose another output", output.display()))?;
+    }
+    Ok(())
 }
 
 /// Makes the file's folder too.

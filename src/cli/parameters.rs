@@ -1,6 +1,6 @@
 //! `--params-file` and `-p`, which keep their order among each other.
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use sparseg::{
@@ -22,11 +22,13 @@ struct Flags {
     node: Option<String>,
 }
 
-enum Override {
+#[derive(Clone)]
+pub enum Override {
     File(PathBuf),
     Assignment(String),
 }
 
+#[derive(Clone)]
 pub struct Parameters {
     overrides: Vec<Override>,
     node: Option<String>,
@@ -34,12 +36,41 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn config(&self) -> Result<Config, Error> {
+        self.resolve().map(|(config, _)| config)
+    }
+
+    /// Also the full name of the node that they are for.
+    pub fn resolve(&self) -> Result<(Config, String), Error> {
         let mut overrides = Overrides::default();
         self.overrides.iter().try_for_each(|given| match given {
             Override::File(path) => overrides.add_file(path),
             Override::Assignment(text) => overrides.add_assignment(text),
         })?;
-        overrides.resolve(self.node.as_deref())
+        let node = overrides.node_name(self.node.as_deref())?;
+        Ok((overrides.resolve(Some(&node))?, node))
+    }
+
+    /// Files among `changes` take the place of these files; assignments come after all of these.
+    pub fn changed(&self, changes: Vec<Override>) -> Self {
+        let is_file = |given: &Override| matches!(given, Override::File(_));
+        let (mut overrides, assignments): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_file);
+        let keeps_files = overrides.is_empty();
+        overrides.extend(self.overrides.iter().filter(|own| keeps_files || !is_file(own)).cloned());
+        overrides.extend(assignments);
+        Self { overrides, node: self.node.clone() }
+    }
+}
+
+impl fmt::Display for Parameters {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let words = self.overrides.iter().map(|given| match given {
+            Override::File(path) => path.display().to_string(),
+            Override::Assignment(text) => text.clone(),
+        });
+        match self.overrides.is_empty() {
+            true => out.write_str("default parameters"),
+            false => out.write_str(&words.collect::<Vec<_>>().join(" ")),
+        }
     }
 }
 

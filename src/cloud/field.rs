@@ -86,15 +86,24 @@ impl Column {
     pub fn read(self, record: &[u8]) -> f32 {
         match self.datatype {
             Datatype::Float32 => f32::from_le_bytes(self.bytes(record)),
-            Datatype::Float64 => f64::from_le_bytes(self.bytes(record)) as f32,
+            _ => self.read_f64(record) as f32,
+        }
+    }
+
+    /// Exact for every integer of up to 32 bits.
+    #[inline(always)]
+    pub fn read_f64(self, record: &[u8]) -> f64 {
+        match self.datatype {
+            Datatype::Float32 => f32::from_le_bytes(self.bytes(record)).into(),
+            Datatype::Float64 => f64::from_le_bytes(self.bytes(record)),
             Datatype::Int8 => i8::from_le_bytes(self.bytes(record)).into(),
             Datatype::Uint8 => u8::from_le_bytes(self.bytes(record)).into(),
             Datatype::Int16 => i16::from_le_bytes(self.bytes(record)).into(),
             Datatype::Uint16 => u16::from_le_bytes(self.bytes(record)).into(),
-            Datatype::Int32 => i32::from_le_bytes(self.bytes(record)) as f32,
-            Datatype::Uint32 => u32::from_le_bytes(self.bytes(record)) as f32,
-            Datatype::Int64 => i64::from_le_bytes(self.bytes(record)) as f32,
-            Datatype::Uint64 => u64::from_le_bytes(self.bytes(record)) as f32,
+            Datatype::Int32 => i32::from_le_bytes(self.bytes(record)).into(),
+            Datatype::Uint32 => u32::from_le_bytes(self.bytes(record)).into(),
+            Datatype::Int64 => i64::from_le_bytes(self.bytes(record)) as f64,
+            Datatype::Uint64 => u64::from_le_bytes(self.bytes(record)) as f64,
         }
     }
 

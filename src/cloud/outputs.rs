@@ -8,26 +8,11 @@ impl Cloud {
     pub fn with_labels(&self, classes: &[u8], probabilities: &[f32]) -> Result<Self, Error> {
         self.check_one_each(classes.len())?;
         self.check_one_each(probabilities.len())?;
-        let mut layout = self.layout.clone();
-        let class_at = layout.provide("class_id", Datatype::Uint8);
-        let probability_at = layout.provide("probability", Datatype::Float32);
-        layout.row_step = layout.width.saturating_mul(layout.point_step);
-
-        let mut data = vec![0; self.len() * layout.point_step as usize];
-        let records = data.chunks_exact_mut(layout.point_step as usize).zip(self.records());
-        for ((labelled, record), (&class, probability)) in
-            records.zip(classes.iter().zip(probabilities))
-        {
-            labelled[..record.len()].copy_from_slice(record);
-            labelled[class_at] = class;
-            let bytes = if layout.is_bigendian {
-                probability.to_be_bytes()
-            } else {
-                probability.to_le_bytes()
-            };
-            labelled[probability_at..][..bytes.len()].copy_from_slice(&bytes);
-        }
-        Ok(Self { layout, data })
+        let values = classes.iter().zip(probabilities);
+        self.with_fields(
+            [("class_id", Datatype::Uint8), ("probability", Datatype::Float32)],
+            values.map(|(&class, probability)| [class.into(), probability.to_bits()]),
+        )
     }
 
     /// The same shape and points with only x, y, z and `rgb`, as RViz and Foxglove read it.
@@ -50,6 +35,77 @@ impl Cloud {
             .into_flattened()
             .into_flattened();
         Ok(Self { layout: Layout::packed(self.layout.width, self.layout.height, fields), data })
+    }
+
+    /// The same shape and points as Autoware's `PointXYZCPE`. Entropy is NaN, its "not known".
+    pub(crate) fn as_autoware_points(
+        &self,
+        classes: &[u8],
+        probabilities: &[f32],
+    ) -> Result<Self, Error> {
+        self.check_one_each(classes.len())?;
+        let fields = ["x", "y", "z", "class_id", "probability", "entropy"];
+        let fields = fields.map(|name| (name, Datatype::Float32, 1));
+        let mut layout = Layout::packed(self.layout.width, self.layout.height, fields);
+        layout.fields[3].datatype = Datatype::Uint8;
+        let point = |(position, (&class, probability)): ([f32; 3], (&u8, &f32))| {
+            let [x, y, z] = position.map(f32::to_le_bytes);
+            [x, y, z, [class, 0, 0, 0], probability.to_le_bytes(), f32::NAN.to_le_bytes()]
+        };
+        let points = self.positions().zip(classes.iter().zip(probabilities)).map(point);
+        Ok(Self { layout, data: points.collect::<Vec<_>>().into_flattened().into_flattened() })
+    }
+
+    /// The points to `keep`, in one row, with all their fields.
+    pub(crate) fn selected(
+        &self,
+        keep: impl ExactSizeIterator<Item = bool>,
+    ) -> Result<Self, Error> {
+        self.check_one_each(keep.len())?;
+        let (mut data, mut width) = (Vec::with_capacity(self.data.len()), 0);
+        for (record, _) in self.records().zip(keep).filter(|(_, keep)| *keep) {
+            data.extend_from_slice(record);
+            width += 1;
+        }
+        let layout =
+            Layout { width, height: 1, row_step: data.len() as u32, ..self.layout.clone() };
+        Ok(Self { layout, data })
+    }
+
+    /// The same shape, points and fields, plus SemanticKITTI's `label` and `instance`.
+    pub(crate) fn with_truth(&self, labels: &[u32]) -> Result<Self, Error> {
+        self.with_fields(
+            [("label", Datatype::Uint32), ("instance", Datatype::Uint32)],
+            labels.iter().map(|label| [label & 0xffff, label >> 16]),
+        )
+    }
+
+    /// Each of `values` is a point's, as the bits of fields of one or four bytes.
+    fn with_fields<const N: usize>(
+        &self,
+        fields: [(&str, Datatype); N],
+        values: impl ExactSizeIterator<Item = [u32; N]>,
+    ) -> Result<Self, Error> {
+        self.check_one_each(values.len())?;
+        let mut layout = self.layout.clone();
+        let places =
+            fields.map(|(name, datatype)| (layout.provide(name, datatype), datatype.size()));
+        layout.row_step = layout.width.saturating_mul(layout.point_step);
+
+        let mut data = vec![0; self.len() * layout.point_step as usize];
+        let records = data.chunks_exact_mut(layout.point_step as usize).zip(self.records());
+        for ((longer, record), values) in records.zip(values) {
+            longer[..record.len()].copy_from_slice(record);
+            for ((offset, size), value) in places.into_iter().zip(values) {
+                let bits =
+                    if layout.is_bigendian { value.to_be_bytes() } else { value.to_le_bytes() };
+                match size {
+                    1 => longer[offset] = value as u8,
+                    _ => longer[offset..][..bits.len()].copy_from_slice(&bits),
+                }
+            }
+        }
+        Ok(Self { layout, data })
     }
 
     fn check_one_each(&self, values: usize) -> Result<(), Error> {

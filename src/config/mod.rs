@@ -1,15 +1,18 @@
 //! The parameters that the node and the command line share, and the ROS ways of setting them.
 
+mod file;
 mod overrides;
 mod parameters;
+mod values;
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
-use crate::model::Model;
+use crate::sensor::Setup;
 pub use crate::sensor::{RangeConfig, SensorConfig};
+use crate::sparse::encoding::Encoding;
 pub use overrides::Overrides;
 #[doc(hidden)]
-pub use parameters::{PARAMETERS, Parameter};
+pub use parameters::{PARAMETERS, Parameter, Setting};
 
 /// The name of the node and of the ROS package.
 pub const NODE_NAME: &str = "sparseg";
@@ -17,10 +20,10 @@ pub const NODE_NAME: &str = "sparseg";
 /// Why a parameter or a parameter file was refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(String);
+pub struct Error(pub(crate) String);
 
 /// All parameters. Start from [`Config::default`] or [`Overrides::resolve`].
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
     /// A model file, or `None` for the built-in model.
@@ -33,8 +36,48 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     /// The sensor's mount and intensity.
     pub sensor: SensorConfig,
+    /// A frame on the ground, from which static transforms give every mount.
+    pub ground_frame: Option<String>,
+    /// The names of several lidars; empty for one.
+    pub inputs: Vec<String>,
+    /// By their names in `inputs`. One that is not here is as `sensor` says.
+    pub sensors: BTreeMap<String, SensorConfig>,
+    /// How far apart the stamps of scans that are labelled together may be.
+    pub sync_window_ms: f64,
+    /// How the node subscribes.
+    pub reliability: Reliability,
     /// Which points get a label.
     pub range: RangeConfig,
+    /// A point whose class is less probable is left unlabelled.
+    pub min_probability: f64,
+    /// What the filtered cloud leaves out.
+    pub filter: FilterConfig,
+    /// The form of the labelled cloud.
+    pub output: OutputConfig,
+    /// When the node's diagnostics complain.
+    pub diagnostics: DiagnosticsConfig,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            model: None,
+            device: Device::Auto,
+            precision: PrecisionChoice::Auto,
+            threads: None,
+            sensor: SensorConfig::default(),
+            ground_frame: None,
+            inputs: Vec::new(),
+            sensors: BTreeMap::new(),
+            sync_window_ms: 50.0,
+            reliability: Reliability::Auto,
+            range: RangeConfig::default(),
+            min_probability: 0.0,
+            filter: FilterConfig::default(),
+            output: OutputConfig::default(),
+            diagnostics: DiagnosticsConfig { latency_budget_ms: 200.0, timeout_s: 2.0 },
+        }
+    }
 }
 
 /// The parameter `device`.
@@ -65,25 +108,139 @@ pub enum PrecisionChoice {
     Bf16,
 }
 
+/// The parameter `reliability`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reliability {
+    /// As the driver publishes.
+    #[default]
+    Auto,
+    /// It hears only a reliable driver.
+    Reliable,
+    /// It hears any driver, and may lose scans.
+    BestEffort,
+}
+
+/// The `filter.*` parameters.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct FilterConfig {
+    /// By the model's names.
+    pub remove_classes: Vec<String>,
+}
+
+/// The `output.*` parameters.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct OutputConfig {
+    /// The fields of a labelled point.
+    pub point_type: PointType,
+    /// The `class_id` to publish for a class, by the model's name for it.
+    pub remap: Vec<(String, u8)>,
+}
+
+/// The parameter `output.point_type`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PointType {
+    /// The input's fields, plus `class_id` and `probability`.
+    #[default]
+    Input,
+    /// Autoware's `PointXYZCPE`, with its class ids.
+    Autoware,
+}
+
+/// The `diagnostics.*` parameters.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct DiagnosticsConfig {
+    /// From a scan's arrival to its result; more is a WARN.
+    pub latency_budget_ms: f64,
+    /// A longer silence is an ERROR.
+    pub timeout_s: f64,
+}
+
+/// One lidar, whether it is the only one or one of `inputs`.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct Lidar<'a> {
+    pub name: Option<&'a str>,
+    pub sensor: &'a SensorConfig,
+}
+
+#[allow(missing_docs)] // Public only for the two programs.
+impl Lidar<'_> {
+    /// What the names of its parameters begin with.
+    pub fn group(&self) -> String {
+        self.name.map_or("sensor".into(), |name| format!("sensors.{name}"))
+    }
+
+    pub fn input_topic(&self) -> String {
+        let own = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
+        self.sensor.topic.clone().unwrap_or_else(own)
+    }
+
+    /// Relative to the node.
+    pub fn output_topic(&self, kind: &str) -> String {
+        self.name.map_or(format!("output/{kind}"), |name| format!("output/{name}/{kind}"))
+    }
+}
+
 impl Config {
-    /// Fields may have been set directly, past the checks of the parameters.
-    pub(crate) fn check_for(&self, model: &Model) -> Result<(), Error> {
-        PARAMETERS
-            .iter()
-            .try_for_each(|parameter| parameter.set(&mut self.clone(), &parameter.get(self)))?;
+    /// Never empty.
+    #[doc(hidden)]
+    pub fn lidars(&self) -> Vec<Lidar<'_>> {
+        let named = self.inputs.iter().map(|name| Lidar {
+            name: Some(name),
+            sensor: self.sensors.get(name).unwrap_or(&self.sensor),
+        });
+        named
+            .chain(self.inputs.is_empty().then_some(Lidar { name: None, sensor: &self.sensor }))
+            .collect()
+    }
+
+    pub(crate) fn setups(&self, encoding: &Encoding) -> impl Iterator<Item = Setup> {
+        self.lidars().into_iter().map(|lidar| Setup {
+            group: lidar.group(),
+            config: lidar.sensor.clone(),
+            range: self.range.clone(),
+            ground_frame: self.ground_frame.clone(),
+            encoding: encoding.clone(),
+        })
+    }
+
+    pub(crate) fn check_for(&self, encoding: &Encoding) -> Result<(), Error> {
+        // Fields may have been set directly, past the checks of the parameters.
+        self.settings().iter().try_for_each(|Setting { name, parameter, value }| {
+            parameter.set(&mut Self::default(), name, value)
+        })?;
         let RangeConfig { min, max } = self.range;
         if min >= max {
             return Err(Error(format!("range.min ({min}) must be less than range.max ({max})")));
         }
-        let input = &model.description.input;
-        let rise = self.sensor.height.map_or(0.0, |height| height - input.sensor_height);
-        let reach = [self.sensor.x, self.sensor.y, rise].map(|shift| (max + shift.abs()) as f32);
-        input.bounds(reach).map(drop).map_err(|_| {
-            Error(format!(
-                "range.max ({max}) spans more of this model's {} m voxels than a coordinate can \
-                 count; lower it",
-                input.voxel_size
-            ))
-        })
+        let lidars = self.lidars();
+        for (index, lidar) in lidars.iter().enumerate() {
+            let SensorConfig { x, y, height, roll, pitch, yaw, .. } = *lidar.sensor;
+            let (group, topic) = (lidar.group(), lidar.input_topic());
+            if lidars[..index].iter().any(|other| other.input_topic() == topic) {
+                return Err(Error(format!(
+                    "two inputs have the topic {topic}; set {group}.topic to its own"
+                )));
+            }
+            if self.ground_frame.is_some()
+                && (height.is_some() || [x, y, roll, pitch, yaw] != [0.0; 5])
+            {
+                tracing::warn!("ground_frame is set, so the mount in {group}.* is not used");
+            }
+            let rise = height.map_or(0.0, |height| height - encoding.sensor_height);
+            encoding.bounds([x, y, rise].map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
+                Error(format!(
+                    "range.max ({max}) spans more of this model's {} m voxels than a coordinate \
+                     can count; lower it",
+                    encoding.voxel_size
+                ))
+            })?;
+        }
+        Ok(())
     }
 }

@@ -1,14 +1,12 @@
 //! The one definition of each parameter: its name, meaning and valid values.
-#![allow(missing_docs)] // Public only for the node.
+#![allow(missing_docs)] // Public only for the two programs.
 
-use std::{f64::consts::TAU, num::NonZeroUsize, ops::RangeInclusive};
+use std::num::NonZeroUsize;
 
 use serde_yaml::Value;
 
-use super::{Config, Device, Error, PrecisionChoice};
+use super::{Config, Device, Error, PointType, PrecisionChoice, Reliability, values::*};
 
-const AUTO: &str = "auto";
-const MOST_THREADS: usize = 1024;
 const DEVICES: [(&str, Device); 3] =
     [(AUTO, Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda)];
 const PRECISIONS: [(&str, PrecisionChoice); 4] = [
@@ -17,9 +15,13 @@ const PRECISIONS: [(&str, PrecisionChoice); 4] = [
     ("fp16", PrecisionChoice::Fp16),
     ("bf16", PrecisionChoice::Bf16),
 ];
-
-/// What a value should have been.
-type Expected = String;
+const RELIABILITIES: [(&str, Reliability); 3] = [
+    (AUTO, Reliability::Auto),
+    ("reliable", Reliability::Reliable),
+    ("best_effort", Reliability::BestEffort),
+];
+const POINT_TYPES: [(&str, PointType); 2] =
+    [("input", PointType::Input), ("autoware", PointType::Autoware)];
 
 pub struct Parameter {
     pub name: &'static str,
@@ -29,19 +31,56 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    pub fn get(&self, config: &Config) -> Value {
-        (self.read)(config)
+    /// Whether it decides a running node's subscriptions, and so cannot change.
+    pub fn is_fixed(&self) -> bool {
+        ["inputs", "sensor.topic", "reliability"].contains(&self.name)
     }
 
-    pub fn set(&self, config: &mut Config, value: &Value) -> Result<(), Error> {
+    /// `called` is the name that the user gave.
+    pub(super) fn set(
+        &self,
+        config: &mut Config,
+        called: &str,
+        value: &Value,
+    ) -> Result<(), Error> {
         (self.write)(config, value).map_err(|expected| {
-            let shown = serde_yaml::to_string(value).unwrap_or_default();
-            Error(format!(
-                "{} must be {expected}, not {}",
-                self.name,
-                shown.trim().replace('\n', " ")
-            ))
+            let shown = match value {
+                Value::Sequence(_) => serde_json::to_string(value).unwrap_or_default(),
+                _ => serde_yaml::to_string(value).unwrap_or_default(),
+            };
+            Error(format!("{called} must be {expected}, not {}", shown.trim().replace('\n', " ")))
         })
+    }
+}
+
+/// A parameter under its full name, with its value.
+pub struct Setting {
+    pub name: String,
+    pub parameter: &'static Parameter,
+    pub value: Value,
+}
+
+impl Config {
+    /// Every parameter, and then those of each of `inputs`.
+    #[doc(hidden)]
+    pub fn settings(&self) -> Vec<Setting> {
+        let setting = |name, parameter: &'static Parameter, config| Setting {
+            name,
+            parameter,
+            value: (parameter.read)(config),
+        };
+        let named = self.lidars().into_iter().filter(|lidar| lidar.name.is_some());
+        let alone: Vec<_> = named
+            .map(|lidar| (lidar.group(), Self { sensor: lidar.sensor.clone(), ..Self::default() }))
+            .collect();
+        let mut all: Vec<_> =
+            PARAMETERS.iter().map(|own| setting(own.name.into(), own, self)).collect();
+        for (group, config) in &alone {
+            all.extend(PARAMETERS.iter().filter_map(|own| {
+                Some(setting(format!("{group}.{}", own.name.strip_prefix("sensor.")?), own, config))
+            }));
+        }
+        all
     }
 }
 
@@ -55,21 +94,23 @@ macro_rules! parameter {
             write: |config, value| $parse(value).map(|parsed| config.$first $(.$rest)* = parsed),
         }
     };
+    ($first:ident $(.$rest:ident)*, $description:literal, $choices:ident) => {
+        parameter!($first $(.$rest)*, $description, |own| word(own, &$choices), |value| choice(value, &$choices))
+    };
 }
 
 pub const PARAMETERS: &[Parameter] = &[
-    parameter!(model, "Path of a model file; empty for the built-in model", show_path, path),
     parameter!(
-        device,
-        "auto, cpu or cuda; auto falls back to the CPU and says why",
-        |own| word(own, &DEVICES),
-        |value| choice(value, &DEVICES)
+        model,
+        "Path of a model file; empty for the built-in model",
+        show_path,
+        optional_text
     ),
+    parameter!(device, "auto, cpu or cuda; auto falls back to the CPU and says why", DEVICES),
     parameter!(
         precision,
         "auto, fp32, or fp16 on a GPU; auto is fp16 on a GPU and fp32 on a CPU",
-        |own| word(own, &PRECISIONS),
-        |value| choice(value, &PRECISIONS)
+        PRECISIONS
     ),
     parameter!(
         threads,
@@ -77,6 +118,7 @@ pub const PARAMETERS: &[Parameter] = &[
         |own: Option<NonZeroUsize>| own.map_or(0, usize::from).into(),
         threads
     ),
+    parameter!(sensor.topic, "The lidar's topic; empty for ~/input/pointcloud", show_text, topic),
     parameter!(
         sensor.height,
         "Metres above the ground; auto measures it in the first usable scan",
@@ -88,6 +130,12 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(sensor.roll, "Radians about x, as in a URDF", Value::from, radians),
     parameter!(sensor.pitch, "Radians about y, as in a URDF", Value::from, radians),
     parameter!(sensor.yaw, "Radians about z, as in a URDF", Value::from, radians),
+    parameter!(
+        sensor.scale,
+        "Metres in one unit of the cloud; 0.001 for millimetres",
+        Value::from,
+        |value| number(value, 1e-6..=1e3, "metres")
+    ),
     parameter!(
         sensor.intensity_field,
         "The field that holds intensity; auto finds it by its name",
@@ -101,6 +149,29 @@ pub const PARAMETERS: &[Parameter] = &[
         |value| or_auto(value, positive)
     ),
     parameter!(
+        ground_frame,
+        "A frame on the ground; if set, every mount comes from /tf_static",
+        show_text,
+        optional_text
+    ),
+    parameter!(
+        inputs,
+        "Names of several lidars, each with parameters of its own under sensors.NAME",
+        Value::from,
+        inputs
+    ),
+    parameter!(
+        sync_window_ms,
+        "Scans of several lidars whose stamps lie this close are labelled together",
+        Value::from,
+        |value| number(value, 0.0..=10_000.0, "milliseconds")
+    ),
+    parameter!(
+        reliability,
+        "Of the subscription: auto (as the driver's), reliable or best_effort",
+        RELIABILITIES
+    ),
+    parameter!(
         range.min,
         "Metres from the sensor; nearer points get no label",
         Value::from,
@@ -112,80 +183,39 @@ pub const PARAMETERS: &[Parameter] = &[
         Value::from,
         distance
     ),
+    parameter!(
+        min_probability,
+        "A point whose class is less probable gets no label, and is never filtered away",
+        Value::from,
+        |value| number(value, 0.0..=1.0, "a probability")
+    ),
+    parameter!(
+        filter.remove_classes,
+        "Names of the classes that ~/output/filtered leaves out",
+        Value::from,
+        names
+    ),
+    parameter!(
+        output.point_type,
+        "input (its fields, plus class_id and probability) or autoware (PointXYZCPE)",
+        POINT_TYPES
+    ),
+    parameter!(
+        output.remap,
+        "Another class_id for some classes, as in [truck=0, fence=255]",
+        show_remap,
+        remap
+    ),
+    parameter!(
+        diagnostics.latency_budget_ms,
+        "WARN if scans take longer from their arrival to their result",
+        Value::from,
+        positive
+    ),
+    parameter!(
+        diagnostics.timeout_s,
+        "ERROR after this long without a cloud",
+        Value::from,
+        |value| number(value, 0.01..=86_400.0, "seconds")
+    ),
 ];
-
-fn number(value: &Value, range: RangeInclusive<f64>, unit: &str) -> Result<f64, Expected> {
-    let expected = || format!("a number from {} to {} ({unit})", range.start(), range.end());
-    value.as_f64().filter(|number| range.contains(number)).ok_or_else(expected)
-}
-
-fn metres(value: &Value) -> Result<f64, Expected> {
-    number(value, -100.0..=100.0, "metres")
-}
-
-fn distance(value: &Value) -> Result<f64, Expected> {
-    number(value, 0.0..=10_000.0, "metres")
-}
-
-fn radians(value: &Value) -> Result<f64, Expected> {
-    let turn = (TAU * 10.0).ceil() / 10.0;
-    number(value, -turn..=turn, "radians")
-}
-
-fn positive(value: &Value) -> Result<f64, Expected> {
-    value
-        .as_f64()
-        .filter(|number| number.is_finite() && *number > 0.0)
-        .ok_or("a number above 0".into())
-}
-
-fn threads(value: &Value) -> Result<Option<NonZeroUsize>, Expected> {
-    if matches!(value.as_str(), Some(AUTO | "all")) {
-        return Ok(None);
-    }
-    let count = value
-        .as_f64()
-        .filter(|count| count.fract() == 0.0 && (0.0..=MOST_THREADS as f64).contains(count));
-    count
-        .map(|count| NonZeroUsize::new(count as usize))
-        .ok_or(format!("a whole number from 0 to {MOST_THREADS}"))
-}
-
-fn text(value: &Value) -> Result<String, Expected> {
-    match value {
-        Value::Null => Ok(String::new()),
-        _ => value.as_str().map(String::from).ok_or("text".into()),
-    }
-}
-
-fn path(value: &Value) -> Result<Option<std::path::PathBuf>, Expected> {
-    text(value).map(|path| (!path.is_empty()).then(|| path.into()))
-}
-
-fn show_path(path: Option<std::path::PathBuf>) -> Value {
-    path.unwrap_or_default().to_string_lossy().into()
-}
-
-fn or_auto<T>(
-    value: &Value,
-    parse: fn(&Value) -> Result<T, Expected>,
-) -> Result<Option<T>, Expected> {
-    match value.as_str() {
-        Some(AUTO | "") => Ok(None),
-        _ => parse(value).map(Some).map_err(|expected| format!("{AUTO} or {expected}")),
-    }
-}
-
-fn show_or_auto(own: Option<impl Into<Value>>) -> Value {
-    own.map_or(AUTO.into(), Into::into)
-}
-
-fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, Expected> {
-    let chosen = choices.iter().find(|(word, _)| value.as_str() == Some(word));
-    let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
-    chosen.map(|&(_, choice)| choice).ok_or_else(|| format!("one of {}", words()))
-}
-
-fn word<T: PartialEq>(own: T, choices: &[(&str, T)]) -> Value {
-    choices.iter().find(|(_, choice)| *choice == own).map_or(AUTO, |(word, _)| word).into()
-}

@@ -44,6 +44,19 @@ pub fn read(path: &Path, fields: &[&str]) -> Result<Cloud, Failure> {
     Ok(cloud)
 }
 
+/// Those of `scan`, which has `points`.
+pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>, Failure> {
+    let (file, size) = open(path)?;
+    if size != points * size_of::<u32>() {
+        Err(format!(
+            "it has {} labels, but {} has {points} points; take both from the same data set",
+            size as f64 / size_of::<u32>() as f64,
+            scan.display()
+        ))?;
+    }
+    Ok(read_up_to(file, size)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+}
+
 /// The contents of a `.label` file: each point's data set id as a u32, or 0 where it has no class.
 pub fn label_file(labels: &[u8], classes: &[Class]) -> Vec<u8> {
     let id = |&label: &u8| classes.get(usize::from(label)).map_or(0, |class| class.id);

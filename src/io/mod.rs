@@ -1,19 +1,25 @@
 //! Scans and labels in files.
 
+#[doc(hidden)]
+pub mod bag;
 mod kitti;
 mod pcd;
+#[doc(hidden)]
+pub mod recording;
+#[doc(hidden)]
+pub mod ros;
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
 };
 
-use crate::cloud::{self, Cloud};
+use crate::cloud::Cloud;
 pub use kitti::label_file;
 pub use pcd::pcd_file;
 
-/// Why a file could not be read as a scan.
+/// Why a file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[error("{path}: {reason}")]
 pub struct Error {
@@ -21,21 +27,48 @@ pub struct Error {
     reason: String,
 }
 
-type Failure = Box<dyn std::error::Error>;
+impl Error {
+    fn at(path: &Path) -> impl Fn(Failure) -> Self {
+        move |reason| Self { path: path.into(), reason: reason.to_string() }
+    }
+}
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// The longer of two that overlap comes first.
+const SCAN_SUFFIXES: [&str; 3] = [".pcd.bin", ".bin", ".pcd"];
 
 /// Reads a KITTI `.bin`, a nuScenes `.pcd.bin`, or a `.pcd` file in any of its three encodings.
 pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
-    let name = path.to_string_lossy().to_lowercase();
-    let cloud = if name.ends_with(".pcd.bin") {
-        kitti::read(path, &kitti::NUSCENES_FIELDS)
-    } else if name.ends_with(".bin") {
-        kitti::read(path, &kitti::KITTI_FIELDS)
-    } else if name.ends_with(".pcd") {
-        pcd::read(path)
-    } else {
-        Err("a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes) or .pcd".into())
+    let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
+        Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES_FIELDS),
+        Some(".bin") => kitti::read(path, &kitti::KITTI_FIELDS),
+        Some(_) => pcd::read(path),
+        None => Err("a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes) or .pcd".into()),
     };
-    cloud.map_err(|reason| Error { path: path.into(), reason: reason.to_string() })
+    cloud.map_err(Error::at(path))
+}
+
+fn has_suffix(path: &Path, suffix: &str) -> bool {
+    path.to_string_lossy().to_ascii_lowercase().ends_with(suffix)
+}
+
+/// Less hidden files, and with `9` before `10`: few recorders pad their counters.
+fn list(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let mut names = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.file_name()))
+        .collect::<Result<Vec<_>, Failure>>()?;
+    names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+    names.sort_by_cached_key(|name| {
+        let runs =
+            name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        let padded = |run: &[u8]| {
+            let zeros = if run[0].is_ascii_digit() { 24usize.saturating_sub(run.len()) } else { 0 };
+            [&vec![b'0'; zeros], run].concat()
+        };
+        (runs.flat_map(padded).collect::<Vec<_>>(), name.clone())
+    });
+    Ok(names.iter().map(|name| folder.join(name)).collect())
 }
 
 /// Also returns its size.
@@ -48,6 +81,6 @@ fn open(path: &Path) -> Result<(File, usize), Failure> {
 /// Up to `limit` bytes. It allocates for those that are present, not for those that are claimed.
 fn read_up_to(reader: impl Read, limit: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    reader.take(limit.min(cloud::MOST_BYTES + 1) as u64).read_to_end(&mut bytes)?;
+    reader.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Failure, open, read_up_to};
-use crate::cloud::{Cloud, Datatype, Field, Layout};
+use crate::cloud::{Cloud, Datatype, Field, Layout, MOST_BYTES};
 
 const LONGEST_HEADER: u64 = 1 << 20;
 const LONGEST_LINE: u64 = 1 << 20;
@@ -155,7 +155,7 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
              the file is damaged"
         ))?;
     }
-    let compressed = read_up_to(reader, packed)?;
+    let compressed = read_up_to(reader, packed.min(MOST_BYTES))?;
     if compressed.len() < packed {
         return Err(cut_short(compressed.len(), packed, "compressed bytes"));
     }

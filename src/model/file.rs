@@ -15,6 +15,7 @@ use crate::sparse::encoding::{Encoding, MOST_FEATURES};
 const FORMAT_KEY: &str = "sparseg_format";
 const FORMAT_VERSION: &str = "1";
 
+#[derive(Clone)]
 pub struct Description {
     pub architecture: Architecture,
     pub input: Encoding,

@@ -16,7 +16,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use self::file::{Description, FoldedLayer};
+use self::file::FoldedLayer;
+pub(crate) use file::Description;
 pub use import::{ImportOptions, import, read_classes};
 pub use unet::UNet;
 

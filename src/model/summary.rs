@@ -77,8 +77,13 @@ impl fmt::Display for Model {
             (
                 "sensor",
                 format!(
-                    "{} m above the ground; intensity 0 to {}",
-                    input.sensor_height, input.intensity_max
+                    "{} m above the ground; intensity 0 to {}{}",
+                    input.sensor_height,
+                    input.intensity_max,
+                    input
+                        .beams
+                        .map(|[fewest, most]| format!("; {fewest} to {most} beams"))
+                        .unwrap_or_default()
                 ),
             ),
         ];

@@ -3,13 +3,18 @@
 
 use std::ffi::OsString;
 
-use sparseg::{config::Overrides, program::Failure};
+use sparseg::{
+    config::{NODE_NAME, Overrides},
+    program::Failure,
+};
+use tracing_subscriber::filter::LevelFilter;
 
 const USAGE: &str = "sparseg_node [--ros-args [--params-file FILE] [-p NAME:=VALUE] [-r FROM:=TO]]";
 
-#[derive(Default)]
 pub struct Arguments {
     pub overrides: Overrides,
+    pub log_level: LevelFilter,
+    pub has_rosout: bool,
     remappings: Vec<String>,
 }
 
@@ -20,7 +25,9 @@ impl Arguments {
                 .map_err(|word| format!("the argument {word:?} is not UTF-8, which ROS needs"))
         });
         let mut words = words.collect::<Result<Vec<_>, _>>()?.into_iter();
-        let (mut arguments, mut for_ros) = (Self::default(), false);
+        let (overrides, remappings, mut for_ros) = Default::default();
+        let mut arguments =
+            Self { overrides, log_level: LevelFilter::INFO, has_rosout: true, remappings };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
@@ -34,14 +41,31 @@ impl Arguments {
                 "--params-file" => arguments.overrides.add_file(value()?.as_ref())?,
                 "-p" | "--param" => arguments.overrides.add_assignment(&value()?)?,
                 "-r" | "--remap" => arguments.remappings.push(value()?),
-                "-e" | "--enclave" | "--log-level" | "--log-config-file" | "--log-file-name" => {
-                    drop(value()?)
-                }
+                "--log-level" => arguments.set_log_level(&value()?),
+                "--enable-rosout-logs" => arguments.has_rosout = true,
+                "--disable-rosout-logs" => arguments.has_rosout = false,
+                "-e" | "--enclave" | "--log-config-file" | "--log-file-name" => drop(value()?),
                 _ if word.starts_with("--enable-") || word.starts_with("--disable-") => {}
                 _ => return Err(format!("{word:?} is not a ROS argument; usage: {USAGE}").into()),
             }
         }
         Ok(arguments)
+    }
+
+    /// `node` is its full name.
+    pub fn use_sim_time(&self, node: &str) -> Result<bool, Failure> {
+        let given = self.overrides.last_value(node, "use_sim_time");
+        Ok(given
+            .map_or(Some(false), |value| value.as_bool())
+            .ok_or("use_sim_time must be true or false")?)
+    }
+
+    /// A level may follow a logger's name. rcl refuses a level that it does not know.
+    fn set_log_level(&mut self, given: &str) {
+        let (logger, level) = given.split_once(":=").unwrap_or((NODE_NAME, given));
+        if logger.rsplit('.').next() == Some(NODE_NAME) {
+            self.log_level = level.parse().unwrap_or(LevelFilter::ERROR);
+        }
     }
 
     /// The full name of a node's topic, after the first remapping that matches it.

@@ -1,83 +1,97 @@
-//! Spins the node, and hears the driver with the reliability that the driver offers.
-//!
-//! A reliable subscription hears nothing from a best-effort driver, and a best-effort one loses
-//! many large clouds of a reliable driver.
+//! Spins the node, and passes what it hears to the worker.
 
 use std::time::{Duration, Instant};
 
-use futures::{FutureExt, StreamExt, stream::BoxStream};
-use r2r::{Node, QosProfile, qos::ReliabilityPolicy, sensor_msgs::msg::PointCloud2};
-use sparseg::program::Failure;
+use futures::{StreamExt, stream::BoxStream};
+use r2r::{Node, QosProfile, tf2_msgs::msg::TFMessage};
+use sparseg::{Config, Synchronizer, program::Failure};
+use tokio::sync::watch;
 
-use crate::{arguments::Arguments, diagnostics::Monitor, inbox::Inbox};
+use crate::{
+    arguments::Arguments,
+    diagnostics::Monitor,
+    inbox::{Arrival, Inbox},
+    messages,
+    subscription::{Subscription, arrived},
+};
 
-const TOPIC: &str = "~/input/pointcloud";
-/// Deep enough that scans are dropped by the inbox, which counts them, and not by DDS.
-const QUEUE_DEPTH: usize = 5;
 const SPIN_TIMEOUT: Duration = Duration::from_millis(50);
 const DISCOVERY_PERIOD: Duration = Duration::from_millis(100);
-
-type Scans = BoxStream<'static, PointCloud2>;
+/// tf2's own: each broadcaster latches one message.
+const TF_STATIC_DEPTH: usize = 100;
 
 pub struct Input {
     node: Node,
-    topic: String,
-    /// It stays, because r2r ends a subscription only when a message arrives on it.
-    reliable: Scans,
-    /// While there is one it hears every driver, and `reliable` only repeats some of them.
-    best_effort: Option<Scans>,
+    lidars: Vec<Subscription>,
+    /// Even with no `ground_frame`, which may be set later.
+    transforms: BoxStream<'static, TFMessage>,
+    config: watch::Receiver<Config>,
     monitor: Monitor,
 }
 
 impl Input {
-    pub fn new(mut node: Node, arguments: &Arguments, monitor: Monitor) -> Result<Self, Failure> {
-        let topic = arguments.resolve_topic(TOPIC, &node.namespace()?, &node.name()?);
-        let reliable = subscribe(&mut node, QosProfile::default().reliable())?;
-        tracing::info!("waiting for clouds on {topic}");
-        Ok(Self { node, topic, reliable, best_effort: None, monitor })
+    pub fn new(
+        mut node: Node,
+        arguments: &Arguments,
+        config: watch::Receiver<Config>,
+        monitor: Monitor,
+    ) -> Result<Self, Failure> {
+        let latched = QosProfile::default().keep_last(TF_STATIC_DEPTH).transient_local();
+        let transforms = node.subscribe("/tf_static", latched)?.boxed();
+        let (first, namespace, name) = (config.borrow().clone(), node.namespace()?, node.name()?);
+        let lidars = first.lidars().into_iter().map(|lidar| {
+            let topic = arguments.resolve_topic(&lidar.input_topic(), &namespace, &name);
+            Subscription::new(&mut node, lidar.input_topic(), topic, first.reliability)
+        });
+        let lidars = lidars.collect::<Result<_, _>>()?;
+        let mut input = Self { node, lidars, transforms, config, monitor };
+        input.match_publishers()?;
+        Ok(input)
     }
 
     /// Until the inbox is closed.
     pub fn run(mut self, inbox: &Inbox) -> Result<Node, Failure> {
-        let mut next_discovery = Instant::now();
+        let (began, mut discovered) = (Instant::now(), Instant::now());
+        let mut synchronizer = Synchronizer::new(self.lidars.len(), 0.0);
         while !inbox.is_closed() {
-            if Instant::now() >= next_discovery {
+            if discovered.elapsed() >= DISCOVERY_PERIOD {
                 self.match_publishers()?;
-                next_discovery = Instant::now() + DISCOVERY_PERIOD;
+                discovered = Instant::now();
             }
-            self.node.spin_once(SPIN_TIMEOUT);
-            // At once: r2r's own queue drops the newest message when it is full.
-            let reliable = arrived(&mut self.reliable);
-            for scan in self.best_effort.as_mut().map_or(reliable, arrived) {
-                self.monitor.heard(inbox.put(scan).is_some());
+            let patience =
+                synchronizer.deadline().map(|deadline| deadline.saturating_sub(began.elapsed()));
+            self.node.spin_once(patience.unwrap_or(SPIN_TIMEOUT).min(SPIN_TIMEOUT));
+            for message in arrived(&mut self.transforms) {
+                inbox.put_transforms(message.transforms.into_iter().map(messages::transform));
+            }
+
+            synchronizer.set_window(self.config.borrow().sync_window_ms);
+            let (time, mut ready) = (Instant::now(), Vec::new());
+            for (input, lidar) in self.lidars.iter_mut().enumerate() {
+                for cloud in lidar.arrived() {
+                    let stamp = messages::header_of(&cloud).stamp();
+                    self.monitor.heard(input, stamp);
+                    ready.extend(synchronizer.push(
+                        input,
+                        stamp,
+                        time - began,
+                        Arrival { time, cloud },
+                    ));
+                }
+            }
+            for group in ready.into_iter().chain(synchronizer.expire(time - began)) {
+                let inputs: Vec<_> = group.iter().map(|(input, _)| *input).collect();
+                self.monitor.grouped(&inputs, inbox.put_scans(group));
             }
         }
         Ok(self.node)
     }
 
-    fn match_publishers(&mut self) -> Result<(), Failure> {
-        let publishers = self.node.get_publishers_info_by_topic(&self.topic, false)?;
-        self.monitor.discovered(&self.topic, publishers.len());
-        let wanted = publishers
-            .iter()
-            .any(|publisher| publisher.qos_profile.reliability == ReliabilityPolicy::BestEffort);
-        if !publishers.is_empty() && wanted != self.best_effort.is_some() {
-            tracing::info!(
-                "subscribing as {}, like the publisher",
-                if wanted { "best effort" } else { "reliable" }
-            );
-            self.best_effort = wanted
-                .then(|| subscribe(&mut self.node, QosProfile::default().best_effort()))
-                .transpose()?;
+    fn match_publishers(&mut self) -> r2r::Result<()> {
+        for (input, lidar) in self.lidars.iter_mut().enumerate() {
+            let why = lidar.match_publishers(&mut self.node)?;
+            self.monitor.explain_silence(input, format!("no clouds on {}: {why}", lidar.topic));
         }
         Ok(())
     }
-}
-
-fn subscribe(node: &mut Node, qos: QosProfile) -> r2r::Result<Scans> {
-    Ok(node.subscribe(TOPIC, qos.keep_last(QUEUE_DEPTH))?.boxed())
-}
-
-fn arrived(scans: &mut Scans) -> Vec<PointCloud2> {
-    std::iter::from_fn(|| scans.next().now_or_never()?).collect()
 }

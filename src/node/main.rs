@@ -1,25 +1,24 @@
-//! The ROS 2 node: one thread hears clouds, one labels the newest, and this one reports.
+//! The ROS 2 node. One thread hears clouds, one labels the newest, one answers `ros2 param`, and
+//! this one reports, so that none of them can silence another.
 
 mod arguments;
 mod diagnostics;
 mod inbox;
 mod input;
+mod logs;
 mod messages;
 mod parameters;
+mod subscription;
 mod worker;
 
-use std::{
-    panic,
-    process::ExitCode,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{panic, process::ExitCode, sync::Arc, time::Duration};
 
 use r2r::{Context, Node, QosProfile, diagnostic_msgs::msg::DiagnosticArray};
 use sparseg::{
-    Segmenter,
+    Error, Segmenter,
     config::NODE_NAME,
     program::{self, Failure},
+    sparse,
 };
 use tokio::{
     runtime,
@@ -28,31 +27,48 @@ use tokio::{
 };
 
 use self::{
-    arguments::Arguments, diagnostics::Monitor, inbox::Inbox, input::Input, worker::Worker,
+    arguments::Arguments, diagnostics::Monitor, inbox::Inbox, input::Input, logs::Rosout,
+    worker::Worker,
 };
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
+/// For the last words to reach their subscribers.
+const FAREWELL: Duration = Duration::from_millis(300);
+/// Tells the launch file that starting again may help, which it would not after a bad parameter.
+const DEVICE_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
-    program::run(|| runtime::Builder::new_current_thread().enable_all().build()?.block_on(run()))
+    let runtime = runtime::Builder::new_current_thread().enable_all().build();
+    program::exit_code(runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(run())))
 }
 
-async fn run() -> Result<(), Failure> {
+async fn run() -> Result<ExitCode, Failure> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let arguments = Arguments::parse(std::env::args_os().skip(1))?;
+    let mut logs = logs::start(arguments.log_level);
     let mut node = Node::create(start_ros()?, NODE_NAME, "")?;
-    let config = arguments.overrides.resolve(Some(&node.fully_qualified_name()?))?;
-    let segmenter = Segmenter::new(&config)?;
+    let name = node.fully_qualified_name()?;
+    let segmenter = Segmenter::new(&arguments.overrides.resolve(Some(&name))?)?;
+    let use_sim_time = arguments.use_sim_time(&name)?;
+    if use_sim_time {
+        node.get_time_source().enable_sim_time(&mut node)?;
+    }
 
-    task::spawn(parameters::serve(&mut node, &config)?);
+    let (clock, inbox) = (node.get_ros_clock(), Arc::new(Inbox::default()));
+    let rosout = Rosout::new(&mut node, arguments.has_rosout)?;
     let diagnostics =
         node.create_publisher::<DiagnosticArray>("/diagnostics", QosProfile::default())?;
-    let clock = node.get_ros_clock();
-    let (inbox, monitor) =
-        (Arc::new(Inbox::default()), Monitor::new(&node.name()?, &config, &segmenter));
+    let monitor = Monitor::new(&node.name()?, &segmenter);
+    let config = parameters::serve(&mut node, segmenter.settings(), use_sim_time, inbox.clone())?;
     let worker = Worker::new(&mut node, segmenter, monitor.clone())?;
-    let input = Input::new(node, &arguments, monitor.clone())?;
+    let input = Input::new(node, &arguments, config, monitor.clone())?;
+    let report = || {
+        let report = messages::diagnostics(messages::header_now(&clock), monitor.report());
+        if let Err(error) = diagnostics.publish(&report) {
+            tracing::warn!("cannot publish /diagnostics: {error}");
+        }
+    };
 
     let mut threads = task::JoinSet::new();
     let (sender, receiver) = (inbox.clone(), inbox.clone());
@@ -61,24 +77,30 @@ async fn run() -> Result<(), Failure> {
 
     let mut ticks = time::interval(DIAGNOSTICS_PERIOD);
     ticks.set_missed_tick_behavior(time::MissedTickBehavior::Skip);
-    let failed = loop {
+    let failure = loop {
         tokio::select! {
             _ = interrupt.recv() => break None,
             _ = terminate.recv() => break None,
-            ended = threads.join_next() => break ended,
-            _ = ticks.tick() => {
-                let header = messages::header_now(&clock);
-                let status = monitor.report(Instant::now());
-                if let Err(error) = diagnostics.publish(&DiagnosticArray { header, status }) {
-                    tracing::warn!("cannot publish /diagnostics: {error}");
-                }
-            }
+            Some(ended) = threads.join_next() => break ended.map_err(Failure::from).and_then(|own| own).err(),
+            Some(log) = logs.recv() => rosout.publish(log),
+            _ = ticks.tick() => report(),
         }
     };
+    if let Some(failure) = &failure {
+        tracing::error!("{failure}");
+        monitor.failed(failure.to_string());
+        report();
+        std::iter::from_fn(|| logs.try_recv().ok()).for_each(|log| rosout.publish(log));
+        time::sleep(FAREWELL).await;
+    }
     inbox.close();
     // The input hands its node back, so that the worker's publishers outlive the worker.
-    let ended = threads.join_all().await;
-    failed.transpose()?.into_iter().chain(ended).try_for_each(|outcome| outcome.map(drop))
+    threads.join_all().await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+    Ok(match failure.as_ref().map(|failure| failure.downcast_ref()) {
+        None => ExitCode::SUCCESS,
+        Some(Some(Error::Engine(sparse::Error::Device(_)))) => DEVICE_FAILED.into(),
+        Some(_) => ExitCode::FAILURE,
+    })
 }
 
 /// r2r panics where rcl refuses the arguments.

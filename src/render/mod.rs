@@ -8,7 +8,7 @@ use embedded_graphics::{
 };
 
 use self::canvas::Canvas;
-use crate::{Cloud, Labels, cloud::UNLABELLED, config::SensorConfig, model::Class};
+use crate::{Labels, SensorFit, cloud::Cloud, model::Class};
 
 const MAP_SIDE: i32 = 1100;
 const LEGEND_WIDTH: i32 = 300;
@@ -21,42 +21,65 @@ const INK: [u8; 3] = [240; 3];
 /// The view leaves out the farthest points, which would shrink all the others.
 const SHARE_IN_VIEW: f64 = 0.97;
 
-/// A PNG in which the vehicle faces up.
-pub fn birds_eye(
-    cloud: &Cloud,
-    labels: &Labels,
-    classes: &[Class],
-    sensor: &SensorConfig,
-) -> Result<Vec<u8>, png::EncodingError> {
-    let points =
-        cloud.positions().map(sensor.rotation()).zip(labels.colors(classes)).zip(&labels.classes);
-    let mut points: Vec<_> =
-        points.filter(|(_, class)| **class != UNLABELLED).map(|(point, _)| point).collect();
-    points.sort_by(|(a, _), (b, _)| a[2].total_cmp(&b[2]));
-    let half_side = half_side(points.iter().map(|([x, y, _], _)| x.abs().max(y.abs())).collect());
-    let pixels_per_metre = MAP_SIDE as f32 / 2.0 / half_side;
+/// The points of one moment, in the vehicle's frame. In each picture the vehicle faces up.
+#[derive(Default)]
+pub struct View {
+    /// `None` for a point that the network did not see.
+    positions: Vec<Option<[f32; 3]>>,
+}
 
-    let mut canvas = Canvas::new(MAP_SIDE + LEGEND_WIDTH, MAP_SIDE, GROUND);
-    let centre = Point::new_equal(MAP_SIDE / 2);
-    for ([x, y, _], color) in points {
-        let place = centre
-            - Point::new(
-                (y * pixels_per_metre).round() as i32,
-                (x * pixels_per_metre).round() as i32,
-            );
-        canvas.fill(Rectangle::new(place, (2, 2).into()), color);
+impl View {
+    /// A picture takes one value for each point of each cloud that was added.
+    pub fn add(&mut self, cloud: &Cloud, labels: &Labels, sensor: &SensorFit) {
+        let positions = cloud.positions().map(sensor.to_vehicle_frame()).zip(&labels.probabilities);
+        self.positions
+            .extend(positions.map(|(at, &probability)| (probability > 0.0).then_some(at)));
     }
-    canvas.fill(
-        Triangle::new(
-            centre + Point::new(0, -9),
-            centre + Point::new(-6, 7),
-            centre + Point::new(6, 7),
-        ),
-        INK,
-    );
-    draw_scale(&mut canvas, half_side / 5.0, pixels_per_metre);
-    draw_legend(&mut canvas, &labels.classes, classes);
-    canvas.png()
+
+    /// A PNG of the points that have a colour.
+    pub fn picture(
+        &self,
+        colors: impl Iterator<Item = Option<[u8; 3]>>,
+    ) -> Result<Vec<u8>, png::EncodingError> {
+        self.draw(colors, 0).png()
+    }
+
+    /// A PNG of the points that have a class, with a legend.
+    pub fn picture_of_classes(
+        &self,
+        labels: &[u8],
+        classes: &[Class],
+    ) -> Result<Vec<u8>, png::EncodingError> {
+        let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
+        let mut canvas = self.draw(colors, LEGEND_WIDTH);
+        draw_legend(&mut canvas, labels, classes);
+        canvas.png()
+    }
+
+    fn draw(&self, colors: impl Iterator<Item = Option<[u8; 3]>>, margin: i32) -> Canvas {
+        let half_side = half_side(
+            self.positions.iter().flatten().map(|[x, y, _]| x.abs().max(y.abs())).collect(),
+        );
+        let pixels_per_metre = MAP_SIDE as f32 / 2.0 / half_side;
+        let mut points: Vec<_> =
+            self.positions.iter().zip(colors).filter_map(|(at, color)| at.zip(color)).collect();
+        points.sort_by(|(a, _), (b, _)| a[2].total_cmp(&b[2]));
+
+        let mut canvas = Canvas::new(MAP_SIDE + margin, MAP_SIDE, GROUND);
+        let centre = Point::new_equal(MAP_SIDE / 2);
+        let pixels = |metres: f32| (metres * pixels_per_metre).round() as i32;
+        for ([x, y, _], color) in points {
+            canvas.fill(
+                Rectangle::new(centre - Point::new(pixels(y), pixels(x)), (2, 2).into()),
+                color,
+            );
+        }
+        let [tip, left, right] =
+            [(0, -9), (-6, 7), (6, 7)].map(|corner| centre + Point::from(corner));
+        canvas.fill(Triangle::new(tip, left, right), INK);
+        draw_scale(&mut canvas, half_side / 5.0, pixels_per_metre);
+        canvas
+    }
 }
 
 /// In whole steps of 5 m.

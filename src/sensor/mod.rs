@@ -1,82 +1,28 @@
 //! Brings a sensor's points into the model's frame and units.
 
+mod beams;
+mod config;
 mod ground;
 mod intensity;
+mod mount;
+mod survey;
+mod transforms;
 
 use std::array;
 
-use nalgebra::{Rotation3, Vector3};
-
-use self::intensity::Intensity;
+use self::{
+    intensity::{Intensity, Reader},
+    mount::Mount,
+};
 use crate::{
     cloud::{Cloud, Error},
     sparse::encoding::{Encoding, LidarPoint},
 };
+pub use config::{RangeConfig, SensorConfig};
+pub use survey::Survey;
+pub use transforms::{Transform, Transforms};
 
-/// A scan with fewer points is too sparse to conclude that the sensor sees no ground.
-const FEWEST_POINTS_TO_JUDGE: usize = 1000;
-
-/// The `sensor.*` parameters.
-#[derive(Debug, Clone, Default, PartialEq)]
-#[non_exhaustive]
-pub struct SensorConfig {
-    /// Metres above the ground; measured if `None`.
-    pub height: Option<f64>,
-    /// Metres forward of the vehicle's origin.
-    pub x: f64,
-    /// Metres to its left.
-    pub y: f64,
-    /// Radians about x, as in a URDF.
-    pub roll: f64,
-    /// Radians about y.
-    pub pitch: f64,
-    /// Radians about z.
-    pub yaw: f64,
-    /// The field that holds intensity; found by its name if `None`.
-    pub intensity_field: Option<String>,
-    /// The intensity of the brightest return; decided from the first scan if `None`.
-    pub intensity_max: Option<f64>,
-}
-
-impl SensorConfig {
-    /// From the sensor's axes to the vehicle's. A level sensor's points keep their very bits.
-    pub(crate) fn rotation(&self) -> impl Fn([f32; 3]) -> [f32; 3] + use<> {
-        let turned = [self.roll, self.pitch, self.yaw] != [0.0; 3];
-        let rotation = Rotation3::from_euler_angles(self.roll, self.pitch, self.yaw);
-        #[inline(always)]
-        move |position| match turned {
-            true => (rotation * Vector3::from(position).cast::<f64>()).cast::<f32>().into(),
-            false => position,
-        }
-    }
-}
-
-/// The `range.*` parameters: points outside them get no label.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct RangeConfig {
-    /// Metres from the sensor.
-    pub min: f64,
-    /// Metres from the sensor.
-    pub max: f64,
-}
-
-impl Default for RangeConfig {
-    fn default() -> Self {
-        Self { min: 0.5, max: 200.0 }
-    }
-}
-
-impl RangeConfig {
-    /// False for a missing return too: NaN, infinity or all zeros.
-    #[inline(always)]
-    fn contains(&self, position: [f32; 3]) -> bool {
-        let squared: f64 = position.iter().map(|&axis| f64::from(axis) * f64::from(axis)).sum();
-        squared > 0.0 && (self.min * self.min..=self.max * self.max).contains(&squared)
-    }
-}
-
-/// What is known about the sensor: declared, or decided from the first usable scan and then held.
+/// What is known about a sensor: declared, or decided from its first usable scan and then held.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SensorFit {
@@ -85,12 +31,28 @@ pub struct SensorFit {
     /// How intensity is read, in words.
     pub intensity: Option<String>,
     /// Why labels may be poor, and what to set.
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
+    #[doc(hidden)]
+    pub survey: Option<Survey>,
+    mount: Option<Mount>,
 }
 
-/// The points that get a label, in the model's frame.
+impl SensorFit {
+    /// From the last cloud's positions to metres from the ground under the vehicle's origin.
+    #[doc(hidden)]
+    pub fn to_vehicle_frame(&self) -> impl Fn([f32; 3]) -> [f32; 3] + use<> {
+        let mount = self.mount.unwrap_or_else(|| Mount::declared(&SensorConfig::default()));
+        let (turn, shift) = (mount.turn(), [mount.x, mount.y, self.height.unwrap_or_default()]);
+        move |position| {
+            let turned = turn(position);
+            array::from_fn(|axis| turned[axis] + shift[axis] as f32)
+        }
+    }
+}
+
+/// The points that get a label, of one cloud after another, in the model's frame.
 #[derive(Default)]
-pub(crate) struct ModelPoints {
+pub struct ModelPoints {
     pub points: Vec<LidarPoint>,
     /// Each one's place in its cloud.
     pub indices: Vec<u32>,
@@ -98,85 +60,140 @@ pub(crate) struct ModelPoints {
     pub reach: [f32; 3],
 }
 
-pub(crate) struct Sensor {
-    config: SensorConfig,
-    range: RangeConfig,
-    encoding: Encoding,
+impl ModelPoints {
+    pub fn clear(&mut self) {
+        self.points.clear();
+        self.indices.clear();
+        self.reach = [0.0; 3];
+    }
+}
+
+/// All that bears on one sensor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setup {
+    /// `sensor` or `sensors.NAME`, for messages.
+    pub group: String,
+    pub config: SensorConfig,
+    pub range: RangeConfig,
+    pub ground_frame: Option<String>,
+    pub encoding: Encoding,
+}
+
+pub struct Sensor {
+    setup: Setup,
     intensity: Intensity,
     pub fit: SensorFit,
 }
 
 impl Sensor {
-    pub fn new(config: &SensorConfig, range: &RangeConfig, encoding: &Encoding) -> Self {
+    pub fn new(setup: Setup) -> Self {
+        let height = setup.config.height.filter(|_| setup.ground_frame.is_none());
         Self {
-            config: config.clone(),
-            range: range.clone(),
-            encoding: encoding.clone(),
+            setup,
             intensity: Intensity::default(),
-            fit: SensorFit { height: config.height, ..SensorFit::default() },
+            fit: SensorFit { height, ..SensorFit::default() },
         }
     }
 
+    /// What was decided stays so, unless it rests on something that changed.
+    pub fn reconfigure(&mut self, setup: Setup) {
+        let intensity = |Setup { config, encoding, .. }: &Setup| {
+            (config.intensity_field.clone(), config.intensity_max, encoding.clone())
+        };
+        if intensity(&setup) != intensity(&self.setup) {
+            self.intensity = Intensity::default();
+        }
+        // A finding may name the very thing that changed, and the model's height is its own.
+        let unsettled =
+            !self.fit.warnings.is_empty() || setup.encoding.beams != self.setup.encoding.beams;
+        if unsettled && setup != self.setup {
+            self.fit.mount = None;
+        }
+        self.setup = setup;
+    }
+
+    /// Decides whatever is still open and `cloud` can tell.
+    pub fn measure(
+        &mut self,
+        cloud: &Cloud,
+        frame: &str,
+        transforms: &Transforms,
+    ) -> Result<(), Error> {
+        self.adapt(cloud, frame, transforms).map(drop)
+    }
+
+    /// Appends the points that are in range.
     pub fn bring_to_model_frame(
         &mut self,
         cloud: &Cloud,
+        frame: &str,
+        transforms: &Transforms,
         kept: &mut ModelPoints,
     ) -> Result<(), Error> {
-        self.keep_returns(cloud, kept)?;
-        let height = self.height(&kept.points);
-        let shift = [self.config.x, self.config.y, height - self.encoding.sensor_height, 0.0]
-            .map(|metres| metres as f32);
-        let mut reach = [0.0; 4];
-        for point in &mut kept.points {
-            *point = array::from_fn(|axis| point[axis] + shift[axis]);
-            reach = array::from_fn(|axis| {
-                if point[axis].abs() > reach[axis] { point[axis].abs() } else { reach[axis] }
-            });
-        }
-        kept.reach = [reach[0], reach[1], reach[2]];
-        Ok(())
-    }
-
-    /// Turned to the vehicle's axes, with intensity in the model's units.
-    fn keep_returns(&mut self, cloud: &Cloud, kept: &mut ModelPoints) -> Result<(), Error> {
-        kept.points.clear();
-        kept.indices.clear();
-        let read = cloud.layout().position_reader();
-        let returns = cloud.records().filter(|record| self.range.contains(read.position(record)));
-        let Some(intensity) =
-            self.intensity.reader(cloud.layout(), returns, &self.config, &self.encoding)?
-        else {
-            return Ok(());
-        };
-        self.fit.intensity = Some(intensity.description.clone());
-
-        let rotate = self.config.rotation();
-        for (index, record) in cloud.records().enumerate() {
+        let (mount, Some(intensity)) = self.adapt(cloud, frame, transforms)? else { return Ok(()) };
+        let own = self.setup.encoding.sensor_height;
+        let shift = [mount.x, mount.y, self.fit.height.unwrap_or(own) - own].map(|by| by as f32);
+        let (read, turn) = (cloud.layout().position_reader(), mount.turn());
+        let (range, mut reach) = (self.setup.range.in_units_of(mount.scale), kept.reach);
+        for (record, index) in cloud.records().zip(0..) {
             let position = read.position(record);
-            if self.range.contains(position) {
-                let [x, y, z] = rotate(position);
-                kept.points.push([x, y, z, intensity.read(record)]);
-                kept.indices.push(index as u32);
+            if range.contains(position) {
+                let turned = turn(position);
+                let at: [f32; 3] = array::from_fn(|axis| turned[axis] + shift[axis]);
+                reach = array::from_fn(|axis| {
+                    if at[axis].abs() > reach[axis] { at[axis].abs() } else { reach[axis] }
+                });
+                kept.points.push([at[0], at[1], at[2], intensity.read(record)]);
+                kept.indices.push(index);
             }
         }
+        kept.reach = reach;
         Ok(())
     }
 
-    fn height(&mut self, points: &[LidarPoint]) -> f64 {
-        let own = self.encoding.sensor_height;
-        if self.fit.height.is_none() {
-            if let Some(height) = ground::height_above(points) {
-                tracing::info!("sensor.height measured as {height} m");
-                self.fit.height = Some(height);
-            } else if points.len() >= FEWEST_POINTS_TO_JUDGE {
-                let warning = format!(
-                    "found no level ground, so using the model's height of {own} m; set \
-                     sensor.height, and sensor.roll and sensor.pitch if the sensor is not level"
-                );
-                tracing::warn!("{warning}");
-                (self.fit.height, self.fit.warning) = (Some(own), Some(warning));
-            }
+    /// There is no reader for a cloud without returns.
+    fn adapt(
+        &mut self,
+        cloud: &Cloud,
+        frame: &str,
+        transforms: &Transforms,
+    ) -> Result<(Mount, Option<Reader>), Error> {
+        let Setup { group, config, ground_frame, encoding, .. } = &self.setup;
+        let mount = match ground_frame {
+            Some(ground) => Mount::at(transforms.pose(frame, ground)?, config.scale),
+            None => Mount::declared(config),
+        };
+        if self.fit.mount != Some(mount) {
+            self.fit =
+                SensorFit { height: mount.height, mount: Some(mount), ..SensorFit::default() };
         }
-        self.fit.height.unwrap_or(own)
+        let (layout, anywhere) = (cloud.layout(), RangeConfig { min: 0.0, max: f32::MAX.into() });
+        let read = layout.position_reader();
+        let returns = cloud.records().filter(|record| anywhere.contains(read.position(record)));
+        let Some(reader) =
+            self.intensity.reader(layout, returns, config, group, encoding)?.cloned()
+        else {
+            return Ok((mount, None));
+        };
+        self.fit.intensity = Some(reader.description.clone());
+        if self.fit.survey.is_none()
+            && let Some(survey) = Survey::of(cloud, &mount, &self.setup)
+        {
+            let (intensity, suggested_intensity_max) = (reader.distribution, reader.suggested_max);
+            self.settle(Survey { intensity, suggested_intensity_max, ..survey });
+        }
+        Ok((mount, Some(reader)))
+    }
+
+    fn settle(&mut self, survey: Survey) {
+        let Setup { group, encoding, .. } = &self.setup;
+        if let (None, Some(height)) = (self.fit.height, survey.usable_height()) {
+            tracing::info!("{group}.height measured as {height} m");
+            self.fit.height = Some(height);
+        }
+        self.fit.height.get_or_insert(encoding.sensor_height);
+        self.fit.warnings = survey.findings.iter().map(|finding| finding.text.clone()).collect();
+        self.fit.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.fit.survey = Some(survey);
     }
 }

@@ -23,6 +23,9 @@ pub struct Encoding {
     pub features: Vec<Feature>,
     pub sensor_height: f64,
     pub intensity_max: f64,
+    /// The fewest and the most of the scans that it was trained on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beams: Option<[u32; 2]>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 // the same source. docs/development.md lists the variables that it reads.
 #include <elf.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -25,6 +26,7 @@ enum Status {
   NO_DEVICE = 100,
   INVALID_CONTEXT = 201,
   NOT_FOUND = 500,
+  LAUNCH_FAILED = 719,
   CAPTURE_UNSUPPORTED = 900,
 };
 
@@ -41,6 +43,8 @@ namespace {
 
 std::mutex device;
 std::map<char*, std::size_t> allocations;
+std::atomic<long> graph_launches;
+std::atomic<bool> has_failed;
 thread_local void* current_context;
 thread_local bool capturing;
 
@@ -218,7 +222,7 @@ DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsi
 
 DRIVER_CALL cuStreamCreate(Stream** stream, unsigned) { return answer(stream, new Stream); }
 DRIVER_CALL cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
-DRIVER_CALL cuStreamSynchronize(Stream*) { return immediate(__func__); }
+DRIVER_CALL cuStreamSynchronize(Stream*) { return has_failed ? LAUNCH_FAILED : immediate(__func__); }
 DRIVER_CALL cuEventCreate(Event** event, unsigned) { return answer(event, new Event); }
 DRIVER_CALL cuEventDestroy_v2(Event* event) { return destroy(event); }
 DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
@@ -250,6 +254,9 @@ DRIVER_CALL cuStreamEndCapture(Stream* stream, Graph** graph) {
 }
 
 DRIVER_CALL cuGraphLaunch(Graph* executable, Stream* stream) {
+  // As on a GPU, the launch itself succeeds, the last results stay, and the failure is for good.
+  if (++graph_launches == setting("CUDA_ON_CPU_FAILING_LAUNCH", 0)) has_failed = true;
+  if (has_failed) return SUCCESS;
   return enqueue(__func__, stream, [=] {
     for (const Work& work : *executable) work();
   });

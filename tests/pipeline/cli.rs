@@ -104,6 +104,54 @@ fn segment_writes_the_librarys_labels_in_each_form() -> Outcome {
 }
 
 #[test]
+fn segment_takes_a_folder() -> Outcome {
+    let desk = Desk::new();
+    let path = |name: &str| desk.0.path().join(name);
+    fs::create_dir(path("scans"))?;
+    desk.expect("sparseg segment scans -o out", false, "holds no .bin or .pcd scans");
+    desk.expect("sparseg segment scan.bin -o scan.label", true, "labelled");
+    for name in ["scans/9.bin", "scans/10.BIN", "scans/notes.txt"] {
+        fs::copy(path("scan.bin"), path(name))?;
+    }
+    fs::write(path("scans/._9.bin"), "what macOS leaves")?;
+    desk.expect("sparseg segment scans -o out", true, "in 2 scans");
+    assert!(
+        ["out/9.label", "out/10.label"]
+            .iter()
+            .all(|name| desk.read(name) == desk.read("scan.label"))
+    );
+    desk.expect("sparseg segment scans -o out", false, "add --overwrite");
+    desk.expect("sparseg segment scans -o first.pcd --end 1", true, "in 1 scans");
+    assert_eq!(read_scan(&path("first.pcd/9.pcd"))?.len(), POINTS);
+
+    fs::copy(path("first.pcd/9.pcd"), path("scans/9.pcd"))?;
+    desk.expect("sparseg segment scans -o twins", false, "two scans are called 9");
+    Ok(())
+}
+
+#[test]
+fn what_check_prints_can_be_pasted_and_cures_what_it_found() -> Outcome {
+    let desk = Desk::new();
+    let seen =
+        yard(5000, 12.0).into_iter().map(|[x, y, z, i]| [x * 1e3, y * -1e3, z * -1e3, i * 900.0]);
+    fs::write(desk.0.path().join("odd.bin"), bytemuck::cast_slice(&seen.collect::<Vec<_>>()))?;
+    let before = desk.run("sparseg check odd.bin").output;
+    for words in [
+        "millimetres",
+        "upside down",
+        "0.0% of points",
+        "x Float32@0",
+        "# sensor.intensity_max: 89",
+    ] {
+        assert!(before.contains(words), "{words:?} is not in\n{before}");
+    }
+    fs::write(desk.0.path().join("cure.yaml"), &before[before.find("# Paste").unwrap()..])?;
+    let after = desk.run("sparseg check odd.bin --params-file cure.yaml").output;
+    assert!(after.contains("suits the model") && after.contains("1.73 m"), "{after}");
+    Ok(())
+}
+
+#[test]
 fn bench_prints_one_json_object() -> Outcome {
     let report: serde_json::Value = serde_json::from_str(
         &Desk::new().run("sparseg bench scan.bin --json --runs 3 -p device:=cpu").output,
@@ -144,7 +192,11 @@ fn the_later_parameter_wins() -> Outcome {
 fn a_failure_is_one_message() {
     let desk = Desk::new();
     desk.expect("sparseg segment absent.bin -o a.label", false, "error: absent.bin: No such file");
-    desk.expect("sparseg segment scan.bin -o a.txt", false, "must end in .label, .pcd or .png");
+    desk.expect(
+        "sparseg segment scan.bin -o a.txt",
+        false,
+        "must end in .label, .pcd, .png or .mcap",
+    );
     desk.expect(
         "sparseg segment scan.bin -o scan.bin/a.label -p device:=cpu",
         false,

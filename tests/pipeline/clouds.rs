@@ -11,6 +11,40 @@ type Fields<'a> = &'a [(&'a str, Datatype, u32)];
 
 const XYZ: Fields = &[("x", Float32, 0), ("y", Float32, 4), ("z", Float32, 8)];
 
+const FLOAT_INTENSITY: (&str, Datatype, u32) = ("intensity", Float32, 12);
+
+/// Each one's fields after x, y and z, and its `point_step`.
+#[rustfmt::skip]
+const PRODUCERS: [(&str, Fields, u32); 18] = [
+    ("Velodyne", &[FLOAT_INTENSITY, ("ring", Uint16, 16), ("time", Float32, 18)], 22),
+    ("Ouster", &[
+        ("intensity", Float32, 16), ("t", Uint32, 20), ("reflectivity", Uint16, 24),
+        ("ring", Uint16, 26), ("ambient", Uint16, 28), ("range", Uint32, 32),
+    ], 48),
+    ("Hesai", &[FLOAT_INTENSITY, ("ring", Uint16, 16), ("timestamp", Float64, 18)], 26),
+    ("Livox", &[FLOAT_INTENSITY, ("tag", Uint8, 16), ("line", Uint8, 17), ("timestamp", Float64, 18)], 26),
+    ("RoboSense", &[FLOAT_INTENSITY], 16),
+    ("RoboSense, old", &[("intensity", Uint8, 12)], 16),
+    ("RoboSense, with feature", &[FLOAT_INTENSITY, ("feature", Uint8, 16)], 17),
+    ("RoboSense, with all", &[
+        FLOAT_INTENSITY, ("ring", Uint16, 16), ("timestamp", Float64, 18), ("feature", Uint8, 26),
+    ], 27),
+    ("Autoware", &[("intensity", Uint8, 12), ("return_type", Uint8, 13), ("channel", Uint16, 14)], 16),
+    ("Autoware, long", &[
+        ("intensity", Uint8, 12), ("return_type", Uint8, 13), ("channel", Uint16, 14),
+        ("azimuth", Float32, 16), ("elevation", Float32, 20), ("distance", Float32, 24),
+        ("time_stamp", Uint32, 28),
+    ], 32),
+    ("Gazebo", &[("intensity", Float32, 16), ("ring", Uint16, 24)], 32),
+    ("Gazebo, new", &[FLOAT_INTENSITY, ("ring", Uint16, 16)], 18),
+    ("Isaac Sim", &[], 12),
+    ("CARLA", &[FLOAT_INTENSITY], 16),
+    ("CARLA, semantic", &[("CosAngle", Float32, 12), ("ObjIdx", Uint32, 16), ("ObjTag", Uint32, 20)], 24),
+    ("kitti2bag", &[("i", Float32, 12)], 16),
+    ("unaligned", &[("reflectivity", Int16, 13)], 15),
+    ("wide", &[("intensity", Uint64, 12)], 20),
+];
+
 fn layout(fields: Fields, point_step: u32, [width, height]: [u32; 2]) -> Layout {
     let fields = fields
         .iter()
@@ -46,19 +80,12 @@ fn every_layout_gives_the_same_labels_in_one_stream() -> Outcome {
         yard(1200, 4.0).into_iter().map(|[x, y, z, i]| [x, y, z, (i * 100.0).round()]).collect();
     let mut segmenter = segmenter("sensor.intensity_max:=100");
     let expected = label(&mut segmenter, &points);
-    let after_xyz: [(Fields, u32); 7] = [
-        (&[("intensity", Float32, 12), ("ring", Uint16, 16), ("time", Float32, 18)], 22),
-        (&[("intensity", Float32, 16), ("t", Uint32, 20), ("reflectivity", Uint16, 24)], 48),
-        (&[("intensity", Float32, 12), ("tag", Uint8, 16), ("timestamp", Float64, 18)], 26),
-        (&[("intensity", Uint8, 12), ("return_type", Uint8, 13), ("channel", Uint16, 14)], 16),
-        (&[("i", Float32, 12)], 16),
-        (&[("reflectivity", Int16, 13)], 15),
-        (&[("intensity", Uint64, 12)], 20),
-    ];
+    let unlit: Vec<_> = points.iter().map(|&[x, y, z, _]| [x, y, z, f32::NAN]).collect();
+    let without_intensity = label(&mut segmenter, &unlit);
     let shuffled =
         vec![("intensity", Int32, 1), ("z", Float64, 5), ("x", Float64, 21), ("y", Float32, 14)];
-    for (fields, step) in after_xyz
-        .map(|(rest, step)| ([XYZ, rest].concat(), step))
+    for (fields, step) in PRODUCERS
+        .map(|(_, rest, step)| ([XYZ, rest].concat(), step))
         .into_iter()
         .chain([(shuffled, 29)])
     {
@@ -72,6 +99,9 @@ fn every_layout_gives_the_same_labels_in_one_stream() -> Outcome {
                 .collect();
             let cloud = Cloud::new(layout.clone(), data)?;
             let labels = segmenter.segment(&cloud)?;
+            let has_intensity =
+                fields.iter().any(|(name, ..)| ["intensity", "i", "reflectivity"].contains(name));
+            let expected = if has_intensity { &expected } else { &without_intensity };
             assert!(labels.probabilities == expected.probabilities, "{layout:?}");
 
             let labelled = cloud.with_labels(&labels.classes, &labels.probabilities)?;

@@ -5,11 +5,15 @@ mod clouds;
 #[path = "../common/mod.rs"]
 mod common;
 mod devices;
+mod findings;
 mod import;
 mod model_file;
-// It needs no ROS, so its tests can run here.
+// These need no ROS, so their tests can run here.
+#[allow(dead_code)]
 #[path = "../../src/node/arguments.rs"]
 mod node_arguments;
+#[path = "../../src/node/diagnostics/losses.rs"]
+mod node_losses;
 mod parameters;
 mod pcd;
 #[cfg(feature = "builtin-model")]

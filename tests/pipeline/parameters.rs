@@ -4,7 +4,7 @@ use std::fs;
 
 use sparseg::{
     Config, Segmenter,
-    config::{Error, Overrides, PARAMETERS},
+    config::{Error, Overrides, Setting},
 };
 
 use crate::{
@@ -26,10 +26,9 @@ fn the_shipped_file_and_the_reference_page_match_the_definitions() -> Outcome {
         (fs::read_to_string("config/sparseg.yaml")?, fs::read_to_string("docs/parameters.md")?);
     assert_eq!(resolve(&shipped, None)?, Config::default());
     let unindented: String = shipped.lines().map(|line| format!("{}\n", line.trim())).collect();
-    for parameter in PARAMETERS {
+    for Setting { parameter, value, .. } in Config::default().settings() {
         let (name, description) = (parameter.name, parameter.description);
-        let default =
-            serde_yaml::to_string(&parameter.get(&Config::default()))?.trim().replace('\'', "\"");
+        let default = serde_yaml::to_string(&value)?.trim().replace('\'', "\"");
         let in_file = format!("# {description}\n{}: {default}\n", name.rsplit('.').next().unwrap());
         assert!(unindented.contains(&in_file), "config/sparseg.yaml lacks\n{in_file}");
         let on_page = format!("| `{name}` | `{default}` | {description} |");
@@ -43,9 +42,14 @@ fn a_file_of_the_first_release_is_read_whole() -> Outcome {
     let expected = config(&format!(
         "model:={SMALL_MODEL} device:=cpu precision:=fp32 threads:=3.0 sensor.height:=1.9 sensor.x:=0.5 sensor.y:=-0.25 \
          sensor.roll:=0.01 sensor.pitch:=0.02 sensor.yaw:=3.14 sensor.intensity_field:=reflectivity \
-         sensor.intensity_max:=255.0 range.min:=1.0 range.max:=80.5"
+         sensor.intensity_max:=255.0 range.min:=1.0 range.max:=80.5 sensor.topic:=/points \
+         sensor.scale:=0.001 ground_frame:=base_footprint inputs:=[front,rear] sensors.rear.topic:=/rear \
+         sensors.rear.yaw:=0 sync_window_ms:=20 reliability:=best_effort min_probability:=0.5 \
+         filter.remove_classes:=road,building output.point_type:=autoware output.remap:=[road=8] \
+         diagnostics.latency_budget_ms:=80 diagnostics.timeout_s:=0.5"
     ));
     assert_eq!((expected.sensor.y, expected.range.max), (-0.25, 80.5));
+    assert_eq!((expected.sensors["rear"].yaw, expected.sensors["rear"].y), (0.0, -0.25));
     let yaml = fs::read_to_string("tests/fixtures/parameters-v1.yaml")?;
     assert_eq!(resolve(&yaml, None)?, expected);
     assert_eq!(resolve(&format!("\u{feff}{}", yaml.replace('\n', "\r\n")), None)?, expected);
@@ -97,6 +101,13 @@ fn mistakes_get_their_cure() {
     assert_refused(resolve("device: cpu", None), "ros__parameters:");
     assert_refused(resolve("sparseg:\n  ros__parameters:\n\tdevice: cpu", None), "line 3");
     assert_refused(Overrides::default().add_assignment("device=cpu"), "name:=value");
+    assert_refused(own("inputs: [a, a]"), "different names");
+    assert_refused(own("inputs: [a], sensors.b.x: 1"), "but inputs is [\"a\"]");
+    assert_refused(own("inputs: [a], sensors.a.yow: 1"), "did you mean \"sensors.a.yaw\"");
+    assert_refused(own("inputs: [a], sensors.a.yaw: 90"), "sensors.a.yaw must be");
+    assert_refused(own("output.remap: [car]"), "CLASS=ID");
+    assert_refused(own("sensor.topic: /my points"), "a topic's name");
+    assert_eq!(own("inputs: [''], filter.remove_classes: "), Ok(Config::default()));
     assert_eq!(own("use_sim_time: true"), Ok(Config::default()));
     assert_eq!(resolve("/**: {ros__parameters: {wheel_base: 2}}", None), Ok(Config::default()));
 
@@ -104,6 +115,9 @@ fn mistakes_get_their_cure() {
         Segmenter::new(&config(&format!("model:={SMALL_MODEL} device:=cpu {assignments}")))
     };
     assert_refused(start("range.min:=300"), "less than range.max");
+    assert_refused(start("inputs:=a,b sensor.topic:=/points"), "set sensors.b.topic");
+    assert_refused(start("filter.remove_classes:=sky"), "but the model's classes are");
+    assert_refused(start("output.point_type:=autoware"), "=ID to output.remap");
     assert_refused(start("precision:=fp16"), "fp16 needs a GPU");
     let mut direct = config(&format!("model:={SMALL_MODEL}"));
     direct.sensor.yaw = f64::NAN;

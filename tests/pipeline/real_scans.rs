@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use sparseg::{Cloud, Segmenter, cloud::UNLABELLED, io::read_scan, sparse::Precision};
+use sparseg::{Cloud, Scan, Segmenter, cloud::UNLABELLED, io::read_scan, sparse::Precision};
 
 use crate::{
     agreement,
@@ -125,6 +125,37 @@ fn another_mount_costs_at_most_a_point_of_accuracy() {
     ] {
         assert!(accuracy >= level - 1.0, "{accuracy} against {level}");
     }
+}
+
+#[test]
+fn two_overlapping_halves_on_different_mounts_get_the_labels_of_the_whole() -> Outcome {
+    let Some(sequence) = shared(VALIDATION) else { return Ok(()) };
+    let whole = points(&sequence, FRAMES[0]);
+    let expected = label(&mut builtin("sensor.height:=1.73"), &whole).classes;
+    let half = |side: f32, seen: &dyn Fn([f32; 4]) -> [f32; 4]| {
+        let part = whole.iter().zip(&expected).filter(|(point, _)| point[0] * side > -3.0);
+        let (points, classes): (Vec<_>, Vec<_>) =
+            part.map(|(&point, &class)| (seen(point), class)).unzip();
+        (Cloud::from_xyzi(&points).unwrap(), classes)
+    };
+    let (sine, cosine) = 0.3f32.sin_cos();
+    let front = half(1.0, &|[x, y, z, i]| {
+        let (x, z) = (x - 1.0, z - 0.4);
+        [cosine * x - sine * z, y, sine * x + cosine * z, i]
+    });
+    let rear = half(-1.0, &|[x, y, z, i]| [-1.5 - x, 0.3 - y, z + 1.25, i * 255.0]);
+    let mut segmenter = builtin(
+        "inputs:=front,rear sensors.front.x:=1 sensors.front.height:=2.13 sensors.front.pitch:=0.3 \
+         sensors.rear.x:=-1.5 sensors.rear.y:=0.3 sensors.rear.height:=0.48 \
+         sensors.rear.yaw:=3.141592653589793 sensors.rear.intensity_max:=255",
+    );
+    let scans =
+        [(0, &front.0), (1, &rear.0)].map(|(input, cloud)| Scan { input, frame: "", cloud });
+    for (found, (_, expected)) in segmenter.segment_together(&scans)?.iter().zip([&front, &rear]) {
+        note(&format!("{:.2}% agree", 100.0 * agreement(&found.classes, expected)));
+        assert!(agreement(&found.classes, expected) >= 0.99);
+    }
+    Ok(())
 }
 
 #[test]

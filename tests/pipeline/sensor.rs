@@ -1,6 +1,6 @@
-//! Height and intensity: decided once, and then held.
+//! Mount and intensity: decided once, and then held.
 
-use sparseg::Cloud;
+use sparseg::{Cloud, Scan, Transform};
 
 use crate::{
     common::{Outcome, assert_refused},
@@ -25,9 +25,9 @@ fn height_comes_from_the_first_usable_scan() {
 #[test]
 fn without_ground_the_models_height_is_used_with_a_warning() {
     let mut segmenter = segmenter("");
-    label(&mut segmenter, &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 0.6 * x, i]));
+    label(&mut segmenter, &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 20.0 * i, i]));
     assert_eq!(segmenter.sensor_fit().height, Some(1.73));
-    assert!(segmenter.sensor_fit().warning.as_ref().unwrap().contains("set sensor.height"));
+    assert!(segmenter.sensor_fit().warnings[0].contains("set sensor.height"));
 }
 
 #[test]
@@ -68,5 +68,30 @@ fn a_declared_intensity_field_must_exist() -> Outcome {
         segmenter("sensor.intensity_field:=signal").segment(&Cloud::from_xyzi(&yard(9, 3.0))?),
         "\"signal\", but the cloud's fields are",
     );
+    Ok(())
+}
+
+fn link(parent: &str, child: &str, translation: [f64; 3], rotation: [f64; 4]) -> Transform {
+    Transform { parent: parent.into(), child: child.into(), translation, rotation }
+}
+
+#[test]
+fn a_mount_comes_from_a_chain_of_static_transforms_and_never_from_nothing() -> Outcome {
+    let points = yard(3000, 4.0);
+    let expected = label(&mut segmenter("sensor.height:=1.73"), &points).classes;
+    let seen = Cloud::from_xyzi(&changed(&points, |[x, y, z, i]| [y + 0.25, z - 1.0, x - 0.5, i]))?;
+    let (mut segmenter, half) = (segmenter("ground_frame:=footprint"), 0.5f64.sqrt());
+    let scan = [Scan { input: 0, frame: "/lidar", cloud: &seen }];
+    segmenter.add_transform(link("base", "footprint", [0.0, 0.0, -0.73], [0.0, 0.0, 0.0, 1.0]));
+    segmenter.add_transform(link("mast", "lidar", [-0.25, 0.0, 0.5], [half, 0.0, 0.0, half]));
+    assert_refused(segmenter.segment_together(&scan), "known: lidar -> mast; footprint -> base");
+    segmenter.add_transform(link("lidar", "mast", [0.0; 3], [0.0, 0.0, 0.0, 1.0]));
+    assert_refused(segmenter.segment_together(&scan), "no chain of static transforms");
+    segmenter.add_transform(link("base", "mast", [0.5, 0.0, 1.5], [0.0; 4]));
+    assert_refused(segmenter.segment_together(&scan), "which is no pose");
+    segmenter.add_transform(link("base", "mast", [0.5, 0.0, 1.5], [0.0, 0.0, half, half]));
+    assert!(crate::agreement(&segmenter.segment_together(&scan)?[0].classes, &expected) > 0.999);
+    assert!(segmenter.sensor_fit().warnings.is_empty());
+    assert_refused(segmenter.segment_together(&[Scan { input: 1, ..scan[0] }]), "set inputs");
     Ok(())
 }

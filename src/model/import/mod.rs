@@ -38,6 +38,8 @@ pub struct ImportOptions {
     pub sensor_height: f64,
     /// The brightest intensity that the network was given.
     pub intensity_max: f64,
+    /// Of the sensor that it was trained on.
+    pub beams: u32,
     /// Recorded in the model file.
     pub licence: String,
 }
@@ -46,7 +48,14 @@ impl Default for ImportOptions {
     fn default() -> Self {
         let licence =
             "that of the checkpoint; weights trained on SemanticKITTI are non-commercial".into();
-        Self { voxel_size: None, classes: None, sensor_height: 1.73, intensity_max: 1.0, licence }
+        Self {
+            voxel_size: None,
+            classes: None,
+            sensor_height: 1.73,
+            intensity_max: 1.0,
+            beams: 64,
+            licence,
+        }
     }
 }
 
@@ -151,6 +160,7 @@ fn encoding(
         features: sources.map(|source| Feature { source, scale: 1.0, limit: None }).collect(),
         sensor_height: options.sensor_height,
         intensity_max: options.intensity_max,
+        beams: Some([options.beams; 2]),
     }
 }
 

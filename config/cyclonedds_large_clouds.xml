@@ -1,0 +1,10 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Cyclone DDS's default socket buffer is smaller than one lidar scan. Raise net.core.rmem_max,
+     and give this file to sparseg and to its subscribers as CYCLONEDDS_URI. -->
+<CycloneDDS xmlns="https://cdds.io/config">
+  <Domain Id="any">
+    <Internal>
+      <SocketReceiveBufferSize min="10MB"/>
+    </Internal>
+  </Domain>
+</CycloneDDS>

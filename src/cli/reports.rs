@@ -1,0 +1,109 @@
+//! Where an evaluation's results go, and joining those of several.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use sparseg::{
+    eval::{self, Report, Specimen},
+    program::Failure,
+};
+
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Results")]
+pub struct Results {
+    /// Print one JSON object in place of the tables
+    #[arg(long)]
+    json: bool,
+    /// Also write one self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// Fail if miou_present is below this, from 0 to 1
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    min_miou: Option<f64>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|own| (0.0..=1.0).contains(own))
+        .ok_or("give a number from 0 to 1, such as 0.55 for 55%")
+}
+
+impl Results {
+    /// Before the work, which may take hours.
+    pub fn check(&self) -> Result<(), Failure> {
+        let is_page = |path: &&Path| {
+            path.extension().is_some_and(|own| {
+                own.eq_ignore_ascii_case("html") || own.eq_ignore_ascii_case("htm")
+            })
+        };
+        match self.report.as_deref() {
+            Some(path) if !is_page(&path) => {
+                Err(format!("{}: a report's name must end in .html", path.display()))?
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn deliver(&self, reports: &[Report], specimens: &[Specimen]) -> Result<(), Failure> {
+        output::print(&if self.json {
+            Report::to_json(reports).to_string()
+        } else {
+            eval::text(reports)
+        })?;
+        if let Some(path) = &self.report {
+            output::write(path, eval::page(reports, specimens).as_bytes())?;
+            tracing::info!("wrote {}", path.display());
+        }
+        let Some(least) = self.min_miou else { return Ok(()) };
+        for report in reports {
+            let miou = report
+                .confusion()
+                .miou_present()
+                .ok_or("--min-miou needs ground truth, and no point was scored")?;
+            if miou < least {
+                Err(format!(
+                    "miou_present is {miou:.4} with {}, below --min-miou {least}",
+                    report.title
+                ))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Joins the JSON reports of shards, or of several recordings, into one
+#[derive(clap::Args)]
+pub struct Merge {
+    /// What `sparseg eval --json` printed
+    #[arg(required = true, value_name = "FILE.json")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    results: Results,
+}
+
+impl Merge {
+    pub fn run(self) -> Result<(), Failure> {
+        self.results.check()?;
+        let mut merged = Vec::<Report>::new();
+        for path in &self.files {
+            let mut take_in = || -> Result<(), Failure> {
+                let reports = Report::from_json(&fs::read_to_string(path)?)?;
+                if merged.is_empty() {
+                    merged = reports;
+                    return Ok(());
+                } else if merged.len() != reports.len() {
+                    Err("only some of the reports are made with --versus; run all alike")?;
+                }
+                merged.iter_mut().zip(reports).try_for_each(|(all, more)| all.merge(more))
+            };
+            take_in().map_err(|why| format!("{}: {why}", path.display()))?;
+        }
+        merged.iter().try_for_each(Report::check_complete)?;
+        self.results.deliver(&merged, &[])
+    }
+}

@@ -1,0 +1,85 @@
+//! Keeps the few worst scans of an evaluation, and draws them.
+
+use sparseg::{
+    cloud::UNLABELLED,
+    eval::{Picture, Report, ScanRecord, Specimen},
+    io::recording::Frame,
+    model::Class,
+    program::Failure,
+    render::View,
+};
+
+use crate::replay::Run;
+
+const KEPT: usize = 3;
+const RIGHT: [u8; 3] = [200; 3];
+const WRONG: [u8; 3] = [225, 20, 20];
+
+struct Candidate {
+    scan: ScanRecord,
+    view: View,
+    /// In the first run's classes.
+    truth: Option<Vec<u8>>,
+    /// For each run.
+    predictions: Vec<Vec<u8>>,
+}
+
+/// The worst first: by accuracy, or with no truth by confidence.
+#[derive(Default)]
+pub struct Worst(Vec<Candidate>);
+
+fn merit(scan: &ScanRecord) -> (bool, f64) {
+    (scan.accuracy().is_none(), scan.accuracy().or(scan.confidence()).unwrap_or(f64::INFINITY))
+}
+
+impl Worst {
+    pub fn consider(
+        &mut self,
+        scan: &ScanRecord,
+        frame: &Frame,
+        runs: &[Run],
+        truth: Option<Vec<u8>>,
+    ) {
+        let place = self.0.partition_point(|kept| merit(&kept.scan) <= merit(scan));
+        if place < KEPT {
+            let (view, predictions) =
+                (runs[0].view(frame), runs.iter().map(Run::classes).collect());
+            self.0.insert(place, Candidate { scan: scan.clone(), view, truth, predictions });
+            self.0.truncate(KEPT);
+        }
+    }
+
+    pub fn specimens(self, reports: &[Report]) -> Result<Vec<Specimen>, Failure> {
+        self.0.into_iter().map(|candidate| candidate.draw(reports)).collect()
+    }
+}
+
+impl Candidate {
+    fn draw(self, reports: &[Report]) -> Result<Specimen, Failure> {
+        let mut pictures = Vec::new();
+        let mut add = |caption: &str, colors: Vec<Option<[u8; 3]>>| {
+            self.view
+                .picture(colors.into_iter())
+                .map(|png| pictures.push(Picture { caption: caption.into(), png }))
+        };
+        let colors = |labels: &[u8], classes: &[Class]| {
+            labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color)).collect()
+        };
+        if let Some(truth) = &self.truth {
+            add("Truth", colors(truth, &reports[0].classes))?;
+        }
+        let captions: &[_] =
+            if reports.len() > 1 { &["Prediction A", "Prediction B"] } else { &["Prediction"] };
+        for ((caption, labels), report) in captions.iter().zip(&self.predictions).zip(reports) {
+            add(caption, colors(labels, &report.classes))?;
+        }
+        if let Some(truth) = &self.truth {
+            let verdict = |(&truth, &predicted): (&u8, &u8)| {
+                (truth != UNLABELLED).then_some(if truth == predicted { RIGHT } else { WRONG })
+            };
+            let caption = if reports.len() > 1 { "Errors of A, in red" } else { "Errors, in red" };
+            add(caption, truth.iter().zip(&self.predictions[0]).map(verdict).collect())?;
+        }
+        Ok(Specimen { scan: self.scan, pictures })
+    }
+}

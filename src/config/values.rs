@@ -1,0 +1,143 @@
+//! The kinds of value that a parameter takes, to and from YAML.
+
+use std::{f64::consts::TAU, num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
+
+use serde_yaml::Value;
+
+pub const AUTO: &str = "auto";
+const MOST_THREADS: usize = 1024;
+const MOST_INPUTS: usize = 32;
+
+/// What a value should have been.
+pub type Expected = String;
+
+pub fn number(value: &Value, range: RangeInclusive<f64>, unit: &str) -> Result<f64, Expected> {
+    let expected = || format!("a number from {} to {} ({unit})", range.start(), range.end());
+    value.as_f64().filter(|number| range.contains(number)).ok_or_else(expected)
+}
+
+pub fn metres(value: &Value) -> Result<f64, Expected> {
+    number(value, -100.0..=100.0, "metres")
+}
+
+pub fn distance(value: &Value) -> Result<f64, Expected> {
+    number(value, 0.0..=10_000.0, "metres")
+}
+
+pub fn radians(value: &Value) -> Result<f64, Expected> {
+    let turn = (TAU * 10.0).ceil() / 10.0;
+    number(value, -turn..=turn, "radians")
+}
+
+pub fn positive(value: &Value) -> Result<f64, Expected> {
+    value
+        .as_f64()
+        .filter(|number| number.is_finite() && *number > 0.0)
+        .ok_or("a number above 0".into())
+}
+
+pub fn threads(value: &Value) -> Result<Option<NonZeroUsize>, Expected> {
+    if matches!(value.as_str(), Some(AUTO | "all")) {
+        return Ok(None);
+    }
+    let count = value
+        .as_f64()
+        .filter(|count| count.fract() == 0.0 && (0.0..=MOST_THREADS as f64).contains(count));
+    count
+        .map(|count| NonZeroUsize::new(count as usize))
+        .ok_or(format!("a whole number from 0 to {MOST_THREADS}"))
+}
+
+pub fn text(value: &Value) -> Result<String, Expected> {
+    match value {
+        Value::Null => Ok(String::new()),
+        _ => value.as_str().map(String::from).ok_or("text".into()),
+    }
+}
+
+pub fn optional_text<T: From<String>>(value: &Value) -> Result<Option<T>, Expected> {
+    text(value).map(|text| (!text.is_empty()).then(|| text.into()))
+}
+
+pub fn show_text(own: Option<String>) -> Value {
+    own.unwrap_or_default().into()
+}
+
+pub fn topic(value: &Value) -> Result<Option<String>, Expected> {
+    let is_valid = |topic: &str| {
+        let relative = topic.strip_prefix("~/").or(topic.strip_prefix('/')).unwrap_or(topic);
+        relative.split('/').all(is_ros_name)
+    };
+    let topic =
+        optional_text::<String>(value).ok().filter(|own| own.as_deref().is_none_or(is_valid));
+    topic.ok_or("a topic's name, such as /points".into())
+}
+
+fn is_ros_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+}
+
+/// ROS cannot type an empty list, so its users write `[""]`, and `ros2 param set` sends text.
+pub fn names(value: &Value) -> Result<Vec<String>, Expected> {
+    let items = match value {
+        Value::Sequence(items) => items.iter().map(text).collect(),
+        _ => text(value).map(|text| text.split(',').map(String::from).collect::<Vec<_>>()),
+    };
+    let items = items.map_err(|_| "a list of names, such as [a, b]")?;
+    Ok(items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect())
+}
+
+pub fn inputs(value: &Value) -> Result<Vec<String>, Expected> {
+    let names = names(value)?;
+    let is_fine =
+        |(index, name): (usize, &String)| is_ros_name(name) && !names[..index].contains(name);
+    if names.len() > MOST_INPUTS || !names.iter().enumerate().all(is_fine) {
+        return Err(format!(
+            "up to {MOST_INPUTS} different names of letters, digits and underscores, such as \
+             [front, rear]"
+        ));
+    }
+    Ok(names)
+}
+
+pub fn remap(value: &Value) -> Result<Vec<(String, u8)>, Expected> {
+    let entry = |entry: &String| {
+        let (class, id) = entry.rsplit_once('=')?;
+        Some((class.trim().to_owned(), id.trim().parse().ok()?))
+    };
+    let entries = names(value).ok().and_then(|entries| entries.iter().map(entry).collect());
+    entries.ok_or("a list of CLASS=ID with ids from 0 to 255, such as [truck=0, fence=255]".into())
+}
+
+pub fn show_remap(own: Vec<(String, u8)>) -> Value {
+    own.iter().map(|(class, id)| format!("{class}={id}")).collect()
+}
+
+pub fn show_path(path: Option<PathBuf>) -> Value {
+    path.unwrap_or_default().to_string_lossy().into()
+}
+
+pub fn or_auto<T>(
+    value: &Value,
+    parse: fn(&Value) -> Result<T, Expected>,
+) -> Result<Option<T>, Expected> {
+    match value.as_str() {
+        Some(AUTO | "") => Ok(None),
+        _ => parse(value).map(Some).map_err(|expected| format!("{AUTO} or {expected}")),
+    }
+}
+
+pub fn show_or_auto(own: Option<impl Into<Value>>) -> Value {
+    own.map_or(AUTO.into(), Into::into)
+}
+
+pub fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, Expected> {
+    let chosen = choices.iter().find(|(word, _)| value.as_str() == Some(word));
+    let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
+    chosen.map(|&(_, choice)| choice).ok_or_else(|| format!("one of {}", words()))
+}
+
+pub fn word<T: PartialEq>(own: T, choices: &[(&str, T)]) -> Value {
+    choices.iter().find(|(_, choice)| *choice == own).map_or(AUTO, |(word, _)| word).into()
+}

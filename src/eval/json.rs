@@ -1,0 +1,109 @@
+//! A report's file: the scores for scripts, and then the counts that they come from.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Confusion, Failure, Report, report::BANDS};
+
+const FORMAT_KEY: &str = "sparseg_report";
+const FORMAT_VERSION: u64 = 1;
+/// No run counts this many points, and a million of them still add up without overflow.
+const LARGEST_COUNT: u64 = 1 << 44;
+
+fn scores(confusion: &Confusion) -> Value {
+    json!({
+        "accuracy": confusion.accuracy(),
+        "miou_present": confusion.miou_present(),
+        "miou_all": confusion.miou_all(),
+        "scored_points": confusion.points(),
+    })
+}
+
+fn joined<const N: usize>(objects: [Value; N]) -> Value {
+    let entries = objects.into_iter().filter_map(|object| match object {
+        Value::Object(entries) => Some(entries),
+        _ => None,
+    });
+    entries.flatten().collect()
+}
+
+impl Report {
+    /// The first report, with any second one as its `versus`.
+    pub fn to_json(reports: &[Self]) -> Value {
+        let [first, rest @ ..] = reports else { return Value::Null };
+        let confusion = first.confusion();
+        let class = |(index, class)| {
+            joined([
+                json!(class),
+                json!({
+                    "iou": confusion.iou(index),
+                    "true_points": confusion.true_points(index),
+                    "predicted_points": first.predicted_points(index),
+                    "confidence": first.confidence(index),
+                }),
+            ])
+        };
+        let band = |(index, band)| {
+            joined([json!({ "from_m": BANDS[index], "to_m": BANDS.get(index + 1) }), scores(band)])
+        };
+        let mut object = joined([
+            json!({ FORMAT_KEY: FORMAT_VERSION, "scans": first.per_scan.len() }),
+            scores(&confusion),
+            json!({
+                "latency_ms": first.latencies().map(|(stage, times)| (stage, json!(times))).collect::<Value>(),
+                "by_distance": first.confusion_by_distance.iter().enumerate().map(band).collect::<Value>(),
+                "confusion": confusion,
+            }),
+            json!(first),
+            json!({ "classes": first.classes.iter().enumerate().map(class).collect::<Value>() }),
+        ]);
+        if !rest.is_empty() {
+            object["versus"] = Self::to_json(rest);
+        }
+        object
+    }
+
+    /// What [`to_json`](Self::to_json) was given.
+    pub fn from_json(text: &str) -> Result<Vec<Self>, Failure> {
+        let not_ours = |why: &dyn std::fmt::Display| {
+            format!("this is not a whole report ({why}); make one with `sparseg eval --json`")
+        };
+        let first: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|why| not_ours(&why))?;
+        let read = |object: &Value| match object[FORMAT_KEY].as_u64() {
+            Some(FORMAT_VERSION) => {
+                Self::deserialize(object).map_err(|why| not_ours(&why)).and_then(|report| {
+                    report
+                        .is_sound()
+                        .then_some(report)
+                        .ok_or(not_ours(&"its counts do not fit together"))
+                })
+            }
+            Some(version) => Err(format!("it is a report of format {version}; update sparseg")),
+            None => Err(not_ours(&format!("it has no {FORMAT_KEY}"))),
+        };
+        Ok([Some(&first), first.get("versus")]
+            .into_iter()
+            .flatten()
+            .map(read)
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn is_sound(&self) -> bool {
+        let classes = self.classes.len();
+        let fits = |counts: &[u64], length| {
+            counts.len() == length && counts.iter().all(|&count| count < LARGEST_COUNT)
+        };
+        let is_square = |band: &Confusion| {
+            band.0.len() == classes && band.0.iter().all(|row| fits(row, classes + 1))
+        };
+        self.confusion_by_distance.len() == BANDS.len()
+            && self.confusion_by_distance.iter().all(is_square)
+            && self.probability_millionths.len() == classes
+            && self.per_scan.iter().all(|scan| {
+                fits(&scan.class_points, classes) && fits(&scan.microseconds, self.stages.len())
+            })
+            && !self.sources.is_empty()
+            && self.sources.iter().all(|source| source.shard[0] < source.shard[1])
+    }
+}

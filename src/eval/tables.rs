@@ -1,0 +1,237 @@
+//! A report's figures as tables, for the terminal and the page alike. Reports stand side by side.
+
+use super::{Confusion, Report, report::BANDS, scores::ratio};
+
+/// SemanticKITTI's validation set.
+const SCANS_OF_A_BENCHMARK: usize = 4071;
+
+pub struct Table {
+    pub title: &'static str,
+    /// The first row names the columns, and the first column the rows.
+    pub rows: Vec<Vec<String>>,
+}
+
+/// A, B and so on, if there is more than one report.
+pub fn letter(reports: &[Report], index: usize) -> String {
+    if reports.len() > 1 { format!(" {}", char::from(b'A' + index as u8)) } else { String::new() }
+}
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}", 100.0 * share))
+}
+
+/// `cell` gets a report's index, a row's and a column's. Two reports get their difference too.
+fn side_by_side(
+    title: &'static str,
+    reports: &[Report],
+    rows: impl IntoIterator<Item = String>,
+    columns: &[(&str, usize)],
+    cell: impl Fn(usize, usize, usize) -> Option<f64>,
+) -> Table {
+    let mut head = vec![String::new()];
+    for (column, (name, _)) in columns.iter().enumerate() {
+        head.extend(
+            (0..reports.len())
+                .map(|index| format!("{name}{}", letter(reports, index)).trim().to_owned()),
+        );
+        head.extend((column == 0 && reports.len() == 2).then(|| "B - A".into()));
+    }
+    let line = |(row, name): (usize, String)| {
+        let mut cells = vec![name];
+        for (column, &(_, digits)) in columns.iter().enumerate() {
+            let values: Vec<_> =
+                (0..reports.len()).map(|report| cell(report, row, column)).collect();
+            cells.extend(
+                values
+                    .iter()
+                    .map(|value| value.map_or("-".into(), |own| format!("{own:.digits$}"))),
+            );
+            if let (0, &[a, b]) = (column, &values[..]) {
+                cells.push(a.zip(b).map_or("-".into(), |(a, b)| format!("{:+.digits$}", b - a)));
+            }
+        }
+        cells
+    };
+    Table {
+        title,
+        rows: [head].into_iter().chain(rows.into_iter().enumerate().map(line)).collect(),
+    }
+}
+
+fn headline(confusion: &Confusion) -> [Option<f64>; 3] {
+    [confusion.accuracy(), confusion.miou_present(), confusion.miou_all()]
+        .map(|share| Some(100.0 * share?))
+}
+
+/// Those that need ground truth are left out where there is none.
+pub fn figures(reports: &[Report]) -> Vec<Table> {
+    let confusions: Vec<_> = reports.iter().map(Report::confusion).collect();
+    let has_truth = confusions.iter().any(|confusion| confusion.points() > 0);
+    let names =
+        ["accuracy", "miou_present (classes with a true point)", "miou_all (an absent class is 0)"];
+    let scores =
+        side_by_side("Scores", reports, names.map(String::from), &[("%", 1)], |report, row, _| {
+            headline(&confusions[report])[row]
+        });
+
+    let mut classes = Vec::new();
+    for class in reports.iter().flat_map(|report| &report.classes) {
+        classes.extend((!classes.contains(&class.name)).then(|| class.name.clone()));
+    }
+    let columns = [("IoU %", 1), ("true points", 0), ("share %", 1), ("confidence %", 1)];
+    let first = if has_truth { 0 } else { 2 };
+    let by_class = side_by_side(
+        "Classes",
+        reports,
+        classes.clone(),
+        &columns[first..],
+        |index, row, column| {
+            let (report, confusion) = (&reports[index], &confusions[index]);
+            let class = report.classes.iter().position(|class| class.name == classes[row])?;
+            match first + column {
+                0 => Some(100.0 * confusion.iou(class)?),
+                1 => Some(confusion.true_points(class) as f64),
+                2 => Some(
+                    100.0
+                        * ratio(
+                            report.predicted_points(class),
+                            report.probability_histogram.iter().sum(),
+                        )?,
+                ),
+                _ => Some(100.0 * report.confidence(class)?),
+            }
+        },
+    );
+
+    let bands = BANDS.iter().enumerate().map(|(index, from)| {
+        BANDS.get(index + 1).map_or(format!("{from} m and more"), |to| format!("{from} to {to} m"))
+    });
+    let columns = [("accuracy %", 1), ("miou_present %", 1), ("points", 0)];
+    let by_distance = side_by_side(
+        "Distance from the sensor",
+        reports,
+        bands,
+        &columns,
+        |report, band, column| {
+            let confusion = &reports[report].confusion_by_distance[band];
+            if column < 2 { headline(confusion)[column] } else { Some(confusion.points() as f64) }
+        },
+    );
+
+    let (stages, columns) = (&reports[0].stages, [("p50 ms", 1), ("p99 ms", 1), ("max ms", 1)]);
+    let latency =
+        side_by_side("Latency", reports, stages.clone(), &columns, |report, stage, column| {
+            let (_, times) =
+                reports[report].latencies().find(|(name, _)| *name == stages[stage])?;
+            Some([times.p50, times.p99, times.max][column])
+        });
+    if has_truth { vec![scores, by_class, by_distance, latency] } else { vec![by_class, latency] }
+}
+
+/// The confusion matrix, less the classes that are never true or never predicted.
+pub struct Matrix {
+    /// Of every class, and then of none.
+    pub names: Vec<String>,
+    pub predicted: Vec<usize>,
+    /// A true class, and the share of its points in each of `predicted`.
+    pub rows: Vec<(usize, Vec<f64>)>,
+}
+
+impl Matrix {
+    pub fn of(report: &Report) -> Self {
+        let (confusion, count) = (report.confusion(), report.classes.len());
+        let predicted: Vec<_> =
+            (0..=count).filter(|&class| confusion.0.iter().any(|row| row[class] > 0)).collect();
+        let row = |class: usize| {
+            let share =
+                |&column: &usize| ratio(confusion.0[class][column], confusion.true_points(class));
+            Some((class, predicted.iter().map(share).collect::<Option<_>>()?))
+                .filter(|_| !predicted.is_empty())
+        };
+        let names =
+            report.classes.iter().map(|class| class.name.clone()).chain(["no label".into()]);
+        Self { names: names.collect(), rows: (0..count).filter_map(row).collect(), predicted }
+    }
+
+    /// In whole percent, and nothing for less than half of one.
+    pub fn cell(share: f64) -> Option<String> {
+        (share >= 0.005).then(|| format!("{:.0}", 100.0 * share))
+    }
+}
+
+/// What was run, and what a reader must know before trusting the figures.
+pub fn remarks(reports: &[Report]) -> Vec<String> {
+    let first = &reports[0];
+    let mut inputs: Vec<_> = first.sources.iter().map(|source| source.input.as_str()).collect();
+    inputs.dedup();
+    let mut remarks = vec![format!("{} scans of {}", first.per_scan.len(), inputs.join(", "))];
+    for (index, report) in reports.iter().enumerate() {
+        let (letter, source) = (letter(reports, index), &report.sources[0]);
+        remarks.push(format!(
+            "Run{letter}: {}; on {} in {}",
+            report.title, source.device, source.precision
+        ));
+        for warning in &report.warnings {
+            let is_common = reports.iter().all(|own| own.warnings.contains(warning));
+            let whose = if is_common { "" } else { &letter };
+            remarks
+                .extend((index == 0 || !is_common).then(|| format!("Warning{whose}: {warning}")));
+        }
+        if !report.unknown_ids.is_empty() {
+            let ids: Vec<_> = report.unknown_ids.keys().take(20).collect();
+            remarks.push(format!(
+                "Warning{letter}: {} points are not scored, as they have unknown ids such as \
+                 {ids:?}; list those in a --truth-map",
+                report.unknown_ids.values().sum::<u64>()
+            ));
+        }
+    }
+    remarks.extend(
+        (first.skipped_messages > 0)
+            .then(|| format!("Warning: {} messages were skipped", first.skipped_messages)),
+    );
+    if first.confusion().points() == 0 {
+        remarks.push("There is no ground truth, and so no score.".into());
+    } else if first.per_scan.len() < SCANS_OF_A_BENCHMARK {
+        remarks.push("Scores on so few scans are not comparable with published ones.".into());
+    }
+    remarks
+}
+
+pub fn text(reports: &[Report]) -> String {
+    let mut sections = vec![remarks(reports).join("\n")];
+    sections.extend(figures(reports).iter().map(|table| aligned(table.title, &table.rows, 2)));
+    for (index, report) in reports.iter().enumerate() {
+        let Matrix { names, predicted, rows } = Matrix::of(report);
+        let head = [String::new()].into_iter().chain(predicted.iter().map(|&class| {
+            if class < report.classes.len() { class.to_string() } else { "none".into() }
+        }));
+        let line = |(class, shares): &(usize, Vec<f64>)| {
+            let cell = |&share: &f64| Matrix::cell(share).unwrap_or(".".into());
+            [format!("{class:>2} {}", names[*class])]
+                .into_iter()
+                .chain(shares.iter().map(cell))
+                .collect()
+        };
+        let title = format!(
+            "Confusion{}: % of each true class, by predicted class_id",
+            letter(reports, index)
+        );
+        let table: Vec<_> = [head.collect()].into_iter().chain(rows.iter().map(line)).collect();
+        sections.extend((!rows.is_empty()).then(|| aligned(&title, &table, 1)));
+    }
+    // Names come from users' files, and must not reach a terminal as control codes.
+    sections.join("\n\n").replace(|letter: char| letter.is_control() && letter != '\n', " ")
+}
+
+fn aligned(title: &str, rows: &[Vec<String>], gap: usize) -> String {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("{cell:>0$}", width + gap));
+        format!("\n  {:1$}{2}", row[0], widths[0], cells.collect::<String>())
+    };
+    title.to_owned() + &rows.iter().map(line).collect::<String>()
+}

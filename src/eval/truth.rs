@@ -1,0 +1,114 @@
+//! From the ids of someone's ground truth to the model's classes.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use serde_yaml::Value;
+
+use super::Failure;
+use crate::{Cloud, cloud::UNLABELLED, model::Class};
+
+const IGNORE: &str = "ignore";
+/// SemanticKITTI's ids that its benchmark scores as another: moving things, and a few rare kinds.
+const FOLDED: [(i64, i64); 11] = [
+    (13, 20),
+    (16, 20),
+    (60, 40),
+    (252, 10),
+    (253, 31),
+    (254, 30),
+    (255, 32),
+    (256, 20),
+    (257, 20),
+    (258, 18),
+    (259, 20),
+];
+/// Unlabelled, outlier, other structure and other object.
+const NOT_SCORED: [i64; 4] = [0, 1, 52, 99];
+
+/// Gives `UNLABELLED` for a point that is not to be scored.
+pub struct TruthMap {
+    classes: BTreeMap<i64, u8>,
+    /// SemanticKITTI keeps an instance above its 16 bits of class.
+    mask: i64,
+}
+
+impl TruthMap {
+    /// By the ids in the model file, with SemanticKITTI's rules for any others.
+    pub fn of_data_set(classes: &[Class]) -> Self {
+        let own: BTreeMap<i64, u8> = classes.iter().map(|class| class.id.into()).zip(0..).collect();
+        let folded = FOLDED.into_iter().filter_map(|(id, into)| Some((id, *own.get(&into)?)));
+        let all =
+            NOT_SCORED.map(|id| (id, UNLABELLED)).into_iter().chain(folded).chain(own.clone());
+        Self {
+            classes: all.collect(),
+            mask: if own.keys().all(|&id| id <= 0xffff) { 0xffff } else { -1 },
+        }
+    }
+
+    /// A YAML file of `ID: CLASS` and `ID: ignore`.
+    pub fn read(path: &Path, classes: &[Class]) -> Result<Self, Failure> {
+        let parse = || -> Result<Self, Failure> {
+            let text = fs::read_to_string(path)?;
+            let document: Value = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
+            let entries =
+                document.as_mapping().ok_or("write one `ID: CLASS` or `ID: ignore` a line")?;
+            let entry = |(id, name): (&Value, &Value)| -> Result<_, Failure> {
+                let shown = |value| serde_json::to_string(value).unwrap_or_default();
+                let number = id.as_i64().or_else(|| id.as_str()?.trim().parse().ok());
+                let id =
+                    number.ok_or_else(|| format!("the id {} is not a whole number", shown(id)))?;
+                let class =
+                    match classes.iter().position(|class| name.as_str() == Some(&class.name)) {
+                        Some(class) => class as u8,
+                        None if name.is_null() || name.as_str() == Some(IGNORE) => UNLABELLED,
+                        None => {
+                            let known: Vec<_> =
+                                classes.iter().map(|class| class.name.as_str()).collect();
+                            Err(format!(
+                                "id {id} is {}; choose {IGNORE}, or one of {}",
+                                shown(name),
+                                known.join(", ")
+                            ))?
+                        }
+                    };
+                Ok((id, class))
+            };
+            let classes: BTreeMap<_, _> = entries.iter().map(entry).collect::<Result<_, _>>()?;
+            if classes.len() < entries.len() {
+                Err("an id is there twice, with and without quotes; keep one")?;
+            }
+            Ok(Self { classes, mask: -1 })
+        };
+        parse().map_err(|why| format!("{}: {why}", path.display()).into())
+    }
+
+    /// Each point's true class, if the cloud has `field`. Ids that the map lacks are not scored,
+    /// and are counted in `unknown`.
+    pub fn apply(
+        &self,
+        cloud: &Cloud,
+        field: &str,
+        unknown: &mut BTreeMap<i64, u64>,
+    ) -> Option<Vec<u8>> {
+        let column = cloud.layout().column(field)?;
+        let class = |value: f64| {
+            let id = value as i64 & self.mask;
+            match self.classes.get(&id) {
+                _ if value.is_nan() => UNLABELLED,
+                Some(&class) if value.fract() == 0.0 => class,
+                _ => {
+                    // A field that is no class at all must not fill the memory with its values.
+                    let is_listed = unknown.len() < 256 || unknown.contains_key(&id);
+                    *unknown.entry(if is_listed { id } else { i64::MAX }).or_default() += 1;
+                    UNLABELLED
+                }
+            }
+        };
+        Some(cloud.records().map(|record| column.read_f64(record)).map(class).collect())
+    }
+
+    /// For telling whether two reports had the same one.
+    pub fn checksum(&self) -> u32 {
+        crc32fast::hash(format!("{:?}{}", self.classes, self.mask).as_bytes())
+    }
+}

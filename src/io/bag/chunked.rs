@@ -1,0 +1,142 @@
+//! What MCAP and ROS 1 bags share: records in chunks, and an index at the end that may be missing.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
+    ops::ControlFlow::{self, Continue},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::{
+    Message, Topic, Visit,
+    part::{Channels, Damaged},
+};
+use crate::io::Failure;
+
+/// Messages wait for earlier ones in later chunks only up to this many bytes.
+const MOST_HELD: usize = 256 << 20;
+
+pub enum Record<'a> {
+    Channel(u32, Topic),
+    Message { channel: u32, nanoseconds: u64, data: &'a [u8] },
+}
+
+pub type Records<'a> = dyn FnMut(Record) -> ControlFlow<()> + 'a;
+type Scanner = fn(&mut dyn BufRead, &mut Records) -> Result<ControlFlow<()>, Failure>;
+
+pub struct Chunk {
+    pub offset: u64,
+    pub earliest: u64,
+    /// Empty if they are not known.
+    pub channels: Vec<u32>,
+}
+
+pub struct Format {
+    /// `None` for a whole file that has no index.
+    pub index: fn(&mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure>,
+    pub scan_file: Scanner,
+    pub scan_chunk: Scanner,
+}
+
+pub struct Chunked {
+    path: PathBuf,
+    format: &'static Format,
+    /// The earliest first.
+    chunks: Option<Vec<Chunk>>,
+}
+
+impl Chunked {
+    pub fn open(
+        path: &Path,
+        format: &'static Format,
+        damaged: &Damaged,
+    ) -> Result<(Self, Channels), Failure> {
+        let mut file = Self { path: path.into(), format, chunks: None };
+        let index = (format.index)(&mut File::open(path)?);
+        if let Ok(Some((channels, mut chunks))) = index {
+            chunks.sort_by_key(|chunk| (chunk.earliest, chunk.offset));
+            file.chunks = Some(chunks);
+            return Ok((file, channels));
+        } else if index.is_err() {
+            damaged("its end is missing".into());
+        }
+        let mut channels = Channels::new();
+        let _ = file.scan(format.scan_file, 0, damaged, &mut |record| {
+            match record {
+                Record::Channel(id, topic) => drop(channels.entry(id).or_insert(topic)),
+                Record::Message { channel, .. } => {
+                    drop(channels.entry(channel).and_modify(|topic| topic.count += 1))
+                }
+            }
+            Continue(())
+        });
+        Ok((file, channels))
+    }
+
+    pub fn read(&self, wanted: &Channels, visit: &mut Visit, damaged: &Damaged) -> ControlFlow<()> {
+        let mut deliver = |channel, nanoseconds, data: &[u8]| {
+            let time = Duration::from_nanos(nanoseconds);
+            wanted.get(&channel).map_or(Continue(()), |topic| visit(Message { topic, time, data }))
+        };
+        let Some(chunks) = &self.chunks else {
+            return self.scan(self.format.scan_file, 0, damaged, &mut |record| match record {
+                Record::Message { channel, nanoseconds, data } => {
+                    deliver(channel, nanoseconds, data)
+                }
+                Record::Channel(..) => Continue(()),
+            });
+        };
+        let is_needed = |chunk: &&Chunk| {
+            chunk.channels.is_empty() || chunk.channels.iter().any(|id| wanted.contains_key(id))
+        };
+        let mut chunks = chunks.iter().filter(is_needed).peekable();
+        // Chunks may overlap in time, so a message waits until no later chunk can precede it.
+        let (mut held, mut bytes, mut arrivals) = (BTreeMap::new(), 0, 0u64..);
+        while let Some(chunk) = chunks.next() {
+            self.scan(self.format.scan_chunk, chunk.offset, damaged, &mut |record| {
+                if let Record::Message { channel, nanoseconds, data } = record
+                    && wanted.contains_key(&channel)
+                {
+                    held.insert((nanoseconds, arrivals.next()), (channel, data.to_vec()));
+                    bytes += data.len();
+                }
+                Continue(())
+            })?;
+            let next = chunks.peek().map_or(u64::MAX, |chunk| chunk.earliest);
+            while let Some(first) =
+                held.first_entry().filter(|first| first.key().0 <= next || bytes > MOST_HELD)
+            {
+                let ((nanoseconds, _), (channel, data)) = first.remove_entry();
+                bytes -= data.len();
+                deliver(channel, nanoseconds, &data)?;
+            }
+        }
+        Continue(())
+    }
+
+    fn scan(
+        &self,
+        scanner: Scanner,
+        offset: u64,
+        damaged: &Damaged,
+        records: &mut Records,
+    ) -> ControlFlow<()> {
+        let mut attempt = || {
+            let mut file = File::open(&self.path)?;
+            file.seek(SeekFrom::Start(offset))?;
+            scanner(&mut BufReader::with_capacity(1 << 16, file), records)
+        };
+        attempt().unwrap_or_else(|why| {
+            damaged(why.to_string());
+            Continue(())
+        })
+    }
+}
+
+pub fn read_array<const SIZE: usize>(reader: &mut dyn Read) -> Result<[u8; SIZE], Failure> {
+    let mut bytes = [0; SIZE];
+    reader.read_exact(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,75 @@
+//! Which files make up a rosbag2 folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use crate::io::{Failure, has_suffix, list};
+
+pub const METADATA: &str = "metadata.yaml";
+const SUFFIXES: [&str; 6] = [".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd", ".bag.active"];
+
+#[derive(Deserialize)]
+struct Metadata {
+    rosbag2_bagfile_information: Information,
+}
+
+/// The only key needed, which versions 4 to 9 all have.
+#[derive(Deserialize)]
+struct Information {
+    relative_file_paths: Vec<PathBuf>,
+}
+
+pub fn is_bag_file(path: &Path) -> bool {
+    path.ends_with(METADATA) || SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
+}
+
+pub fn has_bag_files(folder: &Path) -> bool {
+    list(folder).is_ok_and(|paths| paths.iter().any(|path| is_bag_file(path)))
+}
+
+/// In the order of recording.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let folder = match path.parent() {
+        Some(parent) if path.ends_with(METADATA) => &Path::new(".").join(parent),
+        _ if path.is_dir() => path,
+        _ => return Ok(vec![path.into()]),
+    };
+    if folder.join(METADATA).exists() {
+        match listed_in_metadata(folder) {
+            Ok(files) if !files.is_empty() => {
+                return match files.iter().find(|file| !file.is_file()) {
+                    Some(file) => Err(format!(
+                        "{METADATA} lists {}, which is not there; copy the whole folder, or delete \
+                         {METADATA} to read the rest",
+                        file.display()
+                    ))?,
+                    None => Ok(files),
+                };
+            }
+            Ok(_) => {}
+            Err(why) => {
+                tracing::warn!("going by the files' names, as {METADATA} is damaged: {why}")
+            }
+        }
+    }
+    let mut files = list(folder)?;
+    // Beside its original, a compressed file is one that the recorder did not finish.
+    let is_unfinished = |file: &Path| has_suffix(file, ".zstd") && file.with_extension("").exists();
+    files.retain(|file| is_bag_file(file) && !file.ends_with(METADATA) && !is_unfinished(file));
+    if files.is_empty() {
+        Err("the folder has no .mcap, .db3 or .bag file")?;
+    }
+    Ok(files)
+}
+
+fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let text = fs::read_to_string(folder.join(METADATA))?;
+    let metadata: Metadata = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
+    let paths = metadata.rosbag2_bagfile_information.relative_file_paths;
+    // Some versions put the folder's name, as it then was, before the file's.
+    Ok(paths.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect())
+}

@@ -1,0 +1,93 @@
+//! One file of a bag, whatever its storage.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempDir;
+
+use super::{Topic, Visit, ZSTD_MAGIC, chunked::Chunked, mcap, ros1, sqlite::Database};
+use crate::io::{Failure, open, read_up_to};
+
+/// By the number that the file's messages give them.
+pub type Channels = BTreeMap<u32, Topic>;
+/// Told why some of a file cannot be read.
+pub type Damaged<'a> = dyn Fn(String) + 'a;
+
+enum Storage {
+    Chunked(Chunked),
+    Sqlite(Database),
+}
+
+pub struct Part {
+    pub name: PathBuf,
+    channels: Channels,
+    storage: Storage,
+    _unpacked: Option<TempDir>,
+}
+
+impl Part {
+    pub fn open(name: &Path, damaged: &Damaged) -> Result<Self, Failure> {
+        let begins = |path: &Path| read_up_to(open(path)?.0, 16);
+        let unpacked =
+            begins(name)?.starts_with(&ZSTD_MAGIC).then(|| unpack(name, damaged)).transpose()?;
+        let path = unpacked.as_ref().map_or(name.into(), |folder| folder.path().join("bag"));
+        let chunked = |format| {
+            Chunked::open(&path, format, damaged)
+                .map(|(file, channels)| (Storage::Chunked(file), channels))
+        };
+        let (storage, channels) = match begins(&path)? {
+            magic if magic.starts_with(::mcap::MAGIC) => chunked(&mcap::FORMAT)?,
+            magic if magic.starts_with(ros1::MAGIC) => chunked(&ros1::FORMAT)?,
+            magic if magic.starts_with(b"SQLite format 3") => {
+                let (database, channels) = Database::open(&path, damaged)?;
+                (Storage::Sqlite(database), channels)
+            }
+            magic if magic.is_empty() => Err("the file is empty")?,
+            _ => Err("this is not an MCAP file, a rosbag2 database or a ROS 1 bag of version 2.0")?,
+        };
+        Ok(Self { name: name.into(), channels, storage, _unpacked: unpacked })
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.channels.values()
+    }
+
+    pub fn read(
+        &self,
+        wanted: &dyn Fn(&Topic) -> bool,
+        visit: &mut Visit,
+        damaged: &Damaged,
+    ) -> ControlFlow<()> {
+        let mut channels = self.channels.clone();
+        channels.retain(|_, topic| topic.count > 0 && wanted(topic));
+        match &self.storage {
+            _ if channels.is_empty() => ControlFlow::Continue(()),
+            Storage::Chunked(file) => file.read(&channels, visit, damaged),
+            Storage::Sqlite(database) => database.read(&channels, visit).unwrap_or_else(|why| {
+                damaged(why.to_string());
+                ControlFlow::Continue(())
+            }),
+        }
+    }
+}
+
+/// Into a file named `bag`: both storages need to seek.
+fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir, Failure> {
+    let folder = temporary_folder()?;
+    let mut copy = File::create(folder.path().join("bag"))?;
+    match io::copy(&mut zstd::Decoder::new(File::open(path)?)?, &mut copy) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => damaged(error.to_string()),
+        Err(error) => Err(format!("cannot unpack it ({error}); if the disk is full, set TMPDIR"))?,
+        Ok(_) => {}
+    }
+    Ok(folder)
+}
+
+pub fn temporary_folder() -> Result<TempDir, Failure> {
+    Ok(TempDir::with_prefix("sparseg-").map_err(|error| format!("{error}; set TMPDIR"))?)
+}

@@ -1,0 +1,139 @@
+//! rosbag2's sqlite3 storage. Columns go by name, because each distribution has added some.
+
+use std::{
+    fs::{self, File},
+    ops::ControlFlow::{self, Break, Continue},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, OpenFlags};
+use tempfile::TempDir;
+
+use super::{
+    Message, Topic, Visit,
+    chunked::read_array,
+    part::{Channels, Damaged, temporary_folder},
+};
+use crate::io::Failure;
+
+/// Where a recorder that was killed leaves its last changes.
+const SIDE_FILES: [&str; 2] = ["-wal", "-journal"];
+
+pub struct Database {
+    path: PathBuf,
+    /// The index of times may be cut off where the messages are not.
+    is_whole: bool,
+    copy: Option<TempDir>,
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+impl Database {
+    pub fn open(path: &Path, damaged: &Damaged) -> Result<(Self, Channels), Failure> {
+        let (header, size) = (read_array::<32>(&mut File::open(path)?)?, fs::metadata(path)?.len());
+        let page = match u16::from_be_bytes([header[16], header[17]]) {
+            0 | 1 => 1 << 16,
+            bytes => u64::from(bytes),
+        };
+        let claimed = page * u64::from(u32::from_be_bytes(header[28..].try_into()?));
+        let is_pending =
+            |suffix| fs::metadata(beside(path, suffix)).is_ok_and(|file| file.len() > 0);
+        let pending: Vec<_> = SIDE_FILES.into_iter().filter(|suffix| is_pending(suffix)).collect();
+
+        let mut database = Self { path: path.into(), is_whole: size >= claimed, copy: None };
+        if !database.is_whole {
+            damaged(format!("it has {size} of its {claimed} bytes"));
+        } else if !pending.is_empty() {
+            damaged("its recorder did not close it".into());
+        }
+        // SQLite mends a file in place, and would read the rest of a cut page as zeros.
+        if !pending.is_empty() || size % page != 0 {
+            let copy = database.copy.insert(temporary_folder()?).path().join("bag");
+            for suffix in pending.into_iter().chain([""]) {
+                let (mut from, mut to) =
+                    (File::open(beside(path, suffix))?, File::create(beside(&copy, suffix))?);
+                std::io::copy(&mut from, &mut to)
+                    .map_err(|error| format!("cannot copy it ({error}); set TMPDIR"))?;
+            }
+            File::options().write(true).open(&copy)?.set_len(size - size % page)?;
+            database.path = copy;
+        }
+        let connection = database.connect()?;
+        let mut channels =
+            topics(&connection).map_err(|why| format!("this is no rosbag2 database: {why}"))?;
+        if let Err(why) = count_messages(&connection, &mut channels) {
+            damaged(why.to_string());
+            database.is_whole = false;
+        }
+        Ok((database, channels))
+    }
+
+    pub fn read(&self, wanted: &Channels, visit: &mut Visit) -> Result<ControlFlow<()>, Failure> {
+        let connection = self.connect()?;
+        let order = if self.is_whole { "ORDER BY timestamp, rowid" } else { "NOT INDEXED" };
+        let mut heads = connection
+            .prepare(&format!("SELECT rowid, topic_id, timestamp FROM messages {order}"))?;
+        // Apart, so that sorting never has to hold the clouds.
+        let mut body = connection.prepare("SELECT data FROM messages WHERE rowid = ?")?;
+        let (mut heads, mut failure) = (heads.query([])?, None);
+        while let Some(head) = heads.next()? {
+            let Some(topic) = wanted.get(&head.get(1)?) else { continue };
+            let time = Duration::from_nanos(head.get::<_, i64>(2)?.try_into().unwrap_or(0));
+            let visited = body.query_row([head.get::<_, i64>(0)?], |row| {
+                Ok(visit(Message { topic, time, data: row.get_ref(0)?.as_blob()? }))
+            });
+            match visited {
+                Ok(Break(())) => return Ok(Break(())),
+                Ok(Continue(())) => {}
+                Err(why) => failure = Some(why),
+            }
+        }
+        failure.map_or(Ok(Continue(())), |why| Err(why.into()))
+    }
+
+    fn connect(&self) -> Result<Connection, Failure> {
+        let connection = match self.copy {
+            Some(_) => Connection::open(&self.path)?,
+            // Merely read-only, it would still make files beside a bag that is in WAL mode.
+            None => {
+                let path = std::path::absolute(&self.path)?.into_os_string().into_encoded_bytes();
+                let escaped: String = path.iter().map(|byte| format!("%{byte:02x}")).collect();
+                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+                Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?
+            }
+        };
+        // Without this, SQLite refuses all of a file that is shorter than its header says.
+        connection.pragma_update(None, "writable_schema", true)?;
+        Ok(connection)
+    }
+}
+
+fn topics(connection: &Connection) -> rusqlite::Result<Channels> {
+    let definition = "SELECT encoding, encoded_message_definition FROM message_definitions \
+                      WHERE topic_type = ? AND encoded_message_definition != ''";
+    let mut topics = connection.prepare("SELECT * FROM topics")?;
+    let topics = topics.query_map([], |row| {
+        let topic = Topic::new(&row.get::<_, String>("name")?, &row.get::<_, String>("type")?);
+        let stored = connection.query_row(definition, [&topic.kind], |row| {
+            Ok((row.get(0)?, row.get::<_, String>(1)?.into_bytes()))
+        });
+        let (encoding, schema) =
+            (row.get("serialization_format")?, stored.ok().or(topic.schema.clone()));
+        let profiles: String = row.get("offered_qos_profiles").unwrap_or_default();
+        Ok((row.get("id")?, Topic { encoding, schema, ..topic }.offering(&profiles)))
+    })?;
+    topics.collect()
+}
+
+fn count_messages(connection: &Connection, channels: &mut Channels) -> rusqlite::Result<()> {
+    let mut ids = connection.prepare("SELECT topic_id FROM messages NOT INDEXED")?;
+    ids.query_map([], |row| row.get(0))?.try_for_each(|id| {
+        channels.entry(id?).and_modify(|topic| topic.count += 1);
+        Ok(())
+    })
+}

@@ -1,0 +1,201 @@
+//! Writes one `.mcap`, or a rosbag2 folder as Humble does, which every later distribution reads.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufWriter},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, params};
+use serde_json::json;
+
+use super::{Topic, folder::METADATA, mcap::QOS_KEY};
+use crate::io::{Error, Failure, has_suffix};
+
+const TABLES: &str = "
+    PRAGMA journal_mode = MEMORY;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE schema(schema_version INTEGER PRIMARY KEY, ros_distro TEXT NOT NULL);
+    INSERT INTO schema VALUES (3, 'humble');
+    CREATE TABLE metadata(id INTEGER PRIMARY KEY, metadata_version INTEGER NOT NULL, metadata TEXT NOT NULL);
+    CREATE TABLE topics(id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL,
+        serialization_format TEXT NOT NULL, offered_qos_profiles TEXT NOT NULL);
+    CREATE TABLE messages(id INTEGER PRIMARY KEY, topic_id INTEGER NOT NULL,
+        timestamp INTEGER NOT NULL, data BLOB NOT NULL);
+    CREATE INDEX timestamp_idx ON messages (timestamp ASC);";
+
+enum Storage {
+    Mcap { writer: Box<mcap::Writer<BufWriter<File>>>, channels: Vec<u16> },
+    Sqlite { connection: Connection, file_name: String },
+}
+
+pub struct BagWriter {
+    path: PathBuf,
+    storage: Storage,
+    topics: Vec<Topic>,
+    /// The earliest and the latest message's time.
+    span: Option<[Duration; 2]>,
+}
+
+impl BagWriter {
+    /// `path` is a file if it ends in `.mcap`, and a folder otherwise. What is there is replaced.
+    pub fn create(path: &Path, topics: Vec<Topic>) -> Result<Self, Error> {
+        let storage = match has_suffix(path, ".mcap") {
+            true => create_mcap(path, &topics),
+            false => create_folder(path, &topics),
+        };
+        let topics = topics.into_iter().map(|topic| Topic { count: 0, ..topic }).collect();
+        Ok(Self {
+            path: path.into(),
+            storage: storage.map_err(Error::at(path))?,
+            topics,
+            span: None,
+        })
+    }
+
+    /// `topic` is the name of one that the bag was made with.
+    pub fn write(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Error> {
+        self.append(topic, time, data).map_err(|why| self.incomplete(why))
+    }
+
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.close().map_err(|why| self.incomplete(why))
+    }
+
+    fn incomplete(&self, why: Failure) -> Error {
+        // The MCAP library's own words leave the system's reason out.
+        let cause = why
+            .source()
+            .filter(|cause| cause.is::<io::Error>())
+            .map_or(why.to_string(), ToString::to_string);
+        Error::at(&self.path)(format!("cannot write ({cause}), so the bag is incomplete; free some space, or write it elsewhere").into())
+    }
+
+    fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Failure> {
+        let index = self.topics.iter().position(|own| own.name == topic).ok_or("no such topic")?;
+        let nanoseconds = u64::try_from(time.as_nanos())?;
+        match &mut self.storage {
+            Storage::Mcap { writer, channels } => {
+                let header = mcap::records::MessageHeader {
+                    channel_id: channels[index],
+                    sequence: self.topics[index].count as u32,
+                    log_time: nanoseconds,
+                    publish_time: nanoseconds,
+                };
+                writer.write_to_known_channel(&header, data)?;
+            }
+            Storage::Sqlite { connection, .. } => {
+                let insert = "INSERT INTO messages (topic_id, timestamp, data) VALUES (?, ?, ?)";
+                connection.execute(
+                    insert,
+                    params![index as i64 + 1, i64::try_from(nanoseconds)?, data],
+                )?;
+            }
+        }
+        self.topics[index].count += 1;
+        let [first, last] = self.span.unwrap_or([time; 2]);
+        self.span = Some([first.min(time), last.max(time)]);
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<(), Failure> {
+        match &mut self.storage {
+            Storage::Mcap { writer, .. } => drop(writer.finish()?),
+            Storage::Sqlite { file_name, .. } => {
+                let metadata = metadata(file_name, &self.topics, self.span.unwrap_or_default());
+                fs::write(self.path.join(METADATA), serde_yaml::to_string(&metadata)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
+    let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
+    // Each chunk is written whole, so that a file that is cut off is readable up to there.
+    let options = options.disable_seeking(true).compression_level(1).compression_threads(0);
+    let mut writer = options.create(BufWriter::new(File::create(path)?))?;
+    let add = |topic: &Topic| {
+        let (form, text) = topic.schema.clone().unwrap_or_else(|| {
+            tracing::warn!(
+                "the input does not define {}, so Foxglove cannot show {}",
+                topic.kind,
+                topic.name
+            );
+            Default::default()
+        });
+        let schema = writer.add_schema(&topic.kind, &form, &text)?;
+        let metadata = BTreeMap::from([(QOS_KEY.into(), offered_qos(topic))]);
+        writer.add_channel(schema, &topic.name, &topic.encoding, &metadata)
+    };
+    let channels = topics.iter().map(add).collect::<Result<_, _>>()?;
+    Ok(Storage::Mcap { writer: Box::new(writer), channels })
+}
+
+fn create_folder(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
+    if let Some(Topic { name, encoding, .. }) = topics.iter().find(|topic| topic.encoding != "cdr")
+    {
+        Err(format!(
+            "ROS 2 cannot play {name}, which is encoded as {encoding}; write an .mcap, or convert \
+             the input first with rosbags-convert"
+        ))?;
+    }
+    fs::create_dir_all(path)?;
+    let name = path.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let file_name = format!("{name}_0.db3");
+    for old in [METADATA, &file_name].map(|name| path.join(name)).iter().filter(|old| old.exists())
+    {
+        fs::remove_file(old)?;
+    }
+    let connection = Connection::open(std::path::absolute(path.join(&file_name))?)?;
+    connection.execute_batch(TABLES)?;
+    for (topic, id) in topics.iter().zip(1i64..) {
+        let values = params![id, topic.name, topic.kind, topic.encoding, offered_qos(topic)];
+        connection.execute("INSERT INTO topics VALUES (?, ?, ?, ?, ?)", values)?;
+    }
+    Ok(Storage::Sqlite { connection, file_name })
+}
+
+/// Reliable, which suits both kinds of subscriber, with policies as Humble's numbers.
+fn offered_qos(topic: &Topic) -> String {
+    let forever = "\n    sec: 9223372036\n    nsec: 854775807";
+    format!(
+        "- history: 3\n  depth: 0\n  reliability: 1\n  durability: {}\n  deadline:{forever}\n  \
+         lifespan:{forever}\n  liveliness: 1\n  liveliness_lease_duration:{forever}\n  \
+         avoid_ros_namespace_conventions: false",
+        if topic.is_latched { 1 } else { 2 }
+    )
+}
+
+fn metadata(file_name: &str, topics: &[Topic], [first, last]: [Duration; 2]) -> serde_json::Value {
+    let duration = json!({ "nanoseconds": (last - first).as_nanos() as u64 });
+    let start = json!({ "nanoseconds_since_epoch": first.as_nanos() as u64 });
+    let count: u64 = topics.iter().map(|topic| topic.count).sum();
+    let entry = |topic: &Topic| {
+        json!({
+            "topic_metadata": {
+                "name": topic.name,
+                "type": topic.kind,
+                "serialization_format": topic.encoding,
+                QOS_KEY: offered_qos(topic),
+            },
+            "message_count": topic.count,
+        })
+    };
+    json!({ "rosbag2_bagfile_information": {
+        "version": 5,
+        "storage_identifier": "sqlite3",
+        "duration": duration,
+        "starting_time": start,
+        "message_count": count,
+        "topics_with_message_count": topics.iter().map(entry).collect::<Vec<_>>(),
+        "compression_format": "",
+        "compression_mode": "",
+        "relative_file_paths": [file_name],
+        "files": [{ "path": file_name, "starting_time": start, "duration": duration, "message_count": count }],
+    }})
+}

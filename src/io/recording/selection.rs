@@ -1,0 +1,148 @@
+//! Which of a recording's scans to take.
+
+use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// A place in a recording.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mark {
+    /// Counted from 0.
+    Scan(usize),
+    /// After the first scan.
+    Time(Duration),
+}
+
+impl FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mark = match text.strip_suffix('s') {
+            Some(seconds) => seconds
+                .parse()
+                .ok()
+                .and_then(|own| Duration::try_from_secs_f64(own).ok())
+                .map(Self::Time),
+            None => text.parse().ok().map(Self::Scan),
+        };
+        mark.ok_or("give a scan's number, such as 100, or seconds, such as 12.5s")
+    }
+}
+
+impl Mark {
+    fn is_reached(self, index: usize, elapsed: Duration) -> bool {
+        match self {
+            Self::Scan(own) => index >= own,
+            Self::Time(own) => elapsed >= own,
+        }
+    }
+}
+
+/// One of `count` equal shares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Below `count`.
+    pub index: usize,
+    pub count: NonZeroUsize,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: NonZeroUsize::MIN };
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    /// Schedulers count from 0 or from 1, so N/N is another name for 0/N.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (index, count) = text.split_once('/')?;
+            let (index, count): (usize, NonZeroUsize) = (index.parse().ok()?, count.parse().ok()?);
+            (index <= count.get()).then_some(Self { index: index % count, count })
+        };
+        parse().ok_or("give I/N, with I from 0 to N-1 or from 1 to N")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}/{}", self.index, self.count)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Selection {
+    pub start: Option<Mark>,
+    /// The first that is left out.
+    pub end: Option<Mark>,
+    pub every: NonZeroUsize,
+    pub shard: Shard,
+}
+
+impl Selection {
+    pub const ALL: Self =
+        Self { start: None, end: None, every: NonZeroUsize::MIN, shard: Shard::WHOLE };
+
+    /// As flags, but for the shard.
+    pub fn flags(&self) -> String {
+        let flag = |name, mark| match mark {
+            Some(Mark::Scan(index)) => format!("--{name} {index} "),
+            Some(Mark::Time(time)) => format!("--{name} {}s ", time.as_secs_f64()),
+            None => String::new(),
+        };
+        format!("{}{}--every {}", flag("start", self.start), flag("end", self.end), self.every)
+    }
+}
+
+/// Walks through a recording's scans, and knows of the next whether it is selected.
+pub struct Cursor {
+    selection: Selection,
+    pub index: usize,
+    since_start: usize,
+    first_time: Option<Duration>,
+}
+
+impl Cursor {
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, index: 0, since_start: 0, first_time: None }
+    }
+
+    pub fn has_started(&self, time: Duration) -> bool {
+        self.selection.start.is_none_or(|start| start.is_reached(self.index, self.elapsed(time)))
+    }
+
+    pub fn has_ended(&self, time: Duration) -> bool {
+        self.selection.end.is_some_and(|end| end.is_reached(self.index, self.elapsed(time)))
+    }
+
+    /// Whether the next scan is in this shard, or would be if `--every` took it.
+    pub fn is_in_shard(&self) -> bool {
+        let Selection { every, shard, .. } = self.selection;
+        self.since_start / every % shard.count == shard.index
+    }
+
+    /// Steps past a scan, and returns whether it is selected.
+    pub fn take(&mut self, time: Duration) -> bool {
+        self.first_time.get_or_insert(time);
+        let has_started = self.has_started(time);
+        let is_selected =
+            has_started && self.since_start % self.selection.every == 0 && self.is_in_shard();
+        self.since_start += usize::from(has_started);
+        self.index += 1;
+        is_selected
+    }
+
+    /// From 0 to 1. `of_all` is how far `time` is through the whole recording.
+    pub fn progress(&self, time: Duration, of_all: f64) -> f64 {
+        let of_selected = match self.selection.end {
+            Some(Mark::Scan(end)) => self.index as f64 / end as f64,
+            Some(Mark::Time(end)) => self.elapsed(time).div_duration_f64(end),
+            None => 0.0,
+        };
+        of_all.max(of_selected).min(1.0)
+    }
+
+    fn elapsed(&self, time: Duration) -> Duration {
+        time.saturating_sub(self.first_time.unwrap_or(time))
+    }
+}

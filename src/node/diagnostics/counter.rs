@@ -1,0 +1,44 @@
+//! How often something has happened, in all and lately.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+/// Rates and warnings are about this much of the past.
+pub const RECENT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Counter {
+    pub total: u64,
+    /// The last one stays, however old.
+    recent: VecDeque<Instant>,
+}
+
+impl Counter {
+    pub fn add(&mut self, count: usize) {
+        let now = Instant::now();
+        self.total += count as u64;
+        self.recent.extend(std::iter::repeat_n(now, count));
+        let old = self.recent.partition_point(|&time| now - time > RECENT);
+        self.recent.drain(..old.min(self.recent.len().saturating_sub(1)));
+    }
+
+    pub fn within(&self, span: Duration) -> bool {
+        self.recent.back().is_some_and(|last| last.elapsed() <= span)
+    }
+
+    pub fn lately(&self) -> usize {
+        self.recent.iter().filter(|time| time.elapsed() <= RECENT).count()
+    }
+
+    /// 0 after a `silence`.
+    pub fn hertz(&self, silence: Duration) -> f64 {
+        match (self.recent.front(), self.recent.back()) {
+            (Some(&first), Some(&last)) if last > first && self.within(silence) => {
+                (self.recent.len() - 1) as f64 / (last - first).as_secs_f64()
+            }
+            _ => 0.0,
+        }
+    }
+}

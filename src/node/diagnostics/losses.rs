@@ -1,0 +1,73 @@
+//! Estimates the scans that never arrived, from gaps in the stamps of those that did.
+
+use std::{collections::VecDeque, time::Duration};
+
+const STEPS_KEPT: usize = 100;
+const FEWEST_STEPS: usize = 4;
+/// In periods. A lidar is steadier than this; a source that is not has no period to miss.
+const MOST_JITTER: f64 = 0.1;
+/// Of the estimated period, which adds up over a long gap.
+const PERIOD_ERROR: f64 = 0.025;
+/// In periods. Anything longer is a driver that paused.
+const LONGEST_GAP: f64 = 50.0;
+
+#[derive(Default)]
+pub struct Losses {
+    last: Option<Duration>,
+    steps: VecDeque<f64>,
+}
+
+impl Losses {
+    /// How many scans are missing just before this one.
+    pub fn before(&mut self, stamp: Duration) -> usize {
+        // Time jumps back when a bag loops.
+        let step = self.last.replace(stamp).and_then(|last| stamp.checked_sub(last));
+        let Some(step) = step.filter(|step| !step.is_zero()) else { return 0 };
+        if self.steps.len() == STEPS_KEPT {
+            self.steps.pop_front();
+        }
+        self.steps.push_back(step.as_secs_f64());
+        let periods = self.period().map_or(1.0, |period| (step.as_secs_f64() / period).round());
+        if periods > LONGEST_GAP { 0 } else { (periods as usize).saturating_sub(1) }
+    }
+
+    /// The usual length of the shortest steps, if most others are whole multiples of it. That
+    /// holds even when most scans are lost.
+    fn period(&self) -> Option<f64> {
+        let mut steps = Vec::from(self.steps.clone());
+        steps.sort_unstable_by(f64::total_cmp);
+        let short = *steps.get(steps.len() / 20).filter(|_| steps.len() >= FEWEST_STEPS)?;
+        let period = steps[steps.partition_point(|&step| step < 1.5 * short) / 2];
+        let is_whole = |step: &&f64| {
+            let periods = *step / period;
+            (periods - periods.round()).abs() < MOST_JITTER + PERIOD_ERROR * periods
+        };
+        (4 * steps.iter().filter(is_whole).count() >= 3 * steps.len()).then_some(period)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lost(milliseconds: impl IntoIterator<Item = u64>) -> usize {
+        let mut losses = Losses::default();
+        milliseconds.into_iter().map(|stamp| losses.before(Duration::from_millis(stamp))).sum()
+    }
+
+    #[test]
+    fn gaps_in_a_steady_stream_are_lost_scans() {
+        let stamp = |scan: u64| scan * 100 + scan * 7 % 5;
+        assert_eq!(lost((0..100).map(stamp)), 0);
+        assert_eq!(lost((0..100).filter(|scan| ![20, 50, 51].contains(scan)).map(stamp)), 3);
+        let few = (0..=200).filter(|scan| *scan < 5 || [0, 1, 7].contains(&(scan % 20)));
+        assert_eq!(lost(few.clone().map(stamp)), 201 - few.count());
+    }
+
+    #[test]
+    fn a_loop_a_pause_and_an_unsteady_source_are_not() {
+        assert_eq!(lost((0..60).map(|scan| scan % 20 * 100)), 0);
+        assert_eq!(lost((0..20).chain(500..520).map(|scan| scan * 100)), 0);
+        assert_eq!(lost([0, 100, 340, 490, 660, 1000, 1130, 1400, 1560]), 0);
+    }
+}

@@ -1,0 +1,212 @@
+//! What has been counted, as diagnostic statuses (REP 107). No key is in two of them.
+
+use std::time::Duration;
+
+use sparseg::{
+    SensorFit,
+    io::ros::{Level, Status},
+    program::Memory,
+    timing::Percentiles,
+};
+
+use super::{
+    Lidar, Record,
+    counter::{Counter, RECENT},
+};
+
+type Values = Vec<(String, String)>;
+type Problem = (Level, String);
+
+/// A named lidar's keys begin with its name.
+fn values<const N: usize>(lidar: Option<&str>, pairs: [(&str, String); N]) -> Values {
+    let full = |key| lidar.map_or(String::from(key), |name| format!("{name}.{key}"));
+    pairs.map(|(key, value)| (full(key), value)).into()
+}
+
+fn or_unknown(value: Option<impl ToString>) -> String {
+    value.map_or("not known yet".into(), |value| value.to_string())
+}
+
+impl Record {
+    pub(super) fn statuses(&self) -> Vec<Status> {
+        let sensors = self.named_lidars().map(|(name, lidar)| self.sensor(name, &lidar.fit));
+        [self.input(), self.latency(), self.device()].into_iter().chain(sensors).collect()
+    }
+
+    fn input(&self) -> Status {
+        let mut problems = Vec::new();
+        for (name, lidar) in self.named_lidars() {
+            let named = |(level, text): Problem| {
+                (level, name.map_or(text.clone(), |name| format!("{name}: {text}")))
+            };
+            problems.extend(self.problem_of(lidar).map(named));
+        }
+        // At different rates the faster lidars often go alone, but the slowest never need.
+        if self.lidars.iter().all(|lidar| lidar.unfused.within(RECENT)) {
+            let text = "a lidar is late, so scans are labelled apart; synchronise the clocks, or raise sync_window_ms";
+            problems.push((Level::Warn, text.into()));
+        }
+        if self.dropped.within(RECENT) {
+            let text = "clouds come faster than they can be labelled, so older ones are dropped";
+            problems.push((Level::Warn, text.into()));
+        }
+        self.status("input", problems, "labelling every cloud".into(), self.counts())
+    }
+
+    fn problem_of(&self, lidar: &Lidar) -> Option<Problem> {
+        if !lidar.heard.within(self.timeout()) {
+            let level =
+                if self.began.elapsed() < self.timeout() { Level::Warn } else { Level::Error };
+            Some((level, lidar.silence.clone()))
+        } else if lidar.is_failing || lidar.rejected.within(RECENT) {
+            let has_stopped = lidar.is_failing && !lidar.processed.within(self.timeout());
+            Some((
+                if has_stopped { Level::Error } else { Level::Warn },
+                format!("rejected a cloud: {}", lidar.rejection),
+            ))
+        } else if lidar.lost.within(RECENT) {
+            let text = format!(
+                "gaps in the stamps show about {} scans lost on the way; the driver needs the \
+                 large-cloud profile too (config/fastdds_large_clouds.xml)",
+                lidar.lost.lately()
+            );
+            Some((Level::Warn, text))
+        } else {
+            None
+        }
+    }
+
+    fn counts(&self) -> Values {
+        let total = |counter: fn(&Lidar) -> &Counter| {
+            self.lidars.iter().map(|own| counter(own).total).sum::<u64>()
+        };
+        let hertz = |lidars: &[&Lidar], counter: fn(&Lidar) -> &Counter| {
+            format!(
+                "{:.1}",
+                lidars.iter().map(|own| counter(own).hertz(self.timeout())).sum::<f64>()
+            )
+        };
+        let rates = |name, lidars: &[&Lidar]| {
+            let lost: u64 = lidars.iter().map(|own| own.lost.total).sum();
+            values(
+                name,
+                [
+                    ("input_rate_hz", hertz(lidars, |own| &own.heard)),
+                    ("output_rate_hz", hertz(lidars, |own| &own.processed)),
+                    ("lost", lost.to_string()),
+                ],
+            )
+        };
+        let (processed, rejected) = (total(|own| &own.processed), total(|own| &own.rejected));
+        let mut all = values(
+            None,
+            [
+                // A scan counts once its fate is known, so that the totals always add up.
+                ("received", (processed + self.dropped.total + rejected).to_string()),
+                ("processed", processed.to_string()),
+                ("dropped", self.dropped.total.to_string()),
+                ("rejected", rejected.to_string()),
+                ("last_rejection", self.last_rejection.clone()),
+            ],
+        );
+        all.extend(rates(None, &self.lidars.iter().collect::<Vec<_>>()));
+        for (name, lidar) in self.named_lidars().filter(|(name, _)| name.is_some()) {
+            all.extend(rates(name, &[lidar]));
+            all.extend(values(name, [("unfused", lidar.unfused.total.to_string())]));
+        }
+        all
+    }
+
+    fn latency(&self) -> Status {
+        let (mut values, mut summary) = (Values::new(), None);
+        for (index, (stage, _)) in self.times.back().into_iter().flatten().enumerate() {
+            let Some(Percentiles { p50, p99, max }) =
+                Percentiles::of(self.times.iter().map(|times| times[index].1))
+            else {
+                continue;
+            };
+            let ranks = [("p50", p50), ("p99", p99), ("max", max)];
+            values
+                .extend(ranks.map(|(rank, time)| (format!("{stage}_{rank}_ms"), time.to_string())));
+            summary = summary.or((*stage == "latency").then(|| format!("{p50:.1} ms a scan")));
+        }
+        // One slow scan among many, such as the first, is no cause for alarm.
+        let (slow, all) =
+            (self.slow.lately(), self.lidars.iter().map(|own| own.processed.lately()).sum());
+        let problem = (10 * slow > all).then(|| {
+            let budget = self.config.diagnostics.latency_budget_ms;
+            (
+                Level::Warn,
+                format!(
+                    "{slow} of the last {all} scans took longer than the budget of {budget} ms"
+                ),
+            )
+        });
+        self.status("latency", Vec::from_iter(problem), or_unknown(summary), values)
+    }
+
+    fn device(&self) -> Status {
+        let values = values(
+            None,
+            [
+                ("device", self.device.clone()),
+                ("precision", self.precision.clone()),
+                (
+                    "model",
+                    self.config
+                        .model
+                        .as_ref()
+                        .map_or("built in".into(), |path| path.display().to_string()),
+                ),
+                ("memory_mb", or_unknown(Memory::Now.megabytes())),
+                ("peak_memory_mb", or_unknown(Memory::Peak.megabytes())),
+            ],
+        );
+        let failure = self.failure.iter().map(|why| (Level::Error, why.clone()));
+        self.status("device", failure.collect(), self.device.clone(), values)
+    }
+
+    fn sensor(&self, name: Option<&str>, fit: &SensorFit) -> Status {
+        self.status(
+            &name.map_or("sensor".into(), |name| format!("sensor {name}")),
+            fit.warnings.iter().map(|warning| (Level::Warn, warning.clone())).collect(),
+            or_unknown(fit.survey.as_ref().map(|_| "suits the model")),
+            values(
+                name,
+                [
+                    ("height_m", or_unknown(fit.height)),
+                    ("intensity", or_unknown(fit.intensity.as_ref())),
+                ],
+            ),
+        )
+    }
+
+    /// With the worst problem first, or else `all_well`.
+    fn status(
+        &self,
+        task: &str,
+        mut problems: Vec<Problem>,
+        all_well: String,
+        values: Values,
+    ) -> Status {
+        problems.sort_by(|a, b| b.0.cmp(&a.0));
+        let texts: Vec<_> = problems.iter().map(|(_, text)| text.as_str()).collect();
+        let (level, message) =
+            problems.first().map_or((Level::Ok, all_well), |(level, _)| (*level, texts.join(". ")));
+        Status {
+            level,
+            name: format!("{}: {task}", self.node),
+            message,
+            hardware_id: self.device.clone(),
+            values,
+        }
+    }
+
+    fn named_lidars(&self) -> impl Iterator<Item = (Option<&str>, &Lidar)> {
+        self.config.lidars().into_iter().map(|lidar| lidar.name).zip(&self.lidars)
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.config.diagnostics.timeout_s)
+    }
+}

@@ -1,0 +1,100 @@
+//! Logs, with repeats held back, to standard error and to `/rosout`, which r2r leaves silent.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fmt,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use r2r::{Clock, Node, Publisher, QosProfile, rcl_interfaces::msg::Log};
+use sparseg::program;
+use tokio::sync::mpsc;
+use tracing::{Event, Level, Subscriber, callsite::Identifier, field::Field};
+use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
+
+use crate::messages::text;
+
+const QUIET_PERIOD: Duration = Duration::from_secs(5);
+/// From one place in the code in one period, however their words differ.
+const MOST_WARNINGS: usize = 10;
+/// As rcl has them.
+const ROSOUT_DEPTH: usize = 1000;
+const ROSOUT_LIFESPAN: Duration = Duration::from_secs(10);
+
+/// Returns what is to be published, from now on.
+pub fn start(level: LevelFilter) -> mpsc::Receiver<Log> {
+    let (sender, receiver) = mpsc::channel(ROSOUT_DEPTH);
+    let relay = Relay { sender, recent: Mutex::default() };
+    tracing_subscriber::registry().with(level).with(relay).with(program::log_printer()).init();
+    receiver
+}
+
+struct Relay {
+    sender: mpsc::Sender<Log>,
+    recent: Mutex<HashMap<Identifier, VecDeque<(Instant, String)>>>,
+}
+
+fn words(event: &Event) -> String {
+    let mut words = String::new();
+    event.record(&mut |_: &Field, value: &dyn fmt::Debug| words += &format!("{value:?}"));
+    words
+}
+
+impl<S: Subscriber> Layer<S> for Relay {
+    /// It decides for standard error too.
+    fn event_enabled(&self, event: &Event, _: Context<S>) -> bool {
+        if *event.metadata().level() != Level::WARN {
+            return true;
+        }
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let (said, words) = (recent.entry(event.metadata().callsite()).or_default(), words(event));
+        said.retain(|(time, _)| time.elapsed() < QUIET_PERIOD);
+        let is_new = said.len() < MOST_WARNINGS && said.iter().all(|(_, own)| *own != words);
+        said.extend(is_new.then(|| (Instant::now(), words)));
+        is_new
+    }
+
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let origin = event.metadata();
+        let log = Log {
+            stamp: Clock::to_builtin_time(&SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+            level: match *origin.level() {
+                Level::ERROR => 40,
+                Level::WARN => 30,
+                Level::INFO => 20,
+                _ => 10,
+            },
+            msg: text(&words(event)),
+            file: origin.file().unwrap_or_default().into(),
+            function: origin.target().into(),
+            line: origin.line().unwrap_or_default(),
+            name: String::new(),
+        };
+        // A full queue must not stop whoever logs; standard error still gets the line.
+        let _ = self.sender.try_send(log);
+    }
+}
+
+pub struct Rosout {
+    publisher: Option<Publisher<Log>>,
+    logger: String,
+}
+
+impl Rosout {
+    pub fn new(node: &mut Node, is_enabled: bool) -> r2r::Result<Self> {
+        let qos = QosProfile::default()
+            .keep_last(ROSOUT_DEPTH)
+            .transient_local()
+            .lifespan(ROSOUT_LIFESPAN);
+        let publisher = is_enabled.then(|| node.create_publisher("/rosout", qos)).transpose()?;
+        Ok(Self { publisher, logger: node.logger().into() })
+    }
+
+    pub fn publish(&self, log: Log) {
+        if let Some(publisher) = &self.publisher {
+            // Logging this failure would only bring us back here.
+            let _ = publisher.publish(&Log { name: self.logger.clone(), ..log });
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The parameters in force, and changing them all at once or not at all.
+
+use std::sync::{Arc, Mutex};
+
+use r2r::{Clock, Node, Publisher, QosProfile, rcl_interfaces::msg::*};
+use serde_yaml::Value;
+use sparseg::{Config, Settings, config::Setting, program::Failure};
+use tokio::sync::watch;
+
+use super::value::{to_ros, to_yaml};
+use crate::{inbox::Inbox, messages};
+
+const SIM_TIME: &str = "use_sim_time";
+
+pub struct Store {
+    settings: Settings,
+    use_sim_time: bool,
+    inbox: Arc<Inbox>,
+    config: watch::Sender<Config>,
+    events: Publisher<ParameterEvent>,
+    node: String,
+    clock: Arc<Mutex<Clock>>,
+}
+
+impl Store {
+    pub fn new(
+        node: &mut Node,
+        settings: &Settings,
+        use_sim_time: bool,
+        inbox: Arc<Inbox>,
+    ) -> r2r::Result<(Self, watch::Receiver<Config>)> {
+        let (config, receiver) = watch::channel(settings.config.clone());
+        let store = Self {
+            settings: settings.clone(),
+            use_sim_time,
+            inbox,
+            config,
+            events: node.create_publisher("/parameter_events", QosProfile::parameter_events())?,
+            node: node.fully_qualified_name()?,
+            clock: node.get_ros_clock(),
+        };
+        Ok((store, receiver))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.settings
+            .config
+            .settings()
+            .into_iter()
+            .map(|own| own.name)
+            .chain([SIM_TIME.into()])
+            .collect()
+    }
+
+    /// An unknown one is "not set".
+    pub fn get(&self, name: &str) -> (ParameterDescriptor, ParameterValue) {
+        let (value, description, read_only) = match self.settings.config.setting(name) {
+            Ok(Setting { parameter, value, .. }) => {
+                (value, parameter.description, parameter.is_fixed())
+            }
+            Err(_) if name == SIM_TIME => {
+                (self.use_sim_time.into(), "Take the time from /clock", true)
+            }
+            Err(_) => (Value::Null, "", true),
+        };
+        let value = to_ros(&value);
+        let descriptor = ParameterDescriptor {
+            name: name.into(),
+            type_: value.type_,
+            description: description.into(),
+            read_only,
+            // 50 is as good as 50.0, and a number may be `auto`.
+            dynamic_typing: true,
+            ..ParameterDescriptor::default()
+        };
+        (descriptor, value)
+    }
+
+    pub fn set(&mut self, parameters: &[Parameter]) -> SetParametersResult {
+        let reason = self.change(parameters).err().map(|why| messages::text(&why.to_string()));
+        reason.iter().for_each(|why| tracing::warn!("refused a parameter: {why}"));
+        SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default() }
+    }
+
+    fn change(&mut self, parameters: &[Parameter]) -> Result<(), Failure> {
+        let (mut config, mut use_sim_time) =
+            (self.settings.config.clone(), self.use_sim_time.into());
+        for Parameter { name, value } in parameters {
+            match name.as_str() {
+                SIM_TIME => use_sim_time = to_yaml(value.clone()),
+                _ => config.set(name, &to_yaml(value.clone()))?,
+            }
+        }
+        let at_start = |name: &str| {
+            format!("{name} is read at start; change the parameter file and restart the node")
+        };
+        if use_sim_time != Value::from(self.use_sim_time) {
+            Err(at_start(SIM_TIME))?;
+        }
+        let before = self.settings.config.settings();
+        let changed =
+            config.settings().into_iter().zip(before).filter(|(new, old)| new.value != old.value);
+        let changed: Vec<_> = changed.map(|(new, _)| new).collect();
+        if let Some(fixed) = changed.iter().find(|own| own.parameter.is_fixed()) {
+            Err(at_start(&fixed.name))?;
+        } else if config.sensor != self.settings.config.sensor && !config.inputs.is_empty() {
+            Err(format!(
+                "this node has the inputs {:?}; set sensors.NAME.* for one of them",
+                config.inputs
+            ))?;
+        }
+
+        // The same path may hold a new model by now.
+        let change =
+            self.settings.change_to(&config, parameters.iter().any(|own| own.name == "model"))?;
+        self.settings = change.settings.clone();
+        self.inbox.put_change(change);
+        self.config.send_replace(config);
+        self.announce(changed);
+        Ok(())
+    }
+
+    fn announce(&self, changed: Vec<Setting>) {
+        let parameter = |Setting { name, value, .. }| {
+            tracing::info!("{name} is now {}", serde_json::to_string(&value).unwrap_or_default());
+            Parameter { name, value: to_ros(&value) }
+        };
+        let event = ParameterEvent {
+            stamp: Clock::to_builtin_time(&messages::now(&self.clock)),
+            node: self.node.clone(),
+            changed_parameters: changed.into_iter().map(parameter).collect(),
+            ..ParameterEvent::default()
+        };
+        if let Err(error) = self.events.publish(&event) {
+            tracing::warn!("cannot publish /parameter_events: {error}");
+        }
+    }
+}

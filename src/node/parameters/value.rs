@@ -1,0 +1,49 @@
+//! Between ROS's parameter values and YAML's.
+
+use r2r::rcl_interfaces::msg::ParameterValue;
+use serde_yaml::Value;
+
+use crate::messages::text;
+
+const BOOL: u8 = 1;
+const INTEGER: u8 = 2;
+const DOUBLE: u8 = 3;
+const STRING: u8 = 4;
+const BYTES: u8 = 5;
+const BOOLS: u8 = 6;
+const INTEGERS: u8 = 7;
+const DOUBLES: u8 = 8;
+const STRINGS: u8 = 9;
+
+pub fn to_yaml(value: ParameterValue) -> Value {
+    match value.type_ {
+        BOOL => value.bool_value.into(),
+        INTEGER => value.integer_value.into(),
+        DOUBLE => value.double_value.into(),
+        STRING => value.string_value.into(),
+        BYTES => value.byte_array_value.into(),
+        BOOLS => value.bool_array_value.into(),
+        INTEGERS => value.integer_array_value.into(),
+        DOUBLES => value.double_array_value.into(),
+        STRINGS => value.string_array_value.into(),
+        _ => Value::Null,
+    }
+}
+
+/// Our lists are all of text.
+pub fn to_ros(value: &Value) -> ParameterValue {
+    let of = |type_| ParameterValue { type_, ..ParameterValue::default() };
+    match value {
+        Value::Bool(own) => ParameterValue { bool_value: *own, ..of(BOOL) },
+        Value::Number(own) => match own.as_i64() {
+            Some(integer_value) => ParameterValue { integer_value, ..of(INTEGER) },
+            None => ParameterValue { double_value: own.as_f64().unwrap_or_default(), ..of(DOUBLE) },
+        },
+        Value::String(own) => ParameterValue { string_value: text(own), ..of(STRING) },
+        Value::Sequence(items) => {
+            let string_array_value = items.iter().filter_map(Value::as_str).map(text).collect();
+            ParameterValue { string_array_value, ..of(STRINGS) }
+        }
+        _ => ParameterValue::default(),
+    }
+}

@@ -1,0 +1,91 @@
+//! Hears one driver with the reliability that it offers, and knows why it might hear nothing.
+//!
+//! A reliable subscription hears nothing from a best-effort driver, and a best-effort one loses
+//! many large clouds of a reliable driver.
+
+use futures::{FutureExt, StreamExt, stream::BoxStream};
+use r2r::{Node, QosProfile, qos::ReliabilityPolicy, sensor_msgs::msg::PointCloud2};
+use sparseg::{config::Reliability, io::ros::POINT_CLOUD};
+
+/// Deep enough that scans are dropped by the inbox, which counts them, and not by DDS.
+const QUEUE_DEPTH: usize = 5;
+
+type Clouds = BoxStream<'static, PointCloud2>;
+
+pub struct Subscription {
+    /// As it is subscribed to, before remapping.
+    name: String,
+    pub topic: String,
+    reliability: Reliability,
+    /// It stays, because r2r ends a subscription only when a message arrives on it.
+    first: Clouds,
+    /// While there is one it hears every driver, and `first` only repeats some of them.
+    best_effort: Option<Clouds>,
+}
+
+impl Subscription {
+    pub fn new(
+        node: &mut Node,
+        name: String,
+        topic: String,
+        reliability: Reliability,
+    ) -> r2r::Result<Self> {
+        let first = subscribe(node, &name, reliability == Reliability::BestEffort)?;
+        tracing::info!("waiting for clouds on {topic}");
+        Ok(Self { name, topic, reliability, first, best_effort: None })
+    }
+
+    /// To be called after each spin: r2r's own queue drops the newest message when it is full.
+    pub fn arrived(&mut self) -> Vec<PointCloud2> {
+        let first = arrived(&mut self.first);
+        self.best_effort.as_mut().map_or(first, arrived)
+    }
+
+    /// Returns what a silence would be due to.
+    pub fn match_publishers(&mut self, node: &mut Node) -> r2r::Result<String> {
+        let (drivers, others): (Vec<_>, Vec<_>) = node
+            .get_publishers_info_by_topic(&self.topic, false)?
+            .into_iter()
+            .partition(|publisher| publisher.topic_type == POINT_CLOUD);
+        let best_effort = drivers
+            .iter()
+            .filter(|own| own.qos_profile.reliability == ReliabilityPolicy::BestEffort)
+            .count();
+        let wanted = best_effort > 0;
+        if self.reliability == Reliability::Auto
+            && !drivers.is_empty()
+            && wanted != self.best_effort.is_some()
+        {
+            let word = if wanted { "best effort" } else { "reliable" };
+            tracing::info!("subscribing to {} as {word}, like its publisher", self.topic);
+            self.best_effort = wanted.then(|| subscribe(node, &self.name, true)).transpose()?;
+        }
+        Ok(match (drivers.len(), others.first()) {
+            (0, None) => {
+                "it has no publisher; start the driver, or give its topic as the input".into()
+            }
+            (0, Some(other)) => {
+                format!("its type is {}; make the driver publish PointCloud2", other.topic_type)
+            }
+            (all, _) if self.reliability == Reliability::Reliable && best_effort == all => {
+                "incompatible QoS, as its publisher is best effort and the parameter reliability \
+                 is reliable; set that to auto"
+                    .into()
+            }
+            _ => "its publisher is silent, or its clouds are lost on the way; check the driver, \
+                  and give it config/fastdds_large_clouds.xml"
+                .into(),
+        })
+    }
+}
+
+fn subscribe(node: &mut Node, name: &str, is_best_effort: bool) -> r2r::Result<Clouds> {
+    let qos = QosProfile::default().keep_last(QUEUE_DEPTH);
+    Ok(node
+        .subscribe(name, if is_best_effort { qos.best_effort() } else { qos.reliable() })?
+        .boxed())
+}
+
+pub fn arrived<T>(messages: &mut BoxStream<T>) -> Vec<T> {
+    std::iter::from_fn(|| messages.next().now_or_never()?).collect()
+}

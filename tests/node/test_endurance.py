@@ -1,0 +1,126 @@
+"""The node stays up, or goes down in a way that launch can mend."""
+
+import os
+import platform
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from client import seconds_of, to_array, to_message, values
+from rig import ERROR, NODE, SMALL_MODEL, WARN, await_status, classes, counts, status
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def test_a_malformed_cloud_is_counted_and_explained(start, scene, tmp_path):
+    client = start()
+    client.connect()
+    cut, no_z, huge = (to_message(scene[0][:100], second) for second in (1, 2, 3))
+    cut.data.pop()
+    no_z.fields[2].name = "height"
+    huge.width = 9_000_000
+    for cloud, why in [(cut, "1599 bytes"), (no_z, 'named "z"'), (huge, "limit of 8000000")]:
+        client.driver.publish(cloud)
+        client.wait_for(
+            lambda why=why: why in status(client.next_diagnostics(), "input").message, why
+        )
+        assert why in (tmp_path / "log").read_text()
+    for second, size in [(4, 0), (5, 1), (6, 5000)]:
+        assert client.label(to_message(scene[0][:size], second)).width == size
+    client.reply_to(to_message(scene[0][:1], 6), "timing")
+    assert counts(client.next_diagnostics()) == [6, 3, 0, 3]
+    assert len(client.heard["labeled"]) == 3
+
+
+def test_at_five_times_its_rate_a_result_is_of_the_newest_scan(start, scene):
+    """Counted in scans, and so true of a machine of any speed: what a result waited for is one
+    scan's work, and no scan that came after it."""
+    client = start("-p", "threads:=1", "-p", "device:=cpu", outputs=["labeled"])
+    client.connect()
+    cloud = to_message(scene[0], 0)
+    for cloud.header.stamp.sec in (1, 2):
+        client.label(cloud)
+        work = float(values(client.reply_to(cloud, "timing"))["total_ms"]) / 1e3
+
+    results, newest_then = client.heard["labeled"], []
+    for cloud.header.stamp.sec in range(3, 103):
+        client.driver.publish(cloud)
+        client.spin(work / 5)
+        newest_then += [cloud.header.stamp.sec] * (len(results) - 2 - len(newest_then))
+    client.reply_to(cloud, "labeled")
+    seconds = [seconds_of(own) for own in results[2:]]
+    assert seconds == sorted(set(seconds)) and len(seconds) < 60
+    # Each is newer than all that had been sent when the last result but one came back.
+    assert all(own >= newest for own, newest in zip(seconds[2:], newest_then, strict=False))
+
+    report = await_status(client, "input", WARN, "dropped")
+    received, processed, dropped, rejected = counts(report)
+    assert dropped > 30 and rejected == 0 and received == processed + dropped
+
+
+def test_time_may_jump_back(start, small):
+    client = start()
+    client.connect()
+    first = classes(client, small, 100)
+    for seconds in [100.1, 100.2, 100.3, 100.4, 0, 0.1, 2e9, 0.2]:
+        assert np.array_equal(classes(client, small, seconds), first)
+    assert values(client.next_diagnostics())["lost"] == "0"
+
+
+def test_a_subscriber_that_stalls_holds_up_no_one(start, scene):
+    listener = """if True:
+        import rclpy, sensor_msgs.msg as m
+        rclpy.init()
+        node = rclpy.create_node("stalled")
+        node.create_subscription(m.PointCloud2, "/sparseg/output/labeled", id, 1)
+        rclpy.spin(node)"""
+    client, stalled = start(outputs=["labeled"]), subprocess.Popen([sys.executable, "-c", listener])
+    try:
+        client.connect()
+        client.wait_for(lambda: client.node.count_subscribers(client.topics[0]) == 2, "it")
+        client.next_diagnostics()
+        stalled.send_signal(signal.SIGSTOP)
+        for second in range(1, 41):
+            assert client.label(to_message(scene[0], second)).width == len(scene[0])
+    finally:
+        stalled.kill()
+        stalled.wait()
+
+
+def test_sigterm_in_the_middle_of_a_scan_exits_with_0(start, scene):
+    client = start()
+    client.connect()
+    for second in range(3):
+        client.driver.publish(to_message(scene[0], second))
+    client.wait_for(lambda: client.heard["labeled"], "a scan")
+    client.process.send_signal(signal.SIGTERM)
+    assert client.process.wait(30) == 0
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the CUDA stand-in needs an x86-64")
+@pytest.mark.parametrize(
+    ("fault", "why"), [("FAILING_LAUNCH=3", "LAUNCH_FAILED"), ("MEGABYTES=20", "out of memory")]
+)
+def test_a_failing_gpu_is_an_error_and_an_exit_and_never_stale_labels(start, scene, fault, why):
+    under = ["env", f"CUDA_ON_CPU_{fault}", str(SCRIPTS / "cuda-on-cpu")]
+    subprocess.run([*under, "true"], check=True)
+    client = start("-p", "device:=cuda", "-p", f"model:={SMALL_MODEL}", under=under, status=3)
+    client.connect()
+    few = scene[0][-500:]
+    assert np.array_equal(classes(client, few, 1), classes(client, few, 2))
+
+    client.driver.publish(to_message(scene[0] if "MEGA" in fault else few[::-1], 3))
+    report = await_status(client, "device", ERROR, why)
+    assert counts(report) == [3, 2, 0, 1] and client.process.wait(30) == 3
+    client.spin(0.2)
+    assert [len(to_array(own)) for own in client.heard["labeled"]] == [500, 500]
+
+
+def test_the_soak_command_runs():
+    soak = [sys.executable, SCRIPTS / "ros/soak.py", "--scans", "60", "--", NODE]
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    assert "60 scans" in subprocess.check_output(soak, env=os.environ | paths, text=True)

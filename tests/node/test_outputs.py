@@ -1,0 +1,137 @@
+"""What the installed node publishes, with the installed parameter file, as rclpy hears it."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import PointCloud2
+from vision_msgs.msg import LabelInfo
+
+import street
+from client import to_array, to_message, values
+from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, XYZI, change
+
+SEQUENCE = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences/08"
+GROUND = [8, 9, 10, 11, 16]
+
+
+@pytest.mark.skipif(not SEQUENCE.exists(), reason=f"{SEQUENCE} is absent")
+def test_a_real_scan_comes_back_with_its_labels_and_timings(start, tmp_path):
+    path, offline = SEQUENCE / "velodyne/000720.bin", tmp_path / "offline.label"
+    client = start()
+    client.connect()
+    cloud = to_message(np.fromfile(path, XYZI), 7)
+    ids = IDS[to_array(client.label(cloud))["class_id"]]
+
+    truth = np.fromfile(SEQUENCE / "labels/000720.label", "<u4") & 0xFFFF
+    assert (ids == truth)[np.isin(truth, IDS)].mean() > 0.75
+    subprocess.run([PROGRAM, "segment", path, "-o", offline, *DEFAULTS], check=True)
+    assert np.array_equal(ids, np.fromfile(offline, "<u4"))
+
+    timing = {key: float(value) for key, value in values(client.reply_to(cloud, "timing")).items()}
+    stages = [
+        timing[f"{stage}_ms"] for stage in ("prepare", "quantize", "maps", "network", "classify")
+    ]
+    assert min(stages) > 0 and sum(stages) <= timing["total_ms"]
+    voxels = [timing[f"voxels_stride_{2**level}"] for level in range(5)]
+    assert voxels == sorted(voxels, reverse=True) and 10_000 < voxels[0] < len(ids)
+
+
+def test_the_synthetic_street_comes_out_as_what_it_is(start, scene):
+    client = start()
+    client.connect()
+    points, truth = scene
+    ids = IDS[to_array(client.label(to_message(points, 1)))["class_id"]]
+    for thing in (street.ROAD, street.CAR, street.BUILDING, street.VEGETATION):
+        assert (ids[truth == thing] == thing).mean() > 0.8, thing
+
+
+def test_outputs_keep_the_inputs_shape_order_and_fields(start, scene):
+    velodyne = np.zeros((500, 16), [*XYZI.descr, ("ring", "u2"), ("time", "f4")])
+    for name in XYZI.names:
+        velodyne[name] = scene[0][name][: 8000 * 14 : 14].reshape(500, 16)
+    velodyne["ring"], velodyne["x"][3] = np.arange(16), np.nan
+    client, cloud = start(), to_message(velodyne, 2)
+    client.connect()
+
+    labeled, colored = client.label(cloud), client.reply_to(cloud, "colored")
+    for message in (labeled, colored):
+        assert (message.height, message.width) == (500, 16)
+        assert len(message.data) == 500 * message.row_step == 8000 * message.point_step
+    assert labeled.fields[:-2] == cloud.fields
+    points, missing = to_array(labeled), np.isnan(velodyne["x"]).ravel()
+    for name in velodyne.dtype.names:
+        np.testing.assert_array_equal(points[name], velodyne[name].ravel())
+    assert (points.dtype["class_id"], points.dtype["probability"]) == (np.uint8, np.float32)
+    assert np.array_equal(points["class_id"] == 255, missing)
+    assert ((points["probability"] > 1 / 20) & (points["probability"] <= 1))[~missing].all()
+
+    colors = to_array(colored)
+    np.testing.assert_array_equal(colors["z"], points["z"])
+    assert set(colors["rgb"].view("u4")[points["class_id"] == 12]) == {0xFFC800}
+
+
+def test_live_and_offline_labels_are_identical(start, tmp_path):
+    pytest.importorskip("rosbags")
+    import bagging
+
+    own = ["--params-file", CONFIG / "nav2_costmap.yaml"]
+    bag = bagging.write(tmp_path / "bag", bagging.drive(4))
+    subprocess.run([PROGRAM, "segment", bag, "-o", tmp_path / "out", *own], check=True)
+    offline, outputs = bagging.read(tmp_path / "out"), ("labeled", "colored", "filtered")
+
+    def as_rclpy(message):
+        data = bagging.ROS2.serialize_cdr(message, bagging.CLOUD)
+        return deserialize_message(bytes(data), PointCloud2)
+
+    client = start(*own, outputs=outputs)
+    client.connect()
+    for index, (_, recorded) in enumerate(bagging.read(bag)["/points"]):
+        client.driver.publish(as_rclpy(recorded))
+        for output in outputs:
+            expected = as_rclpy(offline[f"/sparseg/output/{output}"][index][1])
+            assert client.reply_to(expected, output) == expected
+
+
+def test_the_nav2_example_removes_only_ground_that_is_certain(start, scene):
+    client = start("--params-file", CONFIG / "nav2_costmap.yaml", outputs=("labeled", "filtered"))
+    client.connect()
+    cloud = to_message(scene[0], 1)
+    points, filtered = to_array(client.label(cloud)), client.reply_to(cloud, "filtered")
+    is_unsure = points["probability"] < 0.8
+    assert np.array_equal(points["class_id"] == 255, is_unsure) and is_unsure.sum() > 100
+    assert np.array_equal(to_array(filtered), scene[0][~np.isin(points["class_id"], GROUND)])
+    assert (filtered.header, filtered.fields) == (cloud.header, cloud.fields)
+    assert len(filtered.data) == filtered.row_step < len(cloud.data) * 0.7
+
+
+def test_classes_are_remapped_and_named(start, small):
+    def names():
+        client.next_diagnostics()
+        return {own.class_id: own.class_name for own in client.heard["info"][-1].class_map}
+
+    client = start()
+    client.connect()
+    client.listen("/sparseg/output/label_info", LabelInfo, "info", LATCHED)
+    own = to_array(client.label(to_message(small, 1)))
+    client.wait_for(lambda: client.heard["info"], "the latched names")
+    assert (names()[0], names()[18], names()[255]) == ("car", "traffic-sign", "unlabelled")
+
+    assert not change(client, {"output.remap": ["sidewalk=8", "car=255"]})
+    table = np.arange(256)
+    table[[10, 0]] = 8, 255
+    assert np.array_equal(to_array(client.label(to_message(small, 2)))["class_id"], table[own["class_id"]])
+    assert names()[8] == "road+sidewalk" and 0 not in names()
+
+    assert not change(client, {"output.remap": "", "output.point_type": "autoware"})
+    message = client.label(to_message(small, 3))
+    assert message.point_step == 24 and [(f.name, f.offset, f.datatype) for f in message.fields] == [
+        ("x", 0, 7), ("y", 4, 7), ("z", 8, 7), ("class_id", 12, 2), ("probability", 16, 7), ("entropy", 20, 7),
+    ]  # fmt: skip
+    autoware = np.array([0, 4, 3, 1, 1, 5, 4, 3, 8, 8, 8, 8, 9, 9, 10, 10, 8, 9, 9])
+    points, same = to_array(message), ["x", "y", "z", "probability"]
+    assert np.array_equal(points["class_id"], autoware[own["class_id"]])
+    assert points[same].tolist() == own[same].tolist() and names()[8] == "flat_surface"
