@@ -8,6 +8,7 @@ mod pcd;
 pub mod recording;
 #[doc(hidden)]
 pub mod ros;
+mod wire;
 
 use std::{
     fs::{self, File},

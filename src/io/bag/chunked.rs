@@ -10,10 +10,10 @@ use std::{
 };
 
 use super::{
-    Message, Topic, Visit,
+    Message, Topic, Visit, check_length,
     part::{Channels, Damaged},
 };
-use crate::io::Failure;
+use crate::io::{Failure, read_up_to};
 
 /// Messages wait for earlier ones in later chunks only up to this many bytes.
 const MOST_HELD: usize = 256 << 20;
@@ -138,5 +138,14 @@ impl Chunked {
 pub fn read_array<const SIZE: usize>(reader: &mut dyn Read) -> Result<[u8; SIZE], Failure> {
     let mut bytes = [0; SIZE];
     reader.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// It allocates for the bytes that are present, not for those that are claimed.
+pub fn read_exactly(reader: &mut dyn Read, length: u64) -> Result<Vec<u8>, Failure> {
+    let bytes = read_up_to(reader, check_length(length)?)?;
+    if (bytes.len() as u64) < length {
+        Err(format!("a record has {} of its {length} bytes", bytes.len()))?;
+    }
     Ok(bytes)
 }

@@ -1,144 +1,204 @@
-//! MCAP, with messages of ROS 2 or ROS 1.
+//! Reads MCAP, with messages of ROS 2 or ROS 1. The `mcap` crate's reader allocates whatever a
+//! length claims, so one damaged byte could end the program.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     fs::File,
-    io::{BufRead, Read, Seek},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take},
     ops::ControlFlow::{self, Break, Continue},
 };
 
-use mcap::{
-    records::{self, op},
-    sans_io::{
-        LinearReadEvent, LinearReader, LinearReaderOptions, SummaryReadEvent, SummaryReader,
-        SummaryReaderOptions,
-    },
-};
+use mcap::{MAGIC, records::op};
 
 use super::{
-    LONGEST_MESSAGE, Topic,
-    chunked::{Chunk, Format, Record, Records, read_array},
+    LONGEST_MESSAGE, Topic, check_length,
+    chunked::{Chunk, Format, Record, Records, read_array, read_exactly},
     part::Channels,
 };
-use crate::io::Failure;
+use crate::io::{Failure, wire::Reader};
 
 pub const QOS_KEY: &str = "offered_qos_profiles";
-/// A length that a record claims is read in steps, so that only bytes that exist take memory.
-const LONGEST_READ: usize = 1 << 20;
+/// Its opcode, its length, two offsets and a checksum, and then the magic again.
+const FOOTER: usize = 29 + MAGIC.len();
 
 pub const FORMAT: Format = Format {
     index,
-    // Streamed, so that the whole messages of a chunk that is cut off still come out.
     scan_file: |file, records| {
-        scan(file, LinearReaderOptions::default().with_validate_chunk_crcs(true), records)
+        read_array::<{ MAGIC.len() }>(file)?;
+        Scanner::new(records).scan(file, true)
     },
-    scan_chunk: |file, records| {
-        let head @ [_opcode, length @ ..] = read_array::<9>(file)?;
-        let alone =
-            LinearReaderOptions::default().with_skip_start_magic(true).with_skip_end_magic(true);
-        let chunk = &mut head.chain(file.take(u64::from_le_bytes(length)));
-        scan(chunk, alone.with_prevalidate_chunk_crcs(true), records)
+    scan_chunk: |file, records| match read_head(file)? {
+        (op::CHUNK, length) => Scanner::new(records).scan_chunk(&mut file.take(length)),
+        _ => Err("its index points to no chunk")?,
     },
 };
 
-/// A type's name, the form of its definition, and that.
-type Schema = (String, String, Vec<u8>);
+/// A record's opcode and length.
+fn read_head(file: &mut dyn Read) -> Result<(u8, u64), Failure> {
+    let [opcode, length @ ..] = read_array::<9>(file)?;
+    Ok((opcode, u64::from_le_bytes(length)))
+}
 
-fn topic(
-    name: &str,
-    encoding: &str,
-    metadata: &BTreeMap<String, String>,
-    schema: Option<Schema>,
-) -> Topic {
-    let (kind, form, text) = schema.unwrap_or_default();
-    let topic = Topic { encoding: encoding.into(), ..Topic::new(name, &kind) };
-    let schema = if text.is_empty() { topic.schema.clone() } else { Some((form, text)) };
-    Topic { schema, ..topic }.offering(metadata.get(QOS_KEY).map_or("", String::as_str))
+/// Each one's type, and the form and text of its definition.
+#[derive(Default)]
+struct Schemas(HashMap<u16, (String, String, Vec<u8>)>);
+
+impl Schemas {
+    fn add(&mut self, record: &mut Reader) -> Result<(), Failure> {
+        self.0.insert(record.u16()?, (record.string()?, record.string()?, record.bytes()?.into()));
+        Ok(())
+    }
+
+    fn channel(&self, record: &mut Reader) -> Result<(u32, Topic), Failure> {
+        let (id, schema, name, encoding) =
+            (record.u16()?, record.u16()?, record.string()?, record.string()?);
+        let metadata = read_map(record, |entry| Ok((entry.string()?, entry.string()?)))?;
+        let (kind, form, text) = self.0.get(&schema).cloned().unwrap_or_default();
+        let mut topic = Topic { encoding, ..Topic::new(&name, &kind) };
+        if !text.is_empty() {
+            topic.schema = Some((form, text));
+        }
+        let profiles = metadata.iter().find(|(key, _)| key == QOS_KEY);
+        Ok((id.into(), topic.offering(profiles.map_or("", |(_, value)| value))))
+    }
+}
+
+fn read_map<T>(
+    record: &mut Reader,
+    entry: fn(&mut Reader) -> Result<T, Failure>,
+) -> Result<Vec<T>, Failure> {
+    let entries = &mut Reader::packed(record.bytes()?);
+    std::iter::from_fn(|| (!entries.rest().is_empty()).then(|| entry(entries))).collect()
+}
+
+fn by_channel(record: &mut Reader) -> Result<Vec<(u32, u64)>, Failure> {
+    read_map(record, |entry| Ok((entry.u16()?.into(), entry.u64()?)))
 }
 
 fn index(file: &mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure> {
-    let options = SummaryReaderOptions::default().with_file_size(file.metadata()?.len());
-    let mut reader = SummaryReader::new_with_options(options);
-    while let Some(event) = reader.next_event() {
-        match event? {
-            SummaryReadEvent::ReadRequest(bytes) => {
-                let read = file.read(reader.insert(bytes))?;
-                reader.notify_read(read);
+    let file = &mut BufReader::new(file);
+    file.seek(SeekFrom::End(-(FOOTER as i64)))?;
+    let (head, rest) = (read_head(file)?, read_array::<{ FOOTER - 9 }>(file)?);
+    let summary = Reader::packed(&rest).u64()?;
+    if head.0 != op::FOOTER || !rest.ends_with(MAGIC) {
+        Err("it has no footer")?;
+    } else if summary == 0 {
+        return Ok(None);
+    }
+    file.seek(SeekFrom::Start(summary))?;
+    let (mut schemas, mut channels, mut chunks, mut counts) =
+        (Schemas::default(), Channels::new(), Vec::new(), Vec::new());
+    while let Some((opcode, length)) = Some(read_head(file)?).filter(|head| head.0 != op::FOOTER) {
+        let body = read_exactly(file, length)?;
+        let record = &mut Reader::packed(&body);
+        match opcode {
+            op::SCHEMA => schemas.add(record)?,
+            op::CHANNEL => channels.extend([schemas.channel(record)?]),
+            op::CHUNK_INDEX => {
+                let [earliest, _latest, offset, _length] =
+                    [record.u64()?, record.u64()?, record.u64()?, record.u64()?];
+                let channels = by_channel(record)?.into_iter().map(|(id, _)| id).collect();
+                chunks.push(Chunk { offset, earliest, channels });
             }
-            SummaryReadEvent::SeekRequest(place) => reader.notify_seeked(file.seek(place)?),
+            op::STATISTICS => {
+                let _totals_and_times = record.take(42)?;
+                counts = by_channel(record)?;
+            }
+            _ => {}
         }
     }
-    let Some(mcap::Summary { stats: Some(stats), channels, chunk_indexes, .. }) = reader.finish()
-    else {
-        return Ok(None);
-    };
     // Every part of a summary is optional.
-    let counts = &stats.channel_message_counts;
-    if chunk_indexes.is_empty()
-        || counts.is_empty()
-        || counts.keys().any(|id| !channels.contains_key(id))
-    {
-        return Ok(None);
+    for (id, count) in &counts {
+        let Some(topic) = channels.get_mut(id).filter(|topic| !topic.kind.is_empty()) else {
+            return Ok(None);
+        };
+        topic.count = *count;
     }
-    let channels = channels.into_iter().map(|(id, channel)| {
-        let schema = channel
-            .schema
-            .as_ref()
-            .map(|own| (own.name.clone(), own.encoding.clone(), own.data.to_vec()));
-        let topic = topic(&channel.topic, &channel.message_encoding, &channel.metadata, schema);
-        (id.into(), Topic { count: counts.get(&id).copied().unwrap_or(0), ..topic })
-    });
-    let chunks = chunk_indexes.iter().map(|chunk| Chunk {
-        offset: chunk.chunk_start_offset,
-        earliest: chunk.message_start_time,
-        channels: chunk.message_index_offsets.keys().map(|&id| id.into()).collect(),
-    });
-    Ok(Some((channels.collect(), chunks.collect())))
+    Ok((!chunks.is_empty() && !counts.is_empty()).then_some((channels, chunks)))
 }
 
-fn scan(
-    file: &mut dyn BufRead,
-    options: LinearReaderOptions,
-    records: &mut Records,
-) -> Result<ControlFlow<()>, Failure> {
-    let mut reader =
-        LinearReader::new_with_options(options.with_record_length_limit(LONGEST_MESSAGE));
-    let mut schemas = HashMap::<u16, Schema>::new();
-    while let Some(event) = reader.next_event() {
-        let record = match event? {
-            LinearReadEvent::ReadRequest(bytes) => {
-                let read = file.read(reader.insert(bytes.min(LONGEST_READ)))?;
-                reader.notify_read(read);
-                continue;
-            }
-            LinearReadEvent::Record {
-                opcode: opcode @ (op::SCHEMA | op::CHANNEL | op::MESSAGE),
-                data,
-            } => mcap::parse_record(opcode, data)?,
-            LinearReadEvent::Record { .. } => continue,
-        };
-        let flow = match record {
-            records::Record::Schema { header, data } => {
-                schemas.insert(header.id, (header.name, header.encoding, data.into()));
-                continue;
-            }
-            records::Record::Channel(own) => {
-                let schema = schemas.get(&own.schema_id).cloned();
-                records(Record::Channel(
-                    own.id.into(),
-                    topic(&own.topic, &own.message_encoding, &own.metadata, schema),
-                ))
-            }
-            records::Record::Message { header, data } => records(Record::Message {
-                channel: header.channel_id.into(),
-                nanoseconds: header.log_time,
-                data: &data,
-            }),
-            _ => continue,
-        };
-        if flow.is_break() {
-            return Ok(Break(()));
-        }
+struct Scanner<'a, 'b> {
+    schemas: Schemas,
+    records: &'a mut Records<'b>,
+}
+
+impl<'a, 'b> Scanner<'a, 'b> {
+    fn new(records: &'a mut Records<'b>) -> Self {
+        Self { schemas: Schemas::default(), records }
     }
-    Ok(Continue(()))
+
+    fn scan(
+        &mut self,
+        file: &mut dyn BufRead,
+        has_chunks: bool,
+    ) -> Result<ControlFlow<()>, Failure> {
+        while !file.fill_buf()?.is_empty() {
+            let flow = match read_head(file)? {
+                (op::DATA_END | op::FOOTER, _) => break,
+                (op::CHUNK, length) if has_chunks => self.scan_chunk(&mut file.take(length))?,
+                (opcode @ (op::SCHEMA | op::CHANNEL | op::MESSAGE), length) => {
+                    self.take_in(opcode, &mut Reader::packed(&read_exactly(file, length)?))?
+                }
+                (_, length) => {
+                    io::copy(&mut file.take(length), &mut io::sink()).map(|_| Continue(()))?
+                }
+            };
+            if flow.is_break() {
+                return Ok(Break(()));
+            }
+        }
+        Ok(Continue(()))
+    }
+
+    fn take_in(&mut self, opcode: u8, record: &mut Reader) -> Result<ControlFlow<()>, Failure> {
+        Ok(match opcode {
+            op::SCHEMA => Continue(self.schemas.add(record)?),
+            op::CHANNEL => self
+                .schemas
+                .channel(record)
+                .map(|(id, topic)| (self.records)(Record::Channel(id, topic)))?,
+            _ => {
+                let (channel, _sequence, nanoseconds, _published) =
+                    (record.u16()?, record.u32()?, record.u64()?, record.u64()?);
+                (self.records)(Record::Message {
+                    channel: channel.into(),
+                    nanoseconds,
+                    data: record.rest(),
+                })
+            }
+        })
+    }
+
+    /// Of a chunk that is cut off, the messages that are whole come out before the error.
+    fn scan_chunk(&mut self, chunk: &mut Take<impl BufRead>) -> Result<ControlFlow<()>, Failure> {
+        let head = read_array::<32>(chunk)?;
+        let head = &mut Reader::packed(&head[16..]);
+        let (size, checksum, name_length) = (head.u64()?, head.u32()?, head.u32()?);
+        let compression = read_exactly(chunk, name_length.into())?;
+        let _stored_size = read_array::<8>(chunk)?;
+        // A writer may fill the size in only when the chunk is complete.
+        let size = Some(size)
+            .filter(|size| ![0, u64::MAX].contains(size))
+            .map(check_length)
+            .transpose()?;
+        let decoder: Box<dyn Read> = match &compression[..] {
+            b"" => Box::new(&mut *chunk),
+            b"zstd" => Box::new(zstd::Decoder::with_buffer(&mut *chunk)?),
+            b"lz4" => Box::new(lz4::Decoder::new(&mut *chunk)?),
+            _ => Err(format!(
+                "a chunk has the unknown compression \"{}\"",
+                compression.escape_ascii()
+            ))?,
+        };
+        let mut contents = Vec::new();
+        let unpacked =
+            decoder.take(size.unwrap_or(LONGEST_MESSAGE) as u64).read_to_end(&mut contents);
+        io::copy(chunk, &mut io::sink())?;
+        let is_cut = chunk.limit() > 0;
+        if !is_cut && ![0, crc32fast::hash(&contents)].contains(&checksum) {
+            Err("a chunk fails its checksum")?;
+        }
+        let flow = self.scan(&mut &contents[..], false)?;
+        Ok(if flow.is_break() { flow } else { unpacked.map(|_| flow)? })
+    }
 }

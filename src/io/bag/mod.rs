@@ -85,16 +85,16 @@ impl Message<'_> {
             return Ok(self.data.into());
         }
         let data = read_up_to(zstd::Decoder::with_buffer(self.data)?, LONGEST_MESSAGE + 1)?;
-        check_length(data.len())?;
+        check_length(data.len() as u64)?;
         Ok(data.into())
     }
 }
 
-fn check_length(length: usize) -> Result<usize, Failure> {
-    if length > LONGEST_MESSAGE {
-        Err(format!("a message has {length} bytes or more, past the limit of 512 MiB"))?;
+fn check_length(length: u64) -> Result<usize, Failure> {
+    if length > LONGEST_MESSAGE as u64 {
+        Err(format!("a record has {length} bytes or more, past the limit of 512 MiB"))?;
     }
-    Ok(length)
+    Ok(length as usize)
 }
 
 type Visit<'a> = dyn FnMut(Message) -> ControlFlow<()> + 'a;

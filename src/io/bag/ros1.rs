@@ -8,11 +8,11 @@ use std::{
 };
 
 use super::{
-    Topic, check_length,
-    chunked::{Chunk, Format, Record, Records, read_array},
+    Topic,
+    chunked::{Chunk, Format, Record, Records, read_array, read_exactly},
     part::Channels,
 };
-use crate::io::{Failure, read_up_to};
+use crate::io::Failure;
 
 pub const MAGIC: &[u8; 13] = b"#ROSBAG V2.0\n";
 const MESSAGE: u8 = 2;
@@ -86,12 +86,8 @@ impl Fields {
 
 /// Its length, and then its bytes.
 fn read_block(file: &mut dyn Read) -> Result<Vec<u8>, Failure> {
-    let length = check_length(u32::from_le_bytes(read_array(file)?) as usize)?;
-    let block = read_up_to(file, length)?;
-    if block.len() < length {
-        Err(format!("a record has {} of its {length} bytes", block.len()))?;
-    }
-    Ok(block)
+    let length = u32::from_le_bytes(read_array(file)?);
+    read_exactly(file, length.into())
 }
 
 fn index(file: &mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure> {

@@ -14,12 +14,10 @@ use serde_json::json;
 use super::{Topic, folder::METADATA, mcap::QOS_KEY};
 use crate::io::{Error, Failure, has_suffix};
 
+/// With no `schema` table, later distributions know to read the QoS as numbers.
 const TABLES: &str = "
     PRAGMA journal_mode = MEMORY;
     PRAGMA synchronous = OFF;
-    CREATE TABLE schema(schema_version INTEGER PRIMARY KEY, ros_distro TEXT NOT NULL);
-    INSERT INTO schema VALUES (3, 'humble');
-    CREATE TABLE metadata(id INTEGER PRIMARY KEY, metadata_version INTEGER NOT NULL, metadata TEXT NOT NULL);
     CREATE TABLE topics(id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL,
         serialization_format TEXT NOT NULL, offered_qos_profiles TEXT NOT NULL);
     CREATE TABLE messages(id INTEGER PRIMARY KEY, topic_id INTEGER NOT NULL,

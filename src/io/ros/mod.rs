@@ -1,12 +1,13 @@
 //! The few ROS messages that sparseg reads from bags and writes into them, with no ROS installed.
 
 mod definitions;
-mod wire;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use self::wire::{Reader, Writer};
-use super::Failure;
+use super::{
+    Failure,
+    wire::{Reader, Writer},
+};
 use crate::{
     Scan, Timing, Transform,
     cloud::{Cloud, Field, Layout, MOST_FIELDS},
@@ -41,8 +42,8 @@ impl Header {
     }
 
     fn read(reader: &mut Reader) -> Result<Self, Failure> {
-        if reader.is_ros1 {
-            let _sequence_number = reader.u32()?;
+        if reader.is_packed {
+            let _ros1_sequence_number = reader.u32()?;
         }
         Ok(Self {
             seconds: reader.u32()? as i32,

@@ -1,6 +1,6 @@
-//! How ROS lays a message out in bytes: ROS 2's CDR, and ROS 1's packed little-endian form.
+//! Values in bytes: as ROS 2's CDR has them, or packed and little-endian as in ROS 1 and MCAP.
 
-use crate::io::Failure;
+use super::Failure;
 
 const CDR_BIG_ENDIAN: [u8; 2] = [0, 0];
 const CDR_LITTLE_ENDIAN: [u8; 2] = [0, 1];
@@ -10,14 +10,14 @@ pub struct Reader<'a> {
     bytes: &'a [u8],
     position: usize,
     is_bigendian: bool,
-    pub is_ros1: bool,
+    pub is_packed: bool,
 }
 
 impl<'a> Reader<'a> {
     /// `encoding` is as a bag names it.
     pub fn new(encoding: &str, message: &'a [u8]) -> Result<Self, Failure> {
         let (bytes, is_bigendian) = match (encoding, message) {
-            ("ros1", _) => (message, false),
+            ("ros1", _) => return Ok(Self::packed(message)),
             ("cdr", [a, b, _, _, rest @ ..])
                 if [CDR_BIG_ENDIAN, CDR_LITTLE_ENDIAN].contains(&[*a, *b]) =>
             {
@@ -28,7 +28,23 @@ impl<'a> Reader<'a> {
                 Err(format!("the message is encoded as {encoding:?}; only cdr and ros1 are read"))?
             }
         };
-        Ok(Self { bytes, position: 0, is_bigendian, is_ros1: encoding == "ros1" })
+        Ok(Self { bytes, position: 0, is_bigendian, is_packed: false })
+    }
+
+    pub fn packed(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0, is_bigendian: false, is_packed: true }
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.bytes.get(self.position..).unwrap_or_default()
+    }
+
+    pub fn u16(&mut self) -> Result<u16, Failure> {
+        self.number().map(u16::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Result<u64, Failure> {
+        self.number().map(u64::from_le_bytes)
     }
 
     pub fn u8(&mut self) -> Result<u8, Failure> {
@@ -71,7 +87,7 @@ impl<'a> Reader<'a> {
 
     /// In little-endian order.
     fn number<const SIZE: usize>(&mut self) -> Result<[u8; SIZE], Failure> {
-        if !self.is_ros1 {
+        if !self.is_packed {
             self.position = self.position.next_multiple_of(SIZE);
         }
         let mut bytes: [u8; SIZE] = self.take(SIZE)?.try_into()?;
@@ -81,7 +97,7 @@ impl<'a> Reader<'a> {
         Ok(bytes)
     }
 
-    fn take(&mut self, length: usize) -> Result<&'a [u8], Failure> {
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Failure> {
         let (end, size) = (self.position + length, self.bytes.len());
         let taken = self.bytes.get(self.position..end);
         self.position = end;

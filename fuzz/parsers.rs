@@ -1,0 +1,117 @@
+//! Every parser, by the extension of its seeds, under a cap on memory. Any may refuse its input;
+//! none may panic, hang or pass the cap.
+#![allow(unsafe_code)]
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    fs,
+    io::{Cursor, Write},
+    ops::ControlFlow,
+    path::PathBuf,
+    ptr,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use sparseg::{
+    Cloud, Config, Output, Segmenter,
+    config::{Device, Overrides},
+    eval::{self, Report},
+    io::{bag::Bag, pcd_file, read_scan, ros},
+    model::{ImportOptions, Model, import},
+    program::Failure,
+};
+use zip::{ZipWriter, write::SimpleFileOptions};
+
+/// Inputs have some kilobytes, so only a size that was believed unchecked comes near this.
+const MOST_MEMORY: usize = 128 << 20;
+const SMALL_MODEL: &[u8] = include_bytes!("../tests/fixtures/model-v1.safetensors");
+
+struct Capped(AtomicUsize);
+
+#[global_allocator]
+static ALLOCATOR: Capped = Capped(AtomicUsize::new(0));
+
+// SAFETY: it is the system's allocator, or it fails.
+unsafe impl GlobalAlloc for Capped {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > MOST_MEMORY.saturating_sub(self.0.load(Ordering::Relaxed)) {
+            return ptr::null_mut();
+        }
+        self.0.fetch_add(layout.size(), Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        self.0.fetch_sub(layout.size(), Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+/// What is accepted is also used, because that is where a bad value would do its harm.
+pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
+    let folder = tempfile::tempdir()?;
+    let saved = |bytes: &[u8]| -> Result<PathBuf, Failure> {
+        let path = folder.path().join(format!("input.{kind}"));
+        Ok(fs::write(&path, bytes).map(|()| path)?)
+    };
+    let small = || Model::from_bytes(SMALL_MODEL);
+    let few_points = || Cloud::from_xyzi(&[[5.0, 0.0, -1.7, 0.5], [5.0, 0.1, -1.7, 0.0]]);
+    match kind {
+        "pcd" | "bin" => label(Config::default(), &small()?, &read_scan(&saved(bytes)?)?),
+        "cdr" | "ros1" => {
+            let transforms = ros::decode_transforms(kind, bytes);
+            match ros::CloudMessage::decode(kind, bytes) {
+                Ok(message) => label(Config::default(), &small()?, &message.cloud),
+                Err(_) => transforms.map(drop),
+            }
+        }
+        "mcap" | "db3" | "bag" => {
+            let bag = Bag::open(&saved(bytes)?)?;
+            let _ = bag.read(|_| true, |message| ControlFlow::Continue(drop(message.data())));
+            Ok(())
+        }
+        "safetensors" => {
+            let model = Model::from_bytes(bytes)?;
+            drop(model.to_string());
+            label(Config::default(), &model, &few_points()?)
+        }
+        "pth" => Ok(import(&saved(bytes)?, &ImportOptions::default()).map(drop)?),
+        "pkl" => Ok(import(&saved(&zipped(bytes)?)?, &ImportOptions::default()).map(drop)?),
+        "yaml" => {
+            let mut overrides = Overrides::default();
+            overrides.add_file(&saved(bytes)?)?;
+            label(overrides.resolve(None)?, &small()?, &few_points()?)
+        }
+        "json" => {
+            let mut reports = Report::from_json(str::from_utf8(bytes)?)?;
+            drop((eval::text(&reports), eval::page(&reports, &[]), Report::to_json(&reports)));
+            let last = reports[reports.len() - 1].clone();
+            drop(reports[0].merge(last));
+            reports[0].check_complete()
+        }
+        _ => panic!("there is no parser for {kind}"),
+    }
+}
+
+fn label(mut config: Config, model: &Model, cloud: &Cloud) -> Result<(), Failure> {
+    (config.device, config.threads) = (Device::Cpu, 1.try_into().ok());
+    let mut segmenter = Segmenter::with_model(&config, model)?;
+    let labels = segmenter.segment(cloud)?;
+    for output in Output::ALL {
+        drop(pcd_file(&segmenter.settings().outputs.make(output, cloud, &labels)?));
+    }
+    Ok(())
+}
+
+/// As `torch.save` does. A mutated zip file would seldom get past its checksums to the pickle.
+fn zipped(pickle: &[u8]) -> Result<Vec<u8>, Failure> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    let storages = (0..64).map(|key| (format!("data/{key}"), &[0; 1024][..]));
+    for (name, contents) in [("data.pkl".into(), pickle)].into_iter().chain(storages) {
+        zip.start_file(format!("archive/{name}"), SimpleFileOptions::default())?;
+        zip.write_all(contents)?;
+    }
+    Ok(zip.finish()?.into_inner())
+}
