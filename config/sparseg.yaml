@@ -5,7 +5,7 @@
     model: ""
     # auto, cpu or cuda; auto falls back to the CPU and says why
     device: auto
-    # auto, fp32, or fp16 on a GPU; auto is fp16 on a GPU and fp32 on a CPU
+    # auto, fp32, fp16 (on a GPU) or bf16 (on a CPU that has it)
     precision: auto
     # CPU threads; 0 for one a core
     threads: 0

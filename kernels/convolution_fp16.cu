@@ -1,14 +1,17 @@
-// fp16 on tensor cores, with fp32 sums. A warp holds 16 rows by 64 channels.
-#include "convolution.cuh"
+// fp16 on tensor cores, with fp32 sums. A warp holds 16 rows by up to PANEL channels.
+#include "classifier.cuh"
 
+template <u32 PANEL>
 struct TensorCoreSums {
-  static constexpr u32 FRAGMENTS = Stage<Half>::PANEL / 8;
+  using Stage = ::Stage<Half, PANEL>;
+  using Run = Packed<float, 2>;
+  static constexpr u32 FRAGMENTS = PANEL / 8;
   float fragments[FRAGMENTS][4];
 
-  DEVICE void multiply(Stage<Half>& stage, u32 inputs, u32 outputs) {
+  DEVICE void multiply(Stage& stage, u32 inputs, u32 outputs) {
     const u32 row = lane() % 16, half = lane() / 16;
 #pragma unroll
-    for (u32 block = 0; block < Stage<Half>::SLICE / 16; block++) {
+    for (u32 block = 0; block < Stage::SLICE / 16; block++) {
       if (block * 16 >= inputs) break;
       u32 a[4];
       load_matrices(a, stage.input(warp() * WARP_ROWS + row, 2 * block + half));
@@ -24,16 +27,27 @@ struct TensorCoreSums {
   }
 
   // Of each fragment a lane holds two neighbouring channels, in two rows eight apart.
-  DEVICE void store(const ConvolutionJob& job, const int* rows, u32 first_channel) const {
-    const int upper = rows[lane() / 4], lower = rows[lane() / 4 + 8];
+  template <class Take>
+  DEVICE void each(u32 channels, Take take) const {
+    const u32 row = warp() * WARP_ROWS + lane() / 4;
 #pragma unroll
     for (u32 fragment = 0; fragment < FRAGMENTS; fragment++) {
-      const u32 channel = first_channel + fragment * 8 + lane() % 4 * 2;
-      finish<2>(job, upper, channel, {fragments[fragment][0], fragments[fragment][1]});
-      finish<2>(job, lower, channel, {fragments[fragment][2], fragments[fragment][3]});
+      if (fragment * 8 >= channels) break;
+      const u32 channel = fragment * 8 + lane() % 4 * 2;
+      take(row, channel, Run{fragments[fragment][0], fragments[fragment][1]});
+      take(row + 8, channel, Run{fragments[fragment][2], fragments[fragment][3]});
     }
   }
 };
 
 KERNEL(CONVOLUTION_THREADS)
-convolve_fp16(ConvolutionJob job) { convolve_tiles<Half, TensorCoreSums>(job); }
+convolve_fp16(ConvolutionJob job) { convolve_tiles<TensorCoreSums<64>>(job); }
+
+// It gathers a wide layer's inputs half as often, and needs more registers and shared memory.
+KERNEL(CONVOLUTION_THREADS)
+convolve_wide_fp16(ConvolutionJob job) { convolve_tiles<TensorCoreSums<128>>(job); }
+
+KERNEL(CONVOLUTION_THREADS)
+classify_fp16(ConvolutionJob job, Prediction* of_voxel) {
+  classify_tiles<TensorCoreSums<64>>(job, of_voxel);
+}

@@ -1,5 +1,6 @@
 // The two ends of a scan: from points to keys and features, and from logits to predictions.
 // The enums follow src/sparse/encoding.rs.
+#include "classifier.cuh"
 #include "keys.cuh"
 #include "matrix.cuh"
 
@@ -128,29 +129,11 @@ encode_voxels(const LidarPoint* points, VoxelGrid grid, const Feature* features,
   });
 }
 
-struct alignas(8) Prediction {
-  u32 best_class;
-  float probability;
-};
-
 // A logit that is NaN or infinite makes the probability NaN.
 KERNEL(THREADS)
-classify_points(Matrix logits, const u32* voxel_of_point, const u32* count,
-                Prediction* predictions) {
-  for (u64 point : GridRange{*count}) {
-    const u32 voxel = voxel_of_point[point];
-    const auto logit = [&](u32 index) { return logits.load<1>(voxel, index).at[0]; };
-    u32 best = 0;
-    float highest = logit(0), total = 0.f;
-    for (u32 index = 1; index < logits.width; index++) {
-      if (logit(index) > highest) {
-        best = index;
-        highest = logit(index);
-      }
-    }
-    for (u32 index = 0; index < logits.width; index++) total += expf(logit(index) - highest);
-    predictions[point] = {best, 1.f / total};
-  }
+spread_predictions(const Prediction* of_voxel, const u32* voxel_of_point, const u32* count,
+                   Prediction* of_point) {
+  for (u64 point : GridRange{*count}) of_point[point] = of_voxel[voxel_of_point[point]];
 }
 
 // One block. Puts the maps' row counts beside the predictions, so that one download brings both.

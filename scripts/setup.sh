@@ -49,6 +49,15 @@ need_venv() {
   cp "$requirements" "$venv/installed.txt"
 }
 
+# need_conda NAME PACKAGE...: makes $tools/NAME from conda-forge.
+need_conda() {
+  [[ $(cat "$tools/$1/installed.txt" 2>/dev/null) == "$*" ]] && return
+  command -v micromamba >/dev/null || fail "this needs micromamba; get it from https://mamba.readthedocs.io"
+  step "Installing ${*:2}"
+  micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
+  echo "$*" >"$tools/$1/installed.txt"
+}
+
 # Uses the ROS that is sourced, or else the wheels. Either way its traffic stays on this machine.
 need_ros() {
   need_packages libclang-dev cmake

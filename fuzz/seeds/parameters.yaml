@@ -10,5 +10,5 @@ car:
       sensors.rear: {topic: /rear, yaw: 3.14, intensity_field: auto}
       sync_window_ms: 20
       min_probability: 0.5
-      filter.remove_classes: [road]
-      output: {point_type: input, remap: [road=8]}
+      filter.remove_classes: [floor]
+      output: {point_type: input, remap: [floor=8]}

@@ -97,14 +97,14 @@ pub enum Device {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PrecisionChoice {
-    /// fp16 on a GPU, and fp32 on a CPU.
+    /// fp16 on a GPU. On a CPU fp32, or bf16 for the built-in model where that is faster.
     #[default]
     Auto,
     /// IEEE single precision.
     Fp32,
     /// Half precision with fp32 sums, on a GPU.
     Fp16,
-    /// Brain floating point, which no back end has yet.
+    /// Brain floating point with fp32 sums, on a CPU with AVX-512 BF16.
     Bf16,
 }
 

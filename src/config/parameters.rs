@@ -107,11 +107,7 @@ pub const PARAMETERS: &[Parameter] = &[
         optional_text
     ),
     parameter!(device, "auto, cpu or cuda; auto falls back to the CPU and says why", DEVICES),
-    parameter!(
-        precision,
-        "auto, fp32, or fp16 on a GPU; auto is fp16 on a GPU and fp32 on a CPU",
-        PRECISIONS
-    ),
+    parameter!(precision, "auto, fp32, fp16 (on a GPU) or bf16 (on a CPU that has it)", PRECISIONS),
     parameter!(
         threads,
         "CPU threads; 0 for one a core",

@@ -1,4 +1,5 @@
 //! Cache-aligned arrays whose memory is reused.
+#![allow(unsafe_code)]
 
 use std::{
     marker::PhantomData,
@@ -62,5 +63,22 @@ impl<T: Pod> DerefMut for Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         self.memory.0.give_back(size_of_val(&*self.lines), mem::take(&mut self.lines));
+    }
+}
+
+/// An array that threads write at places which are their own, but too scattered to be slices.
+pub struct Shared<T>(*mut T);
+
+// SAFETY: it only hands out pointers; whoever writes through one vouches that the place is theirs.
+unsafe impl<T: Send> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub fn new(values: &mut [T]) -> Self {
+        Self(values.as_mut_ptr())
+    }
+
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
     }
 }

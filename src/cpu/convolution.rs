@@ -3,18 +3,27 @@
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use rayon::prelude::*;
 
 use super::{
-    Cpu, InstructionSet,
-    buffer::{CacheLine, Memory, zeroed_lines},
+    Cpu, InstructionSet, bf16,
+    buffer::{CacheLine, Memory, Shared, zeroed_lines},
     features::{Features, TILE_ROWS},
-    microkernel::{self, Task},
+    microkernel::{self, Operand, Task},
 };
-use crate::sparse::backend::{CHANNEL_BLOCK, ConvolutionJob, HostWeights, pitch};
+use crate::sparse::{
+    Precision,
+    backend::{CHANNEL_BLOCK, ConvolutionJob, HostWeights, pitch},
+};
+
+/// A layer with fewer would gain no speed from bf16, and it is the one that reads coordinates.
+const FEWEST_BF16_INPUTS: usize = 16;
 
 pub struct Weights {
     panels: Vec<Panel>,
@@ -23,75 +32,152 @@ pub struct Weights {
     inputs: usize,
     outputs: usize,
     instructions: InstructionSet,
+    is_bf16: bool,
 }
 
-/// The weights of a range of output channels: \[offset, input channel, channel of the panel\].
+/// The weights of a range of output channels: \[offset, input lane, channel of the panel\].
 struct Panel {
     channels: Range<usize>,
     values: Vec<CacheLine>,
 }
 
 impl Weights {
-    pub fn pack(host: &HostWeights, instructions: InstructionSet) -> Self {
+    pub fn pack(host: &HostWeights, instructions: InstructionSet, precision: Precision) -> Self {
         let HostWeights { inputs, outputs, values, bias } = *host;
-        let (blocks, rows) = (pitch(outputs) / CHANNEL_BLOCK, values.len() / outputs);
+        let is_bf16 = precision == Precision::Bf16 && inputs >= FEWEST_BF16_INPUTS;
+        let (offsets, in_a_lane) = (values.len() / outputs / inputs, if is_bf16 { 2 } else { 1 });
+        let blocks = pitch(outputs) / CHANNEL_BLOCK;
         let count = pitch(outputs).div_ceil(microkernel::widest_panel(instructions));
         let edge = |panel: usize| panel * blocks / count * CHANNEL_BLOCK;
         let pack_panel = |channels: Range<usize>| {
-            let mut lines = zeroed_lines(rows * channels.len() * size_of::<f32>());
+            let mut lines = zeroed_lines(
+                offsets * inputs.div_ceil(in_a_lane) * channels.len() * size_of::<f32>(),
+            );
             let packed = bytemuck::cast_slice_mut::<_, f32>(&mut lines).chunks_mut(channels.len());
-            for (packed, row) in packed.zip(values.chunks(outputs)) {
-                packed.iter_mut().zip(&row[channels.start..]).for_each(|(to, from)| *to = *from);
+            let lanes = values
+                .chunks(inputs * outputs)
+                .flat_map(|matrix| matrix.chunks(in_a_lane * outputs));
+            for (packed, rows) in packed.zip(lanes) {
+                for (lane, channel) in packed.iter_mut().zip(channels.start..outputs) {
+                    let next = rows.get(outputs + channel).copied().unwrap_or(0.0);
+                    *lane = if is_bf16 { bf16::pair(rows[channel], next) } else { rows[channel] };
+                }
             }
             Panel { channels, values: lines }
         };
         let panels = (0..count).map(|panel| pack_panel(edge(panel)..edge(panel + 1))).collect();
         let mut bias = bias.to_vec();
         bias.resize(pitch(outputs), 0.0);
-        Self { panels, bias, offsets: rows / inputs, inputs, outputs, instructions }
+        Self { panels, bias, offsets, inputs, outputs, instructions, is_bf16 }
+    }
+
+    /// Whether the first of two inputs can be this wide: a lane cannot hold a channel of each.
+    pub fn can_split_at(&self, width: usize) -> bool {
+        !self.is_bf16 || width.is_multiple_of(2)
+    }
+
+    fn operand<'a>(&self, memory: &Memory, input: &'a Features) -> Operand<'a> {
+        let Features { values, rounded, width, .. } = input;
+        if !self.is_bf16 {
+            return Operand { values, pitch: input.pitch(), width: *width };
+        }
+        // Not within `get_or_init`: a thread that waits there may take up another such job.
+        if rounded.get().is_none() {
+            drop(rounded.set(bf16::rounded(memory, values)));
+        }
+        let values = bytemuck::cast_slice(rounded.get().map_or(&[][..], |own| own));
+        Operand { values, pitch: input.pitch() / 2, width: width.div_ceil(2) }
     }
 }
 
-struct SharedOutput(*mut f32);
+/// A job whose parts were found to fit each other, with its inputs as the micro-kernel reads them.
+struct Checked<'a> {
+    job: &'a ConvolutionJob<'a, Cpu>,
+    inputs: Vec<Operand<'a>>,
+}
 
-// SAFETY: each task writes only its own tile and panel through the pointer.
-unsafe impl Sync for SharedOutput {}
+impl<'a> Checked<'a> {
+    fn new(memory: &Memory, job: &'a ConvolutionJob<'a, Cpu>) -> Self {
+        let ConvolutionJob { weights, map, .. } = *job;
+        let inputs = || [job.input].into_iter().chain(job.concatenated);
+        assert!(inputs().all(|input| input.rows == map.input_rows));
+        assert!(job.concatenated.is_none() || weights.can_split_at(job.input.width));
+        assert_eq!(inputs().map(|input| input.width).sum::<usize>(), weights.inputs);
+        assert_eq!(map.offsets, weights.offsets);
+        Self { job, inputs: inputs().map(|input| weights.operand(memory, input)).collect() }
+    }
 
-impl SharedOutput {
-    fn at(&self, index: usize) -> *mut f32 {
-        self.0.wrapping_add(index)
+    fn rows_in(&self, tile: usize) -> usize {
+        TILE_ROWS.min(self.job.map.output_rows - tile * TILE_ROWS)
+    }
+
+    /// # Safety
+    /// `rows` points to the tile's padded rows, whose `panel` nothing else touches meanwhile.
+    unsafe fn run(&self, tile: usize, panel: &Panel, rows: *mut f32) {
+        let ConvolutionJob { weights, map, residual, relu, .. } = *self.job;
+        let (pitch, first) = (pitch(weights.outputs), panel.channels.start);
+        let task = Task {
+            tile: &map.tiles[tile],
+            rows: self.rows_in(tile),
+            inputs: &self.inputs,
+            weights: bytemuck::cast_slice(&panel.values),
+            bias: &weights.bias[panel.channels.clone()],
+            residual: residual.map(|own| &own.values[tile * TILE_ROWS * pitch + first..]),
+            output: rows.wrapping_add(first),
+            pitch,
+            relu,
+            is_bf16: weights.is_bf16,
+        };
+        // SAFETY: the caller's promise; `Cpu` checked the instruction set, and `new` the rest.
+        unsafe { microkernel::run(weights.instructions, &task) }
     }
 }
 
 pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>) -> Features {
-    let ConvolutionJob { weights, map, .. } = *job;
-    let inputs: Vec<_> = [job.input].into_iter().chain(job.concatenated).collect();
-    assert!(inputs.iter().all(|input| input.rows == map.input_rows));
-    assert_eq!(inputs.iter().map(|input| input.width).sum::<usize>(), weights.inputs);
-    assert_eq!(map.offsets, weights.offsets);
-
+    let (checked, ConvolutionJob { weights, map, .. }) = (Checked::new(memory, job), job);
     let mut output = Features::unwritten(memory, map.output_rows, weights.outputs);
-    let (pitch, shared) = (output.pitch(), SharedOutput(output.values.as_mut_ptr()));
+    let is_read_in_bf16 = weights.is_bf16 && weights.outputs >= FEWEST_BF16_INPUTS;
+    let mut rounded = is_read_in_bf16.then(|| memory.buffer::<u16>(output.values.len()));
+    let (pitch, shared) = (output.pitch(), Shared::new(&mut output.values));
+    let shared_rounded = rounded.as_deref_mut().map(Shared::new);
     share_out(map.tiles.len() * weights.panels.len(), |index| {
         let (tile, panel) =
             (index / weights.panels.len(), &weights.panels[index % weights.panels.len()]);
-        let start = tile * TILE_ROWS * pitch + panel.channels.start;
-        let task = Task {
-            tile: &map.tiles[tile],
-            rows: TILE_ROWS.min(map.output_rows - tile * TILE_ROWS),
-            inputs: &inputs,
-            weights: bytemuck::cast_slice(&panel.values),
-            bias: &weights.bias[panel.channels.clone()],
-            residual: job.residual.map(|residual| &residual.values[start..]),
-            output: shared.at(start),
-            pitch,
-            relu: job.relu,
-        };
-        // SAFETY: `Cpu` checked the instruction set, the assertions above tie the map to the
-        // inputs and weights, and each index, and so each tile and panel, comes up once.
-        unsafe { microkernel::run(weights.instructions, &task) };
+        let (start, shape) =
+            (tile * TILE_ROWS * pitch, [checked.rows_in(tile), panel.channels.len()]);
+        // SAFETY: each index, and so each tile and panel, comes up once.
+        unsafe {
+            checked.run(tile, panel, shared.at(start));
+            if let Some(rounded) = &shared_rounded {
+                let first = start + panel.channels.start;
+                bf16::round_rows(shared.at(first), rounded.at(first), shape, pitch);
+            }
+        }
     });
+    output.rounded = rounded.map_or_else(OnceLock::new, OnceLock::from);
     output
+}
+
+/// Gives `take` each tile of the convolution while it is in cache, with the tile's part of
+/// `results`, which has one for each row.
+pub fn convolve_into<T: Send>(
+    memory: &Memory,
+    job: &ConvolutionJob<Cpu>,
+    results: &mut [T],
+    take: impl Fn(&Features, &mut [T]) + Sync,
+) {
+    let (checked, weights) = (Checked::new(memory, job), job.weights);
+    let scratch = || Features::unwritten(memory, TILE_ROWS, weights.outputs);
+    results.par_chunks_mut(TILE_ROWS).enumerate().for_each_init(
+        scratch,
+        |rows, (tile, results)| {
+            for panel in &weights.panels {
+                // SAFETY: these rows are this thread's own.
+                unsafe { checked.run(tile, panel, rows.values.as_mut_ptr()) };
+            }
+            take(rows, results);
+        },
+    );
 }
 
 /// Calls `work` once for each index. Tasks differ in cost, so threads take them as they get free,

@@ -1,5 +1,7 @@
 //! A matrix of features, one padded row a cell.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::{
@@ -13,6 +15,8 @@ pub const TILE_ROWS: usize = 256;
 
 pub struct Features {
     pub values: Buffer<f32>,
+    /// The same in bf16, once a convolution in that precision has made or needed them.
+    pub rounded: OnceLock<Buffer<u16>>,
     pub rows: usize,
     pub width: usize,
 }
@@ -20,7 +24,7 @@ pub struct Features {
 impl Features {
     /// The caller must write every value, padding included.
     pub fn unwritten(memory: &Memory, rows: usize, width: usize) -> Self {
-        Self { values: memory.buffer(rows * pitch(width)), rows, width }
+        Self { values: memory.buffer(rows * pitch(width)), rounded: OnceLock::new(), rows, width }
     }
 
     /// `fill` gets each tile's index and its rows, which it must write in full.

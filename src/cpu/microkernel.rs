@@ -4,12 +4,13 @@
 //! were packed at load. The sums live in the output itself, which stays in cache for the tile.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::float32x4_t;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m256, __m512};
 use std::array;
 
 use super::{
-    features::Features,
     kernel_map::Tile,
     merge::Link,
     vector::{InstructionSet, Portable, Vector},
@@ -23,12 +24,20 @@ pub fn widest_panel(instructions: InstructionSet) -> usize {
     if instructions == InstructionSet::Avx512 { 64 } else { 16 }
 }
 
+/// Rows of lanes. A lane is one fp32 channel, or has the bits of two bf16 channels.
+#[derive(Clone, Copy, Default)]
+pub struct Operand<'a> {
+    pub values: &'a [f32],
+    pub pitch: usize,
+    pub width: usize,
+}
+
 pub struct Task<'a> {
     pub tile: &'a Tile,
     pub rows: usize,
     /// Read side by side.
-    pub inputs: &'a [&'a Features],
-    /// \[offset, input channel, channel of the panel\]
+    pub inputs: &'a [Operand<'a>],
+    /// \[offset, input lane, channel of the panel\]
     pub weights: &'a [f32],
     /// Its length is the panel's width.
     pub bias: &'a [f32],
@@ -37,10 +46,12 @@ pub struct Task<'a> {
     pub output: *mut f32,
     pub pitch: usize,
     pub relu: bool,
+    /// Whether the lanes of the inputs and weights are pairs of bf16.
+    pub is_bf16: bool,
 }
 
 /// # Safety
-/// The processor has `instructions`, and the panel is a multiple of 16 wide, up to
+/// The processor has `instructions` and any bf16 that the task needs, and the panel is a multiple of 16 wide, up to
 /// [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its offsets within
 /// `weights`. Nothing else touches this tile and panel of `output` meanwhile.
 pub unsafe fn run(instructions: InstructionSet, task: &Task) {
@@ -48,12 +59,13 @@ pub unsafe fn run(instructions: InstructionSet, task: &Task) {
     unsafe {
         match instructions {
             #[cfg(target_arch = "x86_64")]
+            InstructionSet::Avx512 if task.is_bf16 => run_bf16(task),
+            #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx512 => run_avx512(task),
             #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx2 => run_avx2(task),
             #[cfg(target_arch = "aarch64")]
-            _ => run_tile::<Portable, 4, 5, 2>(task),
-            #[cfg(not(target_arch = "aarch64"))]
+            InstructionSet::Neon => run_tile::<float32x4_t, 4, 5, 2>(task),
             _ => run_tile::<Portable, 4, 2, 1>(task),
         }
     }
@@ -63,12 +75,26 @@ pub unsafe fn run(instructions: InstructionSet, task: &Task) {
 #[target_feature(enable = "avx512f")]
 unsafe fn run_avx512(task: &Task) {
     // SAFETY: as for `run`.
+    unsafe { run_in_32_registers::<__m512>(task) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bf16")]
+unsafe fn run_bf16(task: &Task) {
+    // SAFETY: as for `run`.
+    unsafe { run_in_32_registers::<super::bf16::Pairs>(task) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn run_in_32_registers<V: Vector>(task: &Task) {
+    // SAFETY: as for `run`.
     unsafe {
         match task.bias.len() {
-            16 => run_tile::<__m512, 1, 8, 4>(task),
-            32 => run_tile::<__m512, 2, 8, 4>(task),
-            48 => run_tile::<__m512, 3, 8, 4>(task),
-            _ => run_tile::<__m512, 4, 6, 3>(task),
+            16 => run_tile::<V, 1, 8, 4>(task),
+            32 => run_tile::<V, 2, 8, 4>(task),
+            48 => run_tile::<V, 3, 8, 4>(task),
+            _ => run_tile::<V, 4, 6, 3>(task),
         }
     }
 }
@@ -95,7 +121,9 @@ unsafe fn run_tile<V: Vector, const VECTORS: usize, const ROWS: usize, const TAI
             let mut sums = bias;
             if let Some(residual) = task.residual {
                 let residual = load::<V, VECTORS>(residual[row * task.pitch..][..panel].as_ptr());
-                add_products(&mut sums, 1.0, residual);
+                for vector in 0..VECTORS {
+                    sums[vector] = sums[vector].add(residual[vector]);
+                }
             }
             store(sums, task.output.add(row * task.pitch));
         }
@@ -133,7 +161,7 @@ fn padded<const ROWS: usize>(links: &[Link]) -> [Link; ROWS] {
 #[inline(always)]
 unsafe fn accumulate<V: Vector, const VECTORS: usize, const ROWS: usize>(
     task: &Task,
-    input: &Features,
+    input: &Operand,
     weights: &[f32],
     links: &[Link; ROWS],
 ) {
@@ -143,7 +171,7 @@ unsafe fn accumulate<V: Vector, const VECTORS: usize, const ROWS: usize>(
         let (mut inputs, mut weights) = ([input.values.as_ptr(); ROWS], weights.as_ptr());
         let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
         for row in 0..ROWS {
-            inputs[row] = inputs[row].add(links[row].input as usize * input.pitch());
+            inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);
             sums[row] = load(output.add(links[row].output as usize * output_pitch));
         }
         macro_rules! take_channels {

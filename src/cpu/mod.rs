@@ -3,10 +3,12 @@
 //! Every output value is summed by one thread in one fixed order, so results do not depend on the
 //! number of threads.
 
+mod bf16;
 mod buffer;
 mod convolution;
 mod encoding;
 mod features;
+mod groups;
 mod kernel_map;
 mod keys;
 mod merge;
@@ -14,13 +16,14 @@ mod microkernel;
 mod rows;
 mod scan;
 mod softmax;
+mod sort;
 mod vector;
 
 use std::{fmt, num::NonZeroUsize, sync::Arc, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::{buffer::Memory, features::Features, kernel_map::KernelMap, keys::Keys};
+use self::{buffer::Memory, features::Features, groups::Groups, kernel_map::KernelMap, keys::Keys};
 use crate::sparse::{
     Absent, Backend, Error, Operator, Pair, Pooling, Precision, Reduction, Result,
     backend::{ConvolutionJob, HostWeights, Places, Primitives},
@@ -28,16 +31,17 @@ use crate::sparse::{
 };
 pub use vector::InstructionSet;
 
-/// Runs sparse operations on the processor's cores, in fp32.
+/// Runs sparse operations on the processor's cores.
 #[derive(Clone)]
 pub struct Cpu {
     threads: Arc<ThreadPool>,
     memory: Memory,
     instructions: InstructionSet,
+    precision: Precision,
 }
 
 impl Cpu {
-    /// Uses the widest vectors that the processor has. `None` means one thread for each core.
+    /// Uses the widest vectors that the processor has, in fp32. `None` means one thread for each core.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Self> {
         Self::with_instruction_set(threads, InstructionSet::available()[0])
     }
@@ -58,7 +62,26 @@ impl Cpu {
             .map_err(|error| {
                 Error::Unavailable(format!("cannot start {count} threads: {error}; ask for fewer"))
             })?;
-        Ok(Self { threads: Arc::new(threads), memory: Memory::default(), instructions })
+        Ok(Self {
+            threads: Arc::new(threads),
+            memory: Memory::default(),
+            instructions,
+            precision: Precision::Fp32,
+        })
+    }
+
+    /// In [`Precision::Bf16`], which needs AVX-512 with its BF16 extension.
+    pub fn in_bf16(threads: Option<NonZeroUsize>) -> Result<Self> {
+        if !bf16::is_available() {
+            return Err(Error::Unavailable(
+                "bf16 needs a processor with AVX-512 BF16; set precision to auto or fp32".into(),
+            ));
+        }
+        Ok(Self { precision: Precision::Bf16, ..Self::new(threads)? })
+    }
+
+    pub(crate) fn gains_from_bf16() -> bool {
+        bf16::is_faster()
     }
 
     fn run<T: Send>(&self, work: impl FnOnce(&Memory) -> T + Send) -> Result<T> {
@@ -83,13 +106,13 @@ impl Backend for Cpu {
     }
 
     fn precision(&self) -> Precision {
-        Precision::Fp32
+        self.precision
     }
 }
 
 impl Primitives for Cpu {
     type Keys = Keys;
-    type Groups = keys::Groups;
+    type Groups = Groups;
     type KernelMap = KernelMap;
     type Features = Features;
     type Weights = convolution::Weights;
@@ -132,8 +155,8 @@ impl Primitives for Cpu {
         self.upload_keys(&[&**first, &**second].concat())
     }
 
-    fn group(&self, keys: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<(Keys, keys::Groups)> {
-        self.run(|memory| keys::group(memory, keys, bounds, stride))
+    fn group(&self, keys: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<(Keys, Groups)> {
+        self.run(|memory| groups::group(memory, keys, bounds, stride))
     }
 
     fn kernel_map(
@@ -168,10 +191,15 @@ impl Primitives for Cpu {
     }
 
     fn upload_weights(&self, weights: HostWeights) -> Result<Self::Weights> {
-        Ok(convolution::Weights::pack(&weights, self.instructions))
+        Ok(convolution::Weights::pack(&weights, self.instructions, self.precision))
     }
 
     fn convolve(&self, job: ConvolutionJob<Self>) -> Result<Features> {
+        if let Some(more) = job.concatenated.filter(|_| !job.weights.can_split_at(job.input.width))
+        {
+            let input = &self.concatenate(job.input, more)?;
+            return self.convolve(ConvolutionJob { input, concatenated: None, ..job });
+        }
         self.run(|memory| convolution::convolve(memory, &job))
     }
 
@@ -179,12 +207,7 @@ impl Primitives for Cpu {
         self.run(|memory| rows::pool(memory, input, map, pooling))
     }
 
-    fn reduce(
-        &self,
-        input: &Features,
-        groups: &keys::Groups,
-        reduction: Reduction,
-    ) -> Result<Features> {
+    fn reduce(&self, input: &Features, groups: &Groups, reduction: Reduction) -> Result<Features> {
         self.run(|memory| rows::reduce(memory, input, groups, reduction))
     }
 

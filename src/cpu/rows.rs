@@ -6,8 +6,8 @@ use super::{
     Cpu,
     buffer::Memory,
     features::{Features, TILE_ROWS},
+    groups::Groups,
     kernel_map::KernelMap,
-    keys::Groups,
 };
 use crate::sparse::{
     Absent, Pooling, Reduction,

@@ -2,13 +2,13 @@
 
 use std::{array, time::Instant};
 
-use rayon::prelude::*;
-
 use super::{
     Cpu,
+    convolution::convolve_into,
     encoding::{Grid, Selection},
-    features::{Features, TILE_ROWS},
-    keys::{Groups, Keys},
+    features::Features,
+    groups::Groups,
+    keys::Keys,
     softmax::predict,
     vector::vectorized,
 };
@@ -111,11 +111,11 @@ impl ScanBackend for Cpu {
     }
 
     fn classify(&self, scan: &mut Scan, pass: Pass<Self>) -> Result<()> {
-        let mut of_voxel = self.memory.buffer::<Prediction>(pass.logits.rows);
-        of_voxel.par_chunks_mut(TILE_ROWS).enumerate().for_each(|(tile, predictions)| {
+        let mut of_voxel = self.memory.buffer::<Prediction>(pass.points_of_voxel.len());
+        convolve_into(&self.memory, &pass.classifier, &mut of_voxel, |logits, predictions| {
             vectorized(
                 #[inline(always)]
-                || predict(pass.logits, tile * TILE_ROWS, predictions),
+                || predict(logits, predictions),
             );
         });
         let Outcome { predictions, voxels_per_level, .. } = scan.outcome;

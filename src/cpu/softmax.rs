@@ -7,10 +7,11 @@ use crate::sparse::scan::Prediction;
 
 /// For up to a tile of rows. It goes class by class, so that each vector lane is one voxel.
 #[inline(always)]
-pub fn predict(logits: &Features, first_row: usize, predictions: &mut [Prediction]) {
-    let (pitch, values) = (logits.pitch(), &logits.values[first_row * logits.pitch()..]);
+pub fn predict(logits: &Features, predictions: &mut [Prediction]) {
     let mut columns = vec![[0.0; TILE_ROWS]; logits.width];
-    for (row, values) in values.chunks_exact(pitch).take(TILE_ROWS).enumerate() {
+    for (row, values) in
+        logits.values.chunks_exact(logits.pitch()).take(predictions.len()).enumerate()
+    {
         columns.iter_mut().zip(values).for_each(|(column, &logit)| column[row] = logit);
     }
     let (mut highest, mut best, mut totals) = (columns[0], [0; TILE_ROWS], [0.0; TILE_ROWS]);
@@ -64,7 +65,7 @@ mod tests {
             out[..2].copy_from_slice(&rows[row])
         });
         let mut predictions = [bytemuck::Zeroable::zeroed(); 4];
-        predict(&logits, 0, &mut predictions);
+        predict(&logits, &mut predictions);
         assert_eq!((predictions[0].class, predictions[0].probability), (0, 0.5));
         assert!(predictions[1..].iter().all(|prediction| prediction.probability.is_nan()));
     }

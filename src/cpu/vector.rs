@@ -11,6 +11,8 @@ pub enum InstructionSet {
     Avx512,
     /// AVX2 with FMA. It gives the same bits as AVX-512.
     Avx2,
+    /// Arm's NEON. It gives the same bits as AVX-512.
+    Neon,
     /// Plain Rust, for any processor.
     Portable,
 }
@@ -23,6 +25,7 @@ impl InstructionSet {
             (Self::Avx512, is_x86_feature_detected!("avx512f")),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
+            (Self::Neon, cfg!(target_arch = "aarch64")),
             (Self::Portable, true),
         ];
         detected.into_iter().filter_map(|(set, present)| present.then_some(set)).collect()
@@ -34,6 +37,7 @@ impl fmt::Display for InstructionSet {
         formatter.write_str(match self {
             Self::Avx512 => "AVX-512",
             Self::Avx2 => "AVX2",
+            Self::Neon => "NEON",
             Self::Portable => "portable",
         })
     }
@@ -62,6 +66,7 @@ pub trait Vector: Copy {
     unsafe fn splat(value: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
+    unsafe fn add(self, other: Self) -> Self;
     /// `self + a * b`
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
     /// It keeps a NaN.
@@ -69,7 +74,7 @@ pub trait Vector: Copy {
 }
 
 macro_rules! implement_vector {
-    ($type:ty, $splat:expr, $load:expr, $store:expr, $multiply_add:expr, $maximum:expr) => {
+    ($type:ty, $splat:expr, $load:expr, $store:expr, $add:expr, $multiply_add:expr, $maximum:expr) => {
         impl Vector for $type {
             const LANES: usize = size_of::<Self>() / size_of::<f32>();
 
@@ -90,6 +95,13 @@ macro_rules! implement_vector {
             unsafe fn store(self, to: *mut f32) {
                 // SAFETY: the trait's contract.
                 unsafe { $store(to.cast(), self) }
+            }
+
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            unsafe fn add(self, other: Self) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $add(self, other) }
             }
 
             #[inline(always)]
@@ -130,6 +142,7 @@ implement_vector!(
     |value| [value; 4],
     std::ptr::read::<Self>,
     std::ptr::write,
+    |a: Self, b: Self| array::from_fn(|lane| a[lane] + b[lane]),
     multiply_add,
     maximum
 );
@@ -145,6 +158,7 @@ mod x86 {
         _mm512_set1_ps,
         _mm512_loadu_ps,
         _mm512_storeu_ps,
+        _mm512_add_ps,
         _mm512_fmadd_ps,
         _mm512_max_ps
     );
@@ -153,7 +167,25 @@ mod x86 {
         _mm256_set1_ps,
         _mm256_loadu_ps,
         _mm256_storeu_ps,
+        _mm256_add_ps,
         _mm256_fmadd_ps,
         _mm256_max_ps
+    );
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::*;
+
+    use super::Vector;
+
+    implement_vector!(
+        float32x4_t,
+        vdupq_n_f32,
+        vld1q_f32,
+        vst1q_f32,
+        vaddq_f32,
+        |a, b, sum| vfmaq_f32(sum, a, b),
+        vmaxq_f32
     );
 }

@@ -7,13 +7,17 @@ use super::{
 };
 use crate::sparse::{
     Result,
-    backend::{ConvolutionJob, HostWeights},
+    backend::{CHANNEL_BLOCK, ConvolutionJob, HostWeights},
+    scan::Prediction,
 };
 
 // As in `kernels/convolution.cuh`.
 const THREADS: usize = 128;
 const TILE_ROWS: usize = 64;
+const NARROW_PANEL: usize = 64;
 const NO_MATRIX: [u64; 3] = [0; 3];
+/// So that one can multiply while another waits for its copies.
+const BLOCKS_TO_FILL_A_MULTIPROCESSOR: usize = 2;
 
 pub struct Weights {
     values: Buffer,
@@ -24,19 +28,22 @@ pub struct Weights {
 /// The kernels' `ConvolutionJob`.
 struct Job<'a> {
     job: &'a ConvolutionJob<'a, Cuda>,
-    output: &'a Features,
+    /// As a `Matrix`.
+    output: Vec<u64>,
+    blocks_to_fill: usize,
 }
 
 impl Argument for Job<'_> {
     fn words(&self) -> Vec<u64> {
         let ConvolutionJob { input, concatenated, weights, map, residual, relu } = *self.job;
         let optional = |matrix: Option<&Features>| matrix.map_or(NO_MATRIX.into(), Features::words);
-        let layer = vec![weights.values.address(), weights.bias.address(), relu.into()];
+        let options = u64::from(relu) | (self.blocks_to_fill as u64) << 32;
+        let layer = vec![weights.values.address(), weights.bias.address(), options];
         [
             input.words(),
             optional(concatenated),
             optional(residual),
-            self.output.words(),
+            self.output.clone(),
             map.words(),
             layer,
         ]
@@ -54,18 +61,36 @@ impl Cuda {
     }
 
     pub(super) fn launch_convolution(&self, job: &ConvolutionJob<Self>) -> Result<Features> {
-        let (kernel, panel) =
-            if self.is_half() { (c"convolve_fp16", 64) } else { (c"convolve_fp32", 32) };
         let output = self.output(&job.map.outputs, job.weights.outputs)?;
-        let tasks = output.rows.capacity.div_ceil(TILE_ROWS) * output.width.div_ceil(panel);
+        let kernel = match self.is_half() {
+            true if output.width > NARROW_PANEL => c"convolve_wide_fp16",
+            true => c"convolve_fp16",
+            false => c"convolve_fp32",
+        };
+        let most_tasks =
+            output.rows.capacity.div_ceil(TILE_ROWS) * output.width.div_ceil(CHANNEL_BLOCK);
+        let blocks_to_fill = BLOCKS_TO_FILL_A_MULTIPROCESSOR * self.device.context.multiprocessors;
+        let job = Job { job, output: output.words(), blocks_to_fill };
         // SAFETY: the operation has checked that map, weights, inputs and residual fit each other.
+        unsafe { self.device.launch(kernel, self.device.grid(most_tasks, THREADS), &[&job]) }?;
+        Ok(output)
+    }
+
+    /// Returns a `Prediction` for each row that the convolution would have.
+    pub(super) fn launch_classifier(&self, job: &ConvolutionJob<Self>) -> Result<Buffer> {
+        let (rows, kernel) =
+            (&job.map.outputs, if self.is_half() { c"classify_fp16" } else { c"classify_fp32" });
+        let predictions = self.device.buffer::<Prediction>(rows.capacity)?;
+        let output = vec![0, rows.count.address(), job.weights.outputs as u64];
+        let grid = self.device.grid(rows.capacity.div_ceil(TILE_ROWS), THREADS);
+        // SAFETY: as for a convolution, and the kernel writes the predictions, not the output.
         unsafe {
             self.device.launch(
                 kernel,
-                self.device.grid(tasks, THREADS),
-                &[&Job { job, output: &output }],
+                grid,
+                &[&Job { job, output, blocks_to_fill: 0 }, &predictions],
             )
         }?;
-        Ok(output)
+        Ok(predictions)
     }
 }

@@ -20,7 +20,7 @@ use self::{
     device::Device,
 };
 use crate::sparse::{
-    Absent, Backend, Operator, Pair, Pooling, Precision, Reduction, Result,
+    Absent, Backend, Error, Operator, Pair, Pooling, Precision, Reduction, Result,
     backend::{ConvolutionJob, HostWeights, Places, Primitives},
     coordinate::{Bounds, Key},
 };
@@ -34,8 +34,13 @@ pub struct Cuda {
 
 impl Cuda {
     /// Opens the first GPU; `CUDA_VISIBLE_DEVICES` picks another. Where there is no suitable
-    /// driver or GPU, [`Error::Unavailable`](crate::sparse::Error::Unavailable) says why.
+    /// driver or GPU, [`Error::Unavailable`] says why.
     pub fn new(precision: Precision) -> Result<Self> {
+        if precision == Precision::Bf16 {
+            return Err(Error::Unavailable(
+                "bf16 is for the CPU; on a GPU use fp16 or fp32".into(),
+            ));
+        }
         Ok(Self { device: Arc::new(Device::open()?), precision })
     }
 

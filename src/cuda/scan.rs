@@ -229,17 +229,18 @@ impl ScanBackend for Cuda {
         let counts = self.device.upload(
             &pass.levels.iter().map(|level| level.rows.count.address()).collect::<Vec<_>>(),
         )?;
+        let of_voxel = self.launch_classifier(&pass.classifier)?;
         let (grid, predictions) = (
             self.device.grid_for(scan.points.capacity),
             scan.results.address() + DOWNLOAD_HEADER as u64,
         );
-        // SAFETY: the results have room for every level and point, and the logits lie on the
+        // SAFETY: the results have room for every level and point, and the classifier works on the
         // points' voxels.
         unsafe {
             self.device.launch(
-                c"classify_points",
+                c"spread_predictions",
                 grid,
-                &[pass.logits, &pass.points_of_voxel.group_of_row, &scan.points, &predictions],
+                &[&of_voxel, &pass.points_of_voxel.group_of_row, &scan.points, &predictions],
             )?;
             self.device.launch(
                 c"collect_counts",

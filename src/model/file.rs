@@ -51,7 +51,7 @@ pub fn read(bytes: &[u8]) -> Result<Model, String> {
     })?;
     match tensors.0.keys().next() {
         Some(spare) => Err(format!("tensor {spare:?} is not part of the model's architecture")),
-        None => Ok(Model { description, layers }),
+        None => Ok(Model { description, layers, is_builtin: false }),
     }
 }
 

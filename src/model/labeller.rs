@@ -58,7 +58,7 @@ impl<B: ScanBackend> Network<B> {
         let levels = self.unet.build_maps(&tensor)?;
         backend.end_stage(scan, "maps")?;
 
-        let logits = self.unet.forward(&tensor)?;
+        let features = self.unet.features(&tensor, |_| ())?;
         backend.end_stage(scan, "network")?;
 
         let maps = levels
@@ -66,10 +66,12 @@ impl<B: ScanBackend> Network<B> {
             .map(|&key| self.manager.map("classify", key))
             .collect::<Result<Vec<_>>>()?;
         let levels: Vec<_> = maps.iter().map(|map| &map.keys).collect();
-        backend.classify(
-            scan,
-            Pass { logits: &logits.features, points_of_voxel: &points_of_voxel, levels: &levels },
-        )?;
+        features.defer(self.unet.classifier(), |classifier| {
+            backend.classify(
+                scan,
+                Pass { classifier, points_of_voxel: &points_of_voxel, levels: &levels },
+            )
+        })?;
         backend.end_stage(scan, "classify")
     }
 

@@ -62,13 +62,15 @@ pub struct Class {
 pub struct Model {
     pub(crate) description: Description,
     layers: HashMap<String, FoldedLayer>,
+    pub(crate) is_builtin: bool,
 }
 
 impl Model {
     /// The model that is compiled in. Its weights are for non-commercial use only.
     pub fn builtin() -> Result<Self, Error> {
         #[cfg(feature = "builtin-model")]
-        return Self::from_bytes(include_bytes!("../../weights/semantickitti.safetensors"));
+        return Self::from_bytes(include_bytes!("../../weights/semantickitti.safetensors"))
+            .map(|model| Self { is_builtin: true, ..model });
         #[cfg(not(feature = "builtin-model"))]
         Err(Error::NoBuiltin)
     }

@@ -57,6 +57,19 @@ impl<B: Backend> UNet<B> {
     pub fn forward_observed(
         &self,
         voxels: &SparseTensor<B>,
+        observe: impl FnMut(&SparseTensor<B>),
+    ) -> Result<SparseTensor<B>> {
+        self.features(voxels, observe)?.convolve(self.classifier())
+    }
+
+    pub(super) fn classifier(&self) -> &Convolution<B> {
+        &self.layers.classifier
+    }
+
+    /// What the classifier reads.
+    pub(super) fn features(
+        &self,
+        voxels: &SparseTensor<B>,
         mut observe: impl FnMut(&SparseTensor<B>),
     ) -> Result<SparseTensor<B>> {
         let mut x =
@@ -89,8 +102,7 @@ impl<B: Backend> UNet<B> {
             };
             observe(&x);
         }
-        SparseTensor::concatenate(&taps.iter().chain([&x]).collect::<Vec<_>>())?
-            .convolve(&self.layers.classifier)
+        SparseTensor::concatenate(&taps.iter().chain([&x]).collect::<Vec<_>>())
     }
 
     /// Builds the maps that `forward` would, so that their time can be told from the layers'.

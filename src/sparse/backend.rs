@@ -29,6 +29,9 @@ pub enum Precision {
     Fp32,
     /// IEEE half precision, on tensor cores.
     Fp16,
+    /// On a CPU: a convolution of 16 or more input channels rounds them and its weights to brain
+    /// floating point. All else is fp32.
+    Bf16,
 }
 
 impl fmt::Display for Precision {
@@ -36,6 +39,7 @@ impl fmt::Display for Precision {
         formatter.write_str(match self {
             Self::Fp32 => "fp32",
             Self::Fp16 => "fp16",
+            Self::Bf16 => "bf16",
         })
     }
 }

@@ -101,6 +101,18 @@ impl<B: Backend> SparseTensor<B> {
         self.convolve_transposed(layer, self.manager.generate(self.key, &layer.kernel)?)
     }
 
+    /// Gives `run` the convolution of a layer of stride 1 that fits, for a back end to fuse.
+    pub(crate) fn defer<T>(
+        &self,
+        layer: &Convolution<B>,
+        run: impl FnOnce(ConvolutionJob<B>) -> Result<T>,
+    ) -> Result<T> {
+        check_width("classify", layer.inputs, self.width)?;
+        let map = &*self.manager.forward_map("classify", self.key, self.key, &layer.kernel)?;
+        let (input, weights) = (&*self.features, &layer.weights);
+        run(ConvolutionJob { input, concatenated: None, weights, map, residual: None, relu: false })
+    }
+
     fn apply(
         &self,
         operation: &'static str,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Backend, Result,
+    backend::ConvolutionJob,
     coordinate::Bounds,
     encoding::{Encoding, LidarPoint},
 };
@@ -21,7 +22,8 @@ pub struct Prediction {
 
 /// What a pass over the network leaves on the device.
 pub struct Pass<'a, B: ScanBackend> {
-    pub logits: &'a B::Features,
+    /// The last layer, still to be run. It has nothing fused into it.
+    pub classifier: ConvolutionJob<'a, B>,
     pub points_of_voxel: &'a B::Groups,
     pub levels: &'a [&'a B::Keys],
 }
@@ -69,7 +71,7 @@ pub trait ScanBackend: Backend {
         points_of_voxel: &Self::Groups,
     ) -> Result<Self::Features>;
 
-    /// Gives each point the prediction of its voxel.
+    /// Gives each point the prediction of its voxel, without ever storing all the logits.
     fn classify(&self, scan: &mut Self::Scan<'_>, pass: Pass<Self>) -> Result<()>;
 
     /// Ends a stage, which began where the last one ended.

@@ -20,8 +20,14 @@ macro_rules! on_every_backend {
             use sparseg::sparse::{InstructionSet, Precision};
             use $crate::common::{cpu, cuda};
 
+            #[cfg(target_arch = "x86_64")]
             $crate::on_every_backend!(@test $body, avx512, cpu(InstructionSet::Avx512));
+            #[cfg(target_arch = "x86_64")]
             $crate::on_every_backend!(@test $body, avx2, cpu(InstructionSet::Avx2));
+            #[cfg(target_arch = "x86_64")]
+            $crate::on_every_backend!(@test $body, bf16, $crate::common::cpu_in_bf16());
+            #[cfg(target_arch = "aarch64")]
+            $crate::on_every_backend!(@test $body, neon, cpu(InstructionSet::Neon));
             $crate::on_every_backend!(@test $body, portable, cpu(InstructionSet::Portable));
             $crate::on_every_backend!(@test $body, cuda_fp32, cuda(Precision::Fp32));
             $crate::on_every_backend!(@test $body, cuda_fp16, cuda(Precision::Fp16));
@@ -53,6 +59,10 @@ pub fn cpu(instructions: InstructionSet) -> Option<Cpu> {
     or_skip(Cpu::with_instruction_set(3.try_into().ok(), instructions))
 }
 
+pub fn cpu_in_bf16() -> Option<Cpu> {
+    or_skip(Cpu::in_bf16(3.try_into().ok()))
+}
+
 pub fn cuda(precision: Precision) -> Option<Cuda> {
     let backend = Cuda::new(precision);
     if env::var_os("SPARSEG_REQUIRE_CUDA").is_some() {
@@ -69,10 +79,11 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     or_skip(if path.exists() { Ok(path) } else { Err(format!("{} is absent", path.display())) })
 }
 
-/// 1e-4 in fp32. In fp16, four roundings to 11 bits of the largest value.
+/// 1e-4 in fp32. Otherwise four roundings of the largest value: to 11 bits in fp16, and 8 in bf16.
 pub fn tolerance(backend: &impl Backend, expected: &[f32]) -> f32 {
     match backend.precision() {
         Precision::Fp32 => 1e-4,
+        Precision::Bf16 => largest(expected).max(1.0) * 4.0 / 256.0,
         _ => largest(expected).max(1.0) * 4.0 / 2048.0,
     }
 }

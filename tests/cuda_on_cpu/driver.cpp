@@ -222,7 +222,9 @@ DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsi
 
 DRIVER_CALL cuStreamCreate(Stream** stream, unsigned) { return answer(stream, new Stream); }
 DRIVER_CALL cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
-DRIVER_CALL cuStreamSynchronize(Stream*) { return has_failed ? LAUNCH_FAILED : immediate(__func__); }
+DRIVER_CALL cuStreamSynchronize(Stream*) {
+  return has_failed ? LAUNCH_FAILED : immediate(__func__);
+}
 DRIVER_CALL cuEventCreate(Event** event, unsigned) { return answer(event, new Event); }
 DRIVER_CALL cuEventDestroy_v2(Event* event) { return destroy(event); }
 DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
@@ -260,4 +262,9 @@ DRIVER_CALL cuGraphLaunch(Graph* executable, Stream* stream) {
   return enqueue(__func__, stream, [=] {
     for (const Work& work : *executable) work();
   });
+}
+
+// Not CUDA's: the tensor cores' multiply-adds in the kernels that this thread has launched.
+DRIVER_CALL standInMultiplyAdds(std::uint64_t* count) {
+  return answer(count, stand_in::multiply_adds);
 }

@@ -50,7 +50,7 @@ __m256 widen(const void* eight_halves) {
 
 }  // namespace
 
-std::uint64_t multiply_adds;
+thread_local std::uint64_t multiply_adds;
 
 void ballot(Operands exchanges) {
   const unsigned mask = lanes_where(exchanges, [](unsigned value) { return value != 0; });

@@ -28,6 +28,6 @@ void load_matrices_transposed(void* const (&loads)[LANES]);
 void multiply_matrices(void* const (&products)[LANES]);
 
 // Of all tensor-core instructions so far.
-extern std::uint64_t multiply_adds;
+extern thread_local std::uint64_t multiply_adds;
 
 }  // namespace stand_in

@@ -37,7 +37,7 @@ fn precision_is_not_lost_in_silence<B: Backend>(backend: &B) -> Outcome {
     )?;
     // fp16 loses what its own rounding does, and nothing more.
     let stored = |value: f32| {
-        if backend.precision() == Precision::Fp32 {
+        if backend.precision() != Precision::Fp16 {
             value
         } else {
             half::f16::from_f32(value).into()

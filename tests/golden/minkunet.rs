@@ -50,10 +50,10 @@ pub fn check<B: Backend>(case: &Case<B>) -> LargestError {
     let mut config = Config::default();
     config.device =
         if backend.description().starts_with("cuda") { Device::Cuda } else { Device::Cpu };
-    config.precision = if backend.precision() == Precision::Fp32 {
-        PrecisionChoice::Fp32
-    } else {
-        PrecisionChoice::Fp16
+    config.precision = match backend.precision() {
+        Precision::Fp32 => PrecisionChoice::Fp32,
+        Precision::Bf16 => PrecisionChoice::Bf16,
+        _ => PrecisionChoice::Fp16,
     };
     config.sensor.height = Some(1.73);
     let of_points = Segmenter::with_model(&config, &model)?.logits(&Cloud::from_xyzi(&points)?)?;

@@ -1,11 +1,20 @@
 //! The CPU and the GPU as a scan meets them.
 
-use sparseg::{Cloud, Segmenter, cloud::UNLABELLED, model::Model, sparse::Precision};
+use sparseg::{
+    Cloud, Segmenter,
+    cloud::UNLABELLED,
+    io::read_scan,
+    model::Model,
+    sparse::{
+        Convolution, CoordinateManager, Cuda, Kernel, Point, Pooling, Precision, Reduction,
+        TensorField,
+    },
+};
 
 use crate::{
     SMALL_MODEL, agreement,
     common::{
-        Outcome, assert_refused, assert_within, cuda,
+        Outcome, Random, assert_refused, assert_within, cuda, note, shared,
         tensors::{Tensor, TensorFile},
     },
     config, label, segmenter, yard,
@@ -39,6 +48,49 @@ fn probabilities_are_the_softmax_of_the_logits() -> Outcome {
         "softmax",
     );
     Ok(())
+}
+
+/// With more classes than one panel of either back end has.
+fn check_many_classes(assignments: &str, tolerance: f32) -> Outcome {
+    const CLASSES: usize = 150;
+    let (mut file, mut random) = (TensorFile::read(SMALL_MODEL), Random(1));
+    let inputs = file.tensors["classifier.kernel"].shape[1];
+    for (name, shape) in [("kernel", vec![1, inputs, CLASSES]), ("bias", vec![CLASSES])] {
+        let values = random.values(shape.iter().product());
+        file.tensors.insert(format!("classifier.{name}"), Tensor::new(&shape, &values));
+    }
+    let class = |id| serde_json::json!({ "name": format!("{id}"), "id": id, "color": [0, 0, 0] });
+    file.metadata.insert(
+        "classes".into(),
+        (0..CLASSES).map(class).collect::<serde_json::Value>().to_string(),
+    );
+    let mut segmenter =
+        Segmenter::with_model(&config(assignments), &Model::from_bytes(&file.bytes())?)?;
+
+    let points = yard(700, 3.0);
+    let (labels, logits) =
+        (label(&mut segmenter, &points), segmenter.logits(&Cloud::from_xyzi(&points)?)?);
+    let likeliest = logits.chunks(CLASSES).zip(&labels.classes).map(|(row, &class)| {
+        let own = row[usize::from(class)];
+        assert!(row.iter().all(|logit| *logit <= own + tolerance));
+        1.0 / row.iter().map(|logit| (logit - own).exp()).sum::<f32>()
+    });
+    assert_within(&labels.probabilities, &likeliest.collect::<Vec<_>>(), tolerance, "softmax");
+    assert!(labels.classes.iter().any(|&class| class >= 64));
+    Ok(())
+}
+
+#[test]
+fn the_fused_classifier_gives_the_softmax_of_the_logits() -> Outcome {
+    check_many_classes("device:=cpu", 1e-5)
+}
+
+#[test]
+fn cuda_fused_classifier_gives_the_softmax_of_the_logits() -> Outcome {
+    let Some(_) = cuda(Precision::Fp32) else { return Ok(()) };
+    check_many_classes("device:=cuda precision:=fp32", 1e-5)?;
+    // Only the logits that are asked for are rounded to fp16.
+    check_many_classes("device:=cuda precision:=fp16", 1e-2)
 }
 
 /// Sizes and extents rise and fall, so that the graph is both recorded anew and replayed.
@@ -135,5 +187,44 @@ fn cuda_fp16_overflow_is_an_error_and_never_labels() -> Outcome {
     assert!(
         agreement(&label(&mut half, &usual).classes, &label(&mut single, &usual).classes) > 0.99
     );
+    Ok(())
+}
+
+/// Of MinkUNet18's 3 x 3 x 3 layers at each level: the sum of their inputs times outputs.
+const MULTIPLY_ADDS_A_PAIR: [f64; 5] = [41_088.0, 44_032.0, 88_064.0, 352_256.0, 229_376.0];
+
+#[test]
+#[allow(unsafe_code)]
+fn cuda_issues_at_most_1_9_times_the_useful_multiply_adds() -> Outcome {
+    if std::env::var_os("SPARSEG_CUDA_ON_CPU").is_none() {
+        note("SKIPPED, it needs scripts/cuda-on-cpu");
+        return Ok(());
+    }
+    let Some(scan) = shared("data/semantickitti/sequences/00/velodyne/000000.bin") else {
+        return Ok(());
+    };
+    // SAFETY: the library is the stand-in, which has this function with this signature.
+    let counted = || unsafe {
+        let (stand_in, mut count) = (libloading::Library::new("libcuda.so").unwrap(), 0u64);
+        stand_in.get::<extern "C" fn(&mut u64) -> i32>(b"standInMultiplyAdds").unwrap()(&mut count);
+        count as f64
+    };
+    let backend = Cuda::new(Precision::Fp16)?;
+    let (manager, cube) = (CoordinateManager::new(&backend), Kernel::cube(3)?);
+    let layer = Convolution::new(&backend, cube.clone(), [16, 16], &[0.0; 27 * 256], None)?;
+    let points: Vec<_> =
+        read_scan(&scan)?.positions().map(|at| Point::new(0, at.map(|axis| axis / 0.05))).collect();
+    let mut x = TensorField::new(&manager, &points, &vec![0.0; 16 * points.len()], 16)?
+        .quantize(Reduction::First)?;
+    let (mut issued, mut useful) = (0.0, 0.0);
+    for weight in MULTIPLY_ADDS_A_PAIR {
+        let before = counted();
+        x.convolve(&layer)?.features()?;
+        issued += weight * (counted() - before) / 256.0;
+        useful += weight * manager.kernel_map(x.key(), x.key(), &cube)?.len() as f64;
+        x = x.pool(Pooling::Max, &Kernel::cube(2)?.with_stride(2)?)?;
+    }
+    note(&format!("{:.2} times {:.1} GMAC", issued / useful, useful / 1e9));
+    assert!((1.0..=1.9).contains(&(issued / useful)));
     Ok(())
 }

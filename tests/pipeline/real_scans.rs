@@ -2,11 +2,16 @@
 
 use std::{fs, path::Path};
 
-use sparseg::{Cloud, Scan, Segmenter, cloud::UNLABELLED, io::read_scan, sparse::Precision};
+use sparseg::{
+    Cloud, Scan, Segmenter,
+    cloud::UNLABELLED,
+    io::{read_scan, recording::Recording},
+    sparse::Precision,
+};
 
 use crate::{
     agreement,
-    common::{Outcome, cuda, note, shared},
+    common::{Outcome, cpu_in_bf16, cuda, note, shared},
     config, label,
 };
 
@@ -14,7 +19,7 @@ const VALIDATION: &str = "data/semantickitti/sequences/08";
 const FRAMES: [&str; 3] = ["000000", "000009", "000720"];
 
 fn builtin(assignments: &str) -> Segmenter {
-    Segmenter::new(&config(&format!("device:=cpu {assignments}"))).unwrap()
+    Segmenter::new(&config(&format!("device:=cpu precision:=fp32 {assignments}"))).unwrap()
 }
 
 fn points(sequence: &Path, frame: &str) -> Vec<[f32; 4]> {
@@ -155,6 +160,32 @@ fn two_overlapping_halves_on_different_mounts_get_the_labels_of_the_whole() -> O
         note(&format!("{:.2}% agree", 100.0 * agreement(&found.classes, expected)));
         assert!(agreement(&found.classes, expected) >= 0.99);
     }
+    Ok(())
+}
+
+/// This is what entitles `precision: auto` to take bf16.
+#[test]
+fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
+    let (Some(data), Some(_)) = (shared("data"), cpu_in_bf16()) else { return Ok(()) };
+    let (mut least, mut all) = (1.0f64, [Vec::new(), Vec::new()]);
+    for folder in ["semantickitti", "pandaset", "recordings"] {
+        for scan in Recording::open(&data.join(folder), &[], &config(""), "")?.files() {
+            let cloud = read_scan(scan)?;
+            let [exact, rounded] = ["fp32", "bf16"]
+                .map(|own| builtin(&format!("precision:={own}")).segment(&cloud).unwrap().classes);
+            least = least.min(agreement(&exact, &rounded));
+            all[0].extend(exact);
+            all[1].extend(rounded);
+        }
+    }
+    let overall = agreement(&all[0], &all[1]);
+    note(&format!(
+        "{:.3}% of {} points; the worst scan {:.3}%",
+        100.0 * overall,
+        all[0].len(),
+        100.0 * least
+    ));
+    assert!(overall >= 0.995);
     Ok(())
 }
 

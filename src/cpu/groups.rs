@@ -1,0 +1,87 @@
+//! Which rows share a key, and the map of the keys that differ.
+#![allow(unsafe_code)]
+
+use rayon::prelude::*;
+
+use super::{
+    buffer::{Buffer, Memory, Shared},
+    keys::Keys,
+    sort::{Entry, row_of, share_of, sort},
+};
+use crate::sparse::coordinate::{Bounds, Key};
+
+pub struct Groups {
+    sorted: Buffer<Entry>,
+    starts: Buffer<u32>,
+}
+
+impl Groups {
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// Never empty.
+    #[inline(always)]
+    pub fn members(&self, group: usize) -> impl ExactSizeIterator<Item = usize> {
+        self.sorted[self.starts[group] as usize..self.starts[group + 1] as usize]
+            .iter()
+            .copied()
+            .map(row_of)
+    }
+
+    /// Gives each row its group's value.
+    pub fn spread<T: Copy + Send + Sync>(&self, of_group: &[T], of_row: &mut [T]) {
+        assert_eq!(of_row.len(), self.sorted.len());
+        let (starts, share, of_row) = (&*self.starts, share_of(of_row.len()), Shared::new(of_row));
+        self.sorted.par_chunks(share).enumerate().for_each(|(index, entries)| {
+            let first = (index * share) as u32;
+            let mut group = starts.partition_point(|&start| start <= first) - 1;
+            // One flat loop: groups are short, and where each ends could not be predicted.
+            for (&entry, next) in entries.iter().zip(first + 1..) {
+                // SAFETY: each row is among the sorted entries once.
+                unsafe { of_row.at(row_of(entry)).write(of_group[group]) };
+                group += usize::from(starts[group + 1] == next);
+            }
+        });
+    }
+}
+
+pub fn group(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> (Keys, Groups) {
+    let sorted = sort(memory, keys, bounds, stride);
+    let entries = &*sorted;
+    let in_order = &*Keys::from_fn(
+        memory,
+        keys.len(),
+        #[inline(always)]
+        |position| keys[row_of(entries[position])],
+    );
+    // Each share gathers where its groups start at its own beginning, and they then close up.
+    let (mut starts, share) = (memory.buffer::<u32>(keys.len() + 1), share_of(keys.len()));
+    let gather = |(index, starts): (usize, &mut [u32])| {
+        let first = index * share;
+        let (mut count, mut previous) =
+            (0, first.checked_sub(1).map_or(Key::MAX, |last| in_order[last]));
+        for (position, &key) in (first as u32..).zip(&in_order[first..][..starts.len()]) {
+            starts[count] = position;
+            count += usize::from(std::mem::replace(&mut previous, key) != key);
+        }
+        first..first + count
+    };
+    let gathered: Vec<_> =
+        starts[..keys.len()].par_chunks_mut(share).enumerate().map(gather).collect();
+    let mut count = 0;
+    for found in gathered {
+        starts.copy_within(found.clone(), count);
+        count += found.len();
+    }
+    starts[count] = keys.len() as u32;
+    starts.truncate(count + 1);
+    let firsts = &*starts;
+    let map = Keys::from_fn(
+        memory,
+        count,
+        #[inline(always)]
+        |group| in_order[firsts[group] as usize],
+    );
+    (map, Groups { sorted, starts })
+}

@@ -1,0 +1,108 @@
+//! A stable, parallel radix sort of rows by their keys.
+#![allow(unsafe_code)]
+
+use std::{array, mem};
+
+use rayon::prelude::*;
+
+use super::{
+    buffer::{Buffer, Memory, Shared},
+    keys::update,
+};
+use crate::sparse::coordinate::{Bounds, Key, ROW_BITS, unpack};
+
+const WIDEST_DIGIT: u32 = 12;
+/// Less work than this is not worth another thread's counts.
+const SHORTEST_SHARE: usize = 8192;
+
+/// A row in the low `ROW_BITS`, and above it as much of that row's rank as fits.
+pub type Entry = u64;
+
+#[inline(always)]
+pub fn row_of(entry: Entry) -> usize {
+    (entry & ((1 << ROW_BITS) - 1)) as usize
+}
+
+/// How many of `len` values each thread takes.
+pub fn share_of(len: usize) -> usize {
+    len.div_ceil(rayon::current_num_threads()).max(SHORTEST_SHARE)
+}
+
+/// Numbers the cells of a box in key order, which takes far fewer bits than a key has.
+struct Ranking {
+    lowest: [i32; 4],
+    /// Low bits that multiples of the stride do not need.
+    dropped: [u32; 4],
+    bits: [u32; 4],
+}
+
+impl Ranking {
+    fn new(Bounds { min, max }: Bounds, [x, y, z]: [u32; 3]) -> Self {
+        let dropped = [1, x, y, z].map(|stride| stride.max(1).ilog2());
+        let bits = array::from_fn(|axis| {
+            u32::BITS - (max[axis].abs_diff(min[axis]) >> dropped[axis]).leading_zeros()
+        });
+        Self { lowest: min, dropped, bits }
+    }
+
+    #[inline(always)]
+    fn rank(&self, key: Key) -> u64 {
+        let (cell, mut rank) = (unpack(key), 0);
+        for (axis, value) in cell.into_iter().enumerate() {
+            rank = rank << self.bits[axis]
+                | u64::from((value - self.lowest[axis]) as u32 >> self.dropped[axis]);
+        }
+        rank
+    }
+}
+
+/// Ranks too long for an entry are sorted in two rounds, low bits first.
+pub fn sort(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> Buffer<Entry> {
+    let ranking = Ranking::new(bounds, stride);
+    let (mut entries, mut spare) = (memory.buffer(keys.len()), memory.buffer(keys.len()));
+    let (rank_bits, round_bits) = (ranking.bits.iter().sum::<u32>().max(1), Entry::BITS - ROW_BITS);
+    for first_bit in (0..rank_bits).step_by(round_bits as usize) {
+        update(
+            &mut entries,
+            #[inline(always)]
+            |index, entry| {
+                let row = if first_bit == 0 { index } else { row_of(entry) };
+                ranking.rank(keys[row]) >> first_bit << ROW_BITS | row as Entry
+            },
+        );
+        let bits = round_bits.min(rank_bits - first_bit);
+        let digit_bits = bits.div_ceil(bits.div_ceil(WIDEST_DIGIT));
+        for shift in (ROW_BITS..ROW_BITS + bits).step_by(digit_bits as usize) {
+            sort_by_digit(&entries, &mut spare, shift, digit_bits);
+            mem::swap(&mut entries, &mut spare);
+        }
+    }
+    entries
+}
+
+fn sort_by_digit(entries: &[Entry], sorted: &mut [Entry], shift: u32, bits: u32) {
+    assert_eq!(entries.len(), sorted.len());
+    let digit =
+        |entry: Entry| (entry >> shift) as usize & ((1 << bits) - 1) & ((1 << WIDEST_DIGIT) - 1);
+    let shares = || entries.par_chunks(share_of(entries.len()));
+    let count = |share: &[Entry]| {
+        let mut counts = [0u32; 1 << WIDEST_DIGIT];
+        share.iter().for_each(|&entry| counts[digit(entry)] += 1);
+        counts
+    };
+    let (mut places, mut next): (Vec<_>, _) = (shares().map(count).collect(), 0);
+    for digit in 0..1 << bits {
+        for of_share in &mut places {
+            next += mem::replace(&mut of_share[digit], next);
+        }
+    }
+    let sorted = Shared::new(sorted);
+    shares().zip(&mut places).for_each(|(share, places)| {
+        for &entry in share {
+            let place = &mut places[digit(entry)];
+            // SAFETY: each share and digit has a range of its own, as long as its count.
+            unsafe { sorted.at(*place as usize).write(entry) };
+            *place += 1;
+        }
+    });
+}
