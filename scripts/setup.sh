@@ -58,6 +58,13 @@ need_conda() {
   echo "$*" >"$tools/$1/installed.txt"
 }
 
+# need_rust_for TARGET: unless `rustup target add` has been run, it takes a second Rust from conda-forge.
+need_rust_for() {
+  [[ -d $(rustc --print target-libdir --target "$1") ]] && return
+  need_conda cross rust=1.94 "rust-std-$1=1.94"
+  PATH=$tools/cross/bin:$PATH
+}
+
 # Uses the ROS that is sourced, or else the wheels. Either way its traffic stays on this machine.
 need_ros() {
   need_packages libclang-dev cmake
