@@ -116,6 +116,15 @@ class MinkUNet(nn.Module):
         self.encoder = nn.ModuleList(Stage(down[i], down[i + 1], i + 1) for i in range(4))
         self.decoder = nn.ModuleList(Stage(up[i], up[i + 1], 3 - i, down[3 - i]) for i in range(4))
         self.classifier = Layer(up[-1], CLASSES)
+        self.use(spconv.ConvAlgo.Native)
+
+    def use(self, algorithm: Any) -> None:
+        """Only Native runs on a CPU. On a GPU, spconv's own choice is MaskImplicitGemm."""
+        for layer in self.layers().values():
+            layer.conv.algo = algorithm
+
+    def to_gpu(self) -> None:
+        self.cuda().half().use(spconv.ConvAlgo.MaskImplicitGemm)
 
     def forward(self, cells: Tensor, features: Tensor, extent: list[int]) -> Tensor:
         """Each voxel's class. `extent` is a multiple of 16, or spconv drops voxels at the edge."""

@@ -70,7 +70,8 @@ def spconv_turn(scan: Path, width: float, device: str, model: Path) -> Turn:
     network(cells, features, extent)
     network.write(model)
     if device == "cuda":
-        network, cells, features = network.cuda().half(), cells.cuda(), features.cuda().half()
+        network.to_gpu()
+        cells, features = cells.cuda(), features.cuda().half()
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     taken = seconds(lambda: network(cells, features, extent), device)
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
