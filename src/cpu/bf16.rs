@@ -4,8 +4,10 @@
 use half::bf16;
 use rayon::prelude::*;
 
-use super::buffer::{Buffer, Memory};
-use crate::sparse::backend::CHANNEL_BLOCK;
+use super::{
+    buffer::{Buffer, Memory},
+    features::CHANNEL_BLOCK,
+};
 #[cfg(target_arch = "x86_64")]
 pub use x86::Pairs;
 
@@ -13,7 +15,7 @@ const VALUES_PER_TASK: usize = 1 << 14;
 
 pub fn is_available() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bf16");
+    return is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512bf16");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -46,9 +48,9 @@ pub fn rounded(memory: &Memory, values: &[f32]) -> Buffer<u16> {
 }
 
 /// # Safety
-/// bf16 [`is_available`], `width` is a multiple of 16, and both pointers are good for `rows` of
+/// bf16 [`is_available`], `width` is a multiple of 8, and both pointers are good for `rows` of
 /// that width, `pitch` values apart.
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx512f,avx512bf16"))]
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx512vl,avx512bf16"))]
 pub unsafe fn round_rows(from: *const f32, to: *mut u16, [rows, width]: [usize; 2], pitch: usize) {
     for row in 0..rows {
         for block in 0..width / CHANNEL_BLOCK {
@@ -74,49 +76,50 @@ mod x86 {
 
     /// Sums in fp32, of products whose factors are pairs of bf16.
     #[derive(Clone, Copy)]
-    #[repr(transparent)]
-    pub struct Pairs(__m512);
+    pub struct Pairs<V>(V);
 
     #[inline(always)]
-    pub unsafe fn round(values: [f32; 16]) -> [u16; 16] {
+    pub unsafe fn round(values: [f32; 8]) -> [u16; 8] {
         // SAFETY: as for `round_rows`, and any bits are integers.
-        unsafe { transmute(_mm512_cvtneps_pbh(_mm512_loadu_ps(values.as_ptr()))) }
+        unsafe { transmute(_mm256_cvtneps_pbh(_mm256_loadu_ps(values.as_ptr()))) }
     }
 
-    // SAFETY, for all: `Vector`'s contract, and any bits are a vector of bf16.
-    #[allow(clippy::undocumented_unsafe_blocks)]
-    impl Vector for Pairs {
-        const LANES: usize = __m512::LANES;
+    macro_rules! implement_pairs {
+        ($sums:ty, $pairs:ty, $splat:expr, $add_products:expr) => {
+            // SAFETY, for all: `Vector`'s contract, and any bits are a vector of bf16.
+            #[allow(clippy::undocumented_unsafe_blocks)]
+            impl Vector for Pairs<$sums> {
+                const LANES: usize = <$sums>::LANES;
 
-        #[inline(always)]
-        unsafe fn splat(value: f32) -> Self {
-            Self(unsafe { Vector::splat(value) })
-        }
+                #[inline(always)]
+                unsafe fn load(from: *const f32) -> Self {
+                    Self(unsafe { Vector::load(from) })
+                }
 
-        #[inline(always)]
-        unsafe fn load(from: *const f32) -> Self {
-            Self(unsafe { Vector::load(from) })
-        }
+                #[inline(always)]
+                unsafe fn store(self, to: *mut f32) {
+                    unsafe { self.0.store(to) }
+                }
 
-        #[inline(always)]
-        unsafe fn store(self, to: *mut f32) {
-            unsafe { self.0.store(to) }
-        }
+                #[inline(always)]
+                unsafe fn add(self, other: Self) -> Self {
+                    Self(unsafe { self.0.add(other.0) })
+                }
 
-        #[inline(always)]
-        unsafe fn add(self, other: Self) -> Self {
-            Self(unsafe { self.0.add(other.0) })
-        }
+                #[inline(always)]
+                unsafe fn add_product(self, factor: f32, weights: Self) -> Self {
+                    let pairs = transmute::<$sums, $pairs>;
+                    Self(unsafe { $add_products(self.0, pairs($splat(factor)), pairs(weights.0)) })
+                }
 
-        #[inline(always)]
-        unsafe fn add_product(self, a: Self, b: Self) -> Self {
-            let pairs = transmute::<Self, __m512bh>;
-            Self(unsafe { _mm512_dpbf16_ps(self.0, pairs(a), pairs(b)) })
-        }
-
-        #[inline(always)]
-        unsafe fn relu(self) -> Self {
-            Self(unsafe { self.0.relu() })
-        }
+                #[inline(always)]
+                unsafe fn relu(self) -> Self {
+                    Self(unsafe { self.0.relu() })
+                }
+            }
+        };
     }
+
+    implement_pairs!(__m512, __m512bh, _mm512_set1_ps, _mm512_dpbf16_ps);
+    implement_pairs!(__m256, __m256bh, _mm256_set1_ps, _mm256_dpbf16_ps);
 }

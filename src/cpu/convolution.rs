@@ -14,16 +14,20 @@ use rayon::prelude::*;
 use super::{
     Cpu, InstructionSet, bf16,
     buffer::{CacheLine, Memory, Shared, zeroed_lines},
-    features::{Features, TILE_ROWS},
+    features::{Features, TILE_ROWS, pitch},
     microkernel::{self, Operand, Task},
+    prefetch::Prefetch,
 };
 use crate::sparse::{
     Precision,
-    backend::{CHANNEL_BLOCK, ConvolutionJob, HostWeights, pitch},
+    backend::{ConvolutionJob, HostWeights},
 };
 
 /// A layer with fewer would gain no speed from bf16, and it is the one that reads coordinates.
 const FEWEST_BF16_INPUTS: usize = 16;
+
+/// Panels start at whole cache lines of a row, where the row does.
+const LINE_CHANNELS: usize = size_of::<CacheLine>() / size_of::<f32>();
 
 pub struct Weights {
     panels: Vec<Panel>,
@@ -46,9 +50,9 @@ impl Weights {
         let HostWeights { inputs, outputs, values, bias } = *host;
         let is_bf16 = precision == Precision::Bf16 && inputs >= FEWEST_BF16_INPUTS;
         let (offsets, in_a_lane) = (values.len() / outputs / inputs, if is_bf16 { 2 } else { 1 });
-        let blocks = pitch(outputs) / CHANNEL_BLOCK;
+        let blocks = outputs.div_ceil(LINE_CHANNELS);
         let count = pitch(outputs).div_ceil(microkernel::widest_panel(instructions));
-        let edge = |panel: usize| panel * blocks / count * CHANNEL_BLOCK;
+        let edge = |panel: usize| (panel * blocks / count * LINE_CHANNELS).min(pitch(outputs));
         let pack_panel = |channels: Range<usize>| {
             let mut lines = zeroed_lines(
                 offsets * inputs.div_ceil(in_a_lane) * channels.len() * size_of::<f32>(),
@@ -111,9 +115,36 @@ impl<'a> Checked<'a> {
         TILE_ROWS.min(self.job.map.output_rows - tile * TILE_ROWS)
     }
 
+    /// The rows that the next tile is the first to read, and those that it writes.
+    fn prefetch_after(
+        &self,
+        tile: usize,
+        output: *const f32,
+        rounded: Option<*mut u16>,
+    ) -> Prefetch {
+        let ConvolutionJob { weights, map, residual, .. } = *self.job;
+        let Some([this, next]) = map.tiles.get(tile..tile + 2) else { return Prefetch::default() };
+        let mut prefetch =
+            Prefetch::in_steps(this.link_count() * self.inputs.len() / microkernel::MOST_ROWS);
+        let fresh = this.input_end()..next.input_end();
+        for input in &self.inputs {
+            prefetch.add(input.values.as_ptr(), input.pitch, fresh.clone());
+        }
+        let (pitch, rows) =
+            (pitch(weights.outputs), (tile + 1) * TILE_ROWS..(tile + 2) * TILE_ROWS);
+        prefetch.add(output, pitch, rows.clone());
+        if let Some(residual) = residual {
+            prefetch.add(residual.values.as_ptr(), pitch, rows.clone());
+        }
+        if let Some(rounded) = rounded {
+            prefetch.add(rounded, pitch, rows);
+        }
+        prefetch
+    }
+
     /// # Safety
     /// `rows` points to the tile's padded rows, whose `panel` nothing else touches meanwhile.
-    unsafe fn run(&self, tile: usize, panel: &Panel, rows: *mut f32) {
+    unsafe fn run(&self, tile: usize, panel: &Panel, rows: *mut f32, prefetch: Prefetch) {
         let ConvolutionJob { weights, map, residual, relu, .. } = *self.job;
         let (pitch, first) = (pitch(weights.outputs), panel.channels.start);
         let task = Task {
@@ -127,6 +158,7 @@ impl<'a> Checked<'a> {
             pitch,
             relu,
             is_bf16: weights.is_bf16,
+            prefetch,
         };
         // SAFETY: the caller's promise; `Cpu` checked the instruction set, and `new` the rest.
         unsafe { microkernel::run(weights.instructions, &task) }
@@ -145,9 +177,17 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>) -> Features {
             (index / weights.panels.len(), &weights.panels[index % weights.panels.len()]);
         let (start, shape) =
             (tile * TILE_ROWS * pitch, [checked.rows_in(tile), panel.channels.len()]);
+        let prefetch = match panel.channels.start {
+            0 => checked.prefetch_after(
+                tile,
+                shared.at(0),
+                shared_rounded.as_ref().map(|own| own.at(0)),
+            ),
+            _ => Prefetch::default(),
+        };
         // SAFETY: each index, and so each tile and panel, comes up once.
         unsafe {
-            checked.run(tile, panel, shared.at(start));
+            checked.run(tile, panel, shared.at(start), prefetch);
             if let Some(rounded) = &shared_rounded {
                 let first = start + panel.channels.start;
                 bf16::round_rows(shared.at(first), rounded.at(first), shape, pitch);
@@ -173,7 +213,7 @@ pub fn convolve_into<T: Send>(
         |rows, (tile, results)| {
             for panel in &weights.panels {
                 // SAFETY: these rows are this thread's own.
-                unsafe { checked.run(tile, panel, rows.values.as_mut_ptr()) };
+                unsafe { checked.run(tile, panel, rows.values.as_mut_ptr(), Prefetch::default()) };
             }
             take(rows, results);
         },

@@ -8,10 +8,16 @@ use super::{
     buffer::{Buffer, Memory},
     vector::vectorized,
 };
-use crate::sparse::backend::pitch;
 
 /// The unit of parallel work. A tile's sums stay in the core's own cache.
-pub const TILE_ROWS: usize = 256;
+pub const TILE_ROWS: usize = 512;
+
+/// Rows are padded with zeros to a multiple of this.
+pub const CHANNEL_BLOCK: usize = 8;
+
+pub fn pitch(width: usize) -> usize {
+    width.next_multiple_of(CHANNEL_BLOCK)
+}
 
 pub struct Features {
     pub values: Buffer<f32>,

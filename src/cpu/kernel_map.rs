@@ -42,6 +42,16 @@ impl Tile {
         &self.links[self.spans[offset].clone()]
     }
 
+    pub fn link_count(&self) -> usize {
+        self.links.len()
+    }
+
+    /// One past the last input that it reads.
+    pub fn input_end(&self) -> usize {
+        let lasts = self.offsets().filter_map(|(_, links)| links.last());
+        lasts.map(|link| link.input as usize + 1).max().unwrap_or(0)
+    }
+
     fn add(&mut self, offset: usize, append: impl FnOnce(&mut Vec<Link>)) {
         let start = self.links.len();
         append(&mut self.links);

@@ -13,11 +13,15 @@ use std::array;
 use super::{
     kernel_map::Tile,
     merge::Link,
-    vector::{InstructionSet, Portable, Vector},
+    prefetch::Prefetch,
+    vector::{Both, InstructionSet, Portable, Vector},
 };
 
 /// Input channels in one turn of the inner loop.
 const UNROLLED: usize = 8;
+
+/// The most links in one block.
+pub const MOST_ROWS: usize = 8;
 
 /// The most output channels whose sums fit the registers, for a useful number of rows.
 pub fn widest_panel(instructions: InstructionSet) -> usize {
@@ -48,12 +52,14 @@ pub struct Task<'a> {
     pub relu: bool,
     /// Whether the lanes of the inputs and weights are pairs of bf16.
     pub is_bf16: bool,
+    /// It takes a step for each block of links.
+    pub prefetch: Prefetch,
 }
 
 /// # Safety
-/// The processor has `instructions` and any bf16 that the task needs, and the panel is a multiple of 16 wide, up to
-/// [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its offsets within
-/// `weights`. Nothing else touches this tile and panel of `output` meanwhile.
+/// The processor has `instructions` and any bf16 that the task needs, and the panel is a multiple
+/// of 8 wide, up to [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its
+/// offsets within `weights`. Nothing else touches this tile and panel of `output` meanwhile.
 pub unsafe fn run(instructions: InstructionSet, task: &Task) {
     // SAFETY: the caller's promises.
     unsafe {
@@ -65,88 +71,100 @@ pub unsafe fn run(instructions: InstructionSet, task: &Task) {
             #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx2 => run_avx2(task),
             #[cfg(target_arch = "aarch64")]
-            InstructionSet::Neon => run_tile::<float32x4_t, 4, 5, 2>(task),
-            _ => run_tile::<Portable, 4, 2, 1>(task),
+            InstructionSet::Neon => run_narrow::<Both<float32x4_t>, 5, 2>(task),
+            _ => run_narrow::<Both<Portable>, 2, 1>(task),
         }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f")]
+#[target_feature(enable = "avx512vl")]
 unsafe fn run_avx512(task: &Task) {
     // SAFETY: as for `run`.
-    unsafe { run_in_32_registers::<__m512>(task) }
+    unsafe { run_wide::<__m512, __m256>(task) }
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512bf16")]
+#[target_feature(enable = "avx512vl,avx512bf16")]
 unsafe fn run_bf16(task: &Task) {
+    use super::bf16::Pairs;
     // SAFETY: as for `run`.
-    unsafe { run_in_32_registers::<super::bf16::Pairs>(task) }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-unsafe fn run_in_32_registers<V: Vector>(task: &Task) {
-    // SAFETY: as for `run`.
-    unsafe {
-        match task.bias.len() {
-            16 => run_tile::<V, 1, 8, 4>(task),
-            32 => run_tile::<V, 2, 8, 4>(task),
-            48 => run_tile::<V, 3, 8, 4>(task),
-            _ => run_tile::<V, 4, 6, 3>(task),
-        }
-    }
+    unsafe { run_wide::<Pairs<__m512>, Pairs<__m256>>(task) }
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma")]
 unsafe fn run_avx2(task: &Task) {
     // SAFETY: as for `run`.
-    unsafe { run_tile::<__m256, 2, 6, 3>(task) }
+    unsafe { run_narrow::<__m256, 6, 3>(task) }
 }
 
 // From here on, loops are plain: a closure would be compiled without the caller's instruction set.
 
+/// For 32 registers of 16 lanes, of which `V8` uses half.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
-unsafe fn run_tile<V: Vector, const VECTORS: usize, const ROWS: usize, const TAIL: usize>(
-    task: &Task,
-) {
-    let panel = VECTORS * V::LANES;
-    let channels: usize = task.inputs.iter().map(|input| input.width).sum();
+unsafe fn run_wide<V16: Vector, V8: Vector>(task: &Task) {
     // SAFETY: as for `run`.
     unsafe {
-        let bias = load::<V, VECTORS>(task.bias.as_ptr());
+        match task.bias.len() {
+            8 => run_tile::<V8, 8, 4>(task),
+            16 => run_tile::<V16, 8, 4>(task),
+            24 => run_tile::<Both<V16, V8>, 8, 4>(task),
+            32 => run_tile::<Both<V16>, 8, 4>(task),
+            40 => run_tile::<Both<Both<V16>, V8>, 8, 4>(task),
+            48 => run_tile::<Both<Both<V16>, V16>, 8, 4>(task),
+            56 => run_tile::<Both<Both<V16>, Both<V16, V8>>, 6, 3>(task),
+            _ => run_tile::<Both<Both<V16>>, 6, 3>(task),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn run_narrow<V8: Vector, const ROWS: usize, const TAIL: usize>(task: &Task) {
+    // SAFETY: as for `run`.
+    unsafe {
+        match task.bias.len() {
+            8 => run_tile::<V8, 8, 4>(task),
+            _ => run_tile::<Both<V8>, ROWS, TAIL>(task),
+        }
+    }
+}
+
+/// `V` is as wide as the panel.
+#[inline(always)]
+unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task) {
+    let channels: usize = task.inputs.iter().map(|input| input.width).sum();
+    let mut prefetch = task.prefetch;
+    // SAFETY: as for `run`.
+    unsafe {
+        let bias = V::load(task.bias.as_ptr());
         for row in 0..task.rows {
             let mut sums = bias;
             if let Some(residual) = task.residual {
-                let residual = load::<V, VECTORS>(residual[row * task.pitch..][..panel].as_ptr());
-                for vector in 0..VECTORS {
-                    sums[vector] = sums[vector].add(residual[vector]);
-                }
+                sums = sums.add(V::load(residual[row * task.pitch..][..V::LANES].as_ptr()));
             }
-            store(sums, task.output.add(row * task.pitch));
+            sums.store(task.output.add(row * task.pitch));
         }
         for (offset, links) in task.tile.offsets() {
-            let mut weights = &task.weights[offset * channels * panel..];
+            let mut weights = &task.weights[offset * channels * V::LANES..];
             for input in task.inputs {
                 // Links go `ROWS` at a time, and the last few `TAIL` at a time.
                 let (blocks, rest) = links.as_chunks::<ROWS>();
                 let last = (rest.len() > TAIL).then(|| padded(rest));
                 for block in blocks.iter().chain(&last) {
-                    accumulate::<V, VECTORS, ROWS>(task, input, weights, block);
+                    accumulate::<V, ROWS>(task, input, weights, block);
+                    prefetch.step();
                 }
                 if (1..=TAIL).contains(&rest.len()) {
-                    accumulate::<V, VECTORS, TAIL>(task, input, weights, &padded(rest));
+                    accumulate::<V, TAIL>(task, input, weights, &padded(rest));
                 }
-                weights = &weights[input.width * panel..];
+                weights = &weights[input.width * V::LANES..];
             }
         }
         for row in 0..if task.relu { task.rows } else { 0 } {
-            for vector in 0..VECTORS {
-                let sum = task.output.add(row * task.pitch + vector * V::LANES);
-                V::load(sum).relu().store(sum);
-            }
+            let sums = task.output.add(row * task.pitch);
+            V::load(sums).relu().store(sums);
         }
     }
 }
@@ -159,41 +177,41 @@ fn padded<const ROWS: usize>(links: &[Link]) -> [Link; ROWS] {
 
 /// Adds each link's input row times `weights` to its output row.
 #[inline(always)]
-unsafe fn accumulate<V: Vector, const VECTORS: usize, const ROWS: usize>(
+unsafe fn accumulate<V: Vector, const ROWS: usize>(
     task: &Task,
     input: &Operand,
     weights: &[f32],
     links: &[Link; ROWS],
 ) {
-    let (panel, output, output_pitch) = (VECTORS * V::LANES, task.output, task.pitch);
+    let (output, output_pitch) = (task.output, task.pitch);
     // SAFETY: as for `run`.
     unsafe {
         let (mut inputs, mut weights) = ([input.values.as_ptr(); ROWS], weights.as_ptr());
-        let mut sums = [[V::splat(0.0); VECTORS]; ROWS];
+        let mut sums = [V::load(output); ROWS];
         for row in 0..ROWS {
             inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);
-            sums[row] = load(output.add(links[row].output as usize * output_pitch));
+            sums[row] = V::load(output.add(links[row].output as usize * output_pitch));
         }
         macro_rules! take_channels {
             ($count:expr) => {
                 for channel in 0..$count {
-                    let weights = load::<V, VECTORS>(weights.add(channel * panel));
+                    let weights = V::load(weights.add(channel * V::LANES));
                     for row in 0..ROWS {
-                        add_products(&mut sums[row], *inputs[row].add(channel), weights);
+                        sums[row] = sums[row].add_product(*inputs[row].add(channel), weights);
                     }
                 }
             };
         }
         for _ in 0..input.width / UNROLLED {
             take_channels!(UNROLLED);
-            weights = weights.add(UNROLLED * panel);
+            weights = weights.add(UNROLLED * V::LANES);
             for pointer in &mut inputs {
                 *pointer = opaque(pointer.add(UNROLLED));
             }
         }
         take_channels!(input.width % UNROLLED);
         for row in 0..ROWS {
-            store(sums[row], output.add(links[row].output as usize * output_pitch));
+            sums[row].store(output.add(links[row].output as usize * output_pitch));
         }
     }
 }
@@ -209,36 +227,4 @@ fn opaque(pointer: *const f32) -> *const f32 {
         address
     });
     pointer
-}
-
-#[inline(always)]
-unsafe fn load<V: Vector, const VECTORS: usize>(from: *const f32) -> [V; VECTORS] {
-    // SAFETY: as for `run`; `from` points to a panel's width of values.
-    unsafe {
-        let mut vectors = [V::splat(0.0); VECTORS];
-        for (index, vector) in vectors.iter_mut().enumerate() {
-            *vector = V::load(from.add(index * V::LANES));
-        }
-        vectors
-    }
-}
-
-#[inline(always)]
-unsafe fn store<V: Vector, const VECTORS: usize>(vectors: [V; VECTORS], to: *mut f32) {
-    for (index, vector) in vectors.iter().enumerate() {
-        // SAFETY: as for `run`; `to` points to a panel's width of values.
-        unsafe { vector.store(to.add(index * V::LANES)) };
-    }
-}
-
-#[inline(always)]
-unsafe fn add_products<V: Vector, const VECTORS: usize>(
-    sums: &mut [V; VECTORS],
-    factor: f32,
-    vectors: [V; VECTORS],
-) {
-    for index in 0..VECTORS {
-        // SAFETY: as for `run`.
-        sums[index] = unsafe { sums[index].add_product(V::splat(factor), vectors[index]) };
-    }
 }

@@ -13,6 +13,7 @@ mod kernel_map;
 mod keys;
 mod merge;
 mod microkernel;
+mod prefetch;
 mod rows;
 mod scan;
 mod softmax;

@@ -5,13 +5,13 @@ use std::array;
 use super::{
     Cpu,
     buffer::Memory,
-    features::{Features, TILE_ROWS},
+    features::{CHANNEL_BLOCK, Features, TILE_ROWS},
     groups::Groups,
     kernel_map::KernelMap,
 };
 use crate::sparse::{
     Absent, Pooling, Reduction,
-    backend::{CHANNEL_BLOCK, Places},
+    backend::Places,
     coordinate::{Key, delta, floor_to, pack, unpack},
 };
 
@@ -102,14 +102,17 @@ pub fn interpolate(
 #[inline(always)]
 fn take_in(out: &mut [f32], row: &[f32], reduction: Reduction) {
     if reduction == Reduction::Max {
-        merge_rows(
-            out,
-            row,
-            |most, value| if (value > most) | value.is_nan() { value } else { most },
-        );
+        merge_rows(out, row, maximum);
     } else {
         merge_rows(out, row, |sum, value| sum + value);
     }
+}
+
+/// It keeps a NaN. A plain choice would become a masked store, which is slow on AMD's cores.
+#[inline(always)]
+fn maximum(most: f32, value: f32) -> f32 {
+    let larger = if value > most { value } else { most };
+    f32::from_bits(larger.to_bits() | u32::from(value.is_nan()).wrapping_neg())
 }
 
 /// In whole blocks: a loop over just a few values would not be vectorised.

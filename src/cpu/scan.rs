@@ -102,10 +102,7 @@ impl ScanBackend for Cpu {
                 for point in members {
                     selection.add_features(&grid.sources(points[point]), &mut sums);
                 }
-                out[..MOST_FEATURES]
-                    .iter_mut()
-                    .zip(sums)
-                    .for_each(|(mean, sum)| *mean = sum / count);
+                out.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = sum / count);
             },
         ))
     }

@@ -2,28 +2,37 @@
 
 use std::f32::consts::{LN_2, LOG2_E};
 
-use super::features::{Features, TILE_ROWS};
+use super::features::Features;
 use crate::sparse::scan::Prediction;
 
-/// For up to a tile of rows. It goes class by class, so that each vector lane is one voxel.
+/// Few enough that all their logits stay in the first cache.
+const VOXELS: usize = 64;
+
 #[inline(always)]
 pub fn predict(logits: &Features, predictions: &mut [Prediction]) {
-    let mut columns = vec![[0.0; TILE_ROWS]; logits.width];
-    for (row, values) in
-        logits.values.chunks_exact(logits.pitch()).take(predictions.len()).enumerate()
-    {
-        columns.iter_mut().zip(values).for_each(|(column, &logit)| column[row] = logit);
+    let mut columns = vec![[0.0; VOXELS]; logits.width];
+    for (first, predictions) in (0..).step_by(VOXELS).zip(predictions.chunks_mut(VOXELS)) {
+        for row in 0..predictions.len() {
+            let values = logits.row(first + row);
+            columns.iter_mut().zip(values).for_each(|(column, &logit)| column[row] = logit);
+        }
+        predict_columns(&columns, predictions);
     }
-    let (mut highest, mut best, mut totals) = (columns[0], [0; TILE_ROWS], [0.0; TILE_ROWS]);
-    for (class, column) in (0..).zip(&columns) {
-        for row in 0..TILE_ROWS {
+}
+
+/// It goes class by class, so that each vector lane is one voxel.
+#[inline(always)]
+fn predict_columns(columns: &[[f32; VOXELS]], predictions: &mut [Prediction]) {
+    let (mut highest, mut best, mut totals) = (columns[0], [0; VOXELS], [0.0; VOXELS]);
+    for (class, column) in (0..).zip(columns) {
+        for row in 0..VOXELS {
             let better = column[row] > highest[row];
             best[row] = if better { class } else { best[row] };
             highest[row] = if better { column[row] } else { highest[row] };
         }
     }
-    for column in &columns {
-        for row in 0..TILE_ROWS {
+    for column in columns {
+        for row in 0..VOXELS {
             totals[row] += exp(column[row] - highest[row]);
         }
     }

@@ -7,7 +7,7 @@ use std::{array, fmt};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InstructionSet {
-    /// AVX-512F.
+    /// AVX-512, F and VL.
     Avx512,
     /// AVX2 with FMA. It gives the same bits as AVX-512.
     Avx2,
@@ -22,7 +22,7 @@ impl InstructionSet {
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
-            (Self::Avx512, is_x86_feature_detected!("avx512f")),
+            (Self::Avx512, is_x86_feature_detected!("avx512vl")),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
             (Self::Neon, cfg!(target_arch = "aarch64")),
@@ -63,58 +63,85 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
 pub trait Vector: Copy {
     const LANES: usize;
 
-    unsafe fn splat(value: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
     unsafe fn add(self, other: Self) -> Self;
-    /// `self + a * b`
-    unsafe fn add_product(self, a: Self, b: Self) -> Self;
+    /// `self + factor * weights`
+    unsafe fn add_product(self, factor: f32, weights: Self) -> Self;
     /// It keeps a NaN.
     unsafe fn relu(self) -> Self;
 }
 
+/// Two vectors side by side, which is how a panel wider than a register is made.
+#[derive(Clone, Copy)]
+pub struct Both<A, B = A>(A, B);
+
+// SAFETY, for all: the trait's contract.
+#[allow(clippy::undocumented_unsafe_blocks)]
+impl<A: Vector, B: Vector> Vector for Both<A, B> {
+    const LANES: usize = A::LANES + B::LANES;
+
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> Self {
+        unsafe { Self(A::load(from), B::load(from.add(A::LANES))) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32) {
+        unsafe {
+            self.0.store(to);
+            self.1.store(to.add(A::LANES));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        unsafe { Self(self.0.add(other.0), self.1.add(other.1)) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_product(self, factor: f32, weights: Self) -> Self {
+        unsafe {
+            Self(self.0.add_product(factor, weights.0), self.1.add_product(factor, weights.1))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn relu(self) -> Self {
+        unsafe { Self(self.0.relu(), self.1.relu()) }
+    }
+}
+
 macro_rules! implement_vector {
-    ($type:ty, $splat:expr, $load:expr, $store:expr, $add:expr, $multiply_add:expr, $maximum:expr) => {
+    ($type:ty, $splat:expr, $add:expr, $multiply_add:expr, $maximum:expr) => {
+        // SAFETY, for all: the trait's contract.
+        #[allow(clippy::undocumented_unsafe_blocks, unused_unsafe)]
         impl Vector for $type {
             const LANES: usize = size_of::<Self>() / size_of::<f32>();
 
             #[inline(always)]
-            #[allow(unused_unsafe)]
-            unsafe fn splat(value: f32) -> Self {
-                // SAFETY: the trait's contract.
-                unsafe { $splat(value) }
-            }
-
-            #[inline(always)]
             unsafe fn load(from: *const f32) -> Self {
-                // SAFETY: the trait's contract.
-                unsafe { $load(from.cast()) }
+                unsafe { from.cast::<Self>().read_unaligned() }
             }
 
             #[inline(always)]
             unsafe fn store(self, to: *mut f32) {
-                // SAFETY: the trait's contract.
-                unsafe { $store(to.cast(), self) }
+                unsafe { to.cast::<Self>().write_unaligned(self) }
             }
 
             #[inline(always)]
-            #[allow(unused_unsafe)]
             unsafe fn add(self, other: Self) -> Self {
-                // SAFETY: the trait's contract.
                 unsafe { $add(self, other) }
             }
 
             #[inline(always)]
-            #[allow(unused_unsafe)]
-            unsafe fn add_product(self, a: Self, b: Self) -> Self {
-                // SAFETY: the trait's contract.
-                unsafe { $multiply_add(a, b, self) }
+            unsafe fn add_product(self, factor: f32, weights: Self) -> Self {
+                unsafe { $multiply_add($splat(factor), weights, self) }
             }
 
             #[inline(always)]
             unsafe fn relu(self) -> Self {
-                // SAFETY: the trait's contract.
-                unsafe { $maximum(Self::splat(0.0), self) }
+                unsafe { $maximum($splat(0.0), self) }
             }
         }
     };
@@ -140,8 +167,6 @@ fn maximum(a: Portable, b: Portable) -> Portable {
 implement_vector!(
     Portable,
     |value| [value; 4],
-    std::ptr::read::<Self>,
-    std::ptr::write,
     |a: Self, b: Self| array::from_fn(|lane| a[lane] + b[lane]),
     multiply_add,
     maximum
@@ -153,24 +178,8 @@ mod x86 {
 
     use super::Vector;
 
-    implement_vector!(
-        __m512,
-        _mm512_set1_ps,
-        _mm512_loadu_ps,
-        _mm512_storeu_ps,
-        _mm512_add_ps,
-        _mm512_fmadd_ps,
-        _mm512_max_ps
-    );
-    implement_vector!(
-        __m256,
-        _mm256_set1_ps,
-        _mm256_loadu_ps,
-        _mm256_storeu_ps,
-        _mm256_add_ps,
-        _mm256_fmadd_ps,
-        _mm256_max_ps
-    );
+    implement_vector!(__m512, _mm512_set1_ps, _mm512_add_ps, _mm512_fmadd_ps, _mm512_max_ps);
+    implement_vector!(__m256, _mm256_set1_ps, _mm256_add_ps, _mm256_fmadd_ps, _mm256_max_ps);
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -182,8 +191,6 @@ mod arm {
     implement_vector!(
         float32x4_t,
         vdupq_n_f32,
-        vld1q_f32,
-        vst1q_f32,
         vaddq_f32,
         |a, b, sum| vfmaq_f32(sum, a, b),
         vmaxq_f32

@@ -8,9 +8,15 @@ use half::f16;
 use super::device::{Argument, Buffer, Device};
 use crate::sparse::{
     Error, Pair, Result,
-    backend::pitch,
     coordinate::{Key, check_rows},
 };
+
+/// Rows of features are padded with zeros to whole tensor-core tiles.
+pub const CHANNEL_BLOCK: usize = 16;
+
+pub fn pitch(width: usize) -> usize {
+    width.next_multiple_of(CHANNEL_BLOCK)
+}
 
 /// A count on the device, and the most that it can be.
 #[derive(Clone)]

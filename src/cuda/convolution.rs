@@ -2,12 +2,12 @@
 
 use super::{
     Cuda,
-    arrays::{Features, upload_rows},
+    arrays::{CHANNEL_BLOCK, Features, upload_rows},
     device::{Argument, Buffer},
 };
 use crate::sparse::{
     Result,
-    backend::{CHANNEL_BLOCK, ConvolutionJob, HostWeights},
+    backend::{ConvolutionJob, HostWeights},
     scan::Prediction,
 };
 

@@ -4,13 +4,10 @@ use std::ffi::CStr;
 
 use super::{
     Cuda,
-    arrays::{Features, Groups, KernelMap, Keys, Rows},
+    arrays::{Features, Groups, KernelMap, Keys, Rows, pitch},
     device::{Argument, Buffer},
 };
-use crate::sparse::{
-    Absent, Operator, Pooling, Reduction, Result,
-    backend::{Places, pitch},
-};
+use crate::sparse::{Absent, Operator, Pooling, Reduction, Result, backend::Places};
 
 /// `CHUNK` of `kernels/matrix.cuh`.
 const CHANNELS_PER_THREAD: usize = 8;

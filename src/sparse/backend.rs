@@ -44,13 +44,6 @@ impl fmt::Display for Precision {
     }
 }
 
-/// Rows of features are padded with zeros to whole vectors and tensor-core tiles.
-pub const CHANNEL_BLOCK: usize = 16;
-
-pub fn pitch(width: usize) -> usize {
-    width.next_multiple_of(CHANNEL_BLOCK)
-}
-
 /// A layer's parameters on the host. `values` is \[offset, input, output\].
 pub struct HostWeights<'a> {
     pub inputs: usize,
