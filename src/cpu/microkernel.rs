@@ -51,6 +51,7 @@ pub struct Task<'a> {
     pub pitch: usize,
     pub relu: bool,
     /// Whether the lanes of the inputs and weights are pairs of bf16.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     pub is_bf16: bool,
     /// It takes a step for each block of links.
     pub prefetch: Prefetch,

@@ -11,6 +11,8 @@ const USUAL_NAMES: [&str; 7] =
     ["intensity", "i", "remission", "reflectance", "reflectivity", "signal", "intensities"];
 /// Fewer equal values than this may be chance.
 const FEWEST_TO_CALL_CONSTANT: usize = 100;
+/// A 99th percentile below this is on no byte's scale, and a wrong scale is worse than none.
+const DIMMEST_BYTE_SCALE: f32 = 32.0;
 
 /// Of the values in the scan that decided.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -145,9 +147,10 @@ fn decide<'a>(
     } else if column.datatype.is_float() && low >= 0.0 && high <= 1.0 {
         return scaled(1.0, "found");
     }
+    let is_count = low >= 0.0 && p99 >= DIMMEST_BYTE_SCALE;
     // Retroreflectors lie far above the rest on a scale that is not a byte.
-    let guess = p99.max(255.0).round().into();
-    let reader = if optional {
+    let guess = if is_count { p99.max(255.0) } else { high.max(1.0) }.round().into();
+    let reader = if optional && !is_count {
         unused(format!(
             "field {name:?} runs from {low} to {high} on an unknown scale; set \
              {group}.intensity_max to use it"

@@ -14,6 +14,7 @@ use crate::{
 
 on_every_backend!(
     convolution_is_the_dense_one,
+    every_panel_width_convolves,
     transposed_convolution_is_the_dense_one,
     fused_convolution_is_its_parts,
     pooling_is_the_dense_one,
@@ -50,7 +51,8 @@ fn kernels() -> impl Strategy<Value = Kernel> {
 }
 
 fn for_all_scenes(check: impl Fn(&Scene, &mut Random) -> Result<()>) -> Outcome {
-    let rows = prop_oneof![1 => 0..=1usize, 3 => 2..100usize, 2 => 280..400usize];
+    // The longest are more than one tile on either back end.
+    let rows = prop_oneof![1 => 0..=1usize, 4 => 2..100usize, 1 => 720..800usize];
     let width = || prop_oneof![2 => 1..20usize, 1 => 20..100usize];
     let scenes = (rows, [1..=2u32, 1..=2, 1..=3], kernels(), [width(), width()], any::<u64>());
     let scenes = scenes.prop_map(|(rows, stride, kernel, widths, seed)| Scene {
@@ -175,6 +177,20 @@ fn convolution_is_the_dense_one<B: Backend>(backend: &B) -> Outcome {
             &grid.convolve(&elsewhere, &scene.offsets(1), &weights, &bias),
         )
     })
+}
+
+fn every_panel_width_convolves<B: Backend>(backend: &B) -> Outcome {
+    let random = &mut Random(3);
+    for outputs in (8..=72).step_by(8) {
+        let (kernel, widths) = (Kernel::cross(3)?, [21, outputs]);
+        let scene = Scene { rows: 60, stride: [1; 3], kernel, widths, seed: 0 };
+        let (input, grid) = scene.input(backend, scene.stride, random)?;
+        let (layer, weights, bias) = scene.layer(backend, input.width(), random)?;
+        let cells = input.coordinates()?;
+        let expected = grid.convolve(&cells, &scene.offsets(1), &weights, &bias);
+        assert_tensor(&input.convolve(&layer)?, &cells, &expected)?;
+    }
+    Ok(())
 }
 
 fn transposed_convolution_is_the_dense_one<B: Backend>(backend: &B) -> Outcome {

@@ -86,10 +86,12 @@ const MERGED: [(&[&str], &[u32]); 7] = [
 fn it_works_on_another_lidar_in_another_city() {
     let Some(root) = shared("data/pandaset") else { return };
     let scans = [("001", "000000"), ("002", "000000"), ("002", "000079"), ("003", "000000")];
-    for assignments in ["", "sensor.intensity_max:=255"] {
+    let score = |assignments: &str, has_intensity: bool| {
         let (accuracy, miou) = measure(scans.into_iter().flat_map(|(place, frame)| {
             let (place, mut segmenter) = (root.join(place), builtin(assignments));
-            let classes = label(&mut segmenter, &points(&place, frame)).classes;
+            let mut points = points(&place, frame);
+            points.iter_mut().filter(|_| !has_intensity).for_each(|point| point[3] = f32::NAN);
+            let classes = label(&mut segmenter, &points).classes;
             raw_labels(&place, frame).into_iter().zip(classes).filter_map(move |(id, class)| {
                 let name = segmenter.classes().get(usize::from(class)).map_or("", |own| &own.name);
                 let predicted = MERGED.iter().position(|(ours, _)| ours.contains(&name));
@@ -97,9 +99,14 @@ fn it_works_on_another_lidar_in_another_city() {
                 Some((truth, predicted.unwrap_or(MERGED.len())))
             })
         }));
-        note(&format!("{assignments:?}: accuracy {accuracy:.1}, mIoU {miou:.1}"));
+        note(&format!(
+            "{assignments:?}, intensity {has_intensity}: accuracy {accuracy:.1}, mIoU {miou:.1}"
+        ));
         assert!(accuracy >= 60.0 && miou >= 40.0);
-    }
+        accuracy
+    };
+    assert!(score("", true) > score("", false), "rescaling is the default because it is better");
+    score("sensor.intensity_max:=100", true);
 }
 
 #[test]

@@ -53,13 +53,22 @@ fn the_scale_of_intensity_is_decided_once() {
     let (as_is, without) = (first("", &points), first("", &with(|_| f32::NAN)));
     assert_ne!(as_is, without);
     assert_eq!(first("sensor.intensity_max:=256", &with(|i| i * 256.0)), as_is);
-    assert_eq!(first("", &with(|i| i * 256.0)), without);
-    assert_eq!(first("", &with(|_| 1.0)), without);
+    let bytes = with(|i| (i * 200.0).round());
+    assert_eq!(first("", &bytes), first("sensor.intensity_max:=255", &bytes));
+    let counts = with(|i| if i > 0.5 { 4096.0 } else { i * 4096.0 });
+    assert_eq!(first("", &counts), first("sensor.intensity_max:=4096", &counts));
+    let unknown: [fn(f32) -> f32; 3] = [|_| 1.0, |i| i * 4.0, |i| i * 100.0 - 20.0];
+    for intensity in unknown {
+        assert_eq!(first("", &with(intensity)), without);
+    }
 
     let mut held = segmenter("");
     label(&mut held, &[]);
-    label(&mut held, &with(|i| i * 256.0));
-    assert_eq!(label(&mut held, &points).probabilities, without);
+    label(&mut held, &bytes);
+    assert_eq!(
+        label(&mut held, &points).probabilities,
+        first("sensor.intensity_max:=255", &points)
+    );
 }
 
 #[test]
