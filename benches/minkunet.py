@@ -90,7 +90,12 @@ class Stage(nn.Module):
             down = spconv.SparseConv3d(inputs, inputs, 2, 2, bias=False, indice_key=f"to{level}")
             self.down = Layer(inputs, inputs, down)
         entry = outputs if skip else inputs
-        self.shape = {"entry_width": entry, "width": outputs, "blocks": BLOCKS, "convs_per_block": 2}
+        self.shape = {
+            "entry_width": entry,
+            "width": outputs,
+            "blocks": BLOCKS,
+            "convs_per_block": 2,
+        }
         widths = [entry + skip] + [outputs] * (BLOCKS - 1)
         self.blocks = nn.ModuleList(Block(own, outputs, level) for own in widths)
 
@@ -152,7 +157,12 @@ class MinkUNet(nn.Module):
                 tensors[f"{name}.bias"] = layer.bias.data
             else:
                 one = torch.ones_like(layer.bias)
-                norm = {"weight": one, "bias": layer.bias, "running_mean": 0 * one, "running_var": one}
+                norm = {
+                    "weight": one,
+                    "bias": layer.bias,
+                    "running_mean": 0 * one,
+                    "running_var": one,
+                }
                 tensors |= {f"{name}.norm.{part}": own.clone() for part, own in norm.items()}
         description = {
             "architecture": {

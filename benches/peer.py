@@ -100,7 +100,9 @@ class Sparseg:
         labelled = self.run("segment", scan, "-o", labels, choice)
         if self.precision == "bf16" and "bf16 needs" in labelled.stderr:
             return None
-        timed = self.run("bench", scan, "--json", "--runs", 2 * RUNS_A_TURN[self.device] + 1, choice)
+        timed = self.run(
+            "bench", scan, "--json", "--runs", 2 * RUNS_A_TURN[self.device] + 1, choice
+        )
         if labelled.returncode or timed.returncode:
             sys.exit(labelled.stderr + timed.stderr)
         report = json.loads(timed.stdout)
@@ -123,17 +125,23 @@ class Row:
             self.samples[name].append(value)
 
 
-def compare(width: float, arguments: argparse.Namespace, model: Path) -> dict[tuple[str, str, int], Row]:
+def compare(
+    width: float, arguments: argparse.Namespace, model: Path
+) -> dict[tuple[str, str, int], Row]:
     device, rows = arguments.device, defaultdict[tuple[str, str, int], Row](Row)
     peer_precision = "fp16" if device == "cuda" else "fp32"
-    kinds = [("fp16", 1)] if device == "cuda" else [(p, t) for p in ("fp32", "bf16") for t in (1, 2)]
+    kinds = (
+        [("fp16", 1)] if device == "cuda" else [(p, t) for p in ("fp32", "bf16") for t in (1, 2)]
+    )
     for scan in arguments.scans * arguments.turns:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             peer = pool.submit(spconv_turn, scan, width, device, model).result()
         rows["spconv", peer_precision, 1].add(peer, peer, dense_rate(device, peer_precision), 1)
         for precision, threads in kinds:
             if own := Sparseg(arguments.program, device, precision, threads).turn(scan, model):
-                rows["sparseg", precision, threads].add(own, peer, dense_rate(device, precision), threads)
+                rows["sparseg", precision, threads].add(
+                    own, peer, dense_rate(device, precision), threads
+                )
     return rows
 
 
@@ -155,7 +163,10 @@ def main() -> None:
             rows = compare(width, arguments, Path(folder) / "model.safetensors")
             for (engine, precision, threads), row in rows.items():
                 cells = [f"{median(row.samples[name]):.{own}f}" for name, own in digits.items()]
-                print(f"| {width} | {engine} | {precision} | {threads} | {' | '.join(cells)} |", flush=True)
+                print(
+                    f"| {width} | {engine} | {precision} | {threads} | {' | '.join(cells)} |",
+                    flush=True,
+                )
                 if min(row.samples["% agree"]) < 100 * LEAST_AGREEMENT[precision]:
                     disagree.append(f"{precision} at width {width}")
     if disagree:

@@ -69,7 +69,13 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
         }
         "mcap" | "db3" | "bag" => {
             let bag = Bag::open(&saved(bytes)?)?;
-            let _ = bag.read(|_| true, |message| ControlFlow::Continue(drop(message.data())));
+            let _ = bag.read(
+                |_| true,
+                |message| {
+                    drop(message.data());
+                    ControlFlow::Continue(())
+                },
+            );
             Ok(())
         }
         "safetensors" => {

@@ -1,4 +1,4 @@
-"""Sends the node scans of varying size, one after another, and fails if its memory keeps growing."""
+"""Sends the node scans of varying size, one by one, and fails if its memory keeps growing."""
 
 import argparse
 import sys
@@ -47,7 +47,9 @@ def main() -> None:
                 for messages in client.heard.values():
                     messages.clear()
             peaks.append(max(memory, default=0.0))
-            print(f"up to scan {part.max(initial=0) + 1:>6}: at most {peaks[-1]:.0f} MB", flush=True)
+            print(
+                f"up to scan {part.max(initial=0) + 1:>6}: at most {peaks[-1]:.0f} MB", flush=True
+            )
         processed = values(client.next_diagnostics())["processed"]
     finally:
         client.stop()

@@ -91,7 +91,12 @@ def test_a_simulators_ids_go_through_a_map(desk, sequence):
     whole = report(desk, "eval", sequence)
     lines = [f"{own['id'] + 70_000}: {own['name']}" for own in whole["classes"]]
     (desk / "map.yaml").write_text("\ufeff" + "\r\n".join(lines))
-    command = ["eval", bagging.write(desk / "bag", map(tagged, range(6))), "--truth-map", "map.yaml"]
+    command = [
+        "eval",
+        bagging.write(desk / "bag", map(tagged, range(6))),
+        "--truth-map",
+        "map.yaml",
+    ]
     desk.run(*command, status=1, says='"ObjTag"] as --truth-field')
     command += ["--truth-field", "ObjTag"]
     assert scores(report(desk, *command)) == scores(whole)

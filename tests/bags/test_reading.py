@@ -37,7 +37,11 @@ def write_mcap(path, messages, finish=True, **options):
 @pytest.mark.parametrize(
     ("storage", "compression"),
     [
-        *((storage, mode) for storage in ("SQLITE3", "MCAP") for mode in ("NONE", "FILE", "MESSAGE")),
+        *(
+            (storage, mode)
+            for storage in ("SQLITE3", "MCAP")
+            for mode in ("NONE", "FILE", "MESSAGE")
+        ),
         ("MCAP", "STORAGE"),
     ],
 )
@@ -99,7 +103,9 @@ def test_a_split_bag_of_each_metadata_version(desk, expected, version):
     if version:
         shutil.copy(desk / "bag" / names[0], desk / "bag/not_listed.db3")
         listed = [f"renamed/{name}" for name in names] if version == 4 else names
-        text = f"rosbag2_bagfile_information:\n  version: {version}\n  relative_file_paths: {listed}"
+        text = (
+            f"rosbag2_bagfile_information:\n  version: {version}\n  relative_file_paths: {listed}"
+        )
         (desk / "bag/metadata.yaml").write_text(text)
     assert desk.labels("bag") == expected
     if version:

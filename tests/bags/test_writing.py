@@ -23,9 +23,13 @@ both_forms = pytest.mark.parametrize("out", ["out", "out.mcap"])
 @both_forms
 def test_the_nodes_topics_with_the_original_stamps(desk, expected, out):
     bag = bagging.write(desk / "bag", drive(6))
-    (desk / "car.yaml").write_text("car/sparseg: {ros__parameters: {filter.remove_classes: [road]}}")
+    (desk / "car.yaml").write_text(
+        "car/sparseg: {ros__parameters: {filter.remove_classes: [road]}}"
+    )
     desk.run("segment", bag, "-o", out, "--params-file", "car.yaml")
-    topics = {name.removeprefix("/car/sparseg/"): own for name, own in bagging.read(desk / out).items()}
+    topics = {
+        name.removeprefix("/car/sparseg/"): own for name, own in bagging.read(desk / out).items()
+    }
     ((_, info),) = topics.pop("output/label_info")
     names = {entry.class_id: entry.class_name for entry in info.class_map}
     assert (names[ROAD], names[255], len(names)) == ("road", "unlabelled", 20)
@@ -33,7 +37,9 @@ def test_the_nodes_topics_with_the_original_stamps(desk, expected, out):
     assert set(topics) == {"output/labeled", "output/colored", "output/filtered", "debug/timing"}
     stamps = [START + index * PERIOD for index in range(6)]
     for messages in topics.values():
-        assert [(time - 3_000_000, stamp_of(own)) for time, own in messages] == [(s, s) for s in stamps]
+        assert [(time - 3_000_000, stamp_of(own)) for time, own in messages] == [
+            (s, s) for s in stamps
+        ]
     for index, labels in enumerate(expected.values()):
         points = points_of(topics["output/labeled"][index][1])
         assert IDS[points["class_id"]].tolist() == labels
@@ -62,7 +68,10 @@ def test_other_topics_are_carried_along(desk, out):
     if out == "out":
         with closing(sqlite3.connect(desk / "out/out_0.db3")) as database:
             latched = "SELECT name FROM topics WHERE offered_qos_profiles LIKE '%durability: 1%'"
-            assert set(database.execute(latched)) == {("/tf_static",), ("/sparseg/output/label_info",)}
+            assert set(database.execute(latched)) == {
+                ("/tf_static",),
+                ("/sparseg/output/label_info",),
+            }
     again = ["segment", out, "-o", "again", "--keep-topics", "--topic", "/points"]
     desk.run(*again, says=f"{LABELED} is left out")
     assert len(bagging.read(desk / "again")[LABELED]) == 3
@@ -88,7 +97,13 @@ def test_nothing_is_overwritten_unasked(desk, out):
 
     (desk / "link.mcap").hardlink_to(file)
     before = file.read_bytes()
-    for source, target in [(bag, bag), (bag, file), (file, bag), (file, "link.mcap"), (bag, "link.mcap")]:
+    for source, target in [
+        (bag, bag),
+        (bag, file),
+        (file, bag),
+        (file, "link.mcap"),
+        (bag, "link.mcap"),
+    ]:
         desk.run("segment", source, "-o", target, "--overwrite", status=1, says="the input")
     assert file.read_bytes() == before
 
@@ -96,7 +111,9 @@ def test_nothing_is_overwritten_unasked(desk, out):
 @both_forms
 def test_ctrl_c_leaves_a_whole_bag(desk, out):
     bag = bagging.write(desk / "bag", drive(400))
-    process = subprocess.Popen([desk.program, "segment", bag, "-o", desk / out], stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [desk.program, "segment", bag, "-o", desk / out], stderr=subprocess.PIPE
+    )
     file = desk / ("out/out_0.db3" if out == "out" else out)
     while process.poll() is None and not (file.exists() and file.stat().st_size > 10**6):
         time.sleep(0.01)

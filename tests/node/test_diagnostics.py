@@ -79,7 +79,9 @@ def test_reports_keep_coming_while_simulated_time_stands_still(start, small, tmp
     client = start("--params-file", tmp_path / "sim.yaml")
     clock, reports = client.node.create_publisher(Clock, "/clock", 1), client.heard["diagnostics"]
     now = Clock(clock=to_message(small, 42).header.stamp)
-    client.wait_for(lambda: clock.publish(now) or (reports and seconds_of(reports[-1]) == 42), "42 s")
+    client.wait_for(
+        lambda: clock.publish(now) or (reports and seconds_of(reports[-1]) == 42), "42 s"
+    )
     count = len(reports)
     client.wait_for(lambda: len(reports) >= count + 2, "more reports")
     assert seconds_of(reports[-1]) == 42

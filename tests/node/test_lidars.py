@@ -24,7 +24,9 @@ def broadcast(client, parent, child, z, roll_half_turn=False):
     link.header.frame_id, link.transform.translation.z = parent, z
     if roll_half_turn:
         link.transform.rotation.x, link.transform.rotation.w = 1.0, 0.0
-    client.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[link]))
+    client.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(
+        TFMessage(transforms=[link])
+    )
 
 
 def test_a_missing_transform_is_an_error_until_it_comes(start, small):
@@ -43,7 +45,9 @@ def test_a_missing_transform_is_an_error_until_it_comes(start, small):
     broadcast(client, "base", "lidar", 1.5, roll_half_turn=True)
     points = to_array(client.reply_to(to_message(flipped, 2), "labeled"))
     timer.cancel()
-    assert np.array_equal(points["class_id"], expected) and np.array_equal(points["z"], flipped["z"])
+    assert np.array_equal(points["class_id"], expected) and np.array_equal(
+        points["z"], flipped["z"]
+    )
     assert values(client.next_diagnostics())["height_m"] == "1.75"
 
 

@@ -123,13 +123,17 @@ def test_classes_are_remapped_and_named(start, small):
     assert not change(client, {"output.remap": ["sidewalk=8", "car=255"]})
     table = np.arange(256)
     table[[10, 0]] = 8, 255
-    assert np.array_equal(to_array(client.label(to_message(small, 2)))["class_id"], table[own["class_id"]])
+    assert np.array_equal(
+        to_array(client.label(to_message(small, 2)))["class_id"], table[own["class_id"]]
+    )
     assert names()[8] == "road+sidewalk" and 0 not in names()
 
     assert not change(client, {"output.remap": "", "output.point_type": "autoware"})
     message = client.label(to_message(small, 3))
-    assert message.point_step == 24 and [(f.name, f.offset, f.datatype) for f in message.fields] == [
-        ("x", 0, 7), ("y", 4, 7), ("z", 8, 7), ("class_id", 12, 2), ("probability", 16, 7), ("entropy", 20, 7),
+    assert message.point_step == 24
+    assert [(f.name, f.offset, f.datatype) for f in message.fields] == [
+        ("x", 0, 7), ("y", 4, 7), ("z", 8, 7),
+        ("class_id", 12, 2), ("probability", 16, 7), ("entropy", 20, 7),
     ]  # fmt: skip
     autoware = np.array([0, 4, 3, 1, 1, 5, 4, 3, 8, 8, 8, 8, 9, 9, 10, 10, 8, 9, 9])
     points, same = to_array(message), ["x", "y", "z", "probability"]

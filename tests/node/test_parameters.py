@@ -20,7 +20,14 @@ def shown(client):
 
 def test_parameters_are_shown_and_the_later_one_wins(start, tmp_path):
     (tmp_path / "own.yaml").write_text("/*/sparseg: {ros__parameters: {range: {min: 2, max: 50}}}")
-    overrides = ["-p", "range.min:=1", "--params-file", tmp_path / "own.yaml", "-p", "range.max:=60"]
+    overrides = [
+        "-p",
+        "range.min:=1",
+        "--params-file",
+        tmp_path / "own.yaml",
+        "-p",
+        "range.max:=60",
+    ]
     client = start("-r", "__ns:=/car", *overrides, prefix="/car/sparseg")
     client.connect()
     own = shown(client)
@@ -126,5 +133,3 @@ def test_colcon_installed_the_launch_file():
         "generate_launch_description"
         in (PREFIX / "share/sparseg/launch/sparseg.launch.py").read_text()
     )
-
-

@@ -20,11 +20,13 @@ fn pitched([x, y, z, i]: Point) -> Point {
     [cosine * x - sine * z, y, sine * x + cosine * z, i]
 }
 
+type Fault = fn(Point) -> Point;
+
 /// Also that each cure works.
 fn check_every_fault(points: &[Point], name: &str) {
     let sound = fit("", points, |point| point);
     assert_eq!(sound.warnings, [""; 0], "{name}");
-    let faults: [(&str, &str, fn(Point) -> Point); 6] = [
+    let faults: [(&str, &str, Fault); 6] = [
         ("", "upside down", |[x, y, z, i]| [x, -y, -z, i]),
         ("", "millimetres", |[x, y, z, i]| [x * 1e3, y * 1e3, z * 1e3, i]),
         ("", "optical frame", |[x, y, z, i]| [-y, -z, x, i]),

@@ -33,9 +33,11 @@ pub struct Chunk {
     pub channels: Vec<u32>,
 }
 
+pub type Index = (Channels, Vec<Chunk>);
+
 pub struct Format {
     /// `None` for a whole file that has no index.
-    pub index: fn(&mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure>,
+    pub index: fn(&mut File) -> Result<Option<Index>, Failure>,
     pub scan_file: Scanner,
     pub scan_chunk: Scanner,
 }
@@ -67,7 +69,7 @@ impl Chunked {
             match record {
                 Record::Channel(id, topic) => drop(channels.entry(id).or_insert(topic)),
                 Record::Message { channel, .. } => {
-                    drop(channels.entry(channel).and_modify(|topic| topic.count += 1))
+                    channels.entry(channel).and_modify(|topic| topic.count += 1);
                 }
             }
             Continue(())

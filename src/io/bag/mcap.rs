@@ -12,7 +12,7 @@ use mcap::{MAGIC, records::op};
 
 use super::{
     LONGEST_MESSAGE, Topic, check_length,
-    chunked::{Chunk, Format, Record, Records, read_array, read_exactly},
+    chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
     part::Channels,
 };
 use crate::io::{Failure, wire::Reader};
@@ -75,7 +75,7 @@ fn by_channel(record: &mut Reader) -> Result<Vec<(u32, u64)>, Failure> {
     read_map(record, |entry| Ok((entry.u16()?.into(), entry.u64()?)))
 }
 
-fn index(file: &mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure> {
+fn index(file: &mut File) -> Result<Option<Index>, Failure> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::End(-(FOOTER as i64)))?;
     let (head, rest) = (read_head(file)?, read_array::<{ FOOTER - 9 }>(file)?);

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Topic,
-    chunked::{Chunk, Format, Record, Records, read_array, read_exactly},
+    chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
     part::Channels,
 };
 use crate::io::Failure;
@@ -90,7 +90,7 @@ fn read_block(file: &mut dyn Read) -> Result<Vec<u8>, Failure> {
     read_exactly(file, length.into())
 }
 
-fn index(file: &mut File) -> Result<Option<(Channels, Vec<Chunk>)>, Failure> {
+fn index(file: &mut File) -> Result<Option<Index>, Failure> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::Start(MAGIC.len() as u64))?;
     let header = Fields::read(file)?;

@@ -1,6 +1,6 @@
 //! What has been counted, as diagnostic statuses (REP 107). No key is in two of them.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use sparseg::{
     SensorFit,
@@ -189,7 +189,7 @@ impl Record {
         all_well: String,
         values: Values,
     ) -> Status {
-        problems.sort_by(|a, b| b.0.cmp(&a.0));
+        problems.sort_by_key(|problem| Reverse(problem.0));
         let texts: Vec<_> = problems.iter().map(|(_, text)| text.as_str()).collect();
         let (level, message) =
             problems.first().map_or((Level::Ok, all_well), |(level, _)| (*level, texts.join(". ")));

@@ -94,7 +94,7 @@ impl Store {
         let at_start = |name: &str| {
             format!("{name} is read at start; change the parameter file and restart the node")
         };
-        if use_sim_time != Value::from(self.use_sim_time) {
+        if use_sim_time != self.use_sim_time {
             Err(at_start(SIM_TIME))?;
         }
         let before = self.settings.config.settings();
