@@ -17,6 +17,7 @@ from sensor_msgs.msg import PointCloud2, PointField
 # In the order of PointField's numbers, from 1.
 FIELD_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"]
 PATIENCE_SECONDS = 30.0
+XYZI = np.dtype([(name, "f4") for name in ("x", "y", "z", "intensity")])
 
 
 def to_message(points: NDArray[np.void], seconds: float, frame: str = "lidar") -> PointCloud2:

@@ -34,9 +34,9 @@ def main() -> None:
     client = Client(node_command, "/sparseg")
     try:
         client.connect()
-        for second in range(1, SCANS + 1):
+        for _ in range(SCANS):
             began = time.monotonic()
-            live = to_array(client.label(to_message(scan, second)))
+            live = to_array(client.label(to_message(scan, time.time())))
             time.sleep(max(0.0, began + PERIOD_SECONDS - time.monotonic()))
         report = client.next_diagnostics()
     finally:

@@ -8,9 +8,8 @@ import numpy as np
 import rclpy
 
 import street
-from client import Client, to_message, values
+from client import XYZI, Client, to_message, values
 
-XYZI = np.dtype([(name, "f4") for name in ("x", "y", "z", "intensity")])
 PARTS = 10
 # Buffers grow until they have seen the largest scans, which takes a part or two.
 SETTLED_AFTER = 2

@@ -168,7 +168,8 @@ impl<'a> Checked<'a> {
 pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>) -> Features {
     let (checked, ConvolutionJob { weights, map, .. }) = (Checked::new(memory, job), job);
     let mut output = Features::unwritten(memory, map.output_rows, weights.outputs);
-    let is_read_in_bf16 = weights.is_bf16 && weights.outputs >= FEWEST_BF16_INPUTS;
+    // A guess, which spares a pass of its own later. What has no ReLU is mostly a residual.
+    let is_read_in_bf16 = weights.is_bf16 && job.relu && weights.outputs >= FEWEST_BF16_INPUTS;
     let mut rounded = is_read_in_bf16.then(|| memory.buffer::<u16>(output.values.len()));
     let (pitch, shared) = (output.pitch(), Shared::new(&mut output.values));
     let shared_rounded = rounded.as_deref_mut().map(Shared::new);

@@ -17,9 +17,6 @@ use super::{
     vector::{Both, InstructionSet, Portable, Vector},
 };
 
-/// Input channels in one turn of the inner loop.
-const UNROLLED: usize = 8;
-
 /// The most links in one block.
 pub const MOST_ROWS: usize = 8;
 
@@ -193,24 +190,27 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
             inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);
             sums[row] = V::load(output.add(links[row].output as usize * output_pitch));
         }
+        // Written out, because the compiler leaves the loop rolled for some widths.
         macro_rules! take_channels {
-            ($count:expr) => {
-                for channel in 0..$count {
-                    let weights = V::load(weights.add(channel * V::LANES));
+            ($($channel:literal)+) => {
+                $(
+                    let products = V::load(weights);
                     for row in 0..ROWS {
-                        sums[row] = sums[row].add_product(*inputs[row].add(channel), weights);
+                        sums[row] = sums[row].add_product(*inputs[row].add($channel), products);
                     }
+                    weights = weights.add(V::LANES);
+                )+
+                for pointer in &mut inputs {
+                    *pointer = opaque(pointer.add([$($channel),+].len()));
                 }
             };
         }
-        for _ in 0..input.width / UNROLLED {
-            take_channels!(UNROLLED);
-            weights = weights.add(UNROLLED * V::LANES);
-            for pointer in &mut inputs {
-                *pointer = opaque(pointer.add(UNROLLED));
-            }
+        for _ in 0..input.width / 8 {
+            take_channels!(0 1 2 3 4 5 6 7);
         }
-        take_channels!(input.width % UNROLLED);
+        for _ in 0..input.width % 8 {
+            take_channels!(0);
+        }
         for row in 0..ROWS {
             sums[row].store(output.add(links[row].output as usize * output_pitch));
         }

@@ -3,8 +3,8 @@ import pytest
 import rclpy
 
 import street
-from client import Client
-from rig import DEFAULTS, NODE, XYZI
+from client import XYZI, Client
+from rig import DEFAULTS, NODE
 
 
 @pytest.fixture(scope="session", autouse=True)

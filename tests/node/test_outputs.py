@@ -11,8 +11,8 @@ from sensor_msgs.msg import PointCloud2
 from vision_msgs.msg import LabelInfo
 
 import street
-from client import to_array, to_message, values
-from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, XYZI, change
+from client import XYZI, to_array, to_message, values
+from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, change
 
 SEQUENCE = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences/08"
 GROUND = [8, 9, 10, 11, 16]
