@@ -4,16 +4,16 @@ use std::{
     collections::{HashMap, VecDeque},
     fmt,
     sync::{Mutex, PoisonError},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
-use r2r::{Clock, Node, Publisher, QosProfile, rcl_interfaces::msg::Log};
+use r2r::{Node, Publisher, QosProfile, rcl_interfaces::msg::Log};
 use sparseg::program;
 use tokio::sync::mpsc;
 use tracing::{Event, Level, Subscriber, callsite::Identifier, field::Field};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 
-use crate::messages::text;
+use crate::{clock::Clock, messages::text};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// From one place in the code in one period, however their words differ.
@@ -58,7 +58,7 @@ impl<S: Subscriber> Layer<S> for Relay {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let origin = event.metadata();
         let log = Log {
-            stamp: Clock::to_builtin_time(&SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+            stamp: r2r::Clock::to_builtin_time(&Clock::SYSTEM.now()),
             level: match *origin.level() {
                 Level::ERROR => 40,
                 Level::WARN => 30,

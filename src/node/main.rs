@@ -2,6 +2,7 @@
 //! this one reports, so that none of them can silence another.
 
 mod arguments;
+mod clock;
 mod diagnostics;
 mod inbox;
 mod input;
@@ -27,8 +28,8 @@ use tokio::{
 };
 
 use self::{
-    arguments::Arguments, diagnostics::Monitor, inbox::Inbox, input::Input, logs::Rosout,
-    worker::Worker,
+    arguments::Arguments, clock::Clock, diagnostics::Monitor, inbox::Inbox, input::Input,
+    logs::Rosout, worker::Worker,
 };
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
@@ -50,21 +51,19 @@ async fn run() -> Result<ExitCode, Failure> {
     let mut node = Node::create(start_ros()?, NODE_NAME, "")?;
     let name = node.fully_qualified_name()?;
     let segmenter = Segmenter::new(&arguments.overrides.resolve(Some(&name))?)?;
-    let use_sim_time = arguments.use_sim_time(&name)?;
-    if use_sim_time {
-        node.get_time_source().enable_sim_time(&mut node)?;
-    }
+    let clock =
+        if arguments.use_sim_time(&name)? { Clock::simulated(&mut node)? } else { Clock::SYSTEM };
 
-    let (clock, inbox) = (node.get_ros_clock(), Arc::new(Inbox::default()));
+    let inbox = Arc::new(Inbox::default());
     let rosout = Rosout::new(&mut node, arguments.has_rosout)?;
     let diagnostics =
         node.create_publisher::<DiagnosticArray>("/diagnostics", QosProfile::default())?;
     let monitor = Monitor::new(&node.name()?, &segmenter);
-    let config = parameters::serve(&mut node, segmenter.settings(), use_sim_time, inbox.clone())?;
-    let worker = Worker::new(&mut node, segmenter, monitor.clone())?;
+    let config = parameters::serve(&mut node, segmenter.settings(), clock.clone(), inbox.clone())?;
+    let worker = Worker::new(&mut node, segmenter, clock.clone(), monitor.clone())?;
     let input = Input::new(node, &arguments, config, monitor.clone())?;
     let report = || {
-        let report = messages::diagnostics(messages::header_now(&clock), monitor.report());
+        let report = messages::diagnostics(clock.header(), monitor.report());
         if let Err(error) = diagnostics.publish(&report) {
             tracing::warn!("cannot publish /diagnostics: {error}");
         }

@@ -1,9 +1,6 @@
 //! Between r2r's messages and the library's types.
 
-use std::{sync::Mutex, time::Duration};
-
 use r2r::{
-    Clock,
     builtin_interfaces::msg::Time,
     diagnostic_msgs::msg::{DiagnosticArray, DiagnosticStatus, KeyValue},
     geometry_msgs::msg::TransformStamped,
@@ -29,15 +26,6 @@ pub fn header_of(message: &PointCloud2) -> Header {
 
 fn header(Header { seconds, nanoseconds, frame }: Header) -> std_msgs::Header {
     std_msgs::Header { stamp: Time { sec: seconds, nanosec: nanoseconds }, frame_id: frame }
-}
-
-/// Simulated, if the node's time is.
-pub fn now(clock: &Mutex<Clock>) -> Duration {
-    clock.lock().ok().and_then(|mut clock| clock.get_now().ok()).unwrap_or_default()
-}
-
-pub fn header_now(clock: &Mutex<Clock>) -> Header {
-    Header::new(now(clock), "")
 }
 
 pub fn open(message: PointCloud2) -> Result<CloudMessage, Error> {

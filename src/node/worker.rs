@@ -1,12 +1,9 @@
 //! Labels the newest scans and publishes the results.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::time::Instant;
 
 use r2r::{
-    Clock, Node, Publisher, QosProfile, diagnostic_msgs::msg::DiagnosticArray,
+    Node, Publisher, QosProfile, diagnostic_msgs::msg::DiagnosticArray,
     sensor_msgs::msg::PointCloud2, vision_msgs::msg::LabelInfo,
 };
 use sparseg::{
@@ -17,6 +14,7 @@ use sparseg::{
 };
 
 use crate::{
+    clock::Clock,
     diagnostics::Monitor,
     inbox::{Arrival, Inbox, Work},
     messages,
@@ -29,12 +27,17 @@ pub struct Worker {
     timing: Publisher<DiagnosticArray>,
     label_info: Publisher<LabelInfo>,
     name: String,
-    clock: Arc<Mutex<Clock>>,
+    clock: Clock,
     monitor: Monitor,
 }
 
 impl Worker {
-    pub fn new(node: &mut Node, segmenter: Segmenter, monitor: Monitor) -> Result<Self, Failure> {
+    pub fn new(
+        node: &mut Node,
+        segmenter: Segmenter,
+        clock: Clock,
+        monitor: Monitor,
+    ) -> Result<Self, Failure> {
         // Reliable suits both kinds of subscriber, and one that stalls only misses older results.
         let qos = || QosProfile::default().reliable().keep_last(5);
         let mut clouds = Vec::new();
@@ -55,7 +58,7 @@ impl Worker {
             label_info: node
                 .create_publisher("~/output/label_info", qos().keep_last(1).transient_local())?,
             name: node.name()?,
-            clock: node.get_ros_clock(),
+            clock,
             monitor,
         };
         worker.publish_label_info()?;
@@ -136,16 +139,14 @@ impl Worker {
     }
 
     fn record(&self, input: usize, arrived: Instant, message: &CloudMessage, labels: &Labels) {
-        let age = messages::now(&self.clock).saturating_sub(message.header.stamp());
+        let age = self.clock.now().saturating_sub(message.header.stamp());
         let times =
             labels.timing.with_total().chain([("latency", arrived.elapsed()), ("age", age)]);
         self.monitor.processed(input, times.collect(), self.segmenter.sensor_fits()[input]);
     }
 
     fn publish_label_info(&self) -> r2r::Result<()> {
-        self.label_info.publish(&messages::label_info(
-            messages::header_now(&self.clock),
-            self.segmenter.settings(),
-        ))
+        self.label_info
+            .publish(&messages::label_info(self.clock.header(), self.segmenter.settings()))
     }
 }

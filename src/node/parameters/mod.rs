@@ -18,16 +18,16 @@ use sparseg::{Config, Settings};
 use tokio::sync::watch;
 
 use self::store::Store;
-use crate::inbox::Inbox;
+use crate::{clock::Clock, inbox::Inbox};
 
 /// On a thread of its own, because loading a model takes a while. Returns the parameters in force.
 pub fn serve(
     node: &mut Node,
     settings: &Settings,
-    use_sim_time: bool,
+    clock: Clock,
     inbox: Arc<Inbox>,
 ) -> r2r::Result<watch::Receiver<Config>> {
-    let (store, config) = Store::new(node, settings, use_sim_time, inbox)?;
+    let (store, config) = Store::new(node, settings, clock, inbox)?;
     let mut services = Services { node, store: Arc::new(Mutex::new(store)), running: Vec::new() };
 
     services.add::<SetParameters::Service>("set_parameters", |store, request| {

@@ -1,43 +1,41 @@
 //! The parameters in force, and changing them all at once or not at all.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use r2r::{Clock, Node, Publisher, QosProfile, rcl_interfaces::msg::*};
+use r2r::{Node, Publisher, QosProfile, rcl_interfaces::msg::*};
 use serde_yaml::Value;
 use sparseg::{Config, Settings, config::Setting, program::Failure};
 use tokio::sync::watch;
 
 use super::value::{to_ros, to_yaml};
-use crate::{inbox::Inbox, messages};
+use crate::{clock::Clock, inbox::Inbox, messages};
 
 const SIM_TIME: &str = "use_sim_time";
 
 pub struct Store {
     settings: Settings,
-    use_sim_time: bool,
     inbox: Arc<Inbox>,
     config: watch::Sender<Config>,
     events: Publisher<ParameterEvent>,
     node: String,
-    clock: Arc<Mutex<Clock>>,
+    clock: Clock,
 }
 
 impl Store {
     pub fn new(
         node: &mut Node,
         settings: &Settings,
-        use_sim_time: bool,
+        clock: Clock,
         inbox: Arc<Inbox>,
     ) -> r2r::Result<(Self, watch::Receiver<Config>)> {
         let (config, receiver) = watch::channel(settings.config.clone());
         let store = Self {
             settings: settings.clone(),
-            use_sim_time,
             inbox,
             config,
             events: node.create_publisher("/parameter_events", QosProfile::parameter_events())?,
             node: node.fully_qualified_name()?,
-            clock: node.get_ros_clock(),
+            clock,
         };
         Ok((store, receiver))
     }
@@ -59,7 +57,7 @@ impl Store {
                 (value, parameter.description, parameter.is_fixed())
             }
             Err(_) if name == SIM_TIME => {
-                (self.use_sim_time.into(), "Take the time from /clock", true)
+                (self.clock.is_simulated().into(), "Take the time from /clock", true)
             }
             Err(_) => (Value::Null, "", true),
         };
@@ -84,7 +82,7 @@ impl Store {
 
     fn change(&mut self, parameters: &[Parameter]) -> Result<(), Failure> {
         let (mut config, mut use_sim_time) =
-            (self.settings.config.clone(), self.use_sim_time.into());
+            (self.settings.config.clone(), self.clock.is_simulated().into());
         for Parameter { name, value } in parameters {
             match name.as_str() {
                 SIM_TIME => use_sim_time = to_yaml(value.clone()),
@@ -94,7 +92,7 @@ impl Store {
         let at_start = |name: &str| {
             format!("{name} is read at start; change the parameter file and restart the node")
         };
-        if use_sim_time != self.use_sim_time {
+        if use_sim_time != self.clock.is_simulated() {
             Err(at_start(SIM_TIME))?;
         }
         let before = self.settings.config.settings();
@@ -126,7 +124,7 @@ impl Store {
             Parameter { name, value: to_ros(&value) }
         };
         let event = ParameterEvent {
-            stamp: Clock::to_builtin_time(&messages::now(&self.clock)),
+            stamp: r2r::Clock::to_builtin_time(&self.clock.now()),
             node: self.node.clone(),
             changed_parameters: changed.into_iter().map(parameter).collect(),
             ..ParameterEvent::default()
