@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ament_index_python.packages import get_package_share_directory
+from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
 from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
@@ -48,6 +48,12 @@ def existing(given: Mapping[str, str], name: str) -> str:
     return str(path)
 
 
+def require(package: str, argument: str) -> None:
+    # Found missing only once the node runs, it would end the launch and leave the node behind.
+    if package not in get_packages_with_prefixes():
+        raise LookupError(f"{argument} needs the ROS package {package}; install it")
+
+
 def sim_time(given: Mapping[str, str]) -> dict[str, bool]:
     if given["use_sim_time"]:
         return {"use_sim_time": flag(given, "use_sim_time")}
@@ -84,10 +90,12 @@ def start(context: LaunchContext) -> list[Action]:
     given = dict(context.launch_configurations)
     actions = [sparseg(given)]
     if given["bag"]:
+        require("ros2bag", "bag")
         # The delay lets the node find the player before the first scan.
         play = ["ros2", "bag", "play", existing(given, "bag"), "--delay", "2", "--clock"]
         actions.append(ExecuteProcess(cmd=play, output="screen"))
     if flag(given, "rviz"):
+        require("rviz2", "rviz")
         viewer = Node(
             package="rviz2",
             executable="rviz2",
