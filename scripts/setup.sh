@@ -23,6 +23,8 @@ need_packages() {
   ((${#missing[@]})) || return 0
   step "Installing ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
+  # apt fails if another of these scripts is using it.
+  as_root=(flock "$root/scripts/setup.sh" "${as_root[@]}")
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
 }
