@@ -1,4 +1,4 @@
-"""Trains and scores sparseg models on a folder in SemanticKITTI's layout."""
+"""Trains and scores sparseg models on folders in SemanticKITTI's layout."""
 
 import argparse
 import sys
@@ -9,12 +9,16 @@ import torch
 from safetensors import SafetensorError
 
 from training.augment import THINNEST
-from training.dataset import Class, Dataset, labelled_sequences, read_classes
+from training.classes import Class, read_classes
+from training.mix import KITTI_HEIGHT, Mix, read_mix, single_dataset
 from training.model_file import Model
 from training.network import BUILTIN, Classifier, UNet
 from training.recipe import sensor_independent
-from training.score import report
+from training.score import Scorer
+from training.teacher import merge_teacher
 from training.train import VALIDATION_SCANS, Schedule, Trainer
+
+SIMULATED_BEAMS = [16, 128]
 
 
 def positive(text: str) -> int:
@@ -28,7 +32,13 @@ def parse_arguments() -> argparse.Namespace:
     add = common.add_argument
     add("data", type=Path, help="the folder that holds sequences/NN/velodyne and labels")
     add("--classes", type=Path, default=Path(__file__).with_name("semantickitti.yaml"))
-    add("--validate", nargs="+", default=["08"], metavar="NN", help="never trained on")
+    add("--validate", nargs="+", metavar="NN", help="never trained on: 08, or each one's end")
+    add(
+        "--sensor-height",
+        type=float,
+        help="metres; else height.txt's, or 1.73",
+    )
+    add("--mix", type=Path, help="a list of data sets in DATA, in place of its sequences")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--threads", type=positive, default=torch.get_num_threads())
 
@@ -49,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--validate-every", type=positive, default=1000, help="steps")
     add("--workers", type=int, default=0, help="processes that prepare samples; for a GPU")
     add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
-    add("--sensor-height", type=float, default=1.73, help="metres above the ground")
+    add("--no-intensity", action="store_true", help="for a model that reads geometry alone")
     add("--beams", type=positive, default=64, help="of the sensor; recorded in the model file")
     add("--origin", default="Trained on SemanticKITTI", help="recorded in the model file")
     add("--licence", default="CC-BY-NC-SA-4.0", help="recorded in the model file")
@@ -57,41 +67,53 @@ def parse_arguments() -> argparse.Namespace:
     command = commands.add_parser("score", parents=[common], formatter_class=shows_defaults)
     command.set_defaults(run=score)
     command.add_argument("model", type=Path, help="the model file to score")
+    command.add_argument("--wrong-intensity", action="store_true", help="score those too")
+
+    command = commands.add_parser("merge-teacher", help="fill box labels from predictions")
+    command.set_defaults(run=merge, threads=torch.get_num_threads())
+    command.add_argument("data", type=Path, help="the folder with velodyne, labels and teacher")
+    command.add_argument("model", type=Path, help="the model that must agree with the teacher")
     return parser.parse_args()
 
 
+def chosen_mix(arguments: argparse.Namespace, training: bool) -> Mix:
+    if arguments.mix:
+        return read_mix(arguments.mix, arguments.data, training)
+    return single_dataset(arguments.data, arguments.validate, arguments.sensor_height, training)
+
+
 def starting_model(arguments: argparse.Namespace, classes: list[Class]) -> Model:
+    height = arguments.sensor_height or KITTI_HEIGHT
     if not arguments.init:
-        recipe = sensor_independent(arguments.voxel_size, arguments.sensor_height)
+        recipe = sensor_independent(arguments.voxel_size, height, not arguments.no_intensity)
         network = UNet(BUILTIN, len(recipe.features), len(classes))
         return Model(network, recipe, classes, arguments.origin, arguments.licence)
     start = Model.read(arguments.init)
     if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
         start.network.classifier = Classifier(start.network.shape.decoder[-1].width, len(classes))
-    recipe = replace(start.recipe, sensor_height=arguments.sensor_height)
+    recipe = replace(start.recipe, sensor_height=height)
     return Model(start.network, recipe, classes, arguments.origin, arguments.licence)
 
 
 def train(arguments: argparse.Namespace) -> None:
     torch.manual_seed(arguments.seed)
     classes = read_classes(arguments.classes)
-    sequences = [s for s in labelled_sequences(arguments.data) if s not in arguments.validate]
-    if not sequences:
-        raise ValueError("every labelled sequence is in --validate; leave one to train on")
-    validation = Dataset(arguments.data, arguments.validate, classes)
     schedule = Schedule(**{f.name: getattr(arguments, f.name) for f in fields(Schedule)})
     model = starting_model(arguments, classes)
     model.recipe = replace(model.recipe, beams=[arguments.beams // THINNEST, arguments.beams])
-    trainer = Trainer(
-        model, Dataset(arguments.data, sequences, classes), schedule, arguments.device
-    )
+    mix = chosen_mix(arguments, training=True)
+    if any(source.dataset is None for source in mix.sources):
+        model.recipe = replace(model.recipe, beams=SIMULATED_BEAMS)
+    trainer = Trainer(model, mix, schedule, arguments.device)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:
         trainer.resume(checkpoint)
-    trainer.run(validation, checkpoint)
+    trainer.run(checkpoint)
     model.write(arguments.output)
-    print(report(Model.read(arguments.output), validation, VALIDATION_SCANS))
+    stored = replace(Model.read(arguments.output), classes=classes)
+    for validation in mix.validations:
+        print(Scorer(stored, validation, VALIDATION_SCANS).report())
 
 
 def score(arguments: argparse.Namespace) -> None:
@@ -99,8 +121,16 @@ def score(arguments: argparse.Namespace) -> None:
     if [entry.name for entry in model.classes] != [entry.name for entry in classes]:
         raise ValueError(f"the model's classes are not those of {arguments.classes}; set --classes")
     model.network.to(arguments.device)
-    dataset = Dataset(arguments.data, arguments.validate, classes)
-    print(report(model, dataset, len(dataset.paths)))
+    for validation in chosen_mix(arguments, training=False).validations:
+        scorer = Scorer(replace(model, classes=classes), validation)
+        print(scorer.report())
+        if arguments.wrong_intensity:
+            print(scorer.wrong_intensity_report())
+
+
+def merge(arguments: argparse.Namespace) -> None:
+    count = merge_teacher(arguments.data, Model.read(arguments.model))
+    print(f"Wrote {count} model-labelled scans to {arguments.data / 'merged'}")
 
 
 def main() -> None:

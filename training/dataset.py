@@ -1,36 +1,24 @@
 """Labelled scans in SemanticKITTI's layout."""
 
-from dataclasses import dataclass, field, fields
+from collections import defaultdict
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
-IGNORED = -1
+from training.rings import find_rings
 
-
-@dataclass(frozen=True)
-class Class:
-    name: str
-    id: int
-    color: list[int]
-    also: list[int] = field(default_factory=list)
-    paste: bool = False
-
-
-def read_classes(path: Path) -> list[Class]:
-    try:
-        return [Class(**entry) for entry in yaml.safe_load(path.read_bytes())]
-    except (TypeError, yaml.YAMLError) as error:
-        raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
+# Beside labels, it lists those that sparseg predicted and nobody has corrected yet.
+PREDICTIONS = "predictions.txt"
+FRAMES_PER_PLACE = 50
 
 
 @dataclass
 class Scan:
-    points: NDArray[np.float32]  # x, y, z, intensity
-    classes: NDArray[np.int64]
+    points: NDArray[np.float32]  # x, y, z, intensity; level, with the sensor at the origin
+    labels: NDArray[np.int64]
     instances: NDArray[np.int64]
     rings: NDArray[np.int64]
 
@@ -46,48 +34,62 @@ class Scan:
         return Scan(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Scan)))
 
 
-def azimuths(points: NDArray[np.float32]) -> NDArray[np.float32]:
-    """From 0 to 2 pi."""
-    angles = np.arctan2(points[:, 1], points[:, 0])
-    return np.where(angles < 0, angles + np.float32(2 * np.pi), angles)
+def rotation(axis: int, angle: float) -> NDArray[np.float32]:
+    a, b = (axis + 1) % 3, (axis + 2) % 3
+    matrix = np.eye(3, dtype=np.float32)
+    matrix[[a, a, b, b], [a, b, a, b]] = np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)
+    return matrix
 
 
+def group_by_place(paths: tuple[Path, ...]) -> list[list[Path]]:
+    """Neighbouring frames show the same things, and must not outweigh a lone one."""
+    places = defaultdict(list)
+    for index, path in enumerate(paths):
+        frame = int(path.stem) if path.stem.isdigit() else index
+        places[path.parent, frame // FRAMES_PER_PLACE].append(path)
+    return list(places.values())
+
+
+def label_path(scan: Path, labels: str) -> Path:
+    return scan.parent.parent / labels / f"{scan.stem}.label"
+
+
+def is_prediction(labels: Path) -> bool:
+    listing = labels.with_name(PREDICTIONS)
+    return listing.exists() and labels.name in listing.read_text("utf-8-sig").split()
+
+
+@dataclass(frozen=True)
 class Dataset:
-    """The labelled scans of some sequences of `root`/sequences."""
+    """The scans of one sensor on one mount."""
 
-    def __init__(self, root: Path, sequences: list[str], classes: list[Class]) -> None:
-        self.classes = classes
-        self.paths: list[Path] = []
-        for sequence in sequences:
-            folder = root / "sequences" / sequence / "velodyne"
-            if not (found := sorted(folder.glob("*.bin"))):
-                raise ValueError(f"{folder} holds no .bin scans; check the path and the sequences")
-            self.paths += found
-        self._class_of_id = np.full(1 << 16, IGNORED)
-        for index, entry in enumerate(classes):
-            self._class_of_id[[entry.id, *entry.also]] = index
+    paths: tuple[Path, ...]
+    sensor_height: float
+    labels: str = "labels"  # The folder beside `velodyne`.
+    roll: float = 0.0
+    pitch: float = 0.0
 
-    @lru_cache(maxsize=64)  # noqa: B019 - a data set lives as long as the program
     def read(self, path: Path) -> Scan:
-        label_path = path.parent.parent / "labels" / f"{path.stem}.label"
-        values, labels = np.fromfile(path, "<f4"), np.fromfile(label_path, "<u4").astype(np.int64)
-        if len(values) != 4 * len(labels):
-            raise ValueError(
-                f"{path} has {len(values) / 4:g} points of 4 floats, but {label_path} has "
-                f"{len(labels)} labels; they must match"
-            )
-        points = values.reshape(-1, 4)
-        returned = np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)
-        points, labels = points[returned], labels[returned]
-        if (points[:, 3] > 1).any():
-            raise ValueError(f"{path} has intensities above 1; scale them to between 0 and 1")
-        # Scans are stored ring after ring, and a ring ends where the azimuth jumps back.
-        rings = np.cumsum(np.diff(azimuths(points), prepend=0) < -np.pi).astype(np.int64)
-        return Scan(points, self._class_of_id[labels & 0xFFFF], labels >> 16, rings)
+        """The result is shared: `select` from it before changing it."""
+        return _read(path, label_path(path, self.labels), self.roll, self.pitch)
 
 
-def labelled_sequences(root: Path) -> list[str]:
-    sequences = sorted(labels.parent.name for labels in root.glob("sequences/*/labels"))
-    if not sequences:
-        raise ValueError(f"{root} has no sequences/NN/labels; give the data set's root folder")
-    return sequences
+@lru_cache(maxsize=512)
+def _read(path: Path, labels_path: Path, roll: float, pitch: float) -> Scan:
+    values, labels = np.fromfile(path, "<f4"), np.fromfile(labels_path, "<u4").astype(np.int64)
+    if len(values) != 4 * len(labels):
+        raise ValueError(
+            f"{path} has {len(values) / 4:g} points of 4 floats, but {labels_path} has "
+            f"{len(labels)} labels; they must match"
+        )
+    points = values.reshape(-1, 4)
+    returned = np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)
+    points, labels = points[returned], labels[returned]
+    if not len(points):
+        raise ValueError(f"{path} has no point; remove it")
+    if (points[:, 3] > 1).any():
+        raise ValueError(f"{path} has intensities above 1; scale them to between 0 and 1")
+    rings = find_rings(points)
+    if roll or pitch:
+        points[:, :3] = points[:, :3] @ (rotation(1, pitch) @ rotation(0, roll)).T
+    return Scan(points, labels & 0xFFFF, labels >> 16, rings)

@@ -3,30 +3,32 @@
 import torch
 from torch import Tensor
 
-from training.dataset import IGNORED
+from training.classes import IGNORED
 
 
-def class_weights(counts: Tensor) -> Tensor:
-    """Rare classes weigh more, but far less than their rarity; the mean over points is 1."""
-    shares = counts / counts.sum()
-    weights = (shares + 0.002) ** -0.4
-    return (weights / (weights * shares).sum()).float()
+class SegmentationLoss:
+    """A target is a set of classes, and its probability is their sum."""
 
+    def __init__(self, membership: Tensor, class_counts: Tensor) -> None:
+        self.membership = membership
+        # Rare classes weigh more, but far less than their rarity.
+        self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
-def segmentation_loss(
-    logits: Tensor, voxel_of_point: Tensor, classes: Tensor, weights: Tensor
-) -> Tensor:
-    cells = (voxel_of_point * logits.shape[1] + classes)[classes != IGNORED]
-    counts = torch.bincount(cells, minlength=logits.numel()).view_as(logits).float()
-    # Between counting points, as the score does, and voxels, which is fair to far things.
-    truth = counts / counts.sum(1, keepdim=True).clamp(min=1).sqrt()
-    log_probabilities = logits.log_softmax(1)
-    weighted = truth * weights
-    cross_entropy = -(log_probabilities * weighted).sum() / weighted.sum().clamp(min=1)
+    def __call__(self, logits: Tensor, voxel_of_point: Tensor, targets: Tensor) -> Tensor:
+        voxels, (sets, classes) = len(logits), self.membership.shape
+        cells = (voxel_of_point * sets + targets)[targets != IGNORED]
+        counts = torch.bincount(cells, minlength=voxels * sets).view(voxels, sets).float()
+        # Between counting points, as the score does, and voxels, which is fair to far things.
+        truth = counts / counts.sum(1, keepdim=True).clamp(min=1).sqrt()
+        probabilities = logits.softmax(1)
+        weighted = truth * self.weights
+        surprise = -(probabilities @ self.membership.T + 1e-12).log()
+        cross_entropy = (surprise * weighted).sum() / weighted.sum().clamp(min=1)
 
-    probabilities, totals = log_probabilities.exp(), truth.sum(0)
-    overlap = (probabilities * truth).sum(0)
-    union = truth.sum(1) @ probabilities + totals - overlap
-    present = totals > 5
-    misses = (1 - overlap / union.clamp(min=1)) * present
-    return cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)
+        # A set says nothing for the classes in it, but still counts against those outside.
+        totals = truth[:, :classes].sum(0)
+        overlap = (probabilities * truth[:, :classes]).sum(0)
+        union = totals + (probabilities * (truth @ (1 - self.membership))).sum(0)
+        present = totals > 5
+        misses = (1 - overlap / union.clamp(min=1)) * present
+        return cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)

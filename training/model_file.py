@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from training.dataset import Class
+from training.classes import Class
 from training.network import Architecture, UNet
 from training.recipe import Recipe
 
@@ -38,7 +38,12 @@ class Model:
             for name, tensor in self.network.state_dict().items()
             if not name.endswith("num_batches_tracked")
         }
-        classes = [{"name": c.name, "id": c.id, "color": c.color} for c in self.classes]
+        classes = [
+            {"name": c.name, "id": c.id, "color": c.color}
+            | ({"also": c.also} if c.also else {})
+            | ({"group": c.group} if c.group else {})
+            for c in self.classes
+        ]
         metadata = {
             "sparseg_format": FORMAT_VERSION,
             "architecture": json.dumps(asdict(self.network.shape)),

@@ -78,14 +78,13 @@ class Recipe:
         return torch.stack(columns, 1)
 
 
-def sensor_independent(voxel_size: float, sensor_height: float) -> Recipe:
+def sensor_independent(voxel_size: float, sensor_height: float, intensity: bool = True) -> Recipe:
     """No absolute x or y. Height and range stop at 3 m and 50 m: other lidars see far more."""
     features = [
         *(Feature(f"offset_{axis}", 2.0) for axis in "xyz"),
         Feature("height", 1.0, 3.0),
         Feature("range", 0.04, 2.0),
-        Feature("intensity", 3.0, 3.0),
-        Feature("has_intensity"),
+        *([Feature("intensity", 3.0, 3.0), Feature("has_intensity")] if intensity else []),
         Feature("one"),
     ]
     return Recipe(voxel_size, features, sensor_height)

@@ -1,34 +1,39 @@
-"""Scores a model as it is, with a quarter of the beams, and without intensity."""
+"""Scores a model on the validation sets of a mix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from training.dataset import IGNORED, Dataset
+from training.augment import WRONG_INTENSITIES, spoil_intensity
+from training.classes import IGNORED, index_of_id
+from training.dataset import Scan
+from training.mix import Validation
 from training.model_file import Model
 
-FEWEST_TRUE_POINTS = 500
+MIN_CLASS_POINTS = 500
+MIN_GROUP_POINTS = 200
+MIN_BOX_POINTS = 10
 
 
 @dataclass(frozen=True)
 class Condition:
     name: str
     every_ring: int = 1
-    intensity: bool = True
+    intensity: str = "as it is"  # Or "none", or one of WRONG_INTENSITIES.
 
 
-CONDITIONS = [
-    Condition("all beams"),
-    Condition("every fourth ring", every_ring=4),
-    Condition("no intensity", intensity=False),
-]
+AS_IT_IS = Condition("all beams")
+NO_INTENSITY = Condition("no intensity", intensity="none")
+CONDITIONS = [AS_IT_IS, Condition("every fourth ring", every_ring=4), NO_INTENSITY]
 
 
 @dataclass
-class Score:
+class ClassScore:
     accuracy: float
     ious: dict[str, float]  # Of the classes that have enough true points to be judged.
 
@@ -36,25 +41,107 @@ class Score:
     def miou(self) -> float:
         return sum(self.ious.values()) / max(len(self.ious), 1)
 
+    def __str__(self) -> str:
+        return f"accuracy {self.accuracy:.1f}, mIoU {self.miou:.1f}"
 
-def score(model: Model, dataset: Dataset, condition: Condition, most_scans: int) -> Score:
-    count, device = len(model.classes), model.network.classifier.bias.device
-    confusion = np.zeros((count, count), np.int64)
-    for path in dataset.paths[:: -(-len(dataset.paths) // most_scans)]:
-        scan = dataset.read(path)
-        scan = scan.select(scan.rings % condition.every_ring == 0)
-        if not condition.intensity:
-            scan.points[:, 3] = np.nan
-        predicted = model.logits(torch.from_numpy(scan.points).to(device)).argmax(1).cpu().numpy()
-        known = scan.classes != IGNORED
-        np.add.at(confusion, (scan.classes[known], predicted[known]), 1)
-    right, true = confusion.diagonal(), confusion.sum(1)
-    ious = {
-        entry.name: 100 * right[i] / (true[i] + confusion[:, i].sum() - right[i])
-        for i, entry in enumerate(model.classes)
-        if true[i] >= FEWEST_TRUE_POINTS / condition.every_ring
-    }
-    return Score(100 * right.sum() / max(true.sum(), 1), ious)
+
+@dataclass
+class PeopleScore:
+    found: int
+    boxes: int
+    precision: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.found} of {self.boxes} people found, at {self.precision:.0f}% point precision"
+        )
+
+
+@dataclass
+class Scorer:
+    model: Model
+    validation: Validation
+    max_scans: int | None = None
+
+    def score(self, condition: Condition) -> ClassScore | PeopleScore:
+        return self.people(condition) if self.validation.people else self.classes(condition)
+
+    def classes(self, condition: Condition) -> ClassScore:
+        groups = self.validation.groups or {c.name: [c.id, *c.also] for c in self.model.classes}
+        group_of_id, count = index_of_id(list(groups.values())), len(groups)
+        # The last column is for a predicted class that is in no group.
+        confusion = np.zeros((count, count + 1), np.int64)
+        for scan, predicted in self._predictions(condition):
+            truth = group_of_id[scan.labels]
+            np.add.at(
+                confusion, (truth[truth != IGNORED], group_of_id[predicted][truth != IGNORED]), 1
+            )
+        right, true = confusion.diagonal(), confusion.sum(1)
+        enough = MIN_GROUP_POINTS if self.validation.groups else MIN_CLASS_POINTS
+        ious = {
+            name: 100 * right[i] / (true[i] + confusion[:, i].sum() - right[i])
+            for i, name in enumerate(groups)
+            if true[i] >= enough / condition.every_ring
+        }
+        return ClassScore(100 * right.sum() / max(true.sum(), 1), ious)
+
+    def people(self, condition: Condition) -> PeopleScore:
+        """A box is found if most of its points are labelled as a person or a rider."""
+        found, right, claimed, ids = [], 0, 0, self.validation.people or []
+        for scan, predicted in self._predictions(condition):
+            is_person, says_person = np.isin(scan.labels, ids), np.isin(predicted, ids)
+            right += (is_person & says_person).sum()
+            claimed += ((scan.labels != 0) & says_person).sum()
+            sizes = np.bincount(scan.instances[is_person])
+            hits = np.bincount(scan.instances[is_person & says_person], minlength=len(sizes))
+            found += list((2 * hits > sizes)[sizes >= MIN_BOX_POINTS])
+        return PeopleScore(sum(found), len(found), 100 * right / max(claimed, 1))
+
+    def _predictions(self, condition: Condition) -> Iterator[tuple[Scan, NDArray[np.int64]]]:
+        """Each scan, with the predicted id of each point."""
+        model, rng = self.model, np.random.default_rng(0)
+        ids, device = np.array([c.id for c in model.classes]), model.network.classifier.bias.device
+        for dataset in self.validation.datasets:
+            stride = -(-len(dataset.paths) // self.max_scans) if self.max_scans else 1
+            for path in dataset.paths[::stride]:
+                scan = dataset.read(path)
+                scan = scan.select(scan.rings % condition.every_ring == 0)
+                if condition.intensity == "none":
+                    scan.points[:, 3] = np.nan
+                elif condition.intensity in WRONG_INTENSITIES:
+                    spoil_intensity(scan.points, condition.intensity, rng)
+                scan.points[:, 2] += dataset.sensor_height - model.recipe.sensor_height
+                logits = model.logits(torch.from_numpy(scan.points).to(device))
+                yield scan, ids[logits.argmax(1).cpu().numpy()]
+
+    def report(self) -> str:
+        """Markdown."""
+        if self.validation.people:
+            conditions = (AS_IT_IS, NO_INTENSITY)
+            body = "\n".join(f"- {c.name}: {self.people(c)}" for c in conditions)
+        else:
+            body = _table([self.classes(condition) for condition in CONDITIONS])
+        return f"## {self.validation.name}\n\n{body}\n"
+
+    def wrong_intensity_report(self) -> str:
+        scores = {kind: self.score(Condition(kind, intensity=kind)) for kind in WRONG_INTENSITIES}
+        return "".join(f"- intensity, {kind}: {score}\n" for kind, score in scores.items())
+
+
+def _table(scores: list[ClassScore]) -> str:
+    rows = [
+        ["", *(condition.name for condition in CONDITIONS)],
+        ["---"] * (len(CONDITIONS) + 1),
+        ["accuracy", *(f"{s.accuracy:.1f}" for s in scores)],
+        ["mIoU", *(f"{s.miou:.1f}" for s in scores)],
+    ]
+    for name in dict.fromkeys(name for score in scores for name in score.ious):
+        rows.append([name, *(f"{s.ious[name]:.1f}" if name in s.ious else "-" for s in scores)])
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return (
+        f"{table}\n\nmIoU is over the classes listed, which have enough true points in these "
+        "scans, so it is not comparable with published scores."
+    )
 
 
 def multiply_adds(model: Model, points: Tensor) -> int:
@@ -71,22 +158,3 @@ def multiply_adds(model: Model, points: Tensor) -> int:
     for hook in hooks:
         hook.remove()
     return sum(counts)
-
-
-def report(model: Model, dataset: Dataset, most_scans: int) -> str:
-    """A Markdown table with one column a condition."""
-    scores = [score(model, dataset, condition, most_scans) for condition in CONDITIONS]
-    rows = [
-        ["", *(condition.name for condition in CONDITIONS)],
-        ["---"] * (len(CONDITIONS) + 1),
-        ["accuracy", *(f"{s.accuracy:.1f}" for s in scores)],
-        ["mIoU", *(f"{s.miou:.1f}" for s in scores)],
-    ]
-    for name in (entry.name for entry in model.classes):
-        if any(name in s.ious for s in scores):
-            rows.append([name, *(f"{s.ious[name]:.1f}" if name in s.ious else "-" for s in scores)])
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return (
-        f"{table}\n\nmIoU is over the classes with at least {FEWEST_TRUE_POINTS} true points in "
-        "these scans, so it is not comparable with published scores."
-    )

@@ -10,16 +10,17 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from training.augment import Sampler
-from training.dataset import Dataset
-from training.loss import class_weights, segmentation_loss
+from training.loss import SegmentationLoss
+from training.mix import Mix
 from training.model_file import Model
 from training.optimizer import Optimizer
-from training.score import CONDITIONS, score
+from training.sampler import Sampler
+from training.score import AS_IT_IS, Scorer
 
 Batch = tuple[list[Tensor], Tensor]
 CHECKPOINT_EVERY = 100
-STATISTICS_BATCHES = 60
+COUNTED_BATCHES = 40
+STATISTICS_BATCHES = 100
 VALIDATION_SCANS = 100
 
 
@@ -46,23 +47,26 @@ class Batches(torch.utils.data.Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.schedule.seed, step])
         scans = [self.sampler.sample(rng) for _ in range(self.schedule.sectors)]
-        classes = np.concatenate([scan.classes for scan in scans])
-        return [torch.from_numpy(scan.points) for scan in scans], torch.from_numpy(classes)
+        targets = np.concatenate([scan.labels for scan in scans])
+        return [torch.from_numpy(scan.points) for scan in scans], torch.from_numpy(targets)
 
     def load(self, steps: range) -> DataLoader[Batch]:
         return DataLoader(self, batch_size=None, sampler=steps, num_workers=self.schedule.workers)
 
 
 class Trainer:
-    def __init__(self, model: Model, data: Dataset, schedule: Schedule, device: str) -> None:
+    def __init__(self, model: Model, mix: Mix, schedule: Schedule, device: str) -> None:
         self.model, self.schedule, self.device = model, schedule, device
         self.optimizer = Optimizer(model.network.to(device))
-        sampler = Sampler(data, model.recipe.sensor_height)
+        sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height)
         self.batches = Batches(sampler, schedule)
-        self.weights = class_weights(torch.from_numpy(sampler.class_counts)).to(device)
+        counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
+        membership = torch.from_numpy(sampler.targets.membership())
+        self.loss = SegmentationLoss(membership.to(device), torch.from_numpy(counts).to(device))
+        self.scorers = [Scorer(model, entry, VALIDATION_SCANS) for entry in mix.validations]
         self.step = 0
 
-    def run(self, validation: Dataset, checkpoint: Path) -> None:
+    def run(self, checkpoint: Path) -> None:
         steps = self.schedule.steps
         with tqdm(initial=self.step, total=steps, unit="step", mininterval=1) as progress:
             for batch in self.batches.load(range(self.step, steps)):
@@ -75,18 +79,18 @@ class Trainer:
                 if self.step % CHECKPOINT_EVERY == 0 or self.step == steps:
                     self._save(checkpoint)
                 if self.step % self.schedule.validate_every == 0:
-                    result = score(self.model, validation, CONDITIONS[0], VALIDATION_SCANS)
-                    tqdm.write(
-                        f"step {self.step}: accuracy {result.accuracy:.1f}, mIoU {result.miou:.1f}"
-                    )
+                    self._validate()
         self._settle_statistics()
 
+    def _validate(self) -> None:
+        for scorer in self.scorers:
+            tqdm.write(f"step {self.step}, {scorer.validation.name}: {scorer.score(AS_IT_IS)}")
+
     def _loss(self, batch: Batch) -> Tensor:
-        clouds, classes = batch
+        clouds, targets = batch
         voxels = self.model.recipe.quantize([cloud.to(self.device) for cloud in clouds])
         logits = self.model.network.train()(voxels.features, voxels.keys)
-        classes = classes.to(self.device)
-        return segmentation_loss(logits, voxels.voxel_of_point, classes, self.weights)
+        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device))
 
     @torch.no_grad()
     def _settle_statistics(self) -> None:

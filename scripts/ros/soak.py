@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import rclpy
 
-import street
 from client import XYZI, Client, to_message, values
+from training.simulator.places import kitti_sensor, simulate
 
 PARTS = 10
 # Buffers grow until they have seen the largest scans, which takes a part or two.
@@ -28,7 +28,8 @@ def main() -> None:
     parser.add_argument("node", nargs="+", help="the node's command line")
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
-    scenes = [np.ascontiguousarray(street.cast(seed)[0]).view(XYZI).ravel() for seed in range(4)]
+    streets = [simulate(seed, "street", kitti_sensor()) for seed in range(4)]
+    scenes = [street.points.view(XYZI).ravel() for street in streets]
 
     rclpy.init()
     client = Client(arguments.node, "/sparseg", outputs=("labeled", "colored", "filtered"))

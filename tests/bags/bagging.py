@@ -8,7 +8,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-import street
+from training.simulator.places import kitti_sensor, simulate
 
 ROS2, ROS1 = get_typestore(Stores.ROS2_HUMBLE), get_typestore(Stores.ROS1_NOETIC)
 ROS1.register(
@@ -28,9 +28,9 @@ START, PERIOD = 1_700_000_000_123_456_789, 100_000_000
 @cache
 def scan(seed, columns=150):
     """A street with its true ids in `label`."""
-    points, ids = street.cast(seed, columns)
+    street = simulate(seed, "street", kitti_sensor(columns))
     kinds = [*((name, "f4") for name in ("x", "y", "z", "intensity")), ("label", "u4")]
-    return np.rec.fromarrays([*points.T, ids], kinds)
+    return np.rec.fromarrays([*street.points.T, street.ids], kinds)
 
 
 def header(store, stamp, frame):

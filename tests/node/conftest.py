@@ -1,10 +1,9 @@
-import numpy as np
 import pytest
 import rclpy
 
-import street
 from client import XYZI, Client
 from rig import DEFAULTS, NODE
+from training.simulator.places import kitti_sensor, simulate
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,8 +15,8 @@ def ros():
 
 @pytest.fixture(scope="session")
 def scene():
-    points, ids = street.cast()
-    return np.ascontiguousarray(points).view(XYZI).ravel(), ids
+    street = simulate(0, "street", kitti_sensor())
+    return street.points.view(XYZI).ravel(), street.ids
 
 
 @pytest.fixture(scope="session")

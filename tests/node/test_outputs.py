@@ -10,9 +10,9 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 from vision_msgs.msg import LabelInfo
 
-import street
 from client import XYZI, to_array, to_message, values
 from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, change
+from training.simulator import ids as street
 
 SEQUENCE = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences/08"
 GROUND = [8, 9, 10, 11, 16]

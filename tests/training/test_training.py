@@ -12,14 +12,15 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-import street
 from training import sparse
-from training.augment import Sampler
-from training.dataset import Class, Dataset
+from training.classes import Class
+from training.mix import single_dataset
 from training.model_file import Model
 from training.network import Architecture, Stage, UNet
 from training.recipe import sensor_independent
+from training.sampler import Sampler
 from training.score import multiply_adds
+from training.simulator.places import kitti_sensor, simulate
 
 BUILTIN = Path("weights/semantickitti.safetensors")
 SEQUENCES = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences"
@@ -28,10 +29,12 @@ needs_real_scans = pytest.mark.skipif(not SEQUENCES.exists(), reason=f"{SEQUENCE
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
+    """One street, seen twice with different rays."""
     root = tmp_path_factory.mktemp("data")
-    for seed, sequence in enumerate(["00", "08"]):
+    for columns, sequence in [(150, "00"), (137, "08")]:
         files = ["velodyne/000000.bin", "labels/000000.label"]
-        for name, contents in zip(files, street.cast(seed, 150), strict=True):
+        street = simulate(0, "street", kitti_sensor(columns))
+        for name, contents in zip(files, [street.points, street.labels()], strict=True):
             (root / "sequences" / sequence / name).parent.mkdir(parents=True)
             contents.tofile(root / "sequences" / sequence / name)
     return root
@@ -108,10 +111,11 @@ def test_fine_tuning_takes_another_class_list(data, tmp_path):
 def test_data_that_would_train_in_vain_is_refused(data, tmp_path):
     with pytest.raises(ValueError, match="in the sensor's frame"):
         sensor_independent(0.1, 1.73).quantize([torch.tensor([[5000.0, 0, 0, 0]])])
+    sources = single_dataset(data, ["08"], 1.73, training=True).sources
     with pytest.raises(ValueError, match="--classes"):
-        Sampler(Dataset(data, ["00"], [Class("boat", 999, [0, 0, 0])]), 1.73)
+        Sampler(sources, [Class("boat", 999, [0, 0, 0])], 1.73).class_counts(3)
     shutil.copytree(data, tmp_path / "bright")
-    bright = Dataset(tmp_path / "bright", ["00"], [])
+    bright = single_dataset(tmp_path / "bright", ["08"], 1.73, training=True).sources[0].dataset
     (read_points(bright.paths[0]) * torch.tensor([1, 1, 1, 255])).numpy().tofile(bright.paths[0])
     with pytest.raises(ValueError, match="intensities above 1"):
         bright.read(bright.paths[0])
@@ -144,4 +148,4 @@ def test_rust_gives_pytorchs_logits_from_the_builtin_weights(tmp_path):
 @needs_real_scans
 def test_the_builtin_model_keeps_to_its_budget():
     for scan in SEQUENCES.glob("08/velodyne/*.bin"):
-        assert 1e9 < multiply_adds(Model.read(BUILTIN), read_points(scan)) <= 5.7e9
+        assert 1e9 < multiply_adds(Model.read(BUILTIN), read_points(scan)) <= 4e9

@@ -1,0 +1,125 @@
+"""Several data sets in one run: label sets, held-out scans, rings and pasting."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from training.augment import WRONG_INTENSITIES, spoil_intensity
+from training.classes import IGNORED, Targets, read_classes
+from training.dataset import Scan
+from training.loss import SegmentationLoss
+from training.mix import read_mix
+from training.paste import Paster
+from training.rings import find_rings
+from training.sampler import Sampler
+from training.simulator.dice import Dice
+from training.simulator.places import kitti_sensor, simulate
+from training.simulator.sensors import Sensor, spinning
+
+CLASSES = read_classes(Path("training/open.yaml"))
+PERSON, ROAD, SIDEWALK, TERRAIN = 1, 3, 4, 5
+MIX = """
+sets: {1002: [48, 72]}
+train:
+  - data: {folders: [low], sensor_height: 0.5}
+validate:
+  - name: held out
+    data: [{folders: [low], scans: ["1"], sensor_height: 0.5}]
+"""
+
+
+def flat_ground(sensor):
+    rays = sensor.rays()
+    down = rays[2] < -0.02
+    xyz = rays[:, down] * sensor.height / -rays[2, down]
+    points = np.vstack([xyz, np.full(down.sum(), 0.2)]).T.astype("f4", order="C")
+    labels = np.full(len(points), ROAD)
+    return Scan(points, labels, 0 * labels, sensor.pattern.rings[down])
+
+
+@pytest.fixture
+def mix_file(tmp_path):
+    """Scan 0 is ground that is not road. Scan 1, which is held out, is all people."""
+    for name, label in [("0", 1002), ("1", 30 | 1 << 16)]:
+        points = flat_ground(kitti_sensor(200)).points * np.float32([1, 1, 0.5 / 1.73, 1])
+        for folder, suffix, values in [
+            ("velodyne", "bin", points),
+            ("labels", "label", np.full(len(points), label, "<u4")),
+        ]:
+            (tmp_path / "low" / folder).mkdir(parents=True, exist_ok=True)
+            values.tofile(tmp_path / "low" / folder / f"{name}.{suffix}")
+    (tmp_path / "mix.yaml").write_text(MIX)
+    return tmp_path / "mix.yaml"
+
+
+def test_samples_are_in_the_models_frame_and_hold_nothing_of_a_validation_scan(mix_file):
+    sampler = Sampler(read_mix(mix_file, mix_file.parent, training=True).sources, CLASSES, 1.73)
+    rng = np.random.default_rng(0)
+    samples = Scan.join([sampler.sample(rng) for _ in range(20)])
+    (target,) = set(samples.labels)
+    assert list(np.flatnonzero(sampler.targets.membership()[target])) == [SIDEWALK, TERRAIN]
+    assert np.median(samples.points[:, 2]) == pytest.approx(-1.73, abs=0.1)
+
+
+def test_predictions_and_misspelt_keys_are_refused(mix_file):
+    (mix_file.parent / "low/labels/predictions.txt").write_text("0.label\n1.label\n")
+    with pytest.raises(ValueError, match="own predictions"):
+        read_mix(mix_file, mix_file.parent, training=True)
+    (mix_file.parent / "low/labels/predictions.txt").unlink()
+    mix_file.write_text(MIX.replace("sensor_height", "hight"))
+    with pytest.raises(ValueError, match="hight"):
+        read_mix(mix_file, mix_file.parent, training=True)
+
+
+def test_the_loss_of_a_set_depends_on_its_summed_probability_alone():
+    targets = Targets(CLASSES)
+    target = targets.table({1002: [48, 72]})[1002]
+    loss = SegmentationLoss(torch.from_numpy(targets.membership()), torch.ones(len(CLASSES)))
+
+    def of(road, sidewalk, terrain):
+        probabilities = torch.full((2, len(CLASSES)), 1e-9)
+        probabilities[:, [ROAD, SIDEWALK, TERRAIN]] = torch.tensor([road, sidewalk, terrain])
+        return loss(probabilities.log(), torch.arange(2), torch.tensor([target, IGNORED])).item()
+
+    assert of(0.5, 0.1, 0.4) == pytest.approx(np.log(2)) == of(0.5, 0.25, 0.25)
+
+
+def test_rings_are_found_in_any_point_order():
+    sensor = Sensor(spinning(np.linspace(-25, -2, 32), 500, Dice(0).for_arrays()), 1.5)
+    scan = flat_ground(sensor)
+    assert np.array_equal(find_rings(scan.points), scan.rings)
+    order = np.random.default_rng(0).permutation(len(scan))
+    rings = np.unique(find_rings(scan.points[order]), return_inverse=True)[1]
+    assert np.array_equal(rings, scan.rings[order])
+
+
+def test_pasted_people_lie_on_the_receiving_rays_and_hide_what_is_behind():
+    table, donor = Targets(CLASSES).table({}), simulate(0, "street", kitti_sensor())
+    paster = Paster([PERSON], None)
+    paster.collect(Scan(donor.points, table[donor.ids], donor.instances, donor.rings))
+    rng, pasted = np.random.default_rng(0), []
+    for columns in (450, 1800):
+        pasted.append(0)
+        for _ in range(15):
+            scan, before = flat_ground(kitti_sensor(columns)), flat_ground(kitti_sensor(columns))
+            paster.paste(scan, 1.73, True, rng)
+            ranges = [
+                np.linalg.norm(s.points[:, :3], axis=1, keepdims=True) for s in (scan, before)
+            ]
+            rays = scan.points[:, :3] / ranges[0], before.points[:, :3] / ranges[1]
+            np.testing.assert_allclose(*rays, atol=1e-5)
+            assert (ranges[0] < ranges[1] + 0.1).all()
+            assert np.array_equal(scan.labels == PERSON, (ranges[0] != ranges[1]).ravel())
+            pasted[-1] += (scan.labels == PERSON).sum()
+    assert pasted[1] > 2 * pasted[0] > 0
+
+
+@pytest.mark.parametrize("kind", WRONG_INTENSITIES)
+def test_wrong_intensity_changes_nothing_else(kind):
+    points = simulate(0, "street", kitti_sensor(50)).points
+    spoilt = points.copy()
+    spoil_intensity(spoilt, kind, np.random.default_rng(0))
+    assert np.array_equal(spoilt[:, :3], points[:, :3]) and np.ptp(spoilt[:, 3]) <= 1
+    assert (spoilt[:, 3] != points[:, 3]).mean() > 0.5

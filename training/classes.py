@@ -1,0 +1,65 @@
+"""The classes of a model, and the sets of them that labels stand for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+IGNORED = -1
+ID_COUNT = 1 << 16
+IdSets = dict[int, list[int]]
+
+
+@dataclass(frozen=True)
+class Class:
+    name: str
+    id: int
+    color: list[int]
+    also: list[int] = field(default_factory=list)
+    paste: bool = False
+    group: str | None = None
+
+
+def read_classes(path: Path) -> list[Class]:
+    try:
+        classes = [Class(**entry) for entry in yaml.safe_load(path.read_bytes())]
+    except (TypeError, yaml.YAMLError) as error:
+        raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
+    for entry in classes:
+        if entry.group not in (None, "ground", "static", "movable"):
+            raise ValueError(f"{path}: {entry.name}'s group must be ground, static or movable")
+    return classes
+
+
+def index_of_id(id_lists: list[list[int]]) -> NDArray[np.int64]:
+    """For every id, which list has it, or IGNORED."""
+    table = np.full(ID_COUNT, IGNORED)
+    for index, ids in enumerate(id_lists):
+        table[ids] = index
+    return table
+
+
+class Targets:
+    """Numbers the sets of classes that occur. Target i is class i alone, for every class."""
+
+    def __init__(self, classes: list[Class]) -> None:
+        self.classes = classes
+        self._sets = [frozenset([index]) for index in range(len(classes))]
+
+    def table(self, id_sets: IdSets) -> NDArray[np.int64]:
+        """The target of every id, where those in `id_sets` stand for any of several ids."""
+        class_of_id = index_of_id([[entry.id, *entry.also] for entry in self.classes])
+        table = class_of_id.copy()
+        for set_id, ids in id_sets.items():
+            members = frozenset(class_of_id[ids].tolist()) - {IGNORED}
+            if members and members not in self._sets:
+                self._sets.append(members)
+            table[set_id] = self._sets.index(members) if members else IGNORED
+        return table
+
+    def membership(self) -> NDArray[np.float32]:
+        """[target, class]: 1 where the target holds the class."""
+        rows = [[index in members for index in range(len(self.classes))] for members in self._sets]
+        return np.array(rows, np.float32)

@@ -1,0 +1,55 @@
+# The data of the model `open`: all that it trains on allows commercial use.
+
+# An id that stands for any of several ids.
+sets:
+  1002: [44, 48, 49, 72]                  # ground, but not road
+  1004: [70, 71, 72]                      # vegetation or terrain
+  1005: [11, 15, 31, 32]                  # a two-wheeler
+  1006: [50, 51, 80, 81, 99]              # another static thing
+
+train:
+  - share: 66
+    data: simulator
+  - share: 24
+    data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
+    sets: {70: [70, 72]}
+  - share: 2
+    data: {folders: [ika], sensor_height: 1.6}
+    sets: {50: [50, 99]}
+  - share: 8
+    data: {folders: [ika_auto], sensor_height: 1.7}
+    # A camera network made these labels, and they spill over the edges of small things.
+    sets: {50: [50, 99], 30: [], 80: [], 1005: []}
+    lends_objects: false
+
+validate:
+  - name: Sequence 08 in seven classes
+    data: [{folders: [semantickitti/sequences/08], sensor_height: 1.73}]
+    groups:
+      vehicle: [10, 11, 13, 15, 16, 18, 20, 252, 256, 257, 258, 259]
+      person: [30, 31, 32, 253, 254, 255]
+      road: [40, 44, 60]
+      sidewalk: [48, 49]
+      terrain: [72]
+      man-made: [50, 51, 52, 80, 81, 99]
+      vegetation: [70, 71]
+  - name: People in a quarter of KITTI's drives
+    people: [30, 31, 32]
+    data:
+      # Every fourth drive, in the order of their names.
+      - folders: [kitti_object]
+        sensor_height: 1.73
+        scans: ["000045", "000060", "000072", "000080", "000014", "000044", "000056", "000010",
+                "000055", "000099", "000036", "000005", "000050", "000089", "004139", "000058",
+                "000006"]
+  - name: People in Argoverse 1 and 2
+    people: [30, 31, 32]
+    data: [{folders: [argoverse1, argoverse2], sensor_height: 2.0}]
+  - name: nuScenes in five classes
+    data: [{folders: [nuscenes], sensor_height: 2.0}]
+    groups:
+      vehicle: [10, 11, 13, 15, 16, 18, 20, 1005]
+      road: [40, 44]
+      other ground: [48, 49, 1002]
+      man-made: [50, 51, 80, 81, 99, 1003, 1006]
+      vegetation or terrain: [70, 71, 72, 1004]

@@ -1,0 +1,90 @@
+"""Training samples: sectors of scans, drawn from the sources of a mix."""
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from training.augment import drop_rings, mix_by_elevation, remount, vary_intensity
+from training.classes import IGNORED, Class, Targets
+from training.dataset import Dataset, Scan, group_by_place, rotation
+from training.mix import Source
+from training.paste import Paster
+from training.rings import azimuths
+from training.simulator.places import simulate
+
+SECTOR = float(np.radians(75))
+SURVEYED_SCANS = 200
+MIN_SIMULATED_POINTS = 500
+
+
+class RealSectors:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.places = dataset, group_by_place(dataset.paths)
+
+    def draw(self, rng: Generator) -> tuple[Scan, float]:
+        """A sector, and the height of its sensor."""
+        scan = self._sector(rng)
+        if rng.random() < 0.2:
+            scan = mix_by_elevation(scan, self._sector(rng), rng)
+        if rng.random() < 0.4:
+            scan = drop_rings(scan, rng)
+        return scan, self.dataset.sensor_height
+
+    def _sector(self, rng: Generator) -> Scan:
+        place = self.places[rng.integers(len(self.places))]
+        scan = self.dataset.read(place[rng.integers(len(place))])
+        angles = azimuths(scan.points)
+        # Centred on a point, so that a lidar with a narrow view never gives an empty sector.
+        middle = rng.choice(angles)
+        sector = scan.select(np.cos(angles - middle) > np.cos(SECTOR / 2))
+        sector.points[:, :3] = sector.points[:, :3] @ rotation(2, middle)
+        return sector
+
+
+class SimulatedSectors:
+    def draw(self, rng: Generator) -> tuple[Scan, float]:
+        scan = simulate(int(rng.integers(1 << 62)), view=SECTOR)
+        if len(scan.ids) < MIN_SIMULATED_POINTS:
+            return self.draw(rng)
+        ids, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
+        return Scan(scan.points, ids, instances, scan.rings), scan.sensor_height
+
+
+class Sampler:
+    def __init__(self, sources: list[Source], classes: list[Class], model_height: float) -> None:
+        self.model_height, self.targets = model_height, Targets(classes)
+        self.sectors = [
+            RealSectors(s.dataset) if s.dataset else SimulatedSectors() for s in sources
+        ]
+        self.tables = [self.targets.table(source.sets) for source in sources]
+        self.shares = np.array([source.share for source in sources]) / sum(s.share for s in sources)
+        with_tables = list(zip(sources, self.tables, strict=True))
+        self.paster = Paster(
+            [index for index, entry in enumerate(classes) if entry.paste],
+            next((table for source, table in with_tables if not source.dataset), None),
+        )
+        for source, table in with_tables:
+            if (dataset := source.dataset) and source.lends_objects:
+                for path in dataset.paths[:: 1 + len(dataset.paths) // SURVEYED_SCANS]:
+                    scan = dataset.read(path)
+                    self.paster.collect(
+                        Scan(scan.points, table[scan.labels], scan.instances, scan.rings)
+                    )
+
+    def sample(self, rng: Generator) -> Scan:
+        """In the model's frame, with targets for labels."""
+        source = rng.choice(len(self.shares), p=self.shares)
+        scan, height = self.sectors[source].draw(rng)
+        scan.labels = self.tables[source][scan.labels]
+        self.paster.paste(scan, height, isinstance(self.sectors[source], RealSectors), rng)
+        vary_intensity(scan, rng)
+        remount(scan.points, height, self.model_height, rng)
+        return scan
+
+    def class_counts(self, samples: int) -> NDArray[np.int64]:
+        """How many points of each class alone some samples have."""
+        rng, classes = np.random.default_rng(0), len(self.targets.classes)
+        labels = np.concatenate([self.sample(rng).labels for _ in range(samples)])
+        if (labels == IGNORED).all():
+            raise ValueError("no label has the id of any class; give your own list with --classes")
+        return np.bincount(labels[labels != IGNORED], minlength=classes)[:classes] + 1

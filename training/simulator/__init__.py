@@ -1,0 +1,1 @@
+"""A seeded lidar simulator: random places, ray-cast by random sensors, with exact labels."""

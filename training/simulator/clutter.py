@@ -1,0 +1,125 @@
+"""Loose objects and furniture: what a robot must not hit, nor take for a person."""
+
+import numpy as np
+
+from training.simulator import ids
+from training.simulator.dice import Dice
+from training.simulator.people import add_figure, seated
+from training.simulator.solids import Material, Shape, Thing
+
+
+def _plain(dice: Dice) -> Material:
+    return Material(ids.OTHER_OBJECT, dice.uniform(0.05, 0.55), roughness=dice.uniform(0, 0.012))
+
+
+def low_box(dice: Dice) -> Thing:
+    thing, height = Thing(), dice.log_uniform(0.12, 0.7)
+    size = (dice.log_uniform(0.1, 0.6), dice.log_uniform(0.1, 0.5), height / 2)
+    shape = dice.choice([Shape.BOX, Shape.BOX, Shape.CYLINDER, Shape.ROUNDED_BOX])
+    thing.add(shape, (0, 0, height / 2), size, _plain(dice))
+    return thing
+
+
+def bin_or_cabinet(dice: Dice) -> Thing:
+    thing, material, height = Thing(), _plain(dice), dice.uniform(0.7, 1.9)
+    size = (dice.uniform(0.17, 0.4), dice.log_uniform(0.2, 0.7), height / 2)
+    shape = dice.choice([Shape.BOX, Shape.CYLINDER, Shape.ROUNDED_BOX])
+    thing.add(shape, (0, 0, height / 2), size, material)
+    if dice.chance(0.5):
+        thing.rounded((0, 0, height), (size[0] + 0.03, size[1] + 0.03, 0.05), material)
+    return thing
+
+
+def box_on_post(dice: Dice) -> Thing:
+    """A parking meter, a letter box, a hydrant or a notice board."""
+    thing, material, height = Thing(), _plain(dice), dice.uniform(0.6, 1.7)
+    thing.post(0, 0, height, dice.log_uniform(0.03, 0.13), material)
+    size = (dice.uniform(0.03, 0.2), dice.log_uniform(0.08, 0.4), dice.uniform(0.1, 0.35))
+    thing.add(dice.choice(list(Shape)), (0, 0, height - 0.1), size, material)
+    return thing
+
+
+def cone(dice: Dice) -> Thing:
+    thing, height = Thing(), dice.uniform(0.45, 1)
+    for tier in range(4):
+        radius, plastic = height * (0.2 - 0.045 * tier), Material(ids.OTHER_OBJECT, dice.random())
+        thing.post(0, 0, height * (tier + 1) / 4, radius, plastic)
+    return thing
+
+
+def barrier(dice: Dice) -> Thing:
+    """A plank on two feet, as at road works."""
+    thing, material, length = Thing(), _plain(dice), dice.uniform(0.4, 1.2)
+    thing.box((0, 0, dice.uniform(0.6, 1)), (length, 0.02, dice.uniform(0.08, 0.3)), material)
+    for x in (-length, length):
+        thing.post(x, 0, 1.05, 0.025, material)
+        thing.box((x, 0, 0.05), (0.12, 0.3, 0.06), material)
+    return thing
+
+
+def pallet(dice: Dice) -> Thing:
+    thing, wood, top = Thing(), _plain(dice), 0.144
+    thing.box((0, 0, 0.13), (0.6, 0.4, 0.014), wood)
+    for y in (-0.35, 0, 0.35):
+        thing.box((0, y, 0.06), (0.6, 0.05, 0.06), wood)
+    for _ in dice.times(1.5):
+        size = (dice.uniform(0.3, 0.6), dice.uniform(0.25, 0.4), dice.uniform(0.1, 0.4))
+        thing.box((dice.gauss(0, 0.04), 0, top + size[2]), size, _plain(dice))
+        top += 2 * size[2]
+    return thing
+
+
+def _add_legs(thing: Thing, x: float, y: float, height: float, material: Material) -> None:
+    for corner_x in (-x, x):
+        for corner_y in (-y, y):
+            thing.post(corner_x, corner_y, height, 0.02, material)
+
+
+def seat(dice: Dice) -> Thing:
+    """A chair or a bench, at times with someone on it."""
+    thing, material = Thing(), _plain(dice)
+    width = dice.uniform(0.2, 0.3) if dice.chance(0.6) else dice.uniform(0.7, 1)
+    thing.box((0, 0, 0.43), (0.22, width, 0.03), material)
+    thing.box((-0.24, 0, 0.72), (0.025, width, dice.uniform(0.1, 0.3)), material, pitch=-0.1)
+    _add_legs(thing, 0.2, width - 0.03, 0.42, material)
+    if dice.chance(0.35):
+        add_figure(
+            thing, dice, seated(dice), ids.PERSON, dice.uniform(0.88, 1.08), (-0.07, 0, 0.55)
+        )
+    return thing
+
+
+def table(dice: Dice) -> Thing:
+    thing, material = Thing(), _plain(dice)
+    length, width, height = dice.uniform(0.35, 1), dice.uniform(0.3, 0.5), dice.uniform(0.7, 1.05)
+    thing.box((0, 0, height), (length, width, 0.025), material)
+    _add_legs(thing, length - 0.04, width - 0.04, height, material)
+    for _ in dice.times(1):
+        size = (dice.uniform(0.03, 0.3), dice.uniform(0.03, 0.2), dice.uniform(0.05, 0.22))
+        thing.box((dice.uniform(-length, length) * 0.7, 0, height + size[2]), size, material)
+    return thing
+
+
+def rack(dice: Dice, half_length: float, height: float) -> Thing:
+    """Shelves with goods on them."""
+    thing, steel, depth = Thing(), _plain(dice), dice.uniform(0.25, 0.55)
+    bays = np.linspace(-half_length, half_length, 2 + int(half_length / dice.uniform(0.7, 1.4)))
+    spacing = dice.uniform(0.2, 0.35) * height
+    for x in bays:
+        for y in (-depth, depth):
+            thing.post(x, y, height, 0.04, steel)
+    for z in np.arange(0.1, height - 0.3, spacing):
+        thing.box((0, 0, z), (half_length, depth, 0.04), steel)
+        for x in (bays[1:] + bays[:-1]) / 2:
+            tall = spacing * dice.uniform(0.1, 0.45)
+            wide = (bays[1] - bays[0]) * dice.uniform(0.1, 0.48)
+            thing.box((x, 0, z + tall), (wide, depth * dice.uniform(0.6, 1), tall), steel)
+    return thing
+
+
+def container(dice: Dice) -> Thing:
+    """A skip or a shipping container."""
+    thing, height = Thing(), dice.uniform(1.1, 2.6)
+    size = (dice.uniform(0.7, 3), dice.uniform(0.55, 1.2), height / 2)
+    thing.box((0, 0, height / 2), size, _plain(dice)._replace(roughness=0.02))
+    return thing

@@ -1,0 +1,56 @@
+"""The kinds of place, and a scan of a random one."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from training.simulator import lots, streets
+from training.simulator.dice import Dice
+from training.simulator.ground import Ground
+from training.simulator.scene import Scene, SimulatedScan
+from training.simulator.sensors import Sensor, random_sensor, spinning, two_blocks
+
+
+class Place(NamedTuple):
+    ground: Callable[[Dice], Ground]
+    fill: Callable[[Scene], None]
+    share: float  # Of all scans.
+    vehicle_share: float  # Of its scans, those from a vehicle's roof rather than a small robot.
+
+
+PLACES = {
+    "street": Place(streets.street_ground, streets.fill_street, 0.58, 0.8),
+    "field": Place(streets.field_ground, streets.fill_field, 0.09, 0.8),
+    "park": Place(streets.park_ground, streets.fill_park, 0.07, 0.2),
+    "car-park": Place(lots.car_park_ground, lots.fill_car_park, 0.05, 0.6),
+    "yard": Place(lots.lot_ground, lots.fill_yard, 0.05, 0.5),
+    "warehouse": Place(lots.floor, lots.fill_warehouse, 0.05, 0.15),
+    "room": Place(lots.floor, lots.fill_room, 0.11, 0.0),
+}
+
+
+def kitti_sensor(columns: int = 1900) -> Sensor:
+    """64 beams, 1.73 m above the road."""
+    return Sensor(spinning(two_blocks(), columns, Dice(0).for_arrays()), height=1.73)
+
+
+def simulate(
+    seed: int, place: str | None = None, sensor: Sensor | None = None, view: float = math.tau
+) -> SimulatedScan:
+    """A scan of `view` radians around the x axis. What is not given is drawn from the seed."""
+    dice = Dice(seed)
+    kinds = list(PLACES.values())
+    kind = PLACES[place] if place else dice.choices(kinds, [kind.share for kind in kinds])[0]
+    sensor = sensor or random_sensor(dice, dice.chance(kind.vehicle_share))
+    ground = kind.ground(dice)
+    sign = dice.sign()
+    side = ground.side(sign)
+    if side.sidewalk and sensor.height < 1.5 and dice.chance(0.6):
+        across = side.kerb + side.verge + side.sidewalk * dice.uniform(0.2, 0.8)
+    else:
+        inner = ground.island_half_width and ground.island_half_width + 1
+        across = dice.uniform(inner, max(min(side.lane, 9) - 1.3, inner))
+    heading = dice.gauss(0, 0.05) if view >= math.tau else dice.angle()
+    scene = Scene(dice, ground, sensor, (0, sign * across), heading, view)
+    kind.fill(scene)
+    return scene.scan()

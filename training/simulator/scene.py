@@ -1,0 +1,117 @@
+"""A scene as it is filled with things, and the scan that a sensor takes of it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from training.simulator import ids
+from training.simulator.dice import Dice, Floats, bumps
+from training.simulator.ground import Ground, Labels
+from training.simulator.raycast import MISSED, cast
+from training.simulator.sensors import Sensor
+from training.simulator.solids import SOLID, Solids, Thing
+
+Spot = tuple[float, float]
+Maker = Callable[[Dice], Thing]
+GROUND_REFLECTIVITY = {ids.ROAD: 0.2, ids.PARKING: 0.25, ids.SIDEWALK: 0.3, ids.TERRAIN: 0.34}
+
+
+@dataclass
+class SimulatedScan:
+    points: Floats  # x, y, z and intensity, in a level frame at the sensor.
+    ids: Labels
+    instances: Labels
+    rings: NDArray[np.int64]
+    sensor_height: float
+
+    def labels(self) -> NDArray[np.uint32]:
+        """As in a .label file."""
+        return (self.ids | self.instances << 16).astype("<u4")
+
+
+class Scene:
+    """The sensor stands at `spot`, and sees `view` radians around `heading`."""
+
+    def __init__(
+        self, dice: Dice, ground: Ground, sensor: Sensor, spot: Spot, heading: float, view: float
+    ) -> None:
+        self.dice, self.ground, self.sensor = dice, ground, sensor
+        self.spot, self.heading, self.view = spot, heading, view
+        self._things: list[tuple[Thing, Spot, float]] = []
+        self._taken: list[tuple[Spot, float]] = [(spot, 1.4 if sensor.height > 1.5 else 0.6)]
+
+    def build(self, make: Maker, spot: Spot, yaw: float, radius: float) -> None:
+        """Adds what may overlap other things. Nothing is made where the sensor does not look."""
+        x, y = spot[0] - self.spot[0], spot[1] - self.spot[1]
+        distance = math.hypot(x, y)
+        bearing = abs(math.remainder(math.atan2(y, x) - self.heading, math.tau))
+        if distance <= radius or bearing < self.view / 2 + math.asin(radius / distance):
+            self._things.append((make(self.dice), spot, yaw))
+
+    def put(self, make: Maker, spot: Spot, radius: float, yaw: float | None = None) -> None:
+        """Adds what needs room of its own, if that is free."""
+        if all(math.dist(spot, other) > (radius + room) * 0.8 for other, room in self._taken):
+            count = len(self._things)
+            self.build(make, spot, self.dice.angle() if yaw is None else yaw, radius + 1)
+            if len(self._things) > count:
+                self._taken.append((spot, radius))
+
+    def scan(self) -> SimulatedScan:
+        rng, sensor = self.dice.for_arrays(), self.sensor
+        rays = sensor.rays()
+        seen = np.abs(np.arctan2(rays[1], rays[0])) <= self.view / 2
+        rays, rings = rays[:, seen], sensor.pattern.rings[seen]
+        cos, sin = math.cos(self.heading), math.sin(self.heading)
+        world_rays = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], np.float32) @ rays
+        origin = np.array([*self.spot, self.ground.height_at(*self.spot) + sensor.height], "f4")
+
+        ranges, labels, reflectivity = self._ground_returns(origin, world_rays, rng)
+        solids = self._solids_around(origin)
+        ranges, struck = cast(world_rays, ranges, solids, rng)
+        hit, instances = struck != MISSED, np.zeros_like(labels)
+        labels[hit], instances[hit] = solids["label"][struck[hit]], solids["instance"][struck[hit]]
+        reflectivity[hit] = solids["reflectivity"][struck[hit]]
+
+        # The ground is seen at a grazing angle, and fades much sooner than what stands on it.
+        faintness = (ranges / (sensor.reach * np.where(hit, 2.5, 1))) ** 4
+        returned = rng.random(len(ranges)) > sensor.dropout + faintness / (1 + faintness)
+        returned &= labels != ids.UNKNOWN
+        ranges += rng.normal(0, sensor.ring_bias, rings.max(initial=0) + 1)[rings]
+        ranges += rng.normal(0, sensor.range_noise, len(ranges))
+        drops = rng.random(len(ranges)) < sensor.rain
+        ranges[drops] = np.minimum(ranges[drops], 12) * rng.uniform(0.1, 0.9, drops.sum())
+        labels[drops], instances[drops], reflectivity[drops] = ids.UNKNOWN, 0, 0
+        intensity = (reflectivity + rng.normal(0, 0.05, len(ranges))).clip(0, 0.99)
+        points = np.vstack([rays * ranges, intensity]).T[returned].astype(np.float32, order="C")
+        return SimulatedScan(
+            points, labels[returned], instances[returned], rings[returned], sensor.height
+        )
+
+    def _ground_returns(
+        self, origin: Floats, rays: Floats, rng: Generator
+    ) -> tuple[Floats, Labels, Floats]:
+        ranges, labels = self.ground.cast(origin, rays)
+        blades = rng.exponential(0.45 * self.ground.grass_height, len(ranges))
+        earlier = np.minimum(blades / np.maximum(-rays[2], 0.04), 0.2 * ranges)
+        ranges -= earlier * (labels == ids.TERRAIN)
+        reflectivity = 0.04 * bumps(rays[0] * ranges, rays[1] * ranges, 4)
+        for label, usual in GROUND_REFLECTIVITY.items():
+            reflectivity[labels == label] += usual * rng.uniform(0.7, 1.3)
+        return ranges, labels, reflectivity
+
+    def _solids_around(self, origin: Floats) -> Solids:
+        x, y = np.array([spot for _, spot, _ in self._things], np.float32).reshape(-1, 2).T
+        positions = np.stack([x, y, self.ground.surface(x, y)[0]], 1) - origin
+        placed = [
+            thing.placed(position, yaw, instance)
+            for instance, ((thing, _, yaw), position) in enumerate(
+                zip(self._things, positions, strict=True), start=1
+            )
+        ]
+        solids = np.concatenate([np.empty(0, SOLID), *placed], dtype=SOLID)
+        solids["instance"][solids["label"] >= ids.ROAD] = 0
+        return solids
