@@ -10,14 +10,17 @@ use std::{
     path::PathBuf,
     ptr,
     sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
 };
 
 use sparseg::{
-    Cloud, Config, Output, Segmenter,
+    Cloud, Config, Segmenter,
+    cloud::{Header, StampedCloud},
     config::{Device, Overrides},
     eval::{self, Report},
     io::{bag::Bag, pcd_file, read_scan, ros},
     model::{ImportOptions, Model, import},
+    pipeline::{Event, Pipeline, Wanted},
     program::Failure,
 };
 use zip::{ZipWriter, write::SimpleFileOptions};
@@ -59,10 +62,11 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
     let small = || Model::from_bytes(SMALL_MODEL);
     let few_points = || Cloud::from_xyzi(&[[5.0, 0.0, -1.7, 0.5], [5.0, 0.1, -1.7, 0.0]]);
     match kind {
-        "pcd" | "bin" => label(Config::default(), &small()?, &read_scan(&saved(bytes)?)?),
+        "pcd" | "bin" | "ply" => label(Config::default(), &small()?, &read_scan(&saved(bytes)?)?),
         "cdr" | "ros1" => {
             let transforms = ros::decode_transforms(kind, bytes);
-            match ros::CloudMessage::decode(kind, bytes) {
+            let livox = ros::decode_cloud("livox_ros_driver2/msg/CustomMsg", kind, bytes);
+            match ros::decode_cloud(ros::POINT_CLOUD, kind, bytes).or(livox) {
                 Ok(message) => label(Config::default(), &small()?, &message.cloud),
                 Err(_) => transforms.map(drop),
             }
@@ -103,10 +107,17 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
 
 fn label(mut config: Config, model: &Model, cloud: &Cloud) -> Result<(), Failure> {
     (config.device, config.threads) = (Device::Cpu, 1.try_into().ok());
-    let mut segmenter = Segmenter::with_model(&config, model)?;
-    let labels = segmenter.segment(cloud)?;
-    for output in Output::ALL {
-        drop(pcd_file(&segmenter.settings().outputs.make(output, cloud, &labels)?));
+    let mut pipeline = Pipeline::around(Segmenter::with_model(&config, model)?);
+    let cloud = StampedCloud { header: Header::default(), is_dense: false, cloud: cloud.clone() };
+    drop(pcd_file(&cloud.cloud));
+    pipeline.push(Duration::ZERO, Event::Cloud { input: 0, cloud });
+    pipeline.flush();
+    let moment = pipeline.next_moment().unwrap_or_default();
+    for mut results in pipeline.process(moment, Wanted::all())? {
+        results.rejected.pop().map_or(Ok(()), |scan| Err(scan.why))?;
+        for topic in Wanted::all().topics(&config) {
+            ros::encode_output(&topic, &results, pipeline.settings()).transpose()?;
+        }
     }
     Ok(())
 }

@@ -48,6 +48,6 @@ KERNEL(CONVOLUTION_THREADS)
 convolve_wide_fp16(ConvolutionJob job) { convolve_tiles<TensorCoreSums<128>>(job); }
 
 KERNEL(CONVOLUTION_THREADS)
-classify_fp16(ConvolutionJob job, Prediction* of_voxel) {
-  classify_tiles<TensorCoreSums<64>>(job, of_voxel);
+classify_fp16(ConvolutionJob job, Prediction* of_voxel, u32* distributions) {
+  classify_tiles<TensorCoreSums<64>>(job, of_voxel, distributions);
 }

@@ -45,6 +45,6 @@ KERNEL(CONVOLUTION_THREADS)
 convolve_fp32(ConvolutionJob job) { convolve_tiles<ScalarSums>(job); }
 
 KERNEL(CONVOLUTION_THREADS)
-classify_fp32(ConvolutionJob job, Prediction* of_voxel) {
-  classify_tiles<ScalarSums>(job, of_voxel);
+classify_fp32(ConvolutionJob job, Prediction* of_voxel, u32* distributions) {
+  classify_tiles<ScalarSums>(job, of_voxel, distributions);
 }

@@ -20,12 +20,18 @@ mod cpu;
 mod cuda;
 #[doc(hidden)]
 pub mod eval;
+#[doc(hidden)]
+pub mod interrupt;
 pub mod io;
 pub mod model;
+#[doc(hidden)]
+pub mod pipeline;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
 pub mod render;
+#[doc(hidden)]
+pub mod scene;
 mod segmenter;
 mod sensor;
 pub mod sparse;
@@ -35,8 +41,8 @@ pub mod timing;
 pub use cloud::Cloud;
 pub use config::Config;
 #[doc(hidden)]
-pub use segmenter::{Change, Group, Output, Outputs, Settings, Synchronizer};
+pub use segmenter::{Change, ClassTable, Settings};
 pub use segmenter::{Error, Labels, Scan, Segmenter, Timing};
 #[doc(hidden)]
-pub use sensor::Survey;
+pub use sensor::{Body, BodyFinder, Finding, Pose, Subject, Survey};
 pub use sensor::{SensorFit, Transform};

@@ -89,6 +89,8 @@ def _read(path: Path, labels_path: Path, roll: float, pitch: float) -> Scan:
         raise ValueError(f"{path} has no point; remove it")
     if (points[:, 3] > 1).any():
         raise ValueError(f"{path} has intensities above 1; scale them to between 0 and 1")
+    if not points[:, 3].any():
+        points[:, 3] = np.nan
     rings = find_rings(points)
     if roll or pitch:
         points[:, :3] = points[:, :3] @ (rotation(1, pitch) @ rotation(0, roll)).T

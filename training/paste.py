@@ -24,7 +24,7 @@ SIMULATED: list[Maker] = [
     *(people.person,) * 8,
     *(vehicles.rider,) * 2,
     *(vehicles.parked_two_wheeler, plants.shrub, clutter.seat),
-    *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.low_box),
+    *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
 ]
 
 

@@ -12,40 +12,43 @@ from training.paste import Paster
 from training.rings import azimuths
 from training.simulator.places import simulate
 
-SECTOR = float(np.radians(75))
+# In radians and metres. A sector is too narrow near the sensor to show where a kerb runs, so some
+# samples are wide and short.
+NARROW, WIDE = (float(np.radians(75)), np.inf), (float(np.radians(200)), 14.0)
+WIDE_SHARE = 0.3
 SURVEYED_SCANS = 200
-MIN_SIMULATED_POINTS = 500
+MIN_POINTS = 500
 
 
 class RealSectors:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.places = dataset, group_by_place(dataset.paths)
 
-    def draw(self, rng: Generator) -> tuple[Scan, float]:
+    def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
         """A sector, and the height of its sensor."""
-        scan = self._sector(rng)
-        if rng.random() < 0.2:
-            scan = mix_by_elevation(scan, self._sector(rng), rng)
+        scan = self._sector(view, rng)
+        if rng.random() < 0.1:
+            scan = mix_by_elevation(scan, self._sector(view, rng), rng)
         if rng.random() < 0.4:
             scan = drop_rings(scan, rng)
         return scan, self.dataset.sensor_height
 
-    def _sector(self, rng: Generator) -> Scan:
+    def _sector(self, view: float, rng: Generator) -> Scan:
         place = self.places[rng.integers(len(self.places))]
         scan = self.dataset.read(place[rng.integers(len(place))])
         angles = azimuths(scan.points)
         # Centred on a point, so that a lidar with a narrow view never gives an empty sector.
         middle = rng.choice(angles)
-        sector = scan.select(np.cos(angles - middle) > np.cos(SECTOR / 2))
+        sector = scan.select(np.cos(angles - middle) > np.cos(view / 2))
         sector.points[:, :3] = sector.points[:, :3] @ rotation(2, middle)
         return sector
 
 
 class SimulatedSectors:
-    def draw(self, rng: Generator) -> tuple[Scan, float]:
-        scan = simulate(int(rng.integers(1 << 62)), view=SECTOR)
-        if len(scan.ids) < MIN_SIMULATED_POINTS:
-            return self.draw(rng)
+    def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
+        scan = simulate(int(rng.integers(1 << 62)), view=view)
+        if len(scan.ids) < MIN_POINTS:
+            return self.draw(view, rng)
         ids, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
         return Scan(scan.points, ids, instances, scan.rings), scan.sensor_height
 
@@ -74,7 +77,11 @@ class Sampler:
     def sample(self, rng: Generator) -> Scan:
         """In the model's frame, with targets for labels."""
         source = rng.choice(len(self.shares), p=self.shares)
-        scan, height = self.sectors[source].draw(rng)
+        view, reach = WIDE if rng.random() < WIDE_SHARE else NARROW
+        scan, height = self.sectors[source].draw(view, rng)
+        is_near = np.hypot(scan.points[:, 0], scan.points[:, 1]) < reach
+        if is_near.sum() >= MIN_POINTS:
+            scan = scan.select(is_near)
         scan.labels = self.tables[source][scan.labels]
         self.paster.paste(scan, height, isinstance(self.sectors[source], RealSectors), rng)
         vary_intensity(scan, rng)

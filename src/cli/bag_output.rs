@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use sparseg::{
-    Labels, Output, Segmenter, Settings,
+    Settings,
     io::{
-        bag::{BagWriter, Topic},
-        recording::Frame,
-        ros::{DIAGNOSTIC_ARRAY, LABEL_INFO, POINT_CLOUD, Status, encode_label_info},
+        bag::{self, BagWriter},
+        ros::{
+            DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_label_info, encode_output,
+            encode_statuses, message_type,
+        },
     },
+    pipeline::{Output, Pipeline, Results, Topic, Wanted},
     program::Failure,
 };
 
@@ -19,58 +22,68 @@ pub struct BagOutput {
     node: String,
     device: String,
     settings: Settings,
+    outputs: Vec<Topic>,
     /// The input's topics that are carried along.
-    kept: Vec<String>,
+    carried: Vec<String>,
     has_label_info: bool,
+}
+
+/// With nothing to remove, the filtered cloud would be much the same as the input.
+pub fn usual_outputs(settings: &Settings) -> Wanted {
+    let filtered = (!settings.config.filter.remove_classes.is_empty()).then_some(Output::Filtered);
+    [Output::Labeled, Output::Colored].into_iter().chain(filtered).collect()
 }
 
 impl BagOutput {
     pub fn create(
         path: &Path,
         node: &str,
-        segmenter: &Segmenter,
-        others: &[Topic],
+        pipeline: &Pipeline,
+        wanted: Wanted,
+        others: &[bag::Topic],
     ) -> Result<Self, Failure> {
-        let settings = segmenter.settings().clone();
-        let topic = |name: &str, kind| Topic::new(&format!("{node}/{name}"), kind);
+        let settings = pipeline.settings().clone();
+        let outputs = wanted.topics(&settings.config);
+        let topic = |name: &str, kind, is_latched| bag::Topic {
+            is_latched,
+            ..bag::Topic::new(&format!("{node}/{name}"), kind)
+        };
         let mut topics = vec![
-            Topic { is_latched: true, ..topic("output/label_info", LABEL_INFO) },
-            topic("debug/timing", DIAGNOSTIC_ARRAY),
+            topic("output/label_info", LABEL_INFO, true),
+            topic("debug/timing", DIAGNOSTIC_ARRAY, false),
         ];
-        for lidar in settings.config.lidars() {
-            topics.extend(
-                clouds(&settings)
-                    .iter()
-                    .map(|kind| topic(&lidar.output_topic(kind.name()), POINT_CLOUD)),
-            );
-        }
-        let mut kept = Vec::new();
+        topics.extend(outputs.iter().map(|Topic { name, output, .. }| {
+            topic(name, message_type(*output), *output == Output::Grid)
+        }));
+        let mut carried = Vec::new();
         for other in others {
-            if topics.iter().any(|own| own.name == other.name) {
+            if topics.iter().any(|topic| topic.name == other.name) {
                 tracing::warn!("the input's {} is left out, as the output has its own", other.name);
             } else {
-                kept.push(other.name.clone());
+                carried.push(other.name.clone());
                 topics.push(other.clone());
             }
         }
         let writer = BagWriter::create(path, topics)?;
+        let device = pipeline.segmenter().device();
         Ok(Self {
             writer,
             node: node.into(),
-            device: segmenter.device(),
+            device,
             settings,
-            kept,
+            outputs,
+            carried,
             has_label_info: false,
         })
     }
 
-    pub fn take(&mut self, item: Item) -> Result<(), Failure> {
+    pub fn take(&mut self, item: Item<Results>) -> Result<(), Failure> {
         match item {
-            Item::Labelled(frame, runs) => self.write_results(&frame, &runs[0].labels),
-            Item::Copied { topic, time, data } if self.kept.contains(&topic) => {
+            Item::Scans(frame) => self.write_results(&frame.content),
+            Item::Copy { topic, time, data } if self.carried.contains(&topic) => {
                 Ok(self.writer.write(&topic, time, &data)?)
             }
-            Item::Copied { .. } => Ok(()),
+            Item::Copy { .. } => Ok(()),
         }
     }
 
@@ -78,40 +91,25 @@ impl BagOutput {
         Ok(self.writer.finish()?)
     }
 
-    fn write_results(&mut self, frame: &Frame, labels: &[Labels]) -> Result<(), Failure> {
-        let (Settings { config, outputs, .. }, (_, (time, first))) =
-            (&self.settings, &frame.scans[0]);
-        let mut write = |name: &str, time, data: Vec<u8>| {
-            self.writer.write(&format!("{}/{name}", self.node), time, &data)
+    fn write_results(&mut self, results: &Results) -> Result<(), Failure> {
+        let first = &results.scans[0];
+        let mut write = |name: &str, input: Option<usize>, data: Vec<u8>| {
+            let scan = results.scans.iter().find(|scan| Some(scan.input) == input).unwrap_or(first);
+            self.writer.write(&format!("{}/{name}", self.node), scan.arrived, &data)
         };
         if !std::mem::replace(&mut self.has_label_info, true) {
-            let threshold = config.min_probability as f32;
             write(
                 "output/label_info",
-                *time,
-                encode_label_info(&first.header, &outputs.class_names(), threshold),
+                None,
+                encode_label_info(&first.cloud.header, &self.settings)?,
             )?;
         }
-        for ((input, (time, message)), labels) in frame.scans.iter().zip(labels) {
-            for &kind in clouds(&self.settings) {
-                let cloud = outputs.make(kind, &message.cloud, labels)?;
-                write(
-                    &config.lidars()[*input].output_topic(kind.name()),
-                    *time,
-                    message.with(cloud).encode(),
-                )?;
+        for topic in &self.outputs {
+            if let Some(message) = encode_output(topic, results, &self.settings) {
+                write(&topic.name, topic.input, message?)?;
             }
         }
-        let name = self.node.rsplit('/').next().unwrap_or_default();
-        let timing = Status::of_timing(name, &self.device, &labels[0].timing);
-        Ok(write("debug/timing", *time, timing.encode(&first.header))?)
-    }
-}
-
-/// With nothing to remove, the filtered cloud would only be the input again.
-fn clouds(settings: &Settings) -> &'static [Output] {
-    match settings.config.filter.remove_classes.is_empty() {
-        true => &[Output::Labeled, Output::Colored],
-        false => &Output::ALL,
+        let timing = Status::of_timing(&self.node, &self.device, &results.timing);
+        Ok(write("debug/timing", None, encode_statuses(&first.cloud.header, &[timing])?)?)
     }
 }

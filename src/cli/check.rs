@@ -1,145 +1,220 @@
 use std::collections::BTreeMap;
 
-use serde_yaml::Value;
-use sparseg::{Cloud, SensorFit, Settings, Survey, cloud::Layout, config::Lidar, program::Failure};
+use sparseg::{
+    Body, BodyFinder, Cloud, Finding, SensorFit, Subject,
+    cloud::is_return,
+    config::{Config, Lidar},
+    pipeline::{Moment, Pipeline},
+    program::Failure,
+};
 
 use crate::{
+    check_table::table,
+    input::{Input, Scans},
     output,
     parameters::Parameters,
-    replay::{self, Input},
+    replay::{Item, Numbered, Replay},
 };
+
+/// The search for the body gives up after this many scans, and begins anew after each such span.
+const SCANS_FOR_THE_BODY: usize = 50;
 
 /// Says whether a sensor suits the model, and which parameters to set
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
     input: Input,
+    /// Fail if there is any problem
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    scans: Scans,
     #[command(flatten)]
     parameters: Parameters,
+}
+
+/// Each subject's first finding, and the scans that had one.
+#[derive(Default)]
+struct Problems {
+    by_subject: BTreeMap<Subject, (Finding, String, usize)>,
+    scans: usize,
+}
+
+impl Problems {
+    fn add(&mut self, scan: &str, findings: &[Finding]) {
+        self.scans += 1;
+        for finding in findings {
+            self.by_subject
+                .entry(finding.subject)
+                .or_insert_with(|| (finding.clone(), scan.into(), 0))
+                .2 += 1;
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        self.by_subject.values().map(|(Finding { text, .. }, first, count)| {
+            match *count == self.scans {
+                true => format!("Problem: {text}"),
+                false => format!(
+                    "Problem: {text} (in {count} of {} scans, first in {first})",
+                    self.scans
+                ),
+            }
+        })
+    }
+
+    /// The cures of what held in most scans.
+    fn settings(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let lasting = self.by_subject.values().filter(|(_, _, count)| 2 * count > self.scans);
+        lasting.flat_map(|(finding, ..)| finding.settings.iter().copied())
+    }
+}
+
+#[derive(Default)]
+struct Sensor {
+    /// Its fullest scan so far, more or less, and what was made of that.
+    example: Option<(Cloud, SensorFit)>,
+    problems: Problems,
+    body_finder: BodyFinder,
+    body: Option<Body>,
+}
+
+impl Sensor {
+    fn add(&mut self, name: &str, cloud: &Cloud, fit: &SensorFit, seeks_body: bool) {
+        let Some(survey) = &fit.survey else { return };
+        let example_returns =
+            self.example.as_ref().and_then(|(_, fit)| Some(fit.survey.as_ref()?.returns));
+        if example_returns.is_none_or(|returns| 2 * survey.returns > 3 * returns) {
+            self.example = Some((cloud.clone(), fit.clone()));
+        }
+        self.problems.add(name, &fit.findings);
+        if seeks_body && self.body.is_none() {
+            let returns = cloud.positions().filter(|&at| is_return(at)).map(fit.to_vehicle_frame());
+            self.body_finder.add_scan(fit.mount().translation.vector.cast().into(), returns);
+            if self.problems.scans.is_multiple_of(SCANS_FOR_THE_BODY) {
+                self.body = std::mem::take(&mut self.body_finder).body();
+            }
+        }
+    }
 }
 
 impl Check {
     pub fn run(self) -> Result<(), Failure> {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
-        // Of each lidar, the cloud that it was measured on, or else its last.
-        let mut clouds = BTreeMap::<usize, (Cloud, bool)>::new();
-        let segmenter = replay::segmenter_for(&recording, &config, |frame, segmenter| {
-            for (input, (_, message)) in &frame.scans {
-                if clouds.get(input).is_none_or(|(_, was_usable)| !was_usable) {
-                    let is_usable = segmenter.sensor_fits()[*input].survey.is_some();
-                    clouds.insert(*input, (message.cloud.clone(), is_usable));
+        let selection = self.scans.selection();
+        let mut pipeline = Pipeline::new(&config)?;
+        let mut sensors: Vec<_> = config.lidars().iter().map(|_| Sensor::default()).collect();
+        let mut of_all = Problems::default();
+        let replay =
+            Replay { recording: &recording, selection, with_truth: false, with_copies: false };
+        let summary =
+            replay.visit(&mut pipeline, &mut |pipeline, item: Item<Moment>, summary| {
+                let Item::Scans(Numbered { name, content: mut moment, .. }) = item else {
+                    return Ok(());
+                };
+                summary.reject(&name, pipeline.calibrate(&mut moment));
+                summary.scans += usize::from(!moment.scans.is_empty());
+                of_all.add(&name, pipeline.findings());
+                for scan in &moment.scans {
+                    let fit = pipeline.segmenter().sensor_fits()[scan.input];
+                    sensors[scan.input].add(&name, &scan.cloud.cloud, fit, config.body.is_none());
                 }
-            }
-        })?;
+                Ok(())
+            })?;
+        summary.check(selection)?;
 
-        let (mut sections, mut yaml) = (Vec::new(), String::new());
-        for (input, (lidar, fit)) in config.lidars().iter().zip(segmenter.sensor_fits()).enumerate()
-        {
-            let (Some((cloud, _)), Some(survey)) = (clouds.get(&input), &fit.survey) else {
+        let mut shared: Vec<_> = of_all.lines().collect();
+        shared.extend(summary.first_skip.iter().map(|why| {
+            format!(
+                "Problem: {} messages or files cannot be used; the first is {why}",
+                summary.skipped
+            )
+        }));
+        let mut sections = Vec::new();
+        let mut yaml = Vec::new();
+        for (lidar, sensor) in config.lidars().iter().zip(&sensors) {
+            let Some((cloud, fit @ SensorFit { survey: Some(survey), .. })) = &sensor.example
+            else {
+                let skipped = summary
+                    .first_skip
+                    .iter()
+                    .map(|why| format!(". It skipped {why}"))
+                    .collect::<String>();
                 return Err(format!(
                     "the input has no readable scan of {} with 1000 returns beyond range.min, or \
-                     with ground in it; give a fuller one",
+                     with ground in it; give a fuller one{skipped}",
                     lidar.name.unwrap_or("the sensor")
                 ))?;
             };
             let heading = lidar.name.map(|name| format!("== {name} ==\n")).unwrap_or_default();
-            sections.push(heading + &table(cloud, fit, survey, segmenter.settings()));
-            sections.push(match fit.warnings.as_slice() {
-                [] => "The sensor suits the model.".into(),
-                found => found
-                    .iter()
-                    .map(|text| format!("Problem: {text}"))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
+            sections.push(heading + &table(cloud, fit, survey, pipeline.settings()));
+            let problems: Vec<_> = sensor.problems.lines().collect();
+            let is_fine = problems.is_empty() && shared.is_empty();
+            sections.push(if is_fine {
+                "The sensor suits the model.".into()
+            } else {
+                problems.join("\n")
             });
-            yaml += &to_paste(lidar, survey, config.ground_frame.is_some());
+            yaml.extend(settings_of(lidar, fit, &sensor.problems, &config));
         }
-        sections.push(match yaml.as_str() {
-            "" => "There is nothing to set.".into(),
-            _ => {
-                format!("# Paste into your parameter file:\n/**/sparseg:\n  ros__parameters:{yaml}")
-            }
-        });
-        output::print(&sections.join("\n\n"))
+        sections.push(shared.join("\n"));
+        let bodies =
+            sensors.iter().filter_map(|sensor| sensor.body.or_else(|| sensor.body_finder.body()));
+        if let Some(Body(bounds)) = bodies.reduce(Body::union) {
+            sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
+            yaml.push(format!("body: {bounds:?}"));
+        }
+        sections.push(to_paste(&yaml, &node));
+        sections.retain(|section| !section.is_empty());
+        output::print(&sections.join("\n\n"))?;
+
+        let count = shared.len()
+            + sensors.iter().map(|sensor| sensor.problems.by_subject.len()).sum::<usize>();
+        if self.strict && count > 0 {
+            Err(format!("found {count} problem(s), as listed"))?;
+        }
+        summary.check_files()
     }
 }
 
-fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Settings) -> String {
-    let Layout { width, height, fields, point_step, is_bigendian, .. } = cloud.layout();
-    let (own_height, brightest, beams) = settings.expected();
-    let is_missing = |at: &[f32; 3]| *at == [0.0; 3] || !at.iter().all(|axis| axis.is_finite());
-    let missing = 100.0 * cloud.positions().filter(is_missing).count() as f64 / cloud.len() as f64;
-    let order = if *is_bigendian { "big" } else { "little" };
-    let fields: Vec<_> = fields
-        .iter()
-        .map(|own| format!("{} {:?}@{}", own.name.escape_debug(), own.datatype, own.offset))
-        .collect();
-    let no_ground = || "no ground found".to_owned();
-    let intensity = survey
-        .intensity
-        .map(|own| format!("{} to {}; median {}, 99% {}", own.low, own.high, own.median, own.p99));
-    let rows = [
-        ("", "This sensor".into(), "The model".into()),
-        (
-            "layout",
-            format!("{height} x {width} points, {point_step} bytes each, {order}-endian"),
-            "any".into(),
-        ),
-        ("missing", format!("{missing:.1}% of points have no return"), "any".into()),
-        (
-            "beams",
-            survey.beams.map_or("no rings found".into(), |count| count.to_string()),
-            match beams {
-                Some([fewest, most]) if fewest < most => format!("{fewest} to {most}"),
-                Some([_, only]) => only.to_string(),
-                None => "not recorded".into(),
-            },
-        ),
-        (
-            "density",
-            format!("{} returns, half within {:.1} m", survey.returns, survey.median_range),
-            format!("from {} to {} m", settings.config.range.min, settings.config.range.max),
-        ),
-        (
-            "height",
-            survey.height().map_or_else(no_ground, |metres| format!("{metres} m")),
-            format!("{own_height} m; points are shifted to it"),
-        ),
-        (
-            "tilt",
-            survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
-            "level".into(),
-        ),
-        ("intensity", intensity.unwrap_or("none".into()), format!("0 to {brightest}")),
-    ];
-    let width = rows.iter().map(|(_, found, _)| found.len()).max().unwrap_or(0);
-    let lines: String = rows
-        .iter()
-        .map(|(name, found, expected): &(&str, String, String)| {
-            format!("{name:<11}{found:<width$}   {expected}\n")
-        })
-        .collect();
-    format!(
-        "{lines}\nFields: {}\nIntensity: {}",
-        fields.join(", "),
-        fit.intensity.as_deref().unwrap_or_default()
-    )
-}
-
-/// Lines of YAML, each after a line break.
-fn to_paste(lidar: &Lidar, survey: &Survey, has_ground_frame: bool) -> String {
-    let is_open = !has_ground_frame && lidar.sensor.height.is_none();
-    let mut settings =
-        BTreeMap::from_iter(survey.height().filter(|_| is_open).map(|metres| ("height", metres)));
-    settings.extend(survey.findings.iter().flat_map(|finding| finding.settings.clone()));
+/// Lines of YAML.
+fn settings_of(
+    lidar: &Lidar,
+    fit: &SensorFit,
+    problems: &Problems,
+    config: &Config,
+) -> Vec<String> {
+    let is_open = config.ground_frame.is_none() && lidar.sensor.height.is_none();
+    let is_steady = !problems.by_subject.contains_key(&Subject::Height);
+    let height =
+        fit.survey.as_ref().and_then(|survey| survey.height()).filter(|_| is_open && is_steady);
+    let settings: BTreeMap<_, _> =
+        height.map(|metres| ("height", metres)).into_iter().chain(problems.settings()).collect();
     let group = lidar.group();
-    let lines = settings.into_iter().map(|(name, value)| {
-        let value = serde_yaml::to_string(&Value::from(value)).unwrap_or_default();
-        format!("\n    {group}.{name}: {}", value.trim())
-    });
-    let optional = survey.suggested_intensity_max.map(|max| {
-        format!("\n    # {group}.intensity_max: {max:.1}   # if that is what a white surface gives")
+    let lines = settings.into_iter().map(|(name, value)| format!("{group}.{name}: {value:?}"));
+    let suggested = fit.intensity_decision.as_ref().and_then(|decision| decision.suggested_max);
+    let optional = suggested.map(|max| {
+        format!("# {group}.intensity_max: {max:.1}   # if that is what a white surface gives")
     });
     lines.chain(optional).collect()
+}
+
+fn to_paste(lines: &[String], node: &str) -> String {
+    // ROS refuses a node's section that has only comments in it.
+    if lines.iter().all(|line| line.starts_with('#')) {
+        return ["There is nothing to set.".into()]
+            .iter()
+            .chain(lines)
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("\n");
+    }
+    let node = if node == "/sparseg" {
+        "/**/sparseg".into()
+    } else {
+        serde_json::Value::from(node).to_string()
+    };
+    let lines: String = lines.iter().map(|line| format!("\n    {line}")).collect();
+    format!("# Paste into your parameter file:\n{node}:\n  ros__parameters:{lines}")
 }

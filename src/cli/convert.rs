@@ -1,28 +1,39 @@
-use std::path::PathBuf;
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    path::PathBuf,
+};
 
 use sparseg::{
     Config,
+    cloud::Header,
+    interrupt,
     io::{
         bag::{BagWriter, Topic},
-        recording::{Playback, Recording},
-        ros::POINT_CLOUD,
+        recording::{Content, Cursor, Playback, Record, Recording},
+        ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transform},
     },
+    pipeline::Event,
     program::Failure,
 };
 
 use crate::{
+    guard::Guard,
+    input::{BinFormat, Input, Scans},
     output,
-    replay::{self, Item, Scans},
+    replay::Summary,
 };
 
 const TOPIC: &str = "/points";
+const ODOM_FRAME: &str = "odom";
 
 /// Writes a SemanticKITTI sequence, or other scan files, as a 10 Hz bag on /points, with any labels
-/// as the fields `label` and `instance`
+/// as the fields `label` and `instance`, and any poses on /tf
 #[derive(clap::Args)]
 pub struct Convert {
     /// A sequence's folder, or a folder of scans
     input: PathBuf,
+    #[command(flatten)]
+    bin: BinFormat,
     /// An .mcap file, or else a rosbag2 folder
     #[arg(short, long)]
     output: PathBuf,
@@ -35,28 +46,75 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self) -> Result<(), Failure> {
-        let recording @ Recording::Files(_) =
-            Recording::open(&self.input, &[], &Config::default(), "")?
-        else {
-            return Err(format!("{} is a bag already", self.input.display()).into());
+        let input = Input { path: self.input, topic: Vec::new(), bin: self.bin };
+        let recording = input.open(&Config::default(), "")?;
+        let Recording::Files(files) = &recording else {
+            return Err(format!("{} is a bag already", input.path.display()).into());
         };
-        output::check_free(&self.input, &self.output, self.overwrite)?;
-        output::check_apart(&self.input, &recording, &self.output)?;
-        let mut bag = BagWriter::create(&self.output, vec![Topic::new(TOPIC, POINT_CLOUD)])?;
+        let mut guard = Guard::of_recording(&input.path, &recording)?;
+        guard.check_bag(&self.output, &input.path, &recording)?;
+        guard.check_free(&self.output, self.overwrite)?;
+        recording.predicted_truth().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let tf = files.iter().any(|file| file.has_pose()).then(|| Topic::new("/tf", TF_MESSAGE));
+        let playback = Playback {
+            with_truth: true,
+            odom_frame: tf.as_ref().map(|_| ODOM_FRAME.into()),
+            ..Playback::default()
+        };
+        let target = output::resolve(&self.output)?;
+        let replaces = output::holds_anything(&target);
+        let bag = BagWriter::create(
+            &target,
+            [Topic::new(TOPIC, POINT_CLOUD)].into_iter().chain(tf).collect(),
+        )?;
+
         let selection = self.scans.selection();
-        let playback = Playback { selection, with_truth: true, with_copies: false };
-        let summary = replay::run(&recording, playback, &mut [], |item| {
-            let Item::Labelled(frame, _) = item else { return Ok(()) };
-            Ok(frame
-                .scans
-                .iter()
-                .try_for_each(|(_, (time, message))| bag.write(TOPIC, *time, &message.encode()))?)
+        let mut converter =
+            Converter { bag, cursor: Cursor::new(selection), summary: Summary::default() };
+        let mut outcome = Ok(());
+        recording.play(&playback, &mut |record| {
+            converter.summary.was_interrupted = interrupt::is_requested();
+            if converter.summary.was_interrupted || converter.cursor.has_ended(record.time) {
+                return Break(());
+            }
+            outcome = converter.take(record);
+            if outcome.is_ok() { Continue(()) } else { Break(()) }
         });
-        let finished = bag.finish();
-        let summary = summary?;
-        finished?;
+        outcome?;
+        let Converter { bag, summary, .. } = converter;
+        summary.check_worth_keeping(selection, replaces)?;
+        bag.finish()?;
         summary.check(selection)?;
         tracing::info!("wrote {} scans on {TOPIC} into {}", summary.scans, self.output.display());
+        summary.check_files()
+    }
+}
+
+struct Converter {
+    bag: BagWriter,
+    cursor: Cursor,
+    summary: Summary,
+}
+
+impl Converter {
+    fn take(&mut self, Record { time, content, .. }: Record) -> Result<(), Failure> {
+        match content {
+            Content::Event(Event::Cloud { cloud, .. }) if self.cursor.take(time) => {
+                self.summary.scans += 1;
+                self.bag.write(TOPIC, time, &encode_cloud(&cloud)?)?;
+            }
+            Content::Event(Event::Transforms(poses)) if self.cursor.has_started(time) => {
+                for (stamp, pose) in poses {
+                    self.bag.write(
+                        "/tf",
+                        time,
+                        &encode_transform(&Header::new(stamp, ""), &pose)?,
+                    )?;
+                }
+            }
+            Content::BadFile(why) if self.cursor.take(time) => self.summary.skip_file(&why),
+            _ => {}
+        }
         Ok(())
     }
 }

@@ -1,17 +1,19 @@
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use sparseg::{
-    Config, Segmenter,
-    cloud::UNLABELLED,
-    eval::{Report, Source, TruthMap},
-    io::recording::{Frame, Playback, Recording, ScanFile},
+    Config,
+    eval::{Report, SceneScorer, Source, Truth, TruthMap},
+    io::recording::{Recording, ScanFile},
+    pipeline::{Output, Pipeline, Results},
     program::Failure,
 };
 
 use crate::{
+    guard::Guard,
+    input::{Input, Scans},
     parameters::{Override, Parameters},
-    replay::{self, Input, Item, Run, Scans},
-    reports::Results,
+    replay::{Item, Numbered, Replay, Summary},
+    reports::Delivery,
     worst::Worst,
 };
 
@@ -38,7 +40,7 @@ pub struct Eval {
     #[arg(long, value_name = "CHANGE")]
     versus: Vec<String>,
     #[command(flatten)]
-    results: Results,
+    delivery: Delivery,
     #[command(flatten)]
     scans: Scans,
     #[command(flatten)]
@@ -49,12 +51,13 @@ pub struct Eval {
 struct Contender {
     config: Config,
     truth_map: TruthMap,
+    scene_scorer: SceneScorer,
     report: Report,
 }
 
 impl Eval {
     pub fn run(self) -> Result<(), Failure> {
-        self.results.check()?;
+        self.delivery.check()?;
         let (config, node) = self.parameters.resolve()?;
         let recording = self.choose_sequences(self.input.open(&config, &node)?)?;
         let mut runs = vec![(self.parameters.clone(), config)];
@@ -67,35 +70,51 @@ impl Eval {
                 Err("--versus needs the same scans, so inputs and sync_window_ms must not differ")?;
             }
         }
-        let (mut segmenters, mut contenders) = (Vec::new(), Vec::new());
+        self.delivery.check_against(&mut Guard::of_recording(&self.input.path, &recording)?)?;
+        let mut entrants = Vec::new();
         for (parameters, config) in runs {
-            let segmenter = replay::segmenter_for(&recording, &config, |_, _| ())?;
-            contenders.push(self.contender(&parameters, config, &segmenter)?);
-            segmenters.push(segmenter);
+            let pipeline = Pipeline::new(&config)?;
+            entrants.push((self.contender(&parameters, config, &pipeline)?, pipeline));
         }
+        let selection = self.scans.selection();
+        let replay =
+            Replay { recording: &recording, selection, with_truth: true, with_copies: false };
+        entrants.iter().try_for_each(|(_, pipeline)| replay.check_shard(pipeline, false))?;
+        let predicted_truth = recording.predicted_truth();
+        predicted_truth.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-        let (selection, mut worst) = (self.scans.selection(), Worst::default());
-        let playback = Playback { selection, with_truth: true, with_copies: false };
-        let summary = replay::run(&recording, playback, &mut segmenters, |item| {
-            let Item::Labelled(frame, runs) = item else { return Ok(()) };
-            let truths =
-                contenders.iter_mut().zip(&runs).map(|(own, run)| self.score(own, &frame, run));
-            let truth = truths.collect::<Result<Vec<_>, _>>()?.swap_remove(0);
-            if let (Some(_), Some(scan)) =
-                (&self.results.report, contenders[0].report.per_scan.last())
-            {
-                worst.consider(scan, &frame, &runs, truth);
-            }
-            Ok(())
-        })?;
-        summary.check(selection)?;
-
-        let mut reports: Vec<_> = contenders.into_iter().map(|own| own.report).collect();
-        for report in &mut reports {
-            report.warnings.extend(recording.warnings().into_iter().chain(trained_on(&recording)));
+        let mut worst = Worst::default();
+        let mut reports = Vec::new();
+        let mut summary = Summary::default();
+        for (mut contender, mut pipeline) in entrants {
+            let wanted = [Output::Obstacles, Output::Objects].into_iter().collect();
+            summary = replay.label(&mut pipeline, wanted, |item| {
+                let Item::Scans(frame) = item else { return Ok(()) };
+                let truths = self.score(&mut contender, &frame)?;
+                match contender.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
+                    Some(scan) if reports.is_empty() => {
+                        worst.consider(scan, &frame.content, &truths)
+                    }
+                    Some(scan) => worst.compare(scan, &frame.content),
+                    None => {}
+                }
+                Ok(())
+            })?;
+            summary.check(selection)?;
+            let mut report = contender.report;
+            report
+                .warnings
+                .extend(recording.warnings().into_iter().chain(summary.bad_files.clone()));
+            report.warnings.extend(
+                [trained_on(&recording), predicted_truth.clone(), too_perfect(&report)]
+                    .into_iter()
+                    .flatten(),
+            );
             report.skipped_messages = summary.skipped;
+            reports.push(report);
         }
-        self.results.deliver(&reports, &worst.specimens(&reports)?)
+        self.delivery.deliver(&reports, &worst.specimens(&reports)?)?;
+        summary.check_files()
     }
 
     fn choose_sequences(&self, mut recording: Recording) -> Result<Recording, Failure> {
@@ -126,8 +145,9 @@ impl Eval {
         &self,
         parameters: &Parameters,
         config: Config,
-        segmenter: &Segmenter,
+        pipeline: &Pipeline,
     ) -> Result<Contender, Failure> {
+        let segmenter = pipeline.segmenter();
         let classes = segmenter.classes();
         let truth_map = match &self.truth_map {
             Some(path) => TruthMap::read(path, classes)?,
@@ -153,14 +173,12 @@ impl Eval {
             precision: segmenter.precision().to_string(),
             parameters: values.collect::<Result<_, Failure>>()?,
         };
-        let model = match &config.model {
-            Some(path) => format!("with CRC-32 {:08x}", crc32fast::hash(&fs::read(path)?)),
-            None => format!("built into {}", env!("CARGO_PKG_VERSION")),
-        };
+        let model = format!("with CRC-32 {:08x}", pipeline.settings().model_crc32());
         Ok(Contender {
             report: Report::new(parameters.to_string(), model, source, classes),
             config,
             truth_map,
+            scene_scorer: SceneScorer::new(pipeline.settings()),
         })
     }
 
@@ -168,19 +186,19 @@ impl Eval {
         self.truth_field.as_deref().unwrap_or(USUAL_TRUTH_FIELD)
     }
 
-    /// Returns the true classes of all the frame's points, if any of its clouds has them.
+    /// Returns the truth of each scan that has any.
     fn score(
         &self,
         contender: &mut Contender,
-        frame: &Frame,
-        run: &Run,
-    ) -> Result<Option<Vec<u8>>, Failure> {
-        let (Contender { config, truth_map, report }, mut all) = (contender, Vec::new());
-        report.add_scan(frame.index, &frame.name, &run.labels[0].timing);
-        report.warnings.extend(run.fits.iter().flat_map(|fit| fit.warnings.clone()));
-        let mut has_truth = false;
-        for ((input, (_, message)), labels) in frame.scans.iter().zip(&run.labels) {
-            let (cloud, field) = (&message.cloud, self.truth_field());
+        frame: &Numbered<Results>,
+    ) -> Result<Vec<Option<Truth>>, Failure> {
+        let Contender { config, truth_map, scene_scorer, report } = contender;
+        let Numbered { index, name, content: results } = frame;
+        report.add_scan(*index, name, &results.timing);
+        report.warnings.extend(results.warnings().cloned());
+        let mut truths = Vec::new();
+        for scan in &results.scans {
+            let (cloud, field) = (&scan.cloud.cloud, self.truth_field());
             let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
             if truth.is_none()
                 && !cloud.is_empty()
@@ -189,16 +207,29 @@ impl Eval {
                 let fields: Vec<_> =
                     cloud.layout().fields.iter().map(|field| &field.name).collect();
                 Err(format!(
-                    "scan {} has no field {field:?}; give one of {fields:?} as --truth-field",
-                    frame.name
+                    "scan {name} has no field {field:?}; give one of {fields:?} as --truth-field"
                 ))?;
             }
-            report.add_cloud(cloud, config.lidars()[*input].sensor.scale, labels, truth.as_deref());
-            has_truth |= truth.is_some();
-            all.extend(truth.unwrap_or_else(|| vec![UNLABELLED; cloud.len()]));
+            let classes = truth.as_ref().map(|truth| &truth.classes[..]);
+            report.add_cloud(
+                cloud,
+                config.lidars()[scan.input].sensor.scale,
+                &scan.labels,
+                classes,
+            );
+            truths.push(truth);
         }
-        Ok(has_truth.then_some(all))
+        scene_scorer.add(results, &truths, &mut report.scene_counts);
+        Ok(truths)
     }
+}
+
+/// For our own labels that were moved or converted, and so lost their listing.
+fn too_perfect(report: &Report) -> Option<String> {
+    let confusion = report.confusion();
+    let warning =
+        "every point is right, so the ground truth seems to be this model's own predictions";
+    (confusion.points() >= 1000 && confusion.accuracy() == Some(1.0)).then(|| warning.into())
 }
 
 fn change(text: &str) -> Override {

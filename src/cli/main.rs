@@ -3,8 +3,13 @@
 mod bag_output;
 mod bench;
 mod check;
+mod check_table;
 mod convert;
+mod dataset_output;
 mod eval;
+mod file_output;
+mod guard;
+mod input;
 mod models;
 mod output;
 mod parameters;

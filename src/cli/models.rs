@@ -7,7 +7,7 @@ use sparseg::{
     program::Failure,
 };
 
-use crate::output;
+use crate::{guard::Guard, output};
 
 /// Converts a MinkUNet checkpoint of mmdetection3d, SPVNAS or Pointcept
 #[derive(clap::Args)]
@@ -39,7 +39,9 @@ pub struct Import {
 
 impl Import {
     pub fn run(self) -> Result<(), Failure> {
-        output::check_distinct(&self.checkpoint, &self.output)?;
+        Guard::of_files([&*self.checkpoint].into_iter().chain(self.classes.as_deref()))
+            .check(&self.output)?;
+        output::check_writable(&self.output, false)?;
         let mut options = ImportOptions::default();
         options.classes = self.classes.as_deref().map(read_classes).transpose()?;
         (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
@@ -56,12 +58,12 @@ impl Import {
 /// Shows a model's architecture, input recipe, classes, origin and licence
 #[derive(clap::Args)]
 pub struct Info {
-    /// A model file [default: the built-in model]
+    /// A model file, semantickitti or open [default: the default model]
     model: Option<PathBuf>,
 }
 
 impl Info {
     pub fn run(self) -> Result<(), Failure> {
-        output::print(&self.model.as_deref().map_or_else(Model::builtin, Model::load)?.to_string())
+        output::print(&self.model.as_deref().map_or_else(Model::builtin, Model::named)?.to_string())
     }
 }

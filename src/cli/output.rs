@@ -1,53 +1,71 @@
-//! Where results go.
+//! Writes results, so that a file is either the old one or the whole new one.
 
 use std::{
-    fs,
+    fs::{self, Permissions},
     io::{self, Write},
-    os::unix::fs::MetadataExt,
-    path::Path,
+    os::unix::fs::PermissionsExt,
+    path::{Component, Path, PathBuf},
 };
 
-use sparseg::{io::recording::Recording, program::Failure};
+use sparseg::program::Failure;
 
-/// Refuses an output that is the input or holds it.
-pub fn check_distinct(input: &Path, output: &Path) -> Result<(), Failure> {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let holders = input.canonicalize().unwrap_or_default();
-    if identity(output)
-        .is_some_and(|output| holders.ancestors().any(|own| identity(own) == Some(output)))
-    {
-        Err(format!("{} is the input, or holds it; choose another output", output.display()))?;
+/// Where a path leads once its folders exist: absolute, and with no link or `..` in it.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for component in std::path::absolute(path)?.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
     }
-    Ok(())
+    Ok(resolved)
 }
 
-/// For an output that takes long to make: a bag, or a folder of files.
-pub fn check_free(input: &Path, output: &Path, overwrite: bool) -> Result<(), Failure> {
-    check_distinct(input, output)?;
-    let is_empty_folder = fs::read_dir(output).is_ok_and(|mut entries| entries.next().is_none());
-    if output.exists() && !is_empty_folder && !overwrite {
-        Err(format!("{} exists; choose another output, or add --overwrite", output.display()))?;
-    }
-    Ok(())
+/// Whether it is a file, or a folder that is not empty.
+pub fn holds_anything(path: &Path) -> bool {
+    path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
 }
 
-/// Refuses a bag that is one of the input's files by another name, or would become one.
-pub fn check_apart(input: &Path, recording: &Recording, output: &Path) -> Result<(), Failure> {
-    recording.files().into_iter().try_for_each(|file| check_distinct(file, output))?;
-    let folder = |path: &Path| std::path::absolute(path).ok()?.parent()?.canonicalize().ok();
-    let is_whole_folder =
-        matches!(recording, Recording::Bag { .. }) && recording.files() != [input];
-    if is_whole_folder && folder(output) == folder(recording.files()[0]) {
-        Err(format!("{} is inside the input; choose another output", output.display()))?;
-    }
-    Ok(())
+fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    // As for any new file, the umask takes its share of these.
+    tempfile::Builder::new()
+        .prefix(".sparseg-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+}
+
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Failure {
+    move |error| format!("cannot write {}: {error}", path.display()).into()
 }
 
 /// Makes the file's folder too.
 pub fn write(path: &Path, contents: &[u8]) -> Result<(), Failure> {
-    let written =
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents));
-    written.map_err(|error| format!("cannot write {}: {error}", path.display()).into())
+    let write = || {
+        let target = resolve(path)?;
+        if target.metadata().is_ok_and(|found| !found.is_file()) {
+            return fs::write(target, contents);
+        }
+        let folder = target.parent().unwrap_or(&target);
+        fs::create_dir_all(folder)?;
+        let mut draft = draft_in(folder)?;
+        draft.as_file_mut().write_all(contents)?;
+        draft.persist(&target).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(cannot_write(path))
+}
+
+/// Before work that may take hours. It leaves nothing behind.
+pub fn check_writable(path: &Path, is_folder: bool) -> Result<(), Failure> {
+    let probe = || {
+        let target = resolve(path)?;
+        if !is_folder && target.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let mut folders = target.ancestors().skip((!is_folder).into());
+        draft_in(folders.find(|folder| folder.exists()).unwrap_or(&target)).map(drop)
+    };
+    probe().map_err(cannot_write(path))
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.

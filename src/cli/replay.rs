@@ -1,253 +1,280 @@
-//! Runs a recording through segmenters, while one thread reads ahead and another takes the results.
+//! Feeds a recording to a pipeline, while one thread reads ahead and another takes the results.
 
 use std::{
-    num::NonZeroUsize,
     ops::ControlFlow::{Break, Continue},
-    path::PathBuf,
-    sync::{
-        atomic::{AtomicBool, Ordering},
-        mpsc::{Receiver, SyncSender, sync_channel},
-    },
+    sync::mpsc::sync_channel,
     thread,
     time::Duration,
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sparseg::{
-    Config, Labels, Segmenter, SensorFit,
-    io::recording::{Event, Frame, Mark, Playback, Recording, Selection, Shard},
+    interrupt,
+    io::{
+        self,
+        recording::{Content, Cursor, Playback, Record, Recording, Selection, Shard},
+    },
+    pipeline::{Event, Moment, Pipeline, Rejection, Results, Wanted},
     program::Failure,
-    render::View,
 };
 
-/// Scans that may wait between two threads.
-const QUEUE: usize = 2;
-/// The search for each sensor's first usable scan gives up after this many.
-const MOST_SCANS_SURVEYED: usize = 200;
-const MOST_SKIPS_LOGGED: u64 = 10;
+/// Records, or results, that may wait between two threads.
+const QUEUE: usize = 3;
+const MAX_SKIPS_LOGGED: u64 = 10;
 const PROGRESS_STEPS: u64 = 1 << 20;
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-#[derive(clap::Args)]
-pub struct Input {
-    /// A scan (.bin, .pcd.bin, .pcd), a folder of scans, a SemanticKITTI folder, or a bag
-    #[arg(value_name = "INPUT")]
-    pub path: PathBuf,
-    /// A bag's cloud topic, if it has several; once for each of the parameter `inputs`
-    #[arg(long)]
-    pub topic: Vec<String>,
+/// A selected moment, or what came of it.
+pub struct Numbered<T> {
+    /// Its place among all of the recording's, selected or not.
+    pub index: usize,
+    pub name: String,
+    pub content: T,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Which scans")]
-pub struct Scans {
-    /// The first: a number from 0, or seconds after the input's first scan, such as 12.5s
-    #[arg(long, value_name = "SCAN")]
-    start: Option<Mark>,
-    /// The first that is left out, in the same way
-    #[arg(long, value_name = "SCAN")]
-    end: Option<Mark>,
-    /// Only each Nth
-    #[arg(long, value_name = "N", default_value = "1")]
-    every: NonZeroUsize,
-    /// Only the Ith of N equal shares, counted from 0 or from 1
-    #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
-}
-
-impl Scans {
-    pub fn selection(&self) -> Selection {
-        Selection {
-            start: self.start,
-            end: self.end,
-            every: self.every,
-            shard: self.shard.unwrap_or(Shard::WHOLE),
-        }
-    }
-}
-
-impl Input {
-    pub fn open(&self, config: &Config, node: &str) -> Result<Recording, Failure> {
-        Ok(Recording::open(&self.path, &self.topic, config, node)?)
-    }
-}
-
-/// A segmenter that knows the recording's transforms and first usable scans, whichever scans are
-/// then selected. `seen` gets each scan that it is measured on.
-pub fn segmenter_for(
-    recording: &Recording,
-    config: &Config,
-    mut seen: impl FnMut(&Frame, &Segmenter),
-) -> Result<Segmenter, Failure> {
-    let mut segmenter = Segmenter::new(config)?;
-    if config.ground_frame.is_some() {
-        recording.transforms().into_iter().for_each(|transform| segmenter.add_transform(transform));
-    }
-    // For each lidar: nothing yet, only refusals, or a scan that could be measured.
-    let mut outcomes: Vec<Option<Result<(), Failure>>> =
-        config.lidars().iter().map(|_| None).collect();
-    let playback = Playback { selection: Selection::ALL, with_truth: false, with_copies: false };
-    recording.play(playback, &mut |event| {
-        let frame = match event {
-            Event::Frame(frame) => frame,
-            Event::Failed(error) => {
-                outcomes[0] = Some(Err(error.into()));
-                return Break(());
-            }
-            _ => return Continue(()),
-        };
-        for (input, (_, message)) in &frame.scans {
-            let outcome = segmenter.measure(message.scan(*input)).map_err(Failure::from);
-            if outcome.is_ok() || outcomes[*input].is_none() {
-                outcomes[*input] = Some(outcome);
-            }
-        }
-        seen(&frame, &segmenter);
-        let is_settled = segmenter.sensor_fits().iter().all(|fit| fit.survey.is_some());
-        if is_settled || frame.index >= MOST_SCANS_SURVEYED { Break(()) } else { Continue(()) }
-    });
-    outcomes.into_iter().flatten().collect::<Result<(), _>>()?;
-    Ok(segmenter)
-}
-
-/// What one segmenter made of a frame.
-pub struct Run {
-    /// For each of the frame's scans.
-    pub labels: Vec<Labels>,
-    /// For each lidar.
-    pub fits: Vec<SensorFit>,
-}
-
-impl Run {
-    pub fn view(&self, frame: &Frame) -> View {
-        let mut view = View::default();
-        for ((input, (_, message)), labels) in frame.scans.iter().zip(&self.labels) {
-            view.add(&message.cloud, labels, &self.fits[*input]);
-        }
-        view
-    }
-
-    /// Of one scan after another.
-    pub fn classes(&self) -> Vec<u8> {
-        self.labels.iter().flat_map(|labels| labels.classes.iter().copied()).collect()
-    }
-}
-
-pub enum Item {
-    /// With one run for each segmenter.
-    Labelled(Frame, Vec<Run>),
-    Copied {
-        topic: String,
-        time: Duration,
-        data: Vec<u8>,
-    },
+pub enum Item<T> {
+    Scans(Numbered<T>),
+    Copy { topic: String, time: Duration, data: Vec<u8> },
 }
 
 #[derive(Default)]
 pub struct Summary {
     pub scans: usize,
     pub skipped: u64,
+    /// Why each file of a folder could not be read.
+    pub bad_files: Vec<String>,
+    pub first_skip: Option<String>,
     pub was_interrupted: bool,
 }
 
 impl Summary {
+    pub fn skip(&mut self, why: String) {
+        self.skipped += 1;
+        if self.skipped <= MAX_SKIPS_LOGGED {
+            tracing::warn!("skipped {why}");
+        }
+        self.first_skip.get_or_insert(why);
+    }
+
+    pub fn skip_file(&mut self, why: &io::Error) {
+        self.bad_files.push(why.to_string());
+        self.skip(why.to_string());
+    }
+
+    pub fn reject(&mut self, name: &str, rejected: Vec<Rejection>) {
+        rejected.into_iter().for_each(|scan| self.skip(format!("scan {name}: {}", scan.why)));
+    }
+
     /// An error if the work is not what was asked for. An empty shard is no error.
     pub fn check(&self, selection: Selection) -> Result<(), Failure> {
-        if self.was_interrupted {
-            Err(format!(
+        match (self.scans, &self.first_skip) {
+            _ if self.was_interrupted => Err(format!(
                 "interrupted after {} scans; what was written of them is whole",
                 self.scans
-            ))?;
-        } else if self.scans == 0 && self.skipped > 0 {
-            Err(format!("all {} messages were skipped, for the reasons above", self.skipped))?;
-        } else if self.scans == 0 && selection == Selection::ALL {
-            Err("no scan of the input could be read")?;
-        } else if self.scans == 0 && selection.shard == Shard::WHOLE {
-            Err(format!("no scan lies within {}; widen that", selection.flags()))?;
-        } else if self.skipped > 0 {
-            tracing::warn!("skipped {} bad message(s)", self.skipped);
+            ))?,
+            (0, Some(why)) if self.skipped == 1 => Err(why.clone())?,
+            (0, Some(why)) => {
+                Err(format!("all {} messages were skipped; the first was {why}", self.skipped))?
+            }
+            (0, None) if selection == Selection::ALL => Err("no scan of the input could be read")?,
+            (0, None) if selection.shard == Shard::WHOLE => {
+                Err(format!("no scan lies within {}; widen that", selection.flags()))?
+            }
+            (_, Some(_)) => tracing::warn!("skipped {} bad message(s)", self.skipped),
+            (_, None) => {}
         }
         Ok(())
     }
-}
 
-/// Ctrl-C and SIGTERM end it after the scan at hand.
-pub fn run(
-    recording: &Recording,
-    playback: Playback,
-    segmenters: &mut [Segmenter],
-    take: impl FnMut(Item) -> Result<(), Failure> + Send,
-) -> Result<Summary, Failure> {
-    ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
-    let ((read, events), (labelled, results)) = (sync_channel(QUEUE), sync_channel(QUEUE));
-    thread::scope(|scope| {
-        scope.spawn(move || {
-            recording.play(playback, &mut |event| {
-                if read.send(event).is_ok() { Continue(()) } else { Break(()) }
-            })
-        });
-        let taker = scope.spawn(|| results.into_iter().try_for_each(take));
-        let summary = label_all(events, segmenters, labelled);
-        taker.join().map_err(|_| "a thread panicked")??;
-        summary
-    })
-}
-
-fn label_all(
-    events: Receiver<Event>,
-    segmenters: &mut [Segmenter],
-    results: SyncSender<Item>,
-) -> Result<Summary, Failure> {
-    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {eta} left")?;
-    let (bar, mut summary) =
-        (ProgressBar::new(PROGRESS_STEPS).with_style(style), Summary::default());
-    let skip = |summary: &mut Summary, why: String| {
-        summary.skipped += 1;
-        if summary.skipped <= MOST_SKIPS_LOGGED {
-            bar.suspend(|| tracing::warn!("skipped {why}"));
-        }
-    };
-    for event in events.iter().take_while(|_| !INTERRUPTED.load(Ordering::Relaxed)) {
-        let item = match event {
-            Event::Failed(error) => Err(error)?,
-            Event::Skipped(why) => {
-                skip(&mut summary, why);
-                continue;
-            }
-            Event::Copied { topic, time, data } => Item::Copied { topic, time, data },
-            Event::Frame(mut frame) => {
-                for (input, (time, message)) in std::mem::take(&mut frame.scans) {
-                    match segmenters.iter_mut().try_for_each(|own| own.measure(message.scan(input)))
-                    {
-                        Ok(()) => frame.scans.push((input, (time, message))),
-                        Err(why) => skip(&mut summary, format!("scan {}: {why}", frame.name)),
-                    }
-                }
-                if frame.scans.is_empty() {
-                    continue;
-                }
-                let runs = segmenters
-                    .iter_mut()
-                    .map(|own| label(&frame, own))
-                    .collect::<Result<_, _>>()?;
-                summary.scans += 1;
-                bar.set_message(format!("{} scans", summary.scans));
-                bar.set_position((frame.progress * PROGRESS_STEPS as f64) as u64);
-                Item::Labelled(frame, runs)
-            }
-        };
-        if results.send(item).is_err() {
-            break;
+    /// A bag that was interrupted is worth having, unless it `replaces` a whole one.
+    pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<(), Failure> {
+        match (self.was_interrupted, replaces) {
+            (true, true) => Err(format!(
+                "interrupted after {} scans; the old output stays as it was",
+                self.scans
+            ))?,
+            _ if self.scans == 0 => self.check(selection),
+            _ => Ok(()),
         }
     }
-    Ok(Summary { was_interrupted: INTERRUPTED.load(Ordering::Relaxed), ..summary })
+
+    /// For the end, when all that could be done is done.
+    pub fn check_files(&self) -> Result<(), Failure> {
+        match self.bad_files.first() {
+            Some(first) => Err(format!(
+                "{} file(s) could not be read and were left out; the first was {first}",
+                self.bad_files.len()
+            ))?,
+            None => Ok(()),
+        }
+    }
 }
 
-fn label(frame: &Frame, segmenter: &mut Segmenter) -> Result<Run, Failure> {
-    let scans: Vec<_> =
-        frame.scans.iter().map(|(input, (_, message))| message.scan(*input)).collect();
-    let labels =
-        segmenter.segment_together(&scans).map_err(|why| format!("scan {}: {why}", frame.name))?;
-    Ok(Run { labels, fits: segmenter.sensor_fits().into_iter().cloned().collect() })
+pub struct Replay<'a> {
+    pub recording: &'a Recording,
+    pub selection: Selection,
+    pub with_truth: bool,
+    pub with_copies: bool,
+}
+
+type Visit<'a> = dyn FnMut(&mut Pipeline, Item<Moment>, &mut Summary) -> Result<(), Failure> + 'a;
+
+impl Replay<'_> {
+    /// Labels the selected moments. Ctrl-C and SIGTERM end it after the one at hand.
+    pub fn label(
+        &self,
+        pipeline: &mut Pipeline,
+        wanted: Wanted,
+        take: impl FnMut(Item<Results>) -> Result<(), Failure> + Send,
+    ) -> Result<Summary, Failure> {
+        let (sender, items) = sync_channel(QUEUE);
+        thread::scope(|scope| {
+            let taker = scope.spawn(|| items.into_iter().try_for_each(take));
+            let summary = self.visit(pipeline, &mut move |pipeline, item, summary| {
+                let send = |item| sender.send(item).map_err(|_| "the results have no taker");
+                match item {
+                    Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
+                    Item::Scans(Numbered { index, name, content }) => {
+                        for mut results in pipeline.process(content, wanted)? {
+                            summary.reject(&name, std::mem::take(&mut results.rejected));
+                            if !results.scans.is_empty() {
+                                summary.scans += 1;
+                                send(Item::Scans(Numbered {
+                                    index,
+                                    name: name.clone(),
+                                    content: results,
+                                }))?;
+                            }
+                        }
+                    }
+                }
+                Ok(())
+            });
+            taker.join().map_err(|_| "a thread panicked")??;
+            summary
+        })
+    }
+
+    /// Gives `visit` the selected moments. The others still calibrate the sensors, as on the robot.
+    pub fn visit(&self, pipeline: &mut Pipeline, visit: &mut Visit) -> Result<Summary, Failure> {
+        let config = &pipeline.settings().config;
+        let playback = Playback {
+            with_truth: self.with_truth,
+            with_copies: self.with_copies,
+            with_transforms: config.ground_frame.is_some() || config.odom_frame.is_some(),
+            odom_frame: config.odom_frame.clone(),
+        };
+        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {eta} left")?;
+        let bar = ProgressBar::new(PROGRESS_STEPS).with_style(style);
+        let mut feeder = Feeder {
+            recording: self.recording,
+            pipeline,
+            visit,
+            cursor: Cursor::new(self.selection),
+            summary: Summary::default(),
+            has_ended: false,
+        };
+        let (sender, records) = sync_channel(QUEUE);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                self.recording
+                    .play(&playback, &mut |record| sender.send(record).map_or(Break(()), Continue))
+            });
+            for record in records {
+                let progress = feeder.cursor.progress(record.time, record.progress);
+                feeder.feed(record)?;
+                if feeder.has_ended || interrupt::is_requested() {
+                    return Ok(());
+                }
+                bar.set_message(format!("{} scans", feeder.summary.scans));
+                bar.set_position((progress * PROGRESS_STEPS as f64) as u64);
+            }
+            feeder.pipeline.flush();
+            feeder.drain()
+        })?;
+        Ok(Summary { was_interrupted: interrupt::is_requested(), ..feeder.summary })
+    }
+
+    /// `keeps_ids` says whether the ids of tracks reach the output.
+    pub fn check_shard(&self, pipeline: &Pipeline, keeps_ids: bool) -> Result<(), Failure> {
+        let why = match pipeline.settings().config.odom_frame {
+            _ if self.selection.shard.count.get() == 1 => return Ok(()),
+            Some(_) => {
+                "with odom_frame each scan builds on those before it; clear odom_frame, or leave out --shard"
+            }
+            None if keeps_ids => {
+                "the ids of objects depend on all earlier scans; leave out --shard, or those outputs"
+            }
+            None => return Ok(()),
+        };
+        Err(format!("shards would not add up to the whole, because {why}").into())
+    }
+}
+
+struct Feeder<'a, 'b> {
+    recording: &'a Recording,
+    pipeline: &'a mut Pipeline,
+    visit: &'a mut Visit<'b>,
+    cursor: Cursor,
+    summary: Summary,
+    has_ended: bool,
+}
+
+impl Feeder<'_, '_> {
+    fn feed(&mut self, Record { time, content, .. }: Record) -> Result<(), Failure> {
+        match content {
+            Content::Event(event) => {
+                let is_file =
+                    matches!((&event, self.recording), (Event::Cloud { .. }, Recording::Files(_)));
+                self.pipeline.push(time, event);
+                if is_file {
+                    self.pipeline.flush();
+                }
+                self.drain()?;
+            }
+            Content::BadMessage(why) if self.is_ours(time) => self.summary.skip(why),
+            Content::BadFile(why) if self.take(time) => self.summary.skip_file(&why),
+            Content::Copy { topic, is_latched, data } if is_latched || self.is_in_span(time) => {
+                (self.visit)(self.pipeline, Item::Copy { topic, time, data }, &mut self.summary)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self) -> Result<(), Failure> {
+        while let Some(mut moment) = self.pipeline.next_moment().filter(|_| !self.has_ended) {
+            let index = self.cursor.index;
+            match moment.scans.iter().map(|scan| scan.arrived).min() {
+                Some(time) if self.take(time) => {
+                    let numbered =
+                        Numbered { index, name: self.recording.name_of(index), content: moment };
+                    (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
+                }
+                Some(_) => drop(self.pipeline.calibrate(&mut moment)),
+                None => {
+                    moment.rejected.retain(|scan| self.is_ours(scan.arrived));
+                    for Rejection { arrived, why, .. } in moment.rejected {
+                        self.summary
+                            .skip(format!("the scan at {:.3} s: {why}", arrived.as_secs_f64()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Steps past a moment, and returns whether it is selected.
+    fn take(&mut self, time: Duration) -> bool {
+        self.has_ended |= self.cursor.has_ended(time);
+        !self.has_ended && self.cursor.take(time)
+    }
+
+    fn is_in_span(&self, time: Duration) -> bool {
+        self.cursor.has_started(time) && !self.cursor.has_ended(time)
+    }
+
+    /// So that exactly one shard counts a message that is no scan.
+    fn is_ours(&self, time: Duration) -> bool {
+        self.is_in_span(time) && self.cursor.is_in_shard()
+    }
 }

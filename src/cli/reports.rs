@@ -10,11 +10,11 @@ use sparseg::{
     program::Failure,
 };
 
-use crate::output;
+use crate::{guard::Guard, output};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
-pub struct Results {
+pub struct Delivery {
     /// Print one JSON object in place of the tables
     #[arg(long)]
     json: bool,
@@ -33,7 +33,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number from 0 to 1, such as 0.55 for 55%")
 }
 
-impl Results {
+impl Delivery {
     /// Before the work, which may take hours.
     pub fn check(&self) -> Result<(), Failure> {
         let is_page = |path: &&Path| {
@@ -45,8 +45,14 @@ impl Results {
             Some(path) if !is_page(&path) => {
                 Err(format!("{}: a report's name must end in .html", path.display()))?
             }
-            _ => Ok(()),
+            Some(path) => output::check_writable(path, false),
+            None => Ok(()),
         }
+    }
+
+    /// Refuses a page that is one of the inputs by another name.
+    pub fn check_against(&self, guard: &mut Guard) -> Result<(), Failure> {
+        self.report.as_deref().map_or(Ok(()), |path| guard.check(path))
     }
 
     pub fn deliver(&self, reports: &[Report], specimens: &[Specimen]) -> Result<(), Failure> {
@@ -83,12 +89,14 @@ pub struct Merge {
     #[arg(required = true, value_name = "FILE.json")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    results: Results,
+    delivery: Delivery,
 }
 
 impl Merge {
     pub fn run(self) -> Result<(), Failure> {
-        self.results.check()?;
+        self.delivery.check()?;
+        self.delivery
+            .check_against(&mut Guard::of_files(self.files.iter().map(PathBuf::as_path)))?;
         let mut merged = Vec::<Report>::new();
         for path in &self.files {
             let mut take_in = || -> Result<(), Failure> {
@@ -104,6 +112,6 @@ impl Merge {
             take_in().map_err(|why| format!("{}: {why}", path.display()))?;
         }
         merged.iter().try_for_each(Report::check_complete)?;
-        self.results.deliver(&merged, &[])
+        self.delivery.deliver(&merged, &[])
     }
 }

@@ -1,21 +1,21 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use sparseg::{
-    Output, Segmenter, Settings,
     cloud::UNLABELLED,
-    io::{
-        label_file, pcd_file,
-        recording::{Frame, Playback, Recording},
-    },
-    model::Class,
+    io::recording::Recording,
+    pipeline::{Output, Pipeline, Results, Wanted},
     program::Failure,
 };
 
 use crate::{
-    bag_output::BagOutput,
+    bag_output::{BagOutput, usual_outputs},
+    dataset_output::DatasetOutput,
+    file_output::{FileForm, FileOutput, check_room_for_object_ids},
+    guard::Guard,
+    input::{Input, Scans},
     output,
     parameters::Parameters,
-    replay::{self, Input, Item, Run, Scans},
+    replay::{Item, Replay, Summary},
 };
 
 /// Labels a scan, a folder of scans, or a bag
@@ -27,6 +27,13 @@ pub struct Segment {
     /// .mcap. With none, a bag gives a rosbag2 folder, and a folder gives a folder
     #[arg(short, long)]
     output: PathBuf,
+    /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
+    /// static, objects, tracks, markers and grid. For .pcd, one of the clouds [default: labeled,colored]
+    #[arg(long, value_name = "NAME,...")]
+    outputs: Option<Wanted>,
+    /// Write a training set into the folder OUTPUT: levelled scans, predicted labels and poses
+    #[arg(long, conflicts_with_all = ["outputs", "keep_topics", "shard"])]
+    dataset: bool,
     /// Carry all of the input bag's topics along into the output bag
     #[arg(long)]
     keep_topics: bool,
@@ -39,15 +46,34 @@ pub struct Segment {
     parameters: Parameters,
 }
 
-#[derive(Clone, Copy)]
-enum FileForm {
-    Label,
-    Pcd,
-    Png,
+/// What the three kinds of output share.
+struct Job<'a> {
+    replay: Replay<'a>,
+    pipeline: Pipeline,
+    /// A picture draws the boxes, but not their ids.
+    shows_ids: bool,
+    labelled: usize,
+    points: usize,
 }
 
-impl FileForm {
-    const ALL: [(&str, Self); 3] = [("label", Self::Label), ("pcd", Self::Pcd), ("png", Self::Png)];
+impl Job<'_> {
+    fn run(
+        &mut self,
+        wanted: Wanted,
+        mut take: impl FnMut(Item<Results>) -> Result<(), Failure> + Send,
+    ) -> Result<Summary, Failure> {
+        let keeps_ids = self.shows_ids && wanted.needs_tracks(&self.pipeline.settings().config);
+        self.replay.check_shard(&self.pipeline, keeps_ids)?;
+        self.replay.label(&mut self.pipeline, wanted, |item| {
+            if let Item::Scans(frame) = &item {
+                for classes in frame.content.scans.iter().map(|scan| &scan.labels.classes) {
+                    self.labelled += classes.iter().filter(|&&class| class != UNLABELLED).count();
+                    self.points += classes.len();
+                }
+            }
+            take(item)
+        })
+    }
 }
 
 impl Segment {
@@ -55,48 +81,30 @@ impl Segment {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
         let is_one_file = matches!(recording, Recording::Files(_)) && !self.input.path.is_dir();
-        let form = self.file_form(&recording, is_one_file)?;
-        output::check_free(
-            &self.input.path,
-            &self.output,
-            self.overwrite || (is_one_file && form.is_some()),
-        )?;
-        if form.is_none() {
-            output::check_apart(&self.input.path, &recording, &self.output)?;
-        } else if self.keep_topics {
-            Err("--keep-topics needs a bag for its output")?;
-        }
-        let segmenter = replay::segmenter_for(&recording, &config, |_, _| ())?;
-
+        let form = if self.dataset { None } else { self.file_form(&recording, is_one_file)? };
+        let guard = &mut Guard::of_recording(&self.input.path, &recording)?;
         let selection = self.scans.selection();
-        let playback = Playback { selection, with_truth: false, with_copies: self.keep_topics };
-        let (mut labelled, mut points) = (0, 0);
-        let mut count = |item: &Item| {
-            let Item::Labelled(_, runs) = item else { return };
-            for labels in &runs[0].labels {
-                labelled += labels.classes.iter().filter(|&&class| class != UNLABELLED).count();
-                points += labels.classes.len();
-            }
+        let replay = Replay {
+            recording: &recording,
+            selection,
+            with_truth: false,
+            with_copies: self.keep_topics,
         };
-        let summary = if let Some(form) = form {
-            let files = Files::new(&self.output, form, is_one_file, &segmenter);
-            replay::run(&recording, playback, &mut [segmenter], |item| {
-                count(&item);
-                let Item::Labelled(frame, runs) = item else { return Ok(()) };
-                files.write(&frame, &runs[0])
-            })?
-        } else {
-            let others = if self.keep_topics { recording.topics() } else { &[] };
-            let mut bag = BagOutput::create(&self.output, &node, &segmenter, others)?;
-            let summary = replay::run(&recording, playback, &mut [segmenter], |item| {
-                count(&item);
-                bag.take(item)
-            });
-            let finished = bag.finish();
-            summary.and_then(|summary| finished.map(|()| summary))?
+        let job = &mut Job {
+            replay,
+            pipeline: Pipeline::new(&config)?,
+            shows_ids: form != Some(FileForm::Png),
+            labelled: 0,
+            points: 0,
+        };
+
+        let summary = match form {
+            Some(form) => self.write_files(job, guard, form, is_one_file)?,
+            None if self.dataset => self.write_dataset(job, guard)?,
+            None => self.write_bag(job, guard, &node)?,
         };
         summary.check(selection)?;
-
+        let Job { labelled, points, .. } = *job;
         let scans =
             if is_one_file { String::new() } else { format!(" in {} scans", summary.scans) };
         tracing::info!(
@@ -106,28 +114,86 @@ impl Segment {
         if labelled == 0 && points > 0 {
             tracing::warn!("no point got a label; `sparseg check` says why");
         }
-        Ok(())
+        summary.check_files()
     }
 
-    /// With its extension, or `None` for a bag.
+    fn write_files(
+        &self,
+        job: &mut Job,
+        guard: &mut Guard,
+        form: FileForm,
+        is_one_file: bool,
+    ) -> Result<Summary, Failure> {
+        if self.keep_topics {
+            Err("--keep-topics needs a bag for its output")?;
+        }
+        let wanted = form.wanted(self.outputs)?;
+        let settings = job.pipeline.settings().clone();
+        if form == FileForm::Label {
+            check_room_for_object_ids(&settings)?;
+        }
+        let files = FileOutput { path: &self.output, form, is_one_file, wanted, settings };
+        if let Recording::Files(scans) = job.replay.recording {
+            scans.iter().try_for_each(|scan| guard.check(&files.path_of(&scan.name, 0)))?;
+        }
+        guard.check_free(&self.output, self.overwrite || is_one_file)?;
+        output::check_writable(&self.output, !is_one_file)?;
+        job.run(wanted, |item| match item {
+            Item::Scans(frame) => files.write(&frame, guard),
+            Item::Copy { .. } => Ok(()),
+        })
+    }
+
+    fn write_dataset(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary, Failure> {
+        check_room_for_object_ids(job.pipeline.settings())?;
+        let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings());
+        dataset.check(guard)?;
+        guard.check_bag(&self.output, &self.input.path, job.replay.recording)?;
+        guard.check_free(&self.output, self.overwrite)?;
+        output::check_writable(&self.output, true)?;
+        let summary = job.run(Wanted::from_iter([Output::Labeled]), |item| match item {
+            Item::Scans(frame) => dataset.write(&frame.content, guard),
+            Item::Copy { .. } => Ok(()),
+        })?;
+        dataset.finish(guard)?;
+        Ok(summary)
+    }
+
+    fn write_bag(&self, job: &mut Job, guard: &mut Guard, node: &str) -> Result<Summary, Failure> {
+        let recording = job.replay.recording;
+        guard.check_bag(&self.output, &self.input.path, recording)?;
+        guard.check_free(&self.output, self.overwrite)?;
+        let wanted = self.outputs.unwrap_or_else(|| usual_outputs(job.pipeline.settings()));
+        let others = if self.keep_topics { recording.topics() } else { &[] };
+        let target = output::resolve(&self.output)?;
+        let replaces = output::holds_anything(&target);
+        let mut bag = BagOutput::create(&target, node, &job.pipeline, wanted, others)?;
+        let summary = job.run(wanted, |item| bag.take(item))?;
+        summary.check_worth_keeping(job.replay.selection, replaces)?;
+        bag.finish()?;
+        Ok(summary)
+    }
+
+    /// `None` for a bag.
     fn file_form(
         &self,
         recording: &Recording,
         is_one_file: bool,
-    ) -> Result<Option<(&'static str, FileForm)>, Failure> {
+    ) -> Result<Option<FileForm>, Failure> {
         let extension =
             self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let named = |name: &str| FileForm::ALL.into_iter().find(|(known, _)| *known == name);
+        let named = FileForm::ALL.into_iter().find(|form| form.extension() == extension);
         // What follows a dot in `run_1.5` is no extension.
         let has_none = !extension.starts_with(char::is_alphabetic);
         match recording {
-            _ if named(&extension).is_some() => Ok(named(&extension)),
-            _ if extension == "mcap" => Ok(None),
+            _ if named.is_some() || extension == "mcap" => Ok(named),
             Recording::Bag { .. } if has_none => Ok(None),
             Recording::Files(files) if has_none && !is_one_file => {
-                let is_pcd =
-                    files[0].path.extension().is_some_and(|own| own.eq_ignore_ascii_case("pcd"));
-                Ok(named(if is_pcd { "pcd" } else { "label" }))
+                let is_pcd = files[0]
+                    .path
+                    .extension()
+                    .is_some_and(|found| found.eq_ignore_ascii_case("pcd"));
+                Ok(Some(if is_pcd { FileForm::Pcd } else { FileForm::Label }))
             }
             _ => Err(format!(
                 "{}: the output's name must end in .label, .pcd, .png or .mcap{}",
@@ -135,49 +201,5 @@ impl Segment {
                 if is_one_file { "" } else { ", or have no extension" }
             ))?,
         }
-    }
-}
-
-struct Files<'a> {
-    path: &'a Path,
-    extension: &'static str,
-    form: FileForm,
-    is_one_file: bool,
-    settings: Settings,
-    classes: Vec<Class>,
-}
-
-impl<'a> Files<'a> {
-    fn new(
-        path: &'a Path,
-        (extension, form): (&'static str, FileForm),
-        is_one_file: bool,
-        segmenter: &Segmenter,
-    ) -> Self {
-        let (settings, classes) = (segmenter.settings().clone(), segmenter.classes().to_vec());
-        Self { path, extension, form, is_one_file, settings, classes }
-    }
-
-    fn write(&self, frame: &Frame, run: &Run) -> Result<(), Failure> {
-        let write = |lidar: Option<&str>, contents: Vec<u8>| {
-            let name = format!("{}.{}", frame.name, self.extension);
-            let in_folder = self.path.join(lidar.unwrap_or_default()).join(name);
-            output::write(if self.is_one_file { self.path } else { &in_folder }, &contents)
-        };
-        if let FileForm::Png = self.form {
-            return write(None, run.view(frame).picture_of_classes(&run.classes(), &self.classes)?);
-        }
-        for ((input, (_, message)), labels) in frame.scans.iter().zip(&run.labels) {
-            let contents = match self.form {
-                FileForm::Pcd => pcd_file(&self.settings.outputs.make(
-                    Output::Labeled,
-                    &message.cloud,
-                    labels,
-                )?),
-                _ => label_file(&labels.classes, &self.classes),
-            };
-            write(self.settings.config.lidars()[*input].name, contents)?;
-        }
-        Ok(())
     }
 }

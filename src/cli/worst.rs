@@ -2,14 +2,12 @@
 
 use sparseg::{
     cloud::UNLABELLED,
-    eval::{Picture, Report, ScanRecord, Specimen},
-    io::recording::Frame,
+    eval::{Picture, Report, ScanRecord, Specimen, Truth},
     model::Class,
+    pipeline::Results,
     program::Failure,
     render::View,
 };
-
-use crate::replay::Run;
 
 const KEPT: usize = 3;
 const RIGHT: [u8; 3] = [200; 3];
@@ -32,20 +30,33 @@ fn merit(scan: &ScanRecord) -> (bool, f64) {
     (scan.accuracy().is_none(), scan.accuracy().or(scan.confidence()).unwrap_or(f64::INFINITY))
 }
 
+fn classes_of(results: &Results) -> Vec<u8> {
+    results.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect()
+}
+
 impl Worst {
-    pub fn consider(
-        &mut self,
-        scan: &ScanRecord,
-        frame: &Frame,
-        runs: &[Run],
-        truth: Option<Vec<u8>>,
-    ) {
+    /// For the first run.
+    pub fn consider(&mut self, scan: &ScanRecord, results: &Results, truths: &[Option<Truth>]) {
         let place = self.0.partition_point(|kept| merit(&kept.scan) <= merit(scan));
         if place < KEPT {
-            let (view, predictions) =
-                (runs[0].view(frame), runs.iter().map(Run::classes).collect());
-            self.0.insert(place, Candidate { scan: scan.clone(), view, truth, predictions });
+            let truth = truths.iter().zip(&results.scans).flat_map(|(truth, scan)| match truth {
+                Some(truth) => truth.classes.clone(),
+                None => vec![UNLABELLED; scan.labels.classes.len()],
+            });
+            let truth = truths.iter().any(Option::is_some).then(|| truth.collect());
+            let predictions = vec![classes_of(results)];
+            self.0.insert(
+                place,
+                Candidate { scan: scan.clone(), view: View::of(results), truth, predictions },
+            );
             self.0.truncate(KEPT);
+        }
+    }
+
+    /// For the second run.
+    pub fn compare(&mut self, scan: &ScanRecord, results: &Results) {
+        if let Some(kept) = self.0.iter_mut().find(|kept| kept.scan.index == scan.index) {
+            kept.predictions.push(classes_of(results));
         }
     }
 

@@ -15,18 +15,19 @@ pub enum Datatype {
     Float64,
     Int64,
     Uint64,
+    Bool,
 }
 
 impl Datatype {
-    pub(crate) const ALL: [Self; 10] = {
+    pub(crate) const ALL: [Self; 11] = {
         use Datatype::*;
-        [Int8, Uint8, Int16, Uint16, Int32, Uint32, Float32, Float64, Int64, Uint64]
+        [Int8, Uint8, Int16, Uint16, Int32, Uint32, Float32, Float64, Int64, Uint64, Bool]
     };
 
     /// The bytes of one value.
     pub fn size(self) -> usize {
         match self {
-            Self::Int8 | Self::Uint8 => 1,
+            Self::Int8 | Self::Uint8 | Self::Bool => 1,
             Self::Int16 | Self::Uint16 => 2,
             Self::Int32 | Self::Uint32 | Self::Float32 => 4,
             Self::Int64 | Self::Uint64 | Self::Float64 => 8,
@@ -97,7 +98,7 @@ impl Column {
             Datatype::Float32 => f32::from_le_bytes(self.bytes(record)).into(),
             Datatype::Float64 => f64::from_le_bytes(self.bytes(record)),
             Datatype::Int8 => i8::from_le_bytes(self.bytes(record)).into(),
-            Datatype::Uint8 => u8::from_le_bytes(self.bytes(record)).into(),
+            Datatype::Uint8 | Datatype::Bool => u8::from_le_bytes(self.bytes(record)).into(),
             Datatype::Int16 => i16::from_le_bytes(self.bytes(record)).into(),
             Datatype::Uint16 => u16::from_le_bytes(self.bytes(record)).into(),
             Datatype::Int32 => i32::from_le_bytes(self.bytes(record)).into(),

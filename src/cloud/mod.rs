@@ -2,11 +2,14 @@
 
 mod field;
 mod outputs;
+mod stamped;
 
 use std::slice::ChunksExact;
 
 pub(crate) use field::{Column, PositionReader};
 pub use field::{Datatype, Field};
+#[doc(hidden)]
+pub use stamped::{Header, StampedCloud};
 
 /// The most points in one cloud.
 pub const MOST_POINTS: usize = 8_000_000;
@@ -113,6 +116,12 @@ impl Layout {
             is_bigendian: self.is_bigendian,
         })
     }
+}
+
+/// Drivers mark a missing return with NaN, infinity or all zeros.
+#[doc(hidden)]
+pub fn is_return(position: [f32; 3]) -> bool {
+    position != [0.0; 3] && position.iter().all(|axis| axis.is_finite())
 }
 
 pub(crate) fn check_limit(found: usize, limit: usize, unit: &str) -> Result<(), Error> {

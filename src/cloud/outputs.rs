@@ -72,6 +72,50 @@ impl Cloud {
         Ok(Self { layout, data })
     }
 
+    /// The points to `keep` as Nav2 needs them: x, y and z as native f32 in metres, whatever they
+    /// were. The cloud's unit is `scale` metres.
+    pub(crate) fn selected_in_metres(
+        &self,
+        keep: impl ExactSizeIterator<Item = bool>,
+        scale: f64,
+    ) -> Result<Self, Error> {
+        const AXES: [&str; 3] = ["x", "y", "z"];
+        let selected = self.selected(keep)?;
+        let is_bigendian = cfg!(target_endian = "big");
+        let is_foreign = self.layout.is_bigendian != is_bigendian;
+        let is_f32 = |axis: &&str| {
+            self.layout.column(axis).is_some_and(|column| column.datatype == Datatype::Float32)
+        };
+        if scale == 1.0 && !is_foreign && AXES.iter().all(is_f32) {
+            return Ok(selected);
+        }
+        let others = || self.layout.fields.iter().filter(|field| !AXES.contains(&&*field.name));
+        let fields = AXES.map(|axis| (axis, Datatype::Float32, 1)).into_iter();
+        let fields =
+            fields.chain(others().map(|field| (&*field.name, field.datatype, field.count)));
+        let layout = Layout { is_bigendian, ..Layout::packed(selected.layout.width, 1, fields) };
+        layout.check()?;
+        let mut data = Vec::with_capacity(layout.row_step as usize);
+        for (record, position) in selected.records().zip(selected.positions()) {
+            data.extend(
+                position.iter().flat_map(|&axis| ((f64::from(axis) * scale) as f32).to_ne_bytes()),
+            );
+            for field in others() {
+                let start = data.len();
+                data.extend_from_slice(&record[field.offset as usize..][..field.bytes()]);
+                if is_foreign {
+                    data[start..].chunks_mut(field.datatype.size()).for_each(<[u8]>::reverse);
+                }
+            }
+        }
+        Ok(Self { layout, data })
+    }
+
+    /// The same shape, points and fields, plus `object_id` (u32).
+    pub(crate) fn with_object_ids(&self, ids: &[u16]) -> Result<Self, Error> {
+        self.with_fields([("object_id", Datatype::Uint32)], ids.iter().map(|&id| [id.into()]))
+    }
+
     /// The same shape, points and fields, plus SemanticKITTI's `label` and `instance`.
     pub(crate) fn with_truth(&self, labels: &[u32]) -> Result<Self, Error> {
         self.with_fields(
@@ -91,6 +135,7 @@ impl Cloud {
         let places =
             fields.map(|(name, datatype)| (layout.provide(name, datatype), datatype.size()));
         layout.row_step = layout.width.saturating_mul(layout.point_step);
+        layout.check().map_err(|why| Error(format!("with its labels, {why}")))?;
 
         let mut data = vec![0; self.len() * layout.point_step as usize];
         let records = data.chunks_exact_mut(layout.point_step as usize).zip(self.records());

@@ -3,16 +3,21 @@
 mod file;
 mod overrides;
 mod parameters;
+mod scene;
 mod values;
 
 use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
-use crate::sensor::Setup;
 pub use crate::sensor::{RangeConfig, SensorConfig};
 use crate::sparse::encoding::Encoding;
+use crate::{
+    model::Description,
+    sensor::{Body, Setup},
+};
 pub use overrides::Overrides;
 #[doc(hidden)]
 pub use parameters::{PARAMETERS, Parameter, Setting};
+pub use scene::{GridConfig, GroupsConfig, ObstaclesConfig};
 
 /// The name of the node and of the ROS package.
 pub const NODE_NAME: &str = "sparseg";
@@ -26,7 +31,7 @@ pub struct Error(pub(crate) String);
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
-    /// A model file, or `None` for the built-in model.
+    /// A model file or the name of a built-in model, or `None` for the default one.
     pub model: Option<PathBuf>,
     /// Where the network runs.
     pub device: Device,
@@ -36,8 +41,16 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     /// The sensor's mount and intensity.
     pub sensor: SensorConfig,
-    /// A frame on the ground, from which static transforms give every mount.
+    /// A frame on the ground, from which transforms give every mount.
     pub ground_frame: Option<String>,
+    /// A frame that is fixed to the world, for steady labels, tracks and the grid.
+    pub odom_frame: Option<String>,
+    /// Whether labels are blended with earlier scans', where `odom_frame` is set.
+    pub steady_labels: bool,
+    /// How long a scan waits for its transforms.
+    pub transform_timeout_ms: f64,
+    /// The robot's own body: x_min, x_max, y_min, y_max, z_min and z_max in the vehicle's frame.
+    pub body: Option<[f64; 6]>,
     /// The names of several lidars; empty for one.
     pub inputs: Vec<String>,
     /// By their names in `inputs`. One that is not here is as `sensor` says.
@@ -52,6 +65,12 @@ pub struct Config {
     pub min_probability: f64,
     /// What the filtered cloud leaves out.
     pub filter: FilterConfig,
+    /// Which classes are ground, static or movable.
+    pub groups: GroupsConfig,
+    /// What blocks the robot.
+    pub obstacles: ObstaclesConfig,
+    /// The cost grid.
+    pub grid: GridConfig,
     /// The form of the labelled cloud.
     pub output: OutputConfig,
     /// When the node's diagnostics complain.
@@ -67,6 +86,10 @@ impl Default for Config {
             threads: None,
             sensor: SensorConfig::default(),
             ground_frame: None,
+            odom_frame: None,
+            steady_labels: true,
+            transform_timeout_ms: 100.0,
+            body: None,
             inputs: Vec::new(),
             sensors: BTreeMap::new(),
             sync_window_ms: 50.0,
@@ -74,6 +97,9 @@ impl Default for Config {
             range: RangeConfig::default(),
             min_probability: 0.0,
             filter: FilterConfig::default(),
+            groups: GroupsConfig::default(),
+            obstacles: ObstaclesConfig::default(),
+            grid: GridConfig::default(),
             output: OutputConfig::default(),
             diagnostics: DiagnosticsConfig { latency_budget_ms: 200.0, timeout_s: 2.0 },
         }
@@ -97,7 +123,7 @@ pub enum Device {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PrecisionChoice {
-    /// fp16 on a GPU. On a CPU fp32, or bf16 for the built-in model where that is faster.
+    /// fp16 on a GPU. On a CPU fp32, or bf16 for a built-in model where that is faster.
     #[default]
     Auto,
     /// IEEE single precision.
@@ -137,6 +163,8 @@ pub struct OutputConfig {
     pub point_type: PointType,
     /// The `class_id` to publish for a class, by the model's name for it.
     pub remap: Vec<(String, u8)>,
+    /// Whether each point also gets the id of its object.
+    pub object_ids: bool,
 }
 
 /// The parameter `output.point_type`.
@@ -199,13 +227,15 @@ impl Config {
             .collect()
     }
 
-    pub(crate) fn setups(&self, encoding: &Encoding) -> impl Iterator<Item = Setup> {
+    pub(crate) fn setups(&self, model: &Description) -> impl Iterator<Item = Setup> {
         self.lidars().into_iter().map(|lidar| Setup {
             group: lidar.group(),
             config: lidar.sensor.clone(),
             range: self.range.clone(),
             ground_frame: self.ground_frame.clone(),
-            encoding: encoding.clone(),
+            body: self.body.map(|bounds| Body(bounds.map(|metres| metres as f32))),
+            encoding: model.input.clone(),
+            is_street_model: model.is_for_streets(),
         })
     }
 
@@ -218,6 +248,8 @@ impl Config {
         if min >= max {
             return Err(Error(format!("range.min ({min}) must be less than range.max ({max})")));
         }
+        self.obstacles.check()?;
+        self.grid.check()?;
         let lidars = self.lidars();
         for (index, lidar) in lidars.iter().enumerate() {
             let SensorConfig { x, y, height, roll, pitch, yaw, .. } = *lidar.sensor;

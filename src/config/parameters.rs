@@ -102,7 +102,7 @@ macro_rules! parameter {
 pub const PARAMETERS: &[Parameter] = &[
     parameter!(
         model,
-        "Path of a model file; empty for the built-in model",
+        "semantickitti, open, or the path of a model file; empty for the default one",
         show_path,
         optional_text
     ),
@@ -117,7 +117,7 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(sensor.topic, "The lidar's topic; empty for ~/input/pointcloud", show_text, topic),
     parameter!(
         sensor.height,
-        "Metres above the ground; auto measures it in the first usable scan",
+        "Metres above the ground; auto measures and watches it",
         show_or_auto,
         |value| or_auto(value, metres)
     ),
@@ -134,21 +134,45 @@ pub const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         sensor.intensity_field,
-        "The field that holds intensity; auto finds it by its name",
+        "The field that holds intensity; auto finds it by its name, and none turns it off",
         show_or_auto,
         |value| or_auto(value, text)
     ),
     parameter!(
         sensor.intensity_max,
-        "The brightest intensity; auto decides from the first scan",
+        "The brightest intensity; auto judges it by the values",
         show_or_auto,
         |value| or_auto(value, positive)
     ),
     parameter!(
         ground_frame,
-        "A frame on the ground; if set, every mount comes from /tf_static",
+        "A frame on the ground; if set, every mount comes from tf",
         show_text,
         optional_text
+    ),
+    parameter!(
+        odom_frame,
+        "A frame that is fixed to the world, for steady labels, tracks and the grid",
+        show_text,
+        optional_text
+    ),
+    parameter!(
+        steady_labels,
+        "With odom_frame, blend each label with what earlier scans saw there",
+        Value::from,
+        switch
+    ),
+    parameter!(
+        transform_timeout_ms,
+        "How long a scan waits for a late transform",
+        Value::from,
+        |value| number(value, 0.0..=10_000.0, "milliseconds")
+    ),
+    parameter!(
+        body,
+        "The robot's own body, as [x_min, x_max, y_min, y_max, z_min, z_max] in metres",
+        show_bounds,
+        bounds
     ),
     parameter!(
         inputs,
@@ -192,6 +216,48 @@ pub const PARAMETERS: &[Parameter] = &[
         names
     ),
     parameter!(
+        groups.ground,
+        "Classes that count as ground, whatever the model says",
+        Value::from,
+        names
+    ),
+    Parameter {
+        name: "groups.static",
+        description: "Classes that count as obstacles that stay where they are",
+        read: |config| config.groups.r#static.clone().into(),
+        write: |config, value| names(value).map(|names| config.groups.r#static = names),
+    },
+    parameter!(
+        groups.movable,
+        "Classes that count as movable, and are tracked",
+        Value::from,
+        names
+    ),
+    parameter!(
+        obstacles.min_height,
+        "Metres above the local ground from which a point is an obstacle, whatever its label",
+        Value::from,
+        |value| number(value, 0.02..=10.0, "metres")
+    ),
+    parameter!(
+        obstacles.max_height,
+        "Metres above the local ground from which a point no longer blocks the robot",
+        Value::from,
+        distance
+    ),
+    parameter!(grid.size, "Metres along each side of the grid", Value::from, positive),
+    parameter!(grid.resolution, "Metres along each side of a cell", Value::from, |value| number(
+        value,
+        0.01..=10.0,
+        "metres"
+    )),
+    parameter!(
+        grid.costs,
+        "Costs from 0 to 100 for ground classes, as in [road=50, terrain=100]; the others cost 0",
+        show_by_class,
+        costs
+    ),
+    parameter!(
         output.point_type,
         "input (its fields, plus class_id and probability) or autoware (PointXYZCPE)",
         POINT_TYPES
@@ -199,8 +265,14 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(
         output.remap,
         "Another class_id for some classes, as in [truck=0, fence=255]",
-        show_remap,
+        show_by_class,
         remap
+    ),
+    parameter!(
+        output.object_ids,
+        "Adds object_id to the labelled cloud, and to the high 16 bits of a .label",
+        Value::from,
+        switch
     ),
     parameter!(
         diagnostics.latency_budget_ms,

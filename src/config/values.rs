@@ -101,17 +101,51 @@ pub fn inputs(value: &Value) -> Result<Vec<String>, Expected> {
     Ok(names)
 }
 
-pub fn remap(value: &Value) -> Result<Vec<(String, u8)>, Expected> {
+/// A list of `CLASS=NUMBER`.
+fn by_class(value: &Value, max: u8) -> Option<Vec<(String, u8)>> {
     let entry = |entry: &String| {
-        let (class, id) = entry.rsplit_once('=')?;
-        Some((class.trim().to_owned(), id.trim().parse().ok()?))
+        let (class, number) = entry.rsplit_once('=')?;
+        Some((class.trim().to_owned(), number.trim().parse().ok().filter(|number| *number <= max)?))
     };
-    let entries = names(value).ok().and_then(|entries| entries.iter().map(entry).collect());
-    entries.ok_or("a list of CLASS=ID with ids from 0 to 255, such as [truck=0, fence=255]".into())
+    names(value).ok()?.iter().map(entry).collect()
 }
 
-pub fn show_remap(own: Vec<(String, u8)>) -> Value {
-    own.iter().map(|(class, id)| format!("{class}={id}")).collect()
+pub fn remap(value: &Value) -> Result<Vec<(String, u8)>, Expected> {
+    by_class(value, u8::MAX)
+        .ok_or("a list of CLASS=ID with ids from 0 to 255, such as [truck=0, fence=255]".into())
+}
+
+pub fn costs(value: &Value) -> Result<Vec<(String, u8)>, Expected> {
+    by_class(value, 100).ok_or(
+        "a list of CLASS=COST with costs from 0 to 100, such as [road=50, terrain=100]".into(),
+    )
+}
+
+pub fn show_by_class(entries: Vec<(String, u8)>) -> Value {
+    entries.iter().map(|(class, number)| format!("{class}={number}")).collect()
+}
+
+pub fn switch(value: &Value) -> Result<bool, Expected> {
+    value.as_bool().ok_or("true or false".into())
+}
+
+/// Of a box; an empty list for none.
+pub fn bounds(value: &Value) -> Result<Option<[f64; 6]>, Expected> {
+    let numbers: Option<Vec<_>> = match value {
+        _ if names(value).is_ok_and(|names| names.is_empty()) => return Ok(None),
+        Value::Sequence(items) => items.iter().map(|item| metres(item).ok()).collect(),
+        _ => None,
+    };
+    let bounds = numbers.and_then(|numbers| <[f64; 6]>::try_from(numbers).ok());
+    let bounds = bounds.filter(|bounds| bounds.chunks(2).all(|ends| ends[0] < ends[1]));
+    bounds.map(Some).ok_or(
+        "[x_min, x_max, y_min, y_max, z_min, z_max] in metres, each minimum below its maximum"
+            .into(),
+    )
+}
+
+pub fn show_bounds(bounds: Option<[f64; 6]>) -> Value {
+    bounds.into_iter().flatten().collect()
 }
 
 pub fn show_path(path: Option<PathBuf>) -> Value {

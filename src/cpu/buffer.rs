@@ -29,6 +29,18 @@ impl Memory {
         let lines = self.0.take(len * size_of::<T>()).map_or_else(zeroed_lines, |(_, lines)| lines);
         Buffer { lines, len, memory: self.clone(), element: PhantomData }
     }
+
+    pub fn release(&self) {
+        self.0.release_all();
+        // glibc would keep what lies below any block that is still in use.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        {
+            unsafe extern "C" {
+                safe fn malloc_trim(padding: usize) -> std::ffi::c_int;
+            }
+            malloc_trim(0);
+        }
+    }
 }
 
 pub struct Buffer<T> {

@@ -34,7 +34,7 @@ pub struct Weights {
     bias: Vec<f32>,
     offsets: usize,
     inputs: usize,
-    outputs: usize,
+    pub(super) outputs: usize,
     instructions: InstructionSet,
     is_bf16: bool,
 }
@@ -199,26 +199,23 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>) -> Features {
     output
 }
 
-/// Gives `take` each tile of the convolution while it is in cache, with the tile's part of
-/// `results`, which has one for each row.
+/// Gives `take` each tile of the convolution while it is in cache, with that tile's one of `results`.
 pub fn convolve_into<T: Send>(
     memory: &Memory,
     job: &ConvolutionJob<Cpu>,
-    results: &mut [T],
-    take: impl Fn(&Features, &mut [T]) + Sync,
+    results: Vec<T>,
+    take: impl Fn(&Features, T) + Sync,
 ) {
     let (checked, weights) = (Checked::new(memory, job), job.weights);
     let scratch = || Features::unwritten(memory, TILE_ROWS, weights.outputs);
-    results.par_chunks_mut(TILE_ROWS).enumerate().for_each_init(
-        scratch,
-        |rows, (tile, results)| {
-            for panel in &weights.panels {
-                // SAFETY: these rows are this thread's own.
-                unsafe { checked.run(tile, panel, rows.values.as_mut_ptr(), Prefetch::default()) };
-            }
-            take(rows, results);
-        },
-    );
+    assert_eq!(results.len(), job.map.tiles.len());
+    results.into_par_iter().enumerate().for_each_init(scratch, |rows, (tile, results)| {
+        for panel in &weights.panels {
+            // SAFETY: these rows are this thread's own.
+            unsafe { checked.run(tile, panel, rows.values.as_mut_ptr(), Prefetch::default()) };
+        }
+        take(rows, results);
+    });
 }
 
 /// Calls `work` once for each index. Tasks differ in cost, so threads take them as they get free,

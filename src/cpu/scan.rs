@@ -6,17 +6,17 @@ use super::{
     Cpu,
     convolution::convolve_into,
     encoding::{Grid, Selection},
-    features::Features,
+    features::{Features, TILE_ROWS},
     groups::Groups,
     keys::Keys,
-    softmax::predict,
+    softmax::{Tile, predict},
     vector::vectorized,
 };
 use crate::sparse::{
     Result,
     coordinate::{Bounds, pack},
     encoding::{Encoding, LidarPoint, MOST_FEATURES, Origin, VoxelPoint},
-    scan::{Outcome, Pass, Prediction, ScanBackend},
+    scan::{CLASS_BLOCK, Outcome, Pass, Prediction, ScanBackend},
 };
 
 pub struct Scan<'a> {
@@ -109,17 +109,34 @@ impl ScanBackend for Cpu {
 
     fn classify(&self, scan: &mut Scan, pass: Pass<Self>) -> Result<()> {
         let mut of_voxel = self.memory.buffer::<Prediction>(pass.points_of_voxel.len());
-        convolve_into(&self.memory, &pass.classifier, &mut of_voxel, |logits, predictions| {
+        let Outcome { predictions, distributions, voxels_per_level, .. } = scan.outcome;
+        let pitch = pass.classifier.weights.outputs.next_multiple_of(CLASS_BLOCK);
+        distributions
+            .resize(if scan.outcome.wants_distributions { of_voxel.len() * pitch } else { 0 }, 0);
+        let mut tile_distributions = distributions.chunks_mut(TILE_ROWS * pitch);
+        let tiles = of_voxel.chunks_mut(TILE_ROWS).enumerate().map(|(tile, predictions)| Tile {
+            first_voxel: tile * TILE_ROWS,
+            predictions,
+            distributions: tile_distributions.next().unwrap_or_default(),
+        });
+        convolve_into(&self.memory, &pass.classifier, tiles.collect(), |logits, tile| {
             vectorized(
                 #[inline(always)]
-                || predict(logits, predictions),
+                || predict(logits, tile),
             );
         });
-        let Outcome { predictions, voxels_per_level, .. } = scan.outcome;
         predictions.resize(scan.points.len(), bytemuck::Zeroable::zeroed());
         pass.points_of_voxel.spread(&of_voxel, predictions);
         *voxels_per_level = pass.levels.iter().map(|level| level.len()).collect();
         Ok(())
+    }
+
+    fn known_rows(keys: &Keys) -> Option<usize> {
+        Some(keys.len())
+    }
+
+    fn release_memory(&self) {
+        self.memory.release();
     }
 
     fn end_stage(&self, scan: &mut Scan, name: &'static str) -> Result<()> {

@@ -1,30 +1,71 @@
 //! The best class of each voxel, and its probability.
 
-use std::f32::consts::{LN_2, LOG2_E};
+use std::{
+    array,
+    f32::consts::{LN_2, LOG2_E},
+    slice::ChunksExactMut,
+};
 
 use super::features::Features;
-use crate::sparse::scan::Prediction;
+use crate::sparse::scan::{CLASS_BLOCK, Prediction};
 
 /// Few enough that all their logits stay in the first cache.
 const VOXELS: usize = 64;
+/// Added to a small number, it leaves that rounded in the lowest bits.
+const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+
+/// Where the results of some voxels go.
+pub struct Tile<'a> {
+    pub first_voxel: usize,
+    pub predictions: &'a mut [Prediction],
+    /// Empty if they are not wanted.
+    pub distributions: &'a mut [u8],
+}
 
 #[inline(always)]
-pub fn predict(logits: &Features, predictions: &mut [Prediction]) {
+pub fn predict(logits: &Features, tile: Tile) {
     let mut columns = vec![[0.0; VOXELS]; logits.width];
-    for (first, predictions) in (0..).step_by(VOXELS).zip(predictions.chunks_mut(VOXELS)) {
+    let pitch = logits.width.next_multiple_of(CLASS_BLOCK);
+    let mut distributions = tile.distributions.chunks_mut(VOXELS * pitch);
+    for (first, predictions) in (0..).step_by(VOXELS).zip(tile.predictions.chunks_mut(VOXELS)) {
         for row in 0..predictions.len() {
             let values = logits.row(first + row);
             columns.iter_mut().zip(values).for_each(|(column, &logit)| column[row] = logit);
         }
-        predict_columns(&columns, predictions);
+        let (best, shares) = softmax(&mut columns);
+        for (row, prediction) in predictions.iter_mut().enumerate() {
+            *prediction =
+                Prediction::new(best[row] as u8, tile.first_voxel + first + row, shares[row]);
+        }
+        if let Some(distributions) = distributions.next() {
+            write_distributions(&columns, &shares, distributions.chunks_exact_mut(pitch));
+        }
     }
 }
 
+#[inline(always)]
+fn write_distributions(
+    columns: &[[f32; VOXELS]],
+    shares: &[f32; VOXELS],
+    rows: ChunksExactMut<u8>,
+) {
+    let quantize = |column: &[f32; VOXELS]| -> [u8; VOXELS] {
+        array::from_fn(|row| (column[row] * shares[row] * 255.0 + ROUNDER).to_bits() as u8)
+    };
+    let quantized: Vec<_> = columns.iter().map(quantize).collect();
+    for (row, distribution) in rows.enumerate() {
+        distribution.iter_mut().zip(&quantized).for_each(|(byte, column)| *byte = column[row]);
+        distribution[columns.len()..].fill(0);
+    }
+}
+
+/// Each voxel's best class and its probability. The logits become probabilities relative to it.
+///
 /// It goes class by class, so that each vector lane is one voxel.
 #[inline(always)]
-fn predict_columns(columns: &[[f32; VOXELS]], predictions: &mut [Prediction]) {
+fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
     let (mut highest, mut best, mut totals) = (columns[0], [0; VOXELS], [0.0; VOXELS]);
-    for (class, column) in (0..).zip(columns) {
+    for (class, column) in (0..).zip(&*columns) {
         for row in 0..VOXELS {
             let better = column[row] > highest[row];
             best[row] = if better { class } else { best[row] };
@@ -33,18 +74,16 @@ fn predict_columns(columns: &[[f32; VOXELS]], predictions: &mut [Prediction]) {
     }
     for column in columns {
         for row in 0..VOXELS {
-            totals[row] += exp(column[row] - highest[row]);
+            column[row] = exp(column[row] - highest[row]);
+            totals[row] += column[row];
         }
     }
-    for ((prediction, class), total) in predictions.iter_mut().zip(best).zip(totals) {
-        *prediction = Prediction { class, probability: 1.0 / total };
-    }
+    (best, totals.map(f32::recip))
 }
 
 /// e to the power of a value up to 0. Unlike the library's, it vectorises.
 #[inline(always)]
 fn exp(value: f32) -> f32 {
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     // The Taylor series of 2 to the power of x, highest term first.
     const TERMS: [f32; 7] =
         [1.540_353e-4, 1.333_355_8e-3, 9.618_129e-3, 5.550_411e-2, 0.240_226_5, LN_2, 1.0];
@@ -74,8 +113,17 @@ mod tests {
             out[..2].copy_from_slice(&rows[row])
         });
         let mut predictions = [bytemuck::Zeroable::zeroed(); 4];
-        predict(&logits, &mut predictions);
-        assert_eq!((predictions[0].class, predictions[0].probability), (0, 0.5));
+        let mut distributions = [9; 4 * CLASS_BLOCK];
+        predict(
+            &logits,
+            Tile {
+                first_voxel: 0,
+                predictions: &mut predictions,
+                distributions: &mut distributions,
+            },
+        );
+        assert_eq!(distributions[..CLASS_BLOCK], [128, 128, 0, 0, 0, 0, 0, 0]);
+        assert_eq!((predictions[0].class(), predictions[0].probability), (0, 0.5));
         assert!(predictions[1..].iter().all(|prediction| prediction.probability.is_nan()));
     }
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::sparse::{
     Result,
     backend::{ConvolutionJob, HostWeights},
-    scan::Prediction,
+    scan::{CLASS_BLOCK, Prediction},
 };
 
 // As in `kernels/convolution.cuh`.
@@ -23,6 +23,14 @@ pub struct Weights {
     values: Buffer,
     bias: Buffer,
     outputs: usize,
+}
+
+/// For each row that the classifier's convolution would have.
+pub struct Classified {
+    pub predictions: Buffer,
+    pub distributions: Buffer,
+    /// The bytes of one distribution.
+    pub pitch: usize,
 }
 
 /// The kernels' `ConvolutionJob`.
@@ -76,11 +84,12 @@ impl Cuda {
         Ok(output)
     }
 
-    /// Returns a `Prediction` for each row that the convolution would have.
-    pub(super) fn launch_classifier(&self, job: &ConvolutionJob<Self>) -> Result<Buffer> {
+    pub(super) fn launch_classifier(&self, job: &ConvolutionJob<Self>) -> Result<Classified> {
         let (rows, kernel) =
             (&job.map.outputs, if self.is_half() { c"classify_fp16" } else { c"classify_fp32" });
         let predictions = self.device.buffer::<Prediction>(rows.capacity)?;
+        let pitch = job.weights.outputs.next_multiple_of(CLASS_BLOCK);
+        let distributions = self.device.buffer::<u8>(rows.capacity * pitch)?;
         let output = vec![0, rows.count.address(), job.weights.outputs as u64];
         let grid = self.device.grid(rows.capacity.div_ceil(TILE_ROWS), THREADS);
         // SAFETY: as for a convolution, and the kernel writes the predictions, not the output.
@@ -88,9 +97,9 @@ impl Cuda {
             self.device.launch(
                 kernel,
                 grid,
-                &[&Job { job, output, blocks_to_fill: 0 }, &predictions],
+                &[&Job { job, output, blocks_to_fill: 0 }, &predictions, &distributions],
             )
         }?;
-        Ok(predictions)
+        Ok(Classified { predictions, distributions, pitch })
     }
 }

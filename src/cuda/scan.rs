@@ -8,6 +8,7 @@ use super::{
     Cuda,
     arrays::{Features, Groups, Keys, Rows},
     context::Pinned,
+    convolution::Classified,
     device::{Buffer, Grid},
     graph::Graph,
 };
@@ -28,6 +29,7 @@ pub struct Scan {
     points: Rows,
     results: Buffer,
     levels: usize,
+    classified: Option<Classified>,
 }
 
 impl Scan {
@@ -37,6 +39,7 @@ impl Scan {
             points: Rows { count, capacity },
             results: cuda.device.buffer::<u8>(download_bytes(capacity))?,
             levels: 0,
+            classified: None,
         })
     }
 
@@ -104,6 +107,10 @@ impl Replay {
         outcome.voxels_per_level = counts.iter().map(|&count| count as usize).collect();
         outcome.predictions.clear();
         outcome.predictions.extend_from_slice(bytemuck::cast_slice(predictions));
+        if let (true, Some(classified)) = (outcome.wants_distributions, &self.scan.classified) {
+            outcome.distributions.resize(outcome.voxels_per_level[0] * classified.pitch, 0);
+            classified.distributions.download_into(&mut outcome.distributions)?;
+        }
         outcome.stages = self.graph.stage_times()?;
         Ok(())
     }
@@ -229,7 +236,8 @@ impl ScanBackend for Cuda {
         let counts = self.device.upload(
             &pass.levels.iter().map(|level| level.rows.count.address()).collect::<Vec<_>>(),
         )?;
-        let of_voxel = self.launch_classifier(&pass.classifier)?;
+        let of_voxel =
+            &scan.classified.insert(self.launch_classifier(&pass.classifier)?).predictions;
         let (grid, predictions) = (
             self.device.grid_for(scan.points.capacity),
             scan.results.address() + DOWNLOAD_HEADER as u64,
@@ -240,7 +248,7 @@ impl ScanBackend for Cuda {
             self.device.launch(
                 c"spread_predictions",
                 grid,
-                &[&of_voxel, &pass.points_of_voxel.group_of_row, &scan.points, &predictions],
+                &[of_voxel, &pass.points_of_voxel.group_of_row, &scan.points, &predictions],
             )?;
             self.device.launch(
                 c"collect_counts",
@@ -248,6 +256,14 @@ impl ScanBackend for Cuda {
                 &[&counts, &(scan.levels as u32), &scan.results],
             )
         }
+    }
+
+    fn known_rows(_: &Keys) -> Option<usize> {
+        None
+    }
+
+    fn release_memory(&self) {
+        self.device.release_free_memory();
     }
 
     fn end_stage(&self, _: &mut Scan, name: &'static str) -> Result<()> {

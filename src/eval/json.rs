@@ -53,6 +53,7 @@ impl Report {
                 "latency_ms": first.latencies().map(|(stage, times)| (stage, json!(times))).collect::<Value>(),
                 "by_distance": first.confusion_by_distance.iter().enumerate().map(band).collect::<Value>(),
                 "confusion": confusion,
+                "scene": first.scene_counts.scores().into_iter().map(|score| (score.key, json!(score.value))).collect::<Value>(),
             }),
             json!(first),
             json!({ "classes": first.classes.iter().enumerate().map(class).collect::<Value>() }),

@@ -4,14 +4,18 @@ mod html;
 mod json;
 mod plots;
 mod report;
+mod scene_scorer;
+mod scene_scores;
 mod scores;
 mod tables;
 mod truth;
 
 pub use html::{Picture, Specimen, page};
 pub use report::{Report, ScanRecord, Source};
+pub use scene_scorer::SceneScorer;
+pub use scene_scores::SceneCounts;
 pub use scores::Confusion;
 pub use tables::text;
-pub use truth::TruthMap;
+pub use truth::{Truth, TruthMap};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Confusion, Failure, scores::ratio};
+use super::{Confusion, Failure, SceneCounts, scores::ratio};
 use crate::{Cloud, Labels, Timing, model::Class, timing::Percentiles};
 
 /// Where each band of distance from the sensor begins, in metres.
@@ -72,6 +72,8 @@ pub struct Report {
     pub probability_millionths: Vec<u64>,
     /// Labelled points in each tenth of probability.
     pub probability_histogram: [u64; PROBABILITY_BINS],
+    #[serde(default)]
+    pub scene_counts: SceneCounts,
     pub per_scan: Vec<ScanRecord>,
 }
 
@@ -90,6 +92,7 @@ impl Report {
             confusion_by_distance: vec![Confusion::new(classes.len()); BANDS.len()],
             probability_millionths: vec![0; classes.len()],
             probability_histogram: [0; PROBABILITY_BINS],
+            scene_counts: SceneCounts::default(),
             per_scan: Vec::new(),
         }
     }
@@ -176,6 +179,7 @@ impl Report {
         self.sources.sort_by(|a, b| (&a.input, a.shard).cmp(&(&b.input, b.shard)));
         self.warnings.extend(other.warnings);
         self.skipped_messages += other.skipped_messages;
+        self.scene_counts.add(&other.scene_counts);
         other
             .unknown_ids
             .into_iter()

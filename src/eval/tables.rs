@@ -125,7 +125,22 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
                 reports[report].latencies().find(|(name, _)| *name == stages[stage])?;
             Some([times.p50, times.p99, times.max][column])
         });
-    if has_truth { vec![scores, by_class, by_distance, latency] } else { vec![by_class, latency] }
+    let tables = if has_truth { vec![scores, by_class, by_distance] } else { vec![by_class] };
+    tables.into_iter().chain(scene(reports)).chain([latency]).collect()
+}
+
+/// The rows that any report could score.
+fn scene(reports: &[Report]) -> Option<Table> {
+    let scores: Vec<_> = reports.iter().map(|report| report.scene_counts.scores()).collect();
+    let is_scored = |&row: &usize| scores.iter().any(|of_report| of_report[row].value.is_some());
+    let rows: Vec<_> = (0..scores[0].len()).filter(is_scored).collect();
+    let names = rows.iter().map(|&row| scores[0][row].name.to_owned());
+    let table =
+        side_by_side("Obstacles and objects", reports, names, &[("", 2)], |report, row, _| {
+            let score = &scores[report][rows[row]];
+            Some(score.value? * if score.name.ends_with('%') { 100.0 } else { 1.0 })
+        });
+    (!rows.is_empty()).then_some(table)
 }
 
 /// The confusion matrix, less the classes that are never true or never predicted.
@@ -186,10 +201,10 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
             ));
         }
     }
-    remarks.extend(
-        (first.skipped_messages > 0)
-            .then(|| format!("Warning: {} messages were skipped", first.skipped_messages)),
-    );
+    remarks
+        .extend((first.skipped_messages > 0).then(|| {
+            format!("Warning: {} messages or files were skipped", first.skipped_messages)
+        }));
     if first.confusion().points() == 0 {
         remarks.push("There is no ground truth, and so no score.".into());
     } else if first.per_scan.len() < SCANS_OF_A_BENCHMARK {

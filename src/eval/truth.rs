@@ -24,6 +24,24 @@ const FOLDED: [(i64, i64); 11] = [
 ];
 /// Unlabelled, outlier, other structure and other object.
 const NOT_SCORED: [i64; 4] = [0, 1, 52, 99];
+const OTHER_OBSTACLES: [i64; 2] = [52, 99];
+
+/// What the ground truth says of each point of a cloud.
+pub struct Truth {
+    /// `UNLABELLED` for a point that is not to be scored.
+    pub classes: Vec<u8>,
+    pub(super) details: Vec<Detail>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Detail {
+    /// Whether it has an id above 1, even one that is no class.
+    pub is_known: bool,
+    /// An obstacle for which the model may have no class.
+    pub is_other_obstacle: bool,
+    /// 0 for none.
+    pub instance: u16,
+}
 
 /// Gives `UNLABELLED` for a point that is not to be scored.
 pub struct TruthMap {
@@ -35,13 +53,22 @@ pub struct TruthMap {
 impl TruthMap {
     /// By the ids in the model file, with SemanticKITTI's rules for any others.
     pub fn of_data_set(classes: &[Class]) -> Self {
-        let own: BTreeMap<i64, u8> = classes.iter().map(|class| class.id.into()).zip(0..).collect();
-        let folded = FOLDED.into_iter().filter_map(|(id, into)| Some((id, *own.get(&into)?)));
-        let all =
-            NOT_SCORED.map(|id| (id, UNLABELLED)).into_iter().chain(folded).chain(own.clone());
+        let first: BTreeMap<i64, u8> =
+            classes.iter().map(|class| class.id.into()).zip(0..).collect();
+        let folded = FOLDED.into_iter().filter_map(|(id, into)| Some((id, *first.get(&into)?)));
+        let declared = classes
+            .iter()
+            .zip(0..)
+            .flat_map(|(class, index)| class.also.iter().map(move |&id| (id.into(), index)));
+        let all = NOT_SCORED
+            .map(|id| (id, UNLABELLED))
+            .into_iter()
+            .chain(folded)
+            .chain(declared)
+            .chain(first.clone());
         Self {
             classes: all.collect(),
-            mask: if own.keys().all(|&id| id <= 0xffff) { 0xffff } else { -1 },
+            mask: if first.keys().all(|&id| id <= 0xffff) { 0xffff } else { -1 },
         }
     }
 
@@ -82,14 +109,14 @@ impl TruthMap {
         parse().map_err(|why| format!("{}: {why}", path.display()).into())
     }
 
-    /// Each point's true class, if the cloud has `field`. Ids that the map lacks are not scored,
+    /// `None` unless the cloud has `field`. Ids that the map lacks are not scored,
     /// and are counted in `unknown`.
     pub fn apply(
         &self,
         cloud: &Cloud,
         field: &str,
         unknown: &mut BTreeMap<i64, u64>,
-    ) -> Option<Vec<u8>> {
+    ) -> Option<Truth> {
         let column = cloud.layout().column(field)?;
         let class = |value: f64| {
             let id = value as i64 & self.mask;
@@ -104,7 +131,19 @@ impl TruthMap {
                 }
             }
         };
-        Some(cloud.records().map(|record| column.read_f64(record)).map(class).collect())
+        let instances = cloud.layout().column("instance");
+        let detail = |record: &[u8]| {
+            let value = column.read_f64(record) as i64;
+            let above_class = if self.mask == 0xffff { (value >> 16) as u16 } else { 0 };
+            Detail {
+                is_known: value & self.mask > 1,
+                is_other_obstacle: self.mask == 0xffff
+                    && OTHER_OBSTACLES.contains(&(value & self.mask)),
+                instance: instances.map_or(above_class, |column| column.read_f64(record) as u16),
+            }
+        };
+        let classes = cloud.records().map(|record| column.read_f64(record)).map(class).collect();
+        Some(Truth { classes, details: cloud.records().map(detail).collect() })
     }
 
     /// For telling whether two reports had the same one.

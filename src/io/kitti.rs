@@ -1,6 +1,10 @@
 //! Headerless files: scans of little-endian floats, and SemanticKITTI's labels.
 
-use std::path::Path;
+use std::{
+    iter::StepBy,
+    ops::{Range, RangeInclusive},
+    path::Path,
+};
 
 use super::{Failure, open, read_up_to};
 use crate::{
@@ -8,53 +12,115 @@ use crate::{
     model::Class,
 };
 
-pub const KITTI_FIELDS: [&str; 4] = ["x", "y", "z", "intensity"];
-pub const NUSCENES_FIELDS: [&str; 5] = ["x", "y", "z", "intensity", "ring"];
+/// The fields of a point, as far as it has any, and how many it usually has.
+pub struct Form([&'static str; 6], usize);
+
+pub const KITTI: Form = Form(["x", "y", "z", "intensity", "extra_0", "extra_1"], 4);
+pub const NUSCENES: Form = Form(["x", "y", "z", "intensity", "ring", "extra_0"], 5);
+const WIDTHS: RangeInclusive<usize> = 3..=6;
 /// No lidar reports this far, but text or doubles read as floats do.
 const ABSURD_METRES: f32 = 1e8;
+/// Fewer values show no pattern.
+const MIN_VALUES: usize = 240;
 
-pub fn read(path: &Path, fields: &[&str]) -> Result<Cloud, Failure> {
+pub fn read(
+    path: &Path,
+    &Form(fields, usual): &Form,
+    declared: Option<usize>,
+) -> Result<Cloud, Failure> {
     let (file, size) = open(path)?;
-    let (step, form) = (fields.len() * size_of::<f32>(), format!("float32 {}", fields.join(", ")));
-    check_limit(size / step, MOST_POINTS, "points")?;
-    let data = read_up_to(file, MOST_POINTS * step + 1)?;
-    if data.len() % step != 0 {
-        return Err(format!(
-            "{} bytes are not whole points of {step} bytes ({form}); the file is cut short or of \
-             another kind",
-            data.len()
-        )
-        .into());
+    let max_bytes = |width: usize| MOST_POINTS * width * size_of::<f32>();
+    let widest = declared.unwrap_or(*WIDTHS.end());
+    if size > max_bytes(widest) {
+        check_limit(size / (declared.unwrap_or(usual) * size_of::<f32>()), MOST_POINTS, "points")?;
     }
-    let layout = Layout::packed(
-        (data.len() / step) as u32,
-        1,
-        fields.iter().map(|&name| (name, Datatype::Float32, 1)),
-    );
-    let cloud = Cloud::new(layout, data)?;
-    let absurd = cloud.positions().filter(|position| {
+    let data = read_up_to(file, max_bytes(widest) + 1)?;
+    let width = declared.map_or_else(|| find_width(data.as_chunks().0, usual), Ok)?;
+    let fields = fields
+        .get(..width)
+        .filter(|_| WIDTHS.contains(&width))
+        .ok_or("a point must have 3 to 6 floats")?;
+    let (step, form) = (width * size_of::<f32>(), format!("float32 {}", fields.join(", ")));
+    check_limit(data.len() / step, MOST_POINTS, "points")?;
+    if data.len() % step != 0 {
+        Err(format!(
+            "{} bytes are not whole points of {step} bytes ({form}); the file is cut short, or \
+             needs --floats-per-point",
+            data.len()
+        ))?;
+    }
+    let fields = fields.iter().map(|&name| (name, Datatype::Float32, 1));
+    let cloud = Cloud::new(Layout::packed((data.len() / step) as u32, 1, fields), data)?;
+    let is_absurd = |position: &[f32; 3]| {
         position.iter().any(|axis| axis.is_finite() && axis.abs() > ABSURD_METRES)
-    });
-    if absurd.count() > cloud.len() / 10 {
-        return Err(format!(
-            "these bytes are not {form} in metres; convert the file to that, or to PCD"
-        )
-        .into());
+    };
+    if cloud.positions().filter(is_absurd).count() > cloud.len() / 10 {
+        Err(format!("these bytes are not {form} in metres; convert the file to that, or to PCD"))?;
     }
     Ok(cloud)
 }
 
-/// Those of `scan`, which has `points`.
+/// How many floats a point has. At the right width each column has a character of its own, in any
+/// order of the points; at a wrong one the columns are all the same mixture.
+fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize, Failure> {
+    if values.len() < MIN_VALUES {
+        return Ok(usual);
+    }
+    // Values whose places are equal modulo 60 are in one column, at every width.
+    const PHASES: usize = 60;
+    const KINDS: usize = 16;
+    let kind = |value: f32| match value.abs() {
+        size if size == 0.0 || !size.is_finite() => 0,
+        size => {
+            (size.log2() / 1.5 + 4.0).clamp(1.0, 7.0) as usize + if value < 0.0 { 8 } else { 0 }
+        }
+    };
+    let mut counts = [[0.0f32; KINDS]; PHASES];
+    for row in values.chunks_exact(PHASES).step_by(1 + values.len() / (PHASES * 300)) {
+        row.iter()
+            .zip(&mut counts)
+            .for_each(|(&bytes, counts)| counts[kind(f32::from_le_bytes(bytes))] += 1.0);
+    }
+    // The share of values that knowing their column tells apart.
+    let distinctness = |width: usize| {
+        let share = |columns: StepBy<Range<usize>>, kind: usize| {
+            let total = columns.len() as f32 * counts[0].iter().sum::<f32>();
+            columns.map(|phase| counts[phase][kind]).sum::<f32>() / total
+        };
+        let gap = |column, kind| {
+            (share((column..PHASES).step_by(width), kind) - share((0..PHASES).step_by(1), kind))
+                .abs()
+        };
+        (0..width).flat_map(|column| (0..KINDS).map(move |kind| gap(column, kind))).sum::<f32>()
+            / (2 * width) as f32
+    };
+    let best = WIDTHS.map(distinctness).fold(0.0, f32::max);
+    // Six columns explain three just as well, so the narrower comes first.
+    let fitting: Vec<_> = WIDTHS.filter(|&width| distinctness(width) >= 0.9 * best).collect();
+    match fitting[..] {
+        _ if fitting.contains(&usual) || best < 0.1 => Ok(usual),
+        [width] | [width @ 3, 6] => Ok(width),
+        _ => Err(format!(
+            "a point may have any of {fitting:?} floats; say which with --floats-per-point"
+        ))?,
+    }
+}
+
+/// Those of `scan`, which has `points`: four bytes each, or one as in nuScenes-lidarseg.
 pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>, Failure> {
     let (file, size) = open(path)?;
-    if size != points * size_of::<u32>() {
+    if size != points * size_of::<u32>() && size != points {
         Err(format!(
             "it has {} labels, but {} has {points} points; take both from the same data set",
             size as f64 / size_of::<u32>() as f64,
             scan.display()
         ))?;
     }
-    Ok(read_up_to(file, size)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+    let bytes = read_up_to(file, size)?;
+    Ok(match size == points {
+        true => bytes.into_iter().map(u32::from).collect(),
+        false => bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect(),
+    })
 }
 
 /// The contents of a `.label` file: each point's data set id as a u32, or 0 where it has no class.

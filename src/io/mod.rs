@@ -4,6 +4,9 @@
 pub mod bag;
 mod kitti;
 mod pcd;
+mod ply;
+#[doc(hidden)]
+pub mod predictions;
 #[doc(hidden)]
 pub mod recording;
 #[doc(hidden)]
@@ -37,15 +40,25 @@ impl Error {
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// The longer of two that overlap comes first.
-const SCAN_SUFFIXES: [&str; 3] = [".pcd.bin", ".bin", ".pcd"];
+const SCAN_SUFFIXES: [&str; 4] = [".pcd.bin", ".bin", ".pcd", ".ply"];
 
-/// Reads a KITTI `.bin`, a nuScenes `.pcd.bin`, or a `.pcd` file in any of its three encodings.
+/// Reads a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in any of its three
+/// encodings, or a `.ply` file.
 pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
+    read_scan_as(path, None)
+}
+
+/// The same, where the user may have said how many floats a point of a `.bin` has.
+#[doc(hidden)]
+pub fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Cloud, Error> {
     let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
-        Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES_FIELDS),
-        Some(".bin") => kitti::read(path, &kitti::KITTI_FIELDS),
+        Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES, floats_per_point),
+        Some(".bin") => kitti::read(path, &kitti::KITTI, floats_per_point),
+        Some(".ply") => ply::read(path),
         Some(_) => pcd::read(path),
-        None => Err("a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes) or .pcd".into()),
+        None => {
+            Err("a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes), .pcd or .ply".into())
+        }
     };
     cloud.map_err(Error::at(path))
 }

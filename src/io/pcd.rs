@@ -84,7 +84,8 @@ impl Header {
             })?;
             Ok((name.as_str(), datatype, parse("COUNT", &counts[index])?))
         };
-        let fields = (0..names.len()).map(field).collect::<Result<Vec<_>, Failure>>()?;
+        let mut fields = (0..names.len()).map(field).collect::<Result<Vec<_>, Failure>>()?;
+        fields.retain(|&(name, _, count)| name != PADDING || count > 0);
 
         let (points, height) = (self.number("POINTS")?, self.number("HEIGHT")?.unwrap_or(1));
         let width = self
@@ -161,6 +162,8 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
     }
     let columns =
         lzf::decompress(&compressed, expected).ok().filter(|columns| columns.len() == expected);
+    // Some writers store what they could not make smaller.
+    let columns = columns.or((packed == expected).then_some(compressed));
     let columns = columns.ok_or("the compressed data is damaged; copy the file again")?;
 
     let (mut data, mut rest) =
@@ -234,11 +237,19 @@ fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> Option<()> 
             || word.parse::<f64>().ok().filter(|value| value.fract() == 0.0 && value.abs() < 1e15);
         word.parse().ok().or_else(|| (whole()? as i64).try_into().ok())
     }
+    /// Microsoft's C library writes NaN as `-nan(ind)`, `1.#QNAN` or `-1.#IND`, and infinity as `1.#INF`.
+    fn float<T: FromStr>(word: &str) -> Option<T> {
+        let unsigned = word.trim_start_matches(['-', '+']);
+        let is_missing = ["nan(", "1.#QNAN", "1.#SNAN", "1.#IND", "1.#INF"]
+            .iter()
+            .any(|start| unsigned.starts_with(start));
+        if is_missing { "nan" } else { word }.parse().ok()
+    }
     match datatype {
-        Datatype::Float32 => data.extend(word.parse::<f32>().ok()?.to_le_bytes()),
-        Datatype::Float64 => data.extend(word.parse::<f64>().ok()?.to_le_bytes()),
+        Datatype::Float32 => data.extend(float::<f32>(word)?.to_le_bytes()),
+        Datatype::Float64 => data.extend(float::<f64>(word)?.to_le_bytes()),
         Datatype::Int8 => data.extend(integer::<i8>(word)?.to_le_bytes()),
-        Datatype::Uint8 => data.extend(integer::<u8>(word)?.to_le_bytes()),
+        Datatype::Uint8 | Datatype::Bool => data.extend(integer::<u8>(word)?.to_le_bytes()),
         Datatype::Int16 => data.extend(integer::<i16>(word)?.to_le_bytes()),
         Datatype::Uint16 => data.extend(integer::<u16>(word)?.to_le_bytes()),
         Datatype::Int32 => data.extend(integer::<i32>(word)?.to_le_bytes()),

@@ -4,7 +4,6 @@ use super::Failure;
 
 const CDR_BIG_ENDIAN: [u8; 2] = [0, 0];
 const CDR_LITTLE_ENDIAN: [u8; 2] = [0, 1];
-const ENCAPSULATION: usize = 4;
 
 pub struct Reader<'a> {
     bytes: &'a [u8],
@@ -102,41 +101,5 @@ impl<'a> Reader<'a> {
         let taken = self.bytes.get(self.position..end);
         self.position = end;
         Ok(taken.ok_or_else(|| format!("the message needs {end} bytes or more, and has {size}"))?)
-    }
-}
-
-/// Little-endian CDR.
-pub struct Writer(pub Vec<u8>);
-
-impl Default for Writer {
-    fn default() -> Self {
-        Self([CDR_LITTLE_ENDIAN, [0, 0]].concat())
-    }
-}
-
-impl Writer {
-    pub fn number<const SIZE: usize>(&mut self, little_endian: [u8; SIZE]) -> &mut Self {
-        self.0.resize(ENCAPSULATION + (self.0.len() - ENCAPSULATION).next_multiple_of(SIZE), 0);
-        self.0.extend(little_endian);
-        self
-    }
-
-    pub fn u8(&mut self, value: u8) -> &mut Self {
-        self.number([value])
-    }
-
-    pub fn u32(&mut self, value: u32) -> &mut Self {
-        self.number(value.to_le_bytes())
-    }
-
-    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        // With room for what follows a cloud's data, which would otherwise copy it all.
-        self.u32(bytes.len() as u32).0.reserve(bytes.len() + 1);
-        self.0.extend_from_slice(bytes);
-        self
-    }
-
-    pub fn string(&mut self, text: &str) -> &mut Self {
-        self.bytes(&[text.as_bytes(), &[0]].concat())
     }
 }

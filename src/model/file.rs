@@ -22,6 +22,8 @@ pub struct Description {
     pub classes: Vec<Class>,
     pub origin: String,
     pub licence: String,
+    /// Of the file, which tells it from any other model.
+    pub crc32: u32,
 }
 
 pub struct FoldedLayer {
@@ -37,8 +39,8 @@ pub fn read(bytes: &[u8]) -> Result<Model, String> {
         )
     };
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
-    let description =
-        Description::from_metadata(header.metadata().as_ref().unwrap_or(&HashMap::new()))?;
+    let metadata = header.metadata().clone().unwrap_or_default();
+    let description = Description::from_metadata(&metadata, crc32fast::hash(bytes))?;
     let mut tensors = Tensors(
         SafeTensors::deserialize(bytes).map_err(unreadable)?.tensors().into_iter().collect(),
     );
@@ -51,7 +53,7 @@ pub fn read(bytes: &[u8]) -> Result<Model, String> {
     })?;
     match tensors.0.keys().next() {
         Some(spare) => Err(format!("tensor {spare:?} is not part of the model's architecture")),
-        None => Ok(Model { description, layers, is_builtin: false }),
+        None => Ok(Model { description, layers: layers.into(), is_builtin: false }),
     }
 }
 
@@ -89,7 +91,12 @@ pub fn write(description: &Description, tensors: &[NamedTensor]) -> Result<Vec<u
 }
 
 impl Description {
-    fn from_metadata(metadata: &HashMap<String, String>) -> Result<Self, String> {
+    /// Indoors, such a model takes furniture for cars.
+    pub fn is_for_streets(&self) -> bool {
+        ["car", "road"].iter().all(|name| self.classes.iter().any(|class| class.is_among(&[name])))
+    }
+
+    fn from_metadata(metadata: &HashMap<String, String>, crc32: u32) -> Result<Self, String> {
         match metadata.get(FORMAT_KEY).map(String::as_str) {
             Some(FORMAT_VERSION) => {}
             Some(other) => {
@@ -108,6 +115,7 @@ impl Description {
             classes: json(metadata, "classes")?,
             origin: text(metadata, "origin")?.into(),
             licence: text(metadata, "licence")?.into(),
+            crc32,
         };
         description.check()?;
         Ok(description)

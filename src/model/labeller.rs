@@ -1,8 +1,8 @@
 //! A model at work on one back end: from points in its frame to predictions.
 
-use super::{Model, UNet};
+use super::{Model, UNet, budget::Budget};
 use crate::sparse::{
-    CoordinateManager, Precision, Result, SparseTensor,
+    CoordinateManager, MapKey, Precision, Result, SparseTensor,
     coordinate::Bounds,
     encoding::{Encoding, LidarPoint},
     scan::{Outcome, Pass, ScanBackend},
@@ -17,6 +17,8 @@ pub trait Labeller: Send {
         outcome: &mut Outcome,
     ) -> Result<()>;
     fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>>;
+    /// Frees what is kept from scan to scan.
+    fn release_memory(&mut self);
     fn device(&self) -> String;
     fn precision(&self) -> Precision;
 }
@@ -26,6 +28,8 @@ pub fn labeller<B: ScanBackend>(backend: &B, model: &Model) -> Result<Box<dyn La
         manager: CoordinateManager::new(backend),
         unet: UNet::new(backend, model)?,
         encoding: model.description.input.clone(),
+        budget: Budget::new(&model.description.architecture),
+        depth: model.description.architecture.encoder.len(),
     };
     Ok(Box::new(OnBackend { session: B::Session::default(), network, bounds: Bounds::default() }))
 }
@@ -41,6 +45,8 @@ struct Network<B: ScanBackend> {
     manager: CoordinateManager<B>,
     unet: UNet<B>,
     encoding: Encoding,
+    budget: Budget,
+    depth: usize,
 }
 
 struct Voxels<B: ScanBackend> {
@@ -80,10 +86,25 @@ impl<B: ScanBackend> Network<B> {
         let backend = self.manager.backend();
         let key_of_point = backend.point_keys(scan, &self.encoding)?;
         let (key, points_of_voxel) = self.manager.insert_keys(&key_of_point, bounds, [1; 3])?;
+        self.check_budget(key)?;
         let features = backend.voxel_features(scan, &self.encoding, &points_of_voxel)?;
         let tensor =
             SparseTensor::from_parts(&self.manager, key, features, self.encoding.features.len());
         Ok(Voxels { tensor, key_of_point, points_of_voxel })
+    }
+
+    /// Stride by stride, before any features or kernel maps are made.
+    fn check_budget(&self, mut key: MapKey) -> Result<()> {
+        let mut voxels = Vec::new();
+        while let Some(count) = B::known_rows(&self.manager.map("quantize", key)?.keys) {
+            voxels.push(count);
+            self.budget.check(&voxels)?;
+            if voxels.len() > self.depth {
+                break;
+            }
+            key = self.manager.stride(key, 2)?;
+        }
+        Ok(())
     }
 }
 
@@ -110,6 +131,12 @@ impl<B: ScanBackend> Labeller for OnBackend<B> {
                 &network.unet.forward(&voxels.tensor)?.gather("slice", &voxels.key_of_point)?,
             )
         })
+    }
+
+    fn release_memory(&mut self) {
+        self.session = B::Session::default();
+        self.network.manager.clear();
+        self.network.manager.backend().release_memory();
     }
 
     fn device(&self) -> String {

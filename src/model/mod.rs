@@ -1,6 +1,8 @@
 //! Model files, and the U-Net that they describe.
 
 pub(crate) mod architecture;
+mod budget;
+mod class;
 mod file;
 mod import;
 pub(crate) mod labeller;
@@ -12,11 +14,11 @@ use std::{
     fs::File,
     io::Read,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-
 use self::file::FoldedLayer;
+pub use class::{Class, ClassGroup};
 pub(crate) use file::Description;
 pub use import::{ImportOptions, import, read_classes};
 pub use unet::UNet;
@@ -25,6 +27,8 @@ pub use unet::UNet;
 pub const MOST_CLASSES: usize = 254;
 /// The most bytes in a model file or checkpoint.
 pub const MOST_BYTES: u64 = 4 << 30;
+const SEMANTICKITTI: &str = "semantickitti";
+const OPEN: &str = "open";
 
 /// Why a model could not be loaded.
 #[derive(Debug, thiserror::Error)]
@@ -42,37 +46,43 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The feature `builtin-model` is off.
-    #[error("this build has no built-in model; set the parameter `model` to a model file")]
+    #[error(
+        "this build leaves out the non-commercial model; set the parameter `model` to open, or to a model file"
+    )]
     NoBuiltin,
 }
 
-/// One of the things that a model tells apart.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Class {
-    /// Such as `car`.
-    pub name: String,
-    /// Its number in the data set's `.label` files.
-    pub id: u32,
-    /// Red, green and blue.
-    pub color: [u8; 3],
-}
-
 /// A trained network and all that is needed to use it, checked and with batch norm folded in.
+#[derive(Clone)]
 pub struct Model {
     pub(crate) description: Description,
-    layers: HashMap<String, FoldedLayer>,
+    layers: Arc<HashMap<String, FoldedLayer>>,
     pub(crate) is_builtin: bool,
 }
 
 impl Model {
-    /// The model that is compiled in. Its weights are for non-commercial use only.
+    /// The default model: `semantickitti`, which is for non-commercial use only, or `open` in a
+    /// build without the feature `builtin-model`.
     pub fn builtin() -> Result<Self, Error> {
-        #[cfg(feature = "builtin-model")]
-        return Self::from_bytes(include_bytes!("../../weights/semantickitti.safetensors"))
-            .map(|model| Self { is_builtin: true, ..model });
-        #[cfg(not(feature = "builtin-model"))]
-        Err(Error::NoBuiltin)
+        Self::compiled_in(if cfg!(feature = "builtin-model") { SEMANTICKITTI } else { OPEN })
+    }
+
+    /// As the parameter `model` chooses: a model file, or else `semantickitti` or `open`.
+    pub fn named(name: &Path) -> Result<Self, Error> {
+        match name.to_str() {
+            Some(builtin @ (SEMANTICKITTI | OPEN)) if !name.is_file() => Self::compiled_in(builtin),
+            _ => Self::load(name),
+        }
+    }
+
+    fn compiled_in(name: &str) -> Result<Self, Error> {
+        let bytes: &[u8] = match name {
+            OPEN => include_bytes!("../../weights/open.safetensors"),
+            #[cfg(feature = "builtin-model")]
+            SEMANTICKITTI => include_bytes!("../../weights/semantickitti.safetensors"),
+            _ => return Err(Error::NoBuiltin),
+        };
+        Self::from_bytes(bytes).map(|model| Self { is_builtin: true, ..model })
     }
 
     /// Reads a model file.

@@ -90,13 +90,14 @@ impl fmt::Display for Model {
         // A file's text must not reach a terminal as control codes.
         let printable = |text: &str| text.replace(char::is_control, " ");
         rows.iter().try_for_each(|(name, text)| writeln!(out, "{name:<12}{}", printable(text)))?;
-        write!(out, "\nclass_id    id  color    name")?;
-        for (index, Class { name, id, color: [red, green, blue] }) in
+        write!(out, "\nclass_id    id  color    group    name")?;
+        for (index, class @ Class { name, id, color: [red, green, blue], .. }) in
             self.classes().iter().enumerate()
         {
             write!(
                 out,
-                "\n{index:>8}{id:>6}  #{red:02x}{green:02x}{blue:02x}  {}",
+                "\n{index:>8}{id:>6}  #{red:02x}{green:02x}{blue:02x}  {:<9}{}",
+                word(class.group()),
                 printable(name)
             )?;
         }

@@ -10,7 +10,7 @@ use std::{
 
 use futures::executor::block_on_stream;
 use r2r::{Node, QosProfile, rosgraph_msgs};
-use sparseg::io::ros::Header;
+use sparseg::cloud::Header;
 use tokio::sync::watch;
 
 #[derive(Clone)]

@@ -5,92 +5,88 @@ use std::{
     collections::VecDeque,
     mem,
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
-use r2r::sensor_msgs::msg::PointCloud2;
-use sparseg::{Change, Group, Transform};
+use sparseg::{Change, pipeline::Event};
 
-pub struct Arrival {
-    pub time: Instant,
-    pub cloud: PointCloud2,
-}
+/// Only a worker that is stuck lets this many messages of `/tf` pile up.
+const MAX_EVENTS: usize = 20_000;
 
-/// In the order in which they are handed out, so that a change holds from the next scan.
-pub enum Work {
-    Change(Box<Change>),
-    Transforms(Vec<Transform>),
-    Scans(Group<Arrival>),
+/// All that has arrived by `now`, in its order.
+#[derive(Default)]
+pub struct Work {
+    pub change: Option<Change>,
+    pub events: VecDeque<(Duration, Event)>,
+    pub now: Duration,
 }
 
 #[derive(Default)]
 struct State {
-    change: Option<Change>,
-    transforms: Vec<Transform>,
-    groups: VecDeque<Group<Arrival>>,
-    closed: bool,
+    work: Work,
+    is_closed: bool,
 }
 
-impl State {
-    fn next(&mut self) -> Option<Work> {
-        let transforms = !self.transforms.is_empty();
-        (self.change.take().map(|change| Work::Change(Box::new(change))))
-            .or_else(|| transforms.then(|| Work::Transforms(mem::take(&mut self.transforms))))
-            .or_else(|| self.groups.pop_front().map(Work::Scans))
-    }
-}
-
-#[derive(Default)]
 pub struct Inbox {
     state: Mutex<State>,
     changed: Condvar,
+    began: Instant,
 }
 
 impl Inbox {
-    /// Returns how many scans it displaces.
-    pub fn put_scans(&self, group: Group<Arrival>) -> usize {
-        self.update(|State { groups, .. }| {
-            let is_outdated =
-                |(input, _): &mut (usize, Arrival)| group.iter().any(|(own, _)| own == input);
-            let displaced =
-                groups.iter_mut().map(|older| older.extract_if(.., is_outdated).count()).sum();
-            groups.retain(|older| !older.is_empty());
-            groups.push_back(group);
-            displaced
+    pub fn new() -> Self {
+        Self { state: Mutex::default(), changed: Condvar::new(), began: Instant::now() }
+    }
+
+    /// The clock of the times of arrival.
+    pub fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    /// Returns whether it displaces an older scan.
+    pub fn put(&self, event: Event) -> bool {
+        let input_of = |event: &Event| {
+            if let Event::Cloud { input, .. } = event { Some(*input) } else { None }
+        };
+        self.update(|State { work: Work { events, .. }, .. }| {
+            let outdated = match input_of(&event) {
+                Some(input) => events.iter().position(|(_, older)| input_of(older) == Some(input)),
+                None if events.len() < MAX_EVENTS => None,
+                None => events.iter().position(|(_, older)| matches!(older, Event::Transforms(_))),
+            };
+            let displaced = outdated.and_then(|index| events.remove(index));
+            events.push_back((self.now(), event));
+            displaced.is_some_and(|(_, older)| input_of(&older).is_some())
         })
     }
 
-    pub fn put_transforms(&self, transforms: impl Iterator<Item = Transform>) {
-        self.update(|state| state.transforms.extend(transforms));
-    }
-
     pub fn put_change(&self, change: Change) {
-        self.update(|state| {
-            state.change = Some(match state.change.take() {
+        self.update(|State { work, .. }| {
+            work.change = Some(match work.change.take() {
                 Some(earlier) => earlier.then(change),
                 None => change,
             });
         });
     }
 
-    /// Waits for work. `None` once it is closed.
-    pub fn take(&self) -> Option<Work> {
-        let mut state = self.state();
-        while !state.closed {
-            if let Some(work) = state.next() {
-                return Some(work);
-            }
-            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
-        }
-        None
+    /// Waits for work, or until `deadline`. `None` once it is closed.
+    pub fn take(&self, deadline: Option<Duration>) -> Option<Work> {
+        let patience =
+            deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.now()));
+        let is_idle = |state: &mut State| {
+            !state.is_closed && state.work.change.is_none() && state.work.events.is_empty()
+        };
+        let waited = self.changed.wait_timeout_while(self.state(), patience, is_idle);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        (!state.is_closed).then(|| Work { now: self.now(), ..mem::take(&mut state.work) })
     }
 
     pub fn close(&self) {
-        self.update(|state| state.closed = true);
+        self.update(|state| state.is_closed = true);
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state().closed
+        self.state().is_closed
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

@@ -4,27 +4,29 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream::BoxStream};
 use r2r::{Node, QosProfile, tf2_msgs::msg::TFMessage};
-use sparseg::{Config, Synchronizer, program::Failure};
+use sparseg::{Config, pipeline::Event, program::Failure};
 use tokio::sync::watch;
 
 use crate::{
     arguments::Arguments,
     diagnostics::Monitor,
-    inbox::{Arrival, Inbox},
-    messages,
+    inbox::Inbox,
+    incoming,
     subscription::{Subscription, arrived},
 };
 
 const SPIN_TIMEOUT: Duration = Duration::from_millis(50);
 const DISCOVERY_PERIOD: Duration = Duration::from_millis(100);
-/// tf2's own: each broadcaster latches one message.
-const TF_STATIC_DEPTH: usize = 100;
+/// As tf2's own listener has it.
+const TF_DEPTH: usize = 100;
 
 pub struct Input {
     node: Node,
     lidars: Vec<Subscription>,
-    /// Even with no `ground_frame`, which may be set later.
-    transforms: BoxStream<'static, TFMessage>,
+    /// Even with no frame among the parameters, since one may be set later.
+    tf_static: BoxStream<'static, TFMessage>,
+    /// It can be busy, so it is heard only once a frame is set.
+    tf: Option<BoxStream<'static, TFMessage>>,
     config: watch::Receiver<Config>,
     monitor: Monitor,
 }
@@ -36,55 +38,62 @@ impl Input {
         config: watch::Receiver<Config>,
         monitor: Monitor,
     ) -> Result<Self, Failure> {
-        let latched = QosProfile::default().keep_last(TF_STATIC_DEPTH).transient_local();
-        let transforms = node.subscribe("/tf_static", latched)?.boxed();
+        let latched = QosProfile::default().keep_last(TF_DEPTH).transient_local();
+        let tf_static = node.subscribe("/tf_static", latched)?.boxed();
         let (first, namespace, name) = (config.borrow().clone(), node.namespace()?, node.name()?);
         let lidars = first.lidars().into_iter().map(|lidar| {
             let topic = arguments.resolve_topic(&lidar.input_topic(), &namespace, &name);
             Subscription::new(&mut node, lidar.input_topic(), topic, first.reliability)
         });
         let lidars = lidars.collect::<Result<_, _>>()?;
-        let mut input = Self { node, lidars, transforms, config, monitor };
+        let mut input = Self { node, lidars, tf_static, tf: None, config, monitor };
         input.match_publishers()?;
+        input.follow_tf()?;
         Ok(input)
     }
 
     /// Until the inbox is closed.
     pub fn run(mut self, inbox: &Inbox) -> Result<Node, Failure> {
-        let (began, mut discovered) = (Instant::now(), Instant::now());
-        let mut synchronizer = Synchronizer::new(self.lidars.len(), 0.0);
+        let mut discovered = Instant::now();
         while !inbox.is_closed() {
             if discovered.elapsed() >= DISCOVERY_PERIOD {
                 self.match_publishers()?;
+                self.follow_tf()?;
                 discovered = Instant::now();
             }
-            let patience =
-                synchronizer.deadline().map(|deadline| deadline.saturating_sub(began.elapsed()));
-            self.node.spin_once(patience.unwrap_or(SPIN_TIMEOUT).min(SPIN_TIMEOUT));
-            for message in arrived(&mut self.transforms) {
-                inbox.put_transforms(message.transforms.into_iter().map(messages::transform));
+            self.node.spin_once(SPIN_TIMEOUT);
+            let links =
+                |message: TFMessage| message.transforms.into_iter().map(incoming::transform);
+            for message in arrived(&mut self.tf_static) {
+                inbox.put(Event::StaticTransforms(links(message).map(|(_, link)| link).collect()));
             }
-
-            synchronizer.set_window(self.config.borrow().sync_window_ms);
-            let (time, mut ready) = (Instant::now(), Vec::new());
+            for message in self.tf.iter_mut().flat_map(arrived) {
+                inbox.put(Event::Transforms(links(message).collect()));
+            }
             for (input, lidar) in self.lidars.iter_mut().enumerate() {
-                for cloud in lidar.arrived() {
-                    let stamp = messages::header_of(&cloud).stamp();
-                    self.monitor.heard(input, stamp);
-                    ready.extend(synchronizer.push(
-                        input,
-                        stamp,
-                        time - began,
-                        Arrival { time, cloud },
-                    ));
+                for message in lidar.arrived() {
+                    self.monitor.heard(input, incoming::header(message.header.clone()).stamp());
+                    match incoming::cloud(message)
+                        .map(|cloud| inbox.put(Event::Cloud { input, cloud }))
+                    {
+                        Ok(true) => self.monitor.dropped(),
+                        Ok(false) => {}
+                        Err(why) => self.monitor.rejected(input, &why),
+                    }
                 }
-            }
-            for group in ready.into_iter().chain(synchronizer.expire(time - began)) {
-                let inputs: Vec<_> = group.iter().map(|(input, _)| *input).collect();
-                self.monitor.grouped(&inputs, inbox.put_scans(group));
             }
         }
         Ok(self.node)
+    }
+
+    fn follow_tf(&mut self) -> r2r::Result<()> {
+        let config = self.config.borrow();
+        if self.tf.is_none() && (config.ground_frame.is_some() || config.odom_frame.is_some()) {
+            self.tf = Some(
+                self.node.subscribe("/tf", QosProfile::default().keep_last(TF_DEPTH))?.boxed(),
+            );
+        }
+        Ok(())
     }
 
     fn match_publishers(&mut self) -> r2r::Result<()> {

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tracing::{Event, Level, Subscriber, callsite::Identifier, field::Field};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 
-use crate::{clock::Clock, messages::text};
+use crate::{clock::Clock, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// From one place in the code in one period, however their words differ.
@@ -65,7 +65,7 @@ impl<S: Subscriber> Layer<S> for Relay {
                 Level::INFO => 20,
                 _ => 10,
             },
-            msg: text(&words(event)),
+            msg: without_nul(&words(event)),
             file: origin.file().unwrap_or_default().into(),
             function: origin.target().into(),
             line: origin.line().unwrap_or_default(),

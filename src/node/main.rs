@@ -5,19 +5,22 @@ mod arguments;
 mod clock;
 mod diagnostics;
 mod inbox;
+mod incoming;
 mod input;
 mod logs;
-mod messages;
 mod parameters;
 mod subscription;
+mod text;
 mod worker;
 
 use std::{panic, process::ExitCode, sync::Arc, time::Duration};
 
-use r2r::{Context, Node, QosProfile, diagnostic_msgs::msg::DiagnosticArray};
+use r2r::{Context, Node, QosProfile};
 use sparseg::{
-    Error, Segmenter,
+    Error,
     config::NODE_NAME,
+    io::ros::{DIAGNOSTIC_ARRAY, encode_statuses},
+    pipeline::Pipeline,
     program::{self, Failure},
     sparse,
 };
@@ -50,21 +53,21 @@ async fn run() -> Result<ExitCode, Failure> {
     let mut logs = logs::start(arguments.log_level);
     let mut node = Node::create(start_ros()?, NODE_NAME, "")?;
     let name = node.fully_qualified_name()?;
-    let segmenter = Segmenter::new(&arguments.overrides.resolve(Some(&name))?)?;
+    let pipeline = Pipeline::new(&arguments.overrides.resolve(Some(&name))?)?;
     let clock =
         if arguments.use_sim_time(&name)? { Clock::simulated(&mut node)? } else { Clock::SYSTEM };
 
-    let inbox = Arc::new(Inbox::default());
+    let inbox = Arc::new(Inbox::new());
     let rosout = Rosout::new(&mut node, arguments.has_rosout)?;
     let diagnostics =
-        node.create_publisher::<DiagnosticArray>("/diagnostics", QosProfile::default())?;
-    let monitor = Monitor::new(&node.name()?, &segmenter);
-    let config = parameters::serve(&mut node, segmenter.settings(), clock.clone(), inbox.clone())?;
-    let worker = Worker::new(&mut node, segmenter, clock.clone(), monitor.clone())?;
+        node.create_publisher_untyped("/diagnostics", DIAGNOSTIC_ARRAY, QosProfile::default())?;
+    let monitor = Monitor::new(&name, pipeline.segmenter());
+    let config = parameters::serve(&mut node, pipeline.settings(), clock.clone(), inbox.clone())?;
+    let worker = Worker::new(&mut node, pipeline, clock.clone(), monitor.clone())?;
     let input = Input::new(node, &arguments, config, monitor.clone())?;
     let report = || {
-        let report = messages::diagnostics(clock.header(), monitor.report());
-        if let Err(error) = diagnostics.publish(&report) {
+        let report = encode_statuses(&clock.header(), &monitor.report());
+        if let Err(error) = report.and_then(|report| Ok(diagnostics.publish_raw(&report)?)) {
             tracing::warn!("cannot publish /diagnostics: {error}");
         }
     };

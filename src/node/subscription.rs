@@ -5,7 +5,10 @@
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use r2r::{Node, QosProfile, qos::ReliabilityPolicy, sensor_msgs::msg::PointCloud2};
-use sparseg::{config::Reliability, io::ros::POINT_CLOUD};
+use sparseg::{
+    config::Reliability,
+    io::ros::{POINT_CLOUD, is_livox},
+};
 
 /// Deep enough that scans are dropped by the inbox, which counts them, and not by DDS.
 const QUEUE_DEPTH: usize = 5;
@@ -63,6 +66,10 @@ impl Subscription {
         Ok(match (drivers.len(), others.first()) {
             (0, None) => {
                 "it has no publisher; start the driver, or give its topic as the input".into()
+            }
+            (0, Some(other)) if is_livox(&other.topic_type) => {
+                "its type is Livox's CustomMsg; set the driver's xfer_format to 0, for PointCloud2"
+                    .into()
             }
             (0, Some(other)) => {
                 format!("its type is {}; make the driver publish PointCloud2", other.topic_type)

@@ -1,152 +1,124 @@
-//! Labels the newest scans and publishes the results.
+//! Feeds the pipeline from the inbox, and publishes its results.
 
-use std::time::Instant;
-
-use r2r::{
-    Node, Publisher, QosProfile, diagnostic_msgs::msg::DiagnosticArray,
-    sensor_msgs::msg::PointCloud2, vision_msgs::msg::LabelInfo,
-};
+use r2r::{Node, PublisherUntyped, QosProfile};
 use sparseg::{
-    Error, Group, Labels, Output, Segmenter,
-    io::ros::{CloudMessage, Status},
+    io::ros::{
+        DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_label_info, encode_output, encode_statuses,
+        message_type,
+    },
+    pipeline::{Output, Pipeline, Results, Topic, Wanted},
     program::Failure,
-    sparse,
 };
 
 use crate::{
     clock::Clock,
     diagnostics::Monitor,
-    inbox::{Arrival, Inbox, Work},
-    messages,
+    inbox::{Inbox, Work},
 };
 
 pub struct Worker {
-    segmenter: Segmenter,
-    /// For each lidar, in the order of `Output::ALL`.
-    clouds: Vec<Vec<Publisher<PointCloud2>>>,
-    timing: Publisher<DiagnosticArray>,
-    label_info: Publisher<LabelInfo>,
+    pipeline: Pipeline,
+    outputs: Vec<(Topic, PublisherUntyped)>,
+    timing: PublisherUntyped,
+    label_info: PublisherUntyped,
     name: String,
     clock: Clock,
     monitor: Monitor,
 }
 
+fn is_heard(publisher: &PublisherUntyped) -> bool {
+    publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0)
+}
+
 impl Worker {
     pub fn new(
         node: &mut Node,
-        segmenter: Segmenter,
+        pipeline: Pipeline,
         clock: Clock,
         monitor: Monitor,
     ) -> Result<Self, Failure> {
+        let name = node.fully_qualified_name()?;
         // Reliable suits both kinds of subscriber, and one that stalls only misses older results.
-        let qos = || QosProfile::default().reliable().keep_last(5);
-        let mut clouds = Vec::new();
-        for lidar in segmenter.settings().config.lidars() {
-            let topics =
-                Output::ALL.map(|output| format!("~/{}", lidar.output_topic(output.name())));
-            clouds.push(
-                topics
-                    .iter()
-                    .map(|topic| node.create_publisher(topic, qos()))
-                    .collect::<Result<_, _>>()?,
-            );
-        }
-        let worker = Self {
-            segmenter,
-            clouds,
-            timing: node.create_publisher("~/debug/timing", qos())?,
-            label_info: node
-                .create_publisher("~/output/label_info", qos().keep_last(1).transient_local())?,
-            name: node.name()?,
-            clock,
-            monitor,
+        let mut advertise = |topic: &str, kind: &str, is_latched: bool| {
+            let qos = QosProfile::default().reliable();
+            let qos =
+                if is_latched { qos.keep_last(1).transient_local() } else { qos.keep_last(5) };
+            node.create_publisher_untyped(&format!("~/{topic}"), kind, qos)
         };
+        let mut outputs = Vec::new();
+        for topic in Wanted::all().topics(&pipeline.settings().config) {
+            // Nav2's static layer hears only a latched grid.
+            let publisher =
+                advertise(&topic.name, message_type(topic.output), topic.output == Output::Grid)?;
+            outputs.push((topic, publisher));
+        }
+        let timing = advertise("debug/timing", DIAGNOSTIC_ARRAY, false)?;
+        let label_info = advertise("output/label_info", LABEL_INFO, true)?;
+        let worker = Self { pipeline, outputs, timing, label_info, name, clock, monitor };
         worker.publish_label_info()?;
         Ok(worker)
     }
 
     /// Until the inbox is closed, or the device fails: only a new process can use it again.
     pub fn run(mut self, inbox: &Inbox) -> Result<(), Failure> {
-        while let Some(work) = inbox.take() {
-            match work {
-                Work::Change(change) => {
-                    self.segmenter.apply(*change);
-                    self.monitor.reconfigured(&self.segmenter);
-                    self.publish_label_info()?;
+        while let Some(Work { change, events, now }) = inbox.take(self.pipeline.deadline()) {
+            if let Some(change) = change {
+                self.pipeline.apply(change);
+                self.monitor.reconfigured(self.pipeline.segmenter());
+                self.publish_label_info()?;
+            }
+            events.into_iter().for_each(|(arrived, event)| self.pipeline.push(arrived, event));
+            self.pipeline.advance(now);
+            while let Some(moment) = self.pipeline.next_moment() {
+                let heard: Vec<_> =
+                    self.outputs.iter().filter(|(_, publisher)| is_heard(publisher)).collect();
+                let wanted = heard.iter().map(|(topic, _)| topic.output).collect();
+                for results in self.pipeline.process(moment, wanted)? {
+                    self.deliver(&results, &heard, inbox)?;
                 }
-                Work::Transforms(all) => {
-                    all.into_iter().for_each(|one| self.segmenter.add_transform(one))
-                }
-                Work::Scans(group) => self.process(group)?,
             }
         }
         Ok(())
     }
 
-    fn process(&mut self, group: Group<Arrival>) -> Result<(), Failure> {
-        let accepted: Vec<_> = group
-            .into_iter()
-            .filter_map(|(input, Arrival { time, cloud })| {
-                let message =
-                    self.accept(input, cloud).map_err(|why| self.monitor.rejected(input, &why));
-                Some((input, time, message.ok()?))
-            })
-            .collect();
-        let Some((_, _, first)) = accepted.first() else { return Ok(()) };
-        let scans: Vec<_> =
-            accepted.iter().map(|(input, _, message)| message.scan(*input)).collect();
-        let labels = match self.segmenter.segment_together(&scans) {
-            Ok(labels) => labels,
-            Err(error) => {
-                scans.iter().for_each(|scan| self.monitor.rejected(scan.input, &error));
-                let is_fatal = matches!(error, Error::Engine(sparse::Error::Device(_)));
-                return if is_fatal { Err(error.into()) } else { Ok(()) };
-            }
-        };
-        for ((input, arrived, message), labels) in accepted.iter().zip(&labels) {
-            match self.publish(*input, message, labels) {
-                Ok(()) => self.record(*input, *arrived, message, labels),
-                Err(why) => self.monitor.rejected(*input, &why),
-            }
-        }
-        if self.timing.get_inter_process_subscription_count()? > 0 {
-            let status = Status::of_timing(&self.name, &self.segmenter.device(), &labels[0].timing);
-            self.timing.publish(&messages::diagnostics(first.header.clone(), vec![status]))?;
-        }
-        Ok(())
-    }
-
-    fn accept(&mut self, input: usize, cloud: PointCloud2) -> Result<CloudMessage, Error> {
-        let message = messages::open(cloud)?;
-        self.segmenter.measure(message.scan(input))?;
-        Ok(message)
-    }
-
-    fn publish(
+    fn deliver(
         &self,
-        input: usize,
-        message: &CloudMessage,
-        labels: &Labels,
+        results: &Results,
+        heard: &[&(Topic, PublisherUntyped)],
+        inbox: &Inbox,
     ) -> Result<(), Failure> {
-        for (output, publisher) in Output::ALL.into_iter().zip(&self.clouds[input]) {
-            if output == Output::Labeled || publisher.get_inter_process_subscription_count()? > 0 {
-                let cloud =
-                    self.segmenter.settings().outputs.make(output, &message.cloud, labels)?;
-                publisher.publish(&messages::point_cloud(message.with(cloud)))?;
+        results.rejected.iter().for_each(|scan| self.monitor.rejected(scan.input, &scan.why));
+        let Some(first) = results.scans.first() else { return Ok(()) };
+        let mut failures = Vec::new();
+        for (topic, publisher) in heard {
+            let message = encode_output(topic, results, self.pipeline.settings());
+            if let Some(Err(why)) =
+                message.map(|bytes| Ok::<_, Failure>(publisher.publish_raw(&bytes?)?))
+            {
+                failures.push((topic.input.unwrap_or(first.input), why));
             }
+        }
+        self.monitor.fused(results, self.pipeline.segmenter());
+        for scan in &results.scans {
+            let latency = inbox.now().saturating_sub(scan.arrived);
+            let age = self.clock.now().saturating_sub(scan.cloud.header.stamp());
+            let times = results.timing.with_total().chain([("latency", latency), ("age", age)]);
+            match failures.iter().find(|(input, _)| *input == scan.input) {
+                Some((_, why)) => self.monitor.rejected(scan.input, why),
+                None => self.monitor.processed(scan.input, times.collect(), &scan.fit),
+            }
+        }
+        if is_heard(&self.timing) {
+            let status =
+                Status::of_timing(&self.name, &self.pipeline.segmenter().device(), &results.timing);
+            self.timing.publish_raw(&encode_statuses(&first.cloud.header, &[status])?)?;
         }
         Ok(())
     }
 
-    fn record(&self, input: usize, arrived: Instant, message: &CloudMessage, labels: &Labels) {
-        let age = self.clock.now().saturating_sub(message.header.stamp());
-        let times =
-            labels.timing.with_total().chain([("latency", arrived.elapsed()), ("age", age)]);
-        self.monitor.processed(input, times.collect(), self.segmenter.sensor_fits()[input]);
-    }
-
-    fn publish_label_info(&self) -> r2r::Result<()> {
-        self.label_info
-            .publish(&messages::label_info(self.clock.header(), self.segmenter.settings()))
+    fn publish_label_info(&self) -> Result<(), Failure> {
+        Ok(self
+            .label_info
+            .publish_raw(&encode_label_info(&self.clock.header(), self.pipeline.settings())?)?)
     }
 }

@@ -39,7 +39,7 @@ impl Canvas {
         shape: impl StyledDrawable<PrimitiveStyle<Rgb888>, Color = Rgb888>,
         color: [u8; 3],
     ) {
-        let Ok(_) = shape.draw_styled(&PrimitiveStyle::with_stroke(rgb(color), 3), self);
+        let Ok(_) = shape.draw_styled(&PrimitiveStyle::with_stroke(rgb(color), 2), self);
     }
 
     pub fn write(&mut self, text: &str, top_left: Point, color: [u8; 3]) {

@@ -6,9 +6,10 @@ use embedded_graphics::{
     prelude::Point,
     primitives::{Line, Rectangle, Triangle},
 };
+use nalgebra::Vector3;
 
 use self::canvas::Canvas;
-use crate::{Labels, SensorFit, cloud::Cloud, model::Class};
+use crate::{Pose, model::Class, pipeline::Results, scene::Object};
 
 const MAP_SIDE: i32 = 1100;
 const LEGEND_WIDTH: i32 = 300;
@@ -22,18 +23,49 @@ const INK: [u8; 3] = [240; 3];
 const SHARE_IN_VIEW: f64 = 0.97;
 
 /// The points of one moment, in the vehicle's frame. In each picture the vehicle faces up.
-#[derive(Default)]
 pub struct View {
-    /// `None` for a point that the network did not see.
+    /// Of one scan after another; `None` for a point that the network did not see.
     positions: Vec<Option<[f32; 3]>>,
+    outlines: Vec<Outline>,
+}
+
+/// An object from above.
+struct Outline {
+    class: u8,
+    corners: [[f32; 2]; 4],
+    /// From its centre to where that will be in a second.
+    motion: [[f32; 2]; 2],
+}
+
+impl Outline {
+    fn of(object: &Object, to_vehicle: &Pose) -> Self {
+        let place = |[dx, dy]: [f32; 2]| {
+            let at = nalgebra::Point3::from(object.centre) + Vector3::new(dx, dy, 0.0).cast();
+            (to_vehicle * at).xy().cast::<f32>().into()
+        };
+        let (sin, cos) = object.yaw.sin_cos();
+        let corner = |[along, across]: [f32; 2]| {
+            // With a margin, so that a person's box does not hide their points.
+            let (x, y) = (along * (object.size[0] + 0.4), across * (object.size[1] + 0.4));
+            place([cos * x - sin * y, sin * x + cos * y])
+        };
+        let corners = [[0.5, 0.5], [0.5, -0.5], [-0.5, -0.5], [-0.5, 0.5]].map(corner);
+        Self { class: object.class, corners, motion: [[0.0; 2], object.velocity].map(place) }
+    }
 }
 
 impl View {
-    /// A picture takes one value for each point of each cloud that was added.
-    pub fn add(&mut self, cloud: &Cloud, labels: &Labels, sensor: &SensorFit) {
-        let positions = cloud.positions().map(sensor.to_vehicle_frame()).zip(&labels.probabilities);
-        self.positions
-            .extend(positions.map(|(at, &probability)| (probability > 0.0).then_some(at)));
+    /// A picture takes one value for each point of each of the scans.
+    pub fn of(results: &Results) -> Self {
+        let positions = results.scans.iter().flat_map(|scan| {
+            let positions = scan.cloud.cloud.positions().map(scan.fit.to_vehicle_frame());
+            positions
+                .zip(&scan.labels.probabilities)
+                .map(|(at, &probability)| (probability > 0.0).then_some(at))
+        });
+        let to_vehicle = results.scene.pose.unwrap_or_default().inverse();
+        let outlines = results.scene.objects.iter().map(|object| Outline::of(object, &to_vehicle));
+        Self { positions: positions.collect(), outlines: outlines.collect() }
     }
 
     /// A PNG of the points that have a colour.
@@ -41,22 +73,27 @@ impl View {
         &self,
         colors: impl Iterator<Item = Option<[u8; 3]>>,
     ) -> Result<Vec<u8>, png::EncodingError> {
-        self.draw(colors, 0).png()
+        self.draw(colors, &[], 0).png()
     }
 
-    /// A PNG of the points that have a class, with a legend.
+    /// A PNG of the points that have a class, with the objects and a legend.
     pub fn picture_of_classes(
         &self,
         labels: &[u8],
         classes: &[Class],
     ) -> Result<Vec<u8>, png::EncodingError> {
         let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
-        let mut canvas = self.draw(colors, LEGEND_WIDTH);
+        let mut canvas = self.draw(colors, classes, LEGEND_WIDTH);
         draw_legend(&mut canvas, labels, classes);
         canvas.png()
     }
 
-    fn draw(&self, colors: impl Iterator<Item = Option<[u8; 3]>>, margin: i32) -> Canvas {
+    fn draw(
+        &self,
+        colors: impl Iterator<Item = Option<[u8; 3]>>,
+        classes: &[Class],
+        margin: i32,
+    ) -> Canvas {
         let half_side = half_side(
             self.positions.iter().flatten().map(|[x, y, _]| x.abs().max(y.abs())).collect(),
         );
@@ -73,6 +110,17 @@ impl View {
                 Rectangle::new(centre - Point::new(pixels(y), pixels(x)), (2, 2).into()),
                 color,
             );
+        }
+        let pixel = |[x, y]: [f32; 2]| centre - Point::new(pixels(y), pixels(x));
+        let is_in_view = |outline: &&Outline| {
+            outline.corners.as_flattened().iter().all(|metres| metres.abs() < 2.0 * half_side)
+        };
+        for Outline { class, corners, motion } in self.outlines.iter().filter(is_in_view) {
+            let Some(class) = classes.get(usize::from(*class)) else { continue };
+            let sides = (0..4).map(|side| [corners[side], corners[(side + 1) % 4]]);
+            for [from, to] in sides.chain([*motion].into_iter().filter(|[from, to]| from != to)) {
+                canvas.stroke(Line::new(pixel(from), pixel(to)), class.color);
+            }
         }
         let [tip, left, right] =
             [(0, -9), (-6, 7), (6, 7)].map(|corner| centre + Point::from(corner));

@@ -1,6 +1,6 @@
 //! What comes of a scan.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::model::Class;
 #[cfg(doc)]
@@ -36,14 +36,28 @@ impl Labels {
 pub struct Timing {
     /// From the cloud in memory to its labels in memory.
     pub total: Duration,
-    /// `prepare`, `quantize`, `maps`, `network` and `classify`. On a GPU, copies are only in the
-    /// total.
+    /// `prepare`, `quantize`, `maps`, `network` and `classify`, and then whatever else was done.
+    /// On a GPU, copies are only in the total.
     pub stages: Vec<(&'static str, Duration)>,
     /// The number of voxels at stride 1, 2, 4 and so on.
     pub voxels: Vec<usize>,
 }
 
 impl Timing {
+    /// Does `work` as a stage.
+    pub(crate) fn stage<T>(&mut self, name: &'static str, work: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let result = work();
+        self.stages.push((name, began.elapsed()));
+        result
+    }
+
+    /// A stage's, or the total, by its name.
+    #[doc(hidden)]
+    pub fn of(&self, name: &str) -> Option<Duration> {
+        self.with_total().find(|(stage, _)| *stage == name).map(|(_, time)| time)
+    }
+
     /// The stages, and then `total`.
     pub fn with_total(&self) -> impl Iterator<Item = (&'static str, Duration)> {
         self.stages.iter().copied().chain([("total", self.total)])

@@ -1,24 +1,22 @@
-//! The way of a scan, from a cloud to its labels.
+//! Labels the clouds of one moment.
 
+mod class_table;
 mod device;
 mod labels;
-mod outputs;
 mod settings;
-mod synchronizer;
 
-use std::{ops::Range, time::Instant};
+use std::time::{Duration, Instant};
 
 use crate::{
     cloud::{self, Cloud, MOST_POINTS, UNLABELLED, check_limit},
     config::{self, Config},
     model::{self, Class, Model, labeller::Labeller},
-    sensor::{ModelPoints, Sensor, SensorFit, Transform, Transforms},
+    sensor::{ModelPoints, Pose, Sensor, SensorFit, Transform, Transforms},
     sparse::{self, Precision, scan::Outcome},
 };
+pub use class_table::ClassTable;
 pub use labels::{Labels, Timing};
-pub use outputs::{Output, Outputs};
 pub use settings::{Change, Settings};
-pub use synchronizer::{Group, Synchronizer};
 
 /// Why a [`Segmenter`] could not be made, or could not label a cloud.
 #[derive(Debug, thiserror::Error)]
@@ -61,9 +59,11 @@ pub struct Segmenter {
     sensors: Vec<Sensor>,
     transforms: Transforms,
     labeller: Box<dyn Labeller>,
-    // Kept from scan to scan only for their memory.
-    kept: ModelPoints,
-    outcome: Outcome,
+    /// About how many bytes the last moment took.
+    last_load: usize,
+    // Of the latest moment.
+    pub(crate) points: ModelPoints,
+    pub(crate) outcome: Outcome,
 }
 
 impl Segmenter {
@@ -74,13 +74,14 @@ impl Segmenter {
 
     /// Uses `model`, whatever `config` names.
     pub fn with_model(config: &Config, model: &Model) -> Result<Self, Error> {
-        let settings = Settings::new(config, &model.description)?;
+        let settings = Settings::new(config, model.clone())?;
         Ok(Self {
-            sensors: config.setups(&model.description.input).map(Sensor::new).collect(),
+            sensors: config.setups(&model.description).map(Sensor::new).collect(),
             settings,
             transforms: Transforms::default(),
             labeller: device::open(config, model)?,
-            kept: ModelPoints::default(),
+            last_load: 0,
+            points: ModelPoints::default(),
             outcome: Outcome::default(),
         })
     }
@@ -93,47 +94,56 @@ impl Segmenter {
 
     /// Labels scans of one moment in one pass of the network, and returns the labels of each.
     pub fn segment_together(&mut self, scans: &[Scan]) -> Result<Vec<Labels>, Error> {
+        let labels = self.label(scans);
+        if self.has_excess_memory() {
+            self.release_memory();
+        }
+        labels
+    }
+
+    fn label(&mut self, scans: &[Scan]) -> Result<Vec<Labels>, Error> {
         let began = Instant::now();
-        let spans = self.bring_to_model_frame(scans)?;
-        let prepared = began.elapsed();
-        self.labeller.predict(&self.kept.points, self.kept.reach, &mut self.outcome)?;
+        self.prepare(scans)?;
+        let mut timing = Timing { stages: vec![("prepare", began.elapsed())], ..Timing::default() };
+        self.predict(false, &mut timing)?;
         let labels =
-            scans.iter().zip(spans).map(|(scan, span)| self.in_cloud_order(scan.cloud, span));
-        let labels = labels.collect::<Result<Vec<_>, _>>()?;
-        let timing = Timing {
-            total: began.elapsed(),
-            stages: [&[("prepare", prepared)], &*self.outcome.stages].concat(),
-            voxels: self.outcome.voxels_per_level.clone(),
-        };
-        Ok(labels.into_iter().map(|own| Labels { timing: timing.clone(), ..own }).collect())
+            scans.iter().enumerate().map(|(index, scan)| self.labels_of(index, scan.cloud));
+        let mut labels = Vec::from_iter(labels);
+        timing.total = began.elapsed();
+        labels.iter_mut().for_each(|scan_labels| scan_labels.timing = timing.clone());
+        Ok(labels)
     }
 
     /// The network's output for each point and class, or NaN where a point gets no label.
     pub fn logits(&mut self, cloud: &Cloud) -> Result<Vec<f32>, Error> {
-        self.bring_to_model_frame(&[cloud.into()])?;
-        let (of_kept, width) =
-            (self.labeller.logits(&self.kept.points, self.kept.reach)?, self.classes().len());
+        self.prepare(&[cloud.into()])?;
+        let rows = self.labeller.logits(&self.points.points, self.points.reach)?;
+        let width = self.classes().len();
         let mut logits = vec![f32::NAN; cloud.len() * width];
-        for (&index, row) in self.kept.indices.iter().zip(of_kept.chunks(width)) {
+        for (&index, row) in self.points.indices.iter().zip(rows.chunks(width)) {
             logits[index as usize * width..][..width].copy_from_slice(row);
         }
         Ok(logits)
     }
 
-    /// Learns what a scan can tell about its sensor, without labelling it. A scan that passes will
-    /// not make [`segment_together`](Self::segment_together) refuse the others.
+    /// Estimates the sensor's height and intensity scale from a scan, without labelling it. It
+    /// fails if the scan is unusable, as labelling would.
     pub fn measure(&mut self, Scan { input, frame, cloud }: Scan) -> Result<(), Error> {
-        Ok(sensor(&mut self.sensors, input)?.measure(cloud, frame, &self.transforms)?)
+        let mount = self.settings.config.ground_frame.as_deref().map(|ground_frame| {
+            let pose = self.transforms.pose(frame, ground_frame, Duration::ZERO, Duration::ZERO);
+            pose.map_err(|missing| missing.explain(frame, "ground_frame", ground_frame))
+        });
+        self.calibrate(Scan { input, frame, cloud }, mount.transpose()?)
     }
 
     /// Adds or replaces one of the static transforms that lead to [`Config::ground_frame`].
     pub fn add_transform(&mut self, transform: Transform) {
-        self.transforms.insert(transform);
+        self.transforms.insert_static(&transform);
     }
 
     /// The model's classes.
     pub fn classes(&self) -> &[Class] {
-        &self.settings.description.classes
+        self.settings.model.classes()
     }
 
     /// The processor in use, for logs.
@@ -156,33 +166,104 @@ impl Segmenter {
         self.sensors.iter().map(|sensor| &sensor.fit).collect()
     }
 
-    /// Returns where each scan's points are among those kept.
-    fn bring_to_model_frame(&mut self, scans: &[Scan]) -> Result<Vec<Range<usize>>, Error> {
-        check_limit(scans.iter().map(|scan| scan.cloud.len()).sum(), MOST_POINTS, "points")?;
-        self.kept.clear();
-        let append = |&Scan { input, frame, cloud }: &Scan| {
-            let (sensor, start) = (sensor(&mut self.sensors, input)?, self.kept.points.len());
-            sensor.bring_to_model_frame(cloud, frame, &self.transforms, &mut self.kept)?;
-            Ok(start..self.kept.points.len())
-        };
-        scans.iter().map(append).collect()
+    #[doc(hidden)]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
-    fn in_cloud_order(&self, cloud: &Cloud, span: Range<usize>) -> sparse::Result<Labels> {
-        let (mut classes, mut probabilities) =
-            (vec![UNLABELLED; cloud.len()], vec![0.0; cloud.len()]);
-        let least = self.settings.config.min_probability as f32;
-        let predictions = &self.outcome.predictions[span.clone()];
-        for (&index, prediction) in self.kept.indices[span].iter().zip(predictions) {
-            if prediction.probability.is_nan() {
-                return Err(self.not_finite());
-            }
-            let class =
-                if prediction.probability < least { UNLABELLED } else { prediction.class as u8 };
-            (classes[index as usize], probabilities[index as usize]) =
-                (class, prediction.probability);
+    fn prepare(&mut self, scans: &[Scan]) -> Result<(), Error> {
+        self.begin_moment(scans.iter().map(|scan| scan.cloud))?;
+        scans
+            .iter()
+            .try_for_each(|&scan| self.measure(scan).map(|()| self.bring_to_model_frame(scan)))
+    }
+}
+
+/// The steps of labelling, which the pipeline puts its own between.
+impl Segmenter {
+    /// `change` must come from this segmenter's settings.
+    pub(crate) fn apply(&mut self, Change { settings, labeller, remeasured }: Change) {
+        let setups = settings.config.setups(&settings.model.description);
+        self.sensors.iter_mut().zip(setups).for_each(|(sensor, setup)| sensor.reconfigure(setup));
+        remeasured.into_iter().for_each(|input| self.sensors[input].forget_measurements());
+        self.settings = settings;
+        if let Some(labeller) = labeller {
+            self.labeller = labeller;
         }
-        Ok(Labels { classes, probabilities, timing: Timing::default() })
+    }
+
+    /// `mount` is the sensor's pose in `ground_frame`, if that is set.
+    pub(crate) fn calibrate(&mut self, scan: Scan, mount: Option<Pose>) -> Result<(), Error> {
+        let Scan { input, frame, cloud } = scan;
+        let count = self.sensors.len();
+        let sensor = self.sensors.get_mut(input).ok_or_else(|| {
+            config::Error(format!(
+                "a scan is from input {input}, but there are {count}; set inputs"
+            ))
+        })?;
+        Ok(sensor.calibrate(cloud, frame, mount)?)
+    }
+
+    pub(crate) fn begin_moment<'a>(
+        &mut self,
+        clouds: impl Iterator<Item = &'a Cloud>,
+    ) -> Result<(), Error> {
+        self.points.clear();
+        self.outcome.voxels_per_level.clear();
+        Ok(check_limit(clouds.map(Cloud::len).sum(), MOST_POINTS, "points")?)
+    }
+
+    /// The scan must be the last that its sensor was calibrated on.
+    pub(crate) fn bring_to_model_frame(&mut self, scan: Scan) {
+        self.sensors[scan.input].bring_to_model_frame(scan.cloud, &mut self.points);
+    }
+
+    pub(crate) fn predict(
+        &mut self,
+        wants_distributions: bool,
+        timing: &mut Timing,
+    ) -> Result<(), Error> {
+        self.outcome.wants_distributions = wants_distributions;
+        self.labeller.predict(&self.points.points, self.points.reach, &mut self.outcome)?;
+        if self.outcome.predictions.iter().any(|prediction| prediction.probability.is_nan()) {
+            return Err(self.not_finite().into());
+        }
+        timing.stages.extend(&self.outcome.stages);
+        timing.voxels.clone_from(&self.outcome.voxels_per_level);
+        Ok(())
+    }
+
+    /// To be asked once after each moment: whether it was outsized, or ends a run of large ones.
+    pub(crate) fn has_excess_memory(&mut self) -> bool {
+        const LARGE: usize = 200_000_000;
+        let points = self.points.points.len() + self.points.out_of_range.len();
+        // A cloud that was refused may have had a voxel for each point at each stride.
+        let voxels = self.outcome.voxels_per_level.iter().copied().reduce(|a, b| a + b);
+        let load = 100 * points + 600 * voxels.unwrap_or(points);
+        let last_load = std::mem::replace(&mut self.last_load, load);
+        load.max(last_load) > LARGE.max(3 * load.min(last_load))
+    }
+
+    pub(crate) fn release_memory(&mut self) {
+        self.points = ModelPoints::default();
+        self.outcome = Outcome::default();
+        self.labeller.release_memory();
+    }
+
+    /// Of the moment's cloud at `index`.
+    pub(crate) fn labels_of(&self, index: usize, cloud: &Cloud) -> Labels {
+        let mut classes = vec![UNLABELLED; cloud.len()];
+        let mut probabilities = vec![0.0; cloud.len()];
+        let min_probability = self.settings.config.min_probability as f32;
+        let span = &self.points.clouds[index].points;
+        for (&point, prediction) in
+            self.points.indices[span.clone()].iter().zip(&self.outcome.predictions[span.clone()])
+        {
+            let is_sure = prediction.probability >= min_probability;
+            classes[point as usize] = if is_sure { prediction.class() } else { UNLABELLED };
+            probabilities[point as usize] = prediction.probability;
+        }
+        Labels { classes, probabilities, timing: Timing::default() }
     }
 
     fn not_finite(&self) -> sparse::Error {
@@ -194,11 +275,4 @@ impl Segmenter {
             ),
         }
     }
-}
-
-fn sensor(sensors: &mut [Sensor], input: usize) -> Result<&mut Sensor, config::Error> {
-    let count = sensors.len();
-    sensors.get_mut(input).ok_or_else(|| {
-        config::Error(format!("a scan is from input {input}, but there are {count}; set inputs"))
-    })
 }

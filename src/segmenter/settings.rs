@@ -1,50 +1,67 @@
 //! Parameters that were checked against a model, and changing them while scans go on.
 #![allow(missing_docs)] // Public only for the two programs.
 
-use super::{Error, Outputs, Segmenter, device};
+use super::{ClassTable, Error, device};
 use crate::{
-    config::{self, Config},
-    model::{self, Description, Model, labeller::Labeller},
+    config::{self, Config, Lidar},
+    model::{self, Model, labeller::Labeller},
 };
 
 #[derive(Clone)]
 pub struct Settings {
     pub config: Config,
-    pub outputs: Outputs,
-    pub(super) description: Description,
+    pub table: ClassTable,
+    /// As it was loaded: its file may have been replaced since.
+    pub(crate) model: Model,
 }
 
 /// New settings with all the slow work and all that can fail behind them.
 pub struct Change {
     pub settings: Settings,
-    labeller: Option<Box<dyn Labeller>>,
+    pub(super) labeller: Option<Box<dyn Labeller>>,
+    /// The inputs whose sensors are to be measured anew.
+    pub(super) remeasured: Vec<usize>,
 }
 
 pub fn load_model(config: &Config) -> Result<Model, model::Error> {
-    config.model.as_deref().map_or_else(Model::builtin, Model::load)
+    config.model.as_deref().map_or_else(Model::builtin, Model::named)
 }
 
 impl Settings {
-    pub(super) fn new(config: &Config, description: &Description) -> Result<Self, config::Error> {
-        config.check_for(&description.input)?;
-        let outputs = Outputs::new(config, &description.classes)?;
-        Ok(Self { config: config.clone(), outputs, description: description.clone() })
+    pub(super) fn new(config: &Config, model: Model) -> Result<Self, config::Error> {
+        config.check_for(&model.description.input)?;
+        let table = ClassTable::new(config, model.classes())?;
+        Ok(Self { config: config.clone(), table, model })
     }
 
-    /// `config` must have the same inputs. `reload` reads the model again even if its path is the same.
-    pub fn change_to(&self, config: &Config, reload: bool) -> Result<Change, Error> {
-        let engine = |own: &Config| (own.model.clone(), own.device, own.precision, own.threads);
-        if !reload && engine(config) == engine(&self.config) {
-            return Ok(Change { settings: Self::new(config, &self.description)?, labeller: None });
-        }
-        let model = load_model(config)?;
-        let settings = Self::new(config, &model.description)?;
-        Ok(Change { settings, labeller: Some(device::open(config, &model)?) })
+    /// `config` must have the same inputs. `named` are the parameters that the user set: naming
+    /// `model` reads its file again, and naming one of a sensor's measures that sensor again.
+    pub fn change_to(&self, config: &Config, named: &[&str]) -> Result<Change, Error> {
+        let is_named = |lidar: &Lidar| {
+            let measured = ["height", "intensity_field", "intensity_max"];
+            measured.iter().any(|name| named.contains(&&*format!("{}.{name}", lidar.group())))
+        };
+        let lidars = config.lidars().into_iter().enumerate();
+        let remeasured =
+            lidars.filter(|(_, lidar)| is_named(lidar)).map(|(input, _)| input).collect();
+        let reloads = named.contains(&"model") || config.model != self.config.model;
+        let model = if reloads { load_model(config)? } else { self.model.clone() };
+        let settings = Self::new(config, model)?;
+        let engine = |config: &Config| (config.device, config.precision, config.threads);
+        let labeller = (reloads || engine(config) != engine(&self.config))
+            .then(|| device::open(config, &settings.model))
+            .transpose()?;
+        Ok(Change { settings, labeller, remeasured })
+    }
+
+    /// It tells the model from any other.
+    pub fn model_crc32(&self) -> u32 {
+        self.model.description.crc32
     }
 
     /// Of the sensor that the model was trained on: its height, brightest intensity and beams.
     pub fn expected(&self) -> (f64, f64, Option<[u32; 2]>) {
-        let input = &self.description.input;
+        let input = &self.model.description.input;
         (input.sensor_height, input.intensity_max, input.beams)
     }
 }
@@ -52,23 +69,7 @@ impl Settings {
 impl Change {
     /// This change and then `later`, as one.
     pub fn then(self, later: Self) -> Self {
-        Self { settings: later.settings, labeller: later.labeller.or(self.labeller) }
-    }
-}
-
-#[doc(hidden)]
-impl Segmenter {
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    /// `change` must come from this segmenter's settings.
-    pub fn apply(&mut self, Change { settings, labeller }: Change) {
-        let setups = settings.config.setups(&settings.description.input);
-        self.sensors.iter_mut().zip(setups).for_each(|(sensor, setup)| sensor.reconfigure(setup));
-        self.settings = settings;
-        if let Some(labeller) = labeller {
-            self.labeller = labeller;
-        }
+        let remeasured = [self.remeasured, later.remeasured].concat();
+        Self { settings: later.settings, labeller: later.labeller.or(self.labeller), remeasured }
     }
 }

@@ -5,7 +5,7 @@ use std::{
     f32::consts::{PI, TAU},
 };
 
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, is_return};
 
 const RING_FIELDS: [&str; 4] = ["ring", "channel", "laser_id", "beam"];
 const MOST_BEAMS: usize = 256;
@@ -14,8 +14,8 @@ const MOST_POINTS_IN_A_RING: usize = 8192;
 const NARROWEST_GAP: f32 = 0.05 * PI / 180.0;
 const WIDEST_RING: f32 = 0.6 * PI / 180.0;
 
-/// `returns` are the cloud's, in its order and along its axes.
-pub fn count(cloud: &Cloud, returns: &[[f32; 3]]) -> Option<usize> {
+pub fn count(cloud: &Cloud) -> Option<usize> {
+    let returns: &[_] = &cloud.positions().filter(|&at| is_return(at)).collect::<Vec<_>>();
     let plausible = |&beams: &usize| {
         (1..=MOST_BEAMS).contains(&beams) && returns.len() <= beams * MOST_POINTS_IN_A_RING
     };

@@ -1,5 +1,24 @@
 //! What a user declares about a sensor.
 
+use super::body::Body;
+use crate::sparse::encoding::Encoding;
+
+/// The `intensity_field` that turns intensity off.
+pub const NO_FIELD: &str = "none";
+
+/// All that bears on one sensor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setup {
+    /// `sensor` or `sensors.NAME`, for messages.
+    pub group: String,
+    pub config: SensorConfig,
+    pub range: RangeConfig,
+    pub ground_frame: Option<String>,
+    pub body: Option<Body>,
+    pub encoding: Encoding,
+    pub is_street_model: bool,
+}
+
 /// The `sensor.*` parameters.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -20,9 +39,9 @@ pub struct SensorConfig {
     pub yaw: f64,
     /// Metres in one unit of the cloud.
     pub scale: f64,
-    /// The field that holds intensity; found by its name if `None`.
+    /// The field that holds intensity; found by its name if `None`, and `none` turns intensity off.
     pub intensity_field: Option<String>,
-    /// The intensity of the brightest return; decided from the first scan if `None`.
+    /// The intensity of the brightest return; decided from the scans if `None`.
     pub intensity_max: Option<f64>,
 }
 

@@ -1,46 +1,25 @@
 //! Finds the ground around a sensor, whichever way up that is.
 
-use std::{
-    collections::BTreeMap,
-    f64::consts::{FRAC_PI_2, PI},
+use std::f64::consts::{FRAC_PI_2, PI};
+
+use nalgebra::{Rotation3, Vector3};
+
+use super::{
+    plane::{Plane, count_sectors, is_near, lowest_in_each_cell, weight},
+    sample::{SECTORS, quantile},
 };
 
-use nalgebra::{Matrix3, Rotation3, Vector3};
-
-const RADIUS: f64 = 20.0;
-const CELL: f64 = 0.5;
-/// Less than a kerb, so that road and pavement are different planes.
-const TOLERANCE: f64 = 0.05;
-const LEVEL_SLOPE: f64 = 0.15;
+const LEVEL_SLOPE: f32 = 0.15;
 /// Anything steeper is taken for a wall.
-const STEEPEST_SLOPE: f64 = 1.2;
+const STEEPEST_SLOPE: f32 = 1.2;
 /// A point this far off a plane counts as being on one side of it.
-const CLEARANCE: f64 = 0.3;
-const CANDIDATES: usize = 400;
-const FEWEST_CELLS: usize = 40;
-/// Of all cells. Any cloud has some level plane through a few of them.
-const SMALLEST_SHARE: f64 = 0.1;
-
-/// z = plane . (x, y, 1)
-type Plane = Vector3<f64>;
-
-#[derive(Clone, Copy)]
-struct Sample {
-    place: Vector3<f64>,
-    z: f64,
-    weight: f64,
-}
-
-/// Near ground counts more: it is what the vehicle stands on.
-fn weight(squared_distance: f64) -> f64 {
-    1.0 / (squared_distance + 9.0)
-}
-
-impl Sample {
-    fn lies_on(&self, plane: &Plane) -> bool {
-        (plane.dot(&self.place) - self.z).abs() < TOLERANCE
-    }
-}
+const CLEARANCE: f32 = 0.3;
+/// A vehicle's frame may begin a little under the road, and no sensor lies deeper.
+const MIN_HEIGHT: f64 = -0.5;
+/// Few sensors stand higher, but many a wall is farther away.
+const USUAL_MAX_HEIGHT: f64 = 5.0;
+/// A vehicle's roof ends within this many metres of its lidar, and a road does not.
+const ROOF_REACH: f32 = 8.0;
 
 /// How the points' axes stand to the ground.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +27,7 @@ pub enum Attitude {
     Level,
     Tilted,
     UpsideDown,
+    OnItsSide,
     /// z forward and y down, as for a camera.
     Optical,
 }
@@ -59,27 +39,48 @@ pub struct Ground {
     pub up: Vector3<f64>,
     /// Of the origin. To the millimetre, so that once declared it gives the same labels.
     pub height: f64,
+    /// In how many of the `SECTORS` it was seen.
+    pub sectors: usize,
     /// The weight of the points on it.
-    support: f64,
+    support: f32,
+    /// Its area, in cells.
+    cells: usize,
 }
 
 impl Ground {
-    /// The likeliest attitude wins, unless another finds twice as much ground.
+    /// Much quicker than [`under`](Self::under).
+    pub fn level_under(points: &[[f32; 3]]) -> Option<Self> {
+        Self::assuming(points, Attitude::Level, [0.0; 2], LEVEL_SLOPE)
+    }
+
+    /// The likeliest attitude wins, unless another finds far more ground.
     pub fn under(points: &[[f32; 3]]) -> Option<Self> {
         // It goes first, because there a wall ahead or behind would pass for ground.
-        let optical = || Self::assuming(points, Attitude::Optical, -FRAC_PI_2, 0.6);
+        let optical = || Self::assuming(points, Attitude::Optical, [-FRAC_PI_2, 0.0], 0.6);
         if let Some(ground) = lies_around_y(points).then(optical).flatten() {
             return Some(ground);
         }
-        let guesses = [
-            (Attitude::Level, 0.0, LEVEL_SLOPE),
-            (Attitude::Tilted, 0.0, STEEPEST_SLOPE),
-            (Attitude::UpsideDown, PI, STEEPEST_SLOPE),
+        let upright = [
+            Self::level_under(points),
+            Self::assuming(points, Attitude::Tilted, [0.0; 2], STEEPEST_SLOPE),
+            Self::assuming(points, Attitude::UpsideDown, [PI, 0.0], STEEPEST_SLOPE),
         ];
-        let found = guesses
-            .map(|(attitude, roll, steepest)| Self::assuming(points, attitude, roll, steepest));
-        let most = found.iter().flatten().map(|ground| ground.support).fold(0.0, f64::max);
-        found.into_iter().flatten().find(|ground| 2.0 * ground.support >= most)
+        let most = upright.iter().flatten().map(|ground| ground.support).fold(0.0, f32::max);
+        let upright = upright.into_iter().flatten().find(|ground| 2.0 * ground.support >= most);
+
+        let quarter_turns = [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0], [0.0, -1.0]];
+        let sideways = quarter_turns
+            .into_iter()
+            .filter_map(|turns| {
+                Self::assuming(points, Attitude::OnItsSide, turns.map(|turn| turn * FRAC_PI_2), 0.4)
+            })
+            .filter(|ground| (0.1..USUAL_MAX_HEIGHT).contains(&ground.height))
+            .max_by_key(|ground| ground.cells);
+        match (upright, sideways) {
+            (Some(upright), Some(sideways)) if sideways.outweighs(&upright) => Some(sideways),
+            (None, sideways) => sideways.filter(|ground| ground.has_nothing_under(points)),
+            (upright, _) => upright,
+        }
     }
 
     /// Radians between the ground's normal and z.
@@ -87,29 +88,73 @@ impl Ground {
         self.up.z.clamp(-1.0, 1.0).acos()
     }
 
-    fn assuming(points: &[[f32; 3]], attitude: Attitude, roll: f64, steepest: f64) -> Option<Self> {
-        let upright = Rotation3::from_euler_angles(roll, 0.0, 0.0);
-        let near = || {
-            let turned = points.iter().map(|&point| upright * Vector3::from(point).cast::<f64>());
-            turned.filter(|point| point.xy().norm_squared() < RADIUS * RADIUS)
+    /// A robot often passes close to a wall, so being near is not enough.
+    fn outweighs(&self, upright: &Self) -> bool {
+        let area_needed = if upright.height > USUAL_MAX_HEIGHT { 0 } else { 2 * upright.cells };
+        self.support > 3.0 * upright.support && self.cells > area_needed
+    }
+
+    /// Through a wall's doors and past its ends, a lidar sees what is behind it.
+    fn has_nothing_under(&self, points: &[[f32; 3]]) -> bool {
+        let is_under = |&&point: &&[f32; 3]| {
+            Vector3::from(point).cast::<f64>().dot(&self.up) < -self.height - 1.5
         };
-        let plane = widest_plane(&lowest_in_each_cell(near()), steepest)?;
-        let rises = || near().map(|point| point.z - plane.dot(&point.xy().push(1.0)));
-        let count = |holds: fn(&f64) -> bool| rises().filter(holds).count();
-        let is_overhead =
-            plane.z > 0.0 && count(|&rise| rise < -CLEARANCE) > count(|&rise| rise > CLEARANCE);
-        let up = (-plane.xy()).push(1.0).normalize();
-        (!is_overhead).then(|| Self {
+        100 * points.iter().filter(is_under).count() < points.len()
+    }
+
+    fn assuming(
+        points: &[[f32; 3]],
+        attitude: Attitude,
+        [roll, pitch]: [f64; 2],
+        max_slope: f32,
+    ) -> Option<Self> {
+        let upright = Rotation3::from_euler_angles(roll, pitch, 0.0);
+        let turn = upright.cast::<f32>();
+        let turned = points.iter().map(|&point| (turn * Vector3::from(point)).into());
+        let near: Vec<[f32; 3]> = turned.filter(is_near).collect();
+        let cells = lowest_in_each_cell(near.iter().copied());
+        let plane = Plane::widest(&cells, max_slope)?;
+        let mut plane = ground_under_roof(plane, &cells, max_slope).unwrap_or(plane);
+
+        let count =
+            |is_so: fn(f32) -> bool| near.iter().filter(|&&at| is_so(plane.rise(at))).count();
+        if plane.offset > 0.0 && count(|rise| rise < -CLEARANCE) > count(|rise| rise > CLEARANCE) {
+            return None;
+        }
+        let support =
+            near.iter().filter(|&&at| plane.holds(at)).map(|at| weight(at[0], at[1])).sum();
+        let held: Vec<_> = cells.into_iter().filter(|&cell| plane.holds(cell)).collect();
+        let sectors = count_sectors(held.iter().copied());
+        let up = Vector3::new(-plane.slope[0], -plane.slope[1], 1.0).cast::<f64>().normalize();
+        // The slope of one narrow patch says little about the ground under the sensor.
+        if attitude == Attitude::Level && sectors <= SECTORS / 4 {
+            plane = Plane::through(held.iter().copied(), 30.0)?;
+        }
+        let height = (-f64::from(plane.offset) * up.z * 1e3).round() / 1e3;
+        let up = upright.inverse() * up;
+        (height >= MIN_HEIGHT).then_some(Self {
             attitude,
-            up: upright.inverse() * up,
-            height: (-plane.z * up.z * 1e3).round() / 1e3,
-            support: near()
-                .zip(rises())
-                .filter(|(_, rise)| rise.abs() < TOLERANCE)
-                .map(|(point, _)| weight(point.norm_squared()))
-                .sum(),
+            up,
+            height,
+            sectors,
+            support,
+            cells: held.len(),
         })
     }
+}
+
+/// A wider plane all around and well under `plane`, if that ends near the sensor.
+fn ground_under_roof(plane: Plane, cells: &[[f32; 3]], max_slope: f32) -> Option<Plane> {
+    let held = cells.iter().filter(|&&cell| plane.holds(cell));
+    let mut distances: Vec<_> = held.map(|[x, y, _]| x.hypot(*y)).collect();
+    if quantile(&mut distances, 0.9) > ROOF_REACH {
+        return None;
+    }
+    let under: Vec<_> = cells.iter().copied().filter(|&cell| plane.rise(cell) < -0.6).collect();
+    let lower = Plane::widest(&under, max_slope)?;
+    let held = under.into_iter().filter(|&cell| lower.holds(cell));
+    let is_wider = held.clone().count() > distances.len() / 2;
+    (is_wider && 2 * count_sectors(held) >= count_sectors(cells.iter().copied())).then_some(lower)
 }
 
 /// A lidar sees little along its own axis, and a scene is wider than it is high.
@@ -118,47 +163,4 @@ fn lies_around_y(points: &[[f32; 3]]) -> bool {
     let [x, y, z] =
         [0, 1, 2].map(|axis| points.iter().map(|at| f64::from(at[axis].abs())).sum::<f64>());
     5 * near_z_axis > points.len() && y < x.min(z)
-}
-
-fn widest_plane(samples: &[Sample], steepest: f64) -> Option<Plane> {
-    if samples.len() < FEWEST_CELLS {
-        return None;
-    }
-    let on = |plane: Plane| samples.iter().filter(move |sample| sample.lies_on(&plane));
-    let support = |plane: Plane| on(plane).map(|sample| sample.weight).sum::<f64>();
-    // Steps of irrational size spread the triples evenly, with no random state.
-    let pick = |candidate: usize, step: f64| {
-        &samples[((candidate as f64 * step.sqrt()).fract() * samples.len() as f64) as usize]
-    };
-    let candidates = (1..=CANDIDATES)
-        .filter_map(|candidate| fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), steepest));
-    let (_, mut plane) =
-        candidates.map(|plane| (support(plane), plane)).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    for _ in 0..3 {
-        plane = fit(on(plane), steepest)?;
-    }
-    let enough = FEWEST_CELLS.max((SMALLEST_SHARE * samples.len() as f64) as usize);
-    (on(plane).count() >= enough).then_some(plane)
-}
-
-fn lowest_in_each_cell(points: impl Iterator<Item = Vector3<f64>>) -> Vec<Sample> {
-    let mut cells = BTreeMap::new();
-    for [x, y, z] in points.map(<[f64; 3]>::from) {
-        let sample = Sample { place: Vector3::new(x, y, 1.0), z, weight: weight(x * x + y * y) };
-        let lowest = cells.entry([x, y].map(|axis| (axis / CELL).floor() as i32)).or_insert(sample);
-        if z < lowest.z {
-            *lowest = sample;
-        }
-    }
-    cells.into_values().collect()
-}
-
-/// By least squares, if that is level enough to be ground.
-fn fit<'a>(samples: impl IntoIterator<Item = &'a Sample>, steepest: f64) -> Option<Plane> {
-    let (mut normal, mut moments) = (Matrix3::zeros(), Vector3::zeros());
-    for Sample { place, z, weight } in samples {
-        normal += *weight * place * place.transpose();
-        moments += weight * z * place;
-    }
-    Some(normal.try_inverse()? * moments).filter(|plane| plane.xy().norm() < steepest)
 }

@@ -1,52 +1,36 @@
-//! Which field is intensity and what its scale is, decided once for each layout.
+//! Which field is intensity and what its scale is. In doubt, a model that can runs without it.
 
-use super::SensorConfig;
+use super::{
+    Setup,
+    config::NO_FIELD,
+    distribution::Distribution,
+    findings::{Finding, Subject},
+    sample::Sample,
+};
 use crate::{
     cloud::{Column, Error, Layout},
-    sparse::encoding::{Encoding, Source},
+    sparse::encoding::Source,
 };
 
-/// In order of preference.
+/// In order of preference, in any case, and after CloudCompare's `scalar_` too.
 const USUAL_NAMES: [&str; 7] =
     ["intensity", "i", "remission", "reflectance", "reflectivity", "signal", "intensities"];
-/// Fewer equal values than this may be chance.
-const FEWEST_TO_CALL_CONSTANT: usize = 100;
-/// A 99th percentile below this is on no byte's scale, and a wrong scale is worse than none.
-const DIMMEST_BYTE_SCALE: f32 = 32.0;
+/// So many scans in a row overturn a decision.
+const SCANS_FOR_A_CHANGE: usize = 3;
+/// A scale that is in use stays so through more oddity than it would be chosen with.
+const SLACK_ONCE_CHOSEN: f32 = 2.0;
 
-/// Of the values in the scan that decided.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Distribution {
-    pub low: f32,
-    pub median: f32,
-    pub p99: f32,
-    pub high: f32,
-}
-
-impl Distribution {
-    fn of(mut values: Vec<f32>) -> Option<Self> {
-        values.sort_unstable_by(f32::total_cmp);
-        let (&low, &high) = values.first().zip(values.last())?;
-        Some(Self {
-            low,
-            median: values[values.len() / 2],
-            p99: values[values.len() * 99 / 100],
-            high,
-        })
-    }
-}
-
-#[derive(Clone)]
 pub struct Reader {
     column: Option<Column>,
     gain: f32,
-    pub description: String,
-    pub distribution: Option<Distribution>,
-    /// The `intensity_max` that the values suggest, where their scale is unknown.
-    pub suggested_max: Option<f64>,
 }
 
 impl Reader {
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { gain: self.gain * factor as f32, ..self }
+    }
+
     /// In the model's units, or NaN for none.
     #[inline(always)]
     pub fn read(&self, record: &[u8]) -> f32 {
@@ -55,108 +39,199 @@ impl Reader {
     }
 }
 
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Decision {
+    /// The field to read and its brightest value, unless intensity is left out.
+    scale: Option<(String, f64)>,
+    pub description: String,
+    /// Of the scan that decided.
+    pub distribution: Option<Distribution>,
+    /// The `intensity_max` that the values suggest, where their scale is unknown.
+    pub suggested_max: Option<f64>,
+}
+
 #[derive(Default)]
 pub struct Intensity {
-    /// By the field's name and type: where in a point it lies does not change its meaning.
-    decided: Vec<(Option<(String, u8)>, Reader)>,
+    pub decision: Option<Decision>,
+    dissenting_scans: usize,
+    /// For the latest scan.
+    pub reader: Reader,
+    pub finding: Option<Finding>,
+}
+
+struct Candidate<'a> {
+    name: &'a str,
+    distribution: Distribution,
 }
 
 impl Intensity {
-    /// `None` if there are no `returns` to read. `group` begins the names of `config`'s parameters.
-    pub fn reader<'a>(
-        &mut self,
-        layout: &Layout,
-        returns: impl Iterator<Item = &'a [u8]>,
-        config: &SensorConfig,
-        group: &str,
-        encoding: &Encoding,
-    ) -> Result<Option<&Reader>, Error> {
-        let mut returns = returns.peekable();
-        if returns.peek().is_none() {
-            return Ok(None);
+    pub fn watch(&mut self, layout: &Layout, sample: &Sample, setup: &Setup) -> Result<(), Error> {
+        self.reader = Reader::default();
+        if sample.records.is_empty() {
+            return Ok(());
         }
-        let field = find_field(layout, config, group)?;
-        let kind = field.map(|(name, column)| (name.to_owned(), column.datatype as u8));
-        let index =
-            self.decided.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
-                let reader = decide(field, returns, config, group, encoding);
-                tracing::info!("{group} intensity: {}", reader.description);
-                self.decided.push((kind, reader));
-                self.decided.len() - 1
-            });
-        let reader = &mut self.decided[index].1;
-        reader.column = reader.column.and(field).map(|(_, column)| column);
-        Ok(Some(reader))
+        let candidates = candidates(layout, sample, setup)?;
+        let fresh = decide(&candidates, setup);
+        let fits = self.decision.as_ref().is_some_and(|held| held.fits(&candidates, &fresh, setup));
+        self.dissenting_scans = if fits { 0 } else { self.dissenting_scans + 1 };
+        let is_provisional = |held: &Decision| !held.distribution.is_some_and(|d| d.is_evidence());
+        if self.decision.as_ref().is_none_or(is_provisional)
+            || self.dissenting_scans >= SCANS_FOR_A_CHANGE
+        {
+            if self.decision.as_ref().is_none_or(|held| held.description != fresh.description) {
+                tracing::info!("{} intensity: {}", setup.group, fresh.description);
+            }
+            self.decision = Some(fresh);
+            self.dissenting_scans = 0;
+        }
+
+        let scale = self.decision.as_ref().and_then(|decision| decision.scale.as_ref());
+        self.finding = self.problem(scale, &candidates, setup);
+        if let Some((name, max)) =
+            scale.filter(|_| self.dissenting_scans == 0 || !is_optional(setup))
+        {
+            let gain = (setup.encoding.intensity_max / max) as f32;
+            self.reader = Reader { column: layout.column(name), gain };
+        }
+        Ok(())
+    }
+
+    /// Where running without intensity is no way out.
+    fn problem(
+        &self,
+        scale: Option<&(String, f64)>,
+        candidates: &[Candidate],
+        setup: &Setup,
+    ) -> Option<Finding> {
+        let Setup { group, config, encoding, .. } = setup;
+        let needs_it = encoding.uses(Source::Intensity) && !is_optional(setup);
+        let values = scale.and_then(|(name, _)| find(candidates, name));
+        let text = match (values.filter(|values| values.is_evidence()), config.intensity_max) {
+            (Some(values), Some(max))
+                if f64::from(values.median) > max || f64::from(values.p99) < 0.02 * max =>
+            {
+                format!(
+                    "{group}.intensity_max is {max}, but the values have a median of {} and reach \
+                     {}; correct it, or set it to auto",
+                    values.median, values.high
+                )
+            }
+            (Some(_), None) if needs_it && self.dissenting_scans > 0 => {
+                format!("the scale of intensity seems to have changed; set {group}.intensity_max")
+            }
+            (Some(values), _) if needs_it && values.low == values.high => {
+                "the model needs intensity, and this one never varies; use a built-in model".into()
+            }
+            (None, _) if needs_it && scale.is_none() && !is_turned_off(setup) => format!(
+                "the model needs intensity, and the cloud has none; set {group}.intensity_field, \
+                 or use a built-in model"
+            ),
+            _ => return None,
+        };
+        Some(Finding::new(Subject::Intensity, text))
     }
 }
 
-fn find_field<'a>(
-    layout: &Layout,
-    config: &'a SensorConfig,
-    group: &str,
-) -> Result<Option<(&'a str, Column)>, Error> {
-    let named = |name: &'a str| Some((name, layout.column(name)?));
-    match &config.intensity_field {
-        None => Ok(USUAL_NAMES.into_iter().find_map(named)),
-        Some(name) => named(name).map(Some).ok_or_else(|| {
-            Error(format!(
-                "{group}.intensity_field is {name:?}, but the cloud's fields are {:?}; name one of \
-                 those",
-                layout.names()
-            ))
-        }),
+impl Decision {
+    /// Whether it holds for a later scan, which alone would give `fresh`.
+    fn fits(&self, candidates: &[Candidate], fresh: &Self, setup: &Setup) -> bool {
+        let Some((name, max)) = &self.scale else { return fresh.scale.is_none() };
+        let Some(values) = find(candidates, name) else { return false };
+        if setup.config.intensity_max.is_some() || !values.is_evidence() {
+            true
+        } else if is_optional(setup) {
+            values.oddity(*max as f32, SLACK_ONCE_CHOSEN).is_none()
+        } else {
+            fresh.scale.as_ref().is_some_and(|(_, fresh)| (0.25..4.0).contains(&(fresh / max)))
+        }
+    }
+
+    fn unused(why: &str, distribution: Option<Distribution>) -> Self {
+        Self { description: format!("not used, {why}"), distribution, ..Self::default() }
     }
 }
 
-fn decide<'a>(
-    field: Option<(&str, Column)>,
-    returns: impl Iterator<Item = &'a [u8]>,
-    config: &SensorConfig,
-    group: &str,
-    encoding: &Encoding,
-) -> Reader {
-    let values: Vec<_> = returns
-        .filter_map(|record| Some(field?.1.read(record)))
-        .filter(|value| value.is_finite())
-        .collect();
-    let (count, distribution) = (values.len(), Distribution::of(values));
-    let unused = |why: String| Reader {
-        column: None,
-        gain: 1.0,
-        description: format!("not used, {why}"),
-        distribution,
-        suggested_max: None,
+fn is_optional(setup: &Setup) -> bool {
+    setup.encoding.uses(Source::HasIntensity)
+}
+
+fn is_turned_off(setup: &Setup) -> bool {
+    setup.config.intensity_field.as_deref() == Some(NO_FIELD)
+}
+
+fn find(candidates: &[Candidate], name: &str) -> Option<Distribution> {
+    candidates.iter().find(|candidate| candidate.name == name).map(|found| found.distribution)
+}
+
+/// The likeliest first.
+fn candidates<'a>(
+    layout: &'a Layout,
+    sample: &Sample,
+    setup: &Setup,
+) -> Result<Vec<Candidate<'a>>, Error> {
+    let mut names = layout.names();
+    match &setup.config.intensity_field {
+        _ if is_turned_off(setup) => names.clear(),
+        Some(declared) if !names.contains(&declared.as_str()) => {
+            return Err(Error(format!(
+                "{}.intensity_field is {declared:?}, but the cloud's fields are {names:?}; name \
+                 one of those, or {NO_FIELD}",
+                setup.group
+            )));
+        }
+        Some(declared) => names.retain(|name| name == declared),
+        None => {
+            let rank = |name: &&str| {
+                let name = name.to_ascii_lowercase();
+                USUAL_NAMES.iter().position(|usual| *usual == name.trim_start_matches("scalar_"))
+            };
+            names.retain(|name| rank(name).is_some());
+            names.sort_by_key(rank);
+            names.truncate(USUAL_NAMES.len());
+        }
+    }
+    let candidate = |name| {
+        Some(Candidate { name, distribution: Distribution::of(sample, layout.column(name)?) })
     };
-    let Some((name, column)) = field else {
-        return unused("the cloud has no such field".into());
-    };
-    let scaled = |max: f64, how: &str| Reader {
-        column: Some(column),
-        gain: (encoding.intensity_max / max) as f32,
+    Ok(names.into_iter().filter_map(candidate).collect())
+}
+
+fn decide(candidates: &[Candidate], setup: &Setup) -> Decision {
+    let varies = |candidate: &&Candidate| candidate.distribution.low < candidate.distribution.high;
+    match candidates.iter().find(varies).or(candidates.first()) {
+        _ if is_turned_off(setup) => Decision::unused("as declared", None),
+        None => Decision::unused("the cloud has no such field", None),
+        Some(candidate) => judge(candidate, setup),
+    }
+}
+
+fn judge(&Candidate { name, distribution }: &Candidate, setup: &Setup) -> Decision {
+    let Distribution { low, high, .. } = distribution;
+    let group = &setup.group;
+    let unused = |why: String| Decision::unused(&why, Some(distribution));
+    let scaled = |max: f64, how: &str| Decision {
+        scale: Some((name.into(), max)),
         description: format!("field {name:?}, 0 to {max} ({how})"),
-        distribution,
+        distribution: Some(distribution),
         suggested_max: None,
     };
-    if let Some(max) = config.intensity_max {
+    if !setup.encoding.uses(Source::Intensity) {
+        return unused("the model reads geometry alone".into());
+    } else if let Some(max) = setup.config.intensity_max {
         return scaled(max, "declared");
-    }
-    let Distribution { low, p99, high, .. } = distribution.unwrap_or_default();
-    let optional = encoding.uses(Source::HasIntensity);
-    if optional && low == high && count >= FEWEST_TO_CALL_CONSTANT {
+    } else if is_optional(setup) && low == high && distribution.is_evidence() {
         return unused(format!("field {name:?} is always {low}"));
-    } else if column.datatype.is_float() && low >= 0.0 && high <= 1.0 {
-        return scaled(1.0, "found");
     }
-    let is_count = low >= 0.0 && p99 >= DIMMEST_BYTE_SCALE;
-    // Retroreflectors lie far above the rest on a scale that is not a byte.
-    let guess = if is_count { p99.max(255.0) } else { high.max(1.0) }.round().into();
-    let reader = if optional && !is_count {
-        unused(format!(
-            "field {name:?} runs from {low} to {high} on an unknown scale; set \
-             {group}.intensity_max to use it"
-        ))
-    } else {
-        scaled(guess, &format!("guessed; set {group}.intensity_max"))
+    let max = distribution.usual_max();
+    let oddity = max.map_or(Some("is on an unknown scale"), |max| distribution.oddity(max, 1.0));
+    let guess = max.unwrap_or(high.max(1.0).round()).into();
+    let decision = match oddity.filter(|_| is_optional(setup)) {
+        Some(oddity) => unused(format!(
+            "field {name:?} runs from {low} to {high} and {oddity}; set {group}.intensity_max to \
+             use it"
+        )),
+        None if max == Some(1.0) => return scaled(1.0, "found"),
+        None => scaled(guess, &format!("guessed; set {group}.intensity_max")),
     };
-    Reader { suggested_max: Some(guess), ..reader }
+    Decision { suggested_max: Some(guess), ..decision }
 }

@@ -1,28 +1,37 @@
-//! Brings a sensor's points into the model's frame and units.
+//! Watches a sensor's calibration, and brings its points into the model's frame and units.
 
 mod beams;
+mod body;
 mod config;
+mod distribution;
+mod findings;
 mod ground;
+mod height;
 mod intensity;
+mod model_points;
 mod mount;
+mod plane;
+mod room;
+mod sample;
 mod survey;
 mod transforms;
 
-use std::array;
-
 use self::{
-    intensity::{Intensity, Reader},
+    findings::Inspector,
+    height::MeasuredHeight,
+    intensity::{Decision, Intensity, Reader},
     mount::Mount,
+    sample::Sample,
 };
-use crate::{
-    cloud::{Cloud, Error},
-    sparse::encoding::{Encoding, LidarPoint},
-};
-pub use config::{RangeConfig, SensorConfig};
+use crate::cloud::{Cloud, Error};
+pub use body::{Body, BodyFinder};
+pub use config::{RangeConfig, SensorConfig, Setup};
+pub use findings::{Finding, Subject};
+pub use model_points::ModelPoints;
 pub use survey::Survey;
-pub use transforms::{Transform, Transforms};
+pub use transforms::{Missing, Pose, Transform, Transforms, plain_frame};
 
-/// What is known about a sensor: declared, or decided from its first usable scan and then held.
+/// What is known about a sensor: declared, or measured and then watched.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SensorFit {
@@ -32,56 +41,47 @@ pub struct SensorFit {
     pub intensity: Option<String>,
     /// Why labels may be poor, and what to set.
     pub warnings: Vec<String>,
+    /// The warnings in full.
+    #[doc(hidden)]
+    pub findings: Vec<Finding>,
+    /// Of the latest scan that showed enough.
     #[doc(hidden)]
     pub survey: Option<Survey>,
-    mount: Option<Mount>,
-}
-
-impl SensorFit {
-    /// From the last cloud's positions to metres from the ground under the vehicle's origin.
     #[doc(hidden)]
+    pub intensity_decision: Option<Decision>,
+    /// The latest scan's, with the height in use.
+    mount: Mount,
+    /// The latest scan's, from 0 to 1.
+    reader: Reader,
+}
+
+#[doc(hidden)]
+impl SensorFit {
+    /// The sensor's pose in the vehicle's frame, whose origin is on the ground.
+    pub fn mount(&self) -> Pose {
+        self.mount.pose()
+    }
+
+    /// From the latest cloud's positions to metres in the vehicle's frame.
     pub fn to_vehicle_frame(&self) -> impl Fn([f32; 3]) -> [f32; 3] + use<> {
-        let mount = self.mount.unwrap_or_else(|| Mount::declared(&SensorConfig::default()));
-        let (turn, shift) = (mount.turn(), [mount.x, mount.y, self.height.unwrap_or_default()]);
-        move |position| {
-            let turned = turn(position);
-            array::from_fn(|axis| turned[axis] + shift[axis] as f32)
-        }
+        self.mount.placement(0.0)
     }
-}
 
-/// The points that get a label, of one cloud after another, in the model's frame.
-#[derive(Default)]
-pub struct ModelPoints {
-    pub points: Vec<LidarPoint>,
-    /// Each one's place in its cloud.
-    pub indices: Vec<u32>,
-    /// The largest magnitude along each axis.
-    pub reach: [f32; 3],
-}
-
-impl ModelPoints {
-    pub fn clear(&mut self) {
-        self.points.clear();
-        self.indices.clear();
-        self.reach = [0.0; 3];
+    /// Those of the latest cloud, from 0 to 1, or NaN where the model got none.
+    pub fn intensities(&self, cloud: &Cloud) -> impl Iterator<Item = f32> {
+        cloud.records().map(|record| self.reader.read(record))
     }
-}
-
-/// All that bears on one sensor.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Setup {
-    /// `sensor` or `sensors.NAME`, for messages.
-    pub group: String,
-    pub config: SensorConfig,
-    pub range: RangeConfig,
-    pub ground_frame: Option<String>,
-    pub encoding: Encoding,
 }
 
 pub struct Sensor {
     setup: Setup,
+    /// Another frame means another sensor, or a driver that was set up anew.
+    frame: Option<String>,
+    height: MeasuredHeight,
     intensity: Intensity,
+    scans_without_ground: usize,
+    /// The beams, and the returns of the scan that they were counted in.
+    beams: Option<(Option<usize>, usize)>,
     pub fit: SensorFit,
 }
 
@@ -90,110 +90,105 @@ impl Sensor {
         let height = setup.config.height.filter(|_| setup.ground_frame.is_none());
         Self {
             setup,
+            frame: None,
+            height: MeasuredHeight::default(),
             intensity: Intensity::default(),
+            scans_without_ground: 0,
+            beams: None,
             fit: SensorFit { height, ..SensorFit::default() },
         }
     }
 
-    /// What was decided stays so, unless it rests on something that changed.
+    /// What was measured stays so, unless it rests on something that changed.
     pub fn reconfigure(&mut self, setup: Setup) {
+        let mount = |setup: &Setup| {
+            (Mount::declared(&setup.config), setup.ground_frame.clone(), setup.body)
+        };
         let intensity = |Setup { config, encoding, .. }: &Setup| {
             (config.intensity_field.clone(), config.intensity_max, encoding.clone())
         };
+        if mount(&setup) != mount(&self.setup) {
+            self.height = MeasuredHeight::default();
+        }
         if intensity(&setup) != intensity(&self.setup) {
             self.intensity = Intensity::default();
         }
-        // A finding may name the very thing that changed, and the model's height is its own.
-        let unsettled =
-            !self.fit.warnings.is_empty() || setup.encoding.beams != self.setup.encoding.beams;
-        if unsettled && setup != self.setup {
-            self.fit.mount = None;
+        if setup != self.setup {
+            // Their words may name the very thing that changed.
+            self.fit.findings.clear();
         }
         self.setup = setup;
     }
 
-    /// Decides whatever is still open and `cloud` can tell.
-    pub fn measure(
-        &mut self,
-        cloud: &Cloud,
-        frame: &str,
-        transforms: &Transforms,
-    ) -> Result<(), Error> {
-        self.adapt(cloud, frame, transforms).map(drop)
+    pub fn forget_measurements(&mut self) {
+        *self = Self::new(self.setup.clone());
     }
 
-    /// Appends the points that are in range.
-    pub fn bring_to_model_frame(
+    /// Learns from a scan, and checks what is known against it. `pose` is the sensor's in
+    /// `ground_frame`, if that is set.
+    pub fn calibrate(
         &mut self,
         cloud: &Cloud,
         frame: &str,
-        transforms: &Transforms,
-        kept: &mut ModelPoints,
+        pose: Option<Pose>,
     ) -> Result<(), Error> {
-        let (mount, Some(intensity)) = self.adapt(cloud, frame, transforms)? else { return Ok(()) };
-        let own = self.setup.encoding.sensor_height;
-        let shift = [mount.x, mount.y, self.fit.height.unwrap_or(own) - own].map(|by| by as f32);
-        let (read, turn) = (cloud.layout().position_reader(), mount.turn());
-        let (range, mut reach) = (self.setup.range.in_units_of(mount.scale), kept.reach);
-        for (record, index) in cloud.records().zip(0..) {
-            let position = read.position(record);
-            if range.contains(position) {
-                let turned = turn(position);
-                let at: [f32; 3] = array::from_fn(|axis| turned[axis] + shift[axis]);
-                reach = array::from_fn(|axis| {
-                    if at[axis].abs() > reach[axis] { at[axis].abs() } else { reach[axis] }
-                });
-                kept.points.push([at[0], at[1], at[2], intensity.read(record)]);
-                kept.indices.push(index);
-            }
+        let mount = match pose {
+            Some(pose) => Mount::at(pose, frame, &self.setup)?,
+            None => Mount::declared(&self.setup.config),
+        };
+        if self.frame.as_deref().is_some_and(|known| known != plain_frame(frame)) {
+            self.forget_measurements();
         }
-        kept.reach = reach;
+        self.frame = Some(plain_frame(frame).into());
+        let sample = Sample::of(cloud, &mount, &self.setup);
+        self.intensity.watch(cloud.layout(), &sample, &self.setup)?;
+        self.fit.reader = self.intensity.reader.scaled(self.setup.encoding.intensity_max.recip());
+        self.fit.intensity_decision.clone_from(&self.intensity.decision);
+        self.fit.intensity = self.intensity.decision.as_ref().map(|held| held.description.clone());
+
+        // Only a sensor that was sound in its last scan is spared the search for other attitudes.
+        let is_sound = self.fit.survey.as_ref().is_some_and(|last| last.level_ground().is_some());
+        if let Some(mut survey) = Survey::of(&sample, self.fit.height.filter(|_| is_sound)) {
+            survey.beams = self.count_beams(cloud, survey.returns);
+            self.follow(survey, &mount);
+        }
+        let fallback = self.setup.encoding.sensor_height;
+        let known = mount.height.or(self.height.metres());
+        self.fit.height = known.or(self.fit.survey.as_ref().map(|_| fallback));
+        self.fit.mount = Mount { height: known.or(Some(fallback)), ..mount };
         Ok(())
     }
 
-    /// There is no reader for a cloud without returns.
-    fn adapt(
-        &mut self,
-        cloud: &Cloud,
-        frame: &str,
-        transforms: &Transforms,
-    ) -> Result<(Mount, Option<Reader>), Error> {
-        let Setup { group, config, ground_frame, encoding, .. } = &self.setup;
-        let mount = match ground_frame {
-            Some(ground) => Mount::at(transforms.pose(frame, ground)?, config.scale),
-            None => Mount::declared(config),
-        };
-        if self.fit.mount != Some(mount) {
-            self.fit =
-                SensorFit { height: mount.height, mount: Some(mount), ..SensorFit::default() };
-        }
-        let (layout, anywhere) = (cloud.layout(), RangeConfig { min: 0.0, max: f32::MAX.into() });
-        let read = layout.position_reader();
-        let returns = cloud.records().filter(|record| anywhere.contains(read.position(record)));
-        let Some(reader) =
-            self.intensity.reader(layout, returns, config, group, encoding)?.cloned()
-        else {
-            return Ok((mount, None));
-        };
-        self.fit.intensity = Some(reader.description.clone());
-        if self.fit.survey.is_none()
-            && let Some(survey) = Survey::of(cloud, &mount, &self.setup)
-        {
-            let (intensity, suggested_intensity_max) = (reader.distribution, reader.suggested_max);
-            self.settle(Survey { intensity, suggested_intensity_max, ..survey });
-        }
-        Ok((mount, Some(reader)))
+    /// Appends the returns of the cloud that was last calibrated on.
+    pub fn bring_to_model_frame(&self, cloud: &Cloud, points: &mut ModelPoints) {
+        points.append(cloud, &self.fit.mount, &self.intensity.reader, &self.setup);
     }
 
-    fn settle(&mut self, survey: Survey) {
-        let Setup { group, encoding, .. } = &self.setup;
-        if let (None, Some(height)) = (self.fit.height, survey.usable_height()) {
-            tracing::info!("{group}.height measured as {height} m");
-            self.fit.height = Some(height);
+    /// Counting is slow, so it is done again only for a much fuller or emptier scan.
+    fn count_beams(&mut self, cloud: &Cloud, returns: usize) -> Option<usize> {
+        let is_alike = |&(_, counted): &(_, usize)| returns.max(counted) < 2 * returns.min(counted);
+        let counted = self.beams.filter(is_alike).unwrap_or_else(|| (beams::count(cloud), returns));
+        self.beams.insert(counted).0
+    }
+
+    fn follow(&mut self, survey: Survey, mount: &Mount) {
+        self.scans_without_ground = survey.ground.map_or(self.scans_without_ground + 1, |_| 0);
+        if let (None, Some(ground)) = (mount.height, survey.level_ground())
+            && let Some(metres) = self.height.observe(ground)
+        {
+            tracing::info!("{}.height measured as {metres} m", self.setup.group);
         }
-        self.fit.height.get_or_insert(encoding.sensor_height);
-        self.fit.warnings = survey.findings.iter().map(|finding| finding.text.clone()).collect();
-        self.fit.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let inspector = Inspector {
+            survey: &survey,
+            mount,
+            setup: &self.setup,
+            measured: &self.height,
+            scans_without_ground: self.scans_without_ground,
+        };
+        let mut findings = inspector.findings();
+        findings.extend(self.intensity.finding.clone());
+        Finding::renew(&mut self.fit.findings, findings);
+        self.fit.warnings = self.fit.findings.iter().map(|finding| finding.text.clone()).collect();
         self.fit.survey = Some(survey);
     }
 }

@@ -1,6 +1,10 @@
-//! The tree of static transforms, as `/tf_static` gives it.
+//! The tree of frames that `/tf_static` and `/tf` give, with tf2's rules.
 
-use std::{collections::BTreeMap, iter};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    iter,
+    time::Duration,
+};
 
 use nalgebra::{Isometry3, Quaternion, UnitQuaternion};
 
@@ -8,6 +12,15 @@ use crate::cloud::Error;
 
 /// tf2's own bound on how far a quaternion's squared length may be from 1.
 const QUATERNION_TOLERANCE: f64 = 1e-2;
+/// tf2's own: a link keeps this much behind its newest sample.
+const HISTORY: Duration = Duration::from_secs(10);
+/// A sample this far behind the newest is not out of order: its clock has started again.
+const RESTART: Duration = Duration::from_secs(1);
+const MAX_SAMPLES: usize = 20_000;
+const MAX_FRAMES: usize = 10_000;
+
+/// Where one frame is in another.
+pub type Pose = Isometry3<f64>;
 
 /// The pose of the frame `child` in the frame `parent`: a `TransformStamped` without its stamp.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,63 +36,201 @@ pub struct Transform {
 }
 
 impl Transform {
-    fn pose(&self) -> Result<Isometry3<f64>, Error> {
+    fn pose(&self) -> Result<Pose, String> {
         let rotation = Quaternion::from(self.rotation);
         let is_unit = (rotation.norm_squared() - 1.0).abs() < QUATERNION_TOLERANCE;
         if !is_unit || !self.translation.iter().all(|metres| metres.is_finite()) {
-            return Err(Error(format!(
-                "the static transform from {:?} to {:?} has the translation {:?} and the \
-                 quaternion {:?}, which is no pose; fix its publisher",
+            return Err(format!(
+                "the transform from {:?} to {:?} has the translation {:?} and the quaternion \
+                 {:?}, which is no pose; fix its publisher",
                 self.parent, self.child, self.translation, self.rotation
-            )));
+            ));
         }
-        Ok(Isometry3::from_parts(
-            self.translation.into(),
-            UnitQuaternion::from_quaternion(rotation),
-        ))
+        Ok(Pose::from_parts(self.translation.into(), UnitQuaternion::from_quaternion(rotation)))
     }
 }
 
-/// Each frame's transform to its parent.
+/// Why there is no pose.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Missing {
+    /// Each frame's known ancestors, in words.
+    Chain(String),
+    /// The link, in words, and by how many seconds the stamp lies after its samples; negative
+    /// for before them.
+    Sample(String, f64),
+    Invalid(String),
+}
+
+impl Missing {
+    /// Whether a transform that is on its way could supply it.
+    pub fn may_come(&self) -> bool {
+        match self {
+            Self::Chain(_) => true,
+            Self::Sample(_, seconds) => (0.0..HISTORY.as_secs_f64()).contains(seconds),
+            Self::Invalid(_) => false,
+        }
+    }
+
+    /// `parameter` is the one that names `target`.
+    pub fn explain(&self, frame: &str, parameter: &str, target: &str) -> Error {
+        Error(match self {
+            Self::Chain(known) => format!(
+                "no chain of static transforms or moving ones joins the cloud's frame {frame:?} \
+                 to {parameter} {target:?} (known: {known}); publish one on /tf_static or /tf, or \
+                 clear {parameter}"
+            ),
+            Self::Sample(link, seconds) => {
+                let side = if *seconds > 0.0 { "after the newest" } else { "before the oldest" };
+                let cure = match *seconds {
+                    0.0..1.0 => "publish it sooner, or raise transform_timeout_ms",
+                    _ => {
+                        "check that it is still published, and that the lidar and tf share a clock"
+                    }
+                };
+                format!(
+                    "the scan's stamp lies {:.3} s {side} transform {link} on /tf, which \
+                     {parameter} needs; {cure}",
+                    seconds.abs()
+                )
+            }
+            Self::Invalid(why) => why.clone(),
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Motion {
+    Fixed(Pose),
+    Sampled {
+        /// By their stamps, and never empty.
+        samples: VecDeque<(Duration, Pose)>,
+        last_heard: Duration,
+    },
+    Invalid(String),
+}
+
+#[derive(Debug, Clone)]
+struct Link {
+    parent: String,
+    motion: Motion,
+}
+
+/// Each frame's link to its parent.
 #[derive(Debug, Clone, Default)]
-pub struct Transforms(BTreeMap<String, Transform>);
+pub struct Transforms(BTreeMap<String, Link>);
 
 /// ROS 1 wrote frames with a leading slash, which tf2 ignores.
-fn plain(frame: &str) -> &str {
+pub fn plain_frame(frame: &str) -> &str {
     frame.trim_start_matches('/')
 }
 
 impl Transforms {
-    /// A frame has one parent, so this replaces an earlier transform of the same child.
-    pub fn insert(&mut self, transform: Transform) {
-        self.0.insert(plain(&transform.child).into(), transform);
+    /// A frame has one parent, so this replaces all that was known of the child.
+    pub fn insert_static(&mut self, transform: &Transform) {
+        self.replace(transform, transform.pose().map_or_else(Motion::Invalid, Motion::Fixed));
     }
 
-    /// The pose of `frame` in `ground`, through their nearest common ancestor.
-    pub fn pose(&self, frame: &str, ground: &str) -> Result<Isometry3<f64>, Error> {
-        let above_ground: Vec<_> = self.lineage(ground).collect();
-        let Some(common) = self.lineage(frame).find(|own| above_ground.contains(own)) else {
+    pub fn insert_sample(&mut self, stamp: Duration, transform: &Transform) {
+        let link = self.0.get_mut(plain_frame(&transform.child));
+        let link = link.filter(|link| link.parent == plain_frame(&transform.parent));
+        match (transform.pose(), link.map(|link| &mut link.motion)) {
+            (Ok(pose), Some(Motion::Sampled { samples, last_heard }))
+                if stamp + RESTART >= samples[samples.len() - 1].0 =>
+            {
+                match samples.binary_search_by_key(&stamp, |&(stamp, _)| stamp) {
+                    Ok(index) => samples[index].1 = pose,
+                    Err(index) => samples.insert(index, (stamp, pose)),
+                }
+                // One sample stays from before the history, to interpolate across a long gap.
+                while samples.len() > MAX_SAMPLES
+                    || samples.get(1).is_some_and(|second| second.0 + HISTORY < stamp)
+                {
+                    samples.pop_front();
+                }
+                *last_heard = stamp;
+            }
+            (Ok(pose), _) => {
+                let samples = [(stamp, pose)].into();
+                self.replace(transform, Motion::Sampled { samples, last_heard: stamp });
+            }
+            // One bad sample is left out. If all are bad, lookups say so.
+            (Err(_), Some(Motion::Sampled { .. })) => {}
+            (Err(why), _) => self.replace(transform, Motion::Invalid(why)),
+        }
+    }
+
+    /// Drops the samples from before time jumped back. Some links may have heard new ones already.
+    pub fn rewind(&mut self, from: Duration, to: Duration) {
+        self.0.retain(|_, link| match &mut link.motion {
+            Motion::Sampled { samples, last_heard } => {
+                samples.retain(|(stamp, _)| stamp <= last_heard);
+                last_heard.abs_diff(to) < last_heard.abs_diff(from)
+            }
+            Motion::Fixed(_) | Motion::Invalid(_) => true,
+        });
+    }
+
+    /// The pose of `frame` in `target`, where a stamp of 0 means the newest. A link is taken to
+    /// stand still for `tolerance` beyond its samples.
+    pub fn pose(
+        &self,
+        frame: &str,
+        target: &str,
+        stamp: Duration,
+        tolerance: Duration,
+    ) -> Result<Pose, Missing> {
+        let above_target: Vec<_> = self.lineage(target).collect();
+        let Some(common) = self.lineage(frame).find(|frame| above_target.contains(frame)) else {
             let chain = |frame| self.lineage(frame).collect::<Vec<_>>().join(" -> ");
-            return Err(Error(format!(
-                "no chain of static transforms joins the cloud's frame {frame:?} to ground_frame \
-                 {ground:?} (known: {}; {}); publish one on /tf_static, or clear ground_frame and \
-                 declare the mount",
-                chain(frame),
-                chain(ground),
-            )));
+            return Err(Missing::Chain(format!("{}; {}", chain(frame), chain(target))));
         };
-        Ok(self.pose_in(common, ground)?.inverse() * self.pose_in(common, frame)?)
+        let below_common = |frame| self.lineage(frame).take_while(move |&frame| frame != common);
+        let newest = below_common(frame).chain(below_common(target)).filter_map(|frame| {
+            let Motion::Sampled { samples, .. } = &self.0[frame].motion else { return None };
+            Some(samples.back()?.0)
+        });
+        let stamp = if stamp.is_zero() { newest.min().unwrap_or_default() } else { stamp };
+        let pose_in_common = |frame| {
+            below_common(frame).try_fold(Pose::identity(), |pose, child| {
+                Ok(self.0[child].pose_at(child, stamp, tolerance)? * pose)
+            })
+        };
+        Ok(pose_in_common(target)?.inverse() * pose_in_common(frame)?)
+    }
+
+    fn replace(&mut self, transform: &Transform, motion: Motion) {
+        let child = plain_frame(&transform.child);
+        let parent = plain_frame(&transform.parent);
+        if child != parent && (self.0.len() < MAX_FRAMES || self.0.contains_key(child)) {
+            self.0.insert(child.into(), Link { parent: parent.into(), motion });
+        }
     }
 
     /// The frame and its ancestors. It ends even if the transforms form a loop.
     fn lineage<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
-        iter::successors(Some(plain(frame)), |own| Some(plain(&self.0.get(*own)?.parent)))
+        iter::successors(Some(plain_frame(frame)), |&frame| Some(&self.0.get(frame)?.parent))
             .take(self.0.len() + 1)
     }
+}
 
-    fn pose_in(&self, ancestor: &str, frame: &str) -> Result<Isometry3<f64>, Error> {
-        self.lineage(frame)
-            .take_while(|own| *own != ancestor)
-            .try_fold(Isometry3::identity(), |pose, own| Ok(self.0[own].pose()? * pose))
+impl Link {
+    fn pose_at(&self, child: &str, stamp: Duration, tolerance: Duration) -> Result<Pose, Missing> {
+        let samples = match &self.motion {
+            Motion::Fixed(pose) => return Ok(*pose),
+            Motion::Invalid(why) => return Err(Missing::Invalid(why.clone())),
+            Motion::Sampled { samples, .. } => samples,
+        };
+        let next = samples.partition_point(|sample| sample.0 <= stamp);
+        let (before, earlier) = samples[next.saturating_sub(1)];
+        match samples.get(next).filter(|_| next > 0 && before != stamp) {
+            Some((after, later)) => {
+                Ok(earlier.lerp_slerp(later, (stamp - before).div_duration_f64(*after - before)))
+            }
+            None if stamp.abs_diff(before) <= tolerance => Ok(earlier),
+            None => Err(Missing::Sample(
+                format!("from {:?} to {child:?}", self.parent),
+                stamp.as_secs_f64() - before.as_secs_f64(),
+            )),
+        }
     }
 }

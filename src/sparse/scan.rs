@@ -16,9 +16,27 @@ pub const MOST_LEVELS: usize = 16;
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Prediction {
-    pub class: u32,
+    /// The class in the lowest byte, and above it the row of the voxel.
+    pub class_and_voxel: u32,
     pub probability: f32,
 }
+
+impl Prediction {
+    pub fn new(class: u8, voxel: usize, probability: f32) -> Self {
+        Self { class_and_voxel: u32::from(class) | (voxel as u32) << 8, probability }
+    }
+
+    pub fn class(self) -> u8 {
+        self.class_and_voxel as u8
+    }
+
+    pub fn voxel(self) -> usize {
+        (self.class_and_voxel >> 8) as usize
+    }
+}
+
+/// A voxel's distribution is each class's probability in 255ths, padded with zeros to whole blocks.
+pub const CLASS_BLOCK: usize = 8;
 
 /// What a pass over the network leaves on the device.
 pub struct Pass<'a, B: ScanBackend> {
@@ -32,6 +50,10 @@ pub struct Pass<'a, B: ScanBackend> {
 #[derive(Default)]
 pub struct Outcome {
     pub predictions: Vec<Prediction>,
+    /// Set before a scan, to have `distributions` filled.
+    pub wants_distributions: bool,
+    /// Of one voxel after another.
+    pub distributions: Vec<u8>,
     pub voxels_per_level: Vec<usize>,
     pub stages: Vec<(&'static str, Duration)>,
 }
@@ -73,6 +95,12 @@ pub trait ScanBackend: Backend {
 
     /// Gives each point the prediction of its voxel, without ever storing all the logits.
     fn classify(&self, scan: &mut Self::Scan<'_>, pass: Pass<Self>) -> Result<()>;
+
+    /// How many keys there are, if the host knows.
+    fn known_rows(keys: &Self::Keys) -> Option<usize>;
+
+    /// Gives the memory that is kept for reuse back to the system.
+    fn release_memory(&self);
 
     /// Ends a stage, which began where the last one ended.
     fn end_stage(&self, scan: &mut Self::Scan<'_>, name: &'static str) -> Result<()>;

@@ -41,7 +41,7 @@ fn check_every_fault(points: &[Point], name: &str) {
             "{name}, {words}: {:?}",
             found.warnings
         );
-        let settings = found.survey.unwrap().findings.remove(0).settings;
+        let settings = &found.findings[0].settings;
         let cure: String =
             settings.iter().map(|(name, value)| format!(" sensor.{name}:={value}")).collect();
         let cured = fit(&format!("{declared}{cure}"), points, seen);

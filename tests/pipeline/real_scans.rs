@@ -176,7 +176,9 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
     let (Some(data), Some(_)) = (shared("data"), cpu_in_bf16()) else { return Ok(()) };
     let (mut least, mut all) = (1.0f64, [Vec::new(), Vec::new()]);
     for folder in ["semantickitti", "pandaset", "recordings"] {
-        for scan in Recording::open(&data.join(folder), &[], &config(""), "")?.files() {
+        for scan in
+            Recording::open(&data.join(folder), &Default::default(), &config(""), "")?.files()
+        {
             let cloud = read_scan(scan)?;
             let [exact, rounded] = ["fp32", "bf16"]
                 .map(|own| builtin(&format!("precision:={own}")).segment(&cloud).unwrap().classes);

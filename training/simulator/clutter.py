@@ -39,6 +39,19 @@ def box_on_post(dice: Dice) -> Thing:
     return thing
 
 
+def oddment(dice: Dice) -> Thing:
+    """A few shapes on top of each other, as tall as a person: a pump, a bin on a stand, sacks."""
+    thing, material, top = Thing(), _plain(dice), dice.choice([0, 0, 0.35])
+    for y in dice.choice([[0], [-0.2, 0.2]]):
+        thing.post(0, y, top + 0.3, dice.uniform(0.02, 0.06), material)
+    for _ in range(dice.randint(1, 3)):
+        size = (dice.uniform(0.08, 0.3), dice.uniform(0.12, 0.35), dice.uniform(0.12, 0.4))
+        centre = (dice.gauss(0, 0.05), dice.gauss(0, 0.05), top + size[2])
+        thing.add(dice.choice(list(Shape)), centre, size, material)
+        top += 1.8 * size[2]
+    return thing
+
+
 def cone(dice: Dice) -> Thing:
     thing, height = Thing(), dice.uniform(0.45, 1)
     for tier in range(4):

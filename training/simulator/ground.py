@@ -24,6 +24,7 @@ class Side:
     kerb_height: float = 0.0
     bank_slope: float = 0.0  # Of what lies beyond the sidewalk.
     driveway_spacing: float = NOWHERE
+    driveway_width: float = 3.5  # A wide one is a square or a forecourt.
 
     @property
     def kerb(self) -> float:
@@ -66,14 +67,14 @@ class Ground:
         across = y - self.bend * x * x
         sides = np.array([list(vars(side).values()) for side in (self.right, self.left)], "f4")
         strips = sides.T.take((across > 0).astype(np.intp), axis=1)
-        lane, parking, verge, sidewalk, kerb_height, bank_slope, driveway_spacing = strips
+        lane, parking, verge, sidewalk, kerb_height, bank_slope, spacing, width = strips
         across = np.abs(across)
         from_crossing = np.abs(x - self.crossing_x) - self.crossing_half_width
         past_kerb = self._round_corner(across - lane - parking, from_crossing)
         beyond = np.maximum(past_kerb - verge - sidewalk, 0)
 
-        driveway = (x + self.phase + NOWHERE / 2) % driveway_spacing < 3.5
-        paved = ((past_kerb >= verge) & (beyond == 0)) | (driveway & (beyond < 8))
+        driveway = (x + self.phase + NOWHERE / 2) % spacing < width
+        paved = ((past_kerb >= verge) & (beyond == 0)) | (driveway & (beyond < 2.5 * width))
         island = (across < self.island_half_width) & (from_crossing > 2)
         labels = np.full(len(x), self.way_label, np.int32)
         labels[(across > lane) & (from_crossing > self.corner_radius)] = ids.PARKING
@@ -86,7 +87,7 @@ class Ground:
         z += self.unevenness * bumps(x + self.phase, y, 9)
         z += 0.08 * np.maximum(1 - ((x - self.bump_x) / 0.9) ** 2, 0) * (past_kerb < 0)
         # At a driveway the kerb is dropped, and the sidewalk ramps up behind it.
-        rise = np.clip(past_kerb * np.where(driveway, np.float32(1.2), np.float32(25)), 0, 1)
+        rise = np.clip(past_kerb * np.where(driveway & (width < 5), 1.2, 25).astype("f4"), 0, 1)
         z += kerb_height * (rise + island) + self.camber * np.clip(past_kerb, 0, 3)
         z += bank_slope * np.minimum(beyond, 10)
         z += self.hill_height * bumps(x, y + self.phase, 23) * np.minimum(beyond / 5, 1)

@@ -19,7 +19,7 @@ GOODS: list[Maker] = [
 FURNITURE: list[Maker] = [
     *(clutter.seat,) * 5,
     *(clutter.table, clutter.bin_or_cabinet, clutter.low_box) * 2,
-    *(clutter.box_on_post, plants.shrub),
+    *(clutter.box_on_post, clutter.oddment, plants.shrub),
 ]
 
 

@@ -10,7 +10,7 @@ from training.simulator.scene import Maker, Scene, Spot
 
 HALF_LENGTH = 65.0
 STREET_FURNITURE: list[Maker] = [
-    *(clutter.bin_or_cabinet, clutter.box_on_post, structures.bollard) * 2,
+    *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, structures.bollard) * 2,
     *(clutter.seat, clutter.low_box, clutter.cone, clutter.barrier, clutter.table),
     *(vehicles.parked_two_wheeler, plants.shrub) * 2,
 ]
@@ -24,8 +24,8 @@ def lay_land(dice: Dice, ground: Ground, hills: float) -> Ground:
 
 
 def street_ground(dice: Dice) -> Ground:
-    lane = dice.uniform(2.2, 4.5) if dice.chance(0.65) else dice.uniform(4.5, 10)
-    kerb_height = dice.uniform(0.03, 0.17)
+    lane = dice.uniform(2.0, 4.2) if dice.chance(0.7) else dice.uniform(4.5, 10)
+    kerb_height = dice.log_uniform(0.025, 0.18)
 
     def side() -> Side:
         sidewalk = dice.log_uniform(1.3, 7) * dice.chance(0.92)
@@ -36,7 +36,8 @@ def street_ground(dice: Dice) -> Ground:
             sidewalk=sidewalk,
             kerb_height=kerb_height,
             bank_slope=dice.gauss(0.01, 0.05),
-            driveway_spacing=dice.uniform(10, 30) if sidewalk and dice.chance(0.5) else NOWHERE,
+            driveway_spacing=dice.uniform(12, 40) if sidewalk and dice.chance(0.6) else NOWHERE,
+            driveway_width=dice.log_uniform(2, 14),
         )
 
     ground = Ground(side(), side(), bend=dice.gauss(0, 0.003), camber=dice.uniform(0.005, 0.03))
@@ -212,7 +213,7 @@ def fill_street(scene: Scene) -> None:
         roadside.scatter(structures.street_light, 4, 0.4, back + 1, 0.2)
         roadside.scatter(structures.traffic_sign, 3, 0.4, back + 1, 0.2)
         roadside.scatter(structures.shelter, 0.4, back, back + 5, 2)
-        for _ in dice.times(12):
+        for _ in dice.times(16):
             roadside.scatter(dice.choice(STREET_FURNITURE), 1, 0.4, back + 3, 0.4)
         roadside.scatter(clutter.low_box, 1, -roadside.side.kerb, 0, 0.4)
         roadside.add_greenery(dice.uniform(0, 0.3) if is_downtown else dice.uniform(0.3, 1.8))

@@ -27,6 +27,11 @@ pub fn is_bag_file(path: &Path) -> bool {
     path.ends_with(METADATA) || SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
 }
 
+/// A folder of scans may have a file of that name too.
+pub fn has_metadata(folder: &Path) -> bool {
+    listed_in_metadata(folder).is_ok()
+}
+
 pub fn has_bag_files(folder: &Path) -> bool {
     list(folder).is_ok_and(|paths| paths.iter().any(|path| is_bag_file(path)))
 }

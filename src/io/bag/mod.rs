@@ -19,7 +19,7 @@ use std::{
 use self::part::Part;
 use super::{Error, Failure, read_up_to, ros};
 use crate::cloud::MOST_BYTES;
-pub use folder::{has_bag_files, is_bag_file};
+pub use folder::{has_bag_files, has_metadata, is_bag_file};
 pub use writer::BagWriter;
 
 /// The largest cloud, and room for its fields.
@@ -54,7 +54,7 @@ impl Topic {
     }
 
     pub fn has_clouds(&self) -> bool {
-        self.kind.replace("/msg/", "/") == "sensor_msgs/PointCloud2"
+        self.kind.replace("/msg/", "/") == "sensor_msgs/PointCloud2" || ros::is_livox(&self.kind)
     }
 
     /// Takes in rosbag2's `offered_qos_profiles`, where a policy is a number or, later, a name.

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io,
+    io::{self, Read},
     ops::ControlFlow,
     path::{Path, PathBuf},
 };
@@ -11,7 +11,12 @@ use std::{
 use tempfile::TempDir;
 
 use super::{Topic, Visit, ZSTD_MAGIC, chunked::Chunked, mcap, ros1, sqlite::Database};
-use crate::io::{Failure, open, read_up_to};
+use crate::{
+    interrupt,
+    io::{Failure, open, read_up_to},
+};
+
+const UNPACKED_AT_ONCE: u64 = 16 << 20;
 
 /// By the number that the file's messages give them.
 pub type Channels = BTreeMap<u32, Topic>;
@@ -80,12 +85,21 @@ impl Part {
 fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir, Failure> {
     let folder = temporary_folder()?;
     let mut copy = File::create(folder.path().join("bag"))?;
-    match io::copy(&mut zstd::Decoder::new(File::open(path)?)?, &mut copy) {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => damaged(error.to_string()),
-        Err(error) => Err(format!("cannot unpack it ({error}); if the disk is full, set TMPDIR"))?,
-        Ok(_) => {}
+    let mut decoder = zstd::Decoder::new(File::open(path)?)?;
+    while !interrupt::is_requested() {
+        match io::copy(&mut (&mut decoder).take(UNPACKED_AT_ONCE), &mut copy) {
+            Ok(0) => return Ok(folder),
+            Ok(_) => {}
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                damaged(error.to_string());
+                return Ok(folder);
+            }
+            Err(error) => {
+                Err(format!("cannot unpack it ({error}); if the disk is full, set TMPDIR"))?
+            }
+        }
     }
-    Ok(folder)
+    Err("interrupted while it was unpacked".into())
 }
 
 pub fn temporary_folder() -> Result<TempDir, Failure> {

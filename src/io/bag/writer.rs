@@ -10,6 +10,7 @@ use std::{
 
 use rusqlite::{Connection, params};
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::{Topic, folder::METADATA, mcap::QOS_KEY};
 use crate::io::{Error, Failure, has_suffix};
@@ -32,25 +33,37 @@ enum Storage {
 pub struct BagWriter {
     path: PathBuf,
     storage: Storage,
+    /// The bag is written in here, and moved to `path` when it is whole.
+    draft: TempDir,
     topics: Vec<Topic>,
     /// The earliest and the latest message's time.
     span: Option<[Duration; 2]>,
 }
 
 impl BagWriter {
-    /// `path` is a file if it ends in `.mcap`, and a folder otherwise. What is there is replaced.
+    /// `path` is a file if it ends in `.mcap`, and a folder otherwise. What is there is replaced by
+    /// [`finish`](Self::finish), and no sooner.
     pub fn create(path: &Path, topics: Vec<Topic>) -> Result<Self, Error> {
-        let storage = match has_suffix(path, ".mcap") {
-            true => create_mcap(path, &topics),
-            false => create_folder(path, &topics),
+        let create = || {
+            let parent = path
+                .parent()
+                .filter(|parent| !parent.as_os_str().is_empty())
+                .unwrap_or(".".as_ref());
+            let home = if path.is_dir() { path } else { parent };
+            fs::create_dir_all(home)?;
+            let draft = TempDir::with_prefix_in(".sparseg-", home)?;
+            let name = path.file_name().ok_or("give the bag a name")?;
+            let storage = match has_suffix(path, ".mcap") {
+                true if path.is_dir() => Err("it is a folder; choose another output")?,
+                true => create_mcap(&draft.path().join(name), &topics)?,
+                false if path.is_file() => Err("it is a file; choose another output")?,
+                false => create_database(draft.path(), &name.to_string_lossy(), &topics)?,
+            };
+            Ok((storage, draft))
         };
+        let (storage, draft) = create().map_err(Error::at(path))?;
         let topics = topics.into_iter().map(|topic| Topic { count: 0, ..topic }).collect();
-        Ok(Self {
-            path: path.into(),
-            storage: storage.map_err(Error::at(path))?,
-            topics,
-            span: None,
-        })
+        Ok(Self { path: path.into(), storage, draft, topics, span: None })
     }
 
     /// `topic` is the name of one that the bag was made with.
@@ -68,7 +81,7 @@ impl BagWriter {
             .source()
             .filter(|cause| cause.is::<io::Error>())
             .map_or(why.to_string(), ToString::to_string);
-        Error::at(&self.path)(format!("cannot write ({cause}), so the bag is incomplete; free some space, or write it elsewhere").into())
+        Error::at(&self.path)(format!("cannot write ({cause}), so the bag is incomplete and was discarded; free some space, or write it elsewhere").into())
     }
 
     fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Failure> {
@@ -99,11 +112,19 @@ impl BagWriter {
     }
 
     fn close(&mut self) -> Result<(), Failure> {
+        let draft = self.draft.path();
         match &mut self.storage {
-            Storage::Mcap { writer, .. } => drop(writer.finish()?),
+            Storage::Mcap { writer, .. } => {
+                writer.finish()?;
+                fs::rename(draft.join(self.path.file_name().unwrap_or_default()), &self.path)?;
+            }
             Storage::Sqlite { file_name, .. } => {
                 let metadata = metadata(file_name, &self.topics, self.span.unwrap_or_default());
-                fs::write(self.path.join(METADATA), serde_yaml::to_string(&metadata)?)?;
+                fs::write(draft.join(METADATA), serde_yaml::to_string(&metadata)?)?;
+                fs::create_dir_all(&self.path)?;
+                for name in [file_name, METADATA] {
+                    fs::rename(draft.join(name), self.path.join(name))?;
+                }
             }
         }
         Ok(())
@@ -111,7 +132,6 @@ impl BagWriter {
 }
 
 fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
     let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
     // Each chunk is written whole, so that a file that is cut off is readable up to there.
@@ -134,7 +154,7 @@ fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
     Ok(Storage::Mcap { writer: Box::new(writer), channels })
 }
 
-fn create_folder(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
+fn create_database(folder: &Path, name: &str, topics: &[Topic]) -> Result<Storage, Failure> {
     if let Some(Topic { name, encoding, .. }) = topics.iter().find(|topic| topic.encoding != "cdr")
     {
         Err(format!(
@@ -142,14 +162,8 @@ fn create_folder(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
              the input first with rosbags-convert"
         ))?;
     }
-    fs::create_dir_all(path)?;
-    let name = path.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let file_name = format!("{name}_0.db3");
-    for old in [METADATA, &file_name].map(|name| path.join(name)).iter().filter(|old| old.exists())
-    {
-        fs::remove_file(old)?;
-    }
-    let connection = Connection::open(std::path::absolute(path.join(&file_name))?)?;
+    let connection = Connection::open(std::path::absolute(folder.join(&file_name))?)?;
     connection.execute_batch(TABLES)?;
     for (topic, id) in topics.iter().zip(1i64..) {
         let values = params![id, topic.name, topic.kind, topic.encoding, offered_qos(topic)];

@@ -7,8 +7,11 @@ use std::{
 
 use crate::{
     Cloud,
-    io::{Error, Failure, SCAN_SUFFIXES, has_suffix, kitti, list, read_scan},
+    io::{Error, Failure, SCAN_SUFFIXES, has_suffix, kitti, list, read_scan_as},
 };
+
+/// The ends of the names of label files: SemanticKITTI's, and nuScenes-lidarseg's.
+const LABEL_SUFFIXES: [&str; 2] = [".label", "_lidarseg.bin"];
 
 #[derive(Debug, Clone)]
 pub struct ScanFile {
@@ -17,6 +20,7 @@ pub struct ScanFile {
     pub name: String,
     /// The name of the folder that holds `velodyne`.
     pub sequence: Option<String>,
+    floats_per_point: Option<usize>,
 }
 
 impl ScanFile {
@@ -25,24 +29,53 @@ impl ScanFile {
         let suffix = SCAN_SUFFIXES
             .iter()
             .find(|suffix| has_suffix(&path, suffix))
-            .map_or(0, |own| own.len());
-        Self { name: file[..file.len() - suffix].into(), path, sequence: None }
+            .map_or(0, |suffix| suffix.len());
+        Self {
+            name: file[..file.len() - suffix].into(),
+            path,
+            sequence: None,
+            floats_per_point: None,
+        }
+    }
+
+    pub(super) fn stem(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The folder that holds `velodyne`, if the scan is in one.
+    pub(super) fn sequence_folder(&self) -> Option<PathBuf> {
+        let folder = std::path::absolute(&self.path).ok()?.parent()?.to_owned();
+        folder.ends_with("velodyne").then(|| folder.with_file_name(""))
+    }
+
+    pub fn has_pose(&self) -> bool {
+        self.sequence_folder().is_some_and(|folder| {
+            folder.join("poses").is_dir() || folder.join("poses.txt").exists()
+        })
     }
 
     /// Where its labels must be, if any of its sequence's are, or else where they are if at all.
     pub fn truth_path(&self) -> Option<PathBuf> {
-        let file = format!("{}.label", self.name.rsplit('/').next()?);
-        let folder = std::path::absolute(&self.path).ok()?.parent()?.to_owned();
-        let labels = folder.with_file_name("labels");
-        if folder.ends_with("velodyne") && labels.is_dir() {
-            return Some(labels.join(file));
+        let existing = |folder: &Path| {
+            let paths =
+                LABEL_SUFFIXES.map(|suffix| folder.join(format!("{}{suffix}", self.stem())));
+            paths.into_iter().find(|path| path.exists())
+        };
+        match self
+            .sequence_folder()
+            .map(|sequence| sequence.join("labels"))
+            .filter(|labels| labels.is_dir())
+        {
+            Some(labels) => {
+                existing(&labels).or(Some(labels.join(format!("{}.label", self.stem()))))
+            }
+            None => existing(self.path.parent()?),
         }
-        Some(folder.join(file)).filter(|beside| beside.exists())
     }
 
     /// `with_truth` adds its labels, if it has any, as the fields `label` and `instance`.
     pub fn read(&self, with_truth: bool) -> Result<Cloud, Error> {
-        let cloud = read_scan(&self.path)?;
+        let cloud = read_scan_as(&self.path, self.floats_per_point)?;
         let Some(path) = with_truth.then(|| self.truth_path()).flatten() else { return Ok(cloud) };
         let attach =
             || Ok(cloud.with_truth(&kitti::read_labels(&path, &self.path, cloud.len())?)?);
@@ -50,12 +83,18 @@ impl ScanFile {
     }
 }
 
+/// The scan whose ground truth a `.label` file at this path would be taken for.
+pub fn scan_beside(labels: &Path) -> Option<PathBuf> {
+    let (folder, stem) = (labels.parent()?, labels.file_stem()?.to_str()?);
+    let velodyne = folder.ends_with("labels").then(|| folder.with_file_name("velodyne"));
+    let scans =
+        |folder: PathBuf| SCAN_SUFFIXES.map(|suffix| folder.join(format!("{stem}{suffix}")));
+    velodyne.into_iter().chain([folder.into()]).flat_map(scans).find(|scan| scan.exists())
+}
+
 /// In the order of their names. There may be none.
-pub fn find(path: &Path) -> Result<Vec<ScanFile>, Failure> {
-    if !path.is_dir() {
-        return Ok(vec![ScanFile::new(path.into())]);
-    }
-    let mut scans = scans_in(path)?;
+pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile>, Failure> {
+    let mut scans = if path.is_dir() { scans_in(path)? } else { vec![ScanFile::new(path.into())] };
     if path.join("velodyne").is_dir() {
         scans = sequence(path)?;
     } else if scans.is_empty() {
@@ -72,7 +111,7 @@ pub fn find(path: &Path) -> Result<Vec<ScanFile>, Failure> {
     if let Some(twin) = scans.iter().find(|scan| !names.insert(&scan.name)) {
         Err(format!("two scans are called {}; keep each kind in a folder of its own", twin.name))?;
     }
-    Ok(scans)
+    Ok(scans.into_iter().map(|scan| ScanFile { floats_per_point, ..scan }).collect())
 }
 
 fn sequence(folder: &Path) -> Result<Vec<ScanFile>, Failure> {
@@ -83,8 +122,10 @@ fn sequence(folder: &Path) -> Result<Vec<ScanFile>, Failure> {
 }
 
 fn scans_in(folder: &Path) -> Result<Vec<ScanFile>, Failure> {
+    let ends_in =
+        |path: &Path, suffixes: &[&str]| suffixes.iter().any(|suffix| has_suffix(path, suffix));
     let is_scan = |path: &PathBuf| {
-        !path.is_dir() && SCAN_SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
+        !path.is_dir() && ends_in(path, &SCAN_SUFFIXES) && !ends_in(path, &LABEL_SUFFIXES)
     };
     Ok(list(folder)?.into_iter().filter(is_scan).map(ScanFile::new).collect())
 }

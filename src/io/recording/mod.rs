@@ -1,62 +1,76 @@
-//! A scan, a folder or a bag, as one stream of the moments that the node would have labelled.
+//! A scan, a folder or a bag, as the events that the node would have heard.
 
 mod files;
+mod poses;
 mod selection;
 mod topics;
 
 use std::{
-    ops::ControlFlow::{self, Break, Continue},
+    collections::BTreeSet,
+    ops::ControlFlow::{self, Continue},
     path::Path,
     time::Duration,
 };
 
-use self::selection::Cursor;
+use self::{poses::Poses, topics::TfTopics};
 use super::{
-    Error,
+    Error, Failure,
     bag::{self, Bag, Message, Topic},
-    ros::{CloudMessage, Header, decode_transforms},
+    predictions::{LIST, Predictions},
+    ros::{decode_cloud, decode_transforms},
 };
-use crate::{Config, Group, Synchronizer, Transform};
-pub use files::ScanFile;
-pub use selection::{Mark, Selection, Shard};
+use crate::{
+    Config, Transform,
+    cloud::{Header, StampedCloud},
+    pipeline::Event,
+};
+pub use files::{ScanFile, scan_beside};
+pub use selection::{Cursor, Mark, Selection, Shard};
 
 /// Files have no stamps. Theirs begin at 1 s, because 0 means "the latest" to tf.
 const FIRST_STAMP: Duration = Duration::from_secs(1);
 const FILE_PERIOD: Duration = Duration::from_millis(100);
 const FILE_FRAME: &str = "lidar";
 
-/// The scans that are labelled together.
-pub struct Frame {
-    /// Its place among all of the recording's, selected or not.
-    pub index: usize,
-    pub name: String,
-    /// With the time at which each was recorded.
-    pub scans: Group<(Duration, CloudMessage)>,
-    /// How much of the selection is done with it, from 0 to 1.
+pub struct Record {
+    /// When it was recorded.
+    pub time: Duration,
+    /// How much of the recording is done with it, from 0 to 1.
     pub progress: f64,
+    pub content: Content,
 }
 
-pub enum Event {
-    Frame(Frame),
-    /// Why a message was left out.
-    Skipped(String),
+pub enum Content {
+    Event(Event),
+    /// Why a message cannot be read.
+    BadMessage(String),
+    /// It takes a scan's place.
+    BadFile(Error),
     /// A message as it was recorded.
-    Copied {
+    Copy {
         topic: String,
-        time: Duration,
+        is_latched: bool,
         data: Vec<u8>,
     },
-    /// Nothing follows it.
-    Failed(Error),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct Playback {
-    pub selection: Selection,
     /// Whether files come with their labels. A bag's clouds have all of their fields anyway.
     pub with_truth: bool,
     /// Whether all of a bag's messages come, as they are.
     pub with_copies: bool,
+    /// Whether a bag's transforms come.
+    pub with_transforms: bool,
+    /// If set, the poses of files come, in this frame.
+    pub odom_frame: Option<String>,
+}
+
+/// What the user said about an input.
+#[derive(Default)]
+pub struct Choices {
+    pub topics: Vec<String>,
+    pub floats_per_point: Option<usize>,
 }
 
 pub enum Recording {
@@ -65,31 +79,43 @@ pub enum Recording {
         bag: Bag,
         /// One for each lidar.
         topics: Vec<String>,
-        sync_window_ms: f64,
+        /// The node's full name.
+        node: String,
     },
 }
 
+type Visit<'a> = dyn FnMut(Record) -> ControlFlow<()> + 'a;
+
 impl Recording {
-    /// `topics` are those that the user gave, and `node` is the node's full name.
+    /// `node` is the node's full name.
     pub fn open(
         path: &Path,
-        topics: &[String],
+        choices: &Choices,
         config: &Config,
         node: &str,
     ) -> Result<Self, Error> {
         let refuse = |why: &str| Err(Error::at(path)(why.into()));
-        let is_bag = !path.is_dir() && bag::is_bag_file(path);
-        let files = if is_bag { Vec::new() } else { files::find(path).map_err(Error::at(path))? };
         if let Err(error) = path.metadata() {
-            refuse(&format!("{error}; check the path"))
-        } else if files.is_empty() && (is_bag || bag::has_bag_files(path)) {
+            return refuse(&format!("{error}; check the path"));
+        }
+        let is_bag = if path.is_dir() { bag::has_metadata(path) } else { bag::is_bag_file(path) };
+        let files = match is_bag {
+            true => Vec::new(),
+            false => files::find(path, choices.floats_per_point).map_err(Error::at(path))?,
+        };
+        if is_bag || (files.is_empty() && bag::has_bag_files(path)) {
             let bag = Bag::open(path)?;
-            let topics =
-                topics::choose(bag.topics(), topics, config, node).map_err(Error::at(path))?;
-            Ok(Self::Bag { bag, topics, sync_window_ms: config.sync_window_ms })
+            let topics = topics::choose(bag.topics(), &choices.topics, config, node)
+                .map_err(Error::at(path))?;
+            if config.ground_frame.is_some() || config.odom_frame.is_some() {
+                TfTopics::choose(bag.topics(), &topics, node).check().map_err(Error::at(path))?;
+            }
+            Ok(Self::Bag { bag, topics, node: node.into() })
         } else if files.is_empty() {
-            refuse("the folder is no bag, and holds no .bin or .pcd scans and no velodyne folder")
-        } else if !topics.is_empty() || config.inputs.len() > 1 {
+            refuse(
+                "the folder is no bag, and holds no .bin, .pcd or .ply scans and no velodyne folder",
+            )
+        } else if !choices.topics.is_empty() || config.inputs.len() > 1 {
             refuse("only a bag has topics and several lidars; leave out --topic and inputs")
         } else if config.ground_frame.is_some() {
             refuse(
@@ -116,25 +142,12 @@ impl Recording {
         }
     }
 
-    /// All of `/tf_static`, wherever in the bag: a recorder may hear it after the first cloud.
-    pub fn transforms(&self) -> Vec<Transform> {
-        let (Self::Bag { bag, .. }, mut transforms) = (self, Vec::new()) else { return Vec::new() };
-        let _ = bag.read(
-            |topic| topic.name.ends_with("/tf_static"),
-            |message| {
-                match message
-                    .data()
-                    .and_then(|data| decode_transforms(&message.topic.encoding, &data))
-                {
-                    Ok(more) => transforms.extend(more),
-                    Err(why) => {
-                        tracing::warn!("skipped a message on {}: {why}", message.topic.name)
-                    }
-                }
-                Continue(())
-            },
-        );
-        transforms
+    /// Of the scan, or the scans of one moment, at `index`.
+    pub fn name_of(&self, index: usize) -> String {
+        match self {
+            Self::Bag { .. } => format!("{index:06}"),
+            Self::Files(files) => files[index].name.clone(),
+        }
     }
 
     /// What was found truncated or damaged so far.
@@ -145,112 +158,142 @@ impl Recording {
         }
     }
 
-    /// From the beginning, until `visit` breaks or the selection ends.
-    pub fn play(&self, playback: Playback, visit: &mut dyn FnMut(Event) -> ControlFlow<()>) {
-        let cursor = Cursor::new(playback.selection);
+    /// A warning if some of its ground truth is listed as our own predictions.
+    pub fn predicted_truth(&self) -> Option<String> {
+        let Self::Files(files) = self else { return None };
+        let mut predictions = Predictions::default();
+        let truths = files.iter().filter_map(|file| file.truth_path()?.canonicalize().ok());
+        let listed: Vec<_> = truths.filter(|labels| predictions.lists(labels)).collect();
+        Some(format!(
+            "the ground truth of {} scans is sparseg's own predictions, so scores mean nothing; once \
+             it is corrected, delete {}",
+            listed.len(),
+            listed.first()?.with_file_name(LIST).display()
+        ))
+    }
+
+    /// From the beginning, until `visit` breaks.
+    pub fn play(&self, playback: &Playback, visit: &mut Visit) {
         let _ = match self {
-            Self::Files(files) => play_files(files, playback.with_truth, cursor, visit),
-            Self::Bag { bag, topics, sync_window_ms } => {
-                let is_input = |topic: &Topic| topic.has_clouds() && topics.contains(&topic.name);
-                let mut player = BagPlayer {
-                    topics,
-                    with_copies: playback.with_copies,
-                    synchronizer: Synchronizer::new(topics.len(), *sync_window_ms),
-                    cursor,
-                    clouds_read: 0,
-                    clouds: bag
-                        .topics()
-                        .iter()
-                        .filter(|topic| is_input(topic))
-                        .map(|topic| topic.count as f64)
-                        .sum(),
-                    visit,
-                };
-                let flow = bag.read(
-                    |topic| playback.with_copies || is_input(topic),
-                    |message| player.hear(message),
-                );
-                let last = player.synchronizer.close().filter(|_| flow.is_continue());
-                last.map_or(flow, |group| player.emit(group))
+            Self::Files(files) => play_files(files, playback, visit),
+            Self::Bag { bag, topics, node } => {
+                let tf =
+                    playback.with_transforms.then(|| TfTopics::choose(bag.topics(), topics, node));
+                play_bag(bag, topics, &tf.unwrap_or_default(), playback.with_copies, visit)
             }
         };
     }
 }
 
-fn play_files(
-    files: &[ScanFile],
-    with_truth: bool,
-    mut cursor: Cursor,
-    visit: &mut dyn FnMut(Event) -> ControlFlow<()>,
-) -> ControlFlow<()> {
+fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> ControlFlow<()> {
+    let mut poses = Poses::default();
     for (index, file) in files.iter().enumerate() {
         let time = FIRST_STAMP + FILE_PERIOD * index as u32;
-        if cursor.has_ended(time) {
-            break;
-        } else if !cursor.take(time) {
-            continue;
+        let progress = (index + 1) as f64 / files.len() as f64;
+        let mut visit = |content| visit(Record { time, progress, content });
+        if index > 0 && file.sequence != files[index - 1].sequence {
+            visit(Content::Event(Event::Restart))?;
         }
-        let cloud = match file.read(with_truth) {
-            Ok(cloud) => cloud,
-            Err(error) => return visit(Event::Failed(error)),
+        let mut read = || {
+            let pose = playback.odom_frame.as_ref().map(|_| poses.of(file)).transpose()?.flatten();
+            Ok((pose, file.read(playback.with_truth)?))
         };
-        let message =
-            CloudMessage { header: Header::new(time, FILE_FRAME), is_dense: false, cloud };
-        let progress = cursor.progress(time, cursor.index as f64 / files.len() as f64);
-        visit(Event::Frame(Frame {
-            index,
-            name: file.name.clone(),
-            scans: vec![(0, (time, message))],
-            progress,
-        }))?;
+        let (pose, cloud) = match read() {
+            Ok(found) => found,
+            Err(error) => {
+                visit(Content::BadFile(error))?;
+                continue;
+            }
+        };
+        if let Some((pose, parent)) = pose.zip(playback.odom_frame.clone()) {
+            let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());
+            let transform = Transform { parent, child: FILE_FRAME.into(), translation, rotation };
+            visit(Content::Event(Event::Transforms(vec![(time, transform)])))?;
+        }
+        let cloud = StampedCloud { header: Header::new(time, FILE_FRAME), is_dense: false, cloud };
+        visit(Content::Event(Event::Cloud { input: 0, cloud }))?;
     }
     Continue(())
 }
 
-struct BagPlayer<'a> {
-    topics: &'a [String],
+fn play_bag(
+    bag: &Bag,
+    inputs: &[String],
+    tf: &TfTopics,
     with_copies: bool,
-    synchronizer: Synchronizer<(Duration, CloudMessage)>,
-    cursor: Cursor,
-    clouds_read: u64,
-    clouds: f64,
-    visit: &'a mut dyn FnMut(Event) -> ControlFlow<()>,
+    visit: &mut Visit,
+) -> ControlFlow<()> {
+    let latched = Event::StaticTransforms(first_static_transforms(bag, tf));
+    visit(Record { time: Duration::ZERO, progress: 0.0, content: Content::Event(latched) })?;
+
+    let input_of =
+        |topic: &Topic| inputs.iter().position(|name| *name == topic.name && topic.has_clouds());
+    let counts = bag
+        .topics()
+        .iter()
+        .filter(|topic| input_of(topic).is_some())
+        .map(|topic| topic.count as f64);
+    let clouds: f64 = counts.sum();
+    let mut clouds_read = 0.0;
+    let is_wanted =
+        |topic: &Topic| with_copies || input_of(topic).is_some() || tf.is_static(topic).is_some();
+    bag.read(is_wanted, |message| {
+        let Message { topic, time, .. } = message;
+        clouds_read += f64::from(input_of(topic).is_some());
+        let mut visit = |content| visit(Record { time, progress: clouds_read / clouds, content });
+        let data = message.data();
+        if let (true, Ok(data)) = (with_copies, &data) {
+            visit(Content::Copy {
+                topic: topic.name.clone(),
+                is_latched: topic.is_latched,
+                data: data.to_vec(),
+            })?;
+        }
+        match data.and_then(|data| event_of(topic, &data, input_of(topic), tf)) {
+            Ok(event) => event.map_or(Continue(()), |event| visit(Content::Event(event))),
+            Err(why) => visit(Content::BadMessage(format!(
+                "{} at {:.3} s: {why}",
+                topic.name,
+                time.as_secs_f64()
+            ))),
+        }
+    })
 }
 
-impl BagPlayer<'_> {
-    fn hear(&mut self, message: Message) -> ControlFlow<()> {
-        let (Message { topic, time, .. }, data) = (message, message.data());
-        let is_in_span = self.cursor.has_started(time) && !self.cursor.has_ended(time);
-        if let (true, Ok(data)) = (self.with_copies && (is_in_span || topic.is_latched), &data) {
-            (self.visit)(Event::Copied { topic: topic.name.clone(), time, data: data.to_vec() })?;
+fn event_of(
+    topic: &Topic,
+    data: &[u8],
+    input: Option<usize>,
+    tf: &TfTopics,
+) -> Result<Option<Event>, Failure> {
+    let transforms = || decode_transforms(&topic.encoding, data);
+    Ok(match (input, tf.is_static(topic)) {
+        (Some(input), _) => {
+            Some(Event::Cloud { input, cloud: decode_cloud(&topic.kind, &topic.encoding, data)? })
         }
-        let input = self.topics.iter().position(|own| *own == topic.name && topic.has_clouds());
-        self.clouds_read += u64::from(input.is_some());
-        let cloud = data.and_then(|data| {
-            input.map(|_| CloudMessage::decode(&topic.encoding, &data)).transpose()
-        });
-        match cloud.map(|cloud| input.zip(cloud)) {
-            Ok(Some((input, cloud))) => {
-                let ready =
-                    self.synchronizer.push(input, cloud.header.stamp(), time, (time, cloud));
-                ready.into_iter().try_for_each(|group| self.emit(group))
-            }
-            Err(why) if is_in_span && self.cursor.is_in_shard() => (self.visit)(Event::Skipped(
-                format!("{} at {:.3} s: {why}", topic.name, time.as_secs_f64()),
-            )),
-            _ => Continue(()),
+        (_, Some(true)) => {
+            Some(Event::StaticTransforms(transforms()?.into_iter().map(|(_, link)| link).collect()))
         }
-    }
+        (_, Some(false)) => Some(Event::Transforms(transforms()?)),
+        (None, None) => None,
+    })
+}
 
-    fn emit(&mut self, scans: Group<(Duration, CloudMessage)>) -> ControlFlow<()> {
-        let (index, time) =
-            (self.cursor.index, scans.iter().map(|(_, (time, _))| *time).min().unwrap_or_default());
-        if self.cursor.has_ended(time) {
-            return Break(());
-        } else if !self.cursor.take(time) {
-            return Continue(());
-        }
-        let progress = self.cursor.progress(time, self.clouds_read as f64 / self.clouds);
-        (self.visit)(Event::Frame(Frame { index, name: format!("{index:06}"), scans, progress }))
-    }
+/// Each link's first value, wherever in the bag: it was latched, and the recorder heard it late.
+fn first_static_transforms(bag: &Bag, tf: &TfTopics) -> Vec<Transform> {
+    let mut children = BTreeSet::new();
+    let mut firsts = Vec::new();
+    let _ = bag.read(
+        |topic| tf.is_static(topic) == Some(true),
+        |message| {
+            let links =
+                message.data().and_then(|data| decode_transforms(&message.topic.encoding, &data));
+            let links = links.into_iter().flatten().map(|(_, link)| link);
+            firsts.extend(
+                links.filter(|link| children.insert(link.child.trim_start_matches('/').to_owned())),
+            );
+            Continue(())
+        },
+    );
+    firsts
 }

@@ -85,3 +85,54 @@ pub fn choose(
 fn is_named_after(topic: &Topic, lidar: &Lidar) -> bool {
     lidar.name.is_none_or(|name| topic.name.contains(name))
 }
+
+/// The topics that stand for `/tf` and `/tf_static`. A bag of several robots has several of each.
+#[derive(Default)]
+pub struct TfTopics {
+    moving: Option<String>,
+    fixed: Option<String>,
+    /// Those that could not be chosen between.
+    ambiguous: Vec<String>,
+}
+
+impl TfTopics {
+    /// In the deepest namespace that holds the node or the clouds, or else the only one.
+    pub fn choose(all: &[Topic], clouds: &[String], node: &str) -> Self {
+        let mut ambiguous = Vec::new();
+        let [moving, fixed] = ["tf", "tf_static"].map(|name| {
+            let namespaces = all.iter().filter_map(|topic| topic.name.strip_suffix(name));
+            let namespaces: Vec<_> =
+                namespaces.filter(|space| space.is_empty() || space.ends_with('/')).collect();
+            let is_ours = |space: &&&str| {
+                node.starts_with(**space) || clouds.iter().any(|topic| topic.starts_with(**space))
+            };
+            let only = namespaces.first().filter(|_| namespaces.len() == 1);
+            let chosen = namespaces.iter().filter(is_ours).max_by_key(|space| space.len()).or(only);
+            ambiguous.extend(
+                namespaces.iter().filter(|_| chosen.is_none()).map(|space| space.to_string()),
+            );
+            chosen.map(|space| format!("{space}{name}"))
+        });
+        Self { moving, fixed, ambiguous }
+    }
+
+    pub fn check(mut self) -> Result<(), Failure> {
+        self.ambiguous.sort();
+        self.ambiguous.dedup();
+        let flags: String = self
+            .ambiguous
+            .iter()
+            .map(|space| format!("\n  --node {}sparseg", space.escape_debug()))
+            .collect();
+        if !flags.is_empty() {
+            Err(format!("the bag has the transforms of several robots. Choose one:{flags}"))?;
+        }
+        Ok(())
+    }
+
+    /// `None` for any other topic.
+    pub fn is_static(&self, topic: &Topic) -> Option<bool> {
+        let is = |chosen: &Option<String>| chosen.as_ref() == Some(&topic.name);
+        (is(&self.fixed) || is(&self.moving)).then(|| is(&self.fixed))
+    }
+}

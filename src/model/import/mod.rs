@@ -106,7 +106,14 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
     let variant = if architecture.classifier_taps.is_empty() { "" } else { ", 34v2 head" };
     let origin = format!("Imported from {name} ({}{variant})", state.framework);
     file::write(
-        &Description { architecture, input, classes, origin, licence: options.licence.clone() },
+        &Description {
+            architecture,
+            input,
+            classes,
+            origin,
+            licence: options.licence.clone(),
+            crc32: 0,
+        },
         &converted,
     )
 }

@@ -10,11 +10,14 @@ const MOST_JITTER: f64 = 0.1;
 const PERIOD_ERROR: f64 = 0.025;
 /// In periods. Anything longer is a driver that paused.
 const LONGEST_GAP: f64 = 50.0;
+/// Losses are irregular, so this many equal steps in a row are a driver's new rate.
+const STEPS_OF_A_NEW_RATE: usize = 5;
 
 #[derive(Default)]
 pub struct Losses {
     last: Option<Duration>,
     steps: VecDeque<f64>,
+    undecided: usize,
 }
 
 impl Losses {
@@ -28,7 +31,20 @@ impl Losses {
         }
         self.steps.push_back(step.as_secs_f64());
         let periods = self.period().map_or(1.0, |period| (step.as_secs_f64() / period).round());
-        if periods > LONGEST_GAP { 0 } else { (periods as usize).saturating_sub(1) }
+        let is_alike = |other: &&f64| (*other / step.as_secs_f64() - 1.0).abs() < MOST_JITTER;
+        let run = self.steps.iter().rev().take_while(is_alike).count();
+        let missing = if periods > LONGEST_GAP { 0 } else { (periods as usize).saturating_sub(1) };
+        // A repeated gap is counted only once its run has ended too soon to be a new rate.
+        if run >= STEPS_OF_A_NEW_RATE && missing > 0 {
+            self.steps.drain(..self.steps.len() - run);
+            self.undecided = 0;
+            0
+        } else if run > 1 && missing > 0 {
+            self.undecided += missing;
+            0
+        } else {
+            missing + std::mem::take(&mut self.undecided)
+        }
     }
 
     /// The usual length of the shortest steps, if most others are whole multiples of it. That
@@ -62,6 +78,15 @@ mod tests {
         assert_eq!(lost((0..100).filter(|scan| ![20, 50, 51].contains(scan)).map(stamp)), 3);
         let few = (0..=200).filter(|scan| *scan < 5 || [0, 1, 7].contains(&(scan % 20)));
         assert_eq!(lost(few.clone().map(stamp)), 201 - few.count());
+    }
+
+    #[test]
+    fn a_driver_that_restarts_at_a_lower_rate_loses_only_the_gap() {
+        assert_eq!(lost((0..100).map(|scan| scan * 50).chain((50..150).map(|scan| scan * 100))), 0);
+        assert_eq!(
+            lost((0..=100).map(|scan| scan * 50).chain((51..150).map(|scan| scan * 100))),
+            1
+        );
     }
 
     #[test]

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sparseg::{Config, Segmenter, SensorFit, io::ros::Status};
+use sparseg::{Config, Finding, Segmenter, SensorFit, io::ros::Status, pipeline::Results};
 
 use self::{counter::Counter, losses::Losses};
 
@@ -48,6 +48,8 @@ struct Record {
     slow: Counter,
     last_rejection: String,
     times: VecDeque<Times>,
+    /// About transforms and clocks.
+    findings: Vec<Finding>,
     failure: Option<String>,
 }
 
@@ -67,6 +69,7 @@ impl Monitor {
             slow: Counter::default(),
             last_rejection: String::new(),
             times: VecDeque::new(),
+            findings: Vec::new(),
             failure: None,
         })));
         monitor.reconfigured(segmenter);
@@ -94,12 +97,18 @@ impl Monitor {
         lidar.lost.add(lidar.losses.before(stamp));
     }
 
-    /// Scans of these inputs are ready for the network, in the place of `displaced` older ones.
-    pub fn grouped(&self, inputs: &[usize], displaced: usize) {
+    /// A newer scan has taken the place of one that was waiting.
+    pub fn dropped(&self) {
+        self.record().dropped.add(1);
+    }
+
+    /// These scans went through the network together.
+    pub fn fused(&self, results: &Results, segmenter: &Segmenter) {
         let mut record = self.record();
-        record.dropped.add(displaced);
-        if inputs.len() < record.lidars.len() {
-            inputs.iter().for_each(|&input| record.lidars[input].unfused.add(1));
+        record.findings.clone_from(&results.findings);
+        (record.device, record.precision) = (segmenter.device(), segmenter.precision().to_string());
+        if results.scans.len() < record.lidars.len() {
+            results.scans.iter().for_each(|scan| record.lidars[scan.input].unfused.add(1));
         }
     }
 

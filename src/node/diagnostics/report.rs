@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, time::Duration};
 
 use sparseg::{
-    SensorFit,
+    SensorFit, Subject,
     io::ros::{Level, Status},
     program::Memory,
     timing::Percentiles,
@@ -30,7 +30,27 @@ fn or_unknown(value: Option<impl ToString>) -> String {
 impl Record {
     pub(super) fn statuses(&self) -> Vec<Status> {
         let sensors = self.named_lidars().map(|(name, lidar)| self.sensor(name, &lidar.fit));
-        [self.input(), self.latency(), self.device()].into_iter().chain(sensors).collect()
+        [self.input(), self.latency(), self.device()]
+            .into_iter()
+            .chain(sensors)
+            .chain(self.transforms())
+            .collect()
+    }
+
+    fn warnings(&self, is_about: impl Fn(Subject) -> bool) -> Vec<Problem> {
+        let findings = self.findings.iter().filter(|finding| is_about(finding.subject));
+        findings.map(|finding| (Level::Warn, finding.text.clone())).collect()
+    }
+
+    fn transforms(&self) -> Option<Status> {
+        self.config.ground_frame.as_ref().or(self.config.odom_frame.as_ref())?;
+        let all_well = or_unknown(self.times.back().map(|_| "every scan has its transforms"));
+        Some(self.status(
+            "transforms",
+            self.warnings(|subject| subject != Subject::Clocks),
+            all_well,
+            Values::new(),
+        ))
     }
 
     fn input(&self) -> Status {
@@ -41,11 +61,7 @@ impl Record {
             };
             problems.extend(self.problem_of(lidar).map(named));
         }
-        // At different rates the faster lidars often go alone, but the slowest never need.
-        if self.lidars.iter().all(|lidar| lidar.unfused.within(RECENT)) {
-            let text = "a lidar is late, so scans are labelled apart; synchronise the clocks, or raise sync_window_ms";
-            problems.push((Level::Warn, text.into()));
-        }
+        problems.extend(self.warnings(|subject| subject == Subject::Clocks));
         if self.dropped.within(RECENT) {
             let text = "clouds come faster than they can be labelled, so older ones are dropped";
             problems.push((Level::Warn, text.into()));
@@ -119,9 +135,9 @@ impl Record {
 
     fn latency(&self) -> Status {
         let (mut values, mut summary) = (Values::new(), None);
-        for (index, (stage, _)) in self.times.back().into_iter().flatten().enumerate() {
-            let Some(Percentiles { p50, p99, max }) =
-                Percentiles::of(self.times.iter().map(|times| times[index].1))
+        for (stage, _) in self.times.back().into_iter().flatten() {
+            let times = self.times.iter().flatten().filter(|(name, _)| name == stage);
+            let Some(Percentiles { p50, p99, max }) = Percentiles::of(times.map(|(_, time)| *time))
             else {
                 continue;
             };
@@ -193,13 +209,7 @@ impl Record {
         let texts: Vec<_> = problems.iter().map(|(_, text)| text.as_str()).collect();
         let (level, message) =
             problems.first().map_or((Level::Ok, all_well), |(level, _)| (*level, texts.join(". ")));
-        Status {
-            level,
-            name: format!("{}: {task}", self.node),
-            message,
-            hardware_id: self.device.clone(),
-            values,
-        }
+        Status { level, values, ..Status::new(&self.node, task, &self.device, message) }
     }
 
     fn named_lidars(&self) -> impl Iterator<Item = (Option<&str>, &Lidar)> {

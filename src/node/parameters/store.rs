@@ -8,7 +8,7 @@ use sparseg::{Config, Settings, config::Setting, program::Failure};
 use tokio::sync::watch;
 
 use super::value::{to_ros, to_yaml};
-use crate::{clock::Clock, inbox::Inbox, messages};
+use crate::{clock::Clock, inbox::Inbox, text::without_nul};
 
 const SIM_TIME: &str = "use_sim_time";
 
@@ -75,7 +75,7 @@ impl Store {
     }
 
     pub fn set(&mut self, parameters: &[Parameter]) -> SetParametersResult {
-        let reason = self.change(parameters).err().map(|why| messages::text(&why.to_string()));
+        let reason = self.change(parameters).err().map(|why| without_nul(&why.to_string()));
         reason.iter().for_each(|why| tracing::warn!("refused a parameter: {why}"));
         SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default() }
     }
@@ -108,9 +108,8 @@ impl Store {
             ))?;
         }
 
-        // The same path may hold a new model by now.
-        let change =
-            self.settings.change_to(&config, parameters.iter().any(|own| own.name == "model"))?;
+        let named: Vec<_> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+        let change = self.settings.change_to(&config, &named)?;
         self.settings = change.settings.clone();
         self.inbox.put_change(change);
         self.config.send_replace(config);

@@ -3,7 +3,7 @@
 use r2r::rcl_interfaces::msg::ParameterValue;
 use serde_yaml::Value;
 
-use crate::messages::text;
+use crate::text::without_nul;
 
 const BOOL: u8 = 1;
 const INTEGER: u8 = 2;
@@ -30,7 +30,7 @@ pub fn to_yaml(value: ParameterValue) -> Value {
     }
 }
 
-/// Our lists are all of text.
+/// Our lists are all of text, or all of numbers.
 pub fn to_ros(value: &Value) -> ParameterValue {
     let of = |type_| ParameterValue { type_, ..ParameterValue::default() };
     match value {
@@ -39,9 +39,14 @@ pub fn to_ros(value: &Value) -> ParameterValue {
             Some(integer_value) => ParameterValue { integer_value, ..of(INTEGER) },
             None => ParameterValue { double_value: own.as_f64().unwrap_or_default(), ..of(DOUBLE) },
         },
-        Value::String(own) => ParameterValue { string_value: text(own), ..of(STRING) },
+        Value::String(own) => ParameterValue { string_value: without_nul(own), ..of(STRING) },
+        Value::Sequence(items) if items.iter().any(Value::is_number) => {
+            let double_array_value = items.iter().filter_map(Value::as_f64).collect();
+            ParameterValue { double_array_value, ..of(DOUBLES) }
+        }
         Value::Sequence(items) => {
-            let string_array_value = items.iter().filter_map(Value::as_str).map(text).collect();
+            let string_array_value =
+                items.iter().filter_map(Value::as_str).map(without_nul).collect();
             ParameterValue { string_array_value, ..of(STRINGS) }
         }
         _ => ParameterValue::default(),

@@ -1,0 +1,108 @@
+//! One file for each scan: labels, a cloud or a picture.
+
+use std::path::{Path, PathBuf};
+
+use sparseg::{
+    Settings,
+    io::{label_file, pcd_file},
+    pipeline::{LabelledScan, Output, Results, Wanted},
+    program::Failure,
+    render::View,
+};
+
+use crate::{guard::Guard, replay::Numbered};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileForm {
+    Label,
+    Pcd,
+    Png,
+}
+
+impl FileForm {
+    pub const ALL: [Self; 3] = [Self::Label, Self::Pcd, Self::Png];
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Label => "label",
+            Self::Pcd => "pcd",
+            Self::Png => "png",
+        }
+    }
+
+    /// `chosen` is what `--outputs` says.
+    pub fn wanted(self, chosen: Option<Wanted>) -> Result<Wanted, Failure> {
+        let outputs: Vec<_> = chosen.into_iter().flat_map(Wanted::outputs).collect();
+        match (self, &outputs[..]) {
+            (Self::Png, []) => Ok(Wanted::from_iter([Output::Objects])),
+            (Self::Png, _) => Ok(Wanted::from_iter(outputs)),
+            (_, [] | [Output::Labeled]) => Ok(Wanted::from_iter([Output::Labeled])),
+            (Self::Pcd, &[cloud]) if cloud.is_per_lidar() => Ok(Wanted::from_iter([cloud])),
+            _ => Err(
+                "a .label holds the labels and a .pcd one cloud; for these --outputs, write an .mcap",
+            )?,
+        }
+    }
+}
+
+pub struct FileOutput<'a> {
+    pub path: &'a Path,
+    pub form: FileForm,
+    pub is_one_file: bool,
+    pub wanted: Wanted,
+    pub settings: Settings,
+}
+
+impl FileOutput<'_> {
+    pub fn path_of(&self, name: &str, input: usize) -> PathBuf {
+        let lidar =
+            self.settings.config.lidars()[input].name.filter(|_| self.form != FileForm::Png);
+        let in_folder = self
+            .path
+            .join(lidar.unwrap_or_default())
+            .join(format!("{name}.{}", self.form.extension()));
+        if self.is_one_file { self.path.into() } else { in_folder }
+    }
+
+    pub fn write(&self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<(), Failure> {
+        let Numbered { name, content: results, .. } = frame;
+        if self.form == FileForm::Png {
+            let classes: Vec<_> =
+                results.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect();
+            let picture =
+                View::of(results).picture_of_classes(&classes, &self.settings.table.classes)?;
+            return guard.write(&self.path_of(name, 0), &picture);
+        }
+        let output = self.wanted.outputs().next().unwrap_or(Output::Labeled);
+        for scan in &results.scans {
+            let contents = match self.form {
+                FileForm::Pcd => pcd_file(&scan.output(output, &self.settings)?.cloud),
+                _ => labels(scan, &self.settings),
+            };
+            guard.write(&self.path_of(name, scan.input), &contents)?;
+        }
+        Ok(())
+    }
+}
+
+/// The contents of a `.label` file, with any object ids in the high 16 bits.
+pub fn labels(scan: &LabelledScan, settings: &Settings) -> Vec<u8> {
+    let mut file = label_file(&scan.labels.classes, &settings.table.classes);
+    if settings.config.output.object_ids {
+        for (label, id) in file.as_chunks_mut::<4>().0.iter_mut().zip(&scan.object_ids) {
+            label[2..].copy_from_slice(&id.to_le_bytes());
+        }
+    }
+    file
+}
+
+pub fn check_room_for_object_ids(settings: &Settings) -> Result<(), Failure> {
+    if settings.config.output.object_ids
+        && settings.table.classes.iter().any(|class| class.id > 0xffff)
+    {
+        Err(
+            "this model's ids need all 32 bits of a .label; clear output.object_ids, or write a .pcd",
+        )?;
+    }
+    Ok(())
+}

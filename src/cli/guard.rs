@@ -1,0 +1,115 @@
+//! Keeps outputs from replacing what cannot be made again: inputs, and labels that are not ours.
+
+use std::{
+    collections::HashSet,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use sparseg::{
+    io::{
+        predictions::{LIST, Predictions},
+        recording::{Recording, scan_beside},
+    },
+    program::Failure,
+};
+
+use crate::output;
+
+/// The same for every path and link that leads to one file.
+type Identity = (u64, u64);
+
+fn identity(path: &Path) -> Option<Identity> {
+    output::resolve(path).ok()?.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+pub struct Guard {
+    /// The input's files, and the folders that hold the input.
+    inputs: HashSet<Identity>,
+    truths: HashSet<Identity>,
+    predictions: Predictions,
+}
+
+impl Guard {
+    pub fn of_files<'a>(inputs: impl IntoIterator<Item = &'a Path>) -> Self {
+        let inputs = inputs.into_iter().filter_map(identity).collect();
+        Self { inputs, truths: HashSet::new(), predictions: Predictions::default() }
+    }
+
+    pub fn of_recording(path: &Path, recording: &Recording) -> Result<Self, Failure> {
+        let whole = output::resolve(path)?;
+        let mut guard = Self::of_files(recording.files().into_iter().chain(whole.ancestors()));
+        if let Recording::Files(files) = recording {
+            guard.truths = files.iter().filter_map(|file| identity(&file.truth_path()?)).collect();
+        }
+        Ok(guard)
+    }
+
+    /// That `path` may be written, whatever the flags.
+    pub fn check(&mut self, path: &Path) -> Result<(), Failure> {
+        let Some(found) = identity(path) else { return Ok(()) };
+        let is_truth = self.truths.contains(&found) || passes_for_truth(path).is_some();
+        if self.inputs.contains(&found) {
+            Err(format!("{} is the input, or holds it; choose another output", path.display()))?;
+        } else if is_truth && !self.predictions.is_untouched(&output::resolve(path)?) {
+            Err(format!(
+                "{} may be ground truth: it lies beside its scan, and no {LIST} has it as ours and \
+                 unchanged; choose another output",
+                path.display()
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// For an output that takes long to make: a bag, or a folder of files.
+    pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<(), Failure> {
+        self.check(path)?;
+        if output::holds_anything(&output::resolve(path)?) && !overwrite {
+            Err(format!("{} exists; choose another output, or add --overwrite", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a bag that holds one of the input's files, or would become one of them.
+    pub fn check_bag(
+        &mut self,
+        path: &Path,
+        input: &Path,
+        recording: &Recording,
+    ) -> Result<(), Failure> {
+        let target = output::resolve(path)?;
+        let files = recording.files();
+        if files
+            .iter()
+            .any(|file| output::resolve(file).is_ok_and(|file| file.starts_with(&target)))
+        {
+            Err(format!("{} is the input, or holds it; choose another output", path.display()))?;
+        }
+        let is_whole_folder = matches!(recording, Recording::Bag { .. }) && files != [input];
+        if is_whole_folder
+            && target.parent().and_then(identity) == files[0].parent().and_then(identity)
+        {
+            Err(format!("{} is inside the input; choose another output", path.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Labels that could later pass for ground truth are listed as ours.
+    pub fn write(&mut self, path: &Path, contents: &[u8]) -> Result<(), Failure> {
+        self.check(path)?;
+        if let Some(labels) = passes_for_truth(path) {
+            let listed = self.predictions.record(&labels, contents);
+            listed.map_err(|error| {
+                format!("cannot write the {LIST} beside {}: {error}", path.display())
+            })?;
+        }
+        output::write(path, contents)
+    }
+}
+
+/// Where the path leads, if that is the place of some scan's labels.
+fn passes_for_truth(path: &Path) -> Option<PathBuf> {
+    let target = output::resolve(path).ok()?;
+    let is_label = target.extension()?.eq_ignore_ascii_case("label");
+    (is_label && scan_beside(path).or_else(|| scan_beside(&target)).is_some()).then_some(target)
+}

@@ -1,0 +1,58 @@
+//! Diagnostics.
+
+use super::encode::cdr;
+use crate::{Timing, cloud::Header, io::Failure, timing::milliseconds};
+
+/// A `DiagnosticStatus`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Status {
+    pub level: Level,
+    pub name: String,
+    pub message: String,
+    pub hardware_id: String,
+    pub values: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Ok,
+    Warn,
+    Error,
+}
+
+impl Status {
+    /// An OK one with no values. `node` is the full name, which tells robots apart.
+    pub fn new(node: &str, task: &str, device: &str, message: String) -> Self {
+        let (name, hardware_id) = match node.rsplit_once('/') {
+            Some(("", name)) => (name, device.into()),
+            _ => (node, format!("{device} ({node})")),
+        };
+        Self {
+            level: Level::Ok,
+            name: format!("{name}: {task}"),
+            message,
+            hardware_id,
+            values: Vec::new(),
+        }
+    }
+
+    /// What `~/debug/timing` says of one scan.
+    pub fn of_timing(node: &str, device: &str, timing: &Timing) -> Self {
+        let times = timing
+            .with_total()
+            .map(|(stage, time)| (format!("{stage}_ms"), milliseconds(time).to_string()));
+        let voxels = timing.voxels.iter().zip(0..);
+        let voxels = voxels
+            .map(|(count, level)| (format!("voxels_stride_{}", 1 << level), count.to_string()));
+        let message = format!("{:.1} ms", milliseconds(timing.total));
+        Self { values: times.chain(voxels).collect(), ..Self::new(node, "timing", device, message) }
+    }
+}
+
+/// As a `DiagnosticArray`.
+pub fn encode_statuses(header: &Header, statuses: &[Status]) -> Result<Vec<u8>, Failure> {
+    let members = statuses.iter().map(|Status { level, name, message, hardware_id, values }| {
+        (*level as u8, name, message, hardware_id, values)
+    });
+    cdr(&(header, members.collect::<Vec<_>>()), 0)
+}

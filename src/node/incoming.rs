@@ -1,0 +1,41 @@
+//! From r2r's messages to the library's types. What goes out is encoded by the library itself.
+
+use std::time::Duration;
+
+use r2r::{
+    geometry_msgs::msg::TransformStamped,
+    sensor_msgs::msg::{PointCloud2, PointField},
+    std_msgs::msg as std_msgs,
+};
+use sparseg::{
+    Transform,
+    cloud::{Cloud, Error, Field, Header, Layout, StampedCloud},
+};
+
+pub fn header(std_msgs::Header { stamp, frame_id }: std_msgs::Header) -> Header {
+    Header { seconds: stamp.sec, nanoseconds: stamp.nanosec, frame: frame_id }
+}
+
+pub fn cloud(message: PointCloud2) -> Result<StampedCloud, Error> {
+    let PointCloud2 { height, width, is_bigendian, point_step, row_step, is_dense, .. } = message;
+    let field = |PointField { name, offset, datatype, count }| {
+        Ok(Field { name, offset, datatype: datatype.try_into()?, count })
+    };
+    let fields = message.fields.into_iter().map(field).collect::<Result<_, Error>>()?;
+    let layout = Layout { width, height, fields, point_step, row_step, is_bigendian };
+    Ok(StampedCloud {
+        header: header(message.header),
+        is_dense,
+        cloud: Cloud::new(layout, message.data)?,
+    })
+}
+
+pub fn transform(message: TransformStamped) -> (Duration, Transform) {
+    let header = header(message.header);
+    let (shift, turn) = (message.transform.translation, message.transform.rotation);
+    let (translation, rotation) = ([shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]);
+    (
+        header.stamp(),
+        Transform { parent: header.frame, child: message.child_frame_id, translation, rotation },
+    )
+}

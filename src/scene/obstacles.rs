@@ -1,0 +1,143 @@
+//! Decides what is safely ground. Geometry overrules the network.
+
+use super::{
+    beliefs::{HALF, Sweep},
+    polar::{COLUMNS, Polar, ROW_LENGTH, ROWS, Return, cell, range_of},
+    surface::{Mark, Surface, column_width, row_ranges},
+};
+use crate::{cloud::UNLABELLED, config::ObstaclesConfig};
+
+/// Ground may rise this much for each metre to the next cell, without being a step.
+const SLOPE: f32 = 0.15;
+/// A point this near to well-seen ground is ground, whatever its label.
+const FLUSH: f32 = 0.04;
+const FLUSH_REACH: f32 = 15.0;
+/// Drops return only from nearby, and a lone return that is lower may be all of a low thing.
+const RAIN_REACH: f32 = 10.0;
+const LOWEST_RAIN: f32 = 0.25;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Ground,
+    Obstacle,
+    /// The robot passes under it.
+    Overhead,
+    /// A reflection or a raindrop.
+    Phantom,
+}
+
+/// One lidar's view of the ground and of what stands on it.
+#[derive(Default)]
+pub struct Terrain {
+    pub(super) polar: Polar,
+    surface: Surface,
+    /// For each point of the sweep.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// The heights that decide in one cell.
+struct Levels {
+    ground: f32,
+    obstacle: f32,
+    overhead: f32,
+    is_well_seen: bool,
+}
+
+impl Terrain {
+    pub fn judge(&mut self, sweep: &Sweep, config: &ObstaclesConfig) {
+        self.polar.fill(sweep);
+        self.surface.estimate(&self.polar, config.min_height as f32 + 0.03);
+        let mut verdicts = std::mem::take(&mut self.verdicts);
+        verdicts.resize(sweep.points.len(), Verdict::Obstacle);
+        let ranges = row_ranges();
+        let lengths: [f32; ROWS] =
+            std::array::from_fn(|row| range_of(row as f32 + 1.0) - range_of(row as f32));
+        for column in 0..COLUMNS {
+            for row in 0..ROWS {
+                let span = self.polar.span(column, row..row + 1);
+                if span.is_empty() {
+                    continue;
+                }
+                let levels = self.levels(column, row, ranges[row], lengths[row], config);
+                for at in span {
+                    let verdict = self.verdict(at, column, row, &levels);
+                    verdicts[self.polar.returns[at].index as usize] = verdict;
+                }
+            }
+        }
+        self.verdicts = verdicts;
+    }
+
+    fn levels(
+        &self,
+        column: usize,
+        row: usize,
+        range: f32,
+        length: f32,
+        config: &ObstaclesConfig,
+    ) -> Levels {
+        let Surface { filled, doubt, bare, last_rows, .. } = &self.surface;
+        let here = cell(column, row);
+        // The foot of a step lies in the next cell as often as in its own.
+        let beside = [1, COLUMNS - 1].map(|shift| bare[cell((column + shift) % COLUMNS, row)]);
+        let foot = (beside[0].min(beside[1]) + SLOPE * column_width(range))
+            .min(bare[cell(column, row.saturating_sub(1))] + SLOPE * length)
+            .min(bare[here]);
+        Levels {
+            ground: filled[here].min(bare[here]),
+            obstacle: foot + config.min_height as f32 + SLOPE * (length - ROW_LENGTH),
+            // In doubt the robot does not fit under it.
+            overhead: filled[here]
+                + config.max_height as f32
+                + 0.05
+                + doubt[here].min(0.03 * range),
+            is_well_seen: row <= last_rows[column] && range < FLUSH_REACH,
+        }
+    }
+
+    #[inline(always)]
+    fn verdict(&self, at: usize, column: usize, row: usize, levels: &Levels) -> Verdict {
+        let point = &self.polar.returns[at];
+        let height = point.z - levels.ground;
+        let is_flush = levels.is_well_seen && height.abs() < FLUSH && point.belief.human <= HALF;
+        match self.surface.marks[at] {
+            _ if point.z > levels.overhead => Verdict::Overhead,
+            _ if point.belief.class == UNLABELLED => Verdict::Obstacle,
+            Mark::Reflection => Verdict::Phantom,
+            Mark::Edge => Verdict::Obstacle,
+            Mark::None if point.z <= levels.obstacle && (point.belief.is_ground() || is_flush) => {
+                Verdict::Ground
+            }
+            Mark::None
+                if point.range < RAIN_REACH
+                    && height > LOWEST_RAIN
+                    && self.is_lone(at, column, row) =>
+            {
+                Verdict::Phantom
+            }
+            Mark::None => Verdict::Obstacle,
+        }
+    }
+
+    /// A thin post has a neighbour on the next ring, even with 16 beams.
+    fn is_lone(&self, at: usize, column: usize, row: usize) -> bool {
+        let point = &self.polar.returns[at];
+        let across = 0.04 + 0.01 * point.range;
+        let upwards = 0.03 + 0.04 * point.range;
+        let is_neighbour = |other: &Return| {
+            let [x, y] = [other.xy[0] - point.xy[0], other.xy[1] - point.xy[1]];
+            x * x + y * y < across * across
+                && (other.z - point.z).abs() < upwards
+                && other.index != point.index
+        };
+        let next_in_order =
+            &self.polar.returns[at.saturating_sub(1)..(at + 2).min(self.polar.returns.len())];
+        let columns = [0, 1, COLUMNS - 1].map(|shift| (column + shift) % COLUMNS);
+        let around = columns
+            .into_iter()
+            .flat_map(|column| self.polar.returns_in(column, row.saturating_sub(1)..row + 2));
+        // The limit bounds the work in a crowded cell, where nothing is lone.
+        !next_in_order.iter().any(is_neighbour)
+            && around.enumerate().all(|(seen, other)| seen < 500 && !is_neighbour(other))
+    }
+}

@@ -1,0 +1,230 @@
+//! The height of the local ground in each polar cell.
+//!
+//! Each column is walked outwards for its ground returns, and filled in between them. Narrow,
+//! abrupt rises are then taken off along each row: they are things that the network took for ground.
+
+use std::{array, f32::consts::TAU};
+
+use super::polar::{COLUMNS, Polar, ROWS, Return, cell, range_of, row_of};
+
+/// Ground may lie this much above the last ground in its column, plus `MAX_SLOPE` of the gap.
+const MAX_STEP: f32 = 0.3;
+const MAX_SLOPE: f32 = 0.2;
+/// Ground does not begin this high after a gap of `CEILING_GAP`: that is a ceiling.
+const LOWEST_CEILING: f32 = 1.5;
+const CEILING_GAP: f32 = 4.0;
+/// A reflection lies at least this far under the ground.
+const REFLECTION_DEPTH: f32 = 0.12;
+/// A rise that is wider is taken for ground. A lying person is narrower.
+const WIDEST_THING: f32 = 2.4;
+const WIDEST_THING_IN_COLUMNS: usize = 61;
+/// How far the true ground may lie above its estimate, for each metre from the nearest ground
+/// return: between two of them, and beyond the last.
+const DOUBT_BETWEEN: f32 = 0.01;
+const DOUBT_BEYOND: f32 = 0.06;
+/// Drops are looked for within this range.
+const DROP_REACH: f32 = 12.0;
+
+/// The lowest ground return of a cell.
+#[derive(Clone, Copy, Default)]
+struct Foothold {
+    row: usize,
+    range: f32,
+    z: f32,
+}
+
+#[derive(Default)]
+pub struct Surface {
+    /// Through the ground returns.
+    pub filled: Vec<f32>,
+    /// How much higher the ground may be.
+    pub doubt: Vec<f32>,
+    /// The highest that the ground can be, without things on it.
+    pub bare: Vec<f32>,
+    /// For each column, the row of its last ground return.
+    pub last_rows: Vec<usize>,
+    /// For each of the polar grid's returns.
+    pub marks: Vec<Mark>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    None,
+    /// Its ray passed under the ground, so it was mirrored.
+    Reflection,
+    /// It is among the last before a drop.
+    Edge,
+}
+
+/// Of each row's middle.
+pub fn row_ranges() -> [f32; ROWS] {
+    array::from_fn(|row| range_of(row as f32 + 0.5))
+}
+
+pub fn column_width(range: f32) -> f32 {
+    range * TAU / COLUMNS as f32
+}
+
+impl Surface {
+    pub fn estimate(&mut self, polar: &Polar, min_drop: f32) {
+        for values in [&mut self.filled, &mut self.doubt, &mut self.bare] {
+            values.resize(COLUMNS * ROWS, 0.0);
+        }
+        self.marks.clear();
+        self.marks.resize(polar.returns.len(), Mark::None);
+        self.last_rows.clear();
+        let ranges = row_ranges();
+        let mut footholds = Vec::new();
+        for column in 0..COLUMNS {
+            self.walk(polar, column, &mut footholds);
+            self.mark_drops(polar, column, &footholds, min_drop);
+            self.fill(column, &footholds, &ranges);
+        }
+        for (row, range) in ranges.into_iter().enumerate() {
+            self.take_off_things(row, range);
+        }
+    }
+
+    /// Finds a column's footholds, beginning with the ground under the lidar, and its reflections.
+    fn walk(&mut self, polar: &Polar, column: usize, footholds: &mut Vec<Foothold>) {
+        let mut last = Foothold::default();
+        *footholds = vec![last];
+        // A ray with less slope than this has passed under ground that was seen.
+        let mut horizon = f32::NEG_INFINITY;
+        for row in 0..ROWS {
+            let span = polar.span(column, row..row + 1);
+            let mut lowest: Option<&Return> = None;
+            let mut next_horizon = horizon;
+            for (point, mark) in polar.returns[span.clone()].iter().zip(&mut self.marks[span]) {
+                let rise = point.z - last.z;
+                if rise < -REFLECTION_DEPTH && polar.slope_to(point.range, point.z) < horizon {
+                    *mark = Mark::Reflection;
+                    continue;
+                } else if rise.abs() < 0.1 {
+                    next_horizon = next_horizon.max(polar.slope_to(point.range, point.z - 0.07));
+                }
+                if point.belief.is_ground() && lowest.is_none_or(|lowest| point.z < lowest.z) {
+                    lowest = Some(point);
+                }
+            }
+            horizon = next_horizon;
+            if let Some(&Return { range, z, .. }) = lowest {
+                let gap = range - last.range;
+                let is_ceiling = gap > CEILING_GAP && z > LOWEST_CEILING && z - last.z > 1.0;
+                if z - last.z < MAX_STEP + MAX_SLOPE * gap && !is_ceiling {
+                    last = Foothold { row, range, z };
+                    footholds.push(last);
+                }
+            }
+        }
+    }
+
+    /// A drop casts a shadow, and what follows lies lower than the slopes on either side explain.
+    fn mark_drops(&mut self, polar: &Polar, column: usize, footholds: &[Foothold], min_drop: f32) {
+        let descent = |from: &Foothold, to: &Foothold| (from.z - to.z) / (to.range - from.range);
+        for (index, edge) in footholds.iter().enumerate().skip(1) {
+            if edge.range > DROP_REACH {
+                break;
+            }
+            let mut beyond = polar
+                .span(column, edge.row + 1..ROWS)
+                .filter(|&at| self.marks[at] != Mark::Reflection);
+            let Some(next) = beyond.next().map(|at| polar.returns[at]) else { break };
+            let (fall, run) = (edge.z - next.z, next.range - edge.range);
+            if fall < min_drop || fall < -0.4 * run * polar.slope_to(edge.range, edge.z) {
+                continue;
+            }
+            let landing = Foothold { row: row_of(next.range), range: next.range, z: next.z };
+            let is_flat = |point: &Return| edge.z - point.z > min_drop;
+            let before = footholds[..index].iter().rfind(|at| at.range < edge.range - 0.8);
+            let after = footholds[index..].iter().find(|at| at.range > landing.range + 0.8);
+            let slope_after =
+                after.map_or(if run > 2.0 { MAX_SLOPE } else { 0.0 }, |at| descent(&landing, at));
+            let slope = before.map_or(0.0, |at| descent(at, edge)).max(slope_after);
+            if fall - run * slope.clamp(0.0, MAX_SLOPE) > min_drop
+                && polar.returns_in(column, landing.row..landing.row + 1).iter().all(is_flat)
+            {
+                let marks =
+                    &mut self.marks[polar.span(column, edge.row.saturating_sub(1)..edge.row + 1)];
+                marks
+                    .iter_mut()
+                    .filter(|mark| **mark == Mark::None)
+                    .for_each(|mark| *mark = Mark::Edge);
+            }
+        }
+    }
+
+    fn fill(&mut self, column: usize, footholds: &[Foothold], ranges: &[f32; ROWS]) {
+        let filled = &mut self.filled[cell(column, 0)..][..ROWS];
+        let doubt = &mut self.doubt[cell(column, 0)..][..ROWS];
+        for pair in footholds.windows(2) {
+            let (near, far) = (pair[0], pair[1]);
+            (filled[near.row], doubt[near.row]) = (near.z, 0.0);
+            let slope = (far.z - near.z) / (far.range - near.range);
+            for row in near.row + 1..far.row {
+                filled[row] = near.z + slope * (ranges[row] - near.range);
+                doubt[row] =
+                    DOUBT_BETWEEN * (ranges[row] - near.range).min(far.range - ranges[row]);
+            }
+        }
+        let last = footholds[footholds.len() - 1];
+        for row in last.row..ROWS {
+            filled[row] = last.z;
+            doubt[row] = DOUBT_BEYOND * (ranges[row] - ranges[last.row]);
+        }
+        self.last_rows.push(last.row);
+    }
+
+    /// A grey opening along a row, kept only where what it takes off has a steep side.
+    fn take_off_things(&mut self, row: usize, range: f32) {
+        let heights: [f32; COLUMNS] =
+            array::from_fn(|column| self.filled[cell(column, row)] + self.doubt[cell(column, row)]);
+        let window =
+            ((WIDEST_THING / column_width(range)) as usize | 1).clamp(3, WIDEST_THING_IN_COLUMNS);
+        let lower = |a: f32, b: f32| if a < b { a } else { b };
+        let higher = |a: f32, b: f32| if a > b { a } else { b };
+        let mut bare = sliding(&sliding(&heights, window, lower), window, higher);
+
+        let steep = 0.03 + 0.25 * column_width(range);
+        let is_steep = |column: usize| {
+            (heights[column % COLUMNS] - heights[(column + COLUMNS - 1) % COLUMNS]).abs() > steep
+        };
+        // From a column that the opening leaves alone, so that no rise is cut in two.
+        let mut column = (0..COLUMNS).find(|&column| heights[column] == bare[column]).unwrap_or(0);
+        let end = column + COLUMNS;
+        while column < end {
+            let first = column;
+            while column < end && heights[column % COLUMNS] - bare[column % COLUMNS] > 0.02 {
+                column += 1;
+            }
+            if column > first && !(first..=column).any(is_steep) {
+                (first..column)
+                    .for_each(|column| bare[column % COLUMNS] = heights[column % COLUMNS]);
+            }
+            column += 1;
+        }
+        for (column, z) in bare.into_iter().enumerate() {
+            self.bare[cell(column, row)] = z;
+        }
+    }
+}
+
+/// `pick` over the odd `window` around each value of a ring, by doubling.
+fn sliding(ring: &[f32; COLUMNS], window: usize, pick: impl Fn(f32, f32) -> f32) -> [f32; COLUMNS] {
+    const PADDED: usize = COLUMNS + WIDEST_THING_IN_COLUMNS;
+    let half = window / 2;
+    let mut values = [0.0; PADDED];
+    values[..half].copy_from_slice(&ring[COLUMNS - half..]);
+    values[half..][..COLUMNS].copy_from_slice(ring);
+    values[half + COLUMNS..][..half].copy_from_slice(&ring[..half]);
+    let mut covered = 1;
+    while covered < window {
+        let shift = covered.min(window - covered);
+        let earlier = values;
+        for (value, &ahead) in values.iter_mut().zip(&earlier[shift..]) {
+            *value = pick(*value, ahead);
+        }
+        covered += shift;
+    }
+    array::from_fn(|column| values[column])
+}

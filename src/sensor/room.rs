@@ -1,0 +1,42 @@
+//! Whether a level sensor is indoors.
+
+use super::{
+    plane::{Plane, count_sectors, is_near, lowest_in_each_cell},
+    sample::{SECTORS, quantile, sector_of},
+};
+
+/// Even a narrow street is open for farther than this, along its length.
+const ROOM_REACH: f32 = 14.0;
+/// The same for a sensor that looks one way only, and may be facing a house.
+const NARROW_VIEW_REACH: f32 = 5.0;
+
+pub fn is_room(points: &[[f32; 3]]) -> bool {
+    is_walled_in(points) || has_ceiling(points)
+}
+
+fn is_walled_in(points: &[[f32; 3]]) -> bool {
+    let mut reaches = vec![Vec::new(); SECTORS];
+    let mut has_wall = [false; SECTORS];
+    for &[x, y, z] in points {
+        let sector = sector_of(x, y);
+        reaches[sector].push(x.hypot(y));
+        has_wall[sector] |= z > 0.0;
+    }
+    let seen: Vec<_> = (reaches.iter_mut().zip(has_wall))
+        .filter(|(reaches, _)| reaches.len() >= 20)
+        .map(|(reaches, has_wall)| (quantile(reaches, 0.9), has_wall))
+        .collect();
+    let limit = if seen.len() >= SECTORS * 3 / 4 { ROOM_REACH } else { NARROW_VIEW_REACH };
+    let closed = seen.iter().filter(|&&(reach, has_wall)| has_wall && reach < limit).count();
+    closed >= 2 && 10 * closed >= 9 * seen.len()
+}
+
+/// A level plane that holds much of what is overhead, as leaves do not.
+fn has_ceiling(points: &[[f32; 3]]) -> bool {
+    let overhead = points.iter().copied().filter(|at| is_near(at) && at[2] > 0.5);
+    let highest = lowest_in_each_cell(overhead.map(|[x, y, z]| [x, y, -z]));
+    Plane::widest(&highest, 0.05).is_some_and(|ceiling| {
+        let held: Vec<_> = highest.iter().copied().filter(|&cell| ceiling.holds(cell)).collect();
+        3 * held.len() > highest.len() && count_sectors(held) >= SECTORS / 2
+    })
+}
