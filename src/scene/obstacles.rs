@@ -3,18 +3,23 @@
 use super::{
     beliefs::{HALF, Sweep},
     polar::{COLUMNS, Polar, ROW_LENGTH, ROWS, Return, cell, range_of},
-    surface::{Mark, Surface, column_width, row_ranges},
+    surface::{Mark, Surface, row_ranges},
 };
 use crate::{cloud::UNLABELLED, config::ObstaclesConfig};
 
 /// Ground may rise this much for each metre to the next cell, without being a step.
 const SLOPE: f32 = 0.15;
+/// In 255ths: the summed probability of the ground classes that is trusted.
+const SURE: u8 = 190;
 /// A point this near to well-seen ground is ground, whatever its label.
 const FLUSH: f32 = 0.04;
-const FLUSH_REACH: f32 = 15.0;
+const FLUSH_REACH: f32 = 20.0;
 /// Drops return only from nearby, and a lone return that is lower may be all of a low thing.
 const RAIN_REACH: f32 = 10.0;
 const LOWEST_RAIN: f32 = 0.25;
+/// So many raised returns, in so many rows before a lone one, show that it is part of something.
+const CROWD: usize = 8;
+const CROWD_ROWS: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -40,7 +45,7 @@ struct Levels {
     ground: f32,
     obstacle: f32,
     overhead: f32,
-    is_well_seen: bool,
+    is_amid_ground: bool,
 }
 
 impl Terrain {
@@ -79,19 +84,12 @@ impl Terrain {
         let Surface { filled, doubt, bare, last_rows, .. } = &self.surface;
         let here = cell(column, row);
         // The foot of a step lies in the next cell as often as in its own.
-        let beside = [1, COLUMNS - 1].map(|shift| bare[cell((column + shift) % COLUMNS, row)]);
-        let foot = (beside[0].min(beside[1]) + SLOPE * column_width(range))
-            .min(bare[cell(column, row.saturating_sub(1))] + SLOPE * length)
-            .min(bare[here]);
+        let foot = bare[here].min(bare[cell(column, row.saturating_sub(1))] + SLOPE * length);
         Levels {
             ground: filled[here].min(bare[here]),
-            obstacle: foot + config.min_height as f32 + SLOPE * (length - ROW_LENGTH),
-            // In doubt the robot does not fit under it.
-            overhead: filled[here]
-                + config.max_height as f32
-                + 0.05
-                + doubt[here].min(0.03 * range),
-            is_well_seen: row <= last_rows[column] && range < FLUSH_REACH,
+            obstacle: foot + config.min_height as f32 + SLOPE / 3.0 * (length - ROW_LENGTH),
+            overhead: filled[here] + config.max_height as f32 + headroom_doubt(range, doubt[here]),
+            is_amid_ground: row <= last_rows[column],
         }
     }
 
@@ -99,29 +97,32 @@ impl Terrain {
     fn verdict(&self, at: usize, column: usize, row: usize, levels: &Levels) -> Verdict {
         let point = &self.polar.returns[at];
         let height = point.z - levels.ground;
-        let is_flush = levels.is_well_seen && height.abs() < FLUSH && point.belief.human <= HALF;
+        let is_flush = levels.is_amid_ground
+            && point.range < FLUSH_REACH
+            && height.abs() < FLUSH
+            && point.belief.human <= HALF;
         match self.surface.marks[at] {
             _ if point.z > levels.overhead => Verdict::Overhead,
             _ if point.belief.class == UNLABELLED => Verdict::Obstacle,
-            Mark::Reflection => Verdict::Phantom,
+            Mark::Reflection if levels.is_amid_ground && height < -FLUSH => Verdict::Phantom,
             Mark::Edge => Verdict::Obstacle,
-            Mark::None if point.z <= levels.obstacle && (point.belief.is_ground() || is_flush) => {
+            _ if point.z <= levels.obstacle && (point.belief.ground > SURE || is_flush) => {
                 Verdict::Ground
             }
-            Mark::None
-                if point.range < RAIN_REACH
-                    && height > LOWEST_RAIN
-                    && self.is_lone(at, column, row) =>
+            _ if point.range < RAIN_REACH
+                && height > LOWEST_RAIN
+                && self.is_raindrop(at, column, row, levels) =>
             {
                 Verdict::Phantom
             }
-            Mark::None => Verdict::Obstacle,
+            _ => Verdict::Obstacle,
         }
     }
 
-    /// A thin post has a neighbour on the next ring, even with 16 beams.
-    fn is_lone(&self, at: usize, column: usize, row: usize) -> bool {
-        let point = &self.polar.returns[at];
+    fn is_raindrop(&self, at: usize, column: usize, row: usize, levels: &Levels) -> bool {
+        let returns = &self.polar.returns;
+        let point = &returns[at];
+        // A thin post has a neighbour on the next ring, even with 16 beams.
         let across = 0.04 + 0.01 * point.range;
         let upwards = 0.03 + 0.04 * point.range;
         let is_neighbour = |other: &Return| {
@@ -130,14 +131,20 @@ impl Terrain {
                 && (other.z - point.z).abs() < upwards
                 && other.index != point.index
         };
-        let next_in_order =
-            &self.polar.returns[at.saturating_sub(1)..(at + 2).min(self.polar.returns.len())];
+        if returns[at.saturating_sub(1)..(at + 2).min(returns.len())].iter().any(is_neighbour) {
+            return false;
+        }
+        // Rays into leaves and through windows give lone returns too, behind many others.
         let columns = [0, 1, COLUMNS - 1].map(|shift| (column + shift) % COLUMNS);
-        let around = columns
-            .into_iter()
-            .flat_map(|column| self.polar.returns_in(column, row.saturating_sub(1)..row + 2));
-        // The limit bounds the work in a crowded cell, where nothing is lone.
-        !next_in_order.iter().any(is_neighbour)
-            && around.enumerate().all(|(seen, other)| seen < 500 && !is_neighbour(other))
+        let around = columns.into_iter().flat_map(|column| {
+            self.polar.returns_in(column, row.saturating_sub(CROWD_ROWS)..row + 2)
+        });
+        let raised = around.filter(|other| other.z > levels.ground + LOWEST_RAIN / 2.0);
+        raised.enumerate().all(|(seen, other)| seen < CROWD && !is_neighbour(other))
     }
+}
+
+/// Added to `max_height`. In doubt the robot does not fit, and far ground is seldom well seen.
+fn headroom_doubt(range: f32, ground_doubt: f32) -> f32 {
+    0.07 + ground_doubt.min(0.03 * range) + (0.045 * (range - 5.0).max(0.0)).powi(2)
 }

@@ -17,6 +17,8 @@ const CEILING_GAP: f32 = 4.0;
 const REFLECTION_DEPTH: f32 = 0.12;
 /// A rise that is wider is taken for ground. A lying person is narrower.
 const WIDEST_THING: f32 = 2.4;
+/// A narrower one is no speed bump, however gentle its sides look.
+const SMALL_THING: f32 = 0.9;
 const WIDEST_THING_IN_COLUMNS: usize = 61;
 /// How far the true ground may lie above its estimate, for each metre from the nearest ground
 /// return: between two of them, and beyond the last.
@@ -175,16 +177,11 @@ impl Surface {
         self.last_rows.push(last.row);
     }
 
-    /// A grey opening along a row, kept only where what it takes off has a steep side.
+    /// Along a row: what is small, and what is wider and has a steep side.
     fn take_off_things(&mut self, row: usize, range: f32) {
         let heights: [f32; COLUMNS] =
             array::from_fn(|column| self.filled[cell(column, row)] + self.doubt[cell(column, row)]);
-        let window =
-            ((WIDEST_THING / column_width(range)) as usize | 1).clamp(3, WIDEST_THING_IN_COLUMNS);
-        let lower = |a: f32, b: f32| if a < b { a } else { b };
-        let higher = |a: f32, b: f32| if a > b { a } else { b };
-        let mut bare = sliding(&sliding(&heights, window, lower), window, higher);
-
+        let mut bare = opening(&heights, WIDEST_THING / column_width(range));
         let steep = 0.03 + 0.25 * column_width(range);
         let is_steep = |column: usize| {
             (heights[column % COLUMNS] - heights[(column + COLUMNS - 1) % COLUMNS]).abs() > steep
@@ -203,10 +200,18 @@ impl Surface {
             }
             column += 1;
         }
-        for (column, z) in bare.into_iter().enumerate() {
-            self.bare[cell(column, row)] = z;
+        let without_small = opening(&heights, SMALL_THING / column_width(range));
+        for column in 0..COLUMNS {
+            self.bare[cell(column, row)] = bare[column].min(without_small[column]);
         }
     }
+}
+
+/// Takes off the rises that are narrower than `columns`, and keeps slopes and steps.
+fn opening(ring: &[f32; COLUMNS], columns: f32) -> [f32; COLUMNS] {
+    let window = (columns as usize | 1).clamp(3, WIDEST_THING_IN_COLUMNS);
+    let lowest = sliding(ring, window, |a, b| if a < b { a } else { b });
+    sliding(&lowest, window, |a, b| if a > b { a } else { b })
 }
 
 /// `pick` over the odd `window` around each value of a ring, by doubling.

@@ -49,6 +49,10 @@ impl Distribution {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     pub(super) fn is_evidence(&self) -> bool {
         self.count >= MIN_VALUES
     }

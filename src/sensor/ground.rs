@@ -77,7 +77,9 @@ impl Ground {
             .filter(|ground| (0.1..USUAL_MAX_HEIGHT).contains(&ground.height))
             .max_by_key(|ground| ground.cells);
         match (upright, sideways) {
-            (Some(upright), Some(sideways)) if sideways.outweighs(&upright) => Some(sideways),
+            (Some(upright), Some(sideways)) if sideways.outweighs(&upright, points) => {
+                Some(sideways)
+            }
             (None, sideways) => sideways.filter(|ground| ground.has_nothing_under(points)),
             (upright, _) => upright,
         }
@@ -89,7 +91,10 @@ impl Ground {
     }
 
     /// A robot often passes close to a wall, so being near is not enough.
-    fn outweighs(&self, upright: &Self) -> bool {
+    fn outweighs(&self, upright: &Self, points: &[[f32; 3]]) -> bool {
+        if sees_along_z(points) {
+            return self.support > upright.support;
+        }
         let area_needed = if upright.height > USUAL_MAX_HEIGHT { 0 } else { 2 * upright.cells };
         self.support > 3.0 * upright.support && self.cells > area_needed
     }
@@ -123,6 +128,7 @@ impl Ground {
         }
         let support =
             near.iter().filter(|&&at| plane.holds(at)).map(|at| weight(at[0], at[1])).sum();
+        let cell_count = cells.len();
         let held: Vec<_> = cells.into_iter().filter(|&cell| plane.holds(cell)).collect();
         let sectors = count_sectors(held.iter().copied());
         let up = Vector3::new(-plane.slope[0], -plane.slope[1], 1.0).cast::<f64>().normalize();
@@ -132,14 +138,9 @@ impl Ground {
         }
         let height = (-f64::from(plane.offset) * up.z * 1e3).round() / 1e3;
         let up = upright.inverse() * up;
-        (height >= MIN_HEIGHT).then_some(Self {
-            attitude,
-            up,
-            height,
-            sectors,
-            support,
-            cells: held.len(),
-        })
+        let is_plausible = height >= if attitude == Attitude::Level { MIN_HEIGHT } else { 0.0 }
+            && (10 * held.len() > 8 * cell_count || !is_one_cone(&near));
+        is_plausible.then_some(Self { attitude, up, height, sectors, support, cells: held.len() })
     }
 }
 
@@ -157,10 +158,20 @@ fn ground_under_roof(plane: Plane, cells: &[[f32; 3]], max_slope: f32) -> Option
     (is_wider && 2 * count_sectors(held) >= count_sectors(cells.iter().copied())).then_some(lower)
 }
 
-/// A lidar sees little along its own axis, and a scene is wider than it is high.
+/// A few neighbouring rings cut every wall at much the same height, as if that were a floor.
+fn is_one_cone(points: &[[f32; 3]]) -> bool {
+    let mut slopes: Vec<_> = points.iter().step_by(4).map(|[x, y, z]| z / x.hypot(*y)).collect();
+    quantile(&mut slopes, 0.98) - quantile(&mut slopes, 0.02) < 0.05
+}
+
+/// A lidar sees little along its own axis.
+fn sees_along_z(points: &[[f32; 3]]) -> bool {
+    5 * points.iter().filter(|[x, y, z]| z * z > x * x + y * y).count() > points.len()
+}
+
+/// A scene is wider than it is high.
 fn lies_around_y(points: &[[f32; 3]]) -> bool {
-    let near_z_axis = points.iter().filter(|[x, y, z]| z * z > x * x + y * y).count();
     let [x, y, z] =
         [0, 1, 2].map(|axis| points.iter().map(|at| f64::from(at[axis].abs())).sum::<f64>());
-    5 * near_z_axis > points.len() && y < x.min(z)
+    sees_along_z(points) && y < x.min(z)
 }

@@ -219,6 +219,8 @@ fn judge(&Candidate { name, distribution }: &Candidate, setup: &Setup) -> Decisi
         return unused("the model reads geometry alone".into());
     } else if let Some(max) = setup.config.intensity_max {
         return scaled(max, "declared");
+    } else if distribution.is_empty() {
+        return Decision::unused(&format!("field {name:?} holds no numbers"), None);
     } else if is_optional(setup) && low == high && distribution.is_evidence() {
         return unused(format!("field {name:?} is always {low}"));
     }

@@ -1,6 +1,7 @@
 //! Whether a level sensor is indoors.
 
 use super::{
+    ground::Ground,
     plane::{Plane, count_sectors, is_near, lowest_in_each_cell},
     sample::{SECTORS, quantile, sector_of},
 };
@@ -10,8 +11,15 @@ const ROOM_REACH: f32 = 14.0;
 /// The same for a sensor that looks one way only, and may be facing a house.
 const NARROW_VIEW_REACH: f32 = 5.0;
 
-pub fn is_room(points: &[[f32; 3]]) -> bool {
-    is_walled_in(points) || has_ceiling(points)
+/// `too_near` counts the returns that are not among `points` because of `range.min`.
+pub fn is_room(points: &[[f32; 3]], too_near: usize) -> bool {
+    is_walled_in(points) || has_ceiling(points) || is_on_a_desk(points, too_near)
+}
+
+/// Most returns are within reach, and they are not the ground.
+fn is_on_a_desk(points: &[[f32; 3]], too_near: usize) -> bool {
+    let within_reach = points.iter().filter(|[x, y, z]| x * x + y * y + z * z < 1.0).count();
+    2 * (within_reach + too_near) > points.len() + too_near && Ground::level_under(points).is_none()
 }
 
 fn is_walled_in(points: &[[f32; 3]]) -> bool {

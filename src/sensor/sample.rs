@@ -1,7 +1,7 @@
 //! A few thousand returns of a cloud: enough to judge its sensor, and cheap enough for every scan.
 
 use super::{Setup, mount::Mount};
-use crate::cloud::Cloud;
+use crate::cloud::{Cloud, is_return};
 
 const WANTED_RETURNS: usize = 6000;
 
@@ -12,6 +12,8 @@ pub struct Sample<'a> {
     pub records: Vec<&'a [u8]>,
     /// About how many returns the whole cloud has.
     pub cloud_returns: usize,
+    /// Returns that were drawn, and left out for being nearer than `range.min`.
+    pub too_near: usize,
 }
 
 impl<'a> Sample<'a> {
@@ -34,13 +36,18 @@ impl<'a> Sample<'a> {
         let is_over_body = |[x, y, _]: [f32; 3]| {
             setup.body.is_some_and(|body| body.covers(x + mount.x as f32, y + mount.y as f32))
         };
-        let mut sample = Self { positions: Vec::new(), records: Vec::new(), cloud_returns: 0 };
+        let mut sample =
+            Self { positions: Vec::new(), records: Vec::new(), cloud_returns: 0, too_near: 0 };
         for first in (0..cloud.len()).step_by(stride) {
             // A fixed stride would fall into step with the rings.
             let jitter = (first as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
             let Some(record) = cloud.records().nth(first + jitter as usize % stride) else { break };
             let position = reader.position(record);
-            if beyond_min.contains(position) && !is_over_body(turn(position)) {
+            if !is_return(position) || is_over_body(turn(position)) {
+                continue;
+            } else if !beyond_min.contains(position) {
+                sample.too_near += 1;
+            } else {
                 sample.positions.push(turn(position));
                 sample.records.push(record);
             }

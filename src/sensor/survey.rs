@@ -66,7 +66,7 @@ impl Survey {
         }
         let median_range = median(points.iter().map(|&point| distance(point, [0.0; 3])));
 
-        let is_room = has_enough && is_room(&points);
+        let is_room = has_enough && is_room(&points, sample.too_near);
         let as_expected = expected.and_then(|height| {
             Ground::level_under(&points).filter(|ground| {
                 (ground.height - height).abs() <= MAX_ERROR && ground.tilt() <= MAX_TILT
