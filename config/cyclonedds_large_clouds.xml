@@ -4,7 +4,8 @@
 <CycloneDDS xmlns="https://cdds.io/config">
   <Domain Id="any">
     <Internal>
-      <SocketReceiveBufferSize min="10MB"/>
+      <!-- A wish. With `min`, no node starts until rmem_max is that high. -->
+      <SocketReceiveBufferSize max="10MB"/>
     </Internal>
   </Domain>
 </CycloneDDS>

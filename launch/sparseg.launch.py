@@ -1,17 +1,24 @@
-"""ros2 launch sparseg sparseg.launch.py input:=/points"""
+"""ros2 launch sparseg sparseg.launch.py input:=/points
 
-from collections.abc import Mapping
+From another launch file, include embedded.launch.py, which takes none of that file's arguments.
+"""
+
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
 from launch.actions import (
     DeclareLaunchArgument,
+    EmitEvent,
     ExecuteProcess,
+    GroupAction,
+    LogInfo,
     OpaqueFunction,
-    Shutdown,
     TimerAction,
 )
+from launch.events import matches_action
+from launch.events.process import ShutdownProcess
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -21,12 +28,13 @@ CONFIG = Path(get_package_share_directory("sparseg")) / "config"
 ARGUMENTS = [
     ("input", "", "The lidar's PointCloud2 topic, in place of the parameter file's"),
     ("params_file", str(CONFIG / "sparseg.yaml"), "A parameter file"),
+    ("defaults_file", "", "A parameter file that is read before params_file"),
     ("namespace", "", "The node's namespace"),
-    ("model", "", "A model file, in place of the parameter file's"),
+    ("model", "", "semantickitti, open or a model file, in place of the parameter file's"),
     ("device", "", "auto, cpu or cuda, in place of the parameter file's"),
     ("use_sim_time", "", "true to take the time from /clock, as it is with a bag"),
     ("bag", "", "A bag to play"),
-    ("rviz", "false", "true to show the labelled cloud"),
+    ("rviz", "false", "true to show the results"),
     ("rviz_frame", "base_link", "RViz's fixed frame: the cloud's own, or any that tf joins to it"),
 ]
 # The node's exit status for bad parameters, after which starting again cannot help.
@@ -60,14 +68,33 @@ def sim_time(given: Mapping[str, str]) -> dict[str, bool]:
     return {"use_sim_time": True} if given["bag"] else {}
 
 
-def sparseg(given: Mapping[str, str]) -> Node:
-    def restart(event: Any, context: LaunchContext) -> Action | None:
-        if context.is_shutdown or event.returncode == 0:
-            return None
-        if event.returncode == REFUSED:
-            return Shutdown(reason="sparseg cannot run; see its error above")
-        return TimerAction(period=RESTART_SECONDS, actions=[sparseg(given)])
+def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext], list[Action]]:
+    """Never ends the launch, which may be a whole robot's."""
 
+    def restart(event: Any, context: LaunchContext) -> list[Action]:
+        if context.is_shutdown or event.returncode == 0:
+            return []
+        if event.returncode == REFUSED:
+            stops = [ShutdownProcess(process_matcher=matches_action(it)) for it in companions]
+            farewell = LogInfo(msg="sparseg cannot run; see its error above")
+            return [farewell, *(EmitEvent(event=stop) for stop in stops)]
+        # The same command, because by now a parent's namespace and remappings are out of scope.
+        again = ExecuteProcess(
+            cmd=event.cmd,
+            cwd=event.cwd,
+            env=event.env,
+            name="sparseg_node",
+            prefix="",
+            output="screen",
+            on_exit=restart,
+        )
+        return [TimerAction(period=RESTART_SECONDS, actions=[again])]
+
+    return restart
+
+
+def sparseg(given: Mapping[str, str], companions: list[ExecuteProcess]) -> Node:
+    files = [existing(given, name) for name in ("defaults_file", "params_file") if given[name]]
     # An argument that is left empty must not override the parameter file.
     names = {"input": "sensor.topic", "model": "model", "device": "device"}
     overrides = {
@@ -80,20 +107,20 @@ def sparseg(given: Mapping[str, str]) -> Node:
         executable="sparseg_node",
         name="sparseg",
         namespace=given["namespace"] or None,
-        parameters=[existing(given, "params_file"), *([overrides] if overrides else [])],
+        parameters=[*files, *([overrides] if overrides else [])],
         output="screen",
-        on_exit=restart,
+        on_exit=restarter(companions),
     )
 
 
 def start(context: LaunchContext) -> list[Action]:
     given = dict(context.launch_configurations)
-    actions = [sparseg(given)]
+    companions = []
     if given["bag"]:
         require("ros2bag", "bag")
         # The delay lets the node find the player before the first scan.
         play = ["ros2", "bag", "play", existing(given, "bag"), "--delay", "2", "--clock"]
-        actions.append(ExecuteProcess(cmd=play, output="screen"))
+        companions.append(ExecuteProcess(cmd=play, output="screen"))
     if flag(given, "rviz"):
         require("rviz2", "rviz")
         viewer = Node(
@@ -103,8 +130,8 @@ def start(context: LaunchContext) -> list[Action]:
             arguments=["-d", str(CONFIG / "sparseg.rviz"), "-f", given["rviz_frame"]],
             parameters=[{"use_sim_time": False} | sim_time(given)],
         )
-        actions.append(viewer)
-    return actions
+        companions.append(viewer)
+    return [sparseg(given, companions), *companions]
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -112,4 +139,5 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, default, description in ARGUMENTS
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=start)])
+    # The group keeps our defaults from becoming those of files that a parent includes next.
+    return LaunchDescription([GroupAction([*declared, OpaqueFunction(function=start)])])

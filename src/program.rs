@@ -1,15 +1,17 @@
 //! What the command line and the node have in common: logs, exit status and memory figures.
 
-use std::{error::Error, fs, io, process::ExitCode};
+use std::{error::Error, fs, process::ExitCode};
 
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, fmt, registry::LookupSpan};
 
 pub type Failure = Box<dyn Error + Send + Sync>;
 
-/// Logs go to standard error.
-pub fn log_printer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
-    fmt::layer().with_writer(io::stderr).without_time().with_target(false)
+/// Prints each log as one plain line.
+pub fn log_printer<S: Subscriber + for<'a> LookupSpan<'a>>(
+    writer: impl for<'a> fmt::MakeWriter<'a> + 'static,
+) -> impl Layer<S> {
+    fmt::layer().with_writer(writer).without_time().with_target(false)
 }
 
 /// A failure is one message on standard error.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use sparseg::{
-    model::{ImportOptions, Model, import, read_classes},
+    model::{Clamp, ImportOptions, Model, import, read_classes},
     program::Failure,
 };
 
@@ -35,6 +35,20 @@ pub struct Import {
     /// Recorded in the model file
     #[arg(long, default_value_t = ImportOptions::default().licence)]
     licence: String,
+    /// The box that training moved points into, or none [default: the framework's for SemanticKITTI]
+    #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = clamp, allow_hyphen_values = true)]
+    clamp: Option<Clamp>,
+}
+
+fn clamp(text: &str) -> Result<Clamp, &'static str> {
+    let numbers: Option<Vec<f64>> = text.split(',').map(|part| part.trim().parse().ok()).collect();
+    match numbers.as_deref() {
+        None if text == "none" => Ok(Clamp::None),
+        Some(&[x0, y0, z0, x1, y1, z1]) if x0 < x1 && y0 < y1 && z0 < z1 => {
+            Ok(Clamp::To([[x0, y0, z0], [x1, y1, z1]]))
+        }
+        _ => Err("give none, or six numbers: the lowest x, y and z, and then the highest"),
+    }
 }
 
 impl Import {
@@ -47,6 +61,7 @@ impl Import {
         (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
         (options.sensor_height, options.intensity_max) = (self.sensor_height, self.intensity_max);
         options.beams = self.beams;
+        options.clamp = self.clamp.unwrap_or_default();
 
         let contents = import(&self.checkpoint, &options)?;
         output::write(&self.output, &contents)?;

@@ -46,6 +46,7 @@ impl Parameters {
             Override::File(path) => overrides.add_file(path),
             Override::Assignment(text) => overrides.add_assignment(text),
         })?;
+        overrides.refused_by_ros().for_each(|why| tracing::warn!("{why}"));
         let node = overrides.node_name(self.node.as_deref())?;
         Ok((overrides.resolve(Some(&node))?, node))
     }

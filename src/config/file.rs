@@ -1,10 +1,13 @@
 //! A ROS parameter file: values, under patterns of node names.
 
-use std::{fs, path::Path};
+use std::{fs, mem::discriminant, path::Path};
 
 use serde_yaml::Value;
 
-use super::{Error, NODE_NAME};
+use super::{
+    Error, NODE_NAME,
+    yaml::{self, Tree},
+};
 
 const PARAMETERS_KEY: &str = "ros__parameters";
 
@@ -12,7 +15,7 @@ const PARAMETERS_KEY: &str = "ros__parameters";
 #[derive(Debug, Clone)]
 pub struct Section {
     /// The parts of a node's full name, where `*` is any one and `**` any number of them.
-    /// `None` for a `-p` without a node, which must be ours.
+    /// `None` for a `-p` without a node.
     pub pattern: Option<Vec<String>>,
     pub values: Vec<(String, Value)>,
 }
@@ -36,19 +39,42 @@ impl Section {
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<Section>, Error> {
+pub struct File {
+    pub sections: Vec<Section>,
+    /// What rcl would refuse in it, so that only the command line can read it.
+    pub refused_by_ros: Option<String>,
+}
+
+pub fn read(path: &Path) -> Result<File, Error> {
     let name = path.display();
     let text = fs::read_to_string(path)
         .map_err(|error| Error(format!("cannot read the parameter file {name}: {error}")))?;
-    let mut document: Value = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))
+    let documents = yaml::documents(text.trim_start_matches('\u{feff}'))
         .map_err(|error| Error(format!("{name} is not valid YAML: {error}")))?;
     let mut sections = Vec::new();
-    document
-        .apply_merge()
-        .map_err(|error| error.to_string())
-        .and_then(|()| collect_sections(&document, &[], &mut sections))
-        .map_err(|why| Error(format!("{name}: {why}")))?;
-    Ok(sections)
+    for document in documents {
+        collect_sections(document, &[], &mut sections)
+            .map_err(|why| Error(format!("{name}: {why}")))?;
+    }
+    Ok(File { refused_by_ros: refused_by_ros(&text, &sections), sections })
+}
+
+fn refused_by_ros(text: &str, sections: &[Section]) -> Option<String> {
+    if yaml::has_alias(text) {
+        return Some("it uses an alias; write the value out".into());
+    } else if sections.is_empty() {
+        return Some("it has no parameters; leave it out".into());
+    } else if sections.iter().any(|section| section.values.is_empty()) {
+        return Some(format!("a {PARAMETERS_KEY} is empty; remove it"));
+    }
+    let kind = |item: &Value| (discriminant(item), item.is_f64());
+    sections.iter().flat_map(|section| &section.values).find_map(|(name, value)| match value {
+        Value::Null => Some(format!("{name} has no value; write \"\" for none")),
+        Value::Sequence(items) if items.iter().any(|item| kind(item) != kind(&items[0])) => Some(
+            format!("the list {name} mixes types; if it holds numbers, give each a decimal point"),
+        ),
+        _ => None,
+    })
 }
 
 pub fn parts(name: &str) -> Vec<String> {
@@ -73,54 +99,50 @@ fn matches(pattern: &[String], node: &[String]) -> bool {
     reached[node.len()]
 }
 
-fn entries(value: &Value) -> Option<impl Iterator<Item = (String, &Value)>> {
-    let text = |key: &Value| {
-        key.as_str().map_or_else(
-            || serde_yaml::to_string(key).unwrap_or_default().trim().into(),
-            String::from,
-        )
-    };
-    Some(value.as_mapping()?.iter().map(move |(key, value)| (text(key), value)))
-}
-
 /// Keys nest, as namespaces and a node's name, down to `ros__parameters`.
 fn collect_sections(
-    value: &Value,
+    tree: Tree,
     path: &[String],
     sections: &mut Vec<Section>,
 ) -> Result<(), String> {
-    let misplaced = || {
-        format!(
-            "{:?} is not under a node's parameters; begin the file with\n{NODE_NAME}:\n  \
-             {PARAMETERS_KEY}:",
-            path.join("/")
-        )
-    };
-    if value.is_null() {
-        return Ok(());
-    }
-    for (key, value) in entries(value).ok_or_else(misplaced)? {
-        if key != PARAMETERS_KEY {
-            collect_sections(value, &[path, &parts(&key)].concat(), sections)?;
-        } else if path.is_empty() || !(value.is_mapping() || value.is_null()) {
+    let entries = match tree {
+        Tree::Map(entries) => entries,
+        Tree::Scalar(Value::Null) => return Ok(()),
+        _ => {
             return Err(format!(
-                "{PARAMETERS_KEY} must be under a node's name, and hold names and values"
+                "{:?} is not under a node's parameters; begin the file with\n{NODE_NAME}:\n  \
+                 {PARAMETERS_KEY}:",
+                path.join("/")
             ));
-        } else {
-            sections.push(Section { pattern: Some(path.to_vec()), values: flatten(value) });
         }
+    };
+    for (key, tree) in entries {
+        let values = match tree {
+            _ if key != PARAMETERS_KEY => {
+                collect_sections(tree, &[path, &parts(&key)].concat(), sections)?;
+                continue;
+            }
+            Tree::Map(entries) if !path.is_empty() => flatten(entries),
+            Tree::Scalar(Value::Null) if !path.is_empty() => Vec::new(),
+            _ => {
+                return Err(format!(
+                    "{PARAMETERS_KEY} must be under a node's name, and hold names and values"
+                ));
+            }
+        };
+        sections.push(Section { pattern: Some(path.to_vec()), values });
     }
     Ok(())
 }
 
 /// Nested names become dotted ones.
-fn flatten(group: &Value) -> Vec<(String, Value)> {
-    let expand = |(key, value): (String, &Value)| match value {
-        Value::Mapping(_) => flatten(value)
+fn flatten(group: Vec<(String, Tree)>) -> Vec<(String, Value)> {
+    let expand = |(key, tree): (String, Tree)| match tree {
+        Tree::Map(entries) => flatten(entries)
             .into_iter()
             .map(|(name, value)| (format!("{key}.{name}"), value))
             .collect(),
-        _ => vec![(key, value.clone())],
+        _ => vec![(key, tree.into_value())],
     };
-    entries(group).into_iter().flatten().flat_map(expand).collect()
+    group.into_iter().flat_map(expand).collect()
 }

@@ -5,6 +5,7 @@ mod overrides;
 mod parameters;
 mod scene;
 mod values;
+mod yaml;
 
 use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 

@@ -1,21 +1,26 @@
 //! Parameter files and `-p name:=value`, with the meaning that rclcpp gives them.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::{BTreeSet, HashMap}, path::Path};
 
 use serde_yaml::Value;
 
 use super::{
     Config, Error, NODE_NAME, Setting,
-    file::{self, Section, parts},
+    file::{self, File, Section, parts},
+    yaml,
 };
 
 /// Parameters of every ROS node, which are not ours to judge.
 const GENERIC: [&str; 3] = ["use_sim_time", "start_type_description_service", "qos_overrides"];
 
+/// Edits by which a name may differ from one of ours, and still be taken for a misspelling.
+const MAX_TYPOS: usize = 2;
+
 #[derive(Debug, Clone)]
 struct Source {
     name: String,
     sections: Vec<Section>,
+    refused_by_ros: Option<String>,
 }
 
 /// Parameter files and single assignments, of which the later wins.
@@ -25,7 +30,8 @@ pub struct Overrides(Vec<Source>);
 impl Overrides {
     /// Adds a ROS parameter file, as `--params-file` does.
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
-        self.0.push(Source { name: path.display().to_string(), sections: file::read(path)? });
+        let File { sections, refused_by_ros } = file::read(path)?;
+        self.0.push(Source { name: path.display().to_string(), sections, refused_by_ros });
         Ok(())
     }
 
@@ -47,7 +53,21 @@ impl Overrides {
         self.0.push(Source {
             name,
             sections: vec![Section { pattern, values: vec![(parameter.into(), value)] }],
+            refused_by_ros: None,
         });
+        Ok(())
+    }
+
+    /// Adds a `-p` of the node's own command line. A launch file gives those of `SetParameter` to
+    /// every node, so a name that is not ours may be another node's.
+    #[doc(hidden)]
+    pub fn add_shared_assignment(&mut self, assignment: &str) -> Result<(), Error> {
+        self.add_assignment(assignment)?;
+        for section in self.0.last_mut().into_iter().flat_map(|source| &mut source.sections) {
+            if !section.values.iter().any(|(name, _)| is_misspelt_in_a_group(name)) {
+                section.pattern.get_or_insert(vec!["**".into()]);
+            }
+        }
         Ok(())
     }
 
@@ -55,20 +75,18 @@ impl Overrides {
     /// that is the one node called `sparseg` that the files name.
     pub fn resolve(&self, node: Option<&str>) -> Result<Config, Error> {
         let node = parts(&self.node_name(node)?);
-        let mut config = Config::default();
+        let mut given = self.given_to(&node);
         // A sensor's own values come last, wherever they stand: they build on `sensor.*`.
+        given.sort_by_key(|given| given.name.starts_with("sensors."));
+        let last: HashMap<_, _> =
+            given.iter().enumerate().map(|(index, given)| (given.name, index)).collect();
+
+        let mut config = Config::default();
         let mut used = vec![false; self.0.len()];
-        for of_named_sensors in [false, true] {
-            for (Source { name: source, sections }, used) in self.0.iter().zip(&mut used) {
-                for section in sections.iter().filter(|section| section.applies_to(&node)) {
-                    for (name, value) in &section.values {
-                        if name.starts_with("sensors.") == of_named_sensors {
-                            *used |= apply(&mut config, name, value, section.is_shared())
-                                .map_err(|error| Error(format!("{source}: {error}")))?;
-                        }
-                    }
-                }
-            }
+        for (index, given) in given.iter().enumerate() {
+            used[given.source] |= given
+                .apply(&mut config, last[given.name] == index)
+                .map_err(|error| Error(format!("{}: {error}", self.0[given.source].name)))?;
         }
         for (source, _) in self.0.iter().zip(used).filter(|(_, used)| !used) {
             tracing::warn!("nothing in {} applies to the node /{}", source.name, node.join("/"));
@@ -76,13 +94,33 @@ impl Overrides {
         Ok(config)
     }
 
-    /// The last value that the node is given for `name`, whether or not that is one of ours.
+    /// For each file that the node cannot read, why not.
     #[doc(hidden)]
-    pub fn last_value(&self, node: &str, name: &str) -> Option<&Value> {
-        let node = parts(node);
-        let values =
-            self.sections().filter(|own| own.applies_to(&node)).flat_map(|own| &own.values);
-        values.filter(|(own, _)| own == name).map(|(_, value)| value).last()
+    pub fn refused_by_ros(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|Source { name, refused_by_ros, .. }| {
+            Some(format!("ROS cannot read {name}: {}", refused_by_ros.as_ref()?))
+        })
+    }
+
+    /// `node` is its full name.
+    #[doc(hidden)]
+    pub fn use_sim_time(&self, node: &str) -> Result<bool, Error> {
+        let given = self.given_to(&parts(node));
+        let last = given.iter().rfind(|given| given.name == "use_sim_time");
+        last.map_or(Some(false), |given| yaml::as_switch(given.value))
+            .ok_or(Error("use_sim_time must be true or false".into()))
+    }
+
+    fn given_to(&self, node: &[String]) -> Vec<Given<'_>> {
+        let mut all = Vec::new();
+        for (source, Source { sections, .. }) in self.0.iter().enumerate() {
+            for section in sections.iter().filter(|section| section.applies_to(node)) {
+                let is_shared = section.is_shared();
+                let values = section.values.iter();
+                all.extend(values.map(|(name, value)| Given { source, name, value, is_shared }));
+            }
+        }
+        all
     }
 
     /// The full name of the node that [`resolve`](Self::resolve) takes.
@@ -108,22 +146,41 @@ impl Overrides {
     }
 }
 
-/// Returns whether the value was meant for this node. A `shared` one may be another node's.
-fn apply(config: &mut Config, name: &str, value: &Value, shared: bool) -> Result<bool, Error> {
-    if name.split('.').next().is_some_and(|group| GENERIC.contains(&group)) {
-        return Ok(true);
-    }
-    match config.setting(name) {
-        Err(_) if shared => {
-            if let (..=2, closest) = config.closest_name(name) {
-                tracing::warn!(
-                    "{name:?} is taken to be another node's parameter; did you mean {closest:?}?"
-                );
-            }
-            Ok(false)
+struct Given<'a> {
+    source: usize,
+    name: &'a str,
+    value: &'a Value,
+    /// Whether nodes of other names get it too.
+    is_shared: bool,
+}
+
+impl Given<'_> {
+    /// Returns whether it was meant for this node. Of a name's values only the last is judged,
+    /// because an earlier one may be another node's `model` or `device`.
+    fn apply(&self, config: &mut Config, is_last: bool) -> Result<bool, Error> {
+        let Self { name, value, .. } = *self;
+        if name.split('.').next().is_some_and(|group| GENERIC.contains(&group)) {
+            return Ok(true);
         }
-        _ => config.set(name, value).map(|()| true),
+        match config.setting(name) {
+            Ok(_) if is_last => config.set(name, value).map(|()| true),
+            Ok(_) => Ok(true),
+            Err(_) if self.is_shared => {
+                if let (..=MAX_TYPOS, closest) = config.closest_name(name) {
+                    tracing::warn!(
+                        "{name:?} is taken to be another node's parameter; did you mean {closest:?}?"
+                    );
+                }
+                Ok(false)
+            }
+            Err(unknown) => Err(unknown),
+        }
     }
+}
+
+/// Such as `sensor.hieght`, which no other node has by chance, as it might have `mode`.
+fn is_misspelt_in_a_group(name: &str) -> bool {
+    name.contains('.') && (1..=MAX_TYPOS).contains(&Config::default().closest_name(name).0)
 }
 
 impl Config {

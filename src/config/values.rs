@@ -126,7 +126,7 @@ pub fn show_by_class(entries: Vec<(String, u8)>) -> Value {
 }
 
 pub fn switch(value: &Value) -> Result<bool, Expected> {
-    value.as_bool().ok_or("true or false".into())
+    super::yaml::as_switch(value).ok_or("true or false".into())
 }
 
 /// Of a box; an empty list for none.

@@ -20,7 +20,7 @@ use std::{
 use self::file::FoldedLayer;
 pub use class::{Class, ClassGroup};
 pub(crate) use file::Description;
-pub use import::{ImportOptions, import, read_classes};
+pub use import::{Clamp, ImportOptions, import, read_classes};
 pub use unet::UNet;
 
 /// The most classes that a model can have.

@@ -39,7 +39,7 @@ impl Arguments {
                     );
                 }
                 "--params-file" => arguments.overrides.add_file(value()?.as_ref())?,
-                "-p" | "--param" => arguments.overrides.add_assignment(&value()?)?,
+                "-p" | "--param" => arguments.overrides.add_shared_assignment(&value()?)?,
                 "-r" | "--remap" => arguments.remappings.push(value()?),
                 "--log-level" => arguments.set_log_level(&value()?),
                 "--enable-rosout-logs" => arguments.has_rosout = true,
@@ -50,14 +50,6 @@ impl Arguments {
             }
         }
         Ok(arguments)
-    }
-
-    /// `node` is its full name.
-    pub fn use_sim_time(&self, node: &str) -> Result<bool, Failure> {
-        let given = self.overrides.last_value(node, "use_sim_time");
-        Ok(given
-            .map_or(Some(false), |value| value.as_bool())
-            .ok_or("use_sim_time must be true or false")?)
     }
 
     /// A level may follow a logger's name. rcl refuses a level that it does not know.

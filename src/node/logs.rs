@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tracing::{Event, Level, Subscriber, callsite::Identifier, field::Field};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 
-use crate::{clock::Clock, text::without_nul};
+use crate::{clock::Clock, console::Console, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// From one place in the code in one period, however their words differ.
@@ -23,10 +23,11 @@ const ROSOUT_DEPTH: usize = 1000;
 const ROSOUT_LIFESPAN: Duration = Duration::from_secs(10);
 
 /// Returns what is to be published, from now on.
-pub fn start(level: LevelFilter) -> mpsc::Receiver<Log> {
+pub fn start(level: LevelFilter, console: Console) -> mpsc::Receiver<Log> {
     let (sender, receiver) = mpsc::channel(ROSOUT_DEPTH);
     let relay = Relay { sender, recent: Mutex::default() };
-    tracing_subscriber::registry().with(level).with(relay).with(program::log_printer()).init();
+    let printer = program::log_printer(move || console.clone());
+    tracing_subscriber::registry().with(level).with(relay).with(printer).init();
     receiver
 }
 

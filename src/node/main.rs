@@ -3,6 +3,7 @@
 
 mod arguments;
 mod clock;
+mod console;
 mod diagnostics;
 mod inbox;
 mod incoming;
@@ -18,7 +19,7 @@ use std::{panic, process::ExitCode, sync::Arc, time::Duration};
 use r2r::{Context, Node, QosProfile};
 use sparseg::{
     Error,
-    config::NODE_NAME,
+    config::{NODE_NAME, Overrides},
     io::ros::{DIAGNOSTIC_ARRAY, encode_statuses},
     pipeline::Pipeline,
     program::{self, Failure},
@@ -50,12 +51,13 @@ async fn run() -> Result<ExitCode, Failure> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let arguments = Arguments::parse(std::env::args_os().skip(1))?;
-    let mut logs = logs::start(arguments.log_level);
-    let mut node = Node::create(start_ros()?, NODE_NAME, "")?;
+    let (console, _printer) = console::start();
+    let mut logs = logs::start(arguments.log_level, console);
+    let mut node = Node::create(start_ros(&arguments.overrides)?, NODE_NAME, "")?;
     let name = node.fully_qualified_name()?;
     let pipeline = Pipeline::new(&arguments.overrides.resolve(Some(&name))?)?;
     let clock =
-        if arguments.use_sim_time(&name)? { Clock::simulated(&mut node)? } else { Clock::SYSTEM };
+        if arguments.overrides.use_sim_time(&name)? { Clock::simulated(&mut node)? } else { Clock::SYSTEM };
 
     let inbox = Arc::new(Inbox::new());
     let rosout = Rosout::new(&mut node, arguments.has_rosout)?;
@@ -106,16 +108,15 @@ async fn run() -> Result<ExitCode, Failure> {
 }
 
 /// r2r panics where rcl refuses the arguments.
-fn start_ros() -> Result<Context, Failure> {
+fn start_ros(overrides: &Overrides) -> Result<Context, Failure> {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| ()));
     let context = panic::catch_unwind(Context::create);
     panic::set_hook(hook);
     let refused = |panic: Box<dyn std::any::Any + Send>| {
-        format!(
-            "ROS refused the arguments or a parameter file: {}",
-            panic.downcast_ref::<String>().map_or("", String::as_str)
-        )
+        let why = panic.downcast_ref::<String>().map_or("", String::as_str);
+        let unexplained = format!("ROS refused the arguments or a parameter file: {why}");
+        overrides.refused_by_ros().next().unwrap_or(unexplained)
     };
     Ok(context.map_err(refused)??)
 }

@@ -22,6 +22,7 @@ use super::{
 use crate::sparse::encoding::{Encoding, Feature, Origin, Rounding, Source, VoxelPoint};
 
 const SEMANTICKITTI_CLASSES: &str = include_str!("../../../training/semantickitti.yaml");
+const SEMANTICKITTI_CLASS_COUNT: usize = 19;
 const USUAL_VOXEL_SIZE: f64 = 0.05;
 const POINTCEPT_CLAMP: [[f64; 3]; 2] = [[-35.2, -35.2, -4.0], [35.2, 35.2, 2.0]];
 const NORM_PARTS: [&str; 4] = ["weight", "bias", "running_mean", "running_var"];
@@ -42,6 +43,21 @@ pub struct ImportOptions {
     pub beams: u32,
     /// Recorded in the model file.
     pub licence: String,
+    /// What training did with far points.
+    pub clamp: Clamp,
+}
+
+/// The box into which points were moved in training, as Pointcept's `PointClip` does.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Clamp {
+    /// As the framework does for SemanticKITTI.
+    #[default]
+    Usual,
+    /// Points stayed where they were.
+    None,
+    /// The lowest and the highest x, y and z, in metres.
+    To([[f64; 3]; 2]),
 }
 
 impl Default for ImportOptions {
@@ -55,6 +71,7 @@ impl Default for ImportOptions {
             intensity_max: 1.0,
             beams: 64,
             licence,
+            clamp: Clamp::Usual,
         }
     }
 }
@@ -93,6 +110,15 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
              --classes",
             classes.len()
         ));
+    }
+    if state.framework == Framework::Pointcept
+        && options.clamp == Clamp::Usual
+        && outputs != SEMANTICKITTI_CLASS_COUNT
+    {
+        return Err("Pointcept clamps each data set's points differently, and the checkpoint does \
+                    not say how; give its PointClip's range, as in \
+                    --clamp=-75.2,-75.2,-4,75.2,75.2,2 for Waymo, or --clamp=none for nuScenes"
+            .into());
     }
     let voxel_size =
         options.voxel_size.map_or_else(|| configured_voxel_size(&configuration), Ok)?;
@@ -163,7 +189,11 @@ fn encoding(
         rounding: if pointcept { Rounding::FloorF64 } else { Rounding::HalfEven },
         origin: Origin::Minimum,
         reduction: VoxelPoint::First,
-        clamp: pointcept.then_some(POINTCEPT_CLAMP),
+        clamp: match options.clamp {
+            Clamp::Usual => pointcept.then_some(POINTCEPT_CLAMP),
+            Clamp::None => None,
+            Clamp::To(corners) => Some(corners),
+        },
         features: sources.map(|source| Feature { source, scale: 1.0, limit: None }).collect(),
         sensor_height: options.sensor_height,
         intensity_max: options.intensity_max,

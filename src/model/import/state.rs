@@ -13,6 +13,7 @@ use crate::model::{
 };
 
 const MOST_BLOCKS: usize = 64;
+const POINT_BRANCH: &str = "point_transforms.";
 
 pub struct State<'a> {
     pub framework: Framework,
@@ -106,8 +107,9 @@ impl<'a> State<'a> {
     }
 
     pub fn check_nothing_is_left(&self) -> Result<(), String> {
+        self.check_point_branch_is_unused()?;
         let is_unused = |name: &str| {
-            name.ends_with(".num_batches_tracked") || name.starts_with("point_transforms.")
+            name.ends_with(".num_batches_tracked") || name.starts_with(POINT_BRANCH)
         };
         match self.tensors.keys().find(|name| !is_unused(name)) {
             Some(spare) => Err(format!(
@@ -116,6 +118,21 @@ impl<'a> State<'a> {
             )),
             None => Ok(()),
         }
+    }
+
+    /// SPVNAS's MinkUNet has SPVCNN's point branch too, but never runs it, so its batch norms
+    /// have seen nothing.
+    fn check_point_branch_is_unused(&self) -> Result<(), String> {
+        for (name, tensor) in &self.tensors {
+            let is_mean = name.starts_with(POINT_BRANCH) && name.ends_with(".running_mean");
+            if is_mean && tensor.values(name)?.iter().any(|mean| *mean != 0.0) {
+                return Err(format!(
+                    "this is an SPVCNN: tensor {name:?} shows a trained point branch, which \
+                     sparseg cannot run; import a MinkUNet"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn get(&self, name: &str) -> Result<&StoredTensor<'a>, String> {
