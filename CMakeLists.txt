@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.21)
 project(sparseg)
 find_package(ament_cmake REQUIRED)
 
-option(SPARSEG_BUILTIN_MODEL "Compile in the built-in weights, which are for non-commercial use only" ON)
+option(SPARSEG_BUILTIN_MODEL "Compile in the model semantickitti, which is for non-commercial use only" ON)
 set(SPARSEG_TARGET_DIR "${CMAKE_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
 
 file(STRINGS Cargo.toml oldest_rust REGEX "^rust-version")

@@ -1,11 +1,13 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>sparseg</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.</description>
   <maintainer email="maintainers@sparseg.invalid">The sparseg maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>
-  <!-- The built-in weights; -DSPARSEG_BUILTIN_MODEL=OFF leaves them out. -->
+  <!-- The model open. -->
+  <license file="weights/README.md">CC-BY-4.0</license>
+  <!-- The model semantickitti; -DSPARSEG_BUILTIN_MODEL=OFF leaves it out. -->
   <license file="weights/README.md">CC-BY-NC-SA-4.0</license>
 
   <!-- Rust comes from rustup: the distributions' own is too old. -->

@@ -1,7 +1,7 @@
 # Every parameter at its default. The node and the command line read the same file.
 /**/sparseg:
   ros__parameters:
-    # Path of a model file; empty for the built-in model
+    # semantickitti, open, or the path of a model file; empty for the default one
     model: ""
     # auto, cpu or cuda; auto falls back to the CPU and says why
     device: auto
@@ -13,7 +13,7 @@
     sensor:
       # The lidar's topic; empty for ~/input/pointcloud
       topic: ""
-      # Metres above the ground; auto measures it in the first usable scan
+      # Metres above the ground; auto measures and watches it
       height: auto
       # Metres forward of the vehicle's origin
       x: 0.0
@@ -27,13 +27,21 @@
       yaw: 0.0
       # Metres in one unit of the cloud; 0.001 for millimetres
       scale: 1.0
-      # The field that holds intensity; auto finds it by its name
+      # The field that holds intensity; auto finds it by its name, and none turns it off
       intensity_field: auto
-      # The brightest intensity; auto decides from the first scan
+      # The brightest intensity; auto judges it by the values
       intensity_max: auto
 
-    # A frame on the ground; if set, every mount comes from /tf_static
+    # A frame on the ground; if set, every mount comes from tf
     ground_frame: ""
+    # A frame that is fixed to the world, for steady labels, tracks and the grid
+    odom_frame: ""
+    # With odom_frame, blend each label with what earlier scans saw there
+    steady_labels: true
+    # How long a scan waits for a late transform
+    transform_timeout_ms: 100.0
+    # The robot's own body, as [x_min, x_max, y_min, y_max, z_min, z_max] in metres
+    body: []
     # Names of several lidars, each with parameters of its own under sensors.NAME
     inputs: []
     # Scans of several lidars whose stamps lie this close are labelled together
@@ -54,11 +62,35 @@
       # Names of the classes that ~/output/filtered leaves out
       remove_classes: []
 
+    groups:
+      # Classes that count as ground, whatever the model says
+      ground: []
+      # Classes that count as obstacles that stay where they are
+      static: []
+      # Classes that count as movable, and are tracked
+      movable: []
+
+    obstacles:
+      # Metres above the local ground from which a point is an obstacle, whatever its label
+      min_height: 0.1
+      # Metres above the local ground from which a point no longer blocks the robot
+      max_height: 2.0
+
+    grid:
+      # Metres along each side of the grid
+      size: 30.0
+      # Metres along each side of a cell
+      resolution: 0.1
+      # Costs from 0 to 100 for ground classes, as in [road=50, terrain=100]; the others cost 0
+      costs: []
+
     output:
       # input (its fields, plus class_id and probability) or autoware (PointXYZCPE)
       point_type: input
       # Another class_id for some classes, as in [truck=0, fence=255]
       remap: []
+      # Adds object_id to the labelled cloud, and to the high 16 bits of a .label
+      object_ids: false
 
     diagnostics:
       # WARN if scans take longer from their arrival to their result

@@ -5,12 +5,16 @@
     <transport_descriptor>
       <transport_id>large_shared_memory</transport_id>
       <type>SHM</type>
-      <segment_size>67108864</segment_size>
+      <!-- 16 MiB for each process, so that three fit in Docker's default /dev/shm. -->
+      <segment_size>16777216</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>network</transport_id>
       <type>UDPv4</type>
+      <!-- Linux grants no more than net.core.wmem_max and rmem_max. -->
+      <sendBufferSize>8388608</sendBufferSize>
+      <receiveBufferSize>8388608</receiveBufferSize>
       <interfaceWhiteList>
         <address>127.0.0.1</address>
       </interfaceWhiteList>

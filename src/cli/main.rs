@@ -39,7 +39,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    tracing_subscriber::registry().with(LevelFilter::INFO).with(program::log_printer(std::io::stderr)).init();
+    tracing_subscriber::registry()
+        .with(LevelFilter::INFO)
+        .with(program::log_printer(std::io::stderr))
+        .init();
     let outcome = match Command::parse() {
         Command::Segment(command) => command.run(),
         Command::Check(command) => command.run(),

@@ -1,6 +1,9 @@
 //! Parameter files and `-p name:=value`, with the meaning that rclcpp gives them.
 
-use std::{collections::{BTreeSet, HashMap}, path::Path};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
 use serde_yaml::Value;
 

@@ -56,8 +56,11 @@ async fn run() -> Result<ExitCode, Failure> {
     let mut node = Node::create(start_ros(&arguments.overrides)?, NODE_NAME, "")?;
     let name = node.fully_qualified_name()?;
     let pipeline = Pipeline::new(&arguments.overrides.resolve(Some(&name))?)?;
-    let clock =
-        if arguments.overrides.use_sim_time(&name)? { Clock::simulated(&mut node)? } else { Clock::SYSTEM };
+    let clock = if arguments.overrides.use_sim_time(&name)? {
+        Clock::simulated(&mut node)?
+    } else {
+        Clock::SYSTEM
+    };
 
     let inbox = Arc::new(Inbox::new());
     let rosout = Rosout::new(&mut node, arguments.has_rosout)?;

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -17,9 +18,17 @@ ROS1.register(
 for name, members in {
     "VisionClass": "uint16 class_id\nstring class_name",
     "LabelInfo": "std_msgs/Header header\nVisionClass[] class_map\nfloat32 threshold",
+    "ObjectHypothesis": "string class_id\nfloat64 score",
+    "ObjectHypothesisWithPose": "ObjectHypothesis hypothesis\n"
+    "geometry_msgs/PoseWithCovariance pose",
+    "BoundingBox3D": "geometry_msgs/Pose center\ngeometry_msgs/Vector3 size",
+    "Detection3D": "std_msgs/Header header\nObjectHypothesisWithPose[] results\n"
+    "BoundingBox3D bbox\nstring id",
+    "Detection3DArray": "std_msgs/Header header\nDetection3D[] detections",
 }.items():
     ROS2.register(get_types_from_msg(members, f"vision_msgs/msg/{name}"))
 
+ROOT = Path(__file__).parents[2]
 CLOUD = "sensor_msgs/msg/PointCloud2"
 FIELD_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
 START, PERIOD = 1_700_000_000_123_456_789, 100_000_000
@@ -27,10 +36,13 @@ START, PERIOD = 1_700_000_000_123_456_789, 100_000_000
 
 @cache
 def scan(seed, columns=150):
-    """A street with its true ids in `label`."""
-    street = simulate(seed, "street", kitti_sensor(columns))
+    return records(simulate(seed, "street", kitti_sensor(columns)))
+
+
+def records(simulated):
+    """With the true ids in `label`."""
     kinds = [*((name, "f4") for name in ("x", "y", "z", "intensity")), ("label", "u4")]
-    return np.rec.fromarrays([*street.points.T, street.ids], kinds)
+    return np.rec.fromarrays([*simulated.points.T, simulated.ids], kinds)
 
 
 def header(store, stamp, frame):
@@ -48,7 +60,7 @@ def cloud(points, stamp, frame="lidar", store=ROS2):
     return store.types[CLOUD](header(store, stamp, frame), *shape, data, True)
 
 
-def transforms(*links, store=ROS2):
+def transforms(*links, store=ROS2, stamp=0):
     """A link is (parent, child, translation, quaternion)."""
     vector, quaternion, transform, stamped = (
         store.types[f"geometry_msgs/msg/{name}"]
@@ -56,7 +68,9 @@ def transforms(*links, store=ROS2):
     )
     return store.types["tf2_msgs/msg/TFMessage"](
         [
-            stamped(header(store, 0, parent), child, transform(vector(*shift), quaternion(*turn)))
+            stamped(
+                header(store, stamp, parent), child, transform(vector(*shift), quaternion(*turn))
+            )
             for parent, child, shift, turn in links
         ]
     )

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 import numpy as np
-from rcl_interfaces.srv import SetParametersAtomically
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import GetParameters, ListParameters, SetParametersAtomically
+from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from client import to_array, to_message, values
@@ -66,3 +66,9 @@ def change(client, changes):
     result = call(client, SetParametersAtomically, name, parameters=request).result
     assert result.successful != bool(result.reason)
     return result.reason
+
+
+def shown(client):
+    names = call(client, ListParameters, "list_parameters").result.names
+    found = call(client, GetParameters, "get_parameters", names=names).values
+    return dict(zip(names, map(parameter_value_to_python, found), strict=True))

@@ -124,3 +124,16 @@ def test_the_soak_command_runs():
     soak = [sys.executable, SCRIPTS / "ros/soak.py", "--scans", "60", "--", NODE]
     paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert "60 scans" in subprocess.check_output(soak, env=os.environ | paths, text=True)
+
+
+def test_memory_is_given_back_after_an_outsized_cloud(start, small):
+    def megabytes(second):
+        classes(client, small, second)
+        return int(values(client.next_diagnostics())["memory_mb"])
+
+    client = start("-p", "device:=cpu", outputs=["labeled"])
+    client.connect()
+    before = megabytes(1)
+    dust = np.random.default_rng(0).uniform(-100, 100, (200_000, 4)).astype("f4")
+    classes(client, dust.view(small.dtype).ravel(), 2)
+    assert megabytes(3) < before + 100 < int(values(client.next_diagnostics())["peak_memory_mb"])

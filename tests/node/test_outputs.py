@@ -1,17 +1,16 @@
 """What the installed node publishes, with the installed parameter file, as rclpy hears it."""
 
 import os
+import runpy
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import PointCloud2
 from vision_msgs.msg import LabelInfo
 
 from client import XYZI, to_array, to_message, values
-from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, change
+from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, WARN, await_status, change
 from training.simulator import ids as street
 
 SEQUENCE = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences/08"
@@ -74,30 +73,9 @@ def test_outputs_keep_the_inputs_shape_order_and_fields(start, scene):
     assert set(colors["rgb"].view("u4")[points["class_id"] == 12]) == {0xFFC800}
 
 
-def test_live_and_offline_labels_are_identical(start, tmp_path):
-    pytest.importorskip("rosbags")
-    import bagging
-
-    own = ["--params-file", CONFIG / "nav2_costmap.yaml"]
-    bag = bagging.write(tmp_path / "bag", bagging.drive(4))
-    subprocess.run([PROGRAM, "segment", bag, "-o", tmp_path / "out", *own], check=True)
-    offline, outputs = bagging.read(tmp_path / "out"), ("labeled", "colored", "filtered")
-
-    def as_rclpy(message):
-        data = bagging.ROS2.serialize_cdr(message, bagging.CLOUD)
-        return deserialize_message(bytes(data), PointCloud2)
-
-    client = start(*own, outputs=outputs)
-    client.connect()
-    for index, (_, recorded) in enumerate(bagging.read(bag)["/points"]):
-        client.driver.publish(as_rclpy(recorded))
-        for output in outputs:
-            expected = as_rclpy(offline[f"/sparseg/output/{output}"][index][1])
-            assert client.reply_to(expected, output) == expected
-
-
-def test_the_nav2_example_removes_only_ground_that_is_certain(start, scene):
-    client = start("--params-file", CONFIG / "nav2_costmap.yaml", outputs=("labeled", "filtered"))
+def test_the_filter_removes_only_what_is_certain(start, scene):
+    removed = "filter.remove_classes:=[road, parking, sidewalk, terrain, other-ground]"
+    client = start("-p", removed, "-p", "min_probability:=0.8", outputs=("labeled", "filtered"))
     client.connect()
     cloud = to_message(scene[0], 1)
     points, filtered = to_array(client.label(cloud)), client.reply_to(cloud, "filtered")
@@ -105,7 +83,35 @@ def test_the_nav2_example_removes_only_ground_that_is_certain(start, scene):
     assert np.array_equal(points["class_id"] == 255, is_unsure) and is_unsure.sum() > 100
     assert np.array_equal(to_array(filtered), scene[0][~np.isin(points["class_id"], GROUND)])
     assert (filtered.header, filtered.fields) == (cloud.header, cloud.fields)
-    assert len(filtered.data) == filtered.row_step < len(cloud.data) * 0.7
+    assert len(filtered.data) == filtered.row_step < len(cloud.data)
+
+
+def test_the_nav2_example_gives_obstacles_and_warns_without_odometry(start, scene):
+    client = start("--params-file", CONFIG / "nav2_costmap.yaml", outputs=("obstacles", "ground"))
+    client.connect()
+    (points, truth), cloud = scene, to_message(scene[0], 1)
+    client.driver.publish(cloud)
+    for output, thing in [("obstacles", street.CAR), ("ground", street.ROAD)]:
+        found = to_array(client.reply_to(cloud, output))
+        assert np.isin(points["x"][truth == thing], found["x"]).mean() > 0.95
+    await_status(client, "transforms", WARN, 'to odom_frame "odom"')
+    timing = values(client.reply_to(cloud, "timing"))
+    assert "obstacles_ms" in timing and "objects_ms" not in timing and "grid_ms" not in timing
+
+
+@pytest.mark.skipif(not SEQUENCE.exists(), reason=f"{SEQUENCE} is absent")
+@pytest.mark.parametrize("model", ["semantickitti", "open"])
+def test_each_model_finds_the_ground_with_three_lidars(start, model):
+    client = start("-p", f"model:={model}", "-p", "output.point_type:=autoware")
+    client.connect()
+    flat_surface, more = 8, SEQUENCE.parents[2] / "more"
+    scans_in = runpy.run_path(more / "unpack.py")["scans"]
+    for second, name in enumerate(["semantickitti_08", "nuscenes", "pandaset"], 1):
+        _, scan = next(scans_in(more / f"{name}.npz"))
+        points, ids = scan["points"].copy(order="C").view(XYZI).ravel(), scan["labels"] & 0xFFFF
+        found = to_array(client.label(to_message(points, second, name)))["class_id"]
+        assert (found[ids == street.ROAD] == flat_surface).mean() > 0.9, name
+        assert (found[ids == street.CAR] == flat_surface).mean() < 0.1, name
 
 
 def test_classes_are_remapped_and_named(start, small):

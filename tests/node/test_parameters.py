@@ -5,17 +5,22 @@ import subprocess
 import numpy as np
 import pytest
 from rcl_interfaces.msg import ParameterEvent
-from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters, SetParameters
-from rclpy.parameter import parameter_value_to_python
+from rcl_interfaces.srv import DescribeParameters, ListParameters, SetParameters
 
 from client import seconds_of, to_array, to_message, values
-from rig import NODE, OK, PREFIX, SMALL_MODEL, WARN, await_status, call, change, classes, parameters
-
-
-def shown(client):
-    names = call(client, ListParameters, "list_parameters").result.names
-    found = call(client, GetParameters, "get_parameters", names=names).values
-    return dict(zip(names, map(parameter_value_to_python, found), strict=True))
+from rig import (
+    NODE,
+    OK,
+    PREFIX,
+    SMALL_MODEL,
+    WARN,
+    await_status,
+    call,
+    change,
+    classes,
+    parameters,
+    shown,
+)
 
 
 def test_parameters_are_shown_and_the_later_one_wins(start, tmp_path):
@@ -115,6 +120,7 @@ def test_the_model_is_swapped_without_a_gap(start, small):
     [
         (["--params-file", "absent.yaml"], "cannot read the parameter file absent.yaml"),
         (["-p", "sensor.hieght:=2"], 'did you mean "sensor.height"'),
+        (["-p", "sparseg:modle:=open"], 'did you mean "model"'),
         (["-p", "model:=absent.safetensors"], "cannot read absent.safetensors"),
         (["--frobnicate"], "--frobnicate"),
         (["-p", "use_sim_time:=perhaps"], "true or false"),
@@ -128,8 +134,7 @@ def test_a_bad_start_is_one_message(arguments, words):
     assert result.returncode == 1 and words in result.stderr and "panicked" not in result.stderr
 
 
-def test_colcon_installed_the_launch_file():
-    assert (
-        "generate_launch_description"
-        in (PREFIX / "share/sparseg/launch/sparseg.launch.py").read_text()
-    )
+@pytest.mark.parametrize("name", ["sparseg", "embedded"])
+def test_colcon_installed_the_launch_files(name):
+    installed = PREFIX / f"share/sparseg/launch/{name}.launch.py"
+    assert "generate_launch_description" in installed.read_text()

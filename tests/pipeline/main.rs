@@ -16,9 +16,12 @@ mod node_arguments;
 mod node_losses;
 mod parameters;
 mod pcd;
+mod poses;
 #[cfg(feature = "builtin-model")]
 mod real_scans;
+mod scene;
 mod sensor;
+mod world;
 
 use common::Random;
 use sparseg::{Cloud, Config, Labels, Segmenter, config::Overrides};

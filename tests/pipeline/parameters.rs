@@ -123,3 +123,26 @@ fn mistakes_get_their_cure() {
     direct.sensor.yaw = f64::NAN;
     assert_refused(Segmenter::new(&direct), "sensor.yaw must be");
 }
+
+#[test]
+fn repeated_keys_merge_and_the_later_value_wins() -> Outcome {
+    let section = |values: &str| format!("sparseg:\n  ros__parameters: {{{values}}}\n");
+    let parts =
+        ["range: {min: 1, max: 8}", "range.max: 9, device: tty", "range: {max: 7}, device: cpu"];
+    for separator in ["", "---\n"] {
+        let merged = resolve(&parts.map(section).join(separator), None)?;
+        assert_eq!(merged, config("range.min:=1 range.max:=7 device:=cpu"));
+    }
+    Ok(())
+}
+
+#[test]
+fn aliases_merge_keys_and_empty_files_still_load() -> Outcome {
+    let yaml = "other: {ros__parameters: &shared {range.min: 1, range.max: 8}}\n\
+                sparseg: {ros__parameters: {range.max: 9, <<: *shared}}";
+    assert_eq!(resolve(yaml, None)?, config("range.min:=1 range.max:=9"));
+    for empty in ["", "# nothing\n", "sparseg:\n  ros__parameters:\n"] {
+        assert_eq!(resolve(empty, None)?, Config::default());
+    }
+    Ok(())
+}

@@ -122,3 +122,16 @@ def test_the_voxel_size_comes_from_mmdetection3ds_configuration(convert):
 
     assert "0.1 m;" in with_size("[\n  0.1,\n  0.1,\n  0.1,\n]").stdout
     assert "give --voxel-size" in with_size("[0.1, 0.1, 0.2]").stderr
+
+
+def test_an_spvcnn_is_refused_and_an_unused_point_branch_is_not(convert):
+    branch = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+    state = spvnas_state() | branch.state_dict(prefix="point_transforms.0.")
+    assert convert(state).returncode == 0
+    branch(torch.randn(8, 2))
+    assert "this is an SPVCNN" in convert(state).stderr
+
+
+def test_the_clamp_can_be_given(convert):
+    assert "75.2" in convert(spvnas_state(), "--clamp", "-75.2,-75.2,-4,75.2,75.2,2").stdout
+    assert "six numbers" in convert(spvnas_state(), "--clamp", "75.2").stderr

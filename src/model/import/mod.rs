@@ -115,10 +115,12 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
         && options.clamp == Clamp::Usual
         && outputs != SEMANTICKITTI_CLASS_COUNT
     {
-        return Err("Pointcept clamps each data set's points differently, and the checkpoint does \
+        return Err(
+            "Pointcept clamps each data set's points differently, and the checkpoint does \
                     not say how; give its PointClip's range, as in \
                     --clamp=-75.2,-75.2,-4,75.2,75.2,2 for Waymo, or --clamp=none for nuScenes"
-            .into());
+                .into(),
+        );
     }
     let voxel_size =
         options.voxel_size.map_or_else(|| configured_voxel_size(&configuration), Ok)?;

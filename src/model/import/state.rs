@@ -108,9 +108,8 @@ impl<'a> State<'a> {
 
     pub fn check_nothing_is_left(&self) -> Result<(), String> {
         self.check_point_branch_is_unused()?;
-        let is_unused = |name: &str| {
-            name.ends_with(".num_batches_tracked") || name.starts_with(POINT_BRANCH)
-        };
+        let is_unused =
+            |name: &str| name.ends_with(".num_batches_tracked") || name.starts_with(POINT_BRANCH);
         match self.tensors.keys().find(|name| !is_unused(name)) {
             Some(spare) => Err(format!(
                 "tensor {spare:?} is not part of a MinkUNet ({}), so this is some other network",

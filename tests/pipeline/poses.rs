@@ -1,0 +1,100 @@
+//! Scans get their poses by tf2's rules.
+
+use std::time::Duration;
+
+use sparseg::{
+    Cloud, Transform,
+    cloud::{Header, StampedCloud},
+    pipeline::{Event, Pipeline, Results, Wanted},
+};
+
+use crate::{segmenter, yard};
+
+/// Times are in ms.
+struct Drive(Pipeline);
+
+impl Drive {
+    fn new() -> Self {
+        Self(Pipeline::around(segmenter("odom_frame:=odom sensor.height:=1.73")))
+    }
+
+    /// The lidar is `x` metres along, and has turned by `yaw`.
+    fn pose(&mut self, arrival: u64, stamp: u64, x: f64, yaw: f64) -> Vec<Results> {
+        let link = Transform {
+            parent: "odom".into(),
+            child: "/lidar".into(),
+            translation: [x, 0.0, 1.73],
+            rotation: [0.0, 0.0, (yaw / 2.0).sin(), (yaw / 2.0).cos()],
+        };
+        self.push(arrival, Event::Transforms(vec![(Duration::from_millis(stamp), link)]))
+    }
+
+    fn scan(&mut self, arrival: u64, stamp: u64) -> Vec<Results> {
+        let header = Header::new(Duration::from_millis(stamp), "lidar");
+        let cloud = Cloud::from_xyzi(&yard(500, 4.0)).unwrap();
+        let cloud = StampedCloud { header, is_dense: true, cloud };
+        self.push(arrival, Event::Cloud { input: 0, cloud })
+    }
+
+    fn push(&mut self, arrival: u64, event: Event) -> Vec<Results> {
+        self.0.push(Duration::from_millis(arrival), event);
+        let mut all = Vec::new();
+        while let Some(moment) = self.0.next_moment() {
+            all.extend(self.0.process(moment, Wanted::all()).unwrap());
+        }
+        all.retain(|results| !results.scans.is_empty());
+        all
+    }
+}
+
+#[track_caller]
+fn assert_pose(results: &[Results], x: f64, yaw: f64) {
+    let [Results { scene, findings, .. }] = results else { panic!("{} results", results.len()) };
+    let pose = scene.pose.unwrap();
+    assert!((pose.translation.x - x).abs() < 1e-9 && pose.translation.z.abs() < 1e-9, "{pose}");
+    assert!((pose.rotation.angle() - yaw).abs() < 1e-9, "{pose}");
+    assert_eq!((scene.header.frame.as_str(), findings.len()), ("odom", 0));
+}
+
+#[test]
+fn a_scan_waits_for_a_late_pose_and_gets_it_interpolated() {
+    let mut drive = Drive::new();
+    drive.pose(0, 5000, 1.0, 0.0);
+    assert!(drive.scan(10, 5025).is_empty());
+    assert_pose(&drive.pose(90, 5100, 3.0, 0.8), 1.5, 0.2);
+}
+
+#[test]
+fn without_a_pose_a_scan_is_labelled_alone_and_the_cause_is_named() {
+    for (pose_stamp, words) in [
+        (None, "joins the cloud's frame \"lidar\" to odom_frame \"odom\""),
+        (Some(4999), "0.001 s after the newest transform from \"odom\" to \"lidar\""),
+        (Some(4_005_000), "4000.000 s before the oldest"),
+    ] {
+        let mut drive = Drive::new();
+        pose_stamp.map(|stamp| drive.pose(0, stamp, 1.0, 0.0));
+        let mut all = drive.scan(10, 5000);
+        all.extend(drive.push(111, Event::Transforms(Vec::new())));
+        let [Results { scene, findings, .. }] = &all[..] else { panic!("{words}") };
+        assert!(scene.pose.is_none() && scene.header.frame == "lidar");
+        assert!(findings[0].text.contains(words), "{}", findings[0].text);
+    }
+}
+
+#[test]
+fn when_time_jumps_back_nothing_of_the_old_drive_is_left() {
+    let mut drive = Drive::new();
+    let mut lap = |start: u64, x: f64| {
+        let step = |scan: u64| {
+            drive.pose(start + 100 * scan, 5000 + 100 * scan, x, 0.0);
+            let mut results = drive.scan(start + 100 * scan, 5000 + 100 * scan);
+            assert_pose(&results, x, 0.0);
+            results.remove(0).scans.remove(0).labels.probabilities
+        };
+        (0..30).map(step).collect::<Vec<_>>()
+    };
+    let first = lap(0, 0.0);
+    assert_ne!(first[0], first[1]);
+    assert_eq!(lap(3000, 0.0), first);
+    lap(6000, 7.0);
+}

@@ -1,0 +1,134 @@
+//! Obstacles, tracks and the grid, from beliefs that are right and from ones that are wrong.
+
+use std::time::Duration;
+
+use sparseg::{
+    Pose,
+    config::{GridConfig, ObstaclesConfig},
+    scene::{CostGrid, GridBuilder, Object, Sweep, Terrain, Tracker, Verdict, detect},
+};
+
+use crate::{
+    common::Random,
+    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, WALL},
+};
+
+const PERIOD: Duration = Duration::from_millis(100);
+const PERSON_SIZE: [f32; 3] = [0.3, 0.45, 1.75];
+const CAR_SIZE: [f32; 3] = [4.3, 1.8, 1.5];
+
+fn judged(sweep: &Sweep) -> Terrain {
+    let mut terrain = Terrain::default();
+    terrain.judge(sweep, &ObstaclesConfig::default());
+    terrain
+}
+
+#[test]
+fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
+    let mut random = Random(3);
+    for lidar in [ON_A_CAR, ON_A_ROBOT].repeat(15) {
+        let (range, bearing) = (7.0 + 2.0 * random.value(), 3.2 * random.value());
+        let size = [0.6, 1.0, 0.3].map(|middle: f32| middle * (1.0 + 0.5 * random.value()));
+        let thing = Block::standing([range * bearing.cos(), range * bearing.sin()], size, ROAD);
+        let (sweep, struck) = lidar.scan(0.0, &[thing]);
+        let mut is_seen = false;
+        let mut is_found = false;
+        for ((point, block), verdict) in
+            sweep.points.iter().zip(struck).zip(judged(&sweep).verdicts)
+        {
+            is_seen |= point.position[2] > 0.13;
+            is_found |= verdict == Verdict::Obstacle;
+            assert!(block.is_some() || verdict == Verdict::Ground, "{:?}", point.position);
+        }
+        assert!(is_found || !is_seen, "{size:?} at {range} m");
+    }
+}
+
+#[test]
+fn a_ceiling_is_overhead_even_if_it_is_called_road() {
+    let ceiling = Block { low: [-50.0, -50.0, 2.6], high: [50.0, 50.0, 2.8], belief: ROAD };
+    let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[ceiling]);
+    for ((point, block), verdict) in sweep.points.iter().zip(struck).zip(judged(&sweep).verdicts) {
+        assert_eq!(verdict == Verdict::Ground, block.is_none());
+        if block.is_some() && point.position[0].hypot(point.position[1]) < 12.0 {
+            assert_eq!(verdict, Verdict::Overhead);
+        }
+    }
+}
+
+/// Drives along x at 5 m/s. `blocks_at` takes seconds.
+fn track(scans: u32, blocks_at: impl Fn(f32) -> Vec<Block>) -> Vec<Vec<Object>> {
+    let mut tracker = Tracker::default();
+    let step = |scan: u32| {
+        let x = 0.5 * scan as f32;
+        let sweeps = [ON_A_CAR.scan(x, &blocks_at(0.1 * scan as f32)).0];
+        let detections = detect(&sweeps, |class| class == PERSON.class);
+        let pose = Pose::translation(x.into(), 0.0, 0.0);
+        tracker.update(PERIOD * scan, Some(&pose), &sweeps, &detections)
+    };
+    (0..scans).map(step).collect()
+}
+
+#[test]
+fn a_parked_car_stands_still_while_its_outline_changes() {
+    for objects in track(40, |_| vec![Block::standing([12.0, 4.0], CAR_SIZE, CAR)]) {
+        let [Object { id: 1, velocity: [vx, vy], yaw, .. }] = objects[..] else {
+            panic!("{objects:?}")
+        };
+        assert!(vx.hypot(vy) < 0.5 && (2.0 * yaw).sin().abs() < 0.2, "{objects:?}");
+    }
+}
+
+#[test]
+fn a_moving_car_has_its_speed() {
+    let all = track(12, |time| vec![Block::standing([25.0 - 8.0 * time, 4.0], CAR_SIZE, CAR)]);
+    let [Object { id: 1, velocity: [vx, vy], .. }] = all[11][..] else { panic!("{all:?}") };
+    assert!((vx + 8.0).abs() < 0.5 && vy.abs() < 0.5, "{vx}, {vy}");
+}
+
+#[test]
+fn companions_stay_apart_and_keep_their_ids_through_an_occlusion() {
+    let all = track(16, |time| {
+        let walker = |y| Block::standing([12.0 + 1.4 * time, y], PERSON_SIZE, PERSON);
+        let screen = Block::standing([9.0, 0.0], [0.1, 8.0, 3.0], WALL);
+        let mut blocks = vec![walker(1.0), walker(1.6)];
+        blocks.extend((0.55..1.05).contains(&time).then_some(screen));
+        blocks
+    });
+    let ids_from_the_right = |objects: &[Object]| {
+        let mut objects = objects.to_vec();
+        objects.sort_by(|a, b| a.centre[1].total_cmp(&b.centre[1]));
+        objects.iter().map(|object| object.id).collect::<Vec<_>>()
+    };
+    assert_eq!([0, 8, 15].map(|scan| all[scan].len()), [2, 0, 2]);
+    assert_eq!(ids_from_the_right(&all[15]), ids_from_the_right(&all[0]));
+    assert!(all[15].iter().all(|object| (object.velocity[0] - 1.4).abs() < 0.3));
+}
+
+fn highest_cost(grid: &CostGrid, [x, y]: [f64; 2]) -> i8 {
+    let [column, row] =
+        [x - grid.origin[0], y - grid.origin[1]].map(|metres| (metres / grid.resolution) as usize);
+    let rows = grid.costs.chunks(grid.side).skip(row - 3).take(7);
+    *rows.flat_map(|costs| &costs[column - 3..=column + 3]).max().unwrap()
+}
+
+#[test]
+fn the_grid_fills_in_keeps_what_it_cannot_see_and_clears_what_has_left() {
+    let parcel = Block::standing([7.0, 0.0], [0.3, 0.3, 0.2], ROAD);
+    let visitor = Block::standing([9.0, 5.0], PERSON_SIZE, PERSON);
+    let mut builder = GridBuilder::default();
+    let mut costs = [0; 256];
+    costs[usize::from(ROAD.class)] = 30;
+    let mut step = |scan: u32, blocks: &[Block]| {
+        let x = 0.5 * scan as f32;
+        let sweep = ON_A_CAR.scan(x, blocks).0;
+        let pose = Pose::translation(x.into(), 0.0, 0.0);
+        let views = [(&sweep, &judged(&sweep))];
+        builder.update(PERIOD * scan, Some(&pose), &views, &GridConfig::default(), &costs)
+    };
+    let places = [[7.0, 0.0], [9.0, 5.0], [0.0, 1.0]];
+    let first = step(0, &[parcel, visitor]);
+    assert_eq!(places.map(|place| highest_cost(&first, place)), [100, 100, -1]);
+    let last = (1..=12).map(|scan| step(scan, &[parcel])).collect::<Vec<_>>().pop().unwrap();
+    assert_eq!(places.map(|place| highest_cost(&last, place)), [100, 30, 30]);
+}
