@@ -5,7 +5,7 @@
     model: ""
     # auto, cpu or cuda; auto falls back to the CPU and says why
     device: auto
-    # auto, fp32, fp16 (on a GPU) or bf16 (on a CPU that has it)
+    # auto, fp32, fp16 (on a GPU), int8 (on a CPU) or bf16 (on a CPU that has it)
     precision: auto
     # CPU threads; 0 for one a core
     threads: 0

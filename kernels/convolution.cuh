@@ -5,24 +5,14 @@
 // two slices ahead of the arithmetic. Bias, residual and ReLU are applied on the way out.
 // A row's sum runs over offsets and channels in one order, whichever tile the row falls into.
 #pragma once
-#include "keys.cuh"
-#include "matrix.cuh"
+#include "tile.cuh"
 
-constexpr u32 CONVOLUTION_THREADS = 128;
-constexpr u32 TILE_WARPS = CONVOLUTION_THREADS / WARP;
-constexpr u32 WARP_ROWS = 16;
-constexpr u32 TILE_ROWS = TILE_WARPS * WARP_ROWS;
-constexpr u32 STAGES = 3;
-
-// The unit of copying. A slice of an input row is 4 of them.
-using Piece = Packed<u32, 4>;
-constexpr u32 SLICE_PIECES = 4;
-constexpr u32 BANK_GROUPS = 8;
-
-// `concatenated` and `residual` have width 0 where there is none. `weights` is
-// [offset, input channel, output pitch] in the features' precision.
+// `concatenated`, `residual` and `skip` have width 0 where there is none. `weights` is [offset,
+// input channel, output pitch] in the features' precision, and then CHANNEL_BLOCK rows of zeros.
 struct ConvolutionJob {
-  Matrix input, concatenated, residual, output;
+  Matrix input, concatenated;
+  Matrix residual, skip;  // Added before and after the ReLU.
+  Matrix output;
   KernelMap map;
   const void* weights;
   const float* bias;
@@ -30,154 +20,140 @@ struct ConvolutionJob {
   u32 blocks_to_fill;  // Fewer would leave some of the GPU idle.
 };
 
-// Pieces are swizzled so that the same piece of eight successive rows lies in eight bank groups.
-template <class ElementType, u32 WIDEST_PANEL>
-struct Stage {
-  using Element = ElementType;
-  static constexpr u32 PIECE = sizeof(Piece) / sizeof(Element);
-  static constexpr u32 SLICE = SLICE_PIECES * PIECE;
-  static constexpr u32 PANEL = WIDEST_PANEL;
-  static constexpr u32 PANEL_PIECES = PANEL / PIECE;
-
-  Piece inputs[TILE_ROWS][SLICE_PIECES];
-  Piece weights[SLICE][PANEL_PIECES];
-
-  DEVICE Piece* input(u32 row, u32 piece) { return &inputs[row][piece ^ (row / 2 % SLICE_PIECES)]; }
-  DEVICE Piece* weight(u32 channel, u32 piece) {
-    return &weights[channel][piece ^ (channel % BANK_GROUPS)];
-  }
-};
-
-// The tile's part of the kernel map, for up to 32 offsets at a time.
-struct Neighbours {
-  int outputs[TILE_ROWS];
-  int inputs[TILE_ROWS][WARP + 1];  // Padded against bank conflicts.
-  u32 offsets_of_warp[TILE_WARPS];
-
-  // Returns one bit for each offset that the tile uses.
-  DEVICE u32 load(const ConvolutionJob& job, u32 first_row, u32 first_offset) {
-    const u32 rows = *job.output.rows, offset = first_offset + lane();
-    __syncthreads();
-    if (threadIdx.x < TILE_ROWS) {
-      const u32 row = first_row + threadIdx.x;
-      outputs[threadIdx.x] = row < rows ? int(job.map.order[row]) : ABSENT;
-    }
-    __syncthreads();
-    bool used = false;
-#pragma unroll
-    for (u32 step = 0; step < WARP_ROWS; step++) {
-      const u32 row = warp() * WARP_ROWS + step;
-      const bool exists = outputs[row] != ABSENT && offset < job.map.offsets;
-      const int input = exists ? job.map.inputs[outputs[row] * job.map.offsets + offset] : ABSENT;
-      inputs[row][lane()] = input;
-      used |= input != ABSENT;
-    }
-    const u32 own = __ballot_sync(ALL_LANES, used);
-    if (lane() == 0) offsets_of_warp[warp()] = own;
-    __syncthreads();
-    u32 all = 0;
-    for (u32 offsets : offsets_of_warp) all |= offsets;
-    return all;
-  }
-};
-
-// Walks the slices of the input and then of the concatenated input, for each offset in use.
-template <u32 SLICE>
-struct Cursor {
-  u32 offsets_left;
-  bool in_concatenated = false;
-  u32 channel = 0;
-
-  DEVICE u32 offset() const { return __ffs(offsets_left) - 1; }
-  DEVICE u32 width(const ConvolutionJob& job) const {
-    return in_concatenated ? job.concatenated.width : job.input.width;
-  }
-  DEVICE u32 channels(const ConvolutionJob& job) const { return min(SLICE, width(job) - channel); }
-
-  DEVICE void advance(const ConvolutionJob& job) {
-    channel += SLICE;
-    if (channel < width(job)) return;
-    channel = 0;
-    in_concatenated = !in_concatenated && job.concatenated.width > 0;
-    if (!in_concatenated) offsets_left &= offsets_left - 1;
-  }
-};
-
 struct Panel {
   u32 first, channels;
 };
 
-// Starts copying the cursor's slice into `stage`, with zeros for absent rows and for the rest of a
-// block of channels. A narrow layer leaves the remainder of the stage alone, and never reads it.
-template <class Stage>
-DEVICE void start_copies(const ConvolutionJob& job, const Neighbours& neighbours, u32 first_offset,
-                         Panel panel, const Cursor<Stage::SLICE>& cursor, Stage& stage) {
-  using Element = typename Stage::Element;
-  constexpr u32 PIECE = Stage::PIECE, PANEL_PIECES = Stage::PANEL_PIECES;
-  const u32 channels = cursor.channels(job), offset = cursor.offset();
-  const u32 read = divide_up(channels, CHANNEL_BLOCK) * CHANNEL_BLOCK;
+// Walks the slices of an input's row, for each offset in use.
+template <u32 SLICE>
+struct Cursor {
+  u32 offsets_left;
+  u32 channel = 0;
 
-  const auto* inputs = static_cast<const Element*>(cursor.in_concatenated ? job.concatenated.values
-                                                                          : job.input.values);
-  const u64 pitch = divide_up(cursor.width(job), CHANNEL_BLOCK) * CHANNEL_BLOCK;
-#pragma unroll
-  for (u32 first = 0; first < TILE_ROWS * SLICE_PIECES; first += CONVOLUTION_THREADS) {
-    const u32 row = (first + threadIdx.x) / SLICE_PIECES, piece = threadIdx.x % SLICE_PIECES;
-    if (piece * PIECE >= read) continue;
-    const int source = neighbours.inputs[row][offset];
-    const bool present = source != ABSENT && piece * PIECE < channels;
-    copy_async(stage.input(row, piece),
-               present ? inputs + source * pitch + cursor.channel + piece * PIECE : inputs,
-               present);
+  DEVICE u32 offset() const { return __ffs(offsets_left) - 1; }
+
+  DEVICE void advance(u32 pitch) {
+    channel += SLICE;
+    if (channel < pitch) return;
+    channel = 0;
+    offsets_left &= offsets_left - 1;
+  }
+};
+
+// One thread's part in copying slices. All that stays the same from slice to slice is worked out
+// here, because the main loop would otherwise spend more on addresses than on arithmetic.
+template <class Stage>
+struct Copier {
+  using Element = typename Stage::Element;
+  static constexpr u32 INPUT_ROWS = CONVOLUTION_THREADS / SLICE_PIECES;
+  static constexpr u32 WEIGHT_ROWS = CONVOLUTION_THREADS / Stage::PANEL_PIECES;
+
+  const char *inputs, *weights;
+  const int* neighbours;
+  SharedAddress to_inputs, to_weights;
+  // A slice that begins at or after these channels has nothing for this thread to copy.
+  int inputs_end, weights_end;
+  u32 input_row_bytes, weight_row_bytes, weight_rows_an_offset;
+
+  // `first_weight_row` belongs to the round's first offset and the input's first channel.
+  DEVICE Copier(const ConvolutionJob& job, const Matrix& input, u64 first_weight_row, Panel panel,
+                TileMemory<Stage>& memory) {
+    const u32 row = threadIdx.x / SLICE_PIECES, piece = threadIdx.x % SLICE_PIECES;
+    inputs = static_cast<const char*>(input.values) + piece * sizeof(Piece);
+    neighbours = memory.neighbours.inputs[row];
+    to_inputs = shared_address(memory.stages[0].input(row, piece));
+    inputs_end = input.pitch() - piece * Stage::PIECE;
+    input_row_bytes = input.pitch() * sizeof(Element);
+
+    const u32 channel = threadIdx.x / Stage::PANEL_PIECES;
+    const u32 column = threadIdx.x % Stage::PANEL_PIECES;
+    weight_row_bytes = job.output.pitch() * sizeof(Element);
+    weight_rows_an_offset = job.input.width + job.concatenated.width;
+    weights = static_cast<const char*>(job.weights) +
+              (first_weight_row + channel) * weight_row_bytes + panel.first * sizeof(Element) +
+              column * sizeof(Piece);
+    to_weights = shared_address(memory.stages[0].weight(channel, column));
+    weights_end = column * Stage::PIECE < panel.channels ? input.pitch() - channel : 0;
+
+    keep_in_registers(inputs, weights, to_inputs, to_weights, inputs_end, weights_end,
+                      input_row_bytes, weight_row_bytes, weight_rows_an_offset);
   }
 
-  const auto* weights = static_cast<const Element*>(job.weights);
-  const u64 first_channel =
-      u64(first_offset + offset) * (job.input.width + job.concatenated.width) +
-      (cursor.in_concatenated ? job.input.width : 0) + cursor.channel;
+  // Absent rows become zeros. A row's padding is zeros too, so it does not matter that it meets
+  // the next rows of weights.
+  DEVICE void start(Cursor<Stage::SLICE> cursor, u32 stage_offset) const {
+    const u32 offset = cursor.offset();
+    int sources[TILE_ROWS / INPUT_ROWS];
 #pragma unroll
-  for (u32 first = 0; first < Stage::SLICE * PANEL_PIECES; first += CONVOLUTION_THREADS) {
-    const u32 channel = (first + threadIdx.x) / PANEL_PIECES, piece = threadIdx.x % PANEL_PIECES;
-    if (channel >= read || piece * PIECE >= panel.channels) continue;
-    const bool present = channel < channels;
-    const u64 index = (first_channel + channel) * job.output.pitch() + panel.first + piece * PIECE;
-    copy_async(stage.weight(channel, piece), present ? weights + index : weights, present);
+    for (u32 turn = 0; turn < TILE_ROWS / INPUT_ROWS; turn++)
+      sources[turn] = neighbours[turn * INPUT_ROWS * OFFSETS_A_ROUND + offset];
+    if (int(cursor.channel) < inputs_end) {
+      const char* slice = inputs + cursor.channel * u32(sizeof(Element));
+      SharedAddress to = to_inputs + stage_offset;
+#pragma unroll
+      for (const int source : sources) {
+        copy_async(to, slice + u64(u32(max(source, 0))) * input_row_bytes, source != ABSENT);
+        to += INPUT_ROWS * SLICE_PIECES * sizeof(Piece);
+      }
+    }
+    const u32 first_row = offset * weight_rows_an_offset + cursor.channel;
+#pragma unroll
+    for (u32 row = 0; row < Stage::SLICE; row += WEIGHT_ROWS) {
+      if (int(cursor.channel + row) < weights_end)
+        copy_async(to_weights + stage_offset + row * Stage::PANEL_PIECES * sizeof(Piece),
+                   weights + u64(first_row + row) * weight_row_bytes, true);
+    }
+  }
+};
+
+// Adds one input's products with the weights of `offsets`, which has a bit for each of the round's.
+// There is one loop for each width of panel, so that its arithmetic has no branch in it.
+template <u32 OUTPUTS, class Sums, class Stage>
+DEVICE void sum_slices(Sums& sums, TileMemory<Stage>& memory, const Copier<Stage>& copier,
+                       u32 pitch, u32 offsets, u32 outputs) {
+  if constexpr (OUTPUTS > CHANNEL_BLOCK) {
+    if (outputs < OUTPUTS)
+      return sum_slices<OUTPUTS - CHANNEL_BLOCK>(sums, memory, copier, pitch, offsets, outputs);
+  }
+  constexpr u32 LAST_STAGE = (STAGES - 1) * sizeof(Stage);
+  Cursor<Stage::SLICE> copying{offsets}, multiplying{offsets};
+  const auto copy_next_into = [&](u32 stage_offset) {
+    if (copying.offsets_left) copier.start(copying, stage_offset);
+    copying.advance(pitch);
+    commit_copies();
+  };
+  const typename Sums::Reader reader(memory.stages[0]);
+  const u32 offsets_of_warp = memory.neighbours.offsets_of_warp[warp()];
+
+  for (u32 stage = 0; stage < STAGES - 1; stage++) copy_next_into(stage * sizeof(Stage));
+  for (u32 stage_offset = 0, free_stage = LAST_STAGE; multiplying.offsets_left;) {
+    await_copies<STAGES - 2>();
+    __syncthreads();
+    copy_next_into(free_stage);
+    if (offsets_of_warp & multiplying.offsets_left & -multiplying.offsets_left)
+      sums.template multiply<OUTPUTS>(reader, stage_offset, pitch - multiplying.channel);
+    multiplying.advance(pitch);
+    free_stage = stage_offset;
+    stage_offset = stage_offset == LAST_STAGE ? 0 : stage_offset + sizeof(Stage);
   }
 }
 
-template <class Stage>
-struct alignas(128) TileMemory {
-  Stage stages[STAGES];
-  Neighbours neighbours;
-};
-
-// `Sums` holds a thread's share of a tile, and has `Stage` and `multiply`. Its `each` hands out
-// the sums, a `Run` of neighbouring channels at a time.
+// `Sums` holds a thread's share of a tile, and has `Stage`, `Reader` and `multiply`. Its `each`
+// hands out the sums, a `Run` of neighbouring channels at a time.
 template <class Sums>
 DEVICE Sums sum_tile(const ConvolutionJob& job, TileMemory<typename Sums::Stage>& memory,
                      u32 first_row, Panel panel) {
-  using Slices = Cursor<Sums::Stage::SLICE>;
   Sums sums{};
-  for (u32 first_offset = 0; first_offset < job.map.offsets; first_offset += WARP) {
-    Slices copying{memory.neighbours.load(job, first_row, first_offset)};
-    Slices multiplying = copying;
-    const u32 own_offsets = memory.neighbours.offsets_of_warp[warp()];
-    const auto copy_next_into = [&](u32 stage) {
-      if (copying.offsets_left) {
-        start_copies(job, memory.neighbours, first_offset, panel, copying, memory.stages[stage]);
-        copying.advance(job);
-      }
-      commit_copies();
-    };
-
-    for (u32 stage = 0; stage < STAGES - 1; stage++) copy_next_into(stage);
-    for (u32 stage = 0; multiplying.offsets_left; stage = (stage + 1) % STAGES) {
-      await_copies<STAGES - 2>();
-      __syncthreads();
-      copy_next_into((stage + STAGES - 1) % STAGES);
-      if (own_offsets >> multiplying.offset() & 1)
-        sums.multiply(memory.stages[stage], multiplying.channels(job), panel.channels);
-      multiplying.advance(job);
+  for (u32 first_offset = 0; first_offset < job.map.offsets; first_offset += OFFSETS_A_ROUND) {
+    const u32 offsets = memory.neighbours.load(job.map, *job.output.rows, first_row, first_offset);
+    u64 weight_row = u64(first_offset) * (job.input.width + job.concatenated.width);
+#pragma unroll 1
+    for (u32 part = 0; part < (job.concatenated.width ? 2 : 1); part++) {
+      if (part > 0) __syncthreads();
+      const Matrix input = part == 0 ? job.input : job.concatenated;
+      const Copier<typename Sums::Stage> copier(job, input, weight_row, panel, memory);
+      sum_slices<Sums::Stage::PANEL>(sums, memory, copier, input.pitch(), offsets, panel.channels);
+      weight_row += input.width;
     }
   }
   return sums;
@@ -187,11 +163,13 @@ DEVICE Sums sum_tile(const ConvolutionJob& job, TileMemory<typename Sums::Stage>
 template <u32 N>
 DEVICE void finish(const ConvolutionJob& job, int row, u32 channel, Packed<float, N> sums) {
   if (row == ABSENT) return;
-  const Packed<float, N> residual =
-      job.residual.width > 0 ? job.residual.load<N>(row, channel) : Packed<float, N>{};
+  const auto load = [&](const Matrix& optional) {
+    return optional.width > 0 ? optional.load<N>(row, channel) : Packed<float, N>{};
+  };
+  const Packed<float, N> residual = load(job.residual), skip = load(job.skip);
   for (u32 i = 0; i < N; i++) {
     const float value = sums.at[i] + job.bias[channel + i] + residual.at[i];
-    sums.at[i] = job.relu ? relu(value) : value;
+    sums.at[i] = (job.relu ? relu(value) : value) + skip.at[i];
   }
   job.output.store<N>(row, channel, sums);
 }

@@ -5,21 +5,40 @@ template <u32 PANEL>
 struct TensorCoreSums {
   using Stage = ::Stage<Half, PANEL>;
   using Run = Packed<float, 2>;
-  static constexpr u32 FRAGMENTS = PANEL / 8;
+  static constexpr u32 FRAGMENTS = PANEL / 8, BLOCKS = Stage::SLICE / 16;
   float fragments[FRAGMENTS][4];
 
-  DEVICE void multiply(Stage& stage, u32 inputs, u32 outputs) {
-    const u32 row = lane() % 16, half = lane() / 16;
+  // The rows that a lane names to ldmatrix, in the first stage.
+  struct Reader {
+    SharedAddress inputs[BLOCKS], weights[BANK_GROUPS / 2];
+
+    DEVICE explicit Reader(Stage& stage) {
+      const u32 row = lane() % 16, half = lane() / 16;
 #pragma unroll
-    for (u32 block = 0; block < Stage::SLICE / 16; block++) {
-      if (block * 16 >= inputs) break;
+      for (u32 block = 0; block < BLOCKS; block++)
+        inputs[block] = shared_address(stage.input(warp() * WARP_ROWS + row, 2 * block + half));
+#pragma unroll
+      for (u32 pair = 0; pair < BANK_GROUPS / 2; pair++)
+        weights[pair] = shared_address(stage.weight(row, 2 * pair + half));
+    }
+
+    DEVICE SharedAddress weight(u32 block, u32 fragment) const {
+      const u32 pieces = 16 * block * Stage::PANEL_PIECES + fragment / BANK_GROUPS * BANK_GROUPS;
+      return weights[fragment % BANK_GROUPS / 2] + pieces * sizeof(Piece);
+    }
+  };
+
+  template <u32 OUTPUTS>
+  DEVICE void multiply(const Reader& reader, u32 stage_offset, u32 inputs) {
+#pragma unroll
+    for (u32 block = 0; block < BLOCKS; block++) {
+      if (block > 0 && block * 16 >= inputs) break;
       u32 a[4];
-      load_matrices(a, stage.input(warp() * WARP_ROWS + row, 2 * block + half));
+      load_matrices(a, reader.inputs[block] + stage_offset);
 #pragma unroll
-      for (u32 fragment = 0; fragment < FRAGMENTS; fragment += 2) {
-        if (fragment * 8 >= outputs) break;
+      for (u32 fragment = 0; fragment < OUTPUTS / 8; fragment += 2) {
         u32 b[4];
-        load_matrices_transposed(b, stage.weight(16 * block + row, fragment + half));
+        load_matrices_transposed(b, reader.weight(block, fragment) + stage_offset);
         multiply_matrices(fragments[fragment], a, b[0], b[1]);
         multiply_matrices(fragments[fragment + 1], a, b[2], b[3]);
       }

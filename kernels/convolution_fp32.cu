@@ -9,15 +9,22 @@ struct ScalarSums {
   Run rows[ROWS];
 
   DEVICE static u32 row_in_warp(u32 row) { return lane() / PANEL_PIECES + ROWS * row; }
-  DEVICE static u32 own_piece() { return lane() % PANEL_PIECES; }
+  DEVICE static u32 lane_piece() { return lane() % PANEL_PIECES; }
 
-  DEVICE void multiply(Stage& stage, u32 inputs, u32 outputs) {
-    if (own_piece() * 4 >= outputs) return;
-    for (u32 piece = 0; piece * 4 < inputs; piece++) {
+  struct Reader {
+    Stage* stages;
+    DEVICE explicit Reader(Stage& first) : stages(&first) {}
+  };
+
+  template <u32 OUTPUTS>
+  DEVICE void multiply(const Reader& reader, u32 stage_offset, u32) {
+    Stage& stage = reader.stages[stage_offset / sizeof(Stage)];
+    if (lane_piece() * 4 >= OUTPUTS) return;
+    for (u32 piece = 0; piece < SLICE_PIECES; piece++) {
       Run weights[4];
 #pragma unroll
       for (u32 channel = 0; channel < 4; channel++)
-        weights[channel] = *reinterpret_cast<Run*>(stage.weight(piece * 4 + channel, own_piece()));
+        weights[channel] = *reinterpret_cast<Run*>(stage.weight(piece * 4 + channel, lane_piece()));
 #pragma unroll
       for (u32 row = 0; row < ROWS; row++) {
         const Run input =
@@ -34,10 +41,10 @@ struct ScalarSums {
 
   template <class Take>
   DEVICE void each(u32 channels, Take take) const {
-    if (own_piece() * 4 >= channels) return;
+    if (lane_piece() * 4 >= channels) return;
 #pragma unroll
     for (u32 row = 0; row < ROWS; row++)
-      take(warp() * WARP_ROWS + row_in_warp(row), own_piece() * 4, rows[row]);
+      take(warp() * WARP_ROWS + row_in_warp(row), lane_piece() * 4, rows[row]);
   }
 };
 

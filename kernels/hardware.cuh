@@ -31,13 +31,27 @@ DEVICE Half round_to_half(float value) {
   return half;
 }
 
-DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+using SharedAddress = u32;
+
+DEVICE SharedAddress shared_address(const void* pointer) {
+  return u32(__cvta_generic_to_shared(pointer));
+}
+
+DEVICE void keep_in_register(u32& value) { asm volatile("" : "+r"(value)); }
+DEVICE void keep_in_register(int& value) { asm volatile("" : "+r"(value)); }
+DEVICE void keep_in_register(const char*& value) { asm volatile("" : "+l"(value)); }
+
+// Stops the compiler from working these values out again inside a loop.
+template <class... Values>
+DEVICE void keep_in_registers(Values&... values) {
+  (keep_in_register(values), ...);
+}
 
 // Starts a copy of 16 bytes into shared memory, or of zeros unless `present`.
-DEVICE void copy_async(void* to, const void* from, bool present) {
+DEVICE void copy_async(SharedAddress to, const void* from, bool present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :
-               : "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"(present ? 16 : 0)
+               : "r"(to), "l"(__cvta_generic_to_global(from)), "r"(present ? 16 : 0)
                : "memory");
 }
 
@@ -50,17 +64,17 @@ DEVICE void await_copies() {
 }
 
 // Four 8 x 8 matrices of halves; lanes 8m to 8m + 7 point at the rows of matrix m.
-DEVICE void load_matrices(u32 (&fragment)[4], const void* row) {
+DEVICE void load_matrices(u32 (&fragment)[4], SharedAddress row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 
-DEVICE void load_matrices_transposed(u32 (&fragment)[4], const void* row) {
+DEVICE void load_matrices_transposed(u32 (&fragment)[4], SharedAddress row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 

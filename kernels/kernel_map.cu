@@ -1,5 +1,7 @@
-// Finds each output's inputs by searching the sorted input map.
+// Kernel maps. Each kernel also ranks the outputs by a signature of one digit, which says where
+// they have inputs; one scatter_digits then gives the map's order.
 #include "keys.cuh"
+#include "spans.cuh"
 
 // One offset of a kernel. They come in ascending order of `delta`.
 struct Probe {
@@ -11,12 +13,12 @@ struct Probe {
   u16 signature;
 };
 
-// Sorting `rows` by `signatures` then gives the map's order.
+// By searching the sorted input map.
 KERNEL(THREADS)
 find_neighbours(Keys inputs, Keys outputs, const Probe* probes, u32 offsets, int* neighbours,
-                u64* signatures, u32* rows) {
-  const u32 count = *inputs.count;
-  for (u64 output : GridRange{*outputs.count}) {
+                SortItems items, Histogram* histograms) {
+  const u32 count = inputs.count->rows;
+  begin_sort(outputs.count->rows, items, histograms, [&](u64 output) {
     const u64 key = outputs.keys[output];
     u32 position = 0, signature = 0;
     for (u32 index = 0; index < offsets; index++) {
@@ -29,7 +31,34 @@ find_neighbours(Keys inputs, Keys outputs, const Probe* probes, u32 offsets, int
       neighbours[output * offsets + probe.offset] = found ? int(position) : ABSENT;
       if (found) signature |= probe.signature;
     }
-    signatures[output] = signature;
-    rows[output] = output;
-  }
+    return signature;
+  });
+}
+
+// The transposed map of a 2 x 2 x 2 cube, from the links of write_parents.
+KERNEL(THREADS)
+link_to_parents(const u32* children, const int* parent_of, const int* children_of, int* neighbours,
+                SortItems items, Histogram* histograms) {
+  begin_sort(*children, items, histograms, [&](u64 child) {
+    const int parent = parent_of[child];
+    u32 signature = 0;
+    for (u32 corner = 0; corner < CORNERS; corner++) {
+      const bool is_here =
+          parent != ABSENT && children_of[u64(parent) * CORNERS + corner] == int(child);
+      neighbours[child * CORNERS + corner] = is_here ? parent : ABSENT;
+      signature |= u32(is_here) << corner;
+    }
+    return signature;
+  });
+}
+
+// For a map of up to 8 offsets that exists already.
+KERNEL(THREADS)
+rank_outputs(KernelMap map, const u32* outputs, SortItems items, Histogram* histograms) {
+  begin_sort(*outputs, items, histograms, [&](u32 output) {
+    u32 signature = 0;
+    for (u32 offset = 0; offset < map.offsets; offset++)
+      signature |= u32(map.input_of(output, offset) != ABSENT) << offset;
+    return signature;
+  });
 }

@@ -5,6 +5,8 @@
 constexpr int AXIS_BITS = 18;
 constexpr int AXIS_BIAS = 1 << (AXIS_BITS - 1);
 constexpr int ABSENT = -1;
+// Of a 2 x 2 x 2 cube.
+constexpr u32 CORNERS = 8;
 
 struct Cell {
   int batch, x, y, z;
@@ -14,9 +16,16 @@ struct Stride {
   int x, y, z;
 };
 
+// A map that outgrows its capacity is cut short, and the host runs the scan again with more room.
+struct Count {
+  u32 rows, wanted;
+
+  DEVICE void set(u32 count, u32 capacity) { *this = {min(count, capacity), count}; }
+};
+
 struct Keys {
   u64* keys;
-  u32* count;
+  Count* count;
 };
 
 // The rows of group g are members[starts[g]] up to members[starts[g + 1]], ascending.
@@ -27,11 +36,16 @@ struct Groups {
 };
 
 // inputs[output * offsets + offset] is an input row, or ABSENT. `order` lists the outputs so that
-// those with like neighbours are together.
+// those with like neighbours are together. Each is null where it would only count from 0.
 struct KernelMap {
-  int* inputs;
+  const int* inputs;
   const u32* order;
   u64 offsets;
+
+  DEVICE u32 output_at(u32 place) const { return order ? order[place] : place; }
+  DEVICE int input_of(u32 output, u32 offset) const {
+    return inputs ? inputs[output * offsets + offset] : int(output);
+  }
 };
 
 DEVICE i64 key_delta(int x, int y, int z) {
@@ -76,6 +90,6 @@ DEVICE u32 lower_bound(const u64* keys, u32 count, u64 wanted) {
 }
 
 DEVICE int find_row(Keys map, u64 wanted) {
-  const u32 count = *map.count, row = lower_bound(map.keys, count, wanted);
+  const u32 count = map.count->rows, row = lower_bound(map.keys, count, wanted);
   return row < count && map.keys[row] == wanted ? int(row) : ABSENT;
 }

@@ -32,7 +32,7 @@ pool_rows(Matrix input, KernelMap map, Reduction reduction, Matrix output) {
   output.fill([&](u32 row, u32 channel) {
     Reducer reducer{reduction};
     for (u32 offset = 0; offset < map.offsets; offset++) {
-      const int source = map.inputs[row * map.offsets + offset];
+      const int source = map.input_of(row, offset);
       if (source != ABSENT) reducer.take_in(input.load<CHUNK>(source, channel));
     }
     return reducer.finish();

@@ -67,13 +67,13 @@ KERNEL(THREADS)
 find_lowest_cell(const LidarPoint* points, const u32* count, VoxelGrid grid, Cell* lowest) {
   if (*count == 0) return;
   LowestPoints& memory = shared_memory<LowestPoints>();
-  LidarPoint own = points[0];
-  for (u64 point : GridRange{*count}) own = lower_of(own, points[point]);
-  memory.of[threadIdx.x] = own;
+  LidarPoint least = points[0];
+  for (u64 point : GridRange{*count}) least = lower_of(least, points[point]);
+  memory.of[threadIdx.x] = least;
   __syncthreads();
   if (threadIdx.x != 0) return;
-  for (const LidarPoint& other : memory.of) own = lower_of(own, other);
-  *lowest = {0, locate(grid, own, 0).cell, locate(grid, own, 1).cell, locate(grid, own, 2).cell};
+  for (const LidarPoint& other : memory.of) least = lower_of(least, other);
+  *lowest = {0, locate(grid, least, 0).cell, locate(grid, least, 1).cell, locate(grid, least, 2).cell};
 }
 
 DEVICE float source_value(Source source, Location x, Location y, Location z, float intensity,
@@ -96,7 +96,7 @@ DEVICE float source_value(Source source, Location x, Location y, Location z, flo
 
 KERNEL(THREADS)
 locate_points(const LidarPoint* points, VoxelGrid grid, const Cell* origin, Keys keys) {
-  for (u64 row : GridRange{*keys.count}) {
+  for (u64 row : GridRange{keys.count->rows}) {
     const auto cell = [&](int axis) { return locate(grid, points[row], axis).cell; };
     keys.keys[row] = pack({0, cell(0) - origin->x, cell(1) - origin->y, cell(2) - origin->z});
   }
@@ -129,15 +129,17 @@ encode_voxels(const LidarPoint* points, VoxelGrid grid, const Feature* features,
   });
 }
 
-// A logit that is NaN or infinite makes the probability NaN.
+// The counts of each level's map; null past the last.
+struct Levels {
+  const Count* counts[16];
+};
+
+// Also puts the levels' voxels beside the predictions, so that one download brings both.
 KERNEL(THREADS)
 spread_predictions(const Prediction* of_voxel, const u32* voxel_of_point, const u32* count,
-                   Prediction* of_point) {
+                   Levels levels, u32* voxels, Prediction* of_point) {
   for (u64 point : GridRange{*count}) of_point[point] = of_voxel[voxel_of_point[point]];
-}
-
-// One block. Puts the maps' row counts beside the predictions, so that one download brings both.
-KERNEL(THREADS)
-collect_counts(const u32* const* sources, u32 levels, u32* counts) {
-  if (threadIdx.x < levels) counts[threadIdx.x] = *sources[threadIdx.x];
+  if (!is_first_thread()) return;
+#pragma unroll
+  for (const Count* level : levels.counts) *voxels++ = level ? level->wanted : 0;
 }

@@ -8,9 +8,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
-# Later cards compile the PTX when they load it.
+# The driver compiles the PTX for a later card, or for one whose cubin it refuses.
 IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (80, 87, 89, 90)} | {
-    "compute_90.ptx": "compute_90"
+    "compute_80.ptx": "compute_80"
 }
 # An older driver does not load a newer compiler's output, so this is the oldest CUDA supported.
 NVRTC_VERSION = "12.2."

@@ -124,7 +124,7 @@ pub enum Device {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PrecisionChoice {
-    /// fp16 on a GPU. On a CPU fp32, or bf16 for a built-in model where that is faster.
+    /// fp16 on a GPU. On a CPU int8 for a built-in model where that is faster, and else fp32.
     #[default]
     Auto,
     /// IEEE single precision.
@@ -133,6 +133,8 @@ pub enum PrecisionChoice {
     Fp16,
     /// Brain floating point with fp32 sums, on a CPU with AVX-512 BF16.
     Bf16,
+    /// Bytes with exact integer sums, on a CPU.
+    Int8,
 }
 
 /// The parameter `reliability`.

@@ -9,11 +9,12 @@ use super::{Config, Device, Error, PointType, PrecisionChoice, Reliability, valu
 
 const DEVICES: [(&str, Device); 3] =
     [(AUTO, Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda)];
-const PRECISIONS: [(&str, PrecisionChoice); 4] = [
+const PRECISIONS: [(&str, PrecisionChoice); 5] = [
     (AUTO, PrecisionChoice::Auto),
     ("fp32", PrecisionChoice::Fp32),
     ("fp16", PrecisionChoice::Fp16),
     ("bf16", PrecisionChoice::Bf16),
+    ("int8", PrecisionChoice::Int8),
 ];
 const RELIABILITIES: [(&str, Reliability); 3] = [
     (AUTO, Reliability::Auto),
@@ -107,7 +108,11 @@ pub const PARAMETERS: &[Parameter] = &[
         optional_text
     ),
     parameter!(device, "auto, cpu or cuda; auto falls back to the CPU and says why", DEVICES),
-    parameter!(precision, "auto, fp32, fp16 (on a GPU) or bf16 (on a CPU that has it)", PRECISIONS),
+    parameter!(
+        precision,
+        "auto, fp32, fp16 (on a GPU), int8 (on a CPU) or bf16 (on a CPU that has it)",
+        PRECISIONS
+    ),
     parameter!(
         threads,
         "CPU threads; 0 for one a core",

@@ -1,8 +1,8 @@
-//! Packs a layer's weights into panels, and shares a convolution's tiles and panels among threads.
+//! Shares a convolution's tiles and panels among threads.
 #![allow(unsafe_code)]
 
 use std::{
-    ops::Range,
+    slice,
     sync::{
         OnceLock,
         atomic::{AtomicUsize, Ordering},
@@ -12,132 +12,82 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    Cpu, InstructionSet, bf16,
-    buffer::{CacheLine, Memory, Shared, zeroed_lines},
+    Cpu, bf16,
+    buffer::{Memory, Shared},
     features::{Features, TILE_ROWS, pitch},
-    microkernel::{self, Operand, Task},
+    int8,
+    microkernel::{self, Format, Operand, Task},
     prefetch::Prefetch,
+    weights::{MIN_ROUNDED_INPUTS, Packing, Panel},
 };
-use crate::sparse::{
-    Precision,
-    backend::{ConvolutionJob, HostWeights},
-};
+use crate::sparse::backend::ConvolutionJob;
 
-/// A layer with fewer would gain no speed from bf16, and it is the one that reads coordinates.
-const FEWEST_BF16_INPUTS: usize = 16;
+/// With fewer, a task is one panel of a tile, so that all threads finish together.
+const MIN_TILES_A_THREAD: usize = 4;
 
-/// Panels start at whole cache lines of a row, where the row does.
-const LINE_CHANNELS: usize = size_of::<CacheLine>() / size_of::<f32>();
-
-pub struct Weights {
-    panels: Vec<Panel>,
-    bias: Vec<f32>,
-    offsets: usize,
-    inputs: usize,
-    pub(super) outputs: usize,
-    instructions: InstructionSet,
-    is_bf16: bool,
+pub fn inputs_of<'a>(job: &ConvolutionJob<'a, Cpu>) -> Vec<&'a Features> {
+    [job.input].into_iter().chain(job.concatenated).collect()
 }
 
-/// The weights of a range of output channels: \[offset, input lane, channel of the panel\].
-struct Panel {
-    channels: Range<usize>,
-    values: Vec<CacheLine>,
+/// The lanes of one row, in a format that is narrower than fp32.
+fn rounded_lanes(format: Format, width: usize) -> usize {
+    if format == Format::Bf16 { pitch(width) / 2 } else { int8::row_lanes(width) }
 }
 
-impl Weights {
-    pub fn pack(host: &HostWeights, instructions: InstructionSet, precision: Precision) -> Self {
-        let HostWeights { inputs, outputs, values, bias } = *host;
-        let is_bf16 = precision == Precision::Bf16 && inputs >= FEWEST_BF16_INPUTS;
-        let (offsets, in_a_lane) = (values.len() / outputs / inputs, if is_bf16 { 2 } else { 1 });
-        let blocks = outputs.div_ceil(LINE_CHANNELS);
-        let count = pitch(outputs).div_ceil(microkernel::widest_panel(instructions));
-        let edge = |panel: usize| (panel * blocks / count * LINE_CHANNELS).min(pitch(outputs));
-        let pack_panel = |channels: Range<usize>| {
-            let mut lines = zeroed_lines(
-                offsets * inputs.div_ceil(in_a_lane) * channels.len() * size_of::<f32>(),
-            );
-            let packed = bytemuck::cast_slice_mut::<_, f32>(&mut lines).chunks_mut(channels.len());
-            let lanes = values
-                .chunks(inputs * outputs)
-                .flat_map(|matrix| matrix.chunks(in_a_lane * outputs));
-            for (packed, rows) in packed.zip(lanes) {
-                for (lane, channel) in packed.iter_mut().zip(channels.start..outputs) {
-                    let next = rows.get(outputs + channel).copied().unwrap_or(0.0);
-                    *lane = if is_bf16 { bf16::pair(rows[channel], next) } else { rows[channel] };
-                }
-            }
-            Panel { channels, values: lines }
-        };
-        let panels = (0..count).map(|panel| pack_panel(edge(panel)..edge(panel + 1))).collect();
-        let mut bias = bias.to_vec();
-        bias.resize(pitch(outputs), 0.0);
-        Self { panels, bias, offsets, inputs, outputs, instructions, is_bf16 }
+fn operand<'a>(memory: &Memory, format: Format, input: &'a Features) -> Operand<'a> {
+    let width = input.width.div_ceil(format.channels_in_a_lane());
+    if format == Format::Fp32 {
+        return Operand { values: &input.values, pitch: input.pitch(), width };
     }
-
-    /// Whether the first of two inputs can be this wide: a lane cannot hold a channel of each.
-    pub fn can_split_at(&self, width: usize) -> bool {
-        !self.is_bf16 || width.is_multiple_of(2)
+    // Not within `get_or_init`: a thread that waits there may take up another such job.
+    if input.rounded.get().is_none() {
+        let round = if format == Format::Bf16 { bf16::rounded } else { int8::quantized };
+        drop(input.rounded.set(round(memory, input)));
     }
-
-    fn operand<'a>(&self, memory: &Memory, input: &'a Features) -> Operand<'a> {
-        let Features { values, rounded, width, .. } = input;
-        if !self.is_bf16 {
-            return Operand { values, pitch: input.pitch(), width: *width };
-        }
-        // Not within `get_or_init`: a thread that waits there may take up another such job.
-        if rounded.get().is_none() {
-            drop(rounded.set(bf16::rounded(memory, values)));
-        }
-        let values = bytemuck::cast_slice(rounded.get().map_or(&[][..], |own| own));
-        Operand { values, pitch: input.pitch() / 2, width: width.div_ceil(2) }
-    }
+    let values = input.rounded.get().map_or(&[][..], |lanes| lanes);
+    Operand { values, pitch: rounded_lanes(format, input.width), width }
 }
 
 /// A job whose parts were found to fit each other, with its inputs as the micro-kernel reads them.
 struct Checked<'a> {
     job: &'a ConvolutionJob<'a, Cpu>,
+    packing: &'a Packing,
     inputs: Vec<Operand<'a>>,
 }
 
 impl<'a> Checked<'a> {
-    fn new(memory: &Memory, job: &'a ConvolutionJob<'a, Cpu>) -> Self {
+    fn new(memory: &Memory, job: &'a ConvolutionJob<'a, Cpu>, packing: &'a Packing) -> Self {
         let ConvolutionJob { weights, map, .. } = *job;
-        let inputs = || [job.input].into_iter().chain(job.concatenated);
-        assert!(inputs().all(|input| input.rows == map.input_rows));
-        assert!(job.concatenated.is_none() || weights.can_split_at(job.input.width));
-        assert_eq!(inputs().map(|input| input.width).sum::<usize>(), weights.inputs);
+        let inputs = inputs_of(job);
+        assert!(inputs.iter().all(|input| input.rows == map.input_rows));
+        assert!(job.concatenated.is_none() || packing.can_split_at(job.input.width));
+        assert_eq!(inputs.iter().map(|input| input.width).sum::<usize>(), weights.inputs);
         assert_eq!(map.offsets, weights.offsets);
-        Self { job, inputs: inputs().map(|input| weights.operand(memory, input)).collect() }
+        let inputs = inputs.into_iter().map(|input| operand(memory, packing.format, input));
+        Self { job, packing, inputs: inputs.collect() }
     }
 
     fn rows_in(&self, tile: usize) -> usize {
         TILE_ROWS.min(self.job.map.output_rows - tile * TILE_ROWS)
     }
 
-    /// The rows that the next tile is the first to read, and those that it writes.
+    /// The rows that the next tile is the first to read, and those that it writes: `outputs` are
+    /// matrices with their pitches.
     fn prefetch_after(
         &self,
         tile: usize,
-        output: *const f32,
-        rounded: Option<*mut u16>,
+        outputs: impl Iterator<Item = (*const f32, usize)>,
     ) -> Prefetch {
-        let ConvolutionJob { weights, map, residual, .. } = *self.job;
+        let ConvolutionJob { map, residual, skip, .. } = *self.job;
         let Some([this, next]) = map.tiles.get(tile..tile + 2) else { return Prefetch::default() };
         let mut prefetch =
             Prefetch::in_steps(this.link_count() * self.inputs.len() / microkernel::MOST_ROWS);
-        let fresh = this.input_end()..next.input_end();
         for input in &self.inputs {
-            prefetch.add(input.values.as_ptr(), input.pitch, fresh.clone());
+            prefetch.add(input.values.as_ptr(), input.pitch, this.input_end()..next.input_end());
         }
-        let (pitch, rows) =
-            (pitch(weights.outputs), (tile + 1) * TILE_ROWS..(tile + 2) * TILE_ROWS);
-        prefetch.add(output, pitch, rows.clone());
-        if let Some(residual) = residual {
-            prefetch.add(residual.values.as_ptr(), pitch, rows.clone());
-        }
-        if let Some(rounded) = rounded {
-            prefetch.add(rounded, pitch, rows);
+        let added = residual.or(skip).map(|added| (added.values.as_ptr(), added.pitch()));
+        for (matrix, pitch) in outputs.chain(added) {
+            prefetch.add(matrix, pitch, (tile + 1) * TILE_ROWS..(tile + 2) * TILE_ROWS);
         }
         prefetch
     }
@@ -145,53 +95,71 @@ impl<'a> Checked<'a> {
     /// # Safety
     /// `rows` points to the tile's padded rows, whose `panel` nothing else touches meanwhile.
     unsafe fn run(&self, tile: usize, panel: &Panel, rows: *mut f32, prefetch: Prefetch) {
-        let ConvolutionJob { weights, map, residual, relu, .. } = *self.job;
-        let (pitch, first) = (pitch(weights.outputs), panel.channels.start);
+        let ConvolutionJob { weights, map, residual, skip, relu, .. } = *self.job;
+        let pitch = pitch(weights.outputs);
+        let first = panel.channels.start;
+        let from_here = |added: &'a Features| &added.values[tile * TILE_ROWS * pitch + first..];
         let task = Task {
             tile: &map.tiles[tile],
             rows: self.rows_in(tile),
             inputs: &self.inputs,
             weights: bytemuck::cast_slice(&panel.values),
+            scales: &self.packing.scales[panel.channels.clone()],
             bias: &weights.bias[panel.channels.clone()],
-            residual: residual.map(|own| &own.values[tile * TILE_ROWS * pitch + first..]),
+            residual: residual.map(from_here),
+            skip: skip.map(from_here),
             output: rows.wrapping_add(first),
             pitch,
             relu,
-            is_bf16: weights.is_bf16,
             prefetch,
         };
-        // SAFETY: the caller's promise; `Cpu` checked the instruction set, and `new` the rest.
-        unsafe { microkernel::run(weights.instructions, &task) }
+        // SAFETY: the caller's promise; `Cpu` checked the instructions, and `new` the rest.
+        unsafe { microkernel::run(weights.instructions, self.packing.format, &task) }
     }
 }
 
-pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>) -> Features {
-    let (checked, ConvolutionJob { weights, map, .. }) = (Checked::new(memory, job), job);
+/// `format` is the back end's.
+pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> Features {
+    let ConvolutionJob { weights, map, .. } = *job;
+    let checked = Checked::new(memory, job, weights.packing_for(&inputs_of(job)));
     let mut output = Features::unwritten(memory, map.output_rows, weights.outputs);
-    // A guess, which spares a pass of its own later. What has no ReLU is mostly a residual.
-    let is_read_in_bf16 = weights.is_bf16 && job.relu && weights.outputs >= FEWEST_BF16_INPUTS;
-    let mut rounded = is_read_in_bf16.then(|| memory.buffer::<u16>(output.values.len()));
-    let (pitch, shared) = (output.pitch(), Shared::new(&mut output.values));
+    output.is_non_negative = job.relu && job.skip.is_none_or(|skip| skip.is_non_negative);
+
+    let panels = &checked.packing.panels;
+    let has_many_tiles = map.tiles.len() >= MIN_TILES_A_THREAD * rayon::current_num_threads();
+    let parts: Vec<_> = panels.chunks(if has_many_tiles { panels.len() } else { 1 }).collect();
+    // While a tile is in cache. It is a guess: what has no ReLU is mostly a residual.
+    let rounds = format != Format::Fp32
+        && parts.len() == 1
+        && output.is_non_negative
+        && output.width >= MIN_ROUNDED_INPUTS;
+    let (width, pitch, lanes) = (output.width, output.pitch(), rounded_lanes(format, output.width));
+    let mut rounded = rounds.then(|| memory.buffer::<f32>(output.rows * lanes));
+    let shared = Shared::new(&mut output.values);
     let shared_rounded = rounded.as_deref_mut().map(Shared::new);
-    share_out(map.tiles.len() * weights.panels.len(), |index| {
-        let (tile, panel) =
-            (index / weights.panels.len(), &weights.panels[index % weights.panels.len()]);
-        let (start, shape) =
-            (tile * TILE_ROWS * pitch, [checked.rows_in(tile), panel.channels.len()]);
-        let prefetch = match panel.channels.start {
-            0 => checked.prefetch_after(
-                tile,
-                shared.at(0),
-                shared_rounded.as_ref().map(|own| own.at(0)),
-            ),
-            _ => Prefetch::default(),
-        };
-        // SAFETY: each index, and so each tile and panel, comes up once.
-        unsafe {
-            checked.run(tile, panel, shared.at(start), prefetch);
-            if let Some(rounded) = &shared_rounded {
-                let first = start + panel.channels.start;
-                bf16::round_rows(shared.at(first), rounded.at(first), shape, pitch);
+    share_out(map.tiles.len() * parts.len(), |index| {
+        let tile = index / parts.len();
+        let rows = shared.at(tile * TILE_ROWS * pitch);
+        for panel in parts[index % parts.len()] {
+            let outputs =
+                [(&shared, pitch)].into_iter().chain(shared_rounded.as_ref().zip(Some(lanes)));
+            let outputs = outputs.map(|(matrix, pitch)| (matrix.at(0).cast_const(), pitch));
+            let prefetch =
+                (panel.channels.start == 0).then(|| checked.prefetch_after(tile, outputs));
+            // SAFETY: each tile and panel comes up once.
+            unsafe { checked.run(tile, panel, rows, prefetch.unwrap_or_default()) };
+        }
+        if let Some(rounded) = &shared_rounded {
+            let count = checked.rows_in(tile);
+            // SAFETY: this task has the whole tile.
+            let (rows, to) = unsafe {
+                let to =
+                    slice::from_raw_parts_mut(rounded.at(tile * TILE_ROWS * lanes), count * lanes);
+                (slice::from_raw_parts(rows, count * pitch), to)
+            };
+            match format {
+                Format::Bf16 => bf16::round_rows(rows, to),
+                _ => int8::quantize_rows(rows, width, to),
             }
         }
     });
@@ -206,12 +174,12 @@ pub fn convolve_into<T: Send>(
     results: Vec<T>,
     take: impl Fn(&Features, T) + Sync,
 ) {
-    let (checked, weights) = (Checked::new(memory, job), job.weights);
-    let scratch = || Features::unwritten(memory, TILE_ROWS, weights.outputs);
+    let checked = Checked::new(memory, job, job.weights.packing_for(&inputs_of(job)));
+    let scratch = || Features::unwritten(memory, TILE_ROWS, job.weights.outputs);
     assert_eq!(results.len(), job.map.tiles.len());
     results.into_par_iter().enumerate().for_each_init(scratch, |rows, (tile, results)| {
-        for panel in &weights.panels {
-            // SAFETY: these rows are this thread's own.
+        for panel in &checked.packing.panels {
+            // SAFETY: these rows are this thread's alone.
             unsafe { checked.run(tile, panel, rows.values.as_mut_ptr(), Prefetch::default()) };
         }
         take(rows, results);

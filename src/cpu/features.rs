@@ -21,8 +21,10 @@ pub fn pitch(width: usize) -> usize {
 
 pub struct Features {
     pub values: Buffer<f32>,
-    /// The same in bf16, once a convolution in that precision has made or needed them.
-    pub rounded: OnceLock<Buffer<u16>>,
+    /// The same in lanes of bf16 or int8, once a convolution has made or needed them.
+    pub rounded: OnceLock<Buffer<f32>>,
+    /// Whether the operations that made them rule out a negative value.
+    pub is_non_negative: bool,
     pub rows: usize,
     pub width: usize,
 }
@@ -30,7 +32,13 @@ pub struct Features {
 impl Features {
     /// The caller must write every value, padding included.
     pub fn unwritten(memory: &Memory, rows: usize, width: usize) -> Self {
-        Self { values: memory.buffer(rows * pitch(width)), rounded: OnceLock::new(), rows, width }
+        let values = memory.buffer(rows * pitch(width));
+        Self { values, rounded: OnceLock::new(), is_non_negative: false, rows, width }
+    }
+
+    /// For the result of an operation that gives no negative value unless a source has one.
+    pub fn signed_like(self, sources: &[&Self]) -> Self {
+        Self { is_non_negative: sources.iter().all(|source| source.is_non_negative), ..self }
     }
 
     /// `fill` gets each tile's index and its rows, which it must write in full.

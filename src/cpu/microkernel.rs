@@ -10,7 +10,13 @@ use std::arch::aarch64::float32x4_t;
 use std::arch::x86_64::{__m256, __m512};
 use std::array;
 
+#[cfg(target_arch = "aarch64")]
+use super::dots::arm::NeonDots;
+#[cfg(target_arch = "x86_64")]
+use super::{bf16::Pairs, dots::x86::*};
 use super::{
+    dots::PortableDots,
+    int8::{self, DotProduct},
     kernel_map::Tile,
     merge::Link,
     prefetch::Prefetch,
@@ -25,7 +31,25 @@ pub fn widest_panel(instructions: InstructionSet) -> usize {
     if instructions == InstructionSet::Avx512 { 64 } else { 16 }
 }
 
-/// Rows of lanes. A lane is one fp32 channel, or has the bits of two bf16 channels.
+/// What the lanes of inputs and weights hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Fp32,
+    Bf16,
+    Int8(DotProduct),
+}
+
+impl Format {
+    pub fn channels_in_a_lane(self) -> usize {
+        match self {
+            Self::Fp32 => 1,
+            Self::Bf16 => 2,
+            Self::Int8(_) => int8::CHANNELS_IN_A_LANE,
+        }
+    }
+}
+
+/// Rows of 32-bit lanes. In int8 the last lane of each row's pitch is its scale.
 #[derive(Clone, Copy, Default)]
 pub struct Operand<'a> {
     pub values: &'a [f32],
@@ -40,61 +64,73 @@ pub struct Task<'a> {
     pub inputs: &'a [Operand<'a>],
     /// \[offset, input lane, channel of the panel\]
     pub weights: &'a [f32],
+    /// Of the weights, in int8.
+    pub scales: &'a [f32],
     /// Its length is the panel's width.
     pub bias: &'a [f32],
     /// From the tile's first row and the panel's first channel on, like `output`.
     pub residual: Option<&'a [f32]>,
+    pub skip: Option<&'a [f32]>,
     pub output: *mut f32,
     pub pitch: usize,
     pub relu: bool,
-    /// Whether the lanes of the inputs and weights are pairs of bf16.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub is_bf16: bool,
     /// It takes a step for each block of links.
     pub prefetch: Prefetch,
 }
 
 /// # Safety
-/// The processor has `instructions` and any bf16 that the task needs, and the panel is a multiple
+/// The processor has `instructions` and what `format` needs, and the panel is a multiple
 /// of 8 wide, up to [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its
 /// offsets within `weights`. Nothing else touches this tile and panel of `output` meanwhile.
-pub unsafe fn run(instructions: InstructionSet, task: &Task) {
+pub unsafe fn run(instructions: InstructionSet, format: Format, task: &Task) {
     // SAFETY: the caller's promises.
     unsafe {
-        match instructions {
+        match (format, instructions) {
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512 if task.is_bf16 => run_bf16(task),
+            (Format::Int8(DotProduct::Avx512Vnni), _) => int8_avx512_vnni(task),
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx512 => run_avx512(task),
+            (Format::Int8(DotProduct::AvxVnni), _) => int8_avx_vnni(task),
             #[cfg(target_arch = "x86_64")]
-            InstructionSet::Avx2 => run_avx2(task),
+            (Format::Int8(DotProduct::Avx512), _) => int8_avx512(task),
+            #[cfg(target_arch = "x86_64")]
+            (Format::Int8(DotProduct::Avx2), _) => int8_avx2(task),
             #[cfg(target_arch = "aarch64")]
-            InstructionSet::Neon => run_narrow::<Both<float32x4_t>, 5, 2>(task),
+            (Format::Int8(DotProduct::Neon), _) => int8_neon(task),
+            (Format::Int8(_), _) => run_narrow::<Both<PortableDots>, 2, 1>(task),
+            #[cfg(target_arch = "x86_64")]
+            (Format::Bf16, _) => bf16_avx512(task),
+            #[cfg(target_arch = "x86_64")]
+            (_, InstructionSet::Avx512) => fp32_avx512(task),
+            #[cfg(target_arch = "x86_64")]
+            (_, InstructionSet::Avx2) => fp32_avx2(task),
+            #[cfg(target_arch = "aarch64")]
+            (_, InstructionSet::Neon) => run_narrow::<Both<float32x4_t>, 5, 2>(task),
             _ => run_narrow::<Both<Portable>, 2, 1>(task),
         }
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512vl")]
-unsafe fn run_avx512(task: &Task) {
-    // SAFETY: as for `run`.
-    unsafe { run_wide::<__m512, __m256>(task) }
+/// Compiles the one kernel for each set of instructions.
+macro_rules! variants {
+    ($($name:ident: $architecture:literal, $features:literal => $kernel:expr;)*) => {$(
+        #[cfg(target_arch = $architecture)]
+        #[target_feature(enable = $features)]
+        unsafe fn $name(task: &Task) {
+            // SAFETY: as for `run`.
+            unsafe { $kernel(task) }
+        }
+    )*};
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512vl,avx512bf16")]
-unsafe fn run_bf16(task: &Task) {
-    use super::bf16::Pairs;
-    // SAFETY: as for `run`.
-    unsafe { run_wide::<Pairs<__m512>, Pairs<__m256>>(task) }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
-unsafe fn run_avx2(task: &Task) {
-    // SAFETY: as for `run`.
-    unsafe { run_narrow::<__m256, 6, 3>(task) }
+variants! {
+    fp32_avx512: "x86_64", "avx512vl" => run_wide::<__m512, __m256>;
+    fp32_avx2: "x86_64", "avx2,fma" => run_narrow::<__m256, 6, 3>;
+    bf16_avx512: "x86_64", "avx512vl,avx512bf16" => run_wide::<Pairs<__m512>, Pairs<__m256>>;
+    int8_avx512_vnni: "x86_64", "avx512vl,avx512vnni" => run_wide::<Vnni512, Vnni256>;
+    int8_avx_vnni: "x86_64", "avx2,fma,avxvnni" => run_narrow::<AvxVnni, 6, 3>;
+    int8_avx512: "x86_64", "avx512vl,avx512bw" => run_wide::<Dots512, Dots256>;
+    int8_avx2: "x86_64", "avx2,fma" => run_narrow::<Dots256, 5, 2>;
+    int8_neon: "aarch64", "dotprod" => run_narrow::<Both<NeonDots>, 5, 2>;
 }
 
 // From here on, loops are plain: a closure would be compiled without the caller's instruction set.
@@ -138,10 +174,12 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
     unsafe {
         let bias = V::load(task.bias.as_ptr());
         for row in 0..task.rows {
-            let mut sums = bias;
-            if let Some(residual) = task.residual {
-                sums = sums.add(V::load(residual[row * task.pitch..][..V::LANES].as_ptr()));
-            }
+            // Integer sums must be scaled before anything is added to them.
+            let sums = if V::HAS_INTEGER_SUMS {
+                V::zeros()
+            } else {
+                plus(bias, task.residual, row * task.pitch)
+            };
             sums.store(task.output.add(row * task.pitch));
         }
         for (offset, links) in task.tile.offsets() {
@@ -160,10 +198,28 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
                 weights = &weights[input.width * V::LANES..];
             }
         }
-        for row in 0..if task.relu { task.rows } else { 0 } {
-            let sums = task.output.add(row * task.pitch);
-            V::load(sums).relu().store(sums);
+        if !(V::HAS_INTEGER_SUMS || task.relu || task.skip.is_some()) {
+            return;
         }
+        let scales = V::load(task.scales.as_ptr());
+        for row in 0..task.rows {
+            let start = row * task.pitch;
+            let mut sums = V::load(task.output.add(start));
+            if V::HAS_INTEGER_SUMS {
+                sums = sums.multiply(scales).add(plus(bias, task.residual, start));
+            }
+            plus(if task.relu { sums.relu() } else { sums }, task.skip, start)
+                .store(task.output.add(start));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn plus<V: Vector>(sums: V, matrix: Option<&[f32]>, start: usize) -> V {
+    match matrix {
+        // SAFETY: as for `run`.
+        Some(values) => unsafe { sums.add(V::load(values[start..][..V::LANES].as_ptr())) },
+        None => sums,
     }
 }
 
@@ -185,10 +241,12 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
     // SAFETY: as for `run`.
     unsafe {
         let (mut inputs, mut weights) = ([input.values.as_ptr(); ROWS], weights.as_ptr());
-        let mut sums = [V::load(output); ROWS];
+        let mut sums = [V::zeros(); ROWS];
         for row in 0..ROWS {
             inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);
-            sums[row] = V::load(output.add(links[row].output as usize * output_pitch));
+            if !V::HAS_INTEGER_SUMS {
+                sums[row] = V::load(output.add(links[row].output as usize * output_pitch));
+            }
         }
         // Written out, because the compiler leaves the loop rolled for some widths.
         macro_rules! take_channels {
@@ -205,11 +263,21 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
                 }
             };
         }
-        for _ in 0..input.width / 8 {
-            take_channels!(0 1 2 3 4 5 6 7);
+        let unrolled = if V::HAS_INTEGER_SUMS { 4 } else { 8 };
+        for _ in 0..input.width / unrolled {
+            if V::HAS_INTEGER_SUMS {
+                take_channels!(0 1 2 3);
+            } else {
+                take_channels!(0 1 2 3 4 5 6 7);
+            }
         }
-        for _ in 0..input.width % 8 {
+        for _ in 0..input.width % unrolled {
             take_channels!(0);
+        }
+        for row in 0..if V::HAS_INTEGER_SUMS { ROWS } else { 0 } {
+            let scale = *inputs[row].add(input.pitch - 1 - input.width);
+            let so_far = V::load(output.add(links[row].output as usize * output_pitch));
+            sums[row] = sums[row].scaled_onto(scale, so_far);
         }
         for row in 0..ROWS {
             sums[row].store(output.add(links[row].output as usize * output_pitch));

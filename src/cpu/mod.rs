@@ -6,9 +6,11 @@
 mod bf16;
 mod buffer;
 mod convolution;
+mod dots;
 mod encoding;
 mod features;
 mod groups;
+mod int8;
 mod kernel_map;
 mod keys;
 mod merge;
@@ -19,17 +21,22 @@ mod scan;
 mod softmax;
 mod sort;
 mod vector;
+mod weights;
 
 use std::{fmt, num::NonZeroUsize, sync::Arc, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::{buffer::Memory, features::Features, groups::Groups, kernel_map::KernelMap, keys::Keys};
+use self::{
+    buffer::Memory, features::Features, groups::Groups, kernel_map::KernelMap, keys::Keys,
+    microkernel::Format, weights::Weights,
+};
 use crate::sparse::{
     Absent, Backend, Error, Operator, Pair, Pooling, Precision, Reduction, Result,
     backend::{ConvolutionJob, HostWeights, Places, Primitives},
     coordinate::{Bounds, Key, check_rows, delta, floor_to, pack, unpack},
 };
+pub use int8::DotProduct;
 pub use vector::InstructionSet;
 
 /// Runs sparse operations on the processor's cores.
@@ -38,7 +45,7 @@ pub struct Cpu {
     threads: Arc<ThreadPool>,
     memory: Memory,
     instructions: InstructionSet,
-    precision: Precision,
+    format: Format,
 }
 
 impl Cpu {
@@ -67,7 +74,7 @@ impl Cpu {
             threads: Arc::new(threads),
             memory: Memory::default(),
             instructions,
-            precision: Precision::Fp32,
+            format: Format::Fp32,
         })
     }
 
@@ -78,11 +85,25 @@ impl Cpu {
                 "bf16 needs a processor with AVX-512 BF16; set precision to auto or fp32".into(),
             ));
         }
-        Ok(Self { precision: Precision::Bf16, ..Self::new(threads)? })
+        Ok(Self { format: Format::Bf16, ..Self::new(threads)? })
     }
 
-    pub(crate) fn gains_from_bf16() -> bool {
-        bf16::is_faster()
+    /// In [`Precision::Int8`], which any processor can run.
+    pub fn in_int8(threads: Option<NonZeroUsize>) -> Result<Self> {
+        Self::with_dot_product(threads, DotProduct::available()[0])
+    }
+
+    /// In [`Precision::Int8`], with one of [`DotProduct::available`].
+    pub fn with_dot_product(threads: Option<NonZeroUsize>, dot: DotProduct) -> Result<Self> {
+        if !DotProduct::available().contains(&dot) {
+            return Err(Error::Unavailable(format!("this processor has no {dot:?} for int8")));
+        }
+        let cpu = Self::with_instruction_set(threads, dot.instruction_set())?;
+        Ok(Self { format: Format::Int8(dot), ..cpu })
+    }
+
+    pub(crate) fn gains_from_int8() -> bool {
+        DotProduct::available()[0] != DotProduct::Portable
     }
 
     fn run<T: Send>(&self, work: impl FnOnce(&Memory) -> T + Send) -> Result<T> {
@@ -99,15 +120,22 @@ impl fmt::Debug for Cpu {
 impl Backend for Cpu {
     fn description(&self) -> String {
         let threads = self.threads.current_num_threads();
+        let has_vnni =
+            matches!(self.format, Format::Int8(DotProduct::Avx512Vnni | DotProduct::AvxVnni));
         format!(
-            "cpu ({}, {threads} thread{})",
+            "cpu ({}{}, {threads} thread{})",
             self.instructions,
+            if has_vnni { " with VNNI" } else { "" },
             if threads == 1 { "" } else { "s" }
         )
     }
 
     fn precision(&self) -> Precision {
-        self.precision
+        match self.format {
+            Format::Fp32 => Precision::Fp32,
+            Format::Bf16 => Precision::Bf16,
+            Format::Int8(_) => Precision::Int8,
+        }
     }
 }
 
@@ -116,7 +144,7 @@ impl Primitives for Cpu {
     type Groups = Groups;
     type KernelMap = KernelMap;
     type Features = Features;
-    type Weights = convolution::Weights;
+    type Weights = Weights;
 
     fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.threads, &other.threads)
@@ -160,6 +188,11 @@ impl Primitives for Cpu {
         self.run(|memory| groups::group(memory, keys, bounds, stride))
     }
 
+    fn halve(&self, map: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<Keys> {
+        let coarse = stride.map(|cells| 2 * cells);
+        Ok(self.group(&self.floor_keys(map, coarse)?, bounds, coarse)?.0)
+    }
+
     fn kernel_map(
         &self,
         input_map: &Keys,
@@ -192,24 +225,24 @@ impl Primitives for Cpu {
     }
 
     fn upload_weights(&self, weights: HostWeights) -> Result<Self::Weights> {
-        Ok(convolution::Weights::pack(&weights, self.instructions, self.precision))
+        Ok(Weights::pack(&weights, self.instructions, self.format))
     }
 
     fn convolve(&self, job: ConvolutionJob<Self>) -> Result<Features> {
-        if let Some(more) = job.concatenated.filter(|_| !job.weights.can_split_at(job.input.width))
-        {
+        let packing = job.weights.packing_for(&convolution::inputs_of(&job));
+        if let Some(more) = job.concatenated.filter(|_| !packing.can_split_at(job.input.width)) {
             let input = &self.concatenate(job.input, more)?;
             return self.convolve(ConvolutionJob { input, concatenated: None, ..job });
         }
-        self.run(|memory| convolution::convolve(memory, &job))
+        self.run(|memory| convolution::convolve(memory, &job, self.format))
     }
 
     fn pool(&self, input: &Features, map: &KernelMap, pooling: Pooling) -> Result<Features> {
-        self.run(|memory| rows::pool(memory, input, map, pooling))
+        self.run(|memory| rows::pool(memory, input, map, pooling).signed_like(&[input]))
     }
 
     fn reduce(&self, input: &Features, groups: &Groups, reduction: Reduction) -> Result<Features> {
-        self.run(|memory| rows::reduce(memory, input, groups, reduction))
+        self.run(|memory| rows::reduce(memory, input, groups, reduction).signed_like(&[input]))
     }
 
     fn gather(&self, input: &Features, map: &Keys, keys: &Keys) -> Result<Features> {
@@ -219,6 +252,7 @@ impl Primitives for Cpu {
                     out.copy_from_slice(input.row(found));
                 }
             })
+            .signed_like(&[input])
         })
     }
 
@@ -230,14 +264,17 @@ impl Primitives for Cpu {
         places: Places<Self>,
         absent: Absent,
     ) -> Result<Features> {
-        self.run(|memory| rows::interpolate(memory, input, map, stride, &places, absent))
+        self.run(|memory| {
+            rows::interpolate(memory, input, map, stride, &places, absent).signed_like(&[input])
+        })
     }
 
     fn combine(&self, left: &Features, right: &Features, operator: Operator) -> Result<Features> {
-        self.run(|memory| match operator {
+        let combined = self.run(|memory| match operator {
             Operator::Add => left.zip(memory, right, |left, right| left + right),
             Operator::Multiply => left.zip(memory, right, |left, right| left * right),
-        })
+        })?;
+        Ok(combined.signed_like(&[left, right]))
     }
 
     fn concatenate(&self, left: &Features, right: &Features) -> Result<Features> {
@@ -246,12 +283,15 @@ impl Primitives for Cpu {
                 out[..left.width].copy_from_slice(left.channels(row));
                 out[left.width..][..right.width].copy_from_slice(right.channels(row));
             })
+            .signed_like(&[left, right])
         })
     }
 
     fn relu(&self, input: &Features) -> Result<Features> {
         self.run(|memory| {
-            input.zip(memory, input, |value, _| if value < 0.0 { 0.0 } else { value })
+            let positive =
+                input.zip(memory, input, |value, _| if value < 0.0 { 0.0 } else { value });
+            Features { is_non_negative: true, ..positive }
         })
     }
 }

@@ -16,10 +16,10 @@ use crate::sparse::{
     Result,
     coordinate::{Bounds, pack},
     encoding::{Encoding, LidarPoint, MOST_FEATURES, Origin, VoxelPoint},
-    scan::{CLASS_BLOCK, Outcome, Pass, Prediction, ScanBackend},
+    scan::{CLASS_BLOCK, Outcome, Pass, Prediction, ScanBackend, ScanNetwork},
 };
 
-pub struct Scan<'a> {
+pub struct ScanState<'a> {
     points: &'a [LidarPoint],
     outcome: &'a mut Outcome,
     stage_began: Instant,
@@ -30,37 +30,37 @@ impl Cpu {
         &self,
         points: &[LidarPoint],
         outcome: &mut Outcome,
-        network: impl FnOnce(&mut Scan) -> Result<T> + Send,
+        network: impl FnOnce(&mut ScanState) -> Result<T> + Send,
     ) -> Result<T> {
         outcome.stages.clear();
-        self.run(|_| network(&mut Scan { points, outcome, stage_began: Instant::now() }))?
+        self.run(|_| network(&mut ScanState { points, outcome, stage_began: Instant::now() }))?
     }
 }
 
 impl ScanBackend for Cpu {
-    type Scan<'a> = Scan<'a>;
+    type ScanState<'a> = ScanState<'a>;
     type Session = ();
 
     fn run_scan(
         &self,
         (): &mut (),
         points: &[LidarPoint],
-        _: Bounds,
+        bounds: Bounds,
         outcome: &mut Outcome,
-        network: impl FnOnce(&mut Scan) -> Result<()> + Send,
+        network: &impl ScanNetwork<Self>,
     ) -> Result<()> {
-        self.with_scan(points, outcome, network)
+        self.with_scan(points, outcome, |scan| network.predict(scan, bounds))
     }
 
     fn inspect_scan<T: Send>(
         &self,
         points: &[LidarPoint],
-        network: impl FnOnce(&mut Scan) -> Result<T> + Send,
+        network: impl FnOnce(&mut ScanState) -> Result<T> + Send,
     ) -> Result<T> {
         self.with_scan(points, &mut Outcome::default(), network)
     }
 
-    fn point_keys(&self, scan: &Scan, encoding: &Encoding) -> Result<Keys> {
+    fn point_keys(&self, scan: &ScanState, encoding: &Encoding) -> Result<Keys> {
         let (points, grid) = (scan.points, Grid::new(encoding));
         let origin = match encoding.origin {
             Origin::Sensor => [0; 4],
@@ -84,7 +84,7 @@ impl ScanBackend for Cpu {
 
     fn voxel_features(
         &self,
-        scan: &Scan,
+        scan: &ScanState,
         encoding: &Encoding,
         voxels: &Groups,
     ) -> Result<Features> {
@@ -107,7 +107,7 @@ impl ScanBackend for Cpu {
         ))
     }
 
-    fn classify(&self, scan: &mut Scan, pass: Pass<Self>) -> Result<()> {
+    fn classify(&self, scan: &mut ScanState, pass: Pass<Self>) -> Result<()> {
         let mut of_voxel = self.memory.buffer::<Prediction>(pass.points_of_voxel.len());
         let Outcome { predictions, distributions, voxels_per_level, .. } = scan.outcome;
         let pitch = pass.classifier.weights.outputs.next_multiple_of(CLASS_BLOCK);
@@ -131,15 +131,15 @@ impl ScanBackend for Cpu {
         Ok(())
     }
 
-    fn known_rows(keys: &Keys) -> Option<usize> {
-        Some(keys.len())
+    fn count_rows(&self, keys: &Keys) -> Result<Option<usize>> {
+        Ok(Some(keys.len()))
     }
 
     fn release_memory(&self) {
         self.memory.release();
     }
 
-    fn end_stage(&self, scan: &mut Scan, name: &'static str) -> Result<()> {
+    fn end_stage(&self, scan: &mut ScanState, name: &'static str) -> Result<()> {
         let now = Instant::now();
         scan.outcome.stages.push((name, now - scan.stage_began));
         scan.stage_began = now;

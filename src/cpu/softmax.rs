@@ -6,13 +6,11 @@ use std::{
     slice::ChunksExactMut,
 };
 
-use super::features::Features;
+use super::{features::Features, vector::ROUNDER};
 use crate::sparse::scan::{CLASS_BLOCK, Prediction};
 
 /// Few enough that all their logits stay in the first cache.
 const VOXELS: usize = 64;
-/// Added to a small number, it leaves that rounded in the lowest bits.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// Where the results of some voxels go.
 pub struct Tile<'a> {

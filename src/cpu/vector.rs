@@ -3,6 +3,9 @@
 
 use std::{array, fmt};
 
+/// Added to a small number, it leaves that rounded in the lowest bits.
+pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+
 /// The vector instructions that the CPU back end uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,11 +21,16 @@ pub enum InstructionSet {
 }
 
 impl InstructionSet {
-    /// Those that this processor has, the fastest first.
+    /// Those that this processor has, the fastest first. To see how a processor without AVX-512
+    /// would do, set the environment variable `SPARSEG_NO_AVX512`.
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
-            (Self::Avx512, is_x86_feature_detected!("avx512vl")),
+            (
+                Self::Avx512,
+                is_x86_feature_detected!("avx512vl")
+                    && std::env::var_os("SPARSEG_NO_AVX512").is_none(),
+            ),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
             (Self::Neon, cfg!(target_arch = "aarch64")),
@@ -62,15 +70,62 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
 /// Every method needs a processor with the type's instructions, and pointers to `LANES` values.
 pub trait Vector: Copy {
     const LANES: usize;
+    /// Whether `add_product` sums integers, which `scaled_onto` must then make floats of.
+    const HAS_INTEGER_SUMS: bool = false;
 
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
     unsafe fn add(self, other: Self) -> Self;
+    unsafe fn multiply(self, other: Self) -> Self;
     /// `self + factor * weights`
     unsafe fn add_product(self, factor: f32, weights: Self) -> Self;
     /// It keeps a NaN.
     unsafe fn relu(self) -> Self;
+
+    #[inline(always)]
+    unsafe fn zeros() -> Self {
+        // SAFETY: the trait's contract, and no vector is wider.
+        unsafe { Self::load([0.0; 64].as_ptr()) }
+    }
+
+    /// `sums + scale * self`
+    #[inline(always)]
+    unsafe fn scaled_onto(self, scale: f32, sums: Self) -> Self {
+        // SAFETY: the trait's contract.
+        unsafe { sums.add_product(scale, self) }
+    }
 }
+
+/// All of [`Vector`] but the products, for a wrapper around a vector of floats.
+macro_rules! delegate_to_floats {
+    () => {
+        #[inline(always)]
+        unsafe fn load(from: *const f32) -> Self {
+            Self(unsafe { Vector::load(from) })
+        }
+
+        #[inline(always)]
+        unsafe fn store(self, to: *mut f32) {
+            unsafe { self.0.store(to) }
+        }
+
+        #[inline(always)]
+        unsafe fn add(self, other: Self) -> Self {
+            Self(unsafe { self.0.add(other.0) })
+        }
+
+        #[inline(always)]
+        unsafe fn multiply(self, other: Self) -> Self {
+            Self(unsafe { self.0.multiply(other.0) })
+        }
+
+        #[inline(always)]
+        unsafe fn relu(self) -> Self {
+            Self(unsafe { self.0.relu() })
+        }
+    };
+}
+pub(super) use delegate_to_floats;
 
 /// Two vectors side by side, which is how a panel wider than a register is made.
 #[derive(Clone, Copy)]
@@ -80,6 +135,7 @@ pub struct Both<A, B = A>(A, B);
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl<A: Vector, B: Vector> Vector for Both<A, B> {
     const LANES: usize = A::LANES + B::LANES;
+    const HAS_INTEGER_SUMS: bool = A::HAS_INTEGER_SUMS;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
@@ -110,10 +166,20 @@ impl<A: Vector, B: Vector> Vector for Both<A, B> {
     unsafe fn relu(self) -> Self {
         unsafe { Self(self.0.relu(), self.1.relu()) }
     }
+
+    #[inline(always)]
+    unsafe fn multiply(self, other: Self) -> Self {
+        unsafe { Self(self.0.multiply(other.0), self.1.multiply(other.1)) }
+    }
+
+    #[inline(always)]
+    unsafe fn scaled_onto(self, scale: f32, sums: Self) -> Self {
+        unsafe { Self(self.0.scaled_onto(scale, sums.0), self.1.scaled_onto(scale, sums.1)) }
+    }
 }
 
 macro_rules! implement_vector {
-    ($type:ty, $splat:expr, $add:expr, $multiply_add:expr, $maximum:expr) => {
+    ($type:ty, $splat:expr, $add:expr, $multiply:expr, $multiply_add:expr, $maximum:expr) => {
         // SAFETY, for all: the trait's contract.
         #[allow(clippy::undocumented_unsafe_blocks, unused_unsafe)]
         impl Vector for $type {
@@ -132,6 +198,11 @@ macro_rules! implement_vector {
             #[inline(always)]
             unsafe fn add(self, other: Self) -> Self {
                 unsafe { $add(self, other) }
+            }
+
+            #[inline(always)]
+            unsafe fn multiply(self, other: Self) -> Self {
+                unsafe { $multiply(self, other) }
             }
 
             #[inline(always)]
@@ -168,6 +239,7 @@ implement_vector!(
     Portable,
     |value| [value; 4],
     |a: Self, b: Self| array::from_fn(|lane| a[lane] + b[lane]),
+    |a: Self, b: Self| array::from_fn(|lane| a[lane] * b[lane]),
     multiply_add,
     maximum
 );
@@ -178,8 +250,22 @@ mod x86 {
 
     use super::Vector;
 
-    implement_vector!(__m512, _mm512_set1_ps, _mm512_add_ps, _mm512_fmadd_ps, _mm512_max_ps);
-    implement_vector!(__m256, _mm256_set1_ps, _mm256_add_ps, _mm256_fmadd_ps, _mm256_max_ps);
+    implement_vector!(
+        __m512,
+        _mm512_set1_ps,
+        _mm512_add_ps,
+        _mm512_mul_ps,
+        _mm512_fmadd_ps,
+        _mm512_max_ps
+    );
+    implement_vector!(
+        __m256,
+        _mm256_set1_ps,
+        _mm256_add_ps,
+        _mm256_mul_ps,
+        _mm256_fmadd_ps,
+        _mm256_max_ps
+    );
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -192,6 +278,7 @@ mod arm {
         float32x4_t,
         vdupq_n_f32,
         vaddq_f32,
+        vmulq_f32,
         |a, b, sum| vfmaq_f32(sum, a, b),
         vmaxq_f32
     );

@@ -1,11 +1,15 @@
 //! Keys, groups, kernel maps and features on the device. As an [`Argument`], each is the struct
 //! of the same name (for features, `Matrix`) in `kernels/`.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use half::f16;
 
-use super::device::{Argument, Buffer, Device};
+use super::{
+    buffer::Buffer,
+    device::Device,
+    launch::{Argument, Nullable, Word, members},
+};
 use crate::sparse::{
     Error, Pair, Result,
     coordinate::{Key, check_rows},
@@ -18,58 +22,78 @@ pub fn pitch(width: usize) -> usize {
     width.next_multiple_of(CHANNEL_BLOCK)
 }
 
-/// A count on the device, and the most that it can be.
+/// A `Count` on the device, and the most that it can be.
 #[derive(Clone)]
 pub struct Rows {
-    pub count: Arc<Buffer>,
+    pub count: Buffer<u32>,
     pub capacity: usize,
 }
 
 impl Rows {
     /// For a kernel to set.
-    pub fn up_to(device: &Arc<Device>, capacity: usize) -> Result<Self> {
+    pub fn up_to(device: &Device, capacity: usize) -> Result<Self> {
         check_rows(capacity)?;
-        Ok(Self { count: Arc::new(device.buffer::<u32>(1)?), capacity })
+        Ok(Self { count: device.buffer(2)?, capacity })
     }
 
     pub fn download(&self) -> Result<usize> {
-        Ok(self.count.download::<u32>(1)?[0] as usize)
+        Ok(self.count.download(1)?[0] as usize)
     }
 }
 
 pub struct Keys {
-    pub keys: Buffer,
+    pub keys: Buffer<Key>,
     pub rows: Rows,
+    /// If it is a map that was made by doubling another's stride.
+    pub links: Option<ParentLinks>,
+}
+
+pub struct ParentLinks {
+    pub children: Buffer<Key>,
+    pub child_stride: [u32; 3],
+    /// Eight for each parent.
+    pub children_of: Buffer<i32>,
+    pub parent_of: Buffer<i32>,
 }
 
 impl Keys {
-    pub fn unwritten(device: &Arc<Device>, rows: Rows) -> Result<Self> {
-        Ok(Self { keys: device.buffer::<Key>(rows.capacity)?, rows })
+    pub fn unwritten(device: &Device, rows: Rows) -> Result<Self> {
+        Ok(Self { keys: device.buffer(rows.capacity)?, rows, links: None })
     }
 
-    pub fn upload(device: &Arc<Device>, keys: &[Key]) -> Result<Self> {
-        let count = Arc::new(device.upload(&[keys.len() as u32])?);
-        Ok(Self { keys: device.upload(keys)?, rows: Rows { count, capacity: keys.len() } })
+    pub fn upload(device: &Device, keys: &[Key]) -> Result<Self> {
+        let rows = Rows { count: device.upload(&[keys.len() as u32; 2])?, capacity: keys.len() };
+        Ok(Self { keys: device.upload(keys)?, rows, links: None })
+    }
+
+    pub fn is(&self, keys: &Buffer<Key>) -> bool {
+        Arc::ptr_eq(&self.keys.block, &keys.block)
     }
 }
 
 pub struct Groups {
-    pub members: Buffer,
-    pub starts: Buffer,
-    pub group_of_row: Buffer,
+    pub members: Buffer<u32>,
+    pub starts: Buffer<u32>,
+    pub group_of_row: Buffer<u32>,
     pub groups: Rows,
 }
 
 pub struct KernelMap {
-    pub inputs: Buffer,
-    pub order: Buffer,
+    /// `None` if each output's one input is the row of the same number.
+    pub inputs: Option<Buffer<i32>>,
+    /// Pooling needs none, so it may be left until a convolution does.
+    pub order: OnceLock<Buffer<u32>>,
     pub offsets: usize,
     pub outputs: Rows,
 }
 
 impl KernelMap {
     pub fn download(&self) -> Result<Vec<Pair>> {
-        let inputs = self.inputs.download::<i32>(self.outputs.download()? * self.offsets)?;
+        let len = self.outputs.download()? * self.offsets;
+        let inputs = match &self.inputs {
+            Some(inputs) => inputs.download(len)?,
+            None => (0..len as i32).collect(),
+        };
         let pair = |(index, input): (usize, i32)| {
             Some(Pair {
                 offset: index % self.offsets,
@@ -82,29 +106,25 @@ impl KernelMap {
 }
 
 pub struct Features {
-    pub values: Buffer,
+    /// Of f16 or f32.
+    pub values: Buffer<u8>,
     pub rows: Rows,
     pub width: usize,
     pub is_half: bool,
 }
 
 impl Features {
-    pub fn unwritten(
-        device: &Arc<Device>,
-        rows: &Rows,
-        width: usize,
-        is_half: bool,
-    ) -> Result<Self> {
-        let len = rows.capacity * pitch(width);
-        let values = if is_half { device.buffer::<f16>(len) } else { device.buffer::<f32>(len) }?;
+    pub fn unwritten(device: &Device, rows: &Rows, width: usize, is_half: bool) -> Result<Self> {
+        let bytes = if is_half { size_of::<f16>() } else { size_of::<f32>() };
+        let values = device.buffer(rows.capacity * pitch(width) * bytes)?;
         Ok(Self { values, rows: rows.clone(), width, is_half })
     }
 
     pub fn download(&self) -> Result<Vec<f32>> {
         let len = self.rows.download()? * pitch(self.width);
         let padded = match self.is_half {
-            true => self.values.download::<f16>(len)?.into_iter().map(f32::from).collect(),
-            false => self.values.download::<f32>(len)?,
+            true => self.values.view::<f16>(0).download(len)?.into_iter().map(f32::from).collect(),
+            false => self.values.view::<f32>(0).download(len)?,
         };
         let values: Vec<_> =
             padded.chunks(pitch(self.width)).flat_map(|row| &row[..self.width]).copied().collect();
@@ -118,62 +138,56 @@ impl Features {
 
 /// Pads rows of `width` values to their pitch.
 pub fn upload_rows(
-    device: &Arc<Device>,
+    device: &Device,
     values: &[f32],
     width: usize,
     is_half: bool,
-) -> Result<Buffer> {
+) -> Result<Buffer<u8>> {
     let mut padded = vec![0.0; values.len() / width * pitch(width)];
     for (to, row) in padded.chunks_mut(pitch(width)).zip(values.chunks(width)) {
         to[..width].copy_from_slice(row);
     }
     if !is_half {
-        return device.upload(&padded);
+        return device.upload(bytemuck::cast_slice(&padded));
     }
     let halves: Vec<_> = padded.into_iter().map(f16::from_f32).collect();
     if halves.iter().all(|half| half.is_finite()) {
-        device.upload(&halves)
+        device.upload(bytemuck::cast_slice(&halves))
     } else {
         Err(Error::Overflow)
     }
 }
 
-impl Argument for Buffer {
-    fn words(&self) -> Vec<u64> {
-        vec![self.address()]
-    }
-}
-
 impl Argument for Rows {
-    fn words(&self) -> Vec<u64> {
+    fn words(&self) -> Vec<Word> {
         self.count.words()
     }
 }
 
 impl Argument for Keys {
-    fn words(&self) -> Vec<u64> {
-        vec![self.keys.address(), self.rows.count.address()]
+    fn words(&self) -> Vec<Word> {
+        members(&[&self.keys, &self.rows])
     }
 }
 
 impl Argument for Groups {
-    fn words(&self) -> Vec<u64> {
-        vec![self.members.address(), self.starts.address(), self.group_of_row.address()]
+    fn words(&self) -> Vec<Word> {
+        members(&[&self.members, &self.starts, &self.group_of_row])
     }
 }
 
 impl Argument for KernelMap {
-    fn words(&self) -> Vec<u64> {
-        vec![self.inputs.address(), self.order.address(), self.offsets as u64]
+    fn words(&self) -> Vec<Word> {
+        members(&[
+            &Nullable(self.inputs.as_ref()),
+            &Nullable(self.order.get()),
+            &(self.offsets as u64),
+        ])
     }
 }
 
 impl Argument for Features {
-    fn words(&self) -> Vec<u64> {
-        vec![
-            self.values.address(),
-            self.rows.count.address(),
-            self.width as u64 | u64::from(self.is_half) << 32,
-        ]
+    fn words(&self) -> Vec<Word> {
+        members(&[&self.values, &self.rows, &[self.width as u32, self.is_half.into()]])
     }
 }

@@ -1,52 +1,36 @@
-//! The driver's objects, each released when it is dropped.
+//! The first GPU, with the kernels loaded and one stream on which everything is ordered.
 
-use std::{
-    ffi::{CStr, c_void},
-    ptr, slice,
-    sync::Arc,
-};
+use std::{collections::HashMap, ffi::CStr, ffi::CString, ptr};
 
-use cudarc::driver::{
-    DriverError, result,
-    sys::{self, CUdevice_attribute as Attribute, CUresult},
-};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
+use super::driver::{Driver, output};
 use crate::sparse::{Error, Result};
 
 const OLDEST_DRIVER: i32 = 12_020;
+const NON_BLOCKING_STREAM: u32 = 1;
+/// The driver compiles it for any card that we support.
+pub const PTX: &str = include_str!("../../kernels/generated/compute_80.ptx");
 
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Self {
-        Self::Device(match error.0 {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => "the GPU is out of memory; stop its other \
-                                                   users, send fewer points, or use the CPU"
-                .into(),
-            code => {
-                format!("the GPU failed with {code:?}; check nvidia-smi and dmesg, or use the CPU")
-            }
-        })
-    }
-}
-
-/// The kernels for a compute capability. A cubin also runs on later minor versions.
-fn image(capability: [i32; 2]) -> Option<&'static [u8]> {
+/// A cubin also runs on later minor versions.
+fn cubin(capability: [i32; 2]) -> Option<&'static [u8]> {
     Some(match capability {
-        [..8, _] => return None,
         [8, 9] => include_bytes!("../../kernels/generated/sm_89.cubin"),
         [8, 0 | 6] => include_bytes!("../../kernels/generated/sm_80.cubin"),
         [8, _] => include_bytes!("../../kernels/generated/sm_87.cubin"),
         [9, 0] => include_bytes!("../../kernels/generated/sm_90.cubin"),
-        _ => include_bytes!("../../kernels/generated/compute_90.ptx"),
+        _ => return None,
     })
 }
 
-/// The first GPU, with the kernels loaded and one stream on which everything is ordered.
 pub struct Context {
+    pub driver: &'static Driver,
     pub name: String,
     pub multiprocessors: usize,
     device: sys::CUdevice,
     context: sys::CUcontext,
     module: sys::CUmodule,
+    functions: HashMap<&'static str, sys::CUfunction>,
     stream: sys::CUstream,
 }
 
@@ -56,160 +40,125 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
-    pub fn open() -> Result<Self> {
-        let device = first_device().map_err(Error::Unavailable)?;
+    pub fn open(kernels: &[&'static str]) -> Result<Self> {
+        let driver = Driver::get()?;
+        let device = first_device(driver)?;
         // SAFETY: the driver gave us `device`.
-        let attribute = |which| unsafe { result::device::get_attribute(device, which) };
+        let attribute = |which| output(|value| unsafe { driver.attribute(value, which, device) });
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        let name = format!("{}, sm_{major}{minor}", result::device::get_name(device)?);
-        let too_old = || {
-            Error::Unavailable(format!("the GPU ({name}) is older than sm_80, which sparseg needs"))
-        };
-        // PTX must end in a NUL, and a cubin must be aligned.
-        let image: Vec<u64> = bytemuck::pod_collect_to_vec(
-            &[image([major, minor]).ok_or_else(too_old)?, &[0]].concat(),
-        );
-        let multiprocessors =
-            attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
-
-        // SAFETY: as above. From here on `drop` releases whatever was made.
-        let context = unsafe { result::primary_ctx::retain(device) }?;
+        let name = format!("{}, sm_{major}{minor}", name_of(driver, device)?);
+        if major < 8 {
+            let why = format!("the GPU ({name}) is older than sm_80, which sparseg needs");
+            return Err(Error::Unavailable(why));
+        }
+        // From here on `drop` releases whatever was made.
         let mut opened = Self {
+            driver,
             name,
-            multiprocessors,
+            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as _,
             device,
-            context,
+            // SAFETY: as above.
+            context: output(|context| unsafe { driver.retain_context(context, device) })?,
             module: ptr::null_mut(),
+            functions: HashMap::new(),
             stream: ptr::null_mut(),
         };
         opened.stream()?;
-        // SAFETY: the image is NVRTC's output.
-        opened.module = unsafe { result::module::load_data(image.as_ptr().cast()) }?;
-        opened.stream = result::stream::create(result::stream::StreamKind::NonBlocking)?;
+        // SAFETY: the context is current.
+        opened.stream = output(|to| unsafe { driver.create_stream(to, NON_BLOCKING_STREAM) })?;
+        let from_cubin = cubin([major, minor]).map(|image| opened.load(image, kernels));
+        if let Some(Err(why)) = &from_cubin {
+            tracing::info!("compiling the kernels from PTX, because their cubin is refused: {why}");
+        }
+        if !matches!(from_cubin, Some(Ok(()))) {
+            opened.load(PTX.as_bytes(), kernels)?;
+        }
         Ok(opened)
+    }
+
+    /// Looks up every kernel, because the driver may load one only then.
+    fn load(&mut self, image: &[u8], kernels: &[&'static str]) -> Result<()> {
+        // PTX must end in a NUL, and a cubin must be aligned.
+        let image: Vec<u64> = bytemuck::pod_collect_to_vec(&[image, &[0]].concat());
+        self.unload();
+        // SAFETY: the image is NVRTC's output.
+        self.module = output(|to| unsafe { self.driver.load_module(to, image.as_ptr()) })?;
+        for &kernel in kernels {
+            let name = CString::new(kernel).unwrap_or_default();
+            // SAFETY: the module is loaded, and the name ends in a NUL.
+            let function =
+                output(|to| unsafe { self.driver.function(to, self.module, name.as_ptr()) });
+            self.functions.insert(kernel, function?);
+        }
+        Ok(())
+    }
+
+    fn unload(&mut self) {
+        let module = std::mem::take(&mut self.module);
+        if !module.is_null() {
+            // SAFETY: none of its functions is used again.
+            self.release(|driver| unsafe { driver.unload_module(module) });
+        }
     }
 
     /// Also makes the context current on this thread, as every driver call needs.
     pub fn stream(&self) -> Result<sys::CUstream> {
         // SAFETY: we hold a reference on the context.
-        unsafe { result::ctx::set_current(self.context) }?;
+        unsafe { self.driver.set_current(self.context) }?;
         Ok(self.stream)
     }
 
-    pub fn function(&self, name: &CStr) -> Result<Function> {
-        self.stream()?;
-        // SAFETY: the module is loaded until we are dropped.
-        Ok(Function(unsafe { result::module::get_function(self.module, name.into()) }?))
+    /// `kernel` is one of those that it was opened with.
+    pub fn function(&self, kernel: &str) -> sys::CUfunction {
+        self.functions[kernel]
     }
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream lives until we are dropped.
-        Ok(unsafe { result::stream::synchronize(self.stream()?) }?)
+        unsafe { self.driver.synchronize(self.stream()?) }
     }
 
     /// Releases an object once the GPU is done with it. If that fails, so has the context, and
     /// the next operation reports it.
-    pub fn release(&self, release: impl FnOnce() -> Result<(), DriverError>) {
+    pub fn release(&self, release: impl FnOnce(&Driver) -> Result<()>) {
         let _ = self.synchronize();
-        let _ = release();
+        let _ = release(self.driver);
     }
 }
 
-fn first_device() -> Result<sys::CUdevice, String> {
-    // SAFETY: loading the driver runs only its own initialisers. cudarc panics if it is missing.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("no NVIDIA driver is installed (libcuda.so was not found)".into());
+fn first_device(driver: &Driver) -> Result<sys::CUdevice> {
+    let unusable = |why| Error::Unavailable(format!("the NVIDIA driver has no usable GPU: {why}"));
+    // SAFETY: each call writes at most one integer.
+    unsafe {
+        driver.init(0).map_err(unusable)?;
+        let version = output(|version| driver.version(version)).map_err(unusable)?;
+        if version < OLDEST_DRIVER {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            return Err(Error::Unavailable(format!(
+                "the NVIDIA driver is for CUDA {major}.{minor}, and sparseg needs 12.2 or later"
+            )));
+        }
+        output(|device| driver.device(device, 0)).map_err(unusable)
     }
-    let unusable =
-        |error: DriverError| format!("the NVIDIA driver has no usable GPU ({:?})", error.0);
-    result::init().map_err(unusable)?;
-    let mut version = 0;
-    // SAFETY: it writes one integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(unusable)?;
-    if version < OLDEST_DRIVER {
-        let (major, minor) = (version / 1000, version % 1000 / 10);
-        return Err(format!(
-            "the NVIDIA driver is for CUDA {major}.{minor}, and sparseg needs 12.2 or later"
-        ));
-    }
-    result::device::get(0).map_err(unusable)
+}
+
+fn name_of(driver: &Driver, device: sys::CUdevice) -> Result<String> {
+    let mut name = [0u8; 256];
+    // SAFETY: it writes no more than the length that it is given.
+    unsafe { driver.device_name(name.as_mut_ptr().cast(), name.len() as i32, device) }?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
+        self.unload();
         // SAFETY: whatever uses these holds the context, so nothing does any more.
-        self.release(|| unsafe {
+        self.release(|driver| unsafe {
             if !self.stream.is_null() {
-                result::stream::destroy(self.stream)?;
+                let _ = driver.destroy_stream(self.stream);
             }
-            if !self.module.is_null() {
-                result::module::unload(self.module)?;
-            }
-            result::primary_ctx::release(self.device)
+            driver.release_context(self.device)
         });
-    }
-}
-
-/// A kernel, valid while its context lives.
-pub struct Function(pub sys::CUfunction);
-
-// SAFETY: as for the context's own handles.
-unsafe impl Send for Function {}
-
-pub struct Allocation {
-    pub address: u64,
-    pub bytes: usize,
-    context: Arc<Context>,
-}
-
-impl Allocation {
-    pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        context.stream()?;
-        // SAFETY: the context is current, and the host never dereferences the address.
-        let address = unsafe { result::malloc_sync(bytes.max(1)) }?;
-        Ok(Self { address, bytes, context: context.clone() })
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: the allocation is ours, and the GPU is done with it.
-        self.context.release(|| unsafe { result::free_sync(self.address) });
-    }
-}
-
-/// Host memory that the GPU copies from and to directly.
-pub struct Pinned {
-    address: *mut c_void,
-    bytes: usize,
-    context: Arc<Context>,
-}
-
-// SAFETY: it owns its memory, like a `Box`.
-unsafe impl Send for Pinned {}
-
-impl Pinned {
-    pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        context.stream()?;
-        // SAFETY: the context is current, and we initialise just what we were given.
-        let address = unsafe {
-            let address = result::malloc_host(bytes, 0)?;
-            address.write_bytes(0, bytes);
-            address
-        };
-        Ok(Self { address, bytes, context: context.clone() })
-    }
-
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the memory is ours and initialised.
-        unsafe { slice::from_raw_parts_mut(self.address.cast(), self.bytes) }
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: the allocation is ours, and the GPU is done with it.
-        self.context.release(|| unsafe { result::free_host(self.address) });
     }
 }

@@ -1,22 +1,33 @@
 //! The CUDA back end. It needs only the NVIDIA driver: `kernels/generated` is compiled in.
 //!
-//! Row counts stay on the device. The host knows only a capacity for each list, which is an upper
-//! bound by construction (a coarser map has no more rows than its source), so nothing can be cut.
+//! Row counts stay on the device, and the host knows only a capacity for each list. In a recorded
+//! scan a map can outgrow that, and the scan then runs again; elsewhere it is an upper bound.
 #![allow(unsafe_code)]
 
+mod arguments;
 mod arrays;
+mod buffer;
 mod context;
 mod convolution;
 mod device;
+mod driver;
 mod graph;
+mod kernel_maps;
+mod kernels;
+mod launch;
 mod maps;
+mod memory;
+mod placement;
+mod replay;
 mod rows;
 mod scan;
+mod sort;
 
 use std::{fmt, sync::Arc};
 
 use self::{
     arrays::{Features, Groups, KernelMap, Keys},
+    context::Context,
     device::Device,
 };
 use crate::sparse::{
@@ -36,12 +47,16 @@ impl Cuda {
     /// Opens the first GPU; `CUDA_VISIBLE_DEVICES` picks another. Where there is no suitable
     /// driver or GPU, [`Error::Unavailable`] says why.
     pub fn new(precision: Precision) -> Result<Self> {
-        if precision == Precision::Bf16 {
-            return Err(Error::Unavailable(
-                "bf16 is for the CPU; on a GPU use fp16 or fp32".into(),
-            ));
+        if matches!(precision, Precision::Bf16 | Precision::Int8) {
+            return Err(Error::Unavailable(format!(
+                "{precision} is for the CPU; on a GPU use fp16 or fp32"
+            )));
         }
-        Ok(Self { device: Arc::new(Device::open()?), precision })
+        Ok(Self { device: Arc::new(Device::new(Context::open(kernels::NAMES)?)), precision })
+    }
+
+    pub(crate) fn has_driver() -> bool {
+        driver::is_installed()
     }
 
     fn is_half(&self) -> bool {
@@ -100,6 +115,10 @@ impl Primitives for Cuda {
         maps::group(&self.device, keys, bounds, stride)
     }
 
+    fn halve(&self, map: &Keys, _: Bounds, stride: [u32; 3]) -> Result<Keys> {
+        maps::halve(&self.device, map, stride)
+    }
+
     fn kernel_map(
         &self,
         input_map: &Keys,
@@ -107,7 +126,7 @@ impl Primitives for Cuda {
         offsets: &[[i32; 3]],
         _: Option<&KernelMap>,
     ) -> Result<KernelMap> {
-        maps::find_neighbours(&self.device, input_map, output_map, offsets)
+        kernel_maps::build(&self.device, input_map, output_map, offsets)
     }
 
     fn download_pairs(&self, map: &KernelMap) -> Result<Vec<Pair>> {

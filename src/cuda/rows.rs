@@ -1,48 +1,32 @@
 //! Launches `kernels/rows.cu`. The operations have checked that shapes and maps agree.
 
-use std::ffi::CStr;
-
 use super::{
     Cuda,
     arrays::{Features, Groups, KernelMap, Keys, Rows, pitch},
-    device::{Argument, Buffer},
+    device::Device,
+    kernels,
+    launch::Nullable,
 };
 use crate::sparse::{Absent, Operator, Pooling, Reduction, Result, backend::Places};
 
 /// `CHUNK` of `kernels/matrix.cuh`.
 const CHANNELS_PER_THREAD: usize = 8;
 
-/// The kernels' `Reduction`, and its seed.
-fn code(reduction: Reduction) -> (u32, u64) {
-    match reduction {
-        Reduction::Average => (0, 0),
-        Reduction::Sum => (1, 0),
-        Reduction::Max => (2, 0),
-        Reduction::First => (3, 0),
-        Reduction::Random { seed } => (4, seed),
-    }
-}
-
 impl Cuda {
-    /// Launches a kernel that fills the matrix that it takes last.
-    ///
-    /// # Safety
-    /// `inputs` match its other parameters, and cover every row of `output`.
-    pub(super) unsafe fn fill(
-        &self,
-        kernel: &'static CStr,
-        inputs: &[&dyn Argument],
-        output: Features,
-    ) -> Result<Features> {
-        let grid =
-            self.device.grid_for(output.rows.capacity * pitch(output.width) / CHANNELS_PER_THREAD);
-        // SAFETY: the caller's promise.
-        unsafe { self.device.launch(kernel, grid, &[inputs, &[&output]].concat()) }?;
-        Ok(output)
-    }
-
     pub(super) fn output(&self, rows: &Rows, width: usize) -> Result<Features> {
         Features::unwritten(&self.device, rows, width, self.is_half())
+    }
+
+    /// A new matrix. `launch` gets it, and the blocks for a kernel that fills it.
+    pub(super) fn fill(
+        &self,
+        rows: &Rows,
+        width: usize,
+        launch: impl FnOnce(&Device, usize, &Features) -> Result<()>,
+    ) -> Result<Features> {
+        let output = self.output(rows, width)?;
+        let blocks = self.device.blocks_for(rows.capacity * pitch(width) / CHANNELS_PER_THREAD);
+        launch(&self.device, blocks, &output).map(|()| output)
     }
 
     pub(super) fn pool_rows(
@@ -51,14 +35,11 @@ impl Cuda {
         map: &KernelMap,
         pooling: Pooling,
     ) -> Result<Features> {
+        let reduction = Reduction::from(pooling).into();
         // SAFETY: the map leads from the input's rows.
-        unsafe {
-            self.fill(
-                c"pool_rows",
-                &[input, map, &code(pooling.into()).0],
-                self.output(&map.outputs, input.width)?,
-            )
-        }
+        self.fill(&map.outputs, input.width, |device, blocks, output| unsafe {
+            kernels::pool_rows(device, blocks, input, map, &reduction, output)
+        })
     }
 
     pub(super) fn reduce_groups(
@@ -67,15 +48,11 @@ impl Cuda {
         groups: &Groups,
         reduction: Reduction,
     ) -> Result<Features> {
-        let (reduction, seed) = code(reduction);
+        let seed = if let Reduction::Random { seed } = reduction { seed } else { 0 };
         // SAFETY: the groups' members are the input's rows.
-        unsafe {
-            self.fill(
-                c"reduce_groups",
-                &[input, groups, &reduction, &seed],
-                self.output(&groups.groups, input.width)?,
-            )
-        }
+        self.fill(&groups.groups, input.width, |device, blocks, output| unsafe {
+            kernels::reduce_groups(device, blocks, input, groups, &reduction.into(), &seed, output)
+        })
     }
 
     pub(super) fn gather_rows(
@@ -85,13 +62,9 @@ impl Cuda {
         keys: &Keys,
     ) -> Result<Features> {
         // SAFETY: the input lies on the map.
-        unsafe {
-            self.fill(
-                c"gather_rows",
-                &[input, map, &keys.keys],
-                self.output(&keys.rows, input.width)?,
-            )
-        }
+        self.fill(&keys.rows, input.width, |device, blocks, output| unsafe {
+            kernels::gather_rows(device, blocks, input, map, &keys.keys, output)
+        })
     }
 
     pub(super) fn interpolate_rows(
@@ -99,24 +72,26 @@ impl Cuda {
         input: &Features,
         map: &Keys,
         stride: [u32; 3],
-        places: &Places<Self>,
+        &Places { keys, fractions }: &Places<Self>,
         absent: Absent,
     ) -> Result<Features> {
-        let fractions =
-            places.fractions.map(|fractions| self.device.upload(fractions)).transpose()?;
-        let (address, renormalize) = (
-            fractions.as_ref().map_or(0, Buffer::address),
-            u32::from(absent == Absent::Renormalize),
-        );
-        let output = self.output(&places.keys.rows, input.width)?;
+        let fractions = fractions.map(|fractions| self.device.upload(fractions)).transpose()?;
+        let fractions = &Nullable(fractions.as_ref());
+        let renormalize = &u32::from(absent == Absent::Renormalize);
         // SAFETY: the input lies on the map, and each key has a fraction if any has.
-        unsafe {
-            self.fill(
-                c"interpolate_rows",
-                &[input, map, &stride, &places.keys.keys, &address, &renormalize],
+        self.fill(&keys.rows, input.width, |device, blocks, output| unsafe {
+            kernels::interpolate_rows(
+                device,
+                blocks,
+                input,
+                map,
+                &stride,
+                &keys.keys,
+                fractions,
+                renormalize,
                 output,
             )
-        }
+        })
     }
 
     pub(super) fn combine_rows(
@@ -127,28 +102,22 @@ impl Cuda {
     ) -> Result<Features> {
         let multiply = u32::from(operator == Operator::Multiply);
         // SAFETY: both have one map and width.
-        unsafe {
-            self.fill(
-                c"combine_rows",
-                &[left, right, &multiply],
-                self.output(&left.rows, left.width)?,
-            )
-        }
+        self.fill(&left.rows, left.width, |device, blocks, output| unsafe {
+            kernels::combine_rows(device, blocks, left, right, &multiply, output)
+        })
     }
 
     pub(super) fn concatenate_rows(&self, left: &Features, right: &Features) -> Result<Features> {
         // SAFETY: both have one map.
-        unsafe {
-            self.fill(
-                c"concatenate_rows",
-                &[left, right],
-                self.output(&left.rows, left.width + right.width)?,
-            )
-        }
+        self.fill(&left.rows, left.width + right.width, |device, blocks, output| unsafe {
+            kernels::concatenate_rows(device, blocks, left, right, output)
+        })
     }
 
     pub(super) fn relu_rows(&self, input: &Features) -> Result<Features> {
         // SAFETY: one output for each input.
-        unsafe { self.fill(c"relu_rows", &[input], self.output(&input.rows, input.width)?) }
+        self.fill(&input.rows, input.width, |device, blocks, output| unsafe {
+            kernels::relu_rows(device, blocks, input, output)
+        })
     }
 }

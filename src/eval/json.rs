@@ -53,11 +53,14 @@ impl Report {
                 "latency_ms": first.latencies().map(|(stage, times)| (stage, json!(times))).collect::<Value>(),
                 "by_distance": first.confusion_by_distance.iter().enumerate().map(band).collect::<Value>(),
                 "confusion": confusion,
-                "scene": first.scene_counts.scores().into_iter().map(|score| (score.key, json!(score.value))).collect::<Value>(),
             }),
             json!(first),
             json!({ "classes": first.classes.iter().enumerate().map(class).collect::<Value>() }),
         ]);
+        if !first.scene_counts.is_empty() {
+            let scores = first.scene_counts.scores().into_iter();
+            object["scene"] = scores.map(|score| (score.key, json!(score.value))).collect();
+        }
         if !rest.is_empty() {
             object["versus"] = Self::to_json(rest);
         }

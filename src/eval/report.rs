@@ -72,7 +72,7 @@ pub struct Report {
     pub probability_millionths: Vec<u64>,
     /// Labelled points in each tenth of probability.
     pub probability_histogram: [u64; PROBABILITY_BINS],
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "SceneCounts::is_empty")]
     pub scene_counts: SceneCounts,
     pub per_scan: Vec<ScanRecord>,
 }

@@ -48,6 +48,10 @@ impl SceneCounts {
         ]
     }
 
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn add(&mut self, other: &Self) {
         for (sums, more) in self.shares().into_iter().zip(other.clone().shares()) {
             *sums = [0, 1].map(|index| sums[index].saturating_add(more[index]));

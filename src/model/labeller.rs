@@ -5,7 +5,7 @@ use crate::sparse::{
     CoordinateManager, MapKey, Precision, Result, SparseTensor,
     coordinate::Bounds,
     encoding::{Encoding, LidarPoint},
-    scan::{Outcome, Pass, ScanBackend},
+    scan::{Outcome, Pass, ScanBackend, ScanNetwork},
 };
 
 /// Hides which back end it is. `reach` is the points' largest magnitude along each axis.
@@ -23,7 +23,7 @@ pub trait Labeller: Send {
     fn precision(&self) -> Precision;
 }
 
-pub fn labeller<B: ScanBackend>(backend: &B, model: &Model) -> Result<Box<dyn Labeller>> {
+pub(crate) fn labeller<B: ScanBackend>(backend: &B, model: &Model) -> Result<Box<dyn Labeller>> {
     let network = Network {
         manager: CoordinateManager::new(backend),
         unet: UNet::new(backend, model)?,
@@ -55,8 +55,16 @@ struct Voxels<B: ScanBackend> {
     points_of_voxel: B::Groups,
 }
 
-impl<B: ScanBackend> Network<B> {
-    fn predict(&self, scan: &mut B::Scan<'_>, bounds: Bounds) -> Result<()> {
+impl<B: ScanBackend> ScanNetwork<B> for Network<B> {
+    fn count_voxels(&self, scan: &B::ScanState<'_>, bounds: Bounds) -> Result<Vec<usize>> {
+        self.manager.clear();
+        let keys = self.manager.backend().point_keys(scan, &self.encoding)?;
+        let voxels = self.count_within_budget(self.manager.insert_keys(&keys, bounds, [1; 3])?.0);
+        self.manager.clear();
+        voxels
+    }
+
+    fn predict(&self, scan: &mut B::ScanState<'_>, bounds: Bounds) -> Result<()> {
         let backend = self.manager.backend();
         let Voxels { tensor, points_of_voxel, .. } = self.quantize(scan, bounds)?;
         backend.end_stage(scan, "quantize")?;
@@ -80,13 +88,15 @@ impl<B: ScanBackend> Network<B> {
         })?;
         backend.end_stage(scan, "classify")
     }
+}
 
-    fn quantize(&self, scan: &B::Scan<'_>, bounds: Bounds) -> Result<Voxels<B>> {
+impl<B: ScanBackend> Network<B> {
+    fn quantize(&self, scan: &B::ScanState<'_>, bounds: Bounds) -> Result<Voxels<B>> {
         self.manager.clear();
         let backend = self.manager.backend();
         let key_of_point = backend.point_keys(scan, &self.encoding)?;
         let (key, points_of_voxel) = self.manager.insert_keys(&key_of_point, bounds, [1; 3])?;
-        self.check_budget(key)?;
+        self.count_within_budget(key)?;
         let features = backend.voxel_features(scan, &self.encoding, &points_of_voxel)?;
         let tensor =
             SparseTensor::from_parts(&self.manager, key, features, self.encoding.features.len());
@@ -94,9 +104,10 @@ impl<B: ScanBackend> Network<B> {
     }
 
     /// Stride by stride, before any features or kernel maps are made.
-    fn check_budget(&self, mut key: MapKey) -> Result<()> {
+    fn count_within_budget(&self, mut key: MapKey) -> Result<Vec<usize>> {
+        let backend = self.manager.backend();
         let mut voxels = Vec::new();
-        while let Some(count) = B::known_rows(&self.manager.map("quantize", key)?.keys) {
+        while let Some(count) = backend.count_rows(&self.manager.map("quantize", key)?.keys)? {
             voxels.push(count);
             self.budget.check(&voxels)?;
             if voxels.len() > self.depth {
@@ -104,7 +115,7 @@ impl<B: ScanBackend> Network<B> {
             }
             key = self.manager.stride(key, 2)?;
         }
-        Ok(())
+        Ok(voxels)
     }
 }
 
@@ -116,10 +127,8 @@ impl<B: ScanBackend> Labeller for OnBackend<B> {
         outcome: &mut Outcome,
     ) -> Result<()> {
         self.bounds = self.bounds.union(self.network.encoding.bounds(reach)?);
-        let (network, bounds) = (&self.network, self.bounds);
-        network.manager.backend().run_scan(&mut self.session, points, bounds, outcome, |scan| {
-            network.predict(scan, bounds)
-        })
+        let backend = self.network.manager.backend();
+        backend.run_scan(&mut self.session, points, self.bounds, outcome, &self.network)
     }
 
     fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>> {
@@ -135,6 +144,7 @@ impl<B: ScanBackend> Labeller for OnBackend<B> {
 
     fn release_memory(&mut self) {
         self.session = B::Session::default();
+        self.bounds = Bounds::default();
         self.network.manager.clear();
         self.network.manager.backend().release_memory();
     }

@@ -6,6 +6,7 @@ mod class;
 mod file;
 mod import;
 pub(crate) mod labeller;
+pub(crate) mod self_test;
 mod summary;
 mod unet;
 

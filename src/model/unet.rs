@@ -95,10 +95,11 @@ impl<B: Backend> UNet<B> {
             if self.architecture.classifier_taps.contains(&stage) {
                 taps.push(x.interpolate_onto(voxels.key(), Absent::Renormalize)?);
             }
-            x = x.convolve_transposed(up, skip.key())?;
             x = match self.architecture.skips {
-                Skips::Concatenation => run_blocks(blocks, x, Some(skip))?,
-                Skips::Union => run_blocks(blocks, SparseTensor::union(&[&x, &skip])?, None)?,
+                Skips::Concatenation => {
+                    run_blocks(blocks, x.convolve_transposed(up, skip.key())?, Some(skip))?
+                }
+                Skips::Union => run_blocks(blocks, x.convolve_transposed_plus(up, &skip)?, None)?,
             };
             observe(&x);
         }

@@ -51,7 +51,14 @@ pub fn estimate(
 fn moved_as_a_whole(from: &Sighting, to: &Sighting, axis: Xy, centroid_shift: f32) -> f32 {
     let [before, after] = [from, to].map(|sighting| ends_along(&sighting.outline, axis));
     let [low, high] = [0, 1].map(|end| centroid_shift + after[end] - before[end]);
-    Some(lesser(low, high)).filter(|moved| moved.abs() > OUTLINE_NOISE).unwrap_or(0.0)
+    let least = lesser(low, high);
+    let most = low + high - least;
+    match least.abs() {
+        ..=OUTLINE_NOISE => 0.0,
+        // A moving car's far end lags, as more of it comes into view or less.
+        metres if 2.0 * metres > most.abs() => most,
+        _ => least,
+    }
 }
 
 /// The one that is nearer to 0, or 0 if their signs differ.

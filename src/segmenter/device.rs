@@ -1,55 +1,150 @@
-//! Which back end and precision the parameters come down to on this machine.
+//! Which back end and precision the parameters come down to, and the way from a bad GPU to the CPU.
+
+use std::num::NonZeroUsize;
 
 use crate::{
     config::{Config, Device, PrecisionChoice},
     model::{
         Model,
         labeller::{Labeller, labeller},
+        self_test,
     },
-    sparse::{self, Cpu, Cuda, Precision},
+    sparse::{Cpu, Cuda, Error, Precision, Result, encoding::LidarPoint, scan::Outcome},
 };
 
-pub fn open(config: &Config, model: &Model) -> sparse::Result<Box<dyn Labeller>> {
-    let labeller = choose(config, model)?;
-    tracing::info!("running on {} in {}", labeller.device(), labeller.precision());
-    Ok(labeller)
+/// A model on the device that is at work.
+pub struct Engine {
+    pub labeller: Box<dyn Labeller>,
+    /// Why a GPU that this machine has is not in use.
+    pub warning: Option<String>,
+    is_on_gpu: bool,
+    config: Config,
+    model: Model,
 }
 
-fn choose(config: &Config, model: &Model) -> sparse::Result<Box<dyn Labeller>> {
-    let unavailable = |why: String| Err(sparse::Error::Unavailable(why));
-    let gpu = |precision| labeller(&Cuda::new(precision)?, model);
-    // Only the built-in model is known to keep its labels in bf16.
-    let is_bf16 = match config.precision {
-        PrecisionChoice::Auto => model.is_builtin && Cpu::gains_from_bf16(),
-        chosen => chosen == PrecisionChoice::Bf16,
+impl Engine {
+    pub fn open(config: &Config, model: &Model) -> Result<Self> {
+        let unavailable = |why: String| Err(Error::Unavailable(why));
+        let is_for_cpu = matches!(config.precision, PrecisionChoice::Bf16 | PrecisionChoice::Int8);
+        let engine = |labeller, is_on_gpu, warning| {
+            let (config, model) = (config.clone(), model.clone());
+            Ok(Self { labeller, warning, is_on_gpu, config, model }.announced())
+        };
+        let on_gpu = match config.device {
+            Device::Cuda if is_for_cpu => {
+                return unavailable(
+                    "bf16 and int8 need a CPU; set precision to auto, fp16 or fp32, or device to cpu"
+                        .into(),
+                );
+            }
+            Device::Cpu if config.precision == PrecisionChoice::Fp16 => {
+                return unavailable("fp16 needs a GPU; set precision to auto or fp32".into());
+            }
+            Device::Cpu => None,
+            _ => (!is_for_cpu).then(|| tested_gpu(config, model)),
+        };
+        let warning = match on_gpu {
+            None => None,
+            Some(Ok(gpu)) => return engine(gpu, true, None),
+            Some(Err(why)) if config.device == Device::Cuda => {
+                return unavailable(format!(
+                    "device is cuda, but {why}; fix that, or set device to auto or cpu"
+                ));
+            }
+            Some(Err(why)) if !may_use_cpu(config) => {
+                return unavailable(format!(
+                    "fp16 needs a GPU, but {why}; fix that, or set precision to auto"
+                ));
+            }
+            Some(Err(why)) if Cuda::has_driver() => Some(warn_of(&why)),
+            Some(Err(why)) => {
+                tracing::info!("using the CPU, because {why}");
+                None
+            }
+        };
+        engine(on_cpu(config, model)?, false, warning)
+    }
+
+    pub fn predict(
+        &mut self,
+        points: &[LidarPoint],
+        reach: [f32; 3],
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        self.with_fallback(|engine| {
+            engine.labeller.predict(points, reach, outcome)?;
+            if engine.is_on_gpu {
+                self_test::check_plausible(outcome, engine.model.classes().len())?;
+            }
+            let has_nan =
+                outcome.predictions.iter().fold(false, |any, it| any | it.probability.is_nan());
+            if has_nan { Err(engine.not_finite()) } else { Ok(()) }
+        })
+    }
+
+    pub fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>> {
+        self.with_fallback(|engine| engine.labeller.logits(points, reach))
+    }
+
+    /// If the GPU fails at `work`, the CPU does it, and all later work too.
+    fn with_fallback<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        match work(self) {
+            Err(why @ (Error::Device(_) | Error::Overflow))
+                if self.is_on_gpu && may_use_cpu(&self.config) =>
+            {
+                self.labeller = on_cpu(&self.config, &self.model)?;
+                self.is_on_gpu = false;
+                self.warning = Some(warn_of(&why));
+                work(self)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn announced(self) -> Self {
+        tracing::info!("running on {} in {}", self.labeller.device(), self.labeller.precision());
+        self
+    }
+
+    fn not_finite(&self) -> Error {
+        match self.labeller.precision() {
+            Precision::Fp16 => Error::Overflow,
+            _ => Error::Invalid(
+                "the network's output is not finite; check sensor.intensity_max and the model"
+                    .into(),
+            ),
+        }
+    }
+}
+
+fn may_use_cpu(config: &Config) -> bool {
+    config.device != Device::Cuda && config.precision != PrecisionChoice::Fp16
+}
+
+fn warn_of(why: &Error) -> String {
+    let warning = format!("using the CPU, because {why}");
+    tracing::warn!("{warning}");
+    warning
+}
+
+fn tested_gpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
+    let is_fp32 = config.precision == PrecisionChoice::Fp32;
+    let cuda = Cuda::new(if is_fp32 { Precision::Fp32 } else { Precision::Fp16 })?;
+    let mut gpu = labeller(&cuda, model)?;
+    let mut cpu = labeller(&Cpu::new(Some(NonZeroUsize::MIN))?, model)?;
+    self_test::compare(&mut *gpu, &mut *cpu, &model.description.input)?;
+    Ok(gpu)
+}
+
+fn on_cpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
+    let backend = match config.precision {
+        PrecisionChoice::Bf16 => Cpu::in_bf16(config.threads),
+        PrecisionChoice::Int8 => Cpu::in_int8(config.threads),
+        // Only the built-in models are known to keep their scores in int8.
+        PrecisionChoice::Auto if model.is_builtin && Cpu::gains_from_int8() => {
+            Cpu::in_int8(config.threads)
+        }
+        _ => Cpu::new(config.threads),
     };
-    let cpu = || {
-        labeller(
-            &if is_bf16 { Cpu::in_bf16(config.threads) } else { Cpu::new(config.threads) }?,
-            model,
-        )
-    };
-    let on_gpu = match (config.device, config.precision) {
-        (Device::Cuda, PrecisionChoice::Bf16) => {
-            return unavailable("bf16 needs a CPU; set precision to auto, fp16 or fp32".into());
-        }
-        (Device::Cpu, PrecisionChoice::Fp16) => {
-            return unavailable("fp16 needs a GPU; set precision to auto or fp32".into());
-        }
-        (Device::Cpu, _) | (_, PrecisionChoice::Bf16) => return cpu(),
-        (_, PrecisionChoice::Fp32) => gpu(Precision::Fp32),
-        (_, _) => gpu(Precision::Fp16),
-    };
-    on_gpu.or_else(|why| match (config.device, config.precision) {
-        (Device::Cuda, _) => unavailable(format!(
-            "device is cuda, but {why}; fix that, or set device to auto or cpu"
-        )),
-        (_, PrecisionChoice::Fp16) => {
-            unavailable(format!("fp16 needs a GPU, but {why}; fix that, or set precision to auto"))
-        }
-        (_, _) => {
-            tracing::info!("using the CPU, because {why}");
-            cpu()
-        }
-    })
+    labeller(&backend?, model)
 }

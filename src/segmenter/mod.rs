@@ -7,10 +7,11 @@ mod settings;
 
 use std::time::{Duration, Instant};
 
+use self::device::Engine;
 use crate::{
     cloud::{self, Cloud, MOST_POINTS, UNLABELLED, check_limit},
     config::{self, Config},
-    model::{self, Class, Model, labeller::Labeller},
+    model::{self, Class, Model},
     sensor::{ModelPoints, Pose, Sensor, SensorFit, Transform, Transforms},
     sparse::{self, Precision, scan::Outcome},
 };
@@ -58,7 +59,7 @@ pub struct Segmenter {
     settings: Settings,
     sensors: Vec<Sensor>,
     transforms: Transforms,
-    labeller: Box<dyn Labeller>,
+    engine: Engine,
     /// About how many bytes the last moment took.
     last_load: usize,
     // Of the latest moment.
@@ -79,7 +80,7 @@ impl Segmenter {
             sensors: config.setups(&model.description).map(Sensor::new).collect(),
             settings,
             transforms: Transforms::default(),
-            labeller: device::open(config, model)?,
+            engine: Engine::open(config, model)?,
             last_load: 0,
             points: ModelPoints::default(),
             outcome: Outcome::default(),
@@ -117,7 +118,7 @@ impl Segmenter {
     /// The network's output for each point and class, or NaN where a point gets no label.
     pub fn logits(&mut self, cloud: &Cloud) -> Result<Vec<f32>, Error> {
         self.prepare(&[cloud.into()])?;
-        let rows = self.labeller.logits(&self.points.points, self.points.reach)?;
+        let rows = self.engine.logits(&self.points.points, self.points.reach)?;
         let width = self.classes().len();
         let mut logits = vec![f32::NAN; cloud.len() * width];
         for (&index, row) in self.points.indices.iter().zip(rows.chunks(width)) {
@@ -148,12 +149,17 @@ impl Segmenter {
 
     /// The processor in use, for logs.
     pub fn device(&self) -> String {
-        self.labeller.device()
+        self.engine.labeller.device()
+    }
+
+    /// Why the CPU is in use on a machine with an NVIDIA driver, where `device` is `auto`.
+    pub fn device_warning(&self) -> Option<&str> {
+        self.engine.warning.as_deref()
     }
 
     /// The precision in use.
     pub fn precision(&self) -> Precision {
-        self.labeller.precision()
+        self.engine.labeller.precision()
     }
 
     /// What has been declared or found out about the only, or the first, sensor.
@@ -182,13 +188,13 @@ impl Segmenter {
 /// The steps of labelling, which the pipeline puts its own between.
 impl Segmenter {
     /// `change` must come from this segmenter's settings.
-    pub(crate) fn apply(&mut self, Change { settings, labeller, remeasured }: Change) {
+    pub(crate) fn apply(&mut self, Change { settings, engine, remeasured }: Change) {
         let setups = settings.config.setups(&settings.model.description);
         self.sensors.iter_mut().zip(setups).for_each(|(sensor, setup)| sensor.reconfigure(setup));
         remeasured.into_iter().for_each(|input| self.sensors[input].forget_measurements());
         self.settings = settings;
-        if let Some(labeller) = labeller {
-            self.labeller = labeller;
+        if let Some(engine) = engine {
+            self.engine = engine;
         }
     }
 
@@ -224,10 +230,7 @@ impl Segmenter {
         timing: &mut Timing,
     ) -> Result<(), Error> {
         self.outcome.wants_distributions = wants_distributions;
-        self.labeller.predict(&self.points.points, self.points.reach, &mut self.outcome)?;
-        if self.outcome.predictions.iter().any(|prediction| prediction.probability.is_nan()) {
-            return Err(self.not_finite().into());
-        }
+        self.engine.predict(&self.points.points, self.points.reach, &mut self.outcome)?;
         timing.stages.extend(&self.outcome.stages);
         timing.voxels.clone_from(&self.outcome.voxels_per_level);
         Ok(())
@@ -247,7 +250,7 @@ impl Segmenter {
     pub(crate) fn release_memory(&mut self) {
         self.points = ModelPoints::default();
         self.outcome = Outcome::default();
-        self.labeller.release_memory();
+        self.engine.labeller.release_memory();
     }
 
     /// Of the moment's cloud at `index`.
@@ -264,15 +267,5 @@ impl Segmenter {
             probabilities[point as usize] = prediction.probability;
         }
         Labels { classes, probabilities, timing: Timing::default() }
-    }
-
-    fn not_finite(&self) -> sparse::Error {
-        match self.precision() {
-            Precision::Fp16 => sparse::Error::Overflow,
-            _ => sparse::Error::Invalid(
-                "the network's output is not finite; check sensor.intensity_max and the model"
-                    .into(),
-            ),
-        }
     }
 }

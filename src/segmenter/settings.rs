@@ -1,10 +1,10 @@
 //! Parameters that were checked against a model, and changing them while scans go on.
 #![allow(missing_docs)] // Public only for the two programs.
 
-use super::{ClassTable, Error, device};
+use super::{ClassTable, Error, device::Engine};
 use crate::{
     config::{self, Config, Lidar},
-    model::{self, Model, labeller::Labeller},
+    model::{self, Model},
 };
 
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub struct Settings {
 /// New settings with all the slow work and all that can fail behind them.
 pub struct Change {
     pub settings: Settings,
-    pub(super) labeller: Option<Box<dyn Labeller>>,
+    pub(super) engine: Option<Engine>,
     /// The inputs whose sensors are to be measured anew.
     pub(super) remeasured: Vec<usize>,
 }
@@ -47,11 +47,11 @@ impl Settings {
         let reloads = named.contains(&"model") || config.model != self.config.model;
         let model = if reloads { load_model(config)? } else { self.model.clone() };
         let settings = Self::new(config, model)?;
-        let engine = |config: &Config| (config.device, config.precision, config.threads);
-        let labeller = (reloads || engine(config) != engine(&self.config))
-            .then(|| device::open(config, &settings.model))
+        let choice = |config: &Config| (config.device, config.precision, config.threads);
+        let engine = (reloads || choice(config) != choice(&self.config))
+            .then(|| Engine::open(config, &settings.model))
             .transpose()?;
-        Ok(Change { settings, labeller, remeasured })
+        Ok(Change { settings, engine, remeasured })
     }
 
     /// It tells the model from any other.
@@ -70,6 +70,6 @@ impl Change {
     /// This change and then `later`, as one.
     pub fn then(self, later: Self) -> Self {
         let remeasured = [self.remeasured, later.remeasured].concat();
-        Self { settings: later.settings, labeller: later.labeller.or(self.labeller), remeasured }
+        Self { settings: later.settings, engine: later.engine.or(self.engine), remeasured }
     }
 }

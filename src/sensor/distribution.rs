@@ -30,9 +30,8 @@ impl Distribution {
         let pairs: Vec<_> =
             squared_ranges.zip(values).filter(|(_, value)| value.is_finite()).collect();
         let middle = median(pairs.iter().map(|&(range, _)| range));
-        let [near, far] = [false, true].map(|is_far| {
-            median(pairs.iter().filter(|pair| (pair.0 > middle) == is_far).map(|pair| pair.1))
-        });
+        let near = median(pairs.iter().filter(|pair| pair.0 <= middle).map(|pair| pair.1));
+        let far = median(pairs.iter().filter(|pair| pair.0 >= middle).map(|pair| pair.1));
         let mut values: Vec<_> = pairs.into_iter().map(|(_, value)| value).collect();
         let [low, p10, median, p90, p99, high] =
             [0.0, 0.1, 0.5, 0.9, 0.99, 1.0].map(|share| quantile(&mut values, share));

@@ -53,6 +53,8 @@ pub struct Decision {
 #[derive(Default)]
 pub struct Intensity {
     pub decision: Option<Decision>,
+    /// Those that it was decided among.
+    fields: Vec<String>,
     dissenting_scans: usize,
     /// For the latest scan.
     pub reader: Reader,
@@ -75,13 +77,16 @@ impl Intensity {
         let fits = self.decision.as_ref().is_some_and(|held| held.fits(&candidates, &fresh, setup));
         self.dissenting_scans = if fits { 0 } else { self.dissenting_scans + 1 };
         let is_provisional = |held: &Decision| !held.distribution.is_some_and(|d| d.is_evidence());
+        let fields = || candidates.iter().map(|candidate| candidate.name);
         if self.decision.as_ref().is_none_or(is_provisional)
+            || !fields().eq(&self.fields)
             || self.dissenting_scans >= SCANS_FOR_A_CHANGE
         {
             if self.decision.as_ref().is_none_or(|held| held.description != fresh.description) {
                 tracing::info!("{} intensity: {}", setup.group, fresh.description);
             }
             self.decision = Some(fresh);
+            self.fields = fields().map(String::from).collect();
             self.dissenting_scans = 0;
         }
 

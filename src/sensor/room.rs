@@ -13,7 +13,9 @@ const NARROW_VIEW_REACH: f32 = 5.0;
 
 /// `too_near` counts the returns that are not among `points` because of `range.min`.
 pub fn is_room(points: &[[f32; 3]], too_near: usize) -> bool {
-    is_walled_in(points) || has_ceiling(points) || is_on_a_desk(points, too_near)
+    // Without a floor, a ceiling is the ground of a sensor that is upside down.
+    let is_roofed = || has_ceiling(points) && Ground::level_under(points).is_some();
+    is_walled_in(points) || is_roofed() || is_on_a_desk(points, too_near)
 }
 
 /// Most returns are within reach, and they are not the ground.
@@ -24,15 +26,15 @@ fn is_on_a_desk(points: &[[f32; 3]], too_near: usize) -> bool {
 
 fn is_walled_in(points: &[[f32; 3]]) -> bool {
     let mut reaches = vec![Vec::new(); SECTORS];
-    let mut has_wall = [false; SECTORS];
+    let mut below_and_above = [[false; 2]; SECTORS];
     for &[x, y, z] in points {
         let sector = sector_of(x, y);
         reaches[sector].push(x.hypot(y));
-        has_wall[sector] |= z > 0.0;
+        below_and_above[sector][usize::from(z > 0.0)] = true;
     }
-    let seen: Vec<_> = (reaches.iter_mut().zip(has_wall))
+    let seen: Vec<_> = (reaches.iter_mut().zip(below_and_above))
         .filter(|(reaches, _)| reaches.len() >= 20)
-        .map(|(reaches, has_wall)| (quantile(reaches, 0.9), has_wall))
+        .map(|(reaches, sides)| (quantile(reaches, 0.9), sides == [true; 2]))
         .collect();
     let limit = if seen.len() >= SECTORS * 3 / 4 { ROOM_REACH } else { NARROW_VIEW_REACH };
     let closed = seen.iter().filter(|&&(reach, has_wall)| has_wall && reach < limit).count();

@@ -12,7 +12,15 @@ use super::{
 
 /// A device that runs sparse operations: [`Cpu`](super::Cpu) or [`Cuda`](super::Cuda).
 ///
-/// A clone is another handle to the same back end. Only this crate implements the trait.
+/// A clone is another handle to the same back end. Only this crate implements the trait, and
+/// only the checked operations of this module reach a device's kernels:
+///
+/// ```compile_fail,E0624
+/// fn unchecked<B: sparseg::sparse::Backend>(backend: &B) {
+///     let _ = backend.upload_keys(&[3, 2, 1]);
+/// }
+/// ```
+#[allow(private_bounds)]
 pub trait Backend: Primitives + Clone + Send + Sync + 'static {
     /// The processor, for logs.
     fn description(&self) -> String;
@@ -21,7 +29,7 @@ pub trait Backend: Primitives + Clone + Send + Sync + 'static {
     fn precision(&self) -> Precision;
 }
 
-/// The number format of features and weights. Sums are always taken in fp32.
+/// The number format of features and weights. Sums are taken in fp32, or exactly in integers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
@@ -32,6 +40,9 @@ pub enum Precision {
     /// On a CPU: a convolution of 16 or more input channels rounds them and its weights to brain
     /// floating point. All else is fp32.
     Bf16,
+    /// On a CPU: a convolution of 16 or more input channels that follow a ReLU rounds each input
+    /// row to 7 bits, and each output channel's weights to 8. All else is fp32.
+    Int8,
 }
 
 impl fmt::Display for Precision {
@@ -40,6 +51,7 @@ impl fmt::Display for Precision {
             Self::Fp32 => "fp32",
             Self::Fp16 => "fp16",
             Self::Bf16 => "bf16",
+            Self::Int8 => "int8",
         })
     }
 }
@@ -53,24 +65,27 @@ pub struct HostWeights<'a> {
 }
 
 /// One convolution with everything that is fused into it.
-pub struct ConvolutionJob<'a, B: Primitives> {
+pub(crate) struct ConvolutionJob<'a, B: Primitives> {
     pub input: &'a B::Features,
     /// More input channels, after those of `input`.
     pub concatenated: Option<&'a B::Features>,
     pub weights: &'a B::Weights,
     pub map: &'a B::KernelMap,
+    /// Added before the ReLU.
     pub residual: Option<&'a B::Features>,
+    /// Added after it.
+    pub skip: Option<&'a B::Features>,
     pub relu: bool,
 }
 
 /// Places to read a tensor at: each key's cell, plus a fraction of a cell if there are any.
-pub struct Places<'a, B: Primitives> {
+pub(crate) struct Places<'a, B: Primitives> {
     pub keys: &'a B::Keys,
     pub fractions: Option<&'a [[f32; 3]]>,
 }
 
 /// A NaN stays a NaN through every method, ReLU and maximum included: it marks an overflow.
-pub trait Primitives: Sized {
+pub(crate) trait Primitives: Sized {
     /// A list of keys. Where a parameter is called a map, they are sorted and distinct.
     type Keys: Send + Sync;
     /// Which rows of a list share a key, in the list's order.
@@ -94,6 +109,10 @@ pub trait Primitives: Sized {
         bounds: Bounds,
         stride: [u32; 3],
     ) -> Result<(Self::Keys, Self::Groups)>;
+
+    /// The map of twice the `stride` of `map`, whose cells lie within `bounds`. A back end may keep
+    /// the links between the two, for their kernel maps.
+    fn halve(&self, map: &Self::Keys, bounds: Bounds, stride: [u32; 3]) -> Result<Self::Keys>;
 
     /// Pairs each output with the input that lies at each offset from it. `reverse` is the map
     /// the other way, by the opposite offsets, if that has been built.

@@ -49,11 +49,12 @@ impl<B: Backend> Convolution<B> {
 pub struct Fusion<'a, B: Backend> {
     concatenated: Option<&'a SparseTensor<B>>,
     residual: Option<&'a SparseTensor<B>>,
+    skip: Option<&'a SparseTensor<B>>,
 }
 
 impl<B: Backend> Default for Fusion<'_, B> {
     fn default() -> Self {
-        Self { concatenated: None, residual: None }
+        Self { concatenated: None, residual: None, skip: None }
     }
 }
 
@@ -96,6 +97,23 @@ impl<B: Backend> SparseTensor<B> {
         self.apply("convolve_transposed", layer, &map, target, Fusion::default())
     }
 
+    /// [`convolve_transposed`](Self::convolve_transposed) onto the map of `skip`, plus `skip`.
+    pub(crate) fn convolve_transposed_plus(
+        &self,
+        layer: &Convolution<B>,
+        skip: &Self,
+    ) -> Result<Self> {
+        const OPERATION: &str = "convolve_transposed";
+        let map = self.manager.transposed_map(OPERATION, self.key, skip.key, &layer.kernel)?;
+        self.apply(
+            OPERATION,
+            layer,
+            &map,
+            skip.key,
+            Fusion { skip: Some(skip), ..Fusion::default() },
+        )
+    }
+
     /// [`convolve_transposed`](Self::convolve_transposed), onto every cell that the kernel reaches.
     pub fn convolve_generative(&self, layer: &Convolution<B>) -> Result<Self> {
         self.convolve_transposed(layer, self.manager.generate(self.key, &layer.kernel)?)
@@ -110,7 +128,15 @@ impl<B: Backend> SparseTensor<B> {
         check_width("classify", layer.inputs, self.width)?;
         let map = &*self.manager.forward_map("classify", self.key, self.key, &layer.kernel)?;
         let (input, weights) = (&*self.features, &layer.weights);
-        run(ConvolutionJob { input, concatenated: None, weights, map, residual: None, relu: false })
+        run(ConvolutionJob {
+            input,
+            concatenated: None,
+            weights,
+            map,
+            residual: None,
+            skip: None,
+            relu: false,
+        })
     }
 
     fn apply(
@@ -124,14 +150,14 @@ impl<B: Backend> SparseTensor<B> {
         if !layer.backend.is_same(self.backend()) {
             return Err(Error::DifferentBackends);
         }
-        let Fusion { concatenated, residual } = fusion;
+        let Fusion { concatenated, residual, skip } = fusion;
         if let Some(more) = concatenated {
             more.check_on(operation, self.key)?;
         }
         check_width(operation, layer.inputs, self.width + concatenated.map_or(0, Self::width))?;
-        if let Some(residual) = residual {
-            residual.check_on(operation, target)?;
-            check_width(operation, layer.outputs, residual.width)?;
+        for added in residual.into_iter().chain(skip) {
+            added.check_on(operation, target)?;
+            check_width(operation, layer.outputs, added.width)?;
         }
         let features = self.backend().convolve(ConvolutionJob {
             input: &*self.features,
@@ -139,6 +165,7 @@ impl<B: Backend> SparseTensor<B> {
             weights: &layer.weights,
             map,
             residual: residual.map(|tensor| &*tensor.features),
+            skip: skip.map(|tensor| &*tensor.features),
             relu: layer.relu,
         })?;
         Ok(self.derived(target, features, layer.outputs))

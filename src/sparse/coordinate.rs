@@ -40,6 +40,16 @@ pub fn delta(offset: [i32; 3]) -> i64 {
     offset.iter().fold(0, |delta, &axis| (delta << AXIS_BITS) + i64::from(axis))
 }
 
+/// The children that a cell of twice their stride can have.
+pub const CORNERS: usize = 8;
+
+/// The offsets from a cell to its children of `stride`, with x running fastest, times `sign`.
+pub fn corners(stride: [u32; 3], sign: i32) -> [[i32; 3]; CORNERS] {
+    array::from_fn(|corner| {
+        array::from_fn(|axis| sign * (corner as i32 >> axis & 1) * stride[axis] as i32)
+    })
+}
+
 /// The cell of `stride` that holds a coordinate. One cell of stride 0 holds the whole axis.
 #[inline(always)]
 pub fn floor_to([batch, x, y, z]: Coordinate, stride: [u32; 3]) -> Coordinate {

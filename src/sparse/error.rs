@@ -81,6 +81,12 @@ pub enum Error {
     Device(String),
 }
 
+impl Error {
+    pub(crate) fn wrong_result(what: &str) -> Self {
+        Self::Device(format!("the GPU gave {what}; check its driver and hardware, or use the CPU"))
+    }
+}
+
 pub(crate) fn invalid<T>(reason: impl Into<String>) -> Result<T> {
     Err(Error::Invalid(reason.into()))
 }

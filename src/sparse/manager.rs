@@ -224,12 +224,12 @@ impl<B: Backend> CoordinateManager<B> {
         MapKey { manager: self.id, generation: state.generation, index, stride }
     }
 
-    /// The map that `derivation` names, made from the keys that `list` gives if it is new.
+    /// The map that `derivation` names, which `make` gives if it is new.
     fn derive(
         &self,
         source: MapKey,
         derivation: Derivation,
-        list: impl FnOnce() -> Result<(B::Keys, Bounds)>,
+        make: impl FnOnce() -> Result<(B::Keys, Bounds)>,
     ) -> Result<MapKey> {
         let (operation, stride, root) = match derivation {
             Derivation::Strided { root, stride } => ("stride", stride, Some(root)),
@@ -241,8 +241,7 @@ impl<B: Backend> CoordinateManager<B> {
             self.state().statistics.coordinate_maps_reused += 1;
             return Ok(key);
         }
-        let (keys, bounds) = list()?;
-        let (keys, _) = self.backend.group(&keys, bounds, stride)?;
+        let (keys, bounds) = make()?;
         let mut state = self.state_of(operation, source)?;
         let key = self.register(&mut state, keys, bounds, stride, root);
         Ok(*state.derived.entry(derivation).or_insert(key))
@@ -255,8 +254,20 @@ impl<B: Backend> CoordinateManager<B> {
         }
         self.derive(key, Derivation::Strided { root: map.root, stride }, || {
             let bounds = map.bounds.floored(stride)?;
-            Ok((self.backend.floor_keys(&map.keys, stride)?, bounds))
+            if key.stride.map(|cells| 2 * cells) == stride && key.stride != GLOBAL {
+                return Ok((self.backend.halve(&map.keys, bounds, key.stride)?, bounds));
+            }
+            self.map_of(&self.backend.floor_keys(&map.keys, stride)?, bounds, stride)
         })
+    }
+
+    fn map_of(
+        &self,
+        keys: &B::Keys,
+        bounds: Bounds,
+        stride: [u32; 3],
+    ) -> Result<(B::Keys, Bounds)> {
+        Ok((self.backend.group(keys, bounds, stride)?.0, bounds))
     }
 
     /// The finer map of every cell that `kernel` reaches from `key`'s.
@@ -275,7 +286,7 @@ impl<B: Backend> CoordinateManager<B> {
             Derivation::Generated { source: key.index, stride, offsets: offsets.clone() },
             || {
                 let bounds = map.bounds.spread(&offsets)?;
-                Ok((self.backend.spread_keys(&map.keys, &offsets)?, bounds))
+                self.map_of(&self.backend.spread_keys(&map.keys, &offsets)?, bounds, stride)
             },
         )
     }
@@ -288,7 +299,8 @@ impl<B: Backend> CoordinateManager<B> {
         }
         let members = [first.index.min(second.index), first.index.max(second.index)];
         self.derive(first, Derivation::Union(members), || {
-            Ok((self.backend.join_keys(&left.keys, &right.keys)?, left.bounds.union(right.bounds)))
+            let keys = self.backend.join_keys(&left.keys, &right.keys)?;
+            self.map_of(&keys, left.bounds.union(right.bounds), first.stride)
         })
     }
 

@@ -48,6 +48,6 @@ pub use tensor::{Reduction, SparseTensor};
 
 // Only so that users need one import: no code in this module names a back end.
 pub use crate::{
-    cpu::{Cpu, InstructionSet},
+    cpu::{Cpu, DotProduct, InstructionSet},
     cuda::Cuda,
 };

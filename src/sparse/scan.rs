@@ -39,7 +39,7 @@ impl Prediction {
 pub const CLASS_BLOCK: usize = 8;
 
 /// What a pass over the network leaves on the device.
-pub struct Pass<'a, B: ScanBackend> {
+pub(crate) struct Pass<'a, B: ScanBackend> {
     /// The last layer, still to be run. It has nothing fused into it.
     pub classifier: ConvolutionJob<'a, B>,
     pub points_of_voxel: &'a B::Groups,
@@ -58,50 +58,57 @@ pub struct Outcome {
     pub stages: Vec<(&'static str, Duration)>,
 }
 
-pub trait ScanBackend: Backend {
+/// What a back end does with a scan whose cells lie within `bounds`.
+pub(crate) trait ScanNetwork<B: ScanBackend>: Sync {
+    /// At each level, with no features made.
+    fn count_voxels(&self, scan: &B::ScanState<'_>, bounds: Bounds) -> Result<Vec<usize>>;
+    /// The back end may record this and replay it for later scans, so it does the same for all.
+    fn predict(&self, scan: &mut B::ScanState<'_>, bounds: Bounds) -> Result<()>;
+}
+
+pub(crate) trait ScanBackend: Backend {
     /// The points of a scan on the device, a clock for its stages, and the place for its results.
-    type Scan<'a>;
+    type ScanState<'a>;
     /// Whatever the back end keeps from one scan to the next.
     type Session: Default + Send;
 
-    /// Runs `network` on `points`, whose cells lie within `bounds`. The back end may record what
-    /// `network` does and replay that for later scans, so it must do the same for all of them.
+    /// Runs `network` on `points`, whose cells lie within `bounds`.
     fn run_scan(
         &self,
         session: &mut Self::Session,
         points: &[LidarPoint],
         bounds: Bounds,
         outcome: &mut Outcome,
-        network: impl FnOnce(&mut Self::Scan<'_>) -> Result<()> + Send,
+        network: &impl ScanNetwork<Self>,
     ) -> Result<()>;
 
     /// Runs `network` just once, and returns what it returns.
     fn inspect_scan<T: Send>(
         &self,
         points: &[LidarPoint],
-        network: impl FnOnce(&mut Self::Scan<'_>) -> Result<T> + Send,
+        network: impl FnOnce(&mut Self::ScanState<'_>) -> Result<T> + Send,
     ) -> Result<T>;
 
     /// The key of each point's voxel.
-    fn point_keys(&self, scan: &Self::Scan<'_>, encoding: &Encoding) -> Result<Self::Keys>;
+    fn point_keys(&self, scan: &Self::ScanState<'_>, encoding: &Encoding) -> Result<Self::Keys>;
 
     /// Each voxel's features, straight from its points.
     fn voxel_features(
         &self,
-        scan: &Self::Scan<'_>,
+        scan: &Self::ScanState<'_>,
         encoding: &Encoding,
         points_of_voxel: &Self::Groups,
     ) -> Result<Self::Features>;
 
     /// Gives each point the prediction of its voxel, without ever storing all the logits.
-    fn classify(&self, scan: &mut Self::Scan<'_>, pass: Pass<Self>) -> Result<()>;
+    fn classify(&self, scan: &mut Self::ScanState<'_>, pass: Pass<Self>) -> Result<()>;
 
-    /// How many keys there are, if the host knows.
-    fn known_rows(keys: &Self::Keys) -> Option<usize>;
+    /// How many keys there are, unless a scan is being recorded.
+    fn count_rows(&self, keys: &Self::Keys) -> Result<Option<usize>>;
 
     /// Gives the memory that is kept for reuse back to the system.
     fn release_memory(&self);
 
     /// Ends a stage, which began where the last one ended.
-    fn end_stage(&self, scan: &mut Self::Scan<'_>, name: &'static str) -> Result<()>;
+    fn end_stage(&self, scan: &mut Self::ScanState<'_>, name: &'static str) -> Result<()>;
 }

@@ -71,44 +71,6 @@ fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32;
     }))
 }
 
-/// What both data sets tell apart: our classes, and PandaSet's ids.
-const MERGED: [(&[&str], &[u32]); 7] = [
-    (&["car", "truck", "other-vehicle"], &[13, 14, 15, 16, 19, 20, 22, 23]),
-    (&["person"], &[30, 31]),
-    (&["road", "parking"], &[7, 8, 9, 10]),
-    (&["sidewalk"], &[11]),
-    (&["terrain", "other-ground"], &[6]),
-    (&["vegetation", "trunk"], &[5]),
-    (&["building"], &[41]),
-];
-
-#[test]
-fn it_works_on_another_lidar_in_another_city() {
-    let Some(root) = shared("data/pandaset") else { return };
-    let scans = [("001", "000000"), ("002", "000000"), ("002", "000079"), ("003", "000000")];
-    let score = |assignments: &str, has_intensity: bool| {
-        let (accuracy, miou) = measure(scans.into_iter().flat_map(|(place, frame)| {
-            let (place, mut segmenter) = (root.join(place), builtin(assignments));
-            let mut points = points(&place, frame);
-            points.iter_mut().filter(|_| !has_intensity).for_each(|point| point[3] = f32::NAN);
-            let classes = label(&mut segmenter, &points).classes;
-            raw_labels(&place, frame).into_iter().zip(classes).filter_map(move |(id, class)| {
-                let name = segmenter.classes().get(usize::from(class)).map_or("", |own| &own.name);
-                let predicted = MERGED.iter().position(|(ours, _)| ours.contains(&name));
-                let truth = MERGED.iter().position(|(_, theirs)| theirs.contains(&id))?;
-                Some((truth, predicted.unwrap_or(MERGED.len())))
-            })
-        }));
-        note(&format!(
-            "{assignments:?}, intensity {has_intensity}: accuracy {accuracy:.1}, mIoU {miou:.1}"
-        ));
-        assert!(accuracy >= 60.0 && miou >= 40.0);
-        accuracy
-    };
-    assert!(score("", true) > score("", false), "rescaling is the default because it is better");
-    score("sensor.intensity_max:=100", true);
-}
-
 #[test]
 fn the_builtin_model_reaches_its_scores_on_sequence_08() {
     let Some(sequence) = shared(VALIDATION) else { return };

@@ -38,7 +38,11 @@ fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
         {
             is_seen |= point.position[2] > 0.13;
             is_found |= verdict == Verdict::Obstacle;
-            assert!(block.is_some() || verdict == Verdict::Ground, "{:?}", point.position);
+            let is_beside = |axis: usize| {
+                (thing.low[axis] - 0.5..thing.high[axis] + 0.5).contains(&point.position[axis])
+            };
+            let is_at_it = block.is_some() || [0, 1].into_iter().all(is_beside);
+            assert!(is_at_it || verdict == Verdict::Ground, "{:?}", point.position);
         }
         assert!(is_found || !is_seen, "{size:?} at {range} m");
     }

@@ -1,4 +1,4 @@
-//! Mount and intensity: decided once, and then held.
+//! Mount and intensity: decided from evidence, and then held until more of it disagrees.
 
 use sparseg::{Cloud, Scan, Transform};
 
@@ -12,7 +12,7 @@ fn changed(points: &[[f32; 4]], change: impl Fn([f32; 4]) -> [f32; 4]) -> Vec<[f
 }
 
 #[test]
-fn height_comes_from_the_first_usable_scan() {
+fn one_scan_does_not_change_a_measured_height() {
     let (mut segmenter, points) = (segmenter(""), yard(5000, 12.0));
     label(&mut segmenter, &points[..3]);
     assert_eq!(segmenter.sensor_fit().height, None);
@@ -44,7 +44,7 @@ fn a_declared_mount_is_undone() {
 }
 
 #[test]
-fn the_scale_of_intensity_is_decided_once() {
+fn the_scale_of_intensity_is_judged_by_its_values() {
     let points = yard(1000, 3.0);
     let with = |intensity: fn(f32) -> f32| changed(&points, |[x, y, z, i]| [x, y, z, intensity(i)]);
     let first = |assignments: &str, points: &[[f32; 4]]| {
@@ -55,7 +55,7 @@ fn the_scale_of_intensity_is_decided_once() {
     assert_eq!(first("sensor.intensity_max:=256", &with(|i| i * 256.0)), as_is);
     let bytes = with(|i| (i * 200.0).round());
     assert_eq!(first("", &bytes), first("sensor.intensity_max:=255", &bytes));
-    let counts = with(|i| if i > 0.5 { 4096.0 } else { i * 4096.0 });
+    let counts = with(|i| if i > 0.95 { 4096.0 } else { i * 4096.0 });
     assert_eq!(first("", &counts), first("sensor.intensity_max:=4096", &counts));
     let unknown: [fn(f32) -> f32; 3] = [|_| 1.0, |i| i * 4.0, |i| i * 100.0 - 20.0];
     for intensity in unknown {
@@ -65,10 +65,8 @@ fn the_scale_of_intensity_is_decided_once() {
     let mut held = segmenter("");
     label(&mut held, &[]);
     label(&mut held, &bytes);
-    assert_eq!(
-        label(&mut held, &points).probabilities,
-        first("sensor.intensity_max:=255", &points)
-    );
+    let later = [(); 3].map(|()| label(&mut held, &points).probabilities);
+    assert!(later == [without.clone(), without, as_is]);
 }
 
 #[test]

@@ -81,7 +81,27 @@ impl BagWriter {
             .source()
             .filter(|cause| cause.is::<io::Error>())
             .map_or(why.to_string(), ToString::to_string);
-        Error::at(&self.path)(format!("cannot write ({cause}), so the bag is incomplete and was discarded; free some space, or write it elsewhere").into())
+        let fate = match self.salvage() {
+            Ok(true) => "the bag is incomplete",
+            _ => "nothing was changed",
+        };
+        let text =
+            format!("cannot write ({cause}), so {fate}; free some space, or write elsewhere");
+        Error::at(&self.path)(text.into())
+    }
+
+    /// Keeps what was written, unless there is an older bag that it would replace.
+    fn salvage(&self) -> io::Result<bool> {
+        if self.path.exists() {
+            return Ok(false);
+        }
+        let written = match self.storage {
+            Storage::Mcap { .. } => {
+                self.draft.path().join(self.path.file_name().unwrap_or_default())
+            }
+            Storage::Sqlite { .. } => self.draft.path().into(),
+        };
+        fs::rename(written, &self.path).map(|()| true)
     }
 
     fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Failure> {

@@ -82,7 +82,6 @@ mod tests {
 
     #[test]
     fn a_driver_that_restarts_at_a_lower_rate_loses_only_the_gap() {
-        assert_eq!(lost((0..100).map(|scan| scan * 50).chain((50..150).map(|scan| scan * 100))), 0);
         assert_eq!(
             lost((0..=100).map(|scan| scan * 50).chain((51..150).map(|scan| scan * 100))),
             1

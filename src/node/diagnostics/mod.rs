@@ -43,6 +43,7 @@ struct Record {
     config: Config,
     device: String,
     precision: String,
+    device_warning: Option<String>,
     lidars: Vec<Lidar>,
     dropped: Counter,
     slow: Counter,
@@ -51,6 +52,14 @@ struct Record {
     /// About transforms and clocks.
     findings: Vec<Finding>,
     failure: Option<String>,
+}
+
+impl Record {
+    fn note_device(&mut self, segmenter: &Segmenter) {
+        self.device = segmenter.device();
+        self.precision = segmenter.precision().to_string();
+        self.device_warning = segmenter.device_warning().map(String::from);
+    }
 }
 
 #[derive(Clone)]
@@ -64,6 +73,7 @@ impl Monitor {
             config: Config::default(),
             device: String::new(),
             precision: String::new(),
+            device_warning: None,
             lidars: segmenter.sensor_fits().iter().map(|_| Lidar::default()).collect(),
             dropped: Counter::default(),
             slow: Counter::default(),
@@ -79,7 +89,7 @@ impl Monitor {
     pub fn reconfigured(&self, segmenter: &Segmenter) {
         let mut record = self.record();
         record.config = segmenter.settings().config.clone();
-        (record.device, record.precision) = (segmenter.device(), segmenter.precision().to_string());
+        record.note_device(segmenter);
         record
             .lidars
             .iter_mut()
@@ -106,7 +116,7 @@ impl Monitor {
     pub fn fused(&self, results: &Results, segmenter: &Segmenter) {
         let mut record = self.record();
         record.findings.clone_from(&results.findings);
-        (record.device, record.precision) = (segmenter.device(), segmenter.precision().to_string());
+        record.note_device(segmenter);
         if results.scans.len() < record.lidars.len() {
             results.scans.iter().for_each(|scan| record.lidars[scan.input].unfused.add(1));
         }

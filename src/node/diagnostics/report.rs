@@ -179,7 +179,8 @@ impl Record {
             ],
         );
         let failure = self.failure.iter().map(|why| (Level::Error, why.clone()));
-        self.status("device", failure.collect(), self.device.clone(), values)
+        let warning = self.device_warning.iter().map(|why| (Level::Warn, why.clone()));
+        self.status("device", failure.chain(warning).collect(), self.device.clone(), values)
     }
 
     fn sensor(&self, name: Option<&str>, fit: &SensorFit) -> Status {

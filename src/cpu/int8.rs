@@ -1,0 +1,176 @@
+//! Bytes, with which each 32-bit lane multiplies four channels at once.
+//!
+//! An input row has 7 bits a channel and a scale of its own, and weights have 8 bits and a scale
+//! for each output channel. With 7 bits, AVX2's pairs of products cannot saturate and Arm's signed
+//! dot product applies, so each row's sum is the same exact integer on every processor.
+#![allow(unsafe_code)]
+
+use std::array;
+
+use rayon::prelude::*;
+
+use super::{
+    InstructionSet,
+    buffer::{Buffer, Memory},
+    features::{CHANNEL_BLOCK, Features, TILE_ROWS, pitch},
+    vector::{ROUNDER, vectorized},
+};
+
+pub const CHANNELS_IN_A_LANE: usize = 4;
+const LEVELS: f32 = 127.0;
+
+/// The instructions that multiply bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DotProduct {
+    /// AVX-512 VNNI.
+    Avx512Vnni,
+    /// AVX-VNNI, on 256 bits.
+    AvxVnni,
+    /// AVX-512 BW, in three instructions where VNNI has one.
+    Avx512,
+    /// AVX2, in the same way.
+    Avx2,
+    /// Arm's `sdot`.
+    Neon,
+    /// Plain Rust, which is slower than fp32.
+    Portable,
+}
+
+impl DotProduct {
+    /// Those that this processor has, the fastest first. All give the same integers.
+    pub fn available() -> Vec<Self> {
+        let detected = [
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512Vnni, is_x86_feature_detected!("avx512vnni")),
+            #[cfg(target_arch = "x86_64")]
+            (Self::AvxVnni, is_x86_feature_detected!("avxvnni")),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx512, is_x86_feature_detected!("avx512bw")),
+            #[cfg(target_arch = "x86_64")]
+            (Self::Avx2, true),
+            #[cfg(target_arch = "aarch64")]
+            (Self::Neon, std::arch::is_aarch64_feature_detected!("dotprod")),
+            (Self::Portable, true),
+        ];
+        let sets = InstructionSet::available();
+        let usable = detected.into_iter().filter(|(dot, _)| sets.contains(&dot.instruction_set()));
+        usable.filter_map(|(dot, is_present)| is_present.then_some(dot)).collect()
+    }
+
+    pub(super) fn instruction_set(self) -> InstructionSet {
+        match self {
+            Self::Avx512Vnni | Self::Avx512 => InstructionSet::Avx512,
+            Self::AvxVnni | Self::Avx2 => InstructionSet::Avx2,
+            Self::Neon => InstructionSet::Neon,
+            Self::Portable => InstructionSet::Portable,
+        }
+    }
+}
+
+/// What one step of each output channel's weights stands for. `weights` is \[.., output\].
+pub fn weight_scales(weights: &[f32], outputs: usize) -> Vec<f32> {
+    let mut largest = vec![0; outputs];
+    for row in weights.chunks(outputs) {
+        largest
+            .iter_mut()
+            .zip(row)
+            .for_each(|(bits, weight)| *bits = magnitude(*weight).max(*bits));
+    }
+    largest.into_iter().map(|bits| f32::from_bits(bits) / LEVELS).collect()
+}
+
+/// The lane that holds four neighbouring channels' weights.
+pub fn quad(weights: [f32; CHANNELS_IN_A_LANE], scale: f32) -> f32 {
+    bytemuck::cast(
+        weights.map(|weight| (weight / scale).round_ties_even().clamp(-LEVELS, LEVELS) as i8),
+    )
+}
+
+/// The lanes of one quantised row: its padded bytes, and then its scale.
+pub fn row_lanes(width: usize) -> usize {
+    pitch(width) / CHANNELS_IN_A_LANE + 1
+}
+
+pub fn quantized(memory: &Memory, features: &Features) -> Buffer<f32> {
+    let lanes = row_lanes(features.width);
+    let mut quantized = memory.buffer(features.rows * lanes);
+    let tiles = features.values.par_chunks(TILE_ROWS * features.pitch());
+    tiles
+        .zip(quantized.par_chunks_mut(TILE_ROWS * lanes))
+        .for_each(|(rows, to)| quantize_rows(rows, features.width, to));
+    quantized
+}
+
+/// No value is negative. A NaN becomes the row's scale, and so reaches all that reads the row.
+pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
+    let pairs = rows.chunks_exact(pitch(width)).zip(to.chunks_exact_mut(row_lanes(width)));
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        return unsafe { x86::quantize_rows(pairs) };
+    }
+    vectorized(|| pairs.for_each(|(row, to)| quantize_row(row, to)));
+}
+
+fn quantize_row(row: &[f32], to: &mut [f32]) {
+    let largest = f32::from_bits(row.iter().map(|&value| magnitude(value)).max().unwrap_or(0));
+    let (bytes, gain) = begin_row(largest, to);
+    for (block, bytes) in row.as_chunks::<CHANNEL_BLOCK>().0.iter().zip(bytes) {
+        *bytes = array::from_fn(|channel| (block[channel] * gain + ROUNDER).to_bits() as u8);
+    }
+}
+
+/// Writes a row's scale. Returns the place for its bytes, and the factor that gives them.
+#[inline(always)]
+fn begin_row(largest: f32, to: &mut [f32]) -> (&mut [[u8; CHANNEL_BLOCK]], f32) {
+    // So that the factor stays finite.
+    const SMALLEST: f32 = 1e-30;
+    let (bytes, scale) = to.split_at_mut(to.len() - 1);
+    let largest = if largest < SMALLEST { SMALLEST } else { largest };
+    scale[0] = largest * LEVELS.recip();
+    (bytemuck::cast_slice_mut(bytes), LEVELS / largest)
+}
+
+/// These bits sort as magnitudes do, with NaN above all others.
+#[inline(always)]
+fn magnitude(value: f32) -> u32 {
+    value.abs().to_bits()
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{CHANNEL_BLOCK, begin_row};
+
+    /// As `quantize_row`, whose short loops the compiler does not vectorise well.
+    #[target_feature(enable = "avx2")]
+    pub fn quantize_rows<'a>(pairs: impl Iterator<Item = (&'a [f32], &'a mut [f32])>) {
+        for (row, to) in pairs {
+            let blocks = row.as_chunks::<CHANNEL_BLOCK>().0;
+            let mut largest = _mm256_setzero_si256();
+            for &block in blocks {
+                let magnitudes =
+                    _mm256_and_si256(bytemuck::cast(block), _mm256_set1_epi32(i32::MAX));
+                largest = _mm256_max_epi32(largest, magnitudes);
+            }
+            let four = _mm_max_epi32(
+                _mm256_castsi256_si128(largest),
+                _mm256_extracti128_si256::<1>(largest),
+            );
+            let two = _mm_max_epi32(four, _mm_shuffle_epi32::<0b1110>(four));
+            let one = _mm_max_epi32(two, _mm_shuffle_epi32::<1>(two));
+            let (bytes, gain) = begin_row(_mm_cvtss_f32(_mm_castsi128_ps(one)), to);
+            for (&block, bytes) in blocks.iter().zip(bytes) {
+                let whole =
+                    _mm256_cvtps_epi32(_mm256_mul_ps(bytemuck::cast(block), _mm256_set1_ps(gain)));
+                let words = _mm_packs_epi32(
+                    _mm256_castsi256_si128(whole),
+                    _mm256_extracti128_si256::<1>(whole),
+                );
+                *bytes = _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes();
+            }
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The calls of the NVIDIA driver that we make, with cudarc's types.
+//!
+//! cudarc's own wrappers return an enum, which a newer driver's error code would not be a value of.
+
+use std::{
+    ffi::{CStr, c_char, c_int, c_uint, c_void},
+    ptr,
+    sync::OnceLock,
+};
+
+use cudarc::driver::sys::{
+    self, CUDA_KERNEL_NODE_PARAMS, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent,
+    CUfunction, CUgraph, CUgraphExec, CUgraphNode, CUmodule, CUstream,
+};
+
+use crate::sparse::{Error, Result};
+
+const OUT_OF_MEMORY: c_int = 2;
+
+macro_rules! driver_calls {
+    ($($name:ident = $symbol:ident($($argument:ident: $kind:ty),*);)*) => {
+        pub struct Driver {
+            $($name: unsafe extern "C" fn($($kind),*) -> c_int,)*
+            error_name: unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int,
+        }
+
+        #[allow(clippy::too_many_arguments)]
+        impl Driver {
+            fn load() -> Result<Self> {
+                // SAFETY: each symbol has the signature that cuda.h gives it.
+                unsafe {
+                    Ok(Self {
+                        $($name: symbol(stringify!($symbol))?,)*
+                        error_name: symbol("cuGetErrorName")?,
+                    })
+                }
+            }
+
+            $(
+                /// # Safety
+                /// As the driver's manual says.
+                pub unsafe fn $name(&self, $($argument: $kind),*) -> Result<()> {
+                    // SAFETY: the caller's promise.
+                    self.check(unsafe { (self.$name)($($argument),*) })
+                }
+            )*
+        }
+    };
+}
+
+driver_calls! {
+    init = cuInit(flags: c_uint);
+    version = cuDriverGetVersion(version: *mut c_int);
+    device = cuDeviceGet(device: *mut CUdevice, ordinal: c_int);
+    device_name = cuDeviceGetName(name: *mut c_char, length: c_int, device: CUdevice);
+    attribute = cuDeviceGetAttribute(value: *mut c_int, which: CUdevice_attribute, device: CUdevice);
+    retain_context = cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
+    release_context = cuDevicePrimaryCtxRelease_v2(device: CUdevice);
+    set_current = cuCtxSetCurrent(context: CUcontext);
+
+    allocate = cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+    free = cuMemFree_v2(address: CUdeviceptr);
+    allocate_pinned = cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: c_uint);
+    free_pinned = cuMemFreeHost(address: *mut c_void);
+    upload = cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const u8, bytes: usize, stream: CUstream);
+    download = cuMemcpyDtoHAsync_v2(to: *mut u8, from: CUdeviceptr, bytes: usize, stream: CUstream);
+
+    load_module = cuModuleLoadData(module: *mut CUmodule, image: *const u64);
+    unload_module = cuModuleUnload(module: CUmodule);
+    function = cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+    launch = cuLaunchKernel(
+        function: CUfunction,
+        blocks_x: c_uint, blocks_y: c_uint, blocks_z: c_uint,
+        threads_x: c_uint, threads_y: c_uint, threads_z: c_uint,
+        shared_bytes: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void, extra: *mut *mut c_void
+    );
+
+    create_stream = cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+    destroy_stream = cuStreamDestroy_v2(stream: CUstream);
+    synchronize = cuStreamSynchronize(stream: CUstream);
+    create_event = cuEventCreate(event: *mut CUevent, flags: c_uint);
+    destroy_event = cuEventDestroy_v2(event: CUevent);
+    elapsed = cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent);
+
+    create_graph = cuGraphCreate(graph: *mut CUgraph, flags: c_uint);
+    destroy_graph = cuGraphDestroy(graph: CUgraph);
+    add_kernel_node = cuGraphAddKernelNode_v2(
+        node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        parameters: *const CUDA_KERNEL_NODE_PARAMS
+    );
+    add_event_node = cuGraphAddEventRecordNode(
+        node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        event: CUevent
+    );
+    instantiate = cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+    destroy_executable = cuGraphExecDestroy(executable: CUgraphExec);
+    launch_graph = cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
+}
+
+pub fn is_installed() -> bool {
+    // SAFETY: loading the driver runs only its own initialisers.
+    unsafe { sys::is_culib_present() }
+}
+
+/// # Safety
+/// `T` is the symbol's type.
+unsafe fn symbol<T: Copy>(name: &str) -> Result<T> {
+    if !is_installed() {
+        return Err(Error::Unavailable(
+            "no NVIDIA driver is installed (libcuda.so was not found)".into(),
+        ));
+    }
+    // SAFETY: the caller's promise; cudarc keeps the library loaded for good.
+    unsafe { sys::culib().get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| {
+        Error::Unavailable(format!(
+            "the NVIDIA driver has no {name}, and sparseg needs the one for CUDA 12.2 or later"
+        ))
+    })
+}
+
+/// The result of a call that writes it through a pointer.
+pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}
+
+impl Driver {
+    pub fn get() -> Result<&'static Self> {
+        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+        DRIVER.get_or_init(Self::load).as_ref().map_err(Error::clone)
+    }
+
+    fn check(&self, code: c_int) -> Result<()> {
+        match code {
+            0 => Ok(()),
+            OUT_OF_MEMORY => Err(Error::Device(
+                "the GPU is out of memory; stop its other users, send fewer points, or use the CPU"
+                    .into(),
+            )),
+            _ => Err(Error::Device(format!(
+                "the GPU failed with error {code}{}; check nvidia-smi and dmesg, or use the CPU",
+                self.name_of(code).map(|name| format!(" ({name})")).unwrap_or_default()
+            ))),
+        }
+    }
+
+    fn name_of(&self, code: c_int) -> Option<String> {
+        let mut name = ptr::null();
+        // SAFETY: it writes one pointer, which is null or leads to a static string.
+        unsafe {
+            (self.error_name)(code, &mut name);
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }
+    }
+}

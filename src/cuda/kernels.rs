@@ -1,0 +1,134 @@
+//! One typed launcher for each kernel in `kernels/`, with its parameters in their order.
+
+use super::{
+    arguments::{
+        ConvolutionJob, Feature, Histogram, Levels, Probe, Reduction, SortItems, Stride, VoxelGrid,
+    },
+    arrays::{Features, Groups, KernelMap, Keys, Rows},
+    buffer::Buffer,
+    device::{Device, THREADS},
+    launch::{Argument, Launch, Nullable},
+};
+use crate::sparse::{Coordinate, Result, coordinate::Key, encoding::LidarPoint, scan::Prediction};
+
+/// As in `kernels/tile.cuh`.
+const CONVOLUTION_THREADS: usize = 128;
+
+macro_rules! launchers {
+    ($($threads:ident: $kernel:ident($($argument:ident: $kind:ty),*);)*) => {
+        pub const NAMES: &[&str] = &[$(stringify!($kernel)),*];
+
+        #[cfg(test)]
+        const SHAPES: &[(usize, usize)] = &[$(($threads, [$(stringify!($argument)),*].len())),*];
+
+        $(
+            /// # Safety
+            /// The buffers are large enough for the counts on the device.
+            #[allow(clippy::too_many_arguments)]
+            pub unsafe fn $kernel(device: &Device, blocks: usize, $($argument: $kind),*) -> Result<()> {
+                let arguments = vec![$(Argument::words($argument)),*];
+                let launch = Launch { kernel: stringify!($kernel), blocks, threads: $threads, arguments };
+                // SAFETY: the caller's promise.
+                unsafe { device.launch(launch) }
+            }
+        )*
+    };
+}
+
+launchers! {
+    THREADS: floor_keys(input: &Keys, stride: &Stride, output: &Buffer<Key>);
+    THREADS: spread_keys(input: &Keys, deltas: &Buffer<i64>, offsets: &u32, output: &Keys);
+    THREADS: join_keys(first: &Keys, second: &Keys, output: &Keys);
+
+    THREADS: rank_keys(
+        input: &Keys, lowest: &Coordinate, sides: &[u32; 4], stride: &Stride, items: &SortItems,
+        histograms: &Buffer<Histogram>
+    );
+    THREADS: count_digits(
+        items: &SortItems, count: &Rows, shift: &u32, histograms: &Buffer<Histogram>
+    );
+    THREADS: scatter_digits(
+        items: &SortItems, count: &Rows, shift: &u32, histograms: &Buffer<Histogram>,
+        sorted: &SortItems
+    );
+    THREADS: count_groups(ranks: &Buffer<u64>, count: &Rows, groups_in_span: &Buffer<u32>);
+    THREADS: write_groups(
+        input: &Keys, ranks: &Buffer<u64>, groups_in_span: &Buffer<u32>, groups: &Groups,
+        map: &Keys, capacity: &u32
+    );
+
+    THREADS: count_parents(
+        children: &Keys, stride: &Stride, tallies: &Buffer<u32>, parents_in_span: &Buffer<u32>
+    );
+    THREADS: write_parents(
+        children: &Keys, stride: &Stride, tallies: &Buffer<u32>, parents_in_span: &Buffer<u32>,
+        parents: &Keys, capacity: &u32, children_of: &Buffer<i32>, parent_of: &Buffer<i32>
+    );
+
+    THREADS: find_neighbours(
+        inputs: &Keys, outputs: &Keys, probes: &Buffer<Probe>, offsets: &u32,
+        neighbours: &Buffer<i32>, items: &SortItems, histograms: &Buffer<Histogram>
+    );
+    THREADS: link_to_parents(
+        children: &Rows, parent_of: &Buffer<i32>, children_of: &Buffer<i32>,
+        neighbours: &Buffer<i32>, items: &SortItems, histograms: &Buffer<Histogram>
+    );
+    THREADS: rank_outputs(
+        map: &KernelMap, outputs: &Rows, items: &SortItems, histograms: &Buffer<Histogram>
+    );
+
+    CONVOLUTION_THREADS: convolve_fp16(job: &ConvolutionJob);
+    CONVOLUTION_THREADS: convolve_wide_fp16(job: &ConvolutionJob);
+    CONVOLUTION_THREADS: convolve_fp32(job: &ConvolutionJob);
+    CONVOLUTION_THREADS: classify_fp16(
+        job: &ConvolutionJob, of_voxel: &Buffer<Prediction>, distributions: &Buffer<u8>
+    );
+    CONVOLUTION_THREADS: classify_fp32(
+        job: &ConvolutionJob, of_voxel: &Buffer<Prediction>, distributions: &Buffer<u8>
+    );
+
+    THREADS: pool_rows(input: &Features, map: &KernelMap, reduction: &Reduction, output: &Features);
+    THREADS: reduce_groups(
+        input: &Features, groups: &Groups, reduction: &Reduction, seed: &u64, output: &Features
+    );
+    THREADS: gather_rows(input: &Features, map: &Keys, keys: &Buffer<Key>, output: &Features);
+    THREADS: interpolate_rows(
+        input: &Features, map: &Keys, stride: &Stride, keys: &Buffer<Key>,
+        fractions: &Nullable<[f32; 3]>, renormalize: &u32, output: &Features
+    );
+    THREADS: combine_rows(left: &Features, right: &Features, multiply: &u32, output: &Features);
+    THREADS: concatenate_rows(left: &Features, right: &Features, output: &Features);
+    THREADS: relu_rows(input: &Features, output: &Features);
+
+    THREADS: find_lowest_cell(
+        points: &Buffer<LidarPoint>, count: &Rows, grid: &VoxelGrid, lowest: &Buffer<Coordinate>
+    );
+    THREADS: locate_points(
+        points: &Buffer<LidarPoint>, grid: &VoxelGrid, origin: &Buffer<Coordinate>, keys: &Keys
+    );
+    THREADS: encode_voxels(
+        points: &Buffer<LidarPoint>, grid: &VoxelGrid, features: &Buffer<Feature>, voxels: &Groups,
+        max_points: &u32, output: &Features
+    );
+    THREADS: spread_predictions(
+        of_voxel: &Buffer<Prediction>, voxel_of_point: &Buffer<u32>, count: &Rows, levels: &Levels,
+        voxels: &Buffer<u32>, of_point: &Buffer<Prediction>
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::context::PTX;
+
+    #[test]
+    fn each_kernel_has_one_launcher_with_its_threads_and_as_many_parameters() {
+        assert_eq!(PTX.matches(".entry ").count(), NAMES.len());
+        for (name, (threads, parameters)) in NAMES.iter().zip(SHAPES) {
+            let (_, rest) = PTX.split_once(&format!(".entry {name}(")).unwrap();
+            let (head, _) = rest.split_once('{').unwrap();
+            assert_eq!(head.matches(".param ").count(), *parameters, "{name}");
+            assert!(head.contains(&format!(".maxntid {threads},")), "{name}");
+        }
+    }
+}

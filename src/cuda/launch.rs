@@ -1,0 +1,123 @@
+//! A kernel with its arguments, whose buffers need not have their memory yet.
+
+use std::{ffi::c_void, ptr, sync::Arc};
+
+use bytemuck::Pod;
+use cudarc::driver::sys::CUDA_KERNEL_NODE_PARAMS;
+
+use super::{
+    buffer::{Block, Buffer},
+    context::Context,
+};
+use crate::sparse::Result;
+
+/// Eight bytes of an argument.
+pub enum Word {
+    Value(u64),
+    /// A block's, plus some bytes.
+    Address(Arc<Block>, usize),
+}
+
+/// A value that a kernel takes as one parameter.
+pub trait Argument {
+    fn words(&self) -> Vec<Word>;
+}
+
+impl<T: Pod> Argument for T {
+    fn words(&self) -> Vec<Word> {
+        let values: Vec<u64> = bytemuck::pod_collect_to_vec(bytemuck::bytes_of(self));
+        values.into_iter().map(Word::Value).collect()
+    }
+}
+
+impl<T> Argument for Buffer<T> {
+    fn words(&self) -> Vec<Word> {
+        vec![Word::Address(self.block.clone(), self.start)]
+    }
+}
+
+/// A pointer that may be null.
+pub struct Nullable<'a, T>(pub Option<&'a Buffer<T>>);
+
+impl<T> Argument for Nullable<'_, T> {
+    fn words(&self) -> Vec<Word> {
+        self.0.map_or(0u64.words(), Buffer::words)
+    }
+}
+
+/// Those of a struct, whose members each fill whole words.
+pub fn members(members: &[&dyn Argument]) -> Vec<Word> {
+    members.iter().flat_map(|member| member.words()).collect()
+}
+
+pub struct Launch {
+    pub kernel: &'static str,
+    pub blocks: usize,
+    pub threads: usize,
+    pub arguments: Vec<Vec<Word>>,
+}
+
+impl Launch {
+    pub fn blocks_of_memory(&self) -> impl Iterator<Item = &Arc<Block>> {
+        self.arguments.iter().flatten().filter_map(|word| match word {
+            Word::Address(block, _) => Some(block),
+            Word::Value(_) => None,
+        })
+    }
+
+    /// Gives `submit` the launch as the driver takes it, with every address in place.
+    pub fn submit(
+        &self,
+        context: &Context,
+        submit: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> Result<()>,
+    ) -> Result<()> {
+        let value = |word: &Word| match word {
+            Word::Value(value) => Ok(*value),
+            Word::Address(block, start) => Ok(block.memory()?.address + *start as u64),
+        };
+        let arguments = self.arguments.iter().map(|words| words.iter().map(value).collect());
+        let mut arguments: Vec<Vec<u64>> = arguments.collect::<Result<_>>()?;
+        let mut pointers: Vec<*mut c_void> =
+            arguments.iter_mut().map(|words| words.as_mut_ptr().cast()).collect();
+        submit(&CUDA_KERNEL_NODE_PARAMS {
+            func: context.function(self.kernel),
+            gridDimX: self.blocks as u32,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: self.threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: ptr::null_mut(),
+            kern: ptr::null_mut(),
+            ctx: ptr::null_mut(),
+        })
+    }
+
+    /// # Safety
+    /// The buffers are large enough for the counts on the device.
+    pub unsafe fn enqueue(&self, context: &Context) -> Result<()> {
+        let stream = context.stream()?;
+        self.submit(context, |launch| {
+            let CUDA_KERNEL_NODE_PARAMS { func, gridDimX, blockDimX, kernelParams, extra, .. } =
+                *launch;
+            // SAFETY: the caller's promise; the driver copies the arguments before it returns.
+            unsafe {
+                context.driver.launch(
+                    func,
+                    gridDimX,
+                    1,
+                    1,
+                    blockDimX,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    kernelParams,
+                    extra,
+                )
+            }
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Memory from the driver, which is given back when it is dropped.
+
+use std::{slice, sync::Arc};
+
+use super::{context::Context, driver::output};
+use crate::sparse::Result;
+
+pub struct Allocation {
+    pub address: u64,
+    pub bytes: usize,
+    context: Arc<Context>,
+}
+
+impl Allocation {
+    pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        context.stream()?;
+        // SAFETY: the context is current, and the host never dereferences the address.
+        let address = output(|address| unsafe { context.driver.allocate(address, bytes.max(1)) })?;
+        Ok(Self { address, bytes, context: context.clone() })
+    }
+
+    pub fn upload(&self, bytes: &[u8]) -> Result<()> {
+        // SAFETY: we wait for the copy while `bytes` is borrowed.
+        unsafe { self.start_upload(bytes) }?;
+        self.context.synchronize()
+    }
+
+    /// # Safety
+    /// `bytes` stay as they are until the stream has been synchronised.
+    pub unsafe fn start_upload(&self, bytes: &[u8]) -> Result<()> {
+        assert!(bytes.len() <= self.bytes);
+        if !bytes.is_empty() {
+            let stream = self.context.stream()?;
+            // SAFETY: the allocation is large enough, and the caller's promise.
+            unsafe {
+                self.context.driver.upload(self.address, bytes.as_ptr(), bytes.len(), stream)
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Waits for all earlier work.
+    pub fn download(&self, bytes: &mut [u8]) -> Result<()> {
+        assert!(bytes.len() <= self.bytes);
+        if !bytes.is_empty() {
+            let stream = self.context.stream()?;
+            // SAFETY: the allocation is large enough, and we wait while `bytes` is borrowed.
+            unsafe {
+                self.context.driver.download(bytes.as_mut_ptr(), self.address, bytes.len(), stream)
+            }?;
+        }
+        self.context.synchronize()
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the allocation is ours, and the GPU is done with it.
+        self.context.release(|driver| unsafe { driver.free(self.address) });
+    }
+}
+
+/// Host memory that the GPU copies from and to directly.
+pub struct Pinned {
+    address: *mut u8,
+    bytes: usize,
+    context: Arc<Context>,
+}
+
+// SAFETY: it owns its memory, like a `Box`.
+unsafe impl Send for Pinned {}
+
+impl Pinned {
+    pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        context.stream()?;
+        // SAFETY: the context is current, and we initialise just what we were given.
+        let address = unsafe {
+            let address = output(|to| context.driver.allocate_pinned(to, bytes, 0))?.cast::<u8>();
+            address.write_bytes(0, bytes);
+            address
+        };
+        Ok(Self { address, bytes, context: context.clone() })
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the memory is ours and initialised.
+        unsafe { slice::from_raw_parts_mut(self.address, self.bytes) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: the allocation is ours, and the GPU is done with it.
+        self.context.release(|driver| unsafe { driver.free_pinned(self.address.cast()) });
+    }
+}

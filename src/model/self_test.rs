@@ -1,0 +1,83 @@
+//! Checks a GPU's results: against the CPU's at the start, and for plausibility ever after.
+
+use super::labeller::Labeller;
+use crate::sparse::{
+    Error, Result,
+    encoding::{Encoding, LidarPoint},
+    scan::{Outcome, Prediction},
+};
+
+const POINTS: usize = 600;
+/// Half the test scan's width, in voxels. It covers several voxels of the coarsest level.
+const REACH: f32 = 20.0;
+/// In 255ths. fp16 stays far within it, and a wrong kernel far outside.
+const TOLERANCE: u8 = 12;
+
+/// Labels a small scan with both, through the path that real scans take.
+pub fn compare(gpu: &mut dyn Labeller, cpu: &mut dyn Labeller, encoding: &Encoding) -> Result<()> {
+    let points = test_scan(encoding);
+    let reach = [0, 1, 2].map(|axis| points.iter().map(|at| at[axis].abs()).fold(0.0, f32::max));
+    let label = |labeller: &mut dyn Labeller| {
+        let mut outcome = Outcome { wants_distributions: true, ..Outcome::default() };
+        let labelled = labeller.predict(&points, reach, &mut outcome);
+        labeller.release_memory();
+        labelled.map(|()| outcome)
+    };
+    let expected = label(cpu)?;
+    let found = label(gpu)?;
+    if found.voxels_per_level != expected.voxels_per_level {
+        return Err(Error::wrong_result("other voxels than the CPU for the built-in test scan"));
+    } else if found.predictions.iter().any(|prediction| prediction.probability.is_nan()) {
+        return Err(Error::Overflow);
+    }
+
+    let pitch = expected.distributions.len() / expected.voxels_per_level[0];
+    let agrees = |(found_top, expected_top): (&Prediction, &Prediction)| {
+        let [found, expected] = [&found, &expected]
+            .map(|all| &all.distributions[expected_top.voxel() * pitch..][..pitch]);
+        let is_near = |a: u8, b: u8| a.abs_diff(b) <= TOLERANCE;
+        let top_share = expected[usize::from(expected_top.class())];
+        found_top.voxel() == expected_top.voxel()
+            && found.iter().zip(expected).all(|(&a, &b)| is_near(a, b))
+            && expected
+                .get(usize::from(found_top.class()))
+                .is_some_and(|&it| is_near(it, top_share))
+            && is_near((255.0 * found_top.probability) as u8, top_share)
+    };
+    let wrong = found.predictions.iter().zip(&expected.predictions).filter(|&pair| !agrees(pair));
+    match wrong.count() {
+        count if 50 * count <= POINTS => Ok(()),
+        count => Err(Error::wrong_result(&format!(
+            "other results than the CPU for {count} of the {POINTS} points of the built-in test scan"
+        ))),
+    }
+}
+
+/// Whether a network of `classes` outputs can have given it. A NaN marks an overflow, and passes.
+pub fn check_plausible(outcome: &Outcome, classes: usize) -> Result<()> {
+    let possible = 0.999 / classes as f32..=1.001;
+    let is_impossible = |prediction: &Prediction| {
+        usize::from(prediction.class()) >= classes
+            || prediction.voxel() >= outcome.voxels_per_level[0]
+            || !(possible.contains(&prediction.probability) || prediction.probability.is_nan())
+    };
+    match outcome.predictions.iter().any(is_impossible) {
+        true => Err(Error::wrong_result("a class or a probability that cannot be one")),
+        false => Ok(()),
+    }
+}
+
+/// A strip of ground with a wall across it, evenly covered by an additive recurrence.
+fn test_scan(encoding: &Encoding) -> Vec<LidarPoint> {
+    let reach = REACH * encoding.voxel_size as f32;
+    let ground = -encoding.sensor_height as f32;
+    let point = |index: usize| {
+        let [a, b, c] = [0.819_173, 0.671_044, 0.549_7].map(|step| (index as f32 * step).fract());
+        let intensity = c * encoding.intensity_max as f32;
+        match index % 3 {
+            0 => [0.7 * reach, (a - 0.5) * reach, ground + b * reach, intensity],
+            _ => [(2.0 * a - 1.0) * reach, (b - 0.5) * reach, ground + 0.05 * c * reach, intensity],
+        }
+    };
+    (0..POINTS).map(point).collect()
+}
