@@ -29,10 +29,10 @@ def strings(items: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(items))(*items)
 
 
-def compile_for(nvrtc: ctypes.CDLL, architecture: str) -> tuple[bytes, str]:
+def compile_for(nvrtc: ctypes.CDLL, architecture: str, sources: Path = KERNELS) -> tuple[bytes, str]:
     """The image and the compiler's log."""
     # Passed by name alone, so that no path of this machine ends up in the image.
-    files = sorted(KERNELS.glob("*.cu*"))
+    files = sorted(sources.glob("*.cu*"))
     program = ctypes.c_void_p()
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program),
@@ -70,8 +70,12 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/generate-kernels", description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
     parser.add_argument("--verbose", action="store_true", help="show each kernel's registers")
+    parser.add_argument("--ptx-of", type=Path, metavar="FOLDER", help="print those kernels' PTX")
     arguments = parser.parse_args()
     nvrtc = load_nvrtc()
+    if arguments.ptx_of:
+        print(compile_for(nvrtc, "compute_80", arguments.ptx_of)[0].decode())
+        return
     for name, architecture in IMAGES.items():
         image, log = compile_for(nvrtc, architecture)
         if arguments.verbose:

@@ -41,6 +41,8 @@ def test_scores_are_numpys(desk, sequence):
     near = ["-p", "range.max:=25"]
     predicted = np.concatenate(list(desk.labels(sequence, *near).values()))
     points = np.concatenate([scan(index) for index in range(6)])
+    is_scored = ~np.isin(points["label"], [0, 52, 99])
+    points, predicted = points[is_scored], predicted[is_scored]
     truth, distance = points["label"], np.sqrt(sum(points[axis] ** 2 for axis in "xyz"))
     ious = {
         id: ((truth == id) & (predicted == id)).sum() / ((truth == id) | (predicted == id)).sum()
@@ -164,7 +166,7 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
     desk.run("eval", shutil.copytree(sequence, desk / name), "--report", "a.html")
     page = Page(desk / "a.html")
     assert name in page.text and "script" not in page.tags
-    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [9, 3, 5]
+    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [9, 3, 6]
 
     unlabelled = shutil.copytree(sequence / "velodyne", desk / "scans")
     assert report(desk, "eval", unlabelled, "--report", "b.html")["accuracy"] is None

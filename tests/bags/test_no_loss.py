@@ -27,6 +27,7 @@ def contents(folder):
 def test_ground_truth_and_inputs_are_never_replaced(desk, copy):
     (desk / "alias").symlink_to(copy / "labels")
     (desk / "hard.label").hardlink_to(copy / "labels/000000.label")
+    (desk / "scan.html").symlink_to(copy / "velodyne/000000.bin")
     desk.run("segment", copy, "-o", "clouds.pcd")
     (desk / "links").mkdir()
     (desk / "links/000000.pcd").symlink_to(desk / "clouds.pcd/000000.pcd")
@@ -41,7 +42,7 @@ def test_ground_truth_and_inputs_are_never_replaced(desk, copy):
         ("clouds.pcd/000000.pcd", "nope/../clouds.pcd/000000.pcd", "the input"),
     ]:
         desk.run("segment", source, "-o", target, "--overwrite", status=1, says=words)
-    desk.run("eval", "08", "--report", "08/velodyne/000000.bin", status=1, says="the input")
+    desk.run("eval", "08", "--report", "scan.html", status=1, says="the input")
     assert contents(desk.folder) == before
 
 

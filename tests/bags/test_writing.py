@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -114,8 +115,8 @@ def test_ctrl_c_leaves_a_whole_bag(desk, out):
     process = subprocess.Popen(
         [desk.program, "segment", bag, "-o", desk / out], stderr=subprocess.PIPE
     )
-    file = desk / ("out/out_0.db3" if out == "out" else out)
-    while process.poll() is None and not (file.exists() and file.stat().st_size > 10**6):
+    drafts = partial(desk.folder.glob, ".sparseg-*/out*")
+    while process.poll() is None and sum(file.stat().st_size for file in drafts()) < 10**6:
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)
     log = process.communicate(timeout=60)[1].decode()

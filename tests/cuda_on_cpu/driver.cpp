@@ -1,7 +1,7 @@
 // A stand-in libcuda.so: the driver calls that sparseg makes, on host memory, done at once.
 //
 // It is given the real cubin or PTX, checks that each kernel is in there, and runs the CPU build of
-// the same source. docs/development.md lists the variables that it reads.
+// the same source or PTX. docs/development.md lists the variables that it reads.
 #include <elf.h>
 
 #include <atomic>
@@ -19,15 +19,15 @@
 
 #define DRIVER_CALL extern "C" __attribute__((visibility("default"))) Status
 
-enum Status {
+enum Status : int {
   SUCCESS = 0,
   INVALID_VALUE = 1,
   OUT_OF_MEMORY = 2,
   NO_DEVICE = 100,
   INVALID_CONTEXT = 201,
+  NO_BINARY_FOR_GPU = 209,
   NOT_FOUND = 500,
   LAUNCH_FAILED = 719,
-  CAPTURE_UNSUPPORTED = 900,
 };
 
 using Work = std::function<void()>;
@@ -35,8 +35,13 @@ using Graph = std::vector<Work>;
 using Event = std::chrono::steady_clock::time_point;
 using Module = std::string;  // Text in which each kernel's name appears.
 
-struct Stream {
-  Graph* capture = nullptr;
+struct Stream {};
+
+// CUDA_KERNEL_NODE_PARAMS_v2.
+struct Launch {
+  const stand_in::Kernel* kernel;
+  unsigned blocks[3], threads[3], dynamic_shared_bytes;
+  void **arguments, **extra, *other_kernel, *other_context;
 };
 
 namespace {
@@ -46,39 +51,58 @@ std::map<char*, std::size_t> allocations;
 std::atomic<long> graph_launches;
 std::atomic<bool> has_failed;
 thread_local void* current_context;
-thread_local bool capturing;
 
 long setting(const char* name, long otherwise) {
   const char* text = std::getenv(name);
   return text ? std::atol(text) : otherwise;
 }
 
-void trace(const char* call) {
+std::size_t allocated_bytes() {
+  std::size_t total = 0;
+  for (const auto& allocation : allocations) total += allocation.second;
+  return total;
+}
+
+void trace(const char* call, const std::string& detail = "") {
   static const bool enabled = setting("CUDA_ON_CPU_TRACE", 0);
-  if (enabled)
-    std::fprintf(stderr, "cuda-on-cpu: %s after %lu multiply-adds\n", call,
-                 stand_in::multiply_adds);
+  if (enabled) std::fprintf(stderr, "cuda-on-cpu: %s %s\n", call, detail.c_str());
 }
 
-// For calls that need a context, and cannot be part of a graph.
-Status immediate(const char* call) {
-  trace(call);
-  return !current_context ? INVALID_CONTEXT : capturing ? CAPTURE_UNSUPPORTED : SUCCESS;
+// For calls that need a context.
+Status immediate(const char* call, const std::string& detail = "") {
+  trace(call, detail);
+  return current_context ? SUCCESS : INVALID_CONTEXT;
 }
 
-Status enqueue(const char* call, Stream* stream, Work work) {
-  trace(call);
-  if (!current_context) return INVALID_CONTEXT;
-  if (stream->capture) {
-    stream->capture->push_back(std::move(work));
-  } else {
-    std::lock_guard lock(device);
-    work();
-  }
+Status enqueue(const char* call, const Work& work, const std::string& detail = "") {
+  if (Status status = immediate(call, detail)) return status;
+  std::lock_guard lock(device);
+  work();
   return SUCCESS;
 }
 
-Status copy(const char* call, Stream* stream, void* to, const void* from, const void* on_device,
+// Empty unless the launch is one that is modelled.
+Work bind(const Launch& launch) {
+  const auto& [kernel, blocks, threads, shared_bytes, arguments, extra, other, context] = launch;
+  const bool is_flat = blocks[1] == 1 && blocks[2] == 1 && threads[1] == 1 && threads[2] == 1;
+  if (!is_flat || shared_bytes || extra || other || context) return {};
+  if (blocks[0] == 0 || threads[0] != kernel->threads) return {};
+  return [launch, body = kernel->bind(arguments)] {
+    stand_in::run_grid(launch.kernel->name, launch.blocks[0], launch.threads[0], body);
+  };
+}
+
+// Only a chain is modelled. A node's handle is its number, from 1.
+Status add_node(std::size_t* node, Graph* graph, const std::size_t* after, std::size_t count,
+                Work work) {
+  const bool follows = graph->empty() ? count == 0 : count == 1 && *after == graph->size();
+  if (!follows || !work) return INVALID_VALUE;
+  graph->push_back(std::move(work));
+  *node = graph->size();
+  return SUCCESS;
+}
+
+Status copy(const char* call, void* to, const void* from, const void* on_device,
             std::size_t bytes) {
   {
     std::lock_guard lock(device);
@@ -88,7 +112,7 @@ Status copy(const char* call, Stream* stream, void* to, const void* from, const 
         begin + bytes > std::prev(after)->first + std::prev(after)->second)
       return INVALID_VALUE;
   }
-  return enqueue(call, stream, [=] { std::memcpy(to, from, bytes); });
+  return enqueue(call, [=] { std::memcpy(to, from, bytes); });
 }
 
 Module section_names(const char* image) {
@@ -125,8 +149,9 @@ DRIVER_CALL cuDevicePrimaryCtxRetain(void** context, int) {
 }
 DRIVER_CALL cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 DRIVER_CALL cuCtxSetCurrent(void* context) { return answer(&current_context, context); }
-DRIVER_CALL cuGetErrorString(int, const char** text) {
-  return answer(text, "an error of the CPU stand-in");
+DRIVER_CALL cuGetErrorName(int code, const char** name) {
+  *name = code == LAUNCH_FAILED ? "CUDA_ERROR_LAUNCH_FAILED" : nullptr;
+  return *name ? SUCCESS : INVALID_VALUE;
 }
 
 DRIVER_CALL cuDeviceGetName(char* name, int length, int) {
@@ -148,11 +173,10 @@ DRIVER_CALL cuDeviceGetAttribute(int* value, int attribute, int) {
 // Memory. Each allocation is its own, and starts as NaN.
 
 DRIVER_CALL cuMemAlloc_v2(char** address, std::size_t bytes) {
-  if (Status status = immediate(__func__)) return status;
-  if (bytes == 0) return INVALID_VALUE;
   std::lock_guard lock(device);
-  std::size_t total = bytes;
-  for (const auto& allocation : allocations) total += allocation.second;
+  const std::size_t total = allocated_bytes() + bytes;
+  if (Status status = immediate(__func__, std::to_string(total) + " bytes in all")) return status;
+  if (bytes == 0) return INVALID_VALUE;
   if (total >> 20 >= std::size_t(setting("CUDA_ON_CPU_MEGABYTES", 8192))) return OUT_OF_MEMORY;
   if (posix_memalign(reinterpret_cast<void**>(address), 256, bytes) != 0) return OUT_OF_MEMORY;
   std::memset(*address, 0xff, bytes);
@@ -178,19 +202,26 @@ DRIVER_CALL cuMemFreeHost(void* address) {
   return immediate(__func__);
 }
 
-DRIVER_CALL cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) {
-  return copy(__func__, stream, to, from, to, bytes);
+DRIVER_CALL cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes, Stream*) {
+  return copy(__func__, to, from, to, bytes);
 }
-DRIVER_CALL cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes, Stream* stream) {
-  return copy(__func__, stream, to, from, from, bytes);
+DRIVER_CALL cuMemcpyDtoHAsync_v2(char* to, const void* from, std::size_t bytes, Stream*) {
+  const Status status = copy(__func__, to, from, from, bytes);
+  // A scan's download ends with a probability.
+  if (graph_launches == setting("CUDA_ON_CPU_GARBLED_LAUNCH", -1)) to[bytes - 1] ^= 0x80;
+  return status;
 }
 
 // Kernels.
 
 DRIVER_CALL cuModuleLoadData(Module** module, const char* image) {
   if (Status status = immediate(__func__)) return status;
-  return answer(module, new Module(std::memcmp(image, ELFMAG, SELFMAG) == 0 ? section_names(image)
-                                                                            : Module(image)));
+  const bool is_cubin = std::memcmp(image, ELFMAG, SELFMAG) == 0;
+  if (setting("CUDA_ON_CPU_REFUSED_IMAGES", 0) >= (is_cubin ? 1 : 2)) return NO_BINARY_FOR_GPU;
+  if (is_cubin) return answer(module, new Module(section_names(image)));
+  const long target = std::atol(std::strstr(image, ".target sm_") + std::strlen(".target sm_"));
+  if (target > setting("CUDA_ON_CPU_CAPABILITY", 87)) return NO_BINARY_FOR_GPU;
+  return answer(module, new Module(image));
 }
 
 DRIVER_CALL cuModuleUnload(Module* module) { return destroy(module); }
@@ -200,22 +231,21 @@ DRIVER_CALL cuModuleGetFunction(const stand_in::Kernel** function, Module* modul
   const std::string name = wanted;
   const bool in_image = module->find(".text." + name + '\0') != Module::npos ||
                         module->find(".entry " + name + '(') != Module::npos;
-  for (const stand_in::Kernel& kernel : stand_in::kernels) {
-    if (in_image && name == kernel.name) return answer(function, &kernel);
+  for (const auto* kernels : {&stand_in::translated, &stand_in::kernels}) {
+    for (const stand_in::Kernel& kernel : *kernels) {
+      if (in_image && name == kernel.name) return answer(function, &kernel);
+    }
   }
   return NOT_FOUND;
 }
 
 DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsigned blocks_y,
                            unsigned blocks_z, unsigned threads, unsigned threads_y,
-                           unsigned threads_z, unsigned dynamic_shared_bytes, Stream* stream,
-                           void** arguments, void**) {
-  const bool modelled = blocks_y == 1 && blocks_z == 1 && threads_y == 1 && threads_z == 1 &&
-                        dynamic_shared_bytes == 0;
-  if (!modelled || blocks == 0 || threads != kernel->threads) return INVALID_VALUE;
-  return enqueue(__func__, stream, [=, body = kernel->bind(arguments)] {
-    stand_in::run_grid(kernel->name, blocks, threads, body);
-  });
+                           unsigned threads_z, unsigned dynamic_shared_bytes, Stream*,
+                           void** arguments, void** extra) {
+  const Work work = bind({kernel, {blocks, blocks_y, blocks_z}, {threads, threads_y, threads_z},
+                          dynamic_shared_bytes, arguments, extra, nullptr, nullptr});
+  return work ? enqueue(__func__, work, kernel->name) : INVALID_VALUE;
 }
 
 // Streams, events and graphs.
@@ -223,7 +253,7 @@ DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsi
 DRIVER_CALL cuStreamCreate(Stream** stream, unsigned) { return answer(stream, new Stream); }
 DRIVER_CALL cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
 DRIVER_CALL cuStreamSynchronize(Stream*) {
-  return has_failed ? LAUNCH_FAILED : immediate(__func__);
+  return has_failed ? Status(setting("CUDA_ON_CPU_ERROR", LAUNCH_FAILED)) : immediate(__func__);
 }
 DRIVER_CALL cuEventCreate(Event** event, unsigned) { return answer(event, new Event); }
 DRIVER_CALL cuEventDestroy_v2(Event* event) { return destroy(event); }
@@ -233,33 +263,30 @@ DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsign
 DRIVER_CALL cuGraphDestroy(Graph* graph) { return destroy(graph); }
 DRIVER_CALL cuGraphExecDestroy(Graph* executable) { return destroy(executable); }
 
-DRIVER_CALL cuEventRecordWithFlags(Event* event, Stream* stream, unsigned external) {
-  // In a graph only an external event is timed, and outside one the flag is an error.
-  if (bool(external) != bool(stream->capture)) return INVALID_VALUE;
-  return enqueue(__func__, stream, [=] { *event = Event::clock::now(); });
+DRIVER_CALL cuGraphCreate(Graph** graph, unsigned) { return answer(graph, new Graph); }
+
+DRIVER_CALL cuGraphAddKernelNode_v2(std::size_t* node, Graph* graph, const std::size_t* after,
+                                    std::size_t count, const Launch* launch) {
+  if (Status status = immediate(__func__, launch->kernel->name)) return status;
+  return add_node(node, graph, after, count, bind(*launch));
+}
+
+DRIVER_CALL cuGraphAddEventRecordNode(std::size_t* node, Graph* graph, const std::size_t* after,
+                                      std::size_t count, Event* event) {
+  return add_node(node, graph, after, count, [=] { *event = Event::clock::now(); });
 }
 
 DRIVER_CALL cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
-  if (*start == Event{} || *end == Event{}) return INVALID_VALUE;
+  if (*start == Event{} || *end == Event{} || setting("CUDA_ON_CPU_BROKEN_TIMERS", 0))
+    return INVALID_VALUE;
   return answer(milliseconds, std::chrono::duration<float, std::milli>(*end - *start).count());
 }
 
-DRIVER_CALL cuStreamBeginCapture_v2(Stream* stream, int) {
-  if (Status status = immediate(__func__)) return status;
-  capturing = true;
-  return answer(&stream->capture, new Graph);
-}
-
-DRIVER_CALL cuStreamEndCapture(Stream* stream, Graph** graph) {
-  capturing = false;
-  return answer(graph, std::exchange(stream->capture, nullptr));
-}
-
-DRIVER_CALL cuGraphLaunch(Graph* executable, Stream* stream) {
+DRIVER_CALL cuGraphLaunch(Graph* executable, Stream*) {
   // As on a GPU, the launch itself succeeds, the last results stay, and the failure is for good.
   if (++graph_launches == setting("CUDA_ON_CPU_FAILING_LAUNCH", 0)) has_failed = true;
   if (has_failed) return SUCCESS;
-  return enqueue(__func__, stream, [=] {
+  return enqueue(__func__, [=] {
     for (const Work& work : *executable) work();
   });
 }

@@ -15,6 +15,7 @@
 
 inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 inline unsigned max(unsigned a, unsigned b) { return a > b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline void __syncthreads() { stand_in::wait_for_block(); }
@@ -45,6 +46,12 @@ T& shared_memory() {
   return *static_cast<T*>(stand_in::block_memory(sizeof(T)));
 }
 
+using SharedAddress = unsigned;
+inline SharedAddress shared_address(const void* pointer) { return stand_in::shared_offset(pointer); }
+
+template <class... Values>
+void keep_in_registers(Values&...) {}
+
 inline float to_float(unsigned short half) { return _cvtsh_ss(half); }
 inline unsigned short round_to_half(float value) {
   return _cvtss_sh(value, _MM_FROUND_TO_NEAREST_INT);
@@ -52,11 +59,9 @@ inline unsigned short round_to_half(float value) {
 
 // The destination turns to NaN at once and gets its data only at the wait that covers it, so that
 // both reading it too early and overwriting it too early give wrong results.
-inline void copy_async(void* to, const void* from, bool present) {
-  const bool aligned =
-      (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % 16 == 0;
-  if (!aligned || !stand_in::is_in_block_memory(to, 16))
-    stand_in::fail("cp.async needs aligned addresses, and writes shared memory");
+inline void copy_async(SharedAddress address, const void* from, bool present) {
+  if (reinterpret_cast<std::uintptr_t>(from) % 16 != 0) stand_in::fail("cp.async is misaligned");
+  void* to = stand_in::shared_pointer(address, 16);
   std::memset(to, 0xff, 16);
   stand_in::CopyQueue& queue = stand_in::own_copies();
   queue.pending.push_back({to, present ? from : nullptr, queue.committed_groups});
@@ -75,13 +80,13 @@ void await_copies() {
   queue.pending.erase(queue.pending.begin(), copy);
 }
 
-inline void load_matrices(unsigned (&fragment)[4], const void* row) {
-  stand_in::MatrixLoad operand{fragment, row};
+inline void load_matrices(unsigned (&fragment)[4], SharedAddress row) {
+  stand_in::MatrixLoad operand{fragment, stand_in::shared_pointer(row, 16)};
   stand_in::execute_as_warp(stand_in::load_matrices, &operand);
 }
 
-inline void load_matrices_transposed(unsigned (&fragment)[4], const void* row) {
-  stand_in::MatrixLoad operand{fragment, row};
+inline void load_matrices_transposed(unsigned (&fragment)[4], SharedAddress row) {
+  stand_in::MatrixLoad operand{fragment, stand_in::shared_pointer(row, 16)};
   stand_in::execute_as_warp(stand_in::load_matrices_transposed, &operand);
 }
 

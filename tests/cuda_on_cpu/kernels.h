@@ -13,6 +13,7 @@ struct Kernel {
   std::function<void()> (*bind)(void** arguments);
 };
 
-extern const std::vector<Kernel> kernels;
+// From the source, and from PTX.
+extern const std::vector<Kernel> kernels, translated;
 
 }  // namespace stand_in

@@ -204,9 +204,14 @@ void* block_memory(std::size_t bytes) {
   return shared;
 }
 
-bool is_in_block_memory(const void* address, std::size_t bytes) {
-  const char* begin = static_cast<const char*>(address);
-  return shared && begin >= shared && begin + bytes <= shared + shared_bytes;
+std::uint32_t shared_offset(const void* pointer) {
+  return static_cast<const char*>(pointer) - shared;
+}
+
+void* shared_pointer(std::uint32_t address, std::size_t bytes) {
+  if (!shared || address % bytes != 0 || address + bytes > shared_bytes)
+    fail("an access to shared memory is misaligned or out of bounds");
+  return shared + address;
 }
 
 void fail(const char* why) {

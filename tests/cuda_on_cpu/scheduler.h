@@ -40,7 +40,10 @@ void wait_for_block();
 CopyQueue& own_copies();
 // Allocated on its own for each block and filled with NaN, to expose overruns and stale reads.
 void* block_memory(std::size_t bytes);
-bool is_in_block_memory(const void* address, std::size_t bytes);
+// As on a GPU, an address in shared memory has 32 bits.
+std::uint32_t shared_offset(const void* pointer);
+// It fails unless `bytes` there are aligned and within the block's memory.
+void* shared_pointer(std::uint32_t address, std::size_t bytes);
 [[noreturn]] void fail(const char* why);
 
 }  // namespace stand_in

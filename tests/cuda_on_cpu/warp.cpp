@@ -29,8 +29,6 @@ void load(Operands loads) {
     for (unsigned row = 0; row < 8; row++) {
       rows[row] = static_cast<const std::uint16_t*>(of<MatrixLoad>(loads, 8 * matrix + row).row);
       const auto address = reinterpret_cast<std::uintptr_t>(rows[row]);
-      if (address % 16 != 0 || !is_in_block_memory(rows[row], 16))
-        fail("ldmatrix needs aligned rows in shared memory");
       bank_groups |= 1u << (address / 16 % 8);
     }
     if (bank_groups != 0xff) fail("ldmatrix has a bank conflict");

@@ -1,72 +1,17 @@
 //! The `sparseg` command, as a user runs it.
 
-use std::{env, fs, io::Cursor, process::Command};
+use std::{fs, io::Cursor};
 
 use sparseg::{
     io::read_scan,
     sparse::{Cuda, Precision},
 };
-use tempfile::TempDir;
 
 use crate::{
-    SMALL_MODEL,
     common::{Outcome, note},
+    desk::{Desk, POINTS, Run},
     label, segmenter, yard,
 };
-
-const POINTS: usize = 2000;
-
-/// A folder with `scan.bin` in it.
-struct Desk(TempDir);
-
-struct Run {
-    succeeded: bool,
-    output: String,
-    log: String,
-}
-
-impl Desk {
-    fn new() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        let points = [&[[f32::NAN; 4]][..], &yard(POINTS - 1, 5.0)].concat();
-        fs::write(desk.0.path().join("scan.bin"), bytemuck::cast_slice(&points)).unwrap();
-        fs::copy(SMALL_MODEL, desk.0.path().join("small.safetensors")).unwrap();
-        desk
-    }
-
-    /// Words may begin with `NAME=value`, as in a shell.
-    fn run(&self, line: &str) -> Run {
-        let program =
-            env::var_os("SPARSEG_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_sparseg").into());
-        let (variables, arguments) = line.split_once("sparseg ").unwrap();
-        let result = Command::new(program)
-            .envs(variables.split_whitespace().filter_map(|word| word.split_once('=')))
-            .args(arguments.split(' '))
-            .args(["-p", "model:=small.safetensors"])
-            .current_dir(&self.0)
-            .output()
-            .unwrap();
-        assert!(matches!(result.status.code(), Some(0..=2)), "{result:?}");
-        Run {
-            succeeded: result.status.success(),
-            output: String::from_utf8(result.stdout).unwrap(),
-            log: String::from_utf8(result.stderr).unwrap(),
-        }
-    }
-
-    #[track_caller]
-    fn expect(&self, line: &str, succeeds: bool, words: &str) {
-        let Run { succeeded, output, log } = self.run(line);
-        assert!(
-            succeeded == succeeds && log.contains(words) && output.is_empty(),
-            "{line}:\n{log}"
-        );
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-}
 
 #[test]
 fn segment_writes_the_librarys_labels_in_each_form() -> Outcome {
@@ -228,53 +173,4 @@ fn without_a_gpu_auto_says_why_and_cuda_fails() {
         false,
         "fp16 needs a GPU, but",
     );
-}
-
-fn stand_in_desk() -> Option<Desk> {
-    let present = env::var_os("SPARSEG_CUDA_ON_CPU").is_some();
-    if !present {
-        note("SKIPPED, it needs scripts/cuda-on-cpu");
-    }
-    present.then(Desk::new)
-}
-
-#[test]
-fn cuda_takes_every_supported_card_and_names_what_it_cannot_use() {
-    let Some(desk) = stand_in_desk() else { return };
-    let segment = "sparseg segment scan.bin -o a.label -p range.max:=2.5";
-    for capability in [80, 86, 87, 89, 90, 120] {
-        desk.expect(
-            &format!("CUDA_ON_CPU_CAPABILITY={capability} {segment}"),
-            true,
-            &format!("sm_{capability}) in fp16"),
-        );
-    }
-    for (setting, why) in [
-        ("CAPABILITY=75", "older than sm_80"),
-        ("VERSION=11080", "CUDA 11.8"),
-        ("DEVICES=0", "no usable GPU"),
-        ("MEGABYTES=0", "out of memory"),
-    ] {
-        desk.expect(&format!("CUDA_ON_CPU_{setting} {segment}"), true, why);
-        desk.expect(&format!("CUDA_ON_CPU_{setting} {segment} -p device:=cuda"), false, why);
-    }
-    desk.expect(
-        "CUDA_ON_CPU_MEGABYTES=1 sparseg segment scan.bin -o a.label",
-        false,
-        "out of memory",
-    );
-}
-
-#[test]
-fn cuda_warm_scan_is_one_upload_one_graph_and_one_download() {
-    let Some(desk) = stand_in_desk() else { return };
-    let log = desk.run("CUDA_ON_CPU_TRACE=1 sparseg bench scan.bin --runs 3").log;
-    let calls: Vec<_> = log
-        .lines()
-        .filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.split(' ').next())
-        .collect();
-    let first = calls.iter().position(|&call| call == "cuGraphLaunch").unwrap() - 1;
-    let scan =
-        ["cuMemcpyHtoDAsync_v2", "cuGraphLaunch", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"];
-    assert_eq!(calls[first..first + 16], scan.repeat(4));
 }

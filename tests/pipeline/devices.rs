@@ -112,6 +112,9 @@ fn cuda_follows_scans_of_every_size_without_cutting_one() {
         (0, 1.0),
         (500, 90.0),
         (3100, 3.0),
+        // No more points, but more voxels than there is room for: at one level, and at all.
+        (3000, 9.0),
+        (3000, 80.0),
     ] {
         let points = yard(count, reach);
         let (expected, found) = (label(&mut cpu, &points), label(&mut gpu, &points));

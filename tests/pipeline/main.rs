@@ -4,6 +4,8 @@ mod cli;
 mod clouds;
 #[path = "../common/mod.rs"]
 mod common;
+mod cuda_faults;
+mod desk;
 mod devices;
 mod findings;
 mod import;
