@@ -69,7 +69,7 @@ def submanifold(inputs: int, outputs: int, level: int) -> Layer:
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, level: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(submanifold(own, outputs, level) for own in (inputs, outputs))
+        self.convs = nn.ModuleList(submanifold(width, outputs, level) for width in (inputs, outputs))
         self.shortcut = Layer(inputs, outputs) if inputs != outputs else nn.Identity()
 
     def forward(self, x: Any) -> Any:
@@ -97,7 +97,7 @@ class Stage(nn.Module):
             "convs_per_block": 2,
         }
         widths = [entry + skip] + [outputs] * (BLOCKS - 1)
-        self.blocks = nn.ModuleList(Block(own, outputs, level) for own in widths)
+        self.blocks = nn.ModuleList(Block(width, outputs, level) for width in widths)
 
     def forward(self, x: Any, skip: Any = None) -> Any:
         x = relu(self.down(x) if skip is None else self.up(x))
@@ -117,7 +117,7 @@ class MinkUNet(nn.Module):
         down = [round(factor * width) for width in (STEM, *ENCODER)]
         up = [down[-1], *(round(factor * width) for width in DECODER)]
         self.widths = [down[0]] * 2
-        self.stem = nn.ModuleList(submanifold(own, down[0], 0) for own in (4, down[0]))
+        self.stem = nn.ModuleList(submanifold(width, down[0], 0) for width in (4, down[0]))
         self.encoder = nn.ModuleList(Stage(down[i], down[i + 1], i + 1) for i in range(4))
         self.decoder = nn.ModuleList(Stage(up[i], up[i + 1], 3 - i, down[3 - i]) for i in range(4))
         self.classifier = Layer(up[-1], CLASSES)
@@ -144,10 +144,10 @@ class MinkUNet(nn.Module):
         return self.classifier(x).features.argmax(1)
 
     def layers(self) -> dict[str, Layer]:
-        return {name: own for name, own in self.named_modules() if isinstance(own, Layer)}
+        return {name: layer for name, layer in self.named_modules() if isinstance(layer, Layer)}
 
     def multiply_adds(self) -> int:
-        return sum(own.pairs * own.kernel()[0].numel() for own in self.layers().values())
+        return sum(layer.pairs * layer.kernel()[0].numel() for layer in self.layers().values())
 
     def write(self, path: Path) -> None:
         tensors = {}
@@ -163,7 +163,7 @@ class MinkUNet(nn.Module):
                     "running_mean": 0 * one,
                     "running_var": one,
                 }
-                tensors |= {f"{name}.norm.{part}": own.clone() for part, own in norm.items()}
+                tensors |= {f"{name}.norm.{part}": value.clone() for part, value in norm.items()}
         description = {
             "architecture": {
                 "stem": self.widths,
@@ -179,7 +179,7 @@ class MinkUNet(nn.Module):
                 "rounding": "floor",
                 "origin": "minimum",
                 "reduction": "average",
-                "features": [{"source": own, "scale": 1} for own in ("x", "y", "z", "intensity")],
+                "features": [{"source": source, "scale": 1} for source in ("x", "y", "z", "intensity")],
                 "sensor_height": SENSOR_HEIGHT,
                 "intensity_max": 1,
             },

@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from minkunet import SENSOR_HEIGHT, MinkUNet, quantize
 
 # A network of random weights has many more near-ties than a trained one.
-LEAST_AGREEMENT = {"fp32": 0.999, "bf16": 0.9, "fp16": 0.9}
+MIN_AGREEMENT = {"fp32": 0.999, "bf16": 0.9, "int8": 0.9, "fp16": 0.9}
 RUNS_A_TURN = {"cpu": 2, "cuda": 30}
 DENSE_SIDE = {"cpu": 1024, "cuda": 8192}
 
@@ -45,8 +45,8 @@ def seconds(work: Callable[[], object], device: str) -> float:
 
 
 def dense_rate(device: str, precision: str) -> float:
-    """Multiply-adds a second in a large matrix product."""
-    kind = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
+    """Multiply-adds a second in a large matrix product. int8 is held against fp32's."""
+    kind = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     matrix = torch.randn(DENSE_SIDE[device], DENSE_SIDE[device], dtype=kind, device=device)
     return len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(3))
 
@@ -87,11 +87,11 @@ class Sparseg:
     threads: int
 
     def run(self, *words: object) -> subprocess.CompletedProcess[str]:
-        own = {"device": self.device, "precision": self.precision, "threads": self.threads}
-        own |= {"sensor.height": SENSOR_HEIGHT, "sensor.intensity_max": 1, "range.min": 0}
-        command = [self.program, *map(str, words), *(f"-p{k}:={v}" for k, v in own.items())]
+        parameters = {"device": self.device, "precision": self.precision, "threads": self.threads}
+        parameters |= {"sensor.height": SENSOR_HEIGHT, "sensor.intensity_max": 1, "range.min": 0}
+        command = [self.program, *map(str, words), *(f"-p{k}:={v}" for k, v in parameters.items())]
         # The heap's settings are for the peer's sake; sparseg runs as its users run it.
-        plain = {name: own for name, own in os.environ.items() if not name.startswith("MALLOC_")}
+        plain = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
         return subprocess.run(command, capture_output=True, text=True, env=plain)
 
     def turn(self, scan: Path, model: Path) -> Turn | None:
@@ -114,13 +114,13 @@ class Sparseg:
 class Row:
     samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, own: Turn, peer: Turn, dense: float, threads: int) -> None:
+    def add(self, result: Turn, peer: Turn, dense: float, threads: int) -> None:
         for name, value in {
-            "ms": 1e3 * own.seconds,
-            "times spconv": peer.seconds / own.seconds,
-            "% of dense": 100 * peer.multiply_adds / own.seconds / dense / threads,
-            "peak MB": own.megabytes,
-            "% agree": 100 * float((own.labels == peer.labels).mean()),
+            "ms": 1e3 * result.seconds,
+            "times spconv": peer.seconds / result.seconds,
+            "% of dense": 100 * peer.multiply_adds / result.seconds / dense / threads,
+            "peak MB": result.megabytes,
+            "% agree": 100 * float((result.labels == peer.labels).mean()),
         }.items():
             self.samples[name].append(value)
 
@@ -131,16 +131,16 @@ def compare(
     device, rows = arguments.device, defaultdict[tuple[str, str, int], Row](Row)
     peer_precision = "fp16" if device == "cuda" else "fp32"
     kinds = (
-        [("fp16", 1)] if device == "cuda" else [(p, t) for p in ("fp32", "bf16") for t in (1, 2)]
+        [("fp16", 1)] if device == "cuda" else [(p, t) for p in ("fp32", "bf16", "int8") for t in (1, 2)]
     )
     for scan in arguments.scans * arguments.turns:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             peer = pool.submit(spconv_turn, scan, width, device, model).result()
         rows["spconv", peer_precision, 1].add(peer, peer, dense_rate(device, peer_precision), 1)
         for precision, threads in kinds:
-            if own := Sparseg(arguments.program, device, precision, threads).turn(scan, model):
+            if result := Sparseg(arguments.program, device, precision, threads).turn(scan, model):
                 rows["sparseg", precision, threads].add(
-                    own, peer, dense_rate(device, precision), threads
+                    result, peer, dense_rate(device, precision), threads
                 )
     return rows
 
@@ -162,12 +162,12 @@ def main() -> None:
         for width in arguments.widths:
             rows = compare(width, arguments, Path(folder) / "model.safetensors")
             for (engine, precision, threads), row in rows.items():
-                cells = [f"{median(row.samples[name]):.{own}f}" for name, own in digits.items()]
+                cells = [f"{median(row.samples[name]):.{places}f}" for name, places in digits.items()]
                 print(
                     f"| {width} | {engine} | {precision} | {threads} | {' | '.join(cells)} |",
                     flush=True,
                 )
-                if min(row.samples["% agree"]) < 100 * LEAST_AGREEMENT[precision]:
+                if min(row.samples["% agree"]) < 100 * MIN_AGREEMENT[precision]:
                     disagree.append(f"{precision} at width {width}")
     if disagree:
         sys.exit(f"error: sparseg's labels are not spconv's in {', '.join(disagree)}")

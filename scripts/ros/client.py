@@ -106,7 +106,7 @@ class Client:
 
     def reply_to(self, cloud: PointCloud2, topic: str) -> Any:
         def replies() -> list[Any]:
-            return [own for own in self.heard[topic] if own.header == cloud.header]
+            return [reply for reply in self.heard[topic] if reply.header == cloud.header]
 
         self.wait_for(replies, f"a message on {topic}")
         return replies()[0]

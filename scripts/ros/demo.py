@@ -50,7 +50,7 @@ def main() -> None:
     if not np.array_equal(live["class_id"], offline["class_id"]):
         sys.exit("error: the node's labels differ from the command line's")
     print(
-        f"\nThe node labelled {SCANS} scans of {len(scan)} points, just as the picture shows them."
+        f"\nThe node labelled {SCANS} scans of {len(scan)} points, just as the command line does."
     )
 
 

@@ -51,15 +51,15 @@ def main() -> None:
             times["labelling"].append(float(values(client.reply_to(cloud, "timing"))["total_ms"]))
     finally:
         client.stop()
-    bare, whole, labelling = (np.array(own) for own in times.values())
+    bare, whole, labelling = (np.array(samples) for samples in times.values())
     print(f"Medians of {TURNS} turns with {len(points)} points, in ms:")
-    for name, own in {
+    for name, samples in {
         "through the relay": bare,
         "through the node": whole,
         "of which labelling": labelling,
         "what the node adds": whole - labelling - bare,
     }.items():
-        print(f"{name:<20}{median(own):6.1f}")
+        print(f"{name:<20}{median(samples):6.1f}")
 
 
 if __name__ == "__main__":

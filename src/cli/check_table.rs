@@ -13,12 +13,15 @@ pub fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Setting
     let order = if *is_bigendian { "big" } else { "little" };
     let fields: Vec<_> = fields
         .iter()
-        .map(|own| format!("{} {:?}@{}", own.name.escape_debug(), own.datatype, own.offset))
+        .map(|field| format!("{} {:?}@{}", field.name.escape_debug(), field.datatype, field.offset))
         .collect();
     let no_ground = || "no ground found".to_owned();
     let intensity =
-        fit.intensity_decision.as_ref().and_then(|decision| decision.distribution).map(|own| {
-            format!("{} to {}; median {}, 99% {}", own.low, own.high, own.median, own.p99)
+        fit.intensity_decision.as_ref().and_then(|decision| decision.distribution).map(|values| {
+            format!(
+                "{} to {}; median {}, 99% {}",
+                values.low, values.high, values.median, values.p99
+            )
         });
     let rows = [
         ("", "This sensor".into(), "The model".into()),

@@ -157,7 +157,7 @@ impl Eval {
         let values = config
             .settings()
             .into_iter()
-            .map(|own| Ok((own.name, serde_json::to_value(own.value)?)));
+            .map(|setting| Ok((setting.name, serde_json::to_value(setting.value)?)));
         let source = Source {
             input: self.input.path.components().as_path().display().to_string(),
             selection: format!(

@@ -56,7 +56,8 @@ impl Parameters {
         let is_file = |given: &Override| matches!(given, Override::File(_));
         let (mut overrides, assignments): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_file);
         let keeps_files = overrides.is_empty();
-        overrides.extend(self.overrides.iter().filter(|own| keeps_files || !is_file(own)).cloned());
+        overrides
+            .extend(self.overrides.iter().filter(|given| keeps_files || !is_file(given)).cloned());
         overrides.extend(assignments);
         Self { overrides, node: self.node.clone() }
     }

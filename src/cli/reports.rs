@@ -29,7 +29,7 @@ pub struct Delivery {
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
-        .filter(|own| (0.0..=1.0).contains(own))
+        .filter(|share| (0.0..=1.0).contains(share))
         .ok_or("give a number from 0 to 1, such as 0.55 for 55%")
 }
 
@@ -37,8 +37,8 @@ impl Delivery {
     /// Before the work, which may take hours.
     pub fn check(&self) -> Result<(), Failure> {
         let is_page = |path: &&Path| {
-            path.extension().is_some_and(|own| {
-                own.eq_ignore_ascii_case("html") || own.eq_ignore_ascii_case("htm")
+            path.extension().is_some_and(|extension| {
+                extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm")
             })
         };
         match self.report.as_deref() {

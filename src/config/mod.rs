@@ -207,8 +207,8 @@ impl Lidar<'_> {
     }
 
     pub fn input_topic(&self) -> String {
-        let own = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
-        self.sensor.topic.clone().unwrap_or_else(own)
+        let usual = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
+        self.sensor.topic.clone().unwrap_or_else(usual)
     }
 
     /// Relative to the node.

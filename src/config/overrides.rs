@@ -204,7 +204,8 @@ impl Config {
     pub fn setting(&self, name: &str) -> Result<Setting, Error> {
         self.settings().into_iter().find(|setting| setting.name == name).ok_or_else(|| {
             Error(
-                match input_of(name).filter(|input| !self.inputs.iter().any(|own| own == input)) {
+                match input_of(name).filter(|input| !self.inputs.iter().any(|known| known == input))
+                {
                     Some(input) => format!(
                         "{name:?} is for the sensor {input:?}, but inputs is {:?}; add it there",
                         self.inputs

@@ -74,11 +74,17 @@ impl Config {
         let alone: Vec<_> = named
             .map(|lidar| (lidar.group(), Self { sensor: lidar.sensor.clone(), ..Self::default() }))
             .collect();
-        let mut all: Vec<_> =
-            PARAMETERS.iter().map(|own| setting(own.name.into(), own, self)).collect();
+        let mut all: Vec<_> = PARAMETERS
+            .iter()
+            .map(|parameter| setting(parameter.name.into(), parameter, self))
+            .collect();
         for (group, config) in &alone {
-            all.extend(PARAMETERS.iter().filter_map(|own| {
-                Some(setting(format!("{group}.{}", own.name.strip_prefix("sensor.")?), own, config))
+            all.extend(PARAMETERS.iter().filter_map(|parameter| {
+                Some(setting(
+                    format!("{group}.{}", parameter.name.strip_prefix("sensor.")?),
+                    parameter,
+                    config,
+                ))
             }));
         }
         all
@@ -96,7 +102,7 @@ macro_rules! parameter {
         }
     };
     ($first:ident $(.$rest:ident)*, $description:literal, $choices:ident) => {
-        parameter!($first $(.$rest)*, $description, |own| word(own, &$choices), |value| choice(value, &$choices))
+        parameter!($first $(.$rest)*, $description, |chosen| word(chosen, &$choices), |value| choice(value, &$choices))
     };
 }
 
@@ -116,7 +122,7 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(
         threads,
         "CPU threads; 0 for one a core",
-        |own: Option<NonZeroUsize>| own.map_or(0, usize::from).into(),
+        |count: Option<NonZeroUsize>| count.map_or(0, usize::from).into(),
         threads
     ),
     parameter!(sensor.topic, "The lidar's topic; empty for ~/input/pointcloud", show_text, topic),

@@ -5,8 +5,8 @@ use std::{f64::consts::TAU, num::NonZeroUsize, ops::RangeInclusive, path::PathBu
 use serde_yaml::Value;
 
 pub const AUTO: &str = "auto";
-const MOST_THREADS: usize = 1024;
-const MOST_INPUTS: usize = 32;
+const MAX_THREADS: usize = 1024;
+const MAX_INPUTS: usize = 32;
 
 /// What a value should have been.
 pub type Expected = String;
@@ -42,10 +42,10 @@ pub fn threads(value: &Value) -> Result<Option<NonZeroUsize>, Expected> {
     }
     let count = value
         .as_f64()
-        .filter(|count| count.fract() == 0.0 && (0.0..=MOST_THREADS as f64).contains(count));
+        .filter(|count| count.fract() == 0.0 && (0.0..=MAX_THREADS as f64).contains(count));
     count
         .map(|count| NonZeroUsize::new(count as usize))
-        .ok_or(format!("a whole number from 0 to {MOST_THREADS}"))
+        .ok_or(format!("a whole number from 0 to {MAX_THREADS}"))
 }
 
 pub fn text(value: &Value) -> Result<String, Expected> {
@@ -59,8 +59,8 @@ pub fn optional_text<T: From<String>>(value: &Value) -> Result<Option<T>, Expect
     text(value).map(|text| (!text.is_empty()).then(|| text.into()))
 }
 
-pub fn show_text(own: Option<String>) -> Value {
-    own.unwrap_or_default().into()
+pub fn show_text(text: Option<String>) -> Value {
+    text.unwrap_or_default().into()
 }
 
 pub fn topic(value: &Value) -> Result<Option<String>, Expected> {
@@ -69,7 +69,7 @@ pub fn topic(value: &Value) -> Result<Option<String>, Expected> {
         relative.split('/').all(is_ros_name)
     };
     let topic =
-        optional_text::<String>(value).ok().filter(|own| own.as_deref().is_none_or(is_valid));
+        optional_text::<String>(value).ok().filter(|name| name.as_deref().is_none_or(is_valid));
     topic.ok_or("a topic's name, such as /points".into())
 }
 
@@ -92,9 +92,9 @@ pub fn inputs(value: &Value) -> Result<Vec<String>, Expected> {
     let names = names(value)?;
     let is_fine =
         |(index, name): (usize, &String)| is_ros_name(name) && !names[..index].contains(name);
-    if names.len() > MOST_INPUTS || !names.iter().enumerate().all(is_fine) {
+    if names.len() > MAX_INPUTS || !names.iter().enumerate().all(is_fine) {
         return Err(format!(
-            "up to {MOST_INPUTS} different names of letters, digits and underscores, such as \
+            "up to {MAX_INPUTS} different names of letters, digits and underscores, such as \
              [front, rear]"
         ));
     }
@@ -162,8 +162,8 @@ pub fn or_auto<T>(
     }
 }
 
-pub fn show_or_auto(own: Option<impl Into<Value>>) -> Value {
-    own.map_or(AUTO.into(), Into::into)
+pub fn show_or_auto(value: Option<impl Into<Value>>) -> Value {
+    value.map_or(AUTO.into(), Into::into)
 }
 
 pub fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, Expected> {
@@ -172,6 +172,6 @@ pub fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, Expect
     chosen.map(|&(_, choice)| choice).ok_or_else(|| format!("one of {}", words()))
 }
 
-pub fn word<T: PartialEq>(own: T, choices: &[(&str, T)]) -> Value {
-    choices.iter().find(|(_, choice)| *choice == own).map_or(AUTO, |(word, _)| word).into()
+pub fn word<T: PartialEq>(chosen: T, choices: &[(&str, T)]) -> Value {
+    choices.iter().find(|(_, choice)| *choice == chosen).map_or(AUTO, |(word, _)| word).into()
 }

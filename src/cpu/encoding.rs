@@ -3,7 +3,7 @@
 
 use std::array;
 
-use crate::sparse::encoding::{Encoding, LidarPoint, MOST_FEATURES, Rounding};
+use crate::sparse::encoding::{Encoding, LidarPoint, MAX_FEATURES, Rounding};
 
 pub struct Grid {
     voxel_size: f64,
@@ -78,9 +78,9 @@ impl Grid {
 /// Which source each feature is, and its scale and limit. Past the last feature all are 0.
 pub struct Selection {
     count: usize,
-    sources: [u8; MOST_FEATURES],
-    scales: [f32; MOST_FEATURES],
-    limits: [f32; MOST_FEATURES],
+    sources: [u8; MAX_FEATURES],
+    scales: [f32; MAX_FEATURES],
+    limits: [f32; MAX_FEATURES],
 }
 
 impl Selection {
@@ -99,8 +99,8 @@ impl Selection {
     }
 
     #[inline(always)]
-    pub fn add_features(&self, sources: &[f32; 16], sums: &mut [f32; MOST_FEATURES]) {
-        for first in (0..MOST_FEATURES).step_by(8).take_while(|&first| first < self.count) {
+    pub fn add_features(&self, sources: &[f32; 16], sums: &mut [f32; MAX_FEATURES]) {
+        for first in (0..MAX_FEATURES).step_by(8).take_while(|&first| first < self.count) {
             for index in first..first + 8 {
                 let (value, limit) = (
                     sources[usize::from(self.sources[index]) % 16] * self.scales[index],

@@ -92,9 +92,9 @@ impl KernelMap {
             .map(|(a, b)| Turned::new(&half, a.1, b.1))
             .collect();
         half.turn(&turned, |tile| {
-            let (mut whole, own) = (Tile::new(offsets.len()), &half.tiles[tile]);
-            whole.links.extend_from_slice(&own.links);
-            whole.spans.clone_from(&own.spans);
+            let (mut whole, searched) = (Tile::new(offsets.len()), &half.tiles[tile]);
+            whole.links.extend_from_slice(&searched.links);
+            whole.spans.clone_from(&searched.spans);
             whole
         })
     }

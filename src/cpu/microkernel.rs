@@ -24,7 +24,7 @@ use super::{
 };
 
 /// The most links in one block.
-pub const MOST_ROWS: usize = 8;
+pub const MAX_ROWS: usize = 8;
 
 /// The most output channels whose sums fit the registers, for a useful number of rows.
 pub fn widest_panel(instructions: InstructionSet) -> usize {

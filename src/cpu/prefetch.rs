@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::buffer::CacheLine;
 
 /// Two inputs, the residual, and the output in two precisions.
-const MOST_STREAMS: usize = 5;
+const MAX_STREAMS: usize = 5;
 
 #[derive(Clone, Copy, Default)]
 struct Stream {
@@ -19,7 +19,7 @@ struct Stream {
 
 #[derive(Clone, Copy, Default)]
 pub struct Prefetch {
-    streams: [Stream; MOST_STREAMS],
+    streams: [Stream; MAX_STREAMS],
     count: usize,
     steps: usize,
 }

@@ -15,7 +15,7 @@ use super::{
 use crate::sparse::{
     Result,
     coordinate::{Bounds, pack},
-    encoding::{Encoding, LidarPoint, MOST_FEATURES, Origin, VoxelPoint},
+    encoding::{Encoding, LidarPoint, MAX_FEATURES, Origin, VoxelPoint},
     scan::{CLASS_BLOCK, Outcome, Pass, Prediction, ScanBackend, ScanNetwork},
 };
 
@@ -98,7 +98,7 @@ impl ScanBackend for Cpu {
             #[inline(always)]
             |voxel, out| {
                 let members = voxels.members(voxel).take(most_points);
-                let (count, mut sums) = (members.len() as f32, [0.0; MOST_FEATURES]);
+                let (count, mut sums) = (members.len() as f32, [0.0; MAX_FEATURES]);
                 for point in members {
                     selection.add_features(&grid.sources(points[point]), &mut sums);
                 }

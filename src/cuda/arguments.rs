@@ -7,7 +7,7 @@ use super::{
     buffer::Buffer,
     launch::{Argument, Nullable, Word, members},
 };
-use crate::sparse::{self, encoding::Encoding, scan::MOST_LEVELS};
+use crate::sparse::{self, encoding::Encoding, scan::MAX_LEVELS};
 
 pub type Stride = [u32; 3];
 pub type Histogram = [u32; 256];
@@ -82,7 +82,7 @@ pub struct Levels<'a>(pub Vec<&'a Rows>);
 impl Argument for Levels<'_> {
     fn words(&self) -> Vec<Word> {
         let count = |level: usize| Nullable(self.0.get(level).map(|rows| &rows.count));
-        (0..MOST_LEVELS).flat_map(|level| count(level).words()).collect()
+        (0..MAX_LEVELS).flat_map(|level| count(level).words()).collect()
     }
 }
 

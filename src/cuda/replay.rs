@@ -8,13 +8,13 @@ use crate::sparse::{
     Result,
     coordinate::Bounds,
     encoding::LidarPoint,
-    scan::{MOST_LEVELS, Outcome, Prediction},
+    scan::{MAX_LEVELS, Outcome, Prediction},
 };
 
 /// The upload is the number of points, padded to this size, and then the points.
 const UPLOAD_HEADER: usize = size_of::<LidarPoint>();
 /// The download is the number of voxels at each level, and then the predictions.
-const DOWNLOAD_HEADER: usize = MOST_LEVELS * size_of::<u32>();
+const DOWNLOAD_HEADER: usize = MAX_LEVELS * size_of::<u32>();
 
 fn upload_bytes(points: usize) -> usize {
     UPLOAD_HEADER + points * size_of::<LidarPoint>()

@@ -113,7 +113,7 @@ fn specimen(Specimen { scan, pictures }: &Specimen) -> String {
             "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{png}\"><figcaption>{caption}</figcaption></figure>\n"
         )
     };
-    let accuracy = scan.accuracy().map(|own| format!("accuracy {}%, ", percent(Some(own))));
+    let accuracy = scan.accuracy().map(|share| format!("accuracy {}%, ", percent(Some(share))));
     format!(
         "<h3>Scan {}: {}confidence {}%</h3>\n<div class=\"pictures\">{}</div>\n",
         encode_text(&scan.name),

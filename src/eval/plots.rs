@@ -7,7 +7,7 @@ use super::{Report, ScanRecord, report::PROBABILITY_BINS, scores::ratio, tables:
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 220.0;
 /// A long recording is drawn in this many steps, each of several scans.
-const MOST_STEPS: usize = 500;
+const MAX_STEPS: usize = 500;
 const RUN_COLORS: [&str; 2] = ["#1f6feb", "#e8590c"];
 
 pub fn css([red, green, blue]: [u8; 3]) -> String {
@@ -51,7 +51,7 @@ fn round_top(highest: f64) -> f64 {
 }
 
 fn steps(report: &Report) -> std::slice::Chunks<'_, ScanRecord> {
-    report.per_scan.chunks(report.per_scan.len().div_ceil(MOST_STEPS).max(1))
+    report.per_scan.chunks(report.per_scan.len().div_ceil(MAX_STEPS).max(1))
 }
 
 fn scan_names(report: &Report) -> Vec<(f64, String)> {

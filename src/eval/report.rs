@@ -172,8 +172,8 @@ impl Report {
         for source in other.sources {
             self.sources
                 .iter()
-                .filter(|own| own.input == source.input)
-                .try_for_each(|own| own.check_beside(&source))?;
+                .filter(|known| known.input == source.input)
+                .try_for_each(|known| known.check_beside(&source))?;
             self.sources.push(source);
         }
         self.sources.sort_by(|a, b| (&a.input, a.shard).cmp(&(&b.input, b.shard)));
@@ -187,7 +187,7 @@ impl Report {
         self.confusion_by_distance
             .iter_mut()
             .zip(&other.confusion_by_distance)
-            .for_each(|(own, more)| own.add(more));
+            .for_each(|(band, more)| band.add(more));
         let sums = self.probability_millionths.iter_mut().chain(&mut self.probability_histogram);
         sums.zip(other.probability_millionths.iter().chain(&other.probability_histogram))
             .for_each(|(sum, more)| *sum += more);
@@ -201,7 +201,7 @@ impl Report {
         for shards in self.sources.chunk_by(|a, b| a.input == b.input) {
             let Source { input, shard: [_, count], .. } = &shards[0];
             if let Some(index) =
-                (0..*count).find(|&index| shards.iter().all(|own| own.shard[0] != index))
+                (0..*count).find(|&index| shards.iter().all(|other| other.shard[0] != index))
             {
                 Err(format!(
                     "only {} of the {count} shards of {input} are here; add the others, such as \

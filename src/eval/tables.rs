@@ -44,7 +44,7 @@ fn side_by_side(
             cells.extend(
                 values
                     .iter()
-                    .map(|value| value.map_or("-".into(), |own| format!("{own:.digits$}"))),
+                    .map(|value| value.map_or("-".into(), |number| format!("{number:.digits$}"))),
             );
             if let (0, &[a, b]) = (column, &values[..]) {
                 cells.push(a.zip(b).map_or("-".into(), |(a, b)| format!("{:+.digits$}", b - a)));
@@ -187,7 +187,7 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
             report.title, source.device, source.precision
         ));
         for warning in &report.warnings {
-            let is_common = reports.iter().all(|own| own.warnings.contains(warning));
+            let is_common = reports.iter().all(|report| report.warnings.contains(warning));
             let whose = if is_common { "" } else { &letter };
             remarks
                 .extend((index == 0 || !is_common).then(|| format!("Warning{whose}: {warning}")));

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod bag;
 mod kitti;
+mod packed;
 mod pcd;
 mod ply;
 #[doc(hidden)]
@@ -11,7 +12,6 @@ pub mod predictions;
 pub mod recording;
 #[doc(hidden)]
 pub mod ros;
-mod wire;
 
 use std::{
     fs::{self, File},

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sparse::scan::MOST_LEVELS;
+use crate::sparse::scan::MAX_LEVELS;
 
 const WIDEST: usize = 4096;
 
@@ -183,7 +183,7 @@ impl Architecture {
                 self.encoder.len() == self.decoder.len(),
                 "as many decoder stages as encoder stages".into(),
             ),
-            (self.encoder.len() < MOST_LEVELS, format!("fewer than {MOST_LEVELS} stages each way")),
+            (self.encoder.len() < MAX_LEVELS, format!("fewer than {MAX_LEVELS} stages each way")),
             (widths.all(|width| (1..=WIDEST).contains(&width)), format!("widths of 1 to {WIDEST}")),
             (
                 stages().all(|stage| stage.blocks > 0 && stage.convs_per_block > 0),

@@ -10,7 +10,7 @@ use super::{
     Class, MOST_CLASSES, Model,
     architecture::{Architecture, LayerShape, Place},
 };
-use crate::sparse::encoding::{Encoding, MOST_FEATURES};
+use crate::sparse::encoding::{Encoding, MAX_FEATURES};
 
 const FORMAT_KEY: &str = "sparseg_format";
 const FORMAT_VERSION: &str = "1";
@@ -129,10 +129,7 @@ impl Description {
                 (1..=MOST_CLASSES).contains(&self.classes.len()),
                 format!("1 to {MOST_CLASSES} classes"),
             ),
-            (
-                (1..=MOST_FEATURES).contains(&features.len()),
-                format!("1 to {MOST_FEATURES} features"),
-            ),
+            ((1..=MAX_FEATURES).contains(&features.len()), format!("1 to {MAX_FEATURES} features")),
             ((1e-4..=1e3).contains(voxel_size), "a voxel size of 0.0001 to 1000 m".into()),
             (sensor_height.abs() <= 1e3, "a sensor height within 1000 m".into()),
             (intensity_max.is_finite() && *intensity_max > 0.0, "a positive intensity_max".into()),

@@ -17,7 +17,7 @@ use crate::{clock::Clock, console::Console, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// From one place in the code in one period, however their words differ.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 /// As rcl has them.
 const ROSOUT_DEPTH: usize = 1000;
 const ROSOUT_LIFESPAN: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ impl<S: Subscriber> Layer<S> for Relay {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let (said, words) = (recent.entry(event.metadata().callsite()).or_default(), words(event));
         said.retain(|(time, _)| time.elapsed() < QUIET_PERIOD);
-        let is_new = said.len() < MOST_WARNINGS && said.iter().all(|(_, own)| *own != words);
+        let is_new = said.len() < MAX_WARNINGS && said.iter().all(|(_, earlier)| *earlier != words);
         said.extend(is_new.then(|| (Instant::now(), words)));
         is_new
     }

@@ -88,7 +88,7 @@ async fn run() -> Result<ExitCode, Failure> {
         tokio::select! {
             _ = interrupt.recv() => break None,
             _ = terminate.recv() => break None,
-            Some(ended) = threads.join_next() => break ended.map_err(Failure::from).and_then(|own| own).err(),
+            Some(ended) = threads.join_next() => break ended.map_err(Failure::from).and_then(|outcome| outcome).err(),
             Some(log) = logs.recv() => rosout.publish(log),
             _ = ticks.tick() => report(),
         }

@@ -52,7 +52,7 @@ impl Subscription {
             .partition(|publisher| publisher.topic_type == POINT_CLOUD);
         let best_effort = drivers
             .iter()
-            .filter(|own| own.qos_profile.reliability == ReliabilityPolicy::BestEffort)
+            .filter(|driver| driver.qos_profile.reliability == ReliabilityPolicy::BestEffort)
             .count();
         let wanted = best_effort > 0;
         if self.reliability == Reliability::Auto

@@ -1,4 +1,4 @@
-//! A labelled cloud from above, with a legend and a scale.
+//! A labelled cloud from above, with a legend and a scale, and any cost grid.
 
 mod canvas;
 
@@ -9,7 +9,12 @@ use embedded_graphics::{
 use nalgebra::Vector3;
 
 use self::canvas::Canvas;
-use crate::{Pose, model::Class, pipeline::Results, scene::Object};
+use crate::{
+    Pose,
+    model::Class,
+    pipeline::Results,
+    scene::{CostGrid, Object},
+};
 
 const MAP_SIDE: i32 = 1100;
 const LEGEND_WIDTH: i32 = 300;
@@ -18,6 +23,7 @@ const MARGIN: i32 = 20;
 /// Grey, because the usual palette has colours that are nearly black and nearly white.
 const GROUND: [u8; 3] = [104, 108, 114];
 const PANEL: [u8; 3] = [36, 38, 42];
+const LETHAL: [u8; 3] = [215, 25, 35];
 const INK: [u8; 3] = [240; 3];
 /// The view leaves out the farthest points, which would shrink all the others.
 const SHARE_IN_VIEW: f64 = 0.97;
@@ -27,6 +33,8 @@ pub struct View {
     /// Of one scan after another; `None` for a point that the network did not see.
     positions: Vec<Option<[f32; 3]>>,
     outlines: Vec<Outline>,
+    /// With the vehicle's pose in its frame.
+    grid: Option<(CostGrid, Pose)>,
 }
 
 /// An object from above.
@@ -65,7 +73,8 @@ impl View {
         });
         let to_vehicle = results.scene.pose.unwrap_or_default().inverse();
         let outlines = results.scene.objects.iter().map(|object| Outline::of(object, &to_vehicle));
-        Self { positions: positions.collect(), outlines: outlines.collect() }
+        let grid = results.scene.grid.clone().map(|grid| (grid, to_vehicle.inverse()));
+        Self { positions: positions.collect(), outlines: outlines.collect(), grid }
     }
 
     /// A PNG of the points that have a colour.
@@ -83,8 +92,12 @@ impl View {
         classes: &[Class],
     ) -> Result<Vec<u8>, png::EncodingError> {
         let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
-        let mut canvas = self.draw(colors, classes, LEGEND_WIDTH);
+        let grid_width = if self.grid.is_some() { MAP_SIDE } else { 0 };
+        let mut canvas = self.draw(colors, classes, LEGEND_WIDTH + grid_width);
         draw_legend(&mut canvas, labels, classes);
+        if let Some((grid, vehicle)) = &self.grid {
+            draw_grid(&mut canvas, grid, vehicle);
+        }
         canvas.png()
     }
 
@@ -141,6 +154,26 @@ fn draw_scale(canvas: &mut Canvas, metres: f32, pixels_per_metre: f32) {
     let start = Point::new(MARGIN, MAP_SIDE - MARGIN);
     canvas.stroke(Line::new(start, start + Point::new((metres * pixels_per_metre) as i32, 0)), INK);
     canvas.write(&format!("{metres} m"), start - Point::new(0, LINE_HEIGHT), INK);
+}
+
+/// To the right of the legend, with the vehicle facing up here too.
+fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
+    let corner = Point::new(MAP_SIDE + LEGEND_WIDTH, 0);
+    let width = grid.side as f64 * grid.resolution;
+    for (column, row) in
+        (0..MAP_SIDE).flat_map(|column| (0..MAP_SIDE).map(move |row| (column, row)))
+    {
+        let [x, y] =
+            [row, column].map(|pixel| (0.5 - f64::from(pixel) / f64::from(MAP_SIDE)) * width);
+        let color = match grid.cost_at((vehicle * nalgebra::Point3::new(x, y, 0.0)).xy().into()) {
+            100 => LETHAL,
+            cost @ 0.. => [250, 250 - cost as u8, 250 - 2 * cost as u8],
+            _ => GROUND,
+        };
+        canvas.fill(Rectangle::new(corner + Point::new(column, row), (1, 1).into()), color);
+    }
+    let caption = format!("cost grid, {width:.0} m wide: red is lethal, white is free");
+    canvas.write(&caption, corner + Point::new_equal(MARGIN), PANEL);
 }
 
 /// The classes that are present, the most frequent first.

@@ -29,6 +29,15 @@ pub struct CostGrid {
     pub costs: Vec<i8>,
 }
 
+impl CostGrid {
+    /// Unknown outside the grid.
+    pub fn cost_at(&self, place: [f64; 2]) -> i8 {
+        let [x, y] = [0, 1].map(|axis| (place[axis] - self.origin[axis]) / self.resolution);
+        let is_inside = [x, y].iter().all(|cells| (0.0..self.side as f64).contains(cells));
+        if is_inside { self.costs[y as usize * self.side + x as usize] } else { UNKNOWN }
+    }
+}
+
 /// An obstacle in a cell, remembered until a ray shows that it has left.
 struct Mark {
     cell: [i64; 2],

@@ -16,6 +16,7 @@ const FLUSH: f32 = 0.04;
 const FLUSH_REACH: f32 = 20.0;
 /// Drops return only from nearby, and a lone return that is lower may be all of a low thing.
 const RAIN_REACH: f32 = 10.0;
+const DENSE_REACH: f32 = 3.0;
 const LOWEST_RAIN: f32 = 0.25;
 /// So many raised returns, in so many rows before a lone one, show that it is part of something.
 const CROWD: usize = 8;
@@ -131,7 +132,10 @@ impl Terrain {
                 && (other.z - point.z).abs() < upwards
                 && other.index != point.index
         };
-        if returns[at.saturating_sub(1)..(at + 2).min(returns.len())].iter().any(is_neighbour) {
+        // Close to the lidar, rays are so dense that any real thing gives more than two returns.
+        let company = usize::from(point.range < DENSE_REACH);
+        let adjacent = &returns[at.saturating_sub(1)..(at + 2).min(returns.len())];
+        if adjacent.iter().filter(|other| is_neighbour(other)).count() > company {
             return false;
         }
         // Rays into leaves and through windows give lone returns too, behind many others.
@@ -140,7 +144,9 @@ impl Terrain {
             self.polar.returns_in(column, row.saturating_sub(CROWD_ROWS)..row + 2)
         });
         let raised = around.filter(|other| other.z > levels.ground + LOWEST_RAIN / 2.0);
-        raised.enumerate().all(|(seen, other)| seen < CROWD && !is_neighbour(other))
+        let raised = raised.take(CROWD + 1).map(|other| usize::from(is_neighbour(other)));
+        let [seen, neighbours] = raised.fold([0; 2], |[seen, near], one| [seen + 1, near + one]);
+        seen <= CROWD && neighbours <= company
     }
 }
 

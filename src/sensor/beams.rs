@@ -8,16 +8,16 @@ use std::{
 use crate::cloud::{Cloud, is_return};
 
 const RING_FIELDS: [&str; 4] = ["ring", "channel", "laser_id", "beam"];
-const MOST_BEAMS: usize = 256;
+const MAX_BEAMS: usize = 256;
 /// Solid-state lidars number their few emitters too, but each covers an area.
-const MOST_POINTS_IN_A_RING: usize = 8192;
+const MAX_POINTS_IN_A_RING: usize = 8192;
 const NARROWEST_GAP: f32 = 0.05 * PI / 180.0;
 const WIDEST_RING: f32 = 0.6 * PI / 180.0;
 
 pub fn count(cloud: &Cloud) -> Option<usize> {
     let returns: &[_] = &cloud.positions().filter(|&at| is_return(at)).collect::<Vec<_>>();
     let plausible = |&beams: &usize| {
-        (1..=MOST_BEAMS).contains(&beams) && returns.len() <= beams * MOST_POINTS_IN_A_RING
+        (1..=MAX_BEAMS).contains(&beams) && returns.len() <= beams * MAX_POINTS_IN_A_RING
     };
     let layout = cloud.layout();
     // Drivers disagree on which side of an organised cloud is the beams.

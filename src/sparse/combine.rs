@@ -1,20 +1,10 @@
 //! Operations on two or more tensors.
 
 use super::{
-    Backend, Result, SparseTensor,
+    Backend, Operator, Result, SparseTensor,
     error::{check_width, invalid},
     tensor::check_channels,
 };
-
-/// How two values are combined.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Operator {
-    /// Their sum.
-    Add,
-    /// Their product.
-    Multiply,
-}
 
 impl<B: Backend> SparseTensor<B> {
     /// The sum of tensors of one stride and width, over every cell that any of them has.
@@ -43,7 +33,9 @@ impl<B: Backend> SparseTensor<B> {
         let features = self.backend().combine(&self.features, &other.features, operator)?;
         let mut combined = self.derived(self.key, features, self.width);
         // Arrays of two shapes leave no one shape to go back to.
-        combined.extent.take_if(|own| other.extent.as_ref().is_some_and(|other| other != own));
+        combined
+            .extent
+            .take_if(|extent| other.extent.as_ref().is_some_and(|other| other != extent));
         Ok(combined)
     }
 

@@ -3,23 +3,22 @@
 //! Keys sort as (batch, x, y, z) do, and a neighbour's key is a key plus a constant. Coordinates
 //! and offsets may each use half of an axis's field, so their sum never carries into the next.
 
-use std::{array, ops::RangeInclusive};
+use std::array;
 
-use super::{Error, Result, error::invalid};
+use super::{
+    Error, Result,
+    error::invalid,
+    limits::{BATCH_RANGE, COORDINATE_RANGE, LONGEST_REACH},
+};
 
 /// Batch index, x, y and z, in cells of stride 1.
 pub type Coordinate = [i32; 4];
-
-/// The batch indices that a tensor can hold.
-pub const BATCH_RANGE: RangeInclusive<i32> = 0..=1022;
-/// The values of x, y and z that a tensor can hold.
-pub const COORDINATE_RANGE: RangeInclusive<i32> = -LONGEST_REACH..=LONGEST_REACH - 1;
 
 /// A list of keys has at most this many bits' worth of rows.
 pub const ROW_BITS: u32 = 28;
 const AXIS_BITS: u32 = 18;
 const AXIS_BIAS: i32 = 1 << (AXIS_BITS - 1);
-pub const LONGEST_REACH: i32 = AXIS_BIAS / 2;
+const _: () = assert!(LONGEST_REACH == AXIS_BIAS / 2);
 
 pub type Key = u64;
 

@@ -2,9 +2,10 @@ use super::{
     Backend, CoordinateManager, Reduction, Result, SparseTensor,
     coordinate::checked,
     error::{check_length, check_width, invalid},
+    tensor::Extent,
 };
 
-const MOST_VALUES: usize = 1 << 32;
+const MAX_VALUES: usize = 1 << 32;
 
 /// An array of shape \[batch, channels, x\], \[batch, channels, x, y\] or
 /// \[batch, channels, x, y, z\], with the last axis running fastest.
@@ -13,10 +14,6 @@ pub struct Dense {
     shape: Vec<usize>,
     values: Vec<f32>,
 }
-
-/// The shape of the array that a tensor came from, at stride 1.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Extent(Vec<usize>);
 
 impl Dense {
     /// Checks that `values` fill `shape`.
@@ -53,8 +50,8 @@ fn value_count(shape: &[usize]) -> Result<usize> {
         ));
     }
     match shape.iter().try_fold(1usize, |count, &side| count.checked_mul(side.max(1))) {
-        Some(..=MOST_VALUES) => Ok(shape.iter().product()),
-        _ => invalid(format!("the shape {shape:?} is past the limit of {MOST_VALUES} values")),
+        Some(..=MAX_VALUES) => Ok(shape.iter().product()),
+        _ => invalid(format!("the shape {shape:?} is past the limit of {MAX_VALUES} values")),
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Result, coordinate::Bounds};
 
-pub const MOST_FEATURES: usize = 16;
+pub const MAX_FEATURES: usize = 16;
 
 /// x, y and z in the model's frame, and an intensity in its units, or NaN for none.
 pub type LidarPoint = [f32; 4];

@@ -1,4 +1,4 @@
-use super::coordinate::{BATCH_RANGE, COORDINATE_RANGE, LONGEST_REACH};
+use super::limits::{BATCH_RANGE, COORDINATE_RANGE, LONGEST_REACH};
 
 /// The result of a sparse operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    Backend, CoordinateManager, MapKey, Reduction, Result, SparseTensor, backend::Places,
+    Absent, Backend, CoordinateManager, MapKey, Reduction, Result, SparseTensor, backend::Places,
     coordinate::checked, error::invalid, manager::GLOBAL, tensor::check_features,
 };
 
@@ -19,16 +19,6 @@ impl Point {
     pub fn new(batch: i32, position: [f32; 3]) -> Self {
         Self { batch, position }
     }
-}
-
-/// What interpolation does about corners that the tensor does not have.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Absent {
-    /// They count as zeros, as in MinkowskiEngine.
-    Zero,
-    /// The weights of the others are divided by their sum plus 1e-8, as in TorchSparse.
-    Renormalize,
 }
 
 struct Geometry<B: Backend> {

@@ -2,7 +2,7 @@ use std::{array, collections::HashSet};
 
 use super::{Result, coordinate::checked_reach, error::invalid};
 
-const MOST_OFFSETS: usize = 4096;
+const MAX_OFFSETS: usize = 4096;
 
 /// A size, stride or dilation: one number for all axes, or `[x, y, z]`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +28,17 @@ impl PerAxis {
         self.0.iter().try_for_each(|&cells| checked_reach(cells.into()).map(drop))?;
         Ok(self.0)
     }
+}
+
+/// One entry of a kernel map: the input row lies at the kernel's offset from the output row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pair {
+    /// An index into [`Kernel::offsets`].
+    pub offset: usize,
+    /// A row of the output map.
+    pub output: usize,
+    /// A row of the input map.
+    pub input: usize,
 }
 
 /// The cells that a convolution or pooling reads around each output, and its stride.
@@ -65,9 +76,9 @@ impl Kernel {
 
     /// Any 1 to 4,096 distinct offsets, in the order of their weights.
     pub fn custom(offsets: impl IntoIterator<Item = [i32; 3]>) -> Result<Self> {
-        let offsets: Vec<_> = offsets.into_iter().take(MOST_OFFSETS + 1).collect();
-        if !(1..=MOST_OFFSETS).contains(&offsets.len()) {
-            return invalid(format!("a kernel must have 1 to {MOST_OFFSETS} offsets"));
+        let offsets: Vec<_> = offsets.into_iter().take(MAX_OFFSETS + 1).collect();
+        if !(1..=MAX_OFFSETS).contains(&offsets.len()) {
+            return invalid(format!("a kernel must have 1 to {MAX_OFFSETS} offsets"));
         }
         offsets.iter().flatten().try_for_each(|&cells| checked_reach(cells.into()).map(drop))?;
         let mut seen = HashSet::new();

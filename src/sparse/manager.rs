@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    Backend, Coordinate, Error, Kernel, PerAxis, Result,
+    Backend, Coordinate, Error, Kernel, Pair, PerAxis, Result,
     coordinate::{Bounds, check_rows, checked_reach, floor_to, pack, unpack},
     error::{check_stride, invalid},
 };
@@ -29,17 +29,6 @@ impl MapKey {
     pub fn stride(&self) -> [u32; 3] {
         self.stride
     }
-}
-
-/// One entry of a kernel map: the input row lies at the kernel's offset from the output row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Pair {
-    /// An index into [`Kernel::offsets`].
-    pub offset: usize,
-    /// A row of the output map.
-    pub output: usize,
-    /// A row of the input map.
-    pub input: usize,
 }
 
 /// What a [`CoordinateManager`] has built and reused since it was made or cleared.

@@ -28,23 +28,25 @@ pub(crate) mod encoding;
 mod error;
 mod field;
 mod kernel;
+mod limits;
 mod manager;
+mod modes;
 mod pooling;
 pub(crate) mod recycler;
 pub(crate) mod scan;
 mod tensor;
 
 pub use backend::{Backend, Precision};
-pub use combine::Operator;
 pub use convolution::{Convolution, Fusion};
-pub use coordinate::{BATCH_RANGE, COORDINATE_RANGE, Coordinate};
+pub use coordinate::Coordinate;
 pub use dense::Dense;
 pub use error::{Error, Result};
-pub use field::{Absent, Point, TensorField};
-pub use kernel::{Kernel, PerAxis};
-pub use manager::{CoordinateManager, MapKey, Pair, Statistics};
-pub use pooling::Pooling;
-pub use tensor::{Reduction, SparseTensor};
+pub use field::{Point, TensorField};
+pub use kernel::{Kernel, Pair, PerAxis};
+pub use limits::{BATCH_RANGE, COORDINATE_RANGE};
+pub use manager::{CoordinateManager, MapKey, Statistics};
+pub use modes::{Absent, Operator, Pooling, Reduction};
+pub use tensor::SparseTensor;
 
 // Only so that users need one import: no code in this module names a back end.
 pub use crate::{

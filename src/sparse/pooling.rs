@@ -1,29 +1,6 @@
 use super::{
-    Backend, Kernel, MapKey, Reduction, Result, SparseTensor, error::check_stride, manager::GLOBAL,
+    Backend, Kernel, MapKey, Pooling, Result, SparseTensor, error::check_stride, manager::GLOBAL,
 };
-
-/// How the inputs under a kernel become one output. Absent cells do not count, and an output
-/// with no input at all is 0.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pooling {
-    /// The mean of the inputs present.
-    Average,
-    /// Their sum.
-    Sum,
-    /// The largest value of each channel.
-    Max,
-}
-
-impl From<Pooling> for Reduction {
-    fn from(pooling: Pooling) -> Self {
-        match pooling {
-            Pooling::Average => Self::Average,
-            Pooling::Sum => Self::Sum,
-            Pooling::Max => Self::Max,
-        }
-    }
-}
 
 impl<B: Backend> SparseTensor<B> {
     /// Pools `in[u + offset]` into `out[u]`, on this tensor's map made coarser by the kernel's

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// The finest map and up to 15 coarser ones.
-pub const MOST_LEVELS: usize = 16;
+pub const MAX_LEVELS: usize = 16;
 
 /// The class with the highest logit, and its softmax. The probability is NaN after an overflow.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

@@ -1,31 +1,15 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    Backend, Coordinate, CoordinateManager, Error, MapKey, PerAxis, Result,
-    dense::Extent,
+    Backend, Coordinate, CoordinateManager, Error, MapKey, PerAxis, Reduction, Result,
     error::{check_length, check_stride, invalid},
 };
 
-const MOST_CHANNELS: usize = 1 << 16;
+const MAX_CHANNELS: usize = 1 << 16;
 
-/// How the rows that fall into one cell become one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// Their mean.
-    Average,
-    /// Their sum.
-    Sum,
-    /// The largest value of each channel.
-    Max,
-    /// The one that was given first.
-    First,
-    /// One of them, picked at random; a seed picks the same rows on every back end.
-    Random {
-        /// Any number.
-        seed: u64,
-    },
-}
+/// The shape of the array that a tensor came from, at stride 1.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Extent(pub Vec<usize>);
 
 /// One row of features for each cell of a coordinate map. Cloning copies no features.
 pub struct SparseTensor<B: Backend> {
@@ -185,8 +169,8 @@ impl<B: Backend> fmt::Debug for SparseTensor<B> {
 }
 
 pub(super) fn check_channels(width: usize) -> Result<()> {
-    if !(1..=MOST_CHANNELS).contains(&width) {
-        return invalid(format!("a tensor must have 1 to {MOST_CHANNELS} channels, not {width}"));
+    if !(1..=MAX_CHANNELS).contains(&width) {
+        return invalid(format!("a tensor must have 1 to {MAX_CHANNELS} channels, not {width}"));
     }
     Ok(())
 }

@@ -60,11 +60,3 @@ def sequence(tmp_path_factory):
 @pytest.fixture(scope="session")
 def expected(sequence, tmp_path_factory):
     return Desk(tmp_path_factory.mktemp("expected")).labels(sequence)
-
-
-@pytest.fixture(scope="session")
-def shared():
-    folder = Path(os.environ.get("SPARSEG_SHARED", "../shared")).resolve() / "data"
-    if not folder.exists():
-        pytest.skip(f"{folder} is absent")
-    return folder

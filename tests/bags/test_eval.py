@@ -31,7 +31,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
-        assert all(own.startswith("data:") for name, own in attributes if name in ("src", "href"))
+        assert all(value.startswith("data:") for name, value in attributes if name in ("src", "href"))
 
     def handle_data(self, data):
         self.text += data
@@ -51,7 +51,7 @@ def test_scores_are_numpys(desk, sequence):
     found = report(desk, "eval", sequence, *near)
     assert found["scans"] == 6 and (predicted == 0).any()
     assert found["accuracy"] == (truth == predicted).mean()
-    assert {own["id"]: own["iou"] for own in found["classes"] if own["true_points"]} == ious
+    assert {entry["id"]: entry["iou"] for entry in found["classes"] if entry["true_points"]} == ious
     assert found["miou_present"] == pytest.approx(sum(ious.values()) / len(ious))
     assert found["miou_all"] == pytest.approx(sum(ious.values()) / 19)
     band = (distance >= 10) & (distance < 20)
@@ -91,7 +91,7 @@ def test_a_simulators_ids_go_through_a_map(desk, sequence):
         return "/points", START + index * PERIOD, cloud(points, START + index * PERIOD)
 
     whole = report(desk, "eval", sequence)
-    lines = [f"{own['id'] + 70_000}: {own['name']}" for own in whole["classes"]]
+    lines = [f"{entry['id'] + 70_000}: {entry['name']}" for entry in whole["classes"]]
     (desk / "map.yaml").write_text("\ufeff" + "\r\n".join(lines))
     command = [
         "eval",
@@ -146,7 +146,7 @@ def test_shards_merge_into_exactly_the_whole(desk):
             (desk / name).write_text(shard)
         merged = report(desk, "merge", *names)
         assert scores(merged) == scores(whole) and merged["skipped_messages"] == 1
-        assert [own["index"] for own in merged["per_scan"]] == list(range(1, 14, 2))
+        assert [entry["index"] for entry in merged["per_scan"]] == list(range(1, 14, 2))
 
     desk.run("merge", *names[1:], status=1, says="such as 1/9")
     desk.run("merge", *names, names[0], status=1, says="1/9 of")

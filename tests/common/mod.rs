@@ -5,6 +5,7 @@ pub mod tensors;
 
 use std::{
     env,
+    fs::File,
     io::{self, Write},
     path::PathBuf,
     thread,
@@ -51,8 +52,17 @@ pub fn note(text: &str) {
     io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
+/// Rust counts such a test as passed, so it is also listed for `scripts/test`.
+pub fn skip(why: &str) {
+    note(&format!("SKIPPED, {why}"));
+    if let Some(list) = env::var_os("SPARSEG_SKIPPED") {
+        let line = format!("{}: {why}\n", thread::current().name().unwrap_or("test"));
+        File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+    }
+}
+
 fn or_skip<T>(wanted: Result<T, impl ToString>) -> Option<T> {
-    wanted.inspect_err(|why| note(&format!("SKIPPED, {}", why.to_string()))).ok()
+    wanted.inspect_err(|why| skip(&why.to_string())).ok()
 }
 
 pub fn cpu(instructions: InstructionSet) -> Option<Cpu> {
@@ -76,6 +86,7 @@ pub fn cuda(precision: Precision) -> Option<Cuda> {
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path =
         PathBuf::from(env::var_os("SPARSEG_SHARED").unwrap_or("../shared".into())).join(path);
+    assert!(path.exists() || env::var_os("SPARSEG_NO_SKIPS").is_none(), "{path:?} is absent");
     or_skip(if path.exists() { Ok(path) } else { Err(format!("{} is absent", path.display())) })
 }
 

@@ -57,8 +57,8 @@ impl TensorFile {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let views = self.tensors.iter().map(|(name, own)| {
-            (name, TensorView::new(own.dtype, own.shape.clone(), &own.bytes).unwrap())
+        let views = self.tensors.iter().map(|(name, tensor)| {
+            (name, TensorView::new(tensor.dtype, tensor.shape.clone(), &tensor.bytes).unwrap())
         });
         safetensors::serialize(views, Some(self.metadata.clone())).unwrap()
     }

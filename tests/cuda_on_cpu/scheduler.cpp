@@ -33,7 +33,7 @@ namespace stand_in {
 namespace {
 
 constexpr std::size_t STACK_BYTES = 256 << 10;
-constexpr unsigned MOST_THREADS = 1024;
+constexpr unsigned MAX_THREADS = 1024;
 constexpr unsigned SAVED_REGISTERS = 6;
 
 enum class State { RUNNABLE, WAITS_FOR_WARP, WAITS_FOR_BLOCK, FINISHED };
@@ -51,7 +51,7 @@ struct Fiber : Context {
   CopyQueue copies;
 };
 
-Fiber fibers[MOST_THREADS];
+Fiber fibers[MAX_THREADS];
 Context scheduler, *previous_context;
 const char* kernel_name;
 const std::function<void()>* kernel_body;
@@ -175,7 +175,7 @@ void run_grid(const char* kernel, unsigned blocks, unsigned threads,
   kernel_name = kernel;
   kernel_body = &body;
   gridDim.x = blocks;
-  if (threads % LANES != 0 || threads > MOST_THREADS)
+  if (threads % LANES != 0 || threads > MAX_THREADS)
     fail("only blocks of whole warps are modelled");
   std::vector<unsigned> order(blocks);
   arrange(order);

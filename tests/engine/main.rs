@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod int8;
 mod known_faults;
 mod manager;
 mod operations;

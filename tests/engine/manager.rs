@@ -64,28 +64,31 @@ fn one_stride_is_one_map<B: Backend>(backend: &B) -> Outcome {
 
 fn mismatches_say_what_differs<B: Backend>(backend: &B) -> Outcome {
     let manager = CoordinateManager::new(backend);
-    let own = tensor(&manager, &[([0; 4], &[1.0])])?;
+    let single = tensor(&manager, &[([0; 4], &[1.0])])?;
     let foreign = tensor(&CoordinateManager::new(backend), &[([0; 4], &[1.0])])?;
-    let coarse = own.pool(Pooling::Sum, &Kernel::cube(2)?.with_stride(2)?)?;
-    let wide = SparseTensor::concatenate(&[&own, &own])?;
+    let coarse = single.pool(Pooling::Sum, &Kernel::cube(2)?.with_stride(2)?)?;
+    let wide = SparseTensor::concatenate(&[&single, &single])?;
     let layer = Convolution::new(backend, Kernel::cube(1)?, [1, 1], &[1.0], None)?;
     for (other, words) in [
         (&foreign, "different coordinate managers"),
         (&coarse, "different strides: expected [1, 1, 1], found [2, 2, 2]"),
         (&wide, "different widths: expected 1 channels, found 2"),
     ] {
-        assert_refused(SparseTensor::union(&[&own, other]), words);
-        assert_refused(own.combine(other, Operator::Add), words);
-        assert_refused(own.convolve_fused(&layer, Fusion::default().adding(other)), words);
-        assert_refused(other.convolve_onto(&layer, own.key()), words.split(':').next().unwrap());
+        assert_refused(SparseTensor::union(&[&single, other]), words);
+        assert_refused(single.combine(other, Operator::Add), words);
+        assert_refused(single.convolve_fused(&layer, Fusion::default().adding(other)), words);
+        assert_refused(other.convolve_onto(&layer, single.key()), words.split(':').next().unwrap());
     }
-    assert_refused(SparseTensor::concatenate(&[&own, &foreign]), "different coordinate managers");
     assert_refused(
-        SparseTensor::concatenate(&[&own, &own.prune(&[true])?]),
+        SparseTensor::concatenate(&[&single, &foreign]),
+        "different coordinate managers",
+    );
+    assert_refused(
+        SparseTensor::concatenate(&[&single, &single.prune(&[true])?]),
         "different coordinate maps",
     );
     assert_refused(
-        own.convolve_generative(&Convolution::new(
+        single.convolve_generative(&Convolution::new(
             backend,
             Kernel::cube(1)?.with_stride(2)?,
             [1, 1],

@@ -20,6 +20,7 @@ on_every_backend!(
     pooling_is_the_dense_one,
     maps_are_sorted_and_distinct,
     kernel_maps_hold_just_the_neighbours,
+    halving_links_each_cell_to_its_parent,
 );
 
 #[derive(Debug, Clone)]
@@ -317,4 +318,20 @@ fn kernel_maps_hold_just_the_neighbours<B: Backend>(backend: &B) -> Outcome {
         }
     }
     Ok(())
+}
+
+fn halving_links_each_cell_to_its_parent<B: Backend>(backend: &B) -> Outcome {
+    let kernel = Kernel::cube(2)?.with_stride(2)?;
+    for_all_scenes(|scene, random| {
+        let scene = Scene { kernel: kernel.clone(), widths: [3, 3], ..scene.clone() };
+        let (input, grid) = scene.input(backend, scene.stride, random)?;
+        let (layer, weights, bias) = scene.layer(backend, 3, random)?;
+        let fine = input.coordinates()?;
+        let coarse = sorted(fine.iter().map(|&cell| floored(cell, scene.coarse_stride())));
+        let down = input.convolve(&layer)?;
+        assert_tensor(&down, &coarse, &grid.convolve(&coarse, &scene.offsets(1), &weights, &bias))?;
+        let grid = Grid::new(&coarse, &down.features()?, 3);
+        let up = down.convolve_transposed(&layer, input.key())?;
+        assert_tensor(&up, &fine, &grid.convolve(&fine, &scene.offsets(-1), &weights, &bias))
+    })
 }

@@ -106,12 +106,12 @@ fn model_file<B: Backend>(case: &Case<B>) -> TensorFile {
         .insert("classifier.kernel".into(), Tensor::new(&[1, widths[8], classes], &transposed));
     model.tensors.insert("classifier.bias".into(), case.file.tensors["classifier.0.bias"].clone());
 
-    let stage = |entry: usize, own: usize| json!({"entry_width": widths[entry], "width": widths[own], "blocks": 2, "convs_per_block": 2});
+    let stage = |entry: usize, index: usize| json!({"entry_width": widths[entry], "width": widths[index], "blocks": 2, "convs_per_block": 2});
     let architecture = json!({
         "stem": [widths[0], widths[0]],
         "stem_kernel_size": 3,
-        "encoder": ([1, 2, 3, 4].map(|own| stage(own - 1, own))),
-        "decoder": ([5, 6, 7, 8].map(|own| stage(own, own))),
+        "encoder": ([1, 2, 3, 4].map(|index| stage(index - 1, index))),
+        "decoder": ([5, 6, 7, 8].map(|index| stage(index, index))),
         "downsampling": "convolution",
         "skips": "concatenation",
         "norm_epsilon": case.parameter("bn_eps"),

@@ -35,8 +35,8 @@ def await_status(client, task, level, words="", meanwhile=lambda: None):
 
     def matching():
         meanwhile()
-        own = [(report, status(report, task)) for report in client.heard["diagnostics"][start:]]
-        return [report for report, found in own if found.level == level and words in found.message]
+        pairs = [(report, status(report, task)) for report in client.heard["diagnostics"][start:]]
+        return [report for report, found in pairs if found.level == level and words in found.message]
 
     start = len(client.heard["diagnostics"])
     client.wait_for(matching, f"{task} to be {level} with {words!r}")

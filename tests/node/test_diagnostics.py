@@ -51,13 +51,13 @@ def test_it_warns_and_comes_back_to_ok_by_itself(start, small):
     timer = lidar(client, small, 5)
     await_status(client, "latency", WARN, "longer than the budget of 0.01 ms")
     assert not change(client, {"diagnostics.latency_budget_ms": 10_000})
-    own = values(await_status(client, "latency", OK))
+    figures = values(await_status(client, "latency", OK))
     for stage in ("prepare", "quantize", "maps", "network", "classify", "total", "latency", "age"):
-        p50, p99, most = (float(own[f"{stage}_{rank}_ms"]) for rank in ("p50", "p99", "max"))
+        p50, p99, most = (float(figures[f"{stage}_{rank}_ms"]) for rank in ("p50", "p99", "max"))
         assert 0 < p50 <= p99 <= most
-    assert float(own["total_p50_ms"]) < float(own["latency_p50_ms"]) < float(own["age_p50_ms"])
-    assert 3 < float(own["input_rate_hz"]) < 7 and 3 < float(own["output_rate_hz"]) < 7
-    assert int(own["memory_mb"]) > 0 and own["model"] == "built in"
+    assert float(figures["total_p50_ms"]) < float(figures["latency_p50_ms"]) < float(figures["age_p50_ms"])
+    assert 3 < float(figures["input_rate_hz"]) < 7 and 3 < float(figures["output_rate_hz"]) < 7
+    assert int(figures["memory_mb"]) > 0 and figures["model"] == "built in"
 
     timer.cancel()
     await_status(client, "input", ERROR, "silent")
@@ -97,7 +97,7 @@ def test_logs_reach_rosout_with_repeats_held_back(start, small, tmp_path):
         client.driver.publish(cut)
         client.spin(0.02)
     assert counts(client.next_diagnostics())[3] > 10
-    logs = [(own.level, own.msg) for own in client.heard["logs"] if own.name == "car.sparseg"]
+    logs = [(log.level, log.msg) for log in client.heard["logs"] if log.name == "car.sparseg"]
     assert any(level == Log.INFO and text.startswith("running on") for level, text in logs)
     assert [level for level, text in logs if "159 bytes" in text] == [Log.WARN]
     assert (tmp_path / "log").read_text().count("159 bytes") == 1

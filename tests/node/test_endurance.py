@@ -52,10 +52,10 @@ def test_at_five_times_its_rate_a_result_is_of_the_newest_scan(start, scene):
         client.spin(work / 5)
         newest_then += [cloud.header.stamp.sec] * (len(results) - 2 - len(newest_then))
     client.reply_to(cloud, "labeled")
-    seconds = [seconds_of(own) for own in results[2:]]
+    seconds = [seconds_of(cloud) for cloud in results[2:]]
     assert seconds == sorted(set(seconds)) and len(seconds) < 60
     # Each is newer than all that had been sent when the last result but one came back.
-    assert all(own >= newest for own, newest in zip(seconds[2:], newest_then, strict=False))
+    assert all(second >= newest for second, newest in zip(seconds[2:], newest_then, strict=False))
 
     report = await_status(client, "input", WARN, "dropped")
     received, processed, dropped, rejected = counts(report)
@@ -136,7 +136,7 @@ def test_a_failing_gpu_is_an_error_and_an_exit_and_never_stale_labels(start, sce
     report = await_status(client, "device", ERROR, why)
     assert counts(report)[1] == 2 and client.process.wait(30) == 3
     client.spin(0.2)
-    assert [len(to_array(own)) for own in client.heard["labeled"]] == [500, 500]
+    assert [len(to_array(cloud)) for cloud in client.heard["labeled"]] == [500, 500]
 
 
 def test_the_soak_command_runs():

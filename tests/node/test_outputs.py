@@ -1,9 +1,7 @@
 """What the installed node publishes, with the installed parameter file, as rclpy hears it."""
 
-import os
 import runpy
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,19 +11,18 @@ from client import XYZI, to_array, to_message, values
 from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, WARN, await_status, change
 from training.simulator import ids as street
 
-SEQUENCE = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences/08"
 GROUND = [8, 9, 10, 11, 16]
 
 
-@pytest.mark.skipif(not SEQUENCE.exists(), reason=f"{SEQUENCE} is absent")
-def test_a_real_scan_comes_back_with_its_labels_and_timings(start, tmp_path):
-    path, offline = SEQUENCE / "velodyne/000720.bin", tmp_path / "offline.label"
+def test_a_real_scan_comes_back_with_its_labels_and_timings(start, shared, tmp_path):
+    sequence = shared / "semantickitti/sequences/08"
+    path, offline = sequence / "velodyne/000720.bin", tmp_path / "offline.label"
     client = start()
     client.connect()
     cloud = to_message(np.fromfile(path, XYZI), 7)
     ids = IDS[to_array(client.label(cloud))["class_id"]]
 
-    truth = np.fromfile(SEQUENCE / "labels/000720.label", "<u4") & 0xFFFF
+    truth = np.fromfile(sequence / "labels/000720.label", "<u4") & 0xFFFF
     assert (ids == truth)[np.isin(truth, IDS)].mean() > 0.75
     subprocess.run([PROGRAM, "segment", path, "-o", offline, *DEFAULTS], check=True)
     assert np.array_equal(ids, np.fromfile(offline, "<u4"))
@@ -99,12 +96,11 @@ def test_the_nav2_example_gives_obstacles_and_warns_without_odometry(start, scen
     assert "obstacles_ms" in timing and "objects_ms" not in timing and "grid_ms" not in timing
 
 
-@pytest.mark.skipif(not SEQUENCE.exists(), reason=f"{SEQUENCE} is absent")
 @pytest.mark.parametrize("model", ["semantickitti", "open"])
-def test_each_model_finds_the_ground_with_three_lidars(start, model):
+def test_each_model_finds_the_ground_with_three_lidars(start, shared, model):
     client = start("-p", f"model:={model}", "-p", "output.point_type:=autoware")
     client.connect()
-    flat_surface, more = 8, SEQUENCE.parents[2] / "more"
+    flat_surface, more = 8, shared / "more"
     scans_in = runpy.run_path(more / "unpack.py")["scans"]
     for second, name in enumerate(["semantickitti_08", "nuscenes", "pandaset"], 1):
         _, scan = next(scans_in(more / f"{name}.npz"))
@@ -117,12 +113,12 @@ def test_each_model_finds_the_ground_with_three_lidars(start, model):
 def test_classes_are_remapped_and_named(start, small):
     def names():
         client.next_diagnostics()
-        return {own.class_id: own.class_name for own in client.heard["info"][-1].class_map}
+        return {entry.class_id: entry.class_name for entry in client.heard["info"][-1].class_map}
 
     client = start()
     client.connect()
     client.listen("/sparseg/output/label_info", LabelInfo, "info", LATCHED)
-    own = to_array(client.label(to_message(small, 1)))
+    before = to_array(client.label(to_message(small, 1)))
     client.wait_for(lambda: client.heard["info"], "the latched names")
     assert (names()[0], names()[18], names()[255]) == ("car", "traffic-sign", "unlabelled")
 
@@ -130,7 +126,7 @@ def test_classes_are_remapped_and_named(start, small):
     table = np.arange(256)
     table[[10, 0]] = 8, 255
     assert np.array_equal(
-        to_array(client.label(to_message(small, 2)))["class_id"], table[own["class_id"]]
+        to_array(client.label(to_message(small, 2)))["class_id"], table[before["class_id"]]
     )
     assert names()[8] == "road+sidewalk" and 0 not in names()
 
@@ -143,5 +139,5 @@ def test_classes_are_remapped_and_named(start, small):
     ]  # fmt: skip
     autoware = np.array([0, 4, 3, 1, 1, 5, 4, 3, 8, 8, 8, 8, 9, 9, 10, 10, 8, 9, 9])
     points, same = to_array(message), ["x", "y", "z", "probability"]
-    assert np.array_equal(points["class_id"], autoware[own["class_id"]])
-    assert points[same].tolist() == own[same].tolist() and names()[8] == "flat_surface"
+    assert np.array_equal(points["class_id"], autoware[before["class_id"]])
+    assert points[same].tolist() == before[same].tolist() and names()[8] == "flat_surface"

@@ -35,14 +35,14 @@ def test_parameters_are_shown_and_the_later_one_wins(start, tmp_path):
     ]
     client = start("-r", "__ns:=/car", *overrides, prefix="/car/sparseg")
     client.connect()
-    own = shown(client)
-    assert (own["range.min"], own["range.max"], own["use_sim_time"]) == (2.0, 60.0, False)
+    current = shown(client)
+    assert (current["range.min"], current["range.max"], current["use_sim_time"]) == (2.0, 60.0, False)
     listed = call(client, ListParameters, "list_parameters", prefixes=["range"]).result
     assert (listed.names, listed.prefixes) == (["range.min", "range.max"], ["range"])
     about = call(client, DescribeParameters, "describe_parameters", names=["inputs", "range.max"])
-    assert [own.read_only for own in about.descriptors] == [True, False]
+    assert [descriptor.read_only for descriptor in about.descriptors] == [True, False]
     assert "Metres" in about.descriptors[1].description
-    assert not change(client, own), "what `ros2 param dump` gives can be loaded again"
+    assert not change(client, current), "what `ros2 param dump` gives can be loaded again"
 
 
 def test_a_change_holds_from_the_next_scan(start, small):
@@ -54,8 +54,8 @@ def test_a_change_holds_from_the_next_scan(start, small):
     assert not change(client, {"range.min": 300, "range.max": 400.0})
     assert not change(client, {"range.min": 5, "range.max": 20})
     assert np.array_equal(classes(client, small, 2) == 255, (distance < 5) | (distance > 20))
-    event = [own for own in client.heard["events"] if own.node == "/sparseg"][-1]
-    assert [own.value.double_value for own in event.changed_parameters] == [5.0, 20.0]
+    event = [event for event in client.heard["events"] if event.node == "/sparseg"][-1]
+    assert [parameter.value.double_value for parameter in event.changed_parameters] == [5.0, 20.0]
 
     flipped = small.copy()
     flipped["y"], flipped["z"] = -small["y"], -small["z"]
@@ -91,7 +91,7 @@ def test_a_bad_value_is_refused_and_changes_nothing(start, small, tmp_path):
 
     singly = parameters({"range.max": -1.0, "range.min": 9.0})
     results = call(client, SetParameters, "set_parameters", parameters=singly).results
-    assert [own.successful for own in results] == [False, True]
+    assert [result.successful for result in results] == [False, True]
 
 
 def test_the_model_is_swapped_without_a_gap(start, small):
@@ -110,8 +110,8 @@ def test_the_model_is_swapped_without_a_gap(start, small):
     client.wait_for(lambda: len(sent) > swapped + 3, "more scans")
     timer.cancel()
     report = client.next_diagnostics()
-    assert [seconds_of(own) for own in client.heard["labeled"]] == sent
-    highest = [to_array(own)["class_id"].max() for own in client.heard["labeled"]]
+    assert [seconds_of(cloud) for cloud in client.heard["labeled"]] == sent
+    highest = [to_array(cloud)["class_id"].max() for cloud in client.heard["labeled"]]
     assert min(highest[:3]) > 2 >= max(highest[swapped:]) and values(report)["model"] == SMALL_MODEL
 
 

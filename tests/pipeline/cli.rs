@@ -8,7 +8,7 @@ use sparseg::{
 };
 
 use crate::{
-    common::{Outcome, note},
+    common::{Outcome, skip},
     desk::{Desk, POINTS, Run},
     label, segmenter, yard,
 };
@@ -159,7 +159,7 @@ fn a_failure_is_one_message() {
 #[test]
 fn without_a_gpu_auto_says_why_and_cuda_fails() {
     if Cuda::new(Precision::Fp32).is_ok() {
-        return note("SKIPPED, this machine has a CUDA driver");
+        return skip("this machine has a CUDA driver");
     }
     let desk = Desk::new();
     desk.expect("sparseg segment scan.bin -o a.label", true, "using the CPU, because");

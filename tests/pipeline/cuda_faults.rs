@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use crate::{
-    common::{Outcome, note, shared},
+    common::{Outcome, shared, skip},
     desk::Desk,
 };
 
@@ -12,7 +12,7 @@ const SEGMENT: &str = "sparseg segment scan.bin -o a.label -p range.max:=2.5";
 fn stand_in_desk() -> Option<Desk> {
     let is_present = env::var_os("SPARSEG_CUDA_ON_CPU").is_some();
     if !is_present {
-        note("not applicable: it needs scripts/cuda-on-cpu");
+        skip("it needs scripts/cuda-on-cpu");
     }
     is_present.then(Desk::new)
 }
@@ -25,7 +25,8 @@ fn every_supported_card_is_taken_even_with_a_bad_cubin_or_timer() {
         desk.expect(&line, true, &format!("sm_{capability}) in fp16"));
     }
     for (setting, words) in [("REFUSED_IMAGES=1", "from PTX"), ("BROKEN_TIMERS=1", "labelled")] {
-        let line = format!("CUDA_ON_CPU_CAPABILITY=80 CUDA_ON_CPU_{setting} {SEGMENT} -p device:=cuda");
+        let line =
+            format!("CUDA_ON_CPU_CAPABILITY=80 CUDA_ON_CPU_{setting} {SEGMENT} -p device:=cuda");
         desk.expect(&line, true, words);
     }
 }
@@ -83,7 +84,8 @@ fn a_whole_scan_is_recorded_in_70_launches_and_150_megabytes() -> Outcome {
     let Some((desk, scan)) = stand_in_desk().zip(scan) else { return Ok(()) };
     fs::copy(scan, desk.0.path().join("whole.bin"))?;
     let settings = "CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_MEGABYTES=143 CUDA_ON_CPU_FAILING_LAUNCH=2";
-    let log = desk.run(&format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:=open")).log;
+    let log =
+        desk.run(&format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:=open")).log;
     let (_, after_self_test) = log.split_once("cuGraphLaunch").unwrap();
     assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
     assert!((30..=70).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));

@@ -34,7 +34,11 @@ impl Desk {
         let result = Command::new(program)
             .envs(variables.split_whitespace().filter_map(|word| word.split_once('=')))
             .args(arguments.split(' '))
-            .args(if line.contains("model:=") { &[][..] } else { &["-p", "model:=small.safetensors"] })
+            .args(if line.contains("model:=") {
+                &[][..]
+            } else {
+                &["-p", "model:=small.safetensors"]
+            })
             .current_dir(&self.0)
             .output()
             .unwrap();
@@ -59,4 +63,3 @@ impl Desk {
         fs::read(self.0.path().join(name)).unwrap()
     }
 }
-

@@ -14,7 +14,7 @@ use sparseg::{
 use crate::{
     SMALL_MODEL, agreement,
     common::{
-        Outcome, Random, assert_refused, assert_within, cuda, note, shared,
+        Outcome, Random, assert_refused, assert_within, cuda, note, shared, skip,
         tensors::{Tensor, TensorFile},
     },
     config, label, segmenter, yard,
@@ -71,9 +71,9 @@ fn check_many_classes(assignments: &str, tolerance: f32) -> Outcome {
     let (labels, logits) =
         (label(&mut segmenter, &points), segmenter.logits(&Cloud::from_xyzi(&points)?)?);
     let likeliest = logits.chunks(CLASSES).zip(&labels.classes).map(|(row, &class)| {
-        let own = row[usize::from(class)];
-        assert!(row.iter().all(|logit| *logit <= own + tolerance));
-        1.0 / row.iter().map(|logit| (logit - own).exp()).sum::<f32>()
+        let best = row[usize::from(class)];
+        assert!(row.iter().all(|logit| *logit <= best + tolerance));
+        1.0 / row.iter().map(|logit| (logit - best).exp()).sum::<f32>()
     });
     assert_within(&labels.probabilities, &likeliest.collect::<Vec<_>>(), tolerance, "softmax");
     assert!(labels.classes.iter().any(|&class| class >= 64));
@@ -200,7 +200,7 @@ const MULTIPLY_ADDS_A_PAIR: [f64; 5] = [41_088.0, 44_032.0, 88_064.0, 352_256.0,
 #[allow(unsafe_code)]
 fn cuda_issues_at_most_1_9_times_the_useful_multiply_adds() -> Outcome {
     if std::env::var_os("SPARSEG_CUDA_ON_CPU").is_none() {
-        note("SKIPPED, it needs scripts/cuda-on-cpu");
+        skip("it needs scripts/cuda-on-cpu");
         return Ok(());
     }
     let Some(scan) = shared("data/semantickitti/sequences/00/velodyne/000000.bin") else {

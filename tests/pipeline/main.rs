@@ -21,6 +21,7 @@ mod pcd;
 mod poses;
 #[cfg(feature = "builtin-model")]
 mod real_scans;
+mod released_api;
 mod scene;
 mod sensor;
 mod world;

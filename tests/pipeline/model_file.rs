@@ -1,6 +1,9 @@
 //! Model files of every released format, and broken ones.
 
-use sparseg::{Cloud, model::Model};
+use sparseg::{
+    Cloud,
+    model::{ClassGroup, Model},
+};
 
 use crate::{
     SMALL_MODEL,
@@ -8,7 +11,7 @@ use crate::{
         Outcome, assert_refused, assert_within,
         tensors::{Tensor, TensorFile},
     },
-    segmenter,
+    label, segmenter, yard,
 };
 
 #[test]
@@ -77,5 +80,16 @@ fn a_file_past_the_limit_is_refused_unread() -> Outcome {
     let file = tempfile::NamedTempFile::new()?;
     file.as_file().set_len(sparseg::model::MOST_BYTES + 1)?;
     assert_refused(Model::load(file.path()), "limit of 4 GiB");
+    Ok(())
+}
+
+#[test]
+fn the_first_releases_built_in_weights_still_open_and_label() -> Outcome {
+    let mut released = segmenter("model:=tests/fixtures/semantickitti-v1.safetensors");
+    assert_eq!(released.classes().len(), 19);
+    let labels = label(&mut released, &yard(20_000, 8.0)).classes;
+    let is_ground =
+        |class: &&u8| released.classes()[usize::from(**class)].group() == ClassGroup::Ground;
+    assert!((14_000..15_500).contains(&labels.iter().filter(is_ground).count()));
     Ok(())
 }

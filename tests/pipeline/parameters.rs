@@ -91,24 +91,24 @@ fn offline_the_one_node_that_is_named_is_taken() -> Outcome {
 
 #[test]
 fn mistakes_get_their_cure() {
-    let own = |values: &str| resolve(&format!("sparseg: {{ros__parameters: {{{values}}}}}"), None);
-    assert_refused(own("sensor: {hieght: 2}"), "did you mean \"sensor.height\"");
-    assert_refused(own("height: 2"), "did you mean \"sensor.height\"");
-    assert_refused(own("device: gpu"), "device must be one of auto, cpu, cuda, not gpu");
-    assert_refused(own("sensor.roll: 180"), "(radians), not 180");
-    assert_refused(own("sensor.height: .nan"), "sensor.height must be auto or a number");
-    assert_refused(own("threads: -1"), "threads must be a whole number");
+    let ours = |values: &str| resolve(&format!("sparseg: {{ros__parameters: {{{values}}}}}"), None);
+    assert_refused(ours("sensor: {hieght: 2}"), "did you mean \"sensor.height\"");
+    assert_refused(ours("height: 2"), "did you mean \"sensor.height\"");
+    assert_refused(ours("device: gpu"), "device must be one of auto, cpu, cuda, not gpu");
+    assert_refused(ours("sensor.roll: 180"), "(radians), not 180");
+    assert_refused(ours("sensor.height: .nan"), "sensor.height must be auto or a number");
+    assert_refused(ours("threads: -1"), "threads must be a whole number");
     assert_refused(resolve("device: cpu", None), "ros__parameters:");
     assert_refused(resolve("sparseg:\n  ros__parameters:\n\tdevice: cpu", None), "line 3");
     assert_refused(Overrides::default().add_assignment("device=cpu"), "name:=value");
-    assert_refused(own("inputs: [a, a]"), "different names");
-    assert_refused(own("inputs: [a], sensors.b.x: 1"), "but inputs is [\"a\"]");
-    assert_refused(own("inputs: [a], sensors.a.yow: 1"), "did you mean \"sensors.a.yaw\"");
-    assert_refused(own("inputs: [a], sensors.a.yaw: 90"), "sensors.a.yaw must be");
-    assert_refused(own("output.remap: [car]"), "CLASS=ID");
-    assert_refused(own("sensor.topic: /my points"), "a topic's name");
-    assert_eq!(own("inputs: [''], filter.remove_classes: "), Ok(Config::default()));
-    assert_eq!(own("use_sim_time: true"), Ok(Config::default()));
+    assert_refused(ours("inputs: [a, a]"), "different names");
+    assert_refused(ours("inputs: [a], sensors.b.x: 1"), "but inputs is [\"a\"]");
+    assert_refused(ours("inputs: [a], sensors.a.yow: 1"), "did you mean \"sensors.a.yaw\"");
+    assert_refused(ours("inputs: [a], sensors.a.yaw: 90"), "sensors.a.yaw must be");
+    assert_refused(ours("output.remap: [car]"), "CLASS=ID");
+    assert_refused(ours("sensor.topic: /my points"), "a topic's name");
+    assert_eq!(ours("inputs: [''], filter.remove_classes: "), Ok(Config::default()));
+    assert_eq!(ours("use_sim_time: true"), Ok(Config::default()));
     assert_eq!(resolve("/**: {ros__parameters: {wheel_base: 2}}", None), Ok(Config::default()));
 
     let start = |assignments: &str| {

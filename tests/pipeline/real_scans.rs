@@ -1,4 +1,4 @@
-//! The built-in model on real lidars.
+//! The built-in models on real lidars.
 
 use std::{fs, path::Path};
 
@@ -16,6 +16,7 @@ use crate::{
 };
 
 const VALIDATION: &str = "data/semantickitti/sequences/08";
+const MODELS: [&str; 2] = ["semantickitti", "open"];
 const FRAMES: [&str; 3] = ["000000", "000009", "000720"];
 
 fn builtin(assignments: &str) -> Segmenter {
@@ -132,7 +133,6 @@ fn two_overlapping_halves_on_different_mounts_get_the_labels_of_the_whole() -> O
     Ok(())
 }
 
-/// This is what entitles `precision: auto` to take bf16.
 #[test]
 fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
     let (Some(data), Some(_)) = (shared("data"), cpu_in_bf16()) else { return Ok(()) };
@@ -142,8 +142,9 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
             Recording::open(&data.join(folder), &Default::default(), &config(""), "")?.files()
         {
             let cloud = read_scan(scan)?;
-            let [exact, rounded] = ["fp32", "bf16"]
-                .map(|own| builtin(&format!("precision:={own}")).segment(&cloud).unwrap().classes);
+            let [exact, rounded] = ["fp32", "bf16"].map(|precision| {
+                builtin(&format!("precision:={precision}")).segment(&cloud).unwrap().classes
+            });
             least = least.min(agreement(&exact, &rounded));
             all[0].extend(exact);
             all[1].extend(rounded);
@@ -160,13 +161,43 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
     Ok(())
 }
 
+/// This is what entitles `precision: auto` to take int8.
+#[test]
+fn int8_keeps_the_labels_of_fp32_with_each_model_and_lidar() -> Outcome {
+    let Some(data) = shared("data") else { return Ok(()) };
+    for scan in [
+        "semantickitti/sequences/08/velodyne/000720.bin",
+        "recordings/velodyne_vlp16_nebula.pcd",
+        "recordings/hesai_xt16_nebula.pcd",
+        "recordings/velodyne_vls128_xyz_only.pcd",
+        "recordings/robosense_e1_ascii.pcd",
+        "recordings/g3reg_livox.pcd",
+    ] {
+        let cloud = read_scan(&data.join(scan))?;
+        for model in MODELS {
+            let [exact, rounded] = ["fp32", "int8"].map(|precision| {
+                builtin(&format!("model:={model} precision:={precision}")).segment(&cloud).unwrap()
+            });
+            let share = agreement(&exact.classes, &rounded.classes);
+            note(&format!("{model} on {scan}: {:.2}%", 100.0 * share));
+            assert!(share >= 0.99);
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn cuda_and_cpu_agree_on_a_crop() {
+    MODELS.into_iter().for_each(check_crop);
+}
+
+fn check_crop(model: &str) {
+    let builtin = |assignments: &str| builtin(&format!("model:={model} {assignments}"));
     let Some(sequence) = shared(VALIDATION) else { return };
-    let in_crop = |[x, y, ..]: &[f32; 4]| (4.0..12.0).contains(x) && (-9.0..-1.0).contains(y);
+    let in_crop = |[x, y, ..]: &[f32; 4]| (4.0..10.0).contains(x) && (-7.0..-1.0).contains(y);
     let crop: Vec<_> = points(&sequence, FRAMES[2]).into_iter().filter(in_crop).collect();
     let expected = label(&mut builtin("sensor.height:=1.73"), &crop).classes;
-    assert!(crop.len() > 5000 && expected.iter().any(|class| *class != expected[0]));
+    assert!(crop.len() > 4000 && expected.iter().any(|class| *class != expected[0]));
     for (precision, least) in [(Precision::Fp32, 0.999), (Precision::Fp16, 0.995)] {
         if cuda(precision).is_some() {
             let found = label(

@@ -9,14 +9,11 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    Message, Topic, Visit, check_length,
-    part::{Channels, Damaged},
-};
+use super::message::{Channels, Damaged, Message, Topic, Visit, check_length};
 use crate::io::{Failure, read_up_to};
 
 /// Messages wait for earlier ones in later chunks only up to this many bytes.
-const MOST_HELD: usize = 256 << 20;
+const MAX_HELD: usize = 256 << 20;
 
 pub enum Record<'a> {
     Channel(u32, Topic),
@@ -108,7 +105,7 @@ impl Chunked {
             })?;
             let next = chunks.peek().map_or(u64::MAX, |chunk| chunk.earliest);
             while let Some(first) =
-                held.first_entry().filter(|first| first.key().0 <= next || bytes > MOST_HELD)
+                held.first_entry().filter(|first| first.key().0 <= next || bytes > MAX_HELD)
             {
                 let ((nanoseconds, _), (channel, data)) = first.remove_entry();
                 bytes -= data.len();

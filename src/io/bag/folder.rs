@@ -7,6 +7,8 @@ use std::{
 
 use serde::Deserialize;
 
+use tempfile::TempDir;
+
 use crate::io::{Failure, has_suffix, list};
 
 pub const METADATA: &str = "metadata.yaml";
@@ -77,4 +79,8 @@ fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let paths = metadata.rosbag2_bagfile_information.relative_file_paths;
     // Some versions put the folder's name, as it then was, before the file's.
     Ok(paths.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect())
+}
+
+pub fn temporary_folder() -> Result<TempDir, Failure> {
+    Ok(TempDir::with_prefix("sparseg-").map_err(|error| format!("{error}; set TMPDIR"))?)
 }

@@ -9,13 +9,13 @@ use std::{
 };
 
 use mcap::{MAGIC, records::op};
+use serde::de::DeserializeOwned;
 
 use super::{
-    LONGEST_MESSAGE, Topic, check_length,
     chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
-    part::Channels,
+    message::{Channels, LONGEST_MESSAGE, Topic, check_length},
 };
-use crate::io::{Failure, wire::Reader};
+use crate::io::{Failure, packed::Packed};
 
 pub const QOS_KEY: &str = "offered_qos_profiles";
 /// Its opcode, its length, two offsets and a checksum, and then the magic again.
@@ -44,15 +44,15 @@ fn read_head(file: &mut dyn Read) -> Result<(u8, u64), Failure> {
 struct Schemas(HashMap<u16, (String, String, Vec<u8>)>);
 
 impl Schemas {
-    fn add(&mut self, record: &mut Reader) -> Result<(), Failure> {
-        self.0.insert(record.u16()?, (record.string()?, record.string()?, record.bytes()?.into()));
+    fn add(&mut self, record: &mut Packed) -> Result<(), Failure> {
+        let (id, kind, form, text) = record.read::<(u16, String, String, &[u8])>()?;
+        self.0.insert(id, (kind, form, text.into()));
         Ok(())
     }
 
-    fn channel(&self, record: &mut Reader) -> Result<(u32, Topic), Failure> {
-        let (id, schema, name, encoding) =
-            (record.u16()?, record.u16()?, record.string()?, record.string()?);
-        let metadata = read_map(record, |entry| Ok((entry.string()?, entry.string()?)))?;
+    fn channel(&self, record: &mut Packed) -> Result<(u32, Topic), Failure> {
+        let (id, schema, name, encoding) = record.read::<(u16, u16, String, String)>()?;
+        let metadata = read_map::<(String, String)>(record)?;
         let (kind, form, text) = self.0.get(&schema).cloned().unwrap_or_default();
         let mut topic = Topic { encoding, ..Topic::new(&name, &kind) };
         if !text.is_empty() {
@@ -63,23 +63,21 @@ impl Schemas {
     }
 }
 
-fn read_map<T>(
-    record: &mut Reader,
-    entry: fn(&mut Reader) -> Result<T, Failure>,
-) -> Result<Vec<T>, Failure> {
-    let entries = &mut Reader::packed(record.bytes()?);
-    std::iter::from_fn(|| (!entries.rest().is_empty()).then(|| entry(entries))).collect()
+fn read_map<Entry: DeserializeOwned>(record: &mut Packed) -> Result<Vec<Entry>, Failure> {
+    let mut entries = Packed(record.read()?);
+    std::iter::from_fn(|| (!entries.0.is_empty()).then(|| Ok(entries.read()?))).collect()
 }
 
-fn by_channel(record: &mut Reader) -> Result<Vec<(u32, u64)>, Failure> {
-    read_map(record, |entry| Ok((entry.u16()?.into(), entry.u64()?)))
+fn by_channel(record: &mut Packed) -> Result<Vec<(u32, u64)>, Failure> {
+    let entries = read_map::<(u16, u64)>(record)?.into_iter();
+    Ok(entries.map(|(channel, value)| (channel.into(), value)).collect())
 }
 
 fn index(file: &mut File) -> Result<Option<Index>, Failure> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::End(-(FOOTER as i64)))?;
     let (head, rest) = (read_head(file)?, read_array::<{ FOOTER - 9 }>(file)?);
-    let summary = Reader::packed(&rest).u64()?;
+    let summary = Packed(&rest).read::<u64>()?;
     if head.0 != op::FOOTER || !rest.ends_with(MAGIC) {
         Err("it has no footer")?;
     } else if summary == 0 {
@@ -90,18 +88,17 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
         (Schemas::default(), Channels::new(), Vec::new(), Vec::new());
     while let Some((opcode, length)) = Some(read_head(file)?).filter(|head| head.0 != op::FOOTER) {
         let body = read_exactly(file, length)?;
-        let record = &mut Reader::packed(&body);
+        let record = &mut Packed(&body);
         match opcode {
             op::SCHEMA => schemas.add(record)?,
             op::CHANNEL => channels.extend([schemas.channel(record)?]),
             op::CHUNK_INDEX => {
-                let [earliest, _latest, offset, _length] =
-                    [record.u64()?, record.u64()?, record.u64()?, record.u64()?];
+                let [earliest, _latest, offset, _length] = record.read::<[u64; 4]>()?;
                 let channels = by_channel(record)?.into_iter().map(|(id, _)| id).collect();
                 chunks.push(Chunk { offset, earliest, channels });
             }
             op::STATISTICS => {
-                let _totals_and_times = record.take(42)?;
+                let _totals_and_times = record.read::<(u64, u16, [u32; 4], [u64; 2])>()?;
                 counts = by_channel(record)?;
             }
             _ => {}
@@ -137,7 +134,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
                 (op::DATA_END | op::FOOTER, _) => break,
                 (op::CHUNK, length) if has_chunks => self.scan_chunk(&mut file.take(length))?,
                 (opcode @ (op::SCHEMA | op::CHANNEL | op::MESSAGE), length) => {
-                    self.take_in(opcode, &mut Reader::packed(&read_exactly(file, length)?))?
+                    self.take_in(opcode, &mut Packed(&read_exactly(file, length)?))?
                 }
                 (_, length) => {
                     io::copy(&mut file.take(length), &mut io::sink()).map(|_| Continue(()))?
@@ -150,7 +147,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
         Ok(Continue(()))
     }
 
-    fn take_in(&mut self, opcode: u8, record: &mut Reader) -> Result<ControlFlow<()>, Failure> {
+    fn take_in(&mut self, opcode: u8, record: &mut Packed) -> Result<ControlFlow<()>, Failure> {
         Ok(match opcode {
             op::SCHEMA => Continue(self.schemas.add(record)?),
             op::CHANNEL => self
@@ -159,11 +156,11 @@ impl<'a, 'b> Scanner<'a, 'b> {
                 .map(|(id, topic)| (self.records)(Record::Channel(id, topic)))?,
             _ => {
                 let (channel, _sequence, nanoseconds, _published) =
-                    (record.u16()?, record.u32()?, record.u64()?, record.u64()?);
+                    record.read::<(u16, u32, u64, u64)>()?;
                 (self.records)(Record::Message {
                     channel: channel.into(),
                     nanoseconds,
-                    data: record.rest(),
+                    data: record.0,
                 })
             }
         })
@@ -172,8 +169,8 @@ impl<'a, 'b> Scanner<'a, 'b> {
     /// Of a chunk that is cut off, the messages that are whole come out before the error.
     fn scan_chunk(&mut self, chunk: &mut Take<impl BufRead>) -> Result<ControlFlow<()>, Failure> {
         let head = read_array::<32>(chunk)?;
-        let head = &mut Reader::packed(&head[16..]);
-        let (size, checksum, name_length) = (head.u64()?, head.u32()?, head.u32()?);
+        let head = &mut Packed(&head[16..]);
+        let (size, checksum, name_length) = head.read::<(u64, u32, u32)>()?;
         let compression = read_exactly(chunk, name_length.into())?;
         let _stored_size = read_array::<8>(chunk)?;
         // A writer may fill the size in only when the chunk is complete.

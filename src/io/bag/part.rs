@@ -1,7 +1,6 @@
 //! One file of a bag, whatever its storage.
 
 use std::{
-    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     ops::ControlFlow,
@@ -10,18 +9,20 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Topic, Visit, ZSTD_MAGIC, chunked::Chunked, mcap, ros1, sqlite::Database};
+use super::{
+    chunked::Chunked,
+    folder::temporary_folder,
+    mcap,
+    message::{Channels, Damaged, Topic, Visit, ZSTD_MAGIC},
+    ros1,
+    sqlite::Database,
+};
 use crate::{
     interrupt,
     io::{Failure, open, read_up_to},
 };
 
 const UNPACKED_AT_ONCE: u64 = 16 << 20;
-
-/// By the number that the file's messages give them.
-pub type Channels = BTreeMap<u32, Topic>;
-/// Told why some of a file cannot be read.
-pub type Damaged<'a> = dyn Fn(String) + 'a;
 
 enum Storage {
     Chunked(Chunked),
@@ -100,8 +101,4 @@ fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir, Failure> {
         }
     }
     Err("interrupted while it was unpacked".into())
-}
-
-pub fn temporary_folder() -> Result<TempDir, Failure> {
-    Ok(TempDir::with_prefix("sparseg-").map_err(|error| format!("{error}; set TMPDIR"))?)
 }

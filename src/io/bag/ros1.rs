@@ -8,9 +8,8 @@ use std::{
 };
 
 use super::{
-    Topic,
     chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
-    part::Channels,
+    message::{Channels, Topic},
 };
 use crate::io::Failure;
 

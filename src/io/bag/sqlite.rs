@@ -11,9 +11,9 @@ use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
 use super::{
-    Message, Topic, Visit,
     chunked::read_array,
-    part::{Channels, Damaged, temporary_folder},
+    folder::temporary_folder,
+    message::{Channels, Damaged, Message, Topic, Visit},
 };
 use crate::io::Failure;
 

@@ -12,7 +12,7 @@ use rusqlite::{Connection, params};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Topic, folder::METADATA, mcap::QOS_KEY};
+use super::{folder::METADATA, mcap::QOS_KEY, message::Topic};
 use crate::io::{Error, Failure, has_suffix};
 
 /// With no `schema` table, later distributions know to read the QoS as numbers.
@@ -105,7 +105,8 @@ impl BagWriter {
     }
 
     fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Failure> {
-        let index = self.topics.iter().position(|own| own.name == topic).ok_or("no such topic")?;
+        let index =
+            self.topics.iter().position(|known| known.name == topic).ok_or("no such topic")?;
         let nanoseconds = u64::try_from(time.as_nanos())?;
         match &mut self.storage {
             Storage::Mcap { writer, channels } => {

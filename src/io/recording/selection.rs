@@ -21,7 +21,7 @@ impl FromStr for Mark {
             Some(seconds) => seconds
                 .parse()
                 .ok()
-                .and_then(|own| Duration::try_from_secs_f64(own).ok())
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
                 .map(Self::Time),
             None => text.parse().ok().map(Self::Scan),
         };
@@ -32,8 +32,8 @@ impl FromStr for Mark {
 impl Mark {
     fn is_reached(self, index: usize, elapsed: Duration) -> bool {
         match self {
-            Self::Scan(own) => index >= own,
-            Self::Time(own) => elapsed >= own,
+            Self::Scan(scan) => index >= scan,
+            Self::Time(time) => elapsed >= time,
         }
     }
 }

@@ -1,114 +1,58 @@
 //! Tells what kind of file a checkpoint is, and finds its tensors.
 
-use safetensors::{Dtype, SafeTensors};
+use safetensors::SafeTensors;
 
-use super::torch;
-use crate::model::file::{floats, is_model};
+use super::{
+    stored::{Checkpoint, StoredTensor},
+    torch,
+};
+use crate::model::file::is_model;
 
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
-pub struct Checkpoint<'a> {
-    pub tensors: Vec<(String, StoredTensor<'a>)>,
-    /// mmdetection3d's, as text; otherwise empty.
-    pub configuration: String,
-}
-
-/// A view into a storage, not yet checked against it.
-pub struct StoredTensor<'a> {
-    pub dtype: Dtype,
-    pub storage: &'a [u8],
-    pub start: usize,
-    pub shape: Vec<usize>,
-    pub strides: Vec<usize>,
-}
-
-impl<'a> Checkpoint<'a> {
-    pub fn read(bytes: &'a [u8]) -> Result<Self, String> {
-        let opening = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).to_lowercase();
-        let opening = opening
-            .trim_start_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
-        let damaged = |why: String| {
-            format!("the checkpoint is cut short or damaged ({why}); download it again")
-        };
-        if bytes.starts_with(b"PK") {
-            torch::read_zip(bytes).map_err(damaged)
-        } else if bytes.starts_with(b"\x80")
-            && bytes.windows(LEGACY_MAGIC.len()).take(12).any(|window| window == LEGACY_MAGIC)
-        {
-            torch::read_legacy(bytes).map_err(damaged)
-        } else if bytes.get(7..9) == Some(b"\0{") {
-            if is_model(bytes) {
-                return Err(
-                    "this is a sparseg model already; set the parameter `model` to it".into()
-                );
-            }
-            Self::from_safetensors(bytes).map_err(damaged)
-        } else if opening.starts_with("version https://git-lfs") {
-            Err("this is a Git LFS pointer, not the checkpoint itself; run `git lfs pull`".into())
-        } else if opening.starts_with('<') {
-            Err("this is an HTML or XML page, not a checkpoint: the download failed; check its \
+pub fn read(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
+    let opening = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).to_lowercase();
+    let opening =
+        opening.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+    let damaged =
+        |why: String| format!("the checkpoint is cut short or damaged ({why}); download it again");
+    if bytes.starts_with(b"PK") {
+        torch::read_zip(bytes).map_err(damaged)
+    } else if bytes.starts_with(b"\x80")
+        && bytes.windows(LEGACY_MAGIC.len()).take(12).any(|window| window == LEGACY_MAGIC)
+    {
+        torch::read_legacy(bytes).map_err(damaged)
+    } else if bytes.get(7..9) == Some(b"\0{") {
+        if is_model(bytes) {
+            return Err("this is a sparseg model already; set the parameter `model` to it".into());
+        }
+        read_safetensors(bytes).map_err(damaged)
+    } else if opening.starts_with("version https://git-lfs") {
+        Err("this is a Git LFS pointer, not the checkpoint itself; run `git lfs pull`".into())
+    } else if opening.starts_with('<') {
+        Err("this is an HTML or XML page, not a checkpoint: the download failed; check its \
                  link"
-                .into())
-        } else if bytes.is_empty() {
-            Err("the file is empty; download it again".into())
-        } else {
-            Err("this is neither a file of torch.save nor a safetensors file".into())
-        }
-    }
-
-    fn from_safetensors(bytes: &'a [u8]) -> Result<Self, String> {
-        let mut tensors = Vec::new();
-        for (name, view) in
-            SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?.tensors()
-        {
-            let shape = view.shape().to_vec();
-            let strides = (1..=shape.len())
-                .map(|axis| shape[axis..].iter().fold(1, |step, &side| side.saturating_mul(step)))
-                .collect();
-            tensors.push((
-                name,
-                StoredTensor {
-                    dtype: view.dtype(),
-                    storage: view.data(),
-                    start: 0,
-                    shape,
-                    strides,
-                },
-            ));
-        }
-        Ok(Self { tensors, configuration: String::new() })
+            .into())
+    } else if bytes.is_empty() {
+        Err("the file is empty; download it again".into())
+    } else {
+        Err("this is neither a file of torch.save nor a safetensors file".into())
     }
 }
 
-impl StoredTensor<'_> {
-    /// With the last axis running fastest. The caller has checked the shape.
-    pub fn values(&self, name: &str) -> Result<Vec<f32>, String> {
-        let (size, count) =
-            (self.dtype.bitsize().div_ceil(8), self.shape.iter().product::<usize>());
-        let element = |mut index: usize| {
-            let place = self.shape.iter().zip(&self.strides).rev().try_fold(
-                self.start,
-                |place, (side, stride)| {
-                    let step = index % side;
-                    index /= side;
-                    place.checked_add(stride.checked_mul(step)?)
-                },
-            )?;
-            self.storage.chunks_exact(size).nth(place)
-        };
-        let outside = || {
-            format!(
-                "tensor {name:?} lies outside its storage, so the checkpoint is damaged; download \
-                 it again"
-            )
-        };
-        if count * size > self.storage.len() || self.strides.len() != self.shape.len() {
-            return Err(outside());
-        }
-        let mut bytes = Vec::with_capacity(count * size);
-        for index in 0..count {
-            bytes.extend_from_slice(element(index).ok_or_else(outside)?);
-        }
-        floats(name, self.dtype, &bytes)
+fn read_safetensors(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
+    let mut tensors = Vec::new();
+    for (name, view) in
+        SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?.tensors()
+    {
+        let shape = view.shape().to_vec();
+        let strides = (1..=shape.len())
+            .map(|axis| shape[axis..].iter().fold(1, |step, &side| side.saturating_mul(step)))
+            .collect();
+        tensors.push((
+            name,
+            StoredTensor { dtype: view.dtype(), storage: view.data(), start: 0, shape, strides },
+        ));
     }
+    Ok(Checkpoint { tensors, configuration: String::new() })
 }

@@ -4,14 +4,15 @@ mod checkpoint;
 mod framework;
 mod pickle;
 mod state;
+mod stored;
 mod torch;
 
 use std::path::Path;
 
 use self::{
-    checkpoint::Checkpoint,
     framework::{Framework, Library},
     state::State,
+    stored::Checkpoint,
 };
 use super::{
     Class, Error,
@@ -98,7 +99,7 @@ fn parse_classes(text: &str) -> Result<Vec<Class>, String> {
 }
 
 fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>, String> {
-    let Checkpoint { tensors, configuration } = Checkpoint::read(bytes)?;
+    let Checkpoint { tensors, configuration } = checkpoint::read(bytes)?;
     let mut state = State::new(tensors)?;
     let architecture = architecture(&state)?;
     let outputs = state.length(&[state.framework.names(Place::Classifier).1])?;

@@ -6,7 +6,7 @@
 use std::{collections::HashMap, str};
 
 /// Far more than any checkpoint has.
-const MOST_STEPS: usize = 20_000_000;
+const MAX_STEPS: usize = 20_000_000;
 
 pub type Id = usize;
 
@@ -37,13 +37,13 @@ impl<'a> Pickle<'a> {
     /// Moves `bytes` past it.
     pub fn read(bytes: &mut &'a [u8]) -> Result<Self, String> {
         let mut machine = Machine::default();
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             match take(bytes, 1)?[0] {
                 b'.' => return Ok(Self { root: machine.pop()?, values: machine.values }),
                 opcode => machine.step(opcode, bytes)?,
             }
         }
-        Err(format!("its pickle is past the limit of {MOST_STEPS} steps"))
+        Err(format!("its pickle is past the limit of {MAX_STEPS} steps"))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {

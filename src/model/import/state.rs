@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use super::{
     NORM_PARTS,
-    checkpoint::StoredTensor,
     framework::{Framework, STAGES},
+    stored::StoredTensor,
 };
 use crate::model::{
     MOST_BYTES,
     architecture::{Half, Place},
 };
 
-const MOST_BLOCKS: usize = 64;
+const MAX_BLOCKS: usize = 64;
 const POINT_BRANCH: &str = "point_transforms.";
 
 pub struct State<'a> {
@@ -63,7 +63,7 @@ impl<'a> State<'a> {
                 tensor_names(self.framework, Place::Conv { half, stage, block, conv })
             })
         };
-        (0..MOST_BLOCKS)
+        (0..MAX_BLOCKS)
             .rfind(|&block| names(block).any(|name| self.tensors.contains_key(&name)))
             .map_or(1, |last| last + 1)
     }

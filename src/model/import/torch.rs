@@ -6,15 +6,15 @@ use safetensors::Dtype;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{
-    checkpoint::{Checkpoint, StoredTensor},
     pickle::{Id, Pickle, Value, number, take},
+    stored::{Checkpoint, StoredTensor},
 };
 
 type Storages<'a> = HashMap<String, &'a [u8]>;
 
 /// Where trainers keep the weights, if the file is not a bare state dict.
 const WEIGHTS_KEYS: [&str; 3] = ["state_dict", "model", "model_state_dict"];
-const MOST_AXES: usize = 8;
+const MAX_AXES: usize = 8;
 
 pub fn read_zip(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|error| error.to_string())?;
@@ -96,7 +96,7 @@ fn tensor<'a>(
         pickle
             .items(list)
             .iter()
-            .take(MOST_AXES)
+            .take(MAX_AXES)
             .map(|&item| pickle.count(item))
             .collect::<Option<_>>()
     };

@@ -3,9 +3,9 @@
 use std::{collections::VecDeque, time::Duration};
 
 const STEPS_KEPT: usize = 100;
-const FEWEST_STEPS: usize = 4;
+const MIN_STEPS: usize = 4;
 /// In periods. A lidar is steadier than this; a source that is not has no period to miss.
-const MOST_JITTER: f64 = 0.1;
+const MAX_JITTER: f64 = 0.1;
 /// Of the estimated period, which adds up over a long gap.
 const PERIOD_ERROR: f64 = 0.025;
 /// In periods. Anything longer is a driver that paused.
@@ -31,7 +31,7 @@ impl Losses {
         }
         self.steps.push_back(step.as_secs_f64());
         let periods = self.period().map_or(1.0, |period| (step.as_secs_f64() / period).round());
-        let is_alike = |other: &&f64| (*other / step.as_secs_f64() - 1.0).abs() < MOST_JITTER;
+        let is_alike = |other: &&f64| (*other / step.as_secs_f64() - 1.0).abs() < MAX_JITTER;
         let run = self.steps.iter().rev().take_while(is_alike).count();
         let missing = if periods > LONGEST_GAP { 0 } else { (periods as usize).saturating_sub(1) };
         // A repeated gap is counted only once its run has ended too soon to be a new rate.
@@ -52,11 +52,11 @@ impl Losses {
     fn period(&self) -> Option<f64> {
         let mut steps = Vec::from(self.steps.clone());
         steps.sort_unstable_by(f64::total_cmp);
-        let short = *steps.get(steps.len() / 20).filter(|_| steps.len() >= FEWEST_STEPS)?;
+        let short = *steps.get(steps.len() / 20).filter(|_| steps.len() >= MIN_STEPS)?;
         let period = steps[steps.partition_point(|&step| step < 1.5 * short) / 2];
         let is_whole = |step: &&f64| {
             let periods = *step / period;
-            (periods - periods.round()).abs() < MOST_JITTER + PERIOD_ERROR * periods
+            (periods - periods.round()).abs() < MAX_JITTER + PERIOD_ERROR * periods
         };
         (4 * steps.iter().filter(is_whole).count() >= 3 * steps.len()).then_some(period)
     }

@@ -94,26 +94,27 @@ impl Record {
 
     fn counts(&self) -> Values {
         let total = |counter: fn(&Lidar) -> &Counter| {
-            self.lidars.iter().map(|own| counter(own).total).sum::<u64>()
+            self.lidars.iter().map(|lidar| counter(lidar).total).sum::<u64>()
         };
         let hertz = |lidars: &[&Lidar], counter: fn(&Lidar) -> &Counter| {
             format!(
                 "{:.1}",
-                lidars.iter().map(|own| counter(own).hertz(self.timeout())).sum::<f64>()
+                lidars.iter().map(|lidar| counter(lidar).hertz(self.timeout())).sum::<f64>()
             )
         };
         let rates = |name, lidars: &[&Lidar]| {
-            let lost: u64 = lidars.iter().map(|own| own.lost.total).sum();
+            let lost: u64 = lidars.iter().map(|lidar| lidar.lost.total).sum();
             values(
                 name,
                 [
-                    ("input_rate_hz", hertz(lidars, |own| &own.heard)),
-                    ("output_rate_hz", hertz(lidars, |own| &own.processed)),
+                    ("input_rate_hz", hertz(lidars, |lidar| &lidar.heard)),
+                    ("output_rate_hz", hertz(lidars, |lidar| &lidar.processed)),
                     ("lost", lost.to_string()),
                 ],
             )
         };
-        let (processed, rejected) = (total(|own| &own.processed), total(|own| &own.rejected));
+        let (processed, rejected) =
+            (total(|lidar| &lidar.processed), total(|lidar| &lidar.rejected));
         let mut all = values(
             None,
             [
@@ -148,7 +149,7 @@ impl Record {
         }
         // One slow scan among many, such as the first, is no cause for alarm.
         let (slow, all) =
-            (self.slow.lately(), self.lidars.iter().map(|own| own.processed.lately()).sum());
+            (self.slow.lately(), self.lidars.iter().map(|lidar| lidar.processed.lately()).sum());
         let problem = (10 * slow > all).then(|| {
             let budget = self.config.diagnostics.latency_budget_ms;
             (

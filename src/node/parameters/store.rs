@@ -45,7 +45,7 @@ impl Store {
             .config
             .settings()
             .into_iter()
-            .map(|own| own.name)
+            .map(|setting| setting.name)
             .chain([SIM_TIME.into()])
             .collect()
     }
@@ -99,7 +99,7 @@ impl Store {
         let changed =
             config.settings().into_iter().zip(before).filter(|(new, old)| new.value != old.value);
         let changed: Vec<_> = changed.map(|(new, _)| new).collect();
-        if let Some(fixed) = changed.iter().find(|own| own.parameter.is_fixed()) {
+        if let Some(fixed) = changed.iter().find(|setting| setting.parameter.is_fixed()) {
             Err(at_start(&fixed.name))?;
         } else if config.sensor != self.settings.config.sensor && !config.inputs.is_empty() {
             Err(format!(

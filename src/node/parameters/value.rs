@@ -34,12 +34,14 @@ pub fn to_yaml(value: ParameterValue) -> Value {
 pub fn to_ros(value: &Value) -> ParameterValue {
     let of = |type_| ParameterValue { type_, ..ParameterValue::default() };
     match value {
-        Value::Bool(own) => ParameterValue { bool_value: *own, ..of(BOOL) },
-        Value::Number(own) => match own.as_i64() {
+        Value::Bool(switch) => ParameterValue { bool_value: *switch, ..of(BOOL) },
+        Value::Number(number) => match number.as_i64() {
             Some(integer_value) => ParameterValue { integer_value, ..of(INTEGER) },
-            None => ParameterValue { double_value: own.as_f64().unwrap_or_default(), ..of(DOUBLE) },
+            None => {
+                ParameterValue { double_value: number.as_f64().unwrap_or_default(), ..of(DOUBLE) }
+            }
         },
-        Value::String(own) => ParameterValue { string_value: without_nul(own), ..of(STRING) },
+        Value::String(text) => ParameterValue { string_value: without_nul(text), ..of(STRING) },
         Value::Sequence(items) if items.iter().any(Value::is_number) => {
             let double_array_value = items.iter().filter_map(Value::as_f64).collect();
             ParameterValue { double_array_value, ..of(DOUBLES) }
