@@ -62,11 +62,16 @@ impl Cloud {
         keep: impl ExactSizeIterator<Item = bool>,
     ) -> Result<Self, Error> {
         self.check_one_each(keep.len())?;
-        let (mut data, mut width) = (Vec::with_capacity(self.data.len()), 0);
-        for (record, _) in self.records().zip(keep).filter(|(_, keep)| *keep) {
-            data.extend_from_slice(record);
-            width += 1;
+        let (keep, step) = (keep.collect::<Vec<_>>(), self.layout.point_step as usize);
+        let width = keep.iter().filter(|&&keep| keep).count();
+        let (mut data, mut rest) = (Vec::with_capacity(width * step), &self.data[..]);
+        // Neighbours mostly go the same way, so whole runs are copied.
+        for run in keep.chunk_by(PartialEq::eq) {
+            let records;
+            (records, rest) = rest.split_at(run.len() * step);
+            data.extend_from_slice(if run[0] { records } else { &[] });
         }
+        let width = width as u32;
         let layout =
             Layout { width, height: 1, row_step: data.len() as u32, ..self.layout.clone() };
         Ok(Self { layout, data })

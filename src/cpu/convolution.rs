@@ -81,7 +81,7 @@ impl<'a> Checked<'a> {
         let ConvolutionJob { map, residual, skip, .. } = *self.job;
         let Some([this, next]) = map.tiles.get(tile..tile + 2) else { return Prefetch::default() };
         let mut prefetch =
-            Prefetch::in_steps(this.link_count() * self.inputs.len() / microkernel::MAX_ROWS);
+            Prefetch::in_steps(this.links().len() * self.inputs.len() / microkernel::MAX_ROWS);
         for input in &self.inputs {
             prefetch.add(input.values.as_ptr(), input.pitch, this.input_end()..next.input_end());
         }

@@ -3,8 +3,10 @@
 
 use std::array;
 
+use super::features::CHANNEL_BLOCK;
 use crate::sparse::encoding::{Encoding, LidarPoint, MAX_FEATURES, Rounding};
 
+#[derive(Clone, Copy)]
 pub struct Grid {
     voxel_size: f64,
     rounding: Rounding,
@@ -77,7 +79,6 @@ impl Grid {
 
 /// Which source each feature is, and its scale and limit. Past the last feature all are 0.
 pub struct Selection {
-    count: usize,
     sources: [u8; MAX_FEATURES],
     scales: [f32; MAX_FEATURES],
     limits: [f32; MAX_FEATURES],
@@ -87,7 +88,6 @@ impl Selection {
     pub fn new(encoding: &Encoding) -> Self {
         let feature = |index: usize| encoding.features.get(index);
         Self {
-            count: encoding.features.len(),
             sources: array::from_fn(|index| {
                 feature(index).map_or(0, |feature| feature.source as u8)
             }),
@@ -98,17 +98,17 @@ impl Selection {
         }
     }
 
+    /// `sums` is a padded row.
     #[inline(always)]
-    pub fn add_features(&self, sources: &[f32; 16], sums: &mut [f32; MAX_FEATURES]) {
-        for first in (0..MAX_FEATURES).step_by(8).take_while(|&first| first < self.count) {
-            for index in first..first + 8 {
-                let (value, limit) = (
-                    sources[usize::from(self.sources[index]) % 16] * self.scales[index],
-                    self.limits[index],
-                );
+    pub fn add_features(&self, sources: &[f32; 16], sums: &mut [f32]) {
+        let firsts = (0..MAX_FEATURES).step_by(CHANNEL_BLOCK);
+        for (sums, first) in sums.as_chunks_mut::<CHANNEL_BLOCK>().0.iter_mut().zip(firsts) {
+            *sums = array::from_fn(|lane| {
+                let (index, limit) = (first + lane, self.limits[first + lane]);
+                let value = sources[usize::from(self.sources[index]) % 16] * self.scales[index];
                 let value = if value > limit { limit } else { value };
-                sums[index] += if value < -limit { -limit } else { value };
-            }
+                sums[lane] + if value < -limit { -limit } else { value }
+            });
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Which rows share a key, and the map of the keys that differ.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::{
@@ -29,6 +31,20 @@ impl Groups {
             .map(row_of)
     }
 
+    /// Each row of `groups`, after its group's place among them.
+    ///
+    /// One flat loop: groups are short, and where each ends could not be predicted.
+    #[inline(always)]
+    pub fn members_of_each(&self, groups: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
+        let (starts, mut group) = (&self.starts[groups.start..=groups.end], 0);
+        let entries = &self.sorted[starts[0] as usize..starts[groups.len()] as usize];
+        entries.iter().zip(starts[0] + 1..).map(move |(&entry, next)| {
+            let member = (group, row_of(entry));
+            group += usize::from(starts[group + 1] == next);
+            member
+        })
+    }
+
     /// Gives each row its group's value.
     pub fn spread<T: Copy + Send + Sync>(&self, of_group: &[T], of_row: &mut [T]) {
         assert_eq!(of_row.len(), self.sorted.len());
@@ -36,7 +52,6 @@ impl Groups {
         self.sorted.par_chunks(share).enumerate().for_each(|(index, entries)| {
             let first = (index * share) as u32;
             let mut group = starts.partition_point(|&start| start <= first) - 1;
-            // One flat loop: groups are short, and where each ends could not be predicted.
             for (&entry, next) in entries.iter().zip(first + 1..) {
                 // SAFETY: each row is among the sorted entries once.
                 unsafe { of_row.at(row_of(entry)).write(of_group[group]) };

@@ -104,32 +104,33 @@ pub fn quantized(memory: &Memory, features: &Features) -> Buffer<f32> {
 
 /// No value is negative. A NaN becomes the row's scale, and so reaches all that reads the row.
 pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
-    let pairs = rows.chunks_exact(pitch(width)).zip(to.chunks_exact_mut(row_lanes(width)));
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has AVX2.
-        return unsafe { x86::quantize_rows(pairs) };
+        return unsafe { x86::quantize_rows(rows, width, to) };
     }
+    let pairs = rows.chunks_exact(pitch(width)).zip(to.chunks_exact_mut(row_lanes(width)));
     vectorized(|| pairs.for_each(|(row, to)| quantize_row(row, to)));
 }
 
 fn quantize_row(row: &[f32], to: &mut [f32]) {
     let largest = f32::from_bits(row.iter().map(|&value| magnitude(value)).max().unwrap_or(0));
-    let (bytes, gain) = begin_row(largest, to);
+    let (bytes, scale) = to.split_at_mut(to.len() - 1);
+    let bytes: &mut [[u8; CHANNEL_BLOCK]] = bytemuck::cast_slice_mut(bytes);
+    let gain;
+    (scale[0], gain) = scale_and_gain(largest);
     for (block, bytes) in row.as_chunks::<CHANNEL_BLOCK>().0.iter().zip(bytes) {
         *bytes = array::from_fn(|channel| (block[channel] * gain + ROUNDER).to_bits() as u8);
     }
 }
 
-/// Writes a row's scale. Returns the place for its bytes, and the factor that gives them.
+/// What one step of a row's bytes stands for, and the factor that gives them.
 #[inline(always)]
-fn begin_row(largest: f32, to: &mut [f32]) -> (&mut [[u8; CHANNEL_BLOCK]], f32) {
+fn scale_and_gain(largest: f32) -> (f32, f32) {
     // So that the factor stays finite.
     const SMALLEST: f32 = 1e-30;
-    let (bytes, scale) = to.split_at_mut(to.len() - 1);
     let largest = if largest < SMALLEST { SMALLEST } else { largest };
-    scale[0] = largest * LEVELS.recip();
-    (bytemuck::cast_slice_mut(bytes), LEVELS / largest)
+    (largest * LEVELS.recip(), LEVELS / largest)
 }
 
 /// These bits sort as magnitudes do, with NaN above all others.
@@ -142,35 +143,66 @@ fn magnitude(value: f32) -> u32 {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{CHANNEL_BLOCK, begin_row};
+    use super::{CHANNEL_BLOCK, pitch, row_lanes, scale_and_gain};
+
+    /// As many as a vector has lanes, so that their largest values are found side by side.
+    const ROWS: usize = 8;
 
     /// As `quantize_row`, whose short loops the compiler does not vectorise well.
     #[target_feature(enable = "avx2")]
-    pub fn quantize_rows<'a>(pairs: impl Iterator<Item = (&'a [f32], &'a mut [f32])>) {
-        for (row, to) in pairs {
-            let blocks = row.as_chunks::<CHANNEL_BLOCK>().0;
-            let mut largest = _mm256_setzero_si256();
-            for &block in blocks {
-                let magnitudes =
-                    _mm256_and_si256(bytemuck::cast(block), _mm256_set1_epi32(i32::MAX));
-                largest = _mm256_max_epi32(largest, magnitudes);
+    pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
+        let (blocks, lanes) = (pitch(width) / CHANNEL_BLOCK, row_lanes(width));
+        let rows = rows.as_chunks::<CHANNEL_BLOCK>().0;
+        for (rows, to) in rows.chunks(ROWS * blocks).zip(to.chunks_mut(ROWS * lanes)) {
+            let mut largest = [_mm256_setzero_si256(); ROWS];
+            for (largest, row) in largest.iter_mut().zip(rows.chunks_exact(blocks)) {
+                for &block in row {
+                    let magnitudes =
+                        _mm256_and_si256(bytemuck::cast(block), _mm256_set1_epi32(i32::MAX));
+                    *largest = _mm256_max_epi32(*largest, magnitudes);
+                }
             }
-            let four = _mm_max_epi32(
-                _mm256_castsi256_si128(largest),
-                _mm256_extracti128_si256::<1>(largest),
-            );
-            let two = _mm_max_epi32(four, _mm_shuffle_epi32::<0b1110>(four));
-            let one = _mm_max_epi32(two, _mm_shuffle_epi32::<1>(two));
-            let (bytes, gain) = begin_row(_mm_cvtss_f32(_mm_castsi128_ps(one)), to);
-            for (&block, bytes) in blocks.iter().zip(bytes) {
-                let whole =
-                    _mm256_cvtps_epi32(_mm256_mul_ps(bytemuck::cast(block), _mm256_set1_ps(gain)));
-                let words = _mm_packs_epi32(
-                    _mm256_castsi256_si128(whole),
-                    _mm256_extracti128_si256::<1>(whole),
-                );
-                *bytes = _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes();
+            let factors = largest_of_each(largest).map(scale_and_gain);
+            let pairs = rows.chunks_exact(blocks).zip(to.chunks_exact_mut(lanes));
+            for ((row, to), (scale, gain)) in pairs.zip(factors) {
+                to[lanes - 1] = scale;
+                write_bytes(row, gain, bytemuck::cast_slice_mut(&mut to[..lanes - 1]));
             }
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn largest_of_each([a, b, c, d, e, f, g, h]: [__m256i; ROWS]) -> [f32; ROWS] {
+        let two = |a, b| _mm256_max_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+        let four =
+            |a, b| _mm256_max_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+        let (first, last) = (four(two(a, b), two(c, d)), four(two(e, f), two(g, h)));
+        bytemuck::cast(_mm256_max_epi32(
+            _mm256_permute2x128_si256::<0x20>(first, last),
+            _mm256_permute2x128_si256::<0x31>(first, last),
+        ))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn write_bytes(row: &[[f32; CHANNEL_BLOCK]], gain: f32, to: &mut [[u8; CHANNEL_BLOCK]]) {
+        let whole = |block: [f32; CHANNEL_BLOCK]| {
+            _mm256_cvtps_epi32(_mm256_mul_ps(bytemuck::cast(block), _mm256_set1_ps(gain)))
+        };
+        let bytes = |first, second| -> [[u8; CHANNEL_BLOCK]; 2] {
+            let words = _mm256_packs_epi32(whole(first), whole(second));
+            // Packing works within each half of the vector, which interleaves the two blocks.
+            let in_order = _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0);
+            let bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words), in_order);
+            bytemuck::cast(_mm256_castsi256_si128(bytes))
+        };
+        let ((pairs, odd), (to_pairs, to_odd)) = (row.as_chunks::<2>(), to.as_chunks_mut::<2>());
+        for (&[first, second], to) in pairs.iter().zip(to_pairs) {
+            *to = bytes(first, second);
+        }
+        for (&last, to) in odd.iter().zip(to_odd) {
+            *to = bytes(last, last)[0];
         }
     }
 }

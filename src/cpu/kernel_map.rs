@@ -11,10 +11,14 @@ use rayon::prelude::*;
 use super::{
     InstructionSet,
     features::TILE_ROWS,
+    groups::Groups,
     keys::Keys,
     merge::{self, Link, Offset},
 };
-use crate::sparse::{Pair, coordinate::Key};
+use crate::sparse::{
+    Pair,
+    coordinate::{CORNERS, Key, unpack},
+};
 
 #[derive(Default)]
 pub struct Tile {
@@ -42,8 +46,8 @@ impl Tile {
         &self.links[self.spans[offset].clone()]
     }
 
-    pub fn link_count(&self) -> usize {
-        self.links.len()
+    pub fn links(&self) -> &[Link] {
+        &self.links
     }
 
     /// One past the last input that it reads.
@@ -99,6 +103,28 @@ impl KernelMap {
         })
     }
 
+    /// From each cell to its parent, by the offsets of `corners`. It needs no search.
+    pub fn of_children(cells: &[Key], parents: &[Key], children: &Groups) -> Self {
+        let link_tile = |(index, parents): (usize, &[Key])| {
+            let first = index * TILE_ROWS;
+            let (mut links, mut counts) = ([[Link::default(); TILE_ROWS]; CORNERS], [0; CORNERS]);
+            for (parent, child) in children.members_of_each(first..first + parents.len()) {
+                let (from, to) = (unpack(parents[parent]), unpack(cells[child]));
+                let step = |axis: usize| usize::from(from[axis + 1] != to[axis + 1]) << axis;
+                let corner = step(0) | step(1) | step(2);
+                links[corner][counts[corner]] = Link { input: child as u32, output: parent as u32 };
+                counts[corner] += 1;
+            }
+            let mut tile = Tile::new(CORNERS);
+            for (corner, (links, count)) in links.iter().zip(counts).enumerate() {
+                tile.add(corner, |all| all.extend_from_slice(&links[..count]));
+            }
+            tile
+        };
+        let tiles = parents.par_chunks(TILE_ROWS).enumerate().map(link_tile).collect();
+        Self { tiles, input_rows: cells.len(), output_rows: parents.len(), offsets: CORNERS }
+    }
+
     /// The map from its outputs to its inputs, by the opposite offsets.
     pub fn reversed(&self) -> Self {
         let turned: Vec<_> =
@@ -127,14 +153,21 @@ impl KernelMap {
         ascending: &[Offset],
         offsets: usize,
     ) -> Self {
-        let link_tile = |outputs: &[Key]| {
+        // Within one map, each row is its own neighbour at the centre.
+        let (centres, others): (Vec<Offset>, Vec<Offset>) =
+            ascending.iter().partition(|offset| offset.0 == [0; 3] && ptr::eq(inputs, outputs));
+        let link_tile = |(index, outputs): (usize, &[Key])| {
             let mut tile = Tile::new(offsets);
-            merge::link(instructions, inputs, outputs, ascending, |offset, links| {
+            let itself = |row: u32| Link { input: (index * TILE_ROWS) as u32 + row, output: row };
+            for centre in &centres {
+                tile.add(centre.1, |all| all.extend((0..outputs.len() as u32).map(itself)));
+            }
+            merge::link(instructions, inputs, outputs, &others, |offset, links| {
                 tile.add(offset, |all| all.extend_from_slice(links))
             });
             tile
         };
-        let tiles = outputs.par_chunks(TILE_ROWS).map(link_tile).collect();
+        let tiles = outputs.par_chunks(TILE_ROWS).enumerate().map(link_tile).collect();
         Self { tiles, input_rows: inputs.len(), output_rows: outputs.len(), offsets }
     }
 

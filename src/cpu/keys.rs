@@ -17,12 +17,12 @@ const VALUES_PER_TASK: usize = 4096;
 pub struct Keys(Buffer<Key>);
 
 impl Keys {
-    pub fn from_fn(memory: &Memory, len: usize, key: impl Fn(usize) -> Key + Sync) -> Self {
+    pub fn from_fn(memory: &Memory, len: usize, key: impl Fn(usize) -> Key + Sync + Copy) -> Self {
         let mut keys = memory.buffer(len + SENTINELS);
         update(
             &mut keys[..len],
             #[inline(always)]
-            |row, _| key(row),
+            move |row, _| key(row),
         );
         keys[len..].fill(Key::MAX);
         Self(keys)
@@ -43,13 +43,15 @@ impl Deref for Keys {
 }
 
 /// Replaces each value by a function of its index and itself.
-pub fn update(values: &mut [u64], next: impl Fn(usize, u64) -> u64 + Sync) {
+pub fn update(values: &mut [u64], next: impl Fn(usize, u64) -> u64 + Sync + Copy) {
     values.par_chunks_mut(VALUES_PER_TASK).enumerate().for_each(|(task, values)| {
         vectorized(
             #[inline(always)]
-            || {
+            move || {
+                // A copy, which the compiler knows that no write can change.
+                let (next, first) = (next, task * VALUES_PER_TASK);
                 for (index, value) in values.iter_mut().enumerate() {
-                    *value = next(task * VALUES_PER_TASK + index, *value);
+                    *value = next(first + index, *value);
                 }
             },
         );

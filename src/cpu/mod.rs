@@ -13,6 +13,7 @@ mod groups;
 mod int8;
 mod kernel_map;
 mod keys;
+mod level;
 mod merge;
 mod microkernel;
 mod prefetch;
@@ -29,12 +30,12 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use self::{
     buffer::Memory, features::Features, groups::Groups, kernel_map::KernelMap, keys::Keys,
-    microkernel::Format, weights::Weights,
+    level::Level, microkernel::Format, weights::Weights,
 };
 use crate::sparse::{
     Absent, Backend, Error, Operator, Pair, Pooling, Precision, Reduction, Result,
     backend::{ConvolutionJob, HostWeights, Places, Primitives},
-    coordinate::{Bounds, Key, check_rows, delta, floor_to, pack, unpack},
+    coordinate::{Bounds, Key, check_rows, delta},
 };
 pub use int8::DotProduct;
 pub use vector::InstructionSet;
@@ -140,7 +141,7 @@ impl Backend for Cpu {
 }
 
 impl Primitives for Cpu {
-    type Keys = Keys;
+    type Keys = Level;
     type Groups = Groups;
     type KernelMap = KernelMap;
     type Features = Features;
@@ -150,61 +151,52 @@ impl Primitives for Cpu {
         Arc::ptr_eq(&self.threads, &other.threads)
     }
 
-    fn upload_keys(&self, keys: &[Key]) -> Result<Keys> {
-        self.run(|memory| Keys::from_fn(memory, keys.len(), |row| keys[row]))
+    fn upload_keys(&self, keys: &[Key]) -> Result<Level> {
+        self.run(|memory| Keys::from_fn(memory, keys.len(), |row| keys[row]).into())
     }
 
-    fn download_keys(&self, keys: &Keys) -> Result<Vec<Key>> {
+    fn download_keys(&self, keys: &Level) -> Result<Vec<Key>> {
         Ok(keys.to_vec())
     }
 
-    fn floor_keys(&self, keys: &Keys, stride: [u32; 3]) -> Result<Keys> {
-        let keys: &[Key] = keys;
-        self.run(|memory| {
-            Keys::from_fn(
-                memory,
-                keys.len(),
-                #[inline(always)]
-                |row| pack(floor_to(unpack(keys[row]), stride)),
-            )
-        })
+    fn floor_keys(&self, keys: &Level, stride: [u32; 3]) -> Result<Level> {
+        self.run(|memory| keys.floored(memory, stride).into())
     }
 
-    fn spread_keys(&self, keys: &Keys, offsets: &[[i32; 3]]) -> Result<Keys> {
+    fn spread_keys(&self, keys: &Level, offsets: &[[i32; 3]]) -> Result<Level> {
         let count = keys.len() * offsets.len();
         check_rows(count)?;
         let key = |row: usize| {
             keys[row / offsets.len()].wrapping_add_signed(delta(offsets[row % offsets.len()]))
         };
-        self.run(|memory| Keys::from_fn(memory, count, key))
+        self.run(|memory| Keys::from_fn(memory, count, key).into())
     }
 
-    fn join_keys(&self, first: &Keys, second: &Keys) -> Result<Keys> {
+    fn join_keys(&self, first: &Level, second: &Level) -> Result<Level> {
         check_rows(first.len() + second.len())?;
-        self.upload_keys(&[&**first, &**second].concat())
+        self.upload_keys(&[&first[..], &second[..]].concat())
     }
 
-    fn group(&self, keys: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<(Keys, Groups)> {
-        self.run(|memory| groups::group(memory, keys, bounds, stride))
+    fn group(&self, keys: &Level, bounds: Bounds, stride: [u32; 3]) -> Result<(Level, Groups)> {
+        let (map, groups) = self.run(|memory| groups::group(memory, keys, bounds, stride))?;
+        Ok((map.into(), groups))
     }
 
-    fn halve(&self, map: &Keys, bounds: Bounds, stride: [u32; 3]) -> Result<Keys> {
-        let coarse = stride.map(|cells| 2 * cells);
-        Ok(self.group(&self.floor_keys(map, coarse)?, bounds, coarse)?.0)
+    fn halve(&self, map: &Level, bounds: Bounds, stride: [u32; 3]) -> Result<Level> {
+        self.run(|memory| map.halved(memory, bounds, stride))
     }
 
     fn kernel_map(
         &self,
-        input_map: &Keys,
-        output_map: &Keys,
+        input_map: &Level,
+        output_map: &Level,
         offsets: &[[i32; 3]],
         reverse: Option<&KernelMap>,
     ) -> Result<KernelMap> {
-        self.run(|_| {
-            reverse.map_or_else(
-                || KernelMap::search(self.instructions, input_map, output_map, offsets),
-                KernelMap::reversed,
-            )
+        self.run(|_| match (output_map.children_in(input_map, offsets), reverse) {
+            (Some(children), _) => KernelMap::of_children(input_map, output_map, children),
+            (None, Some(reverse)) => reverse.reversed(),
+            (None, None) => KernelMap::search(self.instructions, input_map, output_map, offsets),
         })
     }
 
@@ -212,7 +204,7 @@ impl Primitives for Cpu {
         Ok(map.pairs())
     }
 
-    fn upload_features(&self, rows: &Keys, values: &[f32], width: usize) -> Result<Features> {
+    fn upload_features(&self, rows: &Level, values: &[f32], width: usize) -> Result<Features> {
         self.run(|memory| {
             Features::from_rows(memory, rows.len(), width, |row, out| {
                 out[..width].copy_from_slice(&values[row * width..][..width]);
@@ -245,7 +237,7 @@ impl Primitives for Cpu {
         self.run(|memory| rows::reduce(memory, input, groups, reduction).signed_like(&[input]))
     }
 
-    fn gather(&self, input: &Features, map: &Keys, keys: &Keys) -> Result<Features> {
+    fn gather(&self, input: &Features, map: &Level, keys: &Level) -> Result<Features> {
         self.run(|memory| {
             Features::from_rows(memory, keys.len(), input.width, |row, out| {
                 if let Ok(found) = map.binary_search(&keys[row]) {
@@ -259,7 +251,7 @@ impl Primitives for Cpu {
     fn interpolate(
         &self,
         input: &Features,
-        map: &Keys,
+        map: &Level,
         stride: [u32; 3],
         places: Places<Self>,
         absent: Absent,

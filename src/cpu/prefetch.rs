@@ -52,6 +52,14 @@ impl Prefetch {
     }
 }
 
+/// Asks for values that are about to be read.
+#[inline(always)]
+pub fn fetch_all(values: &[f32]) {
+    values
+        .chunks(size_of::<CacheLine>() / size_of::<f32>())
+        .for_each(|line| fetch(line.as_ptr().cast()));
+}
+
 #[inline(always)]
 fn fetch(line: *const CacheLine) {
     #[cfg(target_arch = "x86_64")]

@@ -8,12 +8,16 @@ use super::{
     features::{CHANNEL_BLOCK, Features, TILE_ROWS},
     groups::Groups,
     kernel_map::KernelMap,
+    prefetch::fetch_all,
 };
 use crate::sparse::{
     Absent, Pooling, Reduction,
     backend::Places,
     coordinate::{Key, delta, floor_to, pack, unpack},
 };
+
+/// How far ahead pooling asks for its rows, which lie scattered in memory.
+const LINKS_AHEAD: usize = 16;
 
 pub fn pool(memory: &Memory, input: &Features, map: &KernelMap, pooling: Pooling) -> Features {
     let pitch = input.pitch();
@@ -25,7 +29,11 @@ pub fn pool(memory: &Memory, input: &Features, map: &KernelMap, pooling: Pooling
         |tile, values| {
             values.fill(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
             let mut counts = [0; TILE_ROWS];
-            for link in map.tiles[tile].offsets().flat_map(|(_, links)| links) {
+            let links = map.tiles[tile].links();
+            for (index, link) in links.iter().enumerate() {
+                if let Some(later) = links.get(index + LINKS_AHEAD) {
+                    fetch_all(input.row(later.input as usize));
+                }
                 let out = &mut values[link.output as usize * pitch..][..pitch];
                 take_in(out, input.row(link.input as usize), pooling.into());
                 counts[link.output as usize] += 1;

@@ -6,16 +6,17 @@ use super::{
     Cpu,
     convolution::convolve_into,
     encoding::{Grid, Selection},
-    features::{Features, TILE_ROWS},
+    features::{CHANNEL_BLOCK, Features, TILE_ROWS, pitch},
     groups::Groups,
     keys::Keys,
+    level::Level,
     softmax::{Tile, predict},
     vector::vectorized,
 };
 use crate::sparse::{
     Result,
     coordinate::{Bounds, pack},
-    encoding::{Encoding, LidarPoint, MAX_FEATURES, Origin, VoxelPoint},
+    encoding::{Encoding, LidarPoint, Origin, VoxelPoint},
     scan::{CLASS_BLOCK, Outcome, Pass, Prediction, ScanBackend, ScanNetwork},
 };
 
@@ -60,7 +61,7 @@ impl ScanBackend for Cpu {
         self.with_scan(points, &mut Outcome::default(), network)
     }
 
-    fn point_keys(&self, scan: &ScanState, encoding: &Encoding) -> Result<Keys> {
+    fn point_keys(&self, scan: &ScanState, encoding: &Encoding) -> Result<Level> {
         let (points, grid) = (scan.points, Grid::new(encoding));
         let origin = match encoding.origin {
             Origin::Sensor => [0; 4],
@@ -75,11 +76,12 @@ impl ScanBackend for Cpu {
             &self.memory,
             points.len(),
             #[inline(always)]
-            |row| {
+            move |row| {
                 let [x, y, z, _] = grid.locate(points[row]).cell;
                 pack([0, x as i32 - origin[0], y as i32 - origin[1], z as i32 - origin[2]])
             },
-        ))
+        )
+        .into())
     }
 
     fn voxel_features(
@@ -90,19 +92,33 @@ impl ScanBackend for Cpu {
     ) -> Result<Features> {
         let (points, grid, selection) =
             (scan.points, Grid::new(encoding), Selection::new(encoding));
-        let most_points = if encoding.reduction == VoxelPoint::First { 1 } else { usize::MAX };
-        Ok(Features::from_rows(
+        let pitch = pitch(encoding.features.len());
+        Ok(Features::from_tiles(
             &self.memory,
             voxels.len(),
             encoding.features.len(),
             #[inline(always)]
-            |voxel, out| {
-                let members = voxels.members(voxel).take(most_points);
-                let (count, mut sums) = (members.len() as f32, [0.0; MAX_FEATURES]);
-                for point in members {
-                    selection.add_features(&grid.sources(points[point]), &mut sums);
+            |tile, values| {
+                // Gathered first, so that the processor waits for many scattered points at once.
+                let first = tile * TILE_ROWS;
+                let members = voxels.members_of_each(first..first + values.len() / pitch);
+                let mut members: Vec<_> =
+                    members.map(|(voxel, row)| (voxel, points[row])).collect();
+                if encoding.reduction == VoxelPoint::First {
+                    members.dedup_by_key(|(voxel, _)| *voxel);
                 }
-                out.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = sum / count);
+                values.fill(0.0);
+                let mut counts = [0.0; TILE_ROWS];
+                for (voxel, point) in members {
+                    selection
+                        .add_features(&grid.sources(point), &mut values[voxel * pitch..][..pitch]);
+                    counts[voxel] += 1.0;
+                }
+                for (sums, count) in values.chunks_exact_mut(pitch).zip(counts) {
+                    for block in sums.as_chunks_mut::<CHANNEL_BLOCK>().0 {
+                        *block = block.map(|sum| sum / count);
+                    }
+                }
             },
         ))
     }
@@ -131,7 +147,7 @@ impl ScanBackend for Cpu {
         Ok(())
     }
 
-    fn count_rows(&self, keys: &Keys) -> Result<Option<usize>> {
+    fn count_rows(&self, keys: &Level) -> Result<Option<usize>> {
         Ok(Some(keys.len()))
     }
 

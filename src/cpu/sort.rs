@@ -29,6 +29,7 @@ pub fn share_of(len: usize) -> usize {
 }
 
 /// Numbers the cells of a box in key order, which takes far fewer bits than a key has.
+#[derive(Clone, Copy)]
 struct Ranking {
     lowest: [i32; 4],
     /// Low bits that multiples of the stride do not need.
@@ -62,14 +63,13 @@ pub fn sort(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> 
     let (mut entries, mut spare) = (memory.buffer(keys.len()), memory.buffer(keys.len()));
     let (rank_bits, round_bits) = (ranking.bits.iter().sum::<u32>().max(1), Entry::BITS - ROW_BITS);
     for first_bit in (0..rank_bits).step_by(round_bits as usize) {
-        update(
-            &mut entries,
-            #[inline(always)]
-            |index, entry| {
-                let row = if first_bit == 0 { index } else { row_of(entry) };
-                ranking.rank(keys[row]) >> first_bit << ROW_BITS | row as Entry
-            },
-        );
+        let entry_of =
+            move |row: usize, key| ranking.rank(key) >> first_bit << ROW_BITS | row as Entry;
+        if first_bit == 0 {
+            update(&mut entries, move |row, _| entry_of(row, keys[row]));
+        } else {
+            update(&mut entries, move |_, entry| entry_of(row_of(entry), keys[row_of(entry)]));
+        }
         let bits = round_bits.min(rank_bits - first_bit);
         let digit_bits = bits.div_ceil(bits.div_ceil(WIDEST_DIGIT));
         for shift in (ROW_BITS..ROW_BITS + bits).step_by(digit_bits as usize) {

@@ -9,7 +9,7 @@ use sparseg::{
 
 use crate::{
     common::{Outcome, skip},
-    desk::{Desk, POINTS, Run},
+    desk::{Desk, POINTS},
     label, segmenter, yard,
 };
 

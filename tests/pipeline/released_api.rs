@@ -16,7 +16,7 @@ use sparseg::{
     config::{self, *},
     io,
     model::{self, Class, ImportOptions, Model, UNet},
-    sparse::*,
+    sparse::{self, *},
 };
 
 fn labelling() {
@@ -336,12 +336,12 @@ fn engine<B: Backend>(tensor: &SparseTensor<B>) {
     let _ = Fusion::default().concatenating(tensor).adding(Some(tensor));
     let _ = (BATCH_RANGE, COORDINATE_RANGE, PerAxis::from([1; 3]));
     let _ = (
-        Error::OutOfRange,
-        Error::TooFar,
-        Error::Invalid,
-        Error::Unavailable,
-        Error::Device,
-        Error::Overflow,
-        Error::DifferentBackends,
+        sparse::Error::OutOfRange,
+        sparse::Error::TooFar,
+        sparse::Error::Invalid,
+        sparse::Error::Unavailable,
+        sparse::Error::Device,
+        sparse::Error::Overflow,
+        sparse::Error::DifferentBackends,
     );
 }
