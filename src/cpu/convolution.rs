@@ -104,7 +104,7 @@ impl<'a> Checked<'a> {
             rows: self.rows_in(tile),
             inputs: &self.inputs,
             weights: bytemuck::cast_slice(&panel.values),
-            scales: &self.packing.scales[panel.channels.clone()],
+            scales: &panel.scales,
             bias: &weights.bias[panel.channels.clone()],
             residual: residual.map(from_here),
             skip: skip.map(from_here),
@@ -174,7 +174,8 @@ pub fn convolve_into<T: Send>(
     results: Vec<T>,
     take: impl Fn(&Features, T) + Sync,
 ) {
-    let checked = Checked::new(memory, job, job.weights.packing_for(&inputs_of(job)));
+    // Never in int8: no later layer would even out what rounding does to these results.
+    let checked = Checked::new(memory, job, &job.weights.general);
     let scratch = || Features::unwritten(memory, TILE_ROWS, job.weights.outputs);
     assert_eq!(results.len(), job.map.tiles.len());
     results.into_par_iter().enumerate().for_each_init(scratch, |rows, (tile, results)| {

@@ -30,10 +30,10 @@ macro_rules! dot_vector {
             }
 
             #[inline(always)]
-            unsafe fn scaled_onto(self, scale: f32, sums: Self) -> Self {
+            unsafe fn scaled_onto(self, scale: f32, weight_scales: Self, sums: Self) -> Self {
                 unsafe {
-                    let floats = $to_floats(transmute::<$floats, $integers>(self.0));
-                    Self(sums.0.add_product(scale, floats))
+                    let floats: $floats = $to_floats(transmute::<$floats, $integers>(self.0));
+                    Self(sums.0.add_product(scale, floats.multiply(weight_scales.0)))
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Bytes, with which each 32-bit lane multiplies four channels at once.
 //!
 //! An input row has 7 bits a channel and a scale of its own, and weights have 8 bits and a scale
-//! for each output channel. With 7 bits, AVX2's pairs of products cannot saturate and Arm's signed
+//! for each offset and output channel. With 7 bits, AVX2's pairs of products cannot saturate and Arm's signed
 //! dot product applies, so each row's sum is the same exact integer on every processor.
 #![allow(unsafe_code)]
 
@@ -68,23 +68,39 @@ impl DotProduct {
     }
 }
 
-/// What one step of each output channel's weights stands for. `weights` is \[.., output\].
-pub fn weight_scales(weights: &[f32], outputs: usize) -> Vec<f32> {
-    let mut largest = vec![0; outputs];
-    for row in weights.chunks(outputs) {
-        largest
-            .iter_mut()
-            .zip(row)
-            .for_each(|(bits, weight)| *bits = magnitude(*weight).max(*bits));
-    }
-    largest.into_iter().map(|bits| f32::from_bits(bits) / LEVELS).collect()
+/// Turns one offset's \[input, output\] matrix into whole steps. Returns each output's step.
+pub fn quantize_weights(matrix: &mut [f32], outputs: usize) -> Vec<f32> {
+    let quantize_column = |output: usize| {
+        let column = || matrix[output..].iter().step_by(outputs);
+        let largest = column().map(|&weight| magnitude(weight)).max().unwrap_or(0);
+        let (scale, gain) = scale_and_gain(f32::from_bits(largest));
+        let steps = round_keeping_sum(&column().map(|weight| weight * gain).collect::<Vec<_>>());
+        matrix[output..].iter_mut().step_by(outputs).zip(steps).for_each(|(to, step)| *to = step);
+        scale
+    };
+    (0..outputs).map(quantize_column).collect()
 }
 
-/// The lane that holds four neighbouring channels' weights.
-pub fn quad(weights: [f32; CHANNELS_IN_A_LANE], scale: f32) -> f32 {
-    bytemuck::cast(
-        weights.map(|weight| (weight / scale).round_ties_even().clamp(-LEVELS, LEVELS) as i8),
-    )
+/// Inputs are never negative, so errors in one direction would add up. The values that are nearest
+/// to a tie therefore go the other way, until the errors cancel.
+fn round_keeping_sum(values: &[f32]) -> Vec<f32> {
+    let mut rounded: Vec<f32> = values.iter().map(|value| value.round_ties_even()).collect();
+    let errors: Vec<f32> =
+        values.iter().zip(&rounded).map(|(value, whole)| value - whole).collect();
+    let missing = errors.iter().sum::<f32>().round();
+    let (direction, count) = (missing.signum(), missing.abs() as usize);
+    if count > 0 {
+        let mut order: Vec<usize> = (0..values.len()).collect();
+        let pull = |index: &usize| errors[*index] * direction;
+        order.select_nth_unstable_by(count, |a, b| pull(b).total_cmp(&pull(a)));
+        order[..count].iter().for_each(|&index| rounded[index] += direction);
+    }
+    rounded
+}
+
+/// The lane that holds four neighbouring channels' weights, given in whole steps.
+pub fn quad(steps: [f32; CHANNELS_IN_A_LANE]) -> f32 {
+    bytemuck::cast(steps.map(|step| step.clamp(-LEVELS, LEVELS) as i8))
 }
 
 /// The lanes of one quantised row: its padded bytes, and then its scale.

@@ -64,7 +64,7 @@ pub struct Task<'a> {
     pub inputs: &'a [Operand<'a>],
     /// \[offset, input lane, channel of the panel\]
     pub weights: &'a [f32],
-    /// Of the weights, in int8.
+    /// Of the weights, in int8: \[offset, channel of the panel\].
     pub scales: &'a [f32],
     /// Its length is the panel's width.
     pub bias: &'a [f32],
@@ -81,7 +81,7 @@ pub struct Task<'a> {
 /// # Safety
 /// The processor has `instructions` and what `format` needs, and the panel is a multiple
 /// of 8 wide, up to [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its
-/// offsets within `weights`. Nothing else touches this tile and panel of `output` meanwhile.
+/// offsets within `weights` and `scales`. Nothing else touches this tile and panel of `output` meanwhile.
 pub unsafe fn run(instructions: InstructionSet, format: Format, task: &Task) {
     // SAFETY: the caller's promises.
     unsafe {
@@ -174,40 +174,31 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
     unsafe {
         let bias = V::load(task.bias.as_ptr());
         for row in 0..task.rows {
-            // Integer sums must be scaled before anything is added to them.
-            let sums = if V::HAS_INTEGER_SUMS {
-                V::zeros()
-            } else {
-                plus(bias, task.residual, row * task.pitch)
-            };
-            sums.store(task.output.add(row * task.pitch));
+            plus(bias, task.residual, row * task.pitch).store(task.output.add(row * task.pitch));
         }
         for (offset, links) in task.tile.offsets() {
             let mut weights = &task.weights[offset * channels * V::LANES..];
+            let scales = task.scales.as_ptr().wrapping_add(offset * V::LANES);
             for input in task.inputs {
                 // Links go `ROWS` at a time, and the last few `TAIL` at a time.
                 let (blocks, rest) = links.as_chunks::<ROWS>();
                 let last = (rest.len() > TAIL).then(|| padded(rest));
                 for block in blocks.iter().chain(&last) {
-                    accumulate::<V, ROWS>(task, input, weights, block);
+                    accumulate::<V, ROWS>(task, input, weights, scales, block);
                     prefetch.step();
                 }
                 if (1..=TAIL).contains(&rest.len()) {
-                    accumulate::<V, TAIL>(task, input, weights, &padded(rest));
+                    accumulate::<V, TAIL>(task, input, weights, scales, &padded(rest));
                 }
                 weights = &weights[input.width * V::LANES..];
             }
         }
-        if !(V::HAS_INTEGER_SUMS || task.relu || task.skip.is_some()) {
+        if !task.relu && task.skip.is_none() {
             return;
         }
-        let scales = V::load(task.scales.as_ptr());
         for row in 0..task.rows {
             let start = row * task.pitch;
-            let mut sums = V::load(task.output.add(start));
-            if V::HAS_INTEGER_SUMS {
-                sums = sums.multiply(scales).add(plus(bias, task.residual, start));
-            }
+            let sums = V::load(task.output.add(start));
             plus(if task.relu { sums.relu() } else { sums }, task.skip, start)
                 .store(task.output.add(start));
         }
@@ -235,6 +226,7 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
     task: &Task,
     input: &Operand,
     weights: &[f32],
+    weight_scales: *const f32,
     links: &[Link; ROWS],
 ) {
     let (output, output_pitch) = (task.output, task.pitch);
@@ -277,7 +269,7 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
         for row in 0..if V::HAS_INTEGER_SUMS { ROWS } else { 0 } {
             let scale = *inputs[row].add(input.pitch - 1 - input.width);
             let so_far = V::load(output.add(links[row].output as usize * output_pitch));
-            sums[row] = sums[row].scaled_onto(scale, so_far);
+            sums[row] = sums[row].scaled_onto(scale, V::load(weight_scales), so_far);
         }
         for row in 0..ROWS {
             sums[row].store(output.add(links[row].output as usize * output_pitch));

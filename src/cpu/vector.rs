@@ -88,11 +88,11 @@ pub trait Vector: Copy {
         unsafe { Self::load([0.0; 64].as_ptr()) }
     }
 
-    /// `sums + scale * self`
+    /// `sums + scale * (self * weight_scales)`
     #[inline(always)]
-    unsafe fn scaled_onto(self, scale: f32, sums: Self) -> Self {
+    unsafe fn scaled_onto(self, scale: f32, weight_scales: Self, sums: Self) -> Self {
         // SAFETY: the trait's contract.
-        unsafe { sums.add_product(scale, self) }
+        unsafe { sums.add_product(scale, self.multiply(weight_scales)) }
     }
 }
 
@@ -173,8 +173,13 @@ impl<A: Vector, B: Vector> Vector for Both<A, B> {
     }
 
     #[inline(always)]
-    unsafe fn scaled_onto(self, scale: f32, sums: Self) -> Self {
-        unsafe { Self(self.0.scaled_onto(scale, sums.0), self.1.scaled_onto(scale, sums.1)) }
+    unsafe fn scaled_onto(self, scale: f32, weight_scales: Self, sums: Self) -> Self {
+        unsafe {
+            Self(
+                self.0.scaled_onto(scale, weight_scales.0, sums.0),
+                self.1.scaled_onto(scale, weight_scales.1, sums.1),
+            )
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A layer's weights, packed into panels of output channels.
 
-use std::{array, ops::Range};
+use std::{array, borrow::Cow, ops::Range};
 
 use super::{
     InstructionSet, bf16,
@@ -31,14 +31,14 @@ pub struct Weights {
 pub struct Packing {
     pub format: Format,
     pub panels: Vec<Panel>,
-    /// In int8, of each output channel.
-    pub scales: Vec<f32>,
 }
 
 /// The weights of a range of output channels: \[offset, input lane, channel of the panel\].
 pub struct Panel {
     pub channels: Range<usize>,
     pub values: Vec<CacheLine>,
+    /// In int8, what one step stands for: \[offset, channel of the panel\].
+    pub scales: Vec<f32>,
 }
 
 impl Weights {
@@ -71,16 +71,17 @@ impl Packing {
         format: Format,
     ) -> Self {
         let in_a_lane = format.channels_in_a_lane();
-        let scales = match format {
-            Format::Int8(_) => int8::weight_scales(values, outputs),
-            _ => vec![1.0; outputs],
-        };
+        let (mut values, mut scales) = (Cow::from(values), Vec::new());
+        if let Format::Int8(_) = format {
+            let matrices = values.to_mut().chunks_mut(inputs * outputs);
+            scales.extend(matrices.map(|matrix| padded(int8::quantize_weights(matrix, outputs))));
+        }
         let lane = |rows: &[f32], channel: usize| {
             let weight = |row: usize| rows.get(row * outputs + channel).copied().unwrap_or(0.0);
             match format {
                 Format::Fp32 => weight(0),
                 Format::Bf16 => bf16::pair(weight(0), weight(1)),
-                Format::Int8(_) => int8::quad(array::from_fn(weight), scales[channel]),
+                Format::Int8(_) => int8::quad(array::from_fn(weight)),
             }
         };
         let pack_panel = |channels: Range<usize>| {
@@ -96,13 +97,14 @@ impl Packing {
                     .zip(channels.start..outputs)
                     .for_each(|(to, channel)| *to = lane(rows, channel));
             }
-            Panel { channels, values: lines }
+            let scales = scales.iter().flat_map(|of_offset| &of_offset[channels.clone()]);
+            Panel { scales: scales.copied().collect(), channels, values: lines }
         };
         let blocks = outputs.div_ceil(LINE_CHANNELS);
         let count = pitch(outputs).div_ceil(microkernel::widest_panel(instructions));
         let edge = |panel: usize| (panel * blocks / count * LINE_CHANNELS).min(pitch(outputs));
         let panels = (0..count).map(|panel| pack_panel(edge(panel)..edge(panel + 1))).collect();
-        Self { format, panels, scales: padded(scales) }
+        Self { format, panels }
     }
 
     /// Whether the first of two inputs can be this wide: a lane cannot hold channels of both.

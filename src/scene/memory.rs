@@ -36,7 +36,8 @@ struct Slot {
 struct Visit {
     slot: u32,
     voxels: u16,
-    has_past: bool,
+    /// Ticks since the visit before.
+    age: f32,
 }
 
 #[derive(Default)]
@@ -72,9 +73,13 @@ impl Memory {
             [&[Kind::Vehicle, Kind::Human][..], &[Kind::Ground], &[]]
                 .map(|left_out| mask(kinds, left_out));
         let mut blended = vec![[0; CLASS_BLOCK]; blocks];
-        let mut previous = (u64::MAX, 0);
+        // Each step has a short loop, so that the processor waits for many scattered cells at once.
+        let cells: Vec<_> = positions.iter().map(|&position| cell_of(position)).collect();
+        let slots: Vec<_> = cells.into_iter().map(|cell| self.slot_of(cell, blocks)).collect();
+        let visits: Vec<_> = slots.into_iter().map(|slot| self.visit(slot)).collect();
+        self.fade(blocks);
         let voxels = distributions.chunks_exact_mut(kinds.pitch()).zip(predictions);
-        for ((distribution, prediction), &position) in voxels.zip(positions) {
+        for ((distribution, prediction), index) in voxels.zip(visits) {
             let [ground, vehicle, human] = kinds.sums(distribution);
             // People are neither outvoted nor remembered: they appear at once, and leave no trail.
             if human > HALF
@@ -83,19 +88,17 @@ impl Memory {
             {
                 continue;
             }
-            let cell = cell_of(position);
-            if cell != previous.0 {
-                previous = (cell, self.visit(cell, blocks));
-            }
-            let visit = &mut self.visits[previous.1];
+            let visit = &mut self.visits[index as usize];
             let shares = distribution.as_chunks::<CLASS_BLOCK>().0;
             if visit.voxels < MAX_VOXELS_IN_A_CELL {
                 visit.voxels += 1;
-                for (sums, shares) in self.presents[previous.1 * blocks..].iter_mut().zip(shares) {
+                for (sums, shares) in
+                    self.presents[index as usize * blocks..].iter_mut().zip(shares)
+                {
                     *sums = array::from_fn(|lane| sums[lane].wrapping_add(shares[lane].into()));
                 }
             }
-            if visit.has_past {
+            if visit.age <= LIFETIME as f32 {
                 // Nor does a vehicle stay where it has left, or give way to the road that it covers.
                 let mask = if ground > HALF {
                     &no_movable
@@ -131,39 +134,47 @@ impl Memory {
         self.presents.clear();
     }
 
-    /// The cell's place among this scan's visits. Its first visit fades its past.
-    fn visit(&mut self, cell: u64, blocks: usize) -> usize {
-        let index = *self.slot_of_cell.entry(cell).or_insert_with(|| {
+    fn slot_of(&mut self, cell: u64, blocks: usize) -> u32 {
+        *self.slot_of_cell.entry(cell).or_insert_with(|| {
             self.free_slots.pop().unwrap_or_else(|| {
                 self.slots.push(Slot { last_tick: f64::NEG_INFINITY, visit: 0 });
                 self.pasts.resize(self.slots.len() * blocks, [0; CLASS_BLOCK]);
                 self.slots.len() as u32 - 1
             })
-        });
+        })
+    }
+
+    /// The slot's place among this scan's visits.
+    fn visit(&mut self, index: u32) -> u32 {
         let slot = &mut self.slots[index as usize];
-        let age = self.tick - slot.last_tick;
+        let age = (self.tick - slot.last_tick) as f32;
         if age > 0.0 {
-            let has_past = age <= LIFETIME;
+            *slot = Slot { last_tick: self.tick, visit: self.visits.len() as u32 };
+            self.visits.push(Visit { slot: index, voxels: 0, age });
+        }
+        slot.visit
+    }
+
+    /// Ages each visited cell's past, and makes room for its present.
+    fn fade(&mut self, blocks: usize) {
+        for &Visit { slot, age, .. } in &self.visits {
             let fade = match age {
                 1.0 => DECAY,
-                _ if has_past => DECAY.powf(age as f32),
+                _ if age <= LIFETIME as f32 => DECAY.powf(age),
                 _ => 0.0,
             };
             let fade = (fade * 65_536.0) as u16;
-            for past in &mut self.pasts[index as usize * blocks..][..blocks] {
+            for past in &mut self.pasts[slot as usize * blocks..][..blocks] {
                 *past = past.map(|sum| multiply_high(sum, fade));
             }
-            *slot = Slot { last_tick: self.tick, visit: self.visits.len() as u32 };
-            self.visits.push(Visit { slot: index, voxels: 0, has_past });
-            self.presents.resize(self.visits.len() * blocks, [0; CLASS_BLOCK]);
         }
-        slot.visit as usize
+        self.presents.resize(self.visits.len() * blocks, [0; CLASS_BLOCK]);
     }
 
     /// Adds each visited cell's mean distribution to its past.
     fn remember(&mut self, blocks: usize) {
         for (visit, present) in self.visits.iter().zip(self.presents.chunks_exact(blocks)) {
-            let scale = f32::from(UNIT) / f32::from(visit.voxels);
+            let scale = f32::from(UNIT) / f32::from(visit.voxels.max(1));
             let (whole, fraction) = (scale as u16, (scale.fract() * 65_536.0) as u16);
             for (past, sums) in self.pasts[visit.slot as usize * blocks..].iter_mut().zip(present) {
                 *past = array::from_fn(|lane| {

@@ -27,7 +27,10 @@ impl Case {
         // Whole 127ths, so that no weight lies between two steps.
         let mut weights = random.values(27 * inputs * outputs);
         weights.iter_mut().for_each(|weight| *weight = (127.0 * *weight).round());
-        weights[..outputs].fill(-127.0);
+        for (offset, matrix) in weights.chunks_mut(inputs * outputs).enumerate() {
+            matrix[..outputs].fill(-127.0);
+            matrix.iter_mut().for_each(|weight| *weight *= (1 << (offset % 3)) as f32);
+        }
         let features = random.values(rows * inputs);
         Self { coordinates, features, weights, bias: random.values(outputs) }
     }

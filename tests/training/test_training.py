@@ -23,8 +23,7 @@ from training.score import multiply_adds
 from training.simulator.places import kitti_sensor, simulate
 
 BUILTIN = Path("weights/semantickitti.safetensors")
-SEQUENCES = Path(os.environ.get("SPARSEG_SHARED", "../shared")) / "data/semantickitti/sequences"
-needs_real_scans = pytest.mark.skipif(not SEQUENCES.exists(), reason=f"{SEQUENCES} is absent")
+VALIDATION_SCANS = "semantickitti/sequences/08/velodyne"
 
 
 @pytest.fixture(scope="module")
@@ -140,12 +139,11 @@ def test_rust_runs_every_kind_of_architecture(data, tmp_path, downsampling, skip
     assert_rust_agrees(tmp_path / "model.safetensors", scan, tmp_path)
 
 
-@needs_real_scans
-def test_rust_gives_pytorchs_logits_from_the_builtin_weights(tmp_path):
-    assert_rust_agrees(BUILTIN, SEQUENCES / "08/velodyne/000720.bin", tmp_path)
+@pytest.mark.parametrize("model", [BUILTIN, Path("weights/open.safetensors")], ids=str)
+def test_rust_gives_pytorchs_logits_from_the_builtin_weights(shared, model, tmp_path):
+    assert_rust_agrees(model, shared / VALIDATION_SCANS / "000720.bin", tmp_path)
 
 
-@needs_real_scans
-def test_the_builtin_model_keeps_to_its_budget():
-    for scan in SEQUENCES.glob("08/velodyne/*.bin"):
+def test_the_builtin_model_keeps_to_its_budget(shared):
+    for scan in (shared / VALIDATION_SCANS).glob("*.bin"):
         assert 1e9 < multiply_adds(Model.read(BUILTIN), read_points(scan)) <= 4e9
