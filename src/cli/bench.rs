@@ -66,7 +66,8 @@ impl Bench {
             Some((name, Percentiles::of(runs.iter().filter_map(|run| run.of(name)))?))
         });
 
-        let (device, precision) = (pipeline.segmenter().device(), pipeline.segmenter().precision());
+        let device = pipeline.segmenter().device();
+        let precision = pipeline.segmenter().precision();
         let memory = Memory::Peak.megabytes();
         if self.json {
             let mut report = json!({

@@ -72,7 +72,7 @@ impl Problems {
 
 #[derive(Default)]
 struct Sensor {
-    /// Its fullest scan so far, more or less, and what was made of that.
+    /// One of its largest scans so far, and the sensor's fit for that scan.
     example: Option<(Cloud, SensorFit)>,
     problems: Problems,
     body_finder: BodyFinder,

@@ -198,7 +198,8 @@ impl Eval {
         report.warnings.extend(results.warnings().cloned());
         let mut truths = Vec::new();
         for scan in &results.scans {
-            let (cloud, field) = (&scan.cloud.cloud, self.truth_field());
+            let cloud = &scan.cloud.cloud;
+            let field = self.truth_field();
             let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
             if truth.is_none()
                 && !cloud.is_empty()
@@ -224,7 +225,7 @@ impl Eval {
     }
 }
 
-/// For our own labels that were moved or converted, and so lost their listing.
+/// Catches our own labels used as truth, after a move or conversion lost their `predictions.txt`.
 fn too_perfect(report: &Report) -> Option<String> {
     let confusion = report.confusion();
     let warning =

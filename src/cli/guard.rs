@@ -16,7 +16,7 @@ use sparseg::{
 
 use crate::output;
 
-/// The same for every path and link that leads to one file.
+/// A file's device and inode, which are the same through every path and link.
 type Identity = (u64, u64);
 
 fn identity(path: &Path) -> Option<Identity> {
@@ -61,7 +61,7 @@ impl Guard {
         Ok(())
     }
 
-    /// For an output that takes long to make: a bag, or a folder of files.
+    /// Refuses an existing bag or folder, unless `overwrite` is set.
     pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<(), Failure> {
         self.check(path)?;
         if output::holds_anything(&output::resolve(path)?) && !overwrite {
@@ -107,7 +107,7 @@ impl Guard {
     }
 }
 
-/// Where the path leads, if that is the place of some scan's labels.
+/// The resolved path, if labels there would be read as some scan's ground truth.
 fn passes_for_truth(path: &Path) -> Option<PathBuf> {
     let target = output::resolve(path).ok()?;
     let is_label = target.extension()?.eq_ignore_ascii_case("label");

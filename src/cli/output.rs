@@ -28,7 +28,7 @@ pub fn holds_anything(path: &Path) -> bool {
 }
 
 fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
-    // As for any new file, the umask takes its share of these.
+    // The usual permissions of a new file, before the umask.
     tempfile::Builder::new()
         .prefix(".sparseg-")
         .permissions(Permissions::from_mode(0o666))
@@ -55,7 +55,7 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<(), Failure> {
     write().map_err(cannot_write(path))
 }
 
-/// Before work that may take hours. It leaves nothing behind.
+/// Checks that the path can be written, before work that may take hours. It leaves no file behind.
 pub fn check_writable(path: &Path, is_folder: bool) -> Result<(), Failure> {
     let probe = || {
         let target = resolve(path)?;

@@ -85,7 +85,8 @@ impl Summary {
         Ok(())
     }
 
-    /// A bag that was interrupted is worth having, unless it `replaces` a whole one.
+    /// Fails after an interruption if the output `replaces` a whole bag. Otherwise the partial bag
+    /// is kept.
     pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<(), Failure> {
         match (self.was_interrupted, replaces) {
             (true, true) => Err(format!(
@@ -273,7 +274,7 @@ impl Feeder<'_, '_> {
         self.cursor.has_started(time) && !self.cursor.has_ended(time)
     }
 
-    /// So that exactly one shard counts a message that is no scan.
+    /// Assigns a bad message to exactly one shard, so that it is counted once.
     fn is_ours(&self, time: Duration) -> bool {
         self.is_in_span(time) && self.cursor.is_in_shard()
     }

@@ -81,7 +81,9 @@ impl Layout {
         let end = |field: &Field| field.offset as usize + field.bytes();
         if let Some(field) = self.fields.iter().find(|field| end(field) > self.point_step as usize)
         {
-            let (name, end, step) = (&field.name, end(field), self.point_step);
+            let name = &field.name;
+            let end = end(field);
+            let step = self.point_step;
             return Err(Error(format!(
                 "field {name:?} ends at byte {end}, but point_step is {step}; fix the cloud's \
                  producer"
@@ -147,8 +149,9 @@ impl Cloud {
         check_limit(data.len(), MOST_BYTES, "bytes")?;
         layout.check()?;
         let Layout { width, height, point_step, row_step, .. } = layout;
-        let (rows, row_bytes, padded) =
-            (height as usize, width as usize * point_step as usize, row_step as usize);
+        let rows = height as usize;
+        let row_bytes = width as usize * point_step as usize;
+        let padded = row_step as usize;
         if data.len() != rows * row_bytes {
             if padded < row_bytes || data.len() != rows * padded {
                 return Err(Error(format!(

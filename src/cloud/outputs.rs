@@ -62,9 +62,11 @@ impl Cloud {
         keep: impl ExactSizeIterator<Item = bool>,
     ) -> Result<Self, Error> {
         self.check_one_each(keep.len())?;
-        let (keep, step) = (keep.collect::<Vec<_>>(), self.layout.point_step as usize);
+        let keep = keep.collect::<Vec<_>>();
+        let step = self.layout.point_step as usize;
         let width = keep.iter().filter(|&&keep| keep).count();
-        let (mut data, mut rest) = (Vec::with_capacity(width * step), &self.data[..]);
+        let mut data = Vec::with_capacity(width * step);
+        let mut rest = &self.data[..];
         // Neighbours mostly go the same way, so whole runs are copied.
         for run in keep.chunk_by(PartialEq::eq) {
             let records;

@@ -30,7 +30,7 @@ impl Section {
         self.pattern.iter().filter_map(|pattern| pattern.last()).any(|last| is_wildcard(last))
     }
 
-    /// The one node that it is for, if that is called as ours is.
+    /// The full name of the node, if the pattern names exactly one and that is called `sparseg`.
     pub fn our_node(&self) -> Option<&Vec<String>> {
         self.pattern.as_ref().filter(|pattern| {
             pattern.last().is_some_and(|last| last == NODE_NAME)
@@ -41,7 +41,7 @@ impl Section {
 
 pub struct File {
     pub sections: Vec<Section>,
-    /// What rcl would refuse in it, so that only the command line can read it.
+    /// Why rcl would refuse this file, if it would. Only the command line can then read it.
     pub refused_by_ros: Option<String>,
 }
 
@@ -86,7 +86,7 @@ fn is_wildcard(part: &str) -> bool {
 }
 
 fn matches(pattern: &[String], node: &[String]) -> bool {
-    // For each number of the node's parts, whether the pattern so far can stand for just those.
+    // `[n]` says whether the pattern so far matches the first n parts of the node's name.
     let mut reached = vec![false; node.len() + 1];
     reached[0] = true;
     for part in pattern {

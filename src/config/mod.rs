@@ -256,7 +256,8 @@ impl Config {
         let lidars = self.lidars();
         for (index, lidar) in lidars.iter().enumerate() {
             let SensorConfig { x, y, height, roll, pitch, yaw, .. } = *lidar.sensor;
-            let (group, topic) = (lidar.group(), lidar.input_topic());
+            let group = lidar.group();
+            let topic = lidar.input_topic();
             if lidars[..index].iter().any(|other| other.input_topic() == topic) {
                 return Err(Error(format!(
                     "two inputs have the topic {topic}; set {group}.topic to its own"

@@ -44,7 +44,8 @@ impl Overrides {
         let (target, text) = assignment
             .split_once(":=")
             .ok_or_else(|| Error(format!("{name} is not of the form name:=value")))?;
-        // Whatever else YAML makes of it, such as a map of a path with a colon in it, is text.
+        // Any other value is taken as text, such as a path with a colon that YAML would read as a
+        // map.
         let meant = |value: &Value| {
             value.is_number() || value.is_bool() || text.starts_with(['"', '\'', '['])
         };
@@ -181,7 +182,8 @@ impl Given<'_> {
     }
 }
 
-/// Such as `sensor.hieght`, which no other node has by chance, as it might have `mode`.
+/// Whether it is a dotted near miss, such as `sensor.hieght`. A plain one, such as `mode`, may be
+/// another node's parameter.
 fn is_misspelt_in_a_group(name: &str) -> bool {
     name.contains('.') && (1..=MAX_TYPOS).contains(&Config::default().closest_name(name).0)
 }

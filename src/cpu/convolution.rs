@@ -133,7 +133,9 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> F
         && parts.len() == 1
         && output.is_non_negative
         && output.width >= MIN_ROUNDED_INPUTS;
-    let (width, pitch, lanes) = (output.width, output.pitch(), rounded_lanes(format, output.width));
+    let width = output.width;
+    let pitch = output.pitch();
+    let lanes = rounded_lanes(format, output.width);
     let mut rounded = rounds.then(|| memory.buffer::<f32>(output.rows * lanes));
     let shared = Shared::new(&mut output.values);
     let shared_rounded = rounded.as_deref_mut().map(Shared::new);
@@ -190,7 +192,8 @@ pub fn convolve_into<T: Send>(
 /// Calls `work` once for each index. Tasks differ in cost, so threads take them as they get free,
 /// in runs that shrink towards the end: neighbouring tiles read the same inputs.
 fn share_out(count: usize, work: impl Fn(usize) + Sync) {
-    let (threads, next) = (rayon::current_num_threads(), AtomicUsize::new(0));
+    let threads = rayon::current_num_threads();
+    let next = AtomicUsize::new(0);
     let run_end = |start: usize| start + (count - start).div_ceil(4 * threads);
     (0..threads.min(count)).into_par_iter().for_each(|_| {
         let claim = |start| (start < count).then(|| run_end(start));

@@ -33,8 +33,8 @@ impl Grid {
 
     #[inline(always)]
     pub fn locate(&self, point: LidarPoint) -> Location {
-        let (mut exact, mut at) =
-            (point.map(f64::from), Location { metres: point, cell: [0.0; 4], offset: [0.0; 4] });
+        let mut exact = point.map(f64::from);
+        let mut at = Location { metres: point, cell: [0.0; 4], offset: [0.0; 4] };
         if let Some([low, high]) = self.clamp {
             exact = array::from_fn(|axis| exact[axis].max(low[axis]).min(high[axis]));
             at.metres = exact.map(|metres| metres as f32);
@@ -71,7 +71,8 @@ impl Grid {
     #[inline(always)]
     pub fn sources(&self, point: LidarPoint) -> [f32; 16] {
         let Location { metres: [x, y, z, _], offset: [dx, dy, dz, _], .. } = self.locate(point);
-        let (height, range) = (z + self.sensor_height, (x * x + y * y).sqrt());
+        let height = z + self.sensor_height;
+        let range = (x * x + y * y).sqrt();
         let (intensity, present) = if point[3].is_nan() { (0.0, 0.0) } else { (point[3], 1.0) };
         [x, y, z, dx, dy, dz, height, range, intensity, present, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0]
     }
@@ -104,7 +105,8 @@ impl Selection {
         let firsts = (0..MAX_FEATURES).step_by(CHANNEL_BLOCK);
         for (sums, first) in sums.as_chunks_mut::<CHANNEL_BLOCK>().0.iter_mut().zip(firsts) {
             *sums = array::from_fn(|lane| {
-                let (index, limit) = (first + lane, self.limits[first + lane]);
+                let index = first + lane;
+                let limit = self.limits[first + lane];
                 let value = sources[usize::from(self.sources[index]) % 16] * self.scales[index];
                 let value = if value > limit { limit } else { value };
                 sums[lane] + if value < -limit { -limit } else { value }

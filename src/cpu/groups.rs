@@ -36,7 +36,8 @@ impl Groups {
     /// One flat loop: groups are short, and where each ends could not be predicted.
     #[inline(always)]
     pub fn members_of_each(&self, groups: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-        let (starts, mut group) = (&self.starts[groups.start..=groups.end], 0);
+        let starts = &self.starts[groups.start..=groups.end];
+        let mut group = 0;
         let entries = &self.sorted[starts[0] as usize..starts[groups.len()] as usize];
         entries.iter().zip(starts[0] + 1..).map(move |(&entry, next)| {
             let member = (group, row_of(entry));
@@ -48,7 +49,9 @@ impl Groups {
     /// Gives each row its group's value.
     pub fn spread<T: Copy + Send + Sync>(&self, of_group: &[T], of_row: &mut [T]) {
         assert_eq!(of_row.len(), self.sorted.len());
-        let (starts, share, of_row) = (&*self.starts, share_of(of_row.len()), Shared::new(of_row));
+        let starts = &*self.starts;
+        let share = share_of(of_row.len());
+        let of_row = Shared::new(of_row);
         self.sorted.par_chunks(share).enumerate().for_each(|(index, entries)| {
             let first = (index * share) as u32;
             let mut group = starts.partition_point(|&start| start <= first) - 1;
@@ -71,11 +74,12 @@ pub fn group(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) ->
         |position| keys[row_of(entries[position])],
     );
     // Each share gathers where its groups start at its own beginning, and they then close up.
-    let (mut starts, share) = (memory.buffer::<u32>(keys.len() + 1), share_of(keys.len()));
+    let mut starts = memory.buffer::<u32>(keys.len() + 1);
+    let share = share_of(keys.len());
     let gather = |(index, starts): (usize, &mut [u32])| {
         let first = index * share;
-        let (mut count, mut previous) =
-            (0, first.checked_sub(1).map_or(Key::MAX, |last| in_order[last]));
+        let mut count = 0;
+        let mut previous = first.checked_sub(1).map_or(Key::MAX, |last| in_order[last]);
         for (position, &key) in (first as u32..).zip(&in_order[first..][..starts.len()]) {
             starts[count] = position;
             count += usize::from(std::mem::replace(&mut previous, key) != key);

@@ -88,7 +88,8 @@ fn round_keeping_sum(values: &[f32]) -> Vec<f32> {
     let errors: Vec<f32> =
         values.iter().zip(&rounded).map(|(value, whole)| value - whole).collect();
     let missing = errors.iter().sum::<f32>().round();
-    let (direction, count) = (missing.signum(), missing.abs() as usize);
+    let direction = missing.signum();
+    let count = missing.abs() as usize;
     if count > 0 {
         let mut order: Vec<usize> = (0..values.len()).collect();
         let pull = |index: &usize| errors[*index] * direction;
@@ -167,7 +168,8 @@ mod x86 {
     /// As `quantize_row`, whose short loops the compiler does not vectorise well.
     #[target_feature(enable = "avx2")]
     pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
-        let (blocks, lanes) = (pitch(width) / CHANNEL_BLOCK, row_lanes(width));
+        let blocks = pitch(width) / CHANNEL_BLOCK;
+        let lanes = row_lanes(width);
         let rows = rows.as_chunks::<CHANNEL_BLOCK>().0;
         for (rows, to) in rows.chunks(ROWS * blocks).zip(to.chunks_mut(ROWS * lanes)) {
             let mut largest = [_mm256_setzero_si256(); ROWS];
@@ -193,7 +195,8 @@ mod x86 {
         let two = |a, b| _mm256_max_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
         let four =
             |a, b| _mm256_max_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
-        let (first, last) = (four(two(a, b), two(c, d)), four(two(e, f), two(g, h)));
+        let first = four(two(a, b), two(c, d));
+        let last = four(two(e, f), two(g, h));
         bytemuck::cast(_mm256_max_epi32(
             _mm256_permute2x128_si256::<0x20>(first, last),
             _mm256_permute2x128_si256::<0x31>(first, last),
@@ -213,7 +216,8 @@ mod x86 {
             let bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words), in_order);
             bytemuck::cast(_mm256_castsi256_si128(bytes))
         };
-        let ((pairs, odd), (to_pairs, to_odd)) = (row.as_chunks::<2>(), to.as_chunks_mut::<2>());
+        let (pairs, odd) = row.as_chunks::<2>();
+        let (to_pairs, to_odd) = to.as_chunks_mut::<2>();
         for (&[first, second], to) in pairs.iter().zip(to_pairs) {
             *to = bytes(first, second);
         }

@@ -96,7 +96,8 @@ impl KernelMap {
             .map(|(a, b)| Turned::new(&half, a.1, b.1))
             .collect();
         half.turn(&turned, |tile| {
-            let (mut whole, searched) = (Tile::new(offsets.len()), &half.tiles[tile]);
+            let mut whole = Tile::new(offsets.len());
+            let searched = &half.tiles[tile];
             whole.links.extend_from_slice(&searched.links);
             whole.spans.clone_from(&searched.spans);
             whole
@@ -107,9 +108,11 @@ impl KernelMap {
     pub fn of_children(cells: &[Key], parents: &[Key], children: &Groups) -> Self {
         let link_tile = |(index, parents): (usize, &[Key])| {
             let first = index * TILE_ROWS;
-            let (mut links, mut counts) = ([[Link::default(); TILE_ROWS]; CORNERS], [0; CORNERS]);
+            let mut links = [[Link::default(); TILE_ROWS]; CORNERS];
+            let mut counts = [0; CORNERS];
             for (parent, child) in children.members_of_each(first..first + parents.len()) {
-                let (from, to) = (unpack(parents[parent]), unpack(cells[child]));
+                let from = unpack(parents[parent]);
+                let to = unpack(cells[child]);
                 let step = |axis: usize| usize::from(from[axis + 1] != to[axis + 1]) << axis;
                 let corner = step(0) | step(1) | step(2);
                 links[corner][counts[corner]] = Link { input: child as u32, output: parent as u32 };

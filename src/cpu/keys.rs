@@ -49,7 +49,8 @@ pub fn update(values: &mut [u64], next: impl Fn(usize, u64) -> u64 + Sync + Copy
             #[inline(always)]
             move || {
                 // A copy, which the compiler knows that no write can change.
-                let (next, first) = (next, task * VALUES_PER_TASK);
+                let next = next;
+                let first = task * VALUES_PER_TASK;
                 for (index, value) in values.iter_mut().enumerate() {
                     *value = next(first + index, *value);
                 }

@@ -51,8 +51,10 @@ fn link_column(
 ) {
     let deltas: [i64; COLUMN] =
         array::from_fn(|step| column.get(step).map_or(i64::MAX, |offset| delta(offset.0)));
-    let (lowest, highest) = (deltas[0], deltas[column.len() - 1]);
-    let (mut links, mut counts) = ([[Link::default(); TILE_ROWS]; COLUMN], [0; COLUMN]);
+    let lowest = deltas[0];
+    let highest = deltas[column.len() - 1];
+    let mut links = [[Link::default(); TILE_ROWS]; COLUMN];
+    let mut counts = [0; COLUMN];
     let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add_signed(lowest));
     for (&key, output) in outputs.iter().zip(0..) {
         while inputs[cursor] < key.wrapping_add_signed(lowest) {
@@ -97,18 +99,21 @@ mod avx512 {
         // SAFETY: the slice has a whole vector of keys.
         let load = |keys: &[Key]| unsafe { _mm512_loadu_si512(keys[..LANES].as_ptr().cast()) };
         let lane_outputs = _mm512_slli_epi64::<32>(_mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7));
-        let (inputs, rows) = (inputs.with_sentinels(), outputs.len());
-        let (mut padded, mut links) =
-            ([outputs[rows - 1]; TILE_ROWS + 2 * LANES], [Link::default(); TILE_ROWS + 2 * LANES]);
+        let inputs = inputs.with_sentinels();
+        let rows = outputs.len();
+        let mut padded = [outputs[rows - 1]; TILE_ROWS + 2 * LANES];
+        let mut links = [Link::default(); TILE_ROWS + 2 * LANES];
         padded[..rows].copy_from_slice(outputs);
 
         for &(offset, place) in ascending {
             let delta = delta(offset) as u64;
-            let (mut row, mut count) = (0, 0);
+            let mut row = 0;
+            let mut count = 0;
             let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add(delta));
             while row < rows {
                 let window = &inputs[cursor..cursor + SENTINELS];
-                let (low, high) = (load(window), load(&window[LANES..]));
+                let low = load(window);
+                let high = load(&window[LANES..]);
                 let wanted = _mm512_add_epi64(load(&padded[row..]), splat(delta));
                 let mut position = splat(0);
                 for step in [8, 4, 2, 1] {

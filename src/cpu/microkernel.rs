@@ -229,10 +229,12 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
     weight_scales: *const f32,
     links: &[Link; ROWS],
 ) {
-    let (output, output_pitch) = (task.output, task.pitch);
+    let output = task.output;
+    let output_pitch = task.pitch;
     // SAFETY: as for `run`.
     unsafe {
-        let (mut inputs, mut weights) = ([input.values.as_ptr(); ROWS], weights.as_ptr());
+        let mut inputs = [input.values.as_ptr(); ROWS];
+        let mut weights = weights.as_ptr();
         let mut sums = [V::zeros(); ROWS];
         for row in 0..ROWS {
             inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);

@@ -82,8 +82,8 @@ pub fn interpolate(
 ) -> Features {
     Features::from_rows(memory, places.keys.len(), input.width, |row, out| {
         let cell = unpack(places.keys[row]);
-        let (base, fraction) =
-            (floor_to(cell, stride), places.fractions.map_or([0.0; 3], |all| all[row]));
+        let base = floor_to(cell, stride);
+        let fraction = places.fractions.map_or([0.0; 3], |all| all[row]);
         let along = [0, 1, 2].map(|axis| {
             ((cell[axis + 1] - base[axis + 1]) as f32 + fraction[axis]) / stride[axis] as f32
         });

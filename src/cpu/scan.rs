@@ -62,7 +62,8 @@ impl ScanBackend for Cpu {
     }
 
     fn point_keys(&self, scan: &ScanState, encoding: &Encoding) -> Result<Level> {
-        let (points, grid) = (scan.points, Grid::new(encoding));
+        let points = scan.points;
+        let grid = Grid::new(encoding);
         let origin = match encoding.origin {
             Origin::Sensor => [0; 4],
             Origin::Minimum => {
@@ -90,8 +91,9 @@ impl ScanBackend for Cpu {
         encoding: &Encoding,
         voxels: &Groups,
     ) -> Result<Features> {
-        let (points, grid, selection) =
-            (scan.points, Grid::new(encoding), Selection::new(encoding));
+        let points = scan.points;
+        let grid = Grid::new(encoding);
+        let selection = Selection::new(encoding);
         let pitch = pitch(encoding.features.len());
         Ok(Features::from_tiles(
             &self.memory,

@@ -62,7 +62,9 @@ fn write_distributions(
 /// It goes class by class, so that each vector lane is one voxel.
 #[inline(always)]
 fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
-    let (mut highest, mut best, mut totals) = (columns[0], [0; VOXELS], [0.0; VOXELS]);
+    let mut highest = columns[0];
+    let mut best = [0; VOXELS];
+    let mut totals = [0.0; VOXELS];
     for (class, column) in (0..).zip(&*columns) {
         for row in 0..VOXELS {
             let better = column[row] > highest[row];

@@ -48,7 +48,8 @@ impl Ranking {
 
     #[inline(always)]
     fn rank(&self, key: Key) -> u64 {
-        let (cell, mut rank) = (unpack(key), 0);
+        let cell = unpack(key);
+        let mut rank = 0;
         for (axis, value) in cell.into_iter().enumerate() {
             rank = rank << self.bits[axis]
                 | u64::from((value - self.lowest[axis]) as u32 >> self.dropped[axis]);
@@ -60,8 +61,10 @@ impl Ranking {
 /// Ranks too long for an entry are sorted in two rounds, low bits first.
 pub fn sort(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> Buffer<Entry> {
     let ranking = Ranking::new(bounds, stride);
-    let (mut entries, mut spare) = (memory.buffer(keys.len()), memory.buffer(keys.len()));
-    let (rank_bits, round_bits) = (ranking.bits.iter().sum::<u32>().max(1), Entry::BITS - ROW_BITS);
+    let mut entries = memory.buffer(keys.len());
+    let mut spare = memory.buffer(keys.len());
+    let rank_bits = ranking.bits.iter().sum::<u32>().max(1);
+    let round_bits = Entry::BITS - ROW_BITS;
     for first_bit in (0..rank_bits).step_by(round_bits as usize) {
         let entry_of =
             move |row: usize, key| ranking.rank(key) >> first_bit << ROW_BITS | row as Entry;

@@ -71,7 +71,8 @@ impl Packing {
         format: Format,
     ) -> Self {
         let in_a_lane = format.channels_in_a_lane();
-        let (mut values, mut scales) = (Cow::from(values), Vec::new());
+        let mut values = Cow::from(values);
+        let mut scales = Vec::new();
         if let Format::Int8(_) = format {
             let matrices = values.to_mut().chunks_mut(inputs * outputs);
             scales.extend(matrices.map(|matrix| padded(int8::quantize_weights(matrix, outputs))));

@@ -134,7 +134,8 @@ fn first_device(driver: &Driver) -> Result<sys::CUdevice> {
         driver.init(0).map_err(unusable)?;
         let version = output(|version| driver.version(version)).map_err(unusable)?;
         if version < OLDEST_DRIVER {
-            let (major, minor) = (version / 1000, version % 1000 / 10);
+            let major = version / 1000;
+            let minor = version % 1000 / 10;
             return Err(Error::Unavailable(format!(
                 "the NVIDIA driver is for CUDA {major}.{minor}, and sparseg needs 12.2 or later"
             )));

@@ -15,7 +15,7 @@ use crate::sparse::{
 // As in `kernels/`.
 const TILE_ROWS: usize = 64;
 const NARROW_PANEL: usize = 64;
-/// So that one can multiply while another waits for its copies.
+/// Enough blocks that one can multiply while another waits for its copies.
 const BLOCKS_TO_FILL_A_MULTIPROCESSOR: usize = 2;
 
 pub struct Weights {

@@ -46,7 +46,8 @@ pub fn build(
                     histograms,
                 );
             }
-            let (probes, count) = (&device.upload(&probes(offsets))?, &(offsets.len() as u32));
+            let probes = &device.upload(&probes(offsets))?;
+            let count = &(offsets.len() as u32);
             kernels::find_neighbours(
                 device,
                 blocks,

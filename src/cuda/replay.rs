@@ -82,7 +82,7 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// Where a scan needs more, there is then room for a quarter more again.
+    /// A capacity that a scan outgrows is raised to a quarter more than that scan needs.
     pub fn grown(self, points: usize, voxels: &[usize]) -> Self {
         let grow = |room: usize, needed: usize| {
             if needed < room { room } else { needed + needed / 4 + 1 }

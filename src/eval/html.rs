@@ -79,7 +79,8 @@ fn matrix(Matrix { names, predicted, rows }: &Matrix) -> String {
     let line = |(class, shares): &(usize, Vec<f64>)| {
         let cell = |(&share, column): (&f64, &usize)| {
             let color = if column == class { "46,160,67" } else { "248,81,73" };
-            let (alpha, text) = (0.85 * share.sqrt(), Matrix::cell(share).unwrap_or_default());
+            let alpha = 0.85 * share.sqrt();
+            let text = Matrix::cell(share).unwrap_or_default();
             format!("<td style=\"background:rgba({color},{alpha:.2})\">{text}</td>")
         };
         format!(
@@ -108,7 +109,8 @@ fn legend(report: &Report) -> String {
 
 fn specimen(Specimen { scan, pictures }: &Specimen) -> String {
     let figure = |Picture { caption, png }: &Picture| {
-        let (caption, png) = (encode_quoted_attribute(caption), BASE64_STANDARD.encode(png));
+        let caption = encode_quoted_attribute(caption);
+        let png = BASE64_STANDARD.encode(png);
         format!(
             "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{png}\"><figcaption>{caption}</figcaption></figure>\n"
         )

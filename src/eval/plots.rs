@@ -17,8 +17,8 @@ pub fn css([red, green, blue]: [u8; 3]) -> String {
 /// `marks` are drawn in a box of `WIDTH` by `HEIGHT`, with `top` at its upper edge.
 fn frame(marks: &str, top: f64, unit: &str, along: &[(f64, String)]) -> String {
     let level = |quarter: u32| {
-        let (y, value) =
-            (HEIGHT * (1.0 - f64::from(quarter) / 4.0), top * f64::from(quarter) / 4.0);
+        let y = HEIGHT * (1.0 - f64::from(quarter) / 4.0);
+        let value = top * f64::from(quarter) / 4.0;
         format!(
             r#"<path class="grid" d="M0 {y}H{WIDTH}"/><text x="-8" y="{y}" class="y">{value} {unit}</text>"#
         )
@@ -80,7 +80,8 @@ fn lines(reports: &[Report], values: &[Vec<f64>], unit: &str, along: &[(f64, Str
     let top = round_top(values.iter().flatten().copied().fold(0.0, f64::max));
     let line = |(index, (values, color)): (usize, (&Vec<f64>, &str))| {
         let path = stairs(&values.iter().map(|value| value / top).collect::<Vec<_>>());
-        let (x, name) = (WIDTH + 8.0, letter(reports, index));
+        let x = WIDTH + 8.0;
+        let name = letter(reports, index);
         format!(
             r#"<path class="line" stroke="{color}" d="{path}"/><text x="{x}" y="{}" style="fill:{color}">{name}</text>"#,
             16 * (index + 1)

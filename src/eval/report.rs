@@ -215,9 +215,10 @@ impl Report {
 }
 
 impl Source {
-    /// That `other` is another shard of the same run.
+    /// Checks that `other` is another shard of the same run.
     fn check_beside(&self, other: &Self) -> Result<(), String> {
-        let ([index, count], input) = (other.shard, &self.input);
+        let [index, count] = other.shard;
+        let input = &self.input;
         // These differ from machine to machine, and do not reach the labels.
         let differs = |(name, value): &(&String, &serde_json::Value)| {
             !["model", "threads"].contains(&name.as_str())

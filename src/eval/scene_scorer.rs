@@ -112,8 +112,8 @@ impl SceneScorer {
         let mut has_road = false;
         for point in points {
             let Some(kind) = self.true_kind(point) else { continue };
-            let (is_ground, says_ground) =
-                (kind == Kind::Ground, point.verdict == Some(Verdict::Ground));
+            let is_ground = kind == Kind::Ground;
+            let says_ground = point.verdict == Some(Verdict::Ground);
             if is_ground || says_ground {
                 count(&mut counts.ground, is_ground && says_ground);
             }

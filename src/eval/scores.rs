@@ -43,8 +43,8 @@ impl Confusion {
 
     /// `None` for a class that has no true point.
     pub fn iou(&self, class: usize) -> Option<f64> {
-        let (right, predicted) =
-            (self.0[class][class], self.0.iter().map(|row| row[class]).sum::<u64>());
+        let right = self.0[class][class];
+        let predicted = self.0.iter().map(|row| row[class]).sum::<u64>();
         ratio(right, self.true_points(class) + predicted - right)
             .filter(|_| self.true_points(class) > 0)
     }

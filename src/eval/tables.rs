@@ -86,7 +86,8 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
         classes.clone(),
         &columns[first..],
         |index, row, column| {
-            let (report, confusion) = (&reports[index], &confusions[index]);
+            let report = &reports[index];
+            let confusion = &confusions[index];
             let class = report.classes.iter().position(|class| class.name == classes[row])?;
             match first + column {
                 0 => Some(100.0 * confusion.iou(class)?),
@@ -118,7 +119,8 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
         },
     );
 
-    let (stages, columns) = (&reports[0].stages, [("p50 ms", 1), ("p99 ms", 1), ("max ms", 1)]);
+    let stages = &reports[0].stages;
+    let columns = [("p50 ms", 1), ("p99 ms", 1), ("max ms", 1)];
     let latency =
         side_by_side("Latency", reports, stages.clone(), &columns, |report, stage, column| {
             let (_, times) =
@@ -154,7 +156,8 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn of(report: &Report) -> Self {
-        let (confusion, count) = (report.confusion(), report.classes.len());
+        let confusion = report.confusion();
+        let count = report.classes.len();
         let predicted: Vec<_> =
             (0..=count).filter(|&class| confusion.0.iter().any(|row| row[class] > 0)).collect();
         let row = |class: usize| {
@@ -181,7 +184,8 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
     inputs.dedup();
     let mut remarks = vec![format!("{} scans of {}", first.per_scan.len(), inputs.join(", "))];
     for (index, report) in reports.iter().enumerate() {
-        let (letter, source) = (letter(reports, index), &report.sources[0]);
+        let letter = letter(reports, index);
+        let source = &report.sources[0];
         remarks.push(format!(
             "Run{letter}: {}; on {} in {}",
             report.title, source.device, source.precision

@@ -40,7 +40,8 @@ pub fn read(
         .get(..width)
         .filter(|_| WIDTHS.contains(&width))
         .ok_or("a point must have 3 to 6 floats")?;
-    let (step, form) = (width * size_of::<f32>(), format!("float32 {}", fields.join(", ")));
+    let step = width * size_of::<f32>();
+    let form = format!("float32 {}", fields.join(", "));
     check_limit(data.len() / step, MOST_POINTS, "points")?;
     if data.len() % step != 0 {
         Err(format!(
@@ -81,7 +82,7 @@ fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize, Failure> {
             .zip(&mut counts)
             .for_each(|(&bytes, counts)| counts[kind(f32::from_le_bytes(bytes))] += 1.0);
     }
-    // The share of values that knowing their column tells apart.
+    // How strongly a value's sign and size depend on its column.
     let distinctness = |width: usize| {
         let share = |columns: StepBy<Range<usize>>, kind: usize| {
             let total = columns.len() as f32 * counts[0].iter().sum::<f32>();
@@ -106,7 +107,7 @@ fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize, Failure> {
     }
 }
 
-/// Those of `scan`, which has `points`: four bytes each, or one as in nuScenes-lidarseg.
+/// Reads the labels of a scan of `points` points: four bytes each, or one as in nuScenes-lidarseg.
 pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>, Failure> {
     let (file, size) = open(path)?;
     if size != points * size_of::<u32>() && size != points {

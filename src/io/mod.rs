@@ -67,7 +67,7 @@ fn has_suffix(path: &Path, suffix: &str) -> bool {
     path.to_string_lossy().to_ascii_lowercase().ends_with(suffix)
 }
 
-/// Less hidden files, and with `9` before `10`: few recorders pad their counters.
+/// A folder's entries without hidden files, with `9` before `10`: few recorders pad their counters.
 fn list(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let mut names = fs::read_dir(folder)?
         .map(|entry| Ok(entry?.file_name()))

@@ -63,8 +63,9 @@ impl Header {
     }
 
     fn layout(&self) -> Result<Layout, Failure> {
-        let (names, sizes, types) =
-            (self.words("FIELDS")?, self.words("SIZE")?, self.words("TYPE")?);
+        let names = self.words("FIELDS")?;
+        let sizes = self.words("SIZE")?;
+        let types = self.words("TYPE")?;
         let ones = vec!["1".into(); names.len()];
         let counts = self.words("COUNT").unwrap_or(&ones);
         let lengths = [names.len(), sizes.len(), types.len(), counts.len()];
@@ -74,8 +75,9 @@ impl Header {
             ))?;
         }
         let field = |index: usize| {
-            let (name, size, letter) =
-                (&names[index], parse("SIZE", &sizes[index])? as usize, &types[index]);
+            let name = &names[index];
+            let size = parse("SIZE", &sizes[index])? as usize;
+            let letter = &types[index];
             let datatype = Datatype::ALL.into_iter().find(|&known| {
                 known.size() == size && letter.eq_ignore_ascii_case(type_letter(known))
             });
@@ -87,7 +89,8 @@ impl Header {
         let mut fields = (0..names.len()).map(field).collect::<Result<Vec<_>, Failure>>()?;
         fields.retain(|&(name, _, count)| name != PADDING || count > 0);
 
-        let (points, height) = (self.number("POINTS")?, self.number("HEIGHT")?.unwrap_or(1));
+        let points = self.number("POINTS")?;
+        let height = self.number("HEIGHT")?.unwrap_or(1);
         let width = self
             .number("WIDTH")?
             .or(points)
@@ -166,8 +169,8 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
     let columns = columns.or((packed == expected).then_some(compressed));
     let columns = columns.ok_or("the compressed data is damaged; copy the file again")?;
 
-    let (mut data, mut rest) =
-        (vec![0; layout.points() * layout.point_step as usize], &columns[..]);
+    let mut data = vec![0; layout.points() * layout.point_step as usize];
+    let mut rest = &columns[..];
     for field in stored() {
         for (record, value) in
             data.chunks_mut(layout.point_step as usize).zip(rest.chunks(field.bytes()))
@@ -191,7 +194,9 @@ fn read_ascii(
             .flat_map(|field| std::iter::repeat_n(field, field.count.max(1) as usize))
     };
     let expected: usize = layout.fields.iter().map(|field| field.count.max(1) as usize).sum();
-    let (mut data, mut line, mut points) = (Vec::new(), Vec::new(), 0);
+    let mut data = Vec::new();
+    let mut line = Vec::new();
+    let mut points = 0;
     for number in header_lines + 1.. {
         line.clear();
         if (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {

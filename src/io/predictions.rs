@@ -27,7 +27,8 @@ impl Predictions {
         self.checksums(labels).zip(found.ok()).is_some_and(|(ours, found)| ours.contains(&found))
     }
 
-    /// Before the file itself is written, so that it is never there unlisted.
+    /// Lists a label file as predicted. Call it before writing the file, so that it never exists
+    /// unlisted.
     pub fn record(&mut self, labels: &Path, contents: &[u8]) -> io::Result<()> {
         let checksum = checksum(contents);
         if self.checksums(labels).is_some_and(|known| known.contains(&checksum)) {

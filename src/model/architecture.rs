@@ -122,15 +122,18 @@ impl Architecture {
         self.check().map_err(invalid)?;
         let mut layer =
             |place, size, inputs, outputs| make(LayerShape { place, size, inputs, outputs });
-        let (mut width, mut stem, mut encoder, mut decoder) =
-            (features, Vec::new(), Vec::new(), Vec::new());
+        let mut width = features;
+        let mut stem = Vec::new();
+        let mut encoder = Vec::new();
+        let mut decoder = Vec::new();
         for (conv, &outputs) in self.stem.iter().enumerate() {
             stem.push(layer(Place::Stem(conv), self.stem_kernel_size, width, outputs)?);
             width = outputs;
         }
         let mut skips = Vec::new();
         for (stage, shape) in self.encoder.iter().enumerate() {
-            let (half, convolves) = (Half::Encoder, self.downsampling == Downsampling::Convolution);
+            let half = Half::Encoder;
+            let convolves = self.downsampling == Downsampling::Convolution;
             if !convolves && shape.entry_width != width {
                 return Err(invalid(format!(
                     "pooling keeps the width {width}, but encoder stage {stage} has entry_width {}",
@@ -146,7 +149,8 @@ impl Architecture {
         }
         let mut tapped = 0;
         for ((stage, shape), skip) in self.decoder.iter().enumerate().zip(skips.into_iter().rev()) {
-            let (half, concatenates) = (Half::Decoder, self.skips == Skips::Concatenation);
+            let half = Half::Decoder;
+            let concatenates = self.skips == Skips::Concatenation;
             if !concatenates && shape.entry_width != skip {
                 return Err(invalid(format!(
                     "a union needs the skip's width {skip}, but decoder stage {stage} has \

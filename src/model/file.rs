@@ -22,7 +22,7 @@ pub struct Description {
     pub classes: Vec<Class>,
     pub origin: String,
     pub licence: String,
-    /// Of the file, which tells it from any other model.
+    /// A fingerprint of the file, which tells it from any other model.
     pub crc32: u32,
 }
 
@@ -65,7 +65,7 @@ pub fn is_model(bytes: &[u8]) -> bool {
 /// A name, a shape and values.
 pub type NamedTensor = (String, Vec<usize>, Vec<f32>);
 
-/// In fp32. What it returns has been read back once.
+/// Writes the model in fp32, and checks that the bytes load again.
 pub fn write(description: &Description, tensors: &[NamedTensor]) -> Result<Vec<u8>, String> {
     description.check()?;
     let serialize = || -> Result<_, Box<dyn std::error::Error>> {
@@ -173,8 +173,10 @@ impl Tensors<'_> {
         if shape.place == Place::Classifier {
             return Ok(FoldedLayer { weights, bias: vector("bias")? });
         }
-        let (gain, mut bias) = (vector("norm.weight")?, vector("norm.bias")?);
-        let (mean, variance) = (vector("norm.running_mean")?, vector("norm.running_var")?);
+        let gain = vector("norm.weight")?;
+        let mut bias = vector("norm.bias")?;
+        let mean = vector("norm.running_mean")?;
+        let variance = vector("norm.running_var")?;
         let scale = |(&gain, &variance): (&f32, &f32)| {
             f64::from(gain) / (f64::from(variance) + epsilon).sqrt()
         };

@@ -132,7 +132,8 @@ impl<B: ScanBackend> Labeller for OnBackend<B> {
     }
 
     fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>> {
-        let (network, bounds) = (&self.network, self.network.encoding.bounds(reach)?);
+        let network = &self.network;
+        let bounds = self.network.encoding.bounds(reach)?;
         let backend = network.manager.backend();
         backend.inspect_scan(points, |scan| {
             let voxels = network.quantize(scan, bounds)?;

@@ -31,7 +31,8 @@ fn feature(Feature { source, scale, limit }: &Feature) -> String {
 
 impl fmt::Display for Model {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (network, input) = (&self.description.architecture, &self.description.input);
+        let network = &self.description.architecture;
+        let input = &self.description.input;
         let weights: usize =
             self.layers.values().map(|layer| layer.weights.len() + layer.bias.len()).sum();
         let taps = if network.classifier_taps.is_empty() {

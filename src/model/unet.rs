@@ -109,8 +109,10 @@ impl<B: Backend> UNet<B> {
     /// Builds the maps that `forward` would, so that their time can be told from the layers'.
     /// Returns each level's key.
     pub(super) fn build_maps(&self, voxels: &SparseTensor<B>) -> Result<Vec<MapKey>> {
-        let (manager, mut fine) = (voxels.manager(), voxels.key());
-        let (cube, mut levels) = (Kernel::cube(3)?, vec![fine]);
+        let manager = voxels.manager();
+        let mut fine = voxels.key();
+        let cube = Kernel::cube(3)?;
+        let mut levels = vec![fine];
         manager.forward_map("maps", fine, fine, self.layers.stem[0].kernel())?;
         for _ in &self.layers.encoder {
             let coarse = manager.stride(fine, 2)?;

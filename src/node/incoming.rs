@@ -32,8 +32,10 @@ pub fn cloud(message: PointCloud2) -> Result<StampedCloud, Error> {
 
 pub fn transform(message: TransformStamped) -> (Duration, Transform) {
     let header = header(message.header);
-    let (shift, turn) = (message.transform.translation, message.transform.rotation);
-    let (translation, rotation) = ([shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]);
+    let shift = message.transform.translation;
+    let turn = message.transform.rotation;
+    let translation = [shift.x, shift.y, shift.z];
+    let rotation = [turn.x, turn.y, turn.z, turn.w];
     (
         header.stamp(),
         Transform { parent: header.frame, child: message.child_frame_id, translation, rotation },

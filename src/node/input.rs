@@ -23,9 +23,9 @@ const TF_DEPTH: usize = 100;
 pub struct Input {
     node: Node,
     lidars: Vec<Subscription>,
-    /// Even with no frame among the parameters, since one may be set later.
+    /// Subscribed even while no frame parameter is set, since one may be set later.
     tf_static: BoxStream<'static, TFMessage>,
-    /// It can be busy, so it is heard only once a frame is set.
+    /// `/tf` can be busy, so it is subscribed only once a frame parameter is set.
     tf: Option<BoxStream<'static, TFMessage>>,
     config: watch::Receiver<Config>,
     monitor: Monitor,
@@ -40,7 +40,9 @@ impl Input {
     ) -> Result<Self, Failure> {
         let latched = QosProfile::default().keep_last(TF_DEPTH).transient_local();
         let tf_static = node.subscribe("/tf_static", latched)?.boxed();
-        let (first, namespace, name) = (config.borrow().clone(), node.namespace()?, node.name()?);
+        let first = config.borrow().clone();
+        let namespace = node.namespace()?;
+        let name = node.name()?;
         let lidars = first.lidars().into_iter().map(|lidar| {
             let topic = arguments.resolve_topic(&lidar.input_topic(), &namespace, &name);
             Subscription::new(&mut node, lidar.input_topic(), topic, first.reliability)

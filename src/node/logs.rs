@@ -16,7 +16,7 @@ use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*}
 use crate::{clock::Clock, console::Console, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
-/// From one place in the code in one period, however their words differ.
+/// The most warnings from one place in the code in one period, even if their texts differ.
 const MAX_WARNINGS: usize = 10;
 /// As rcl has them.
 const ROSOUT_DEPTH: usize = 1000;
@@ -49,7 +49,8 @@ impl<S: Subscriber> Layer<S> for Relay {
             return true;
         }
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let (said, words) = (recent.entry(event.metadata().callsite()).or_default(), words(event));
+        let said = recent.entry(event.metadata().callsite()).or_default();
+        let words = words(event);
         said.retain(|(time, _)| time.elapsed() < QUIET_PERIOD);
         let is_new = said.len() < MAX_WARNINGS && said.iter().all(|(_, earlier)| *earlier != words);
         said.extend(is_new.then(|| (Instant::now(), words)));

@@ -48,8 +48,8 @@ fn main() -> ExitCode {
 }
 
 async fn run() -> Result<ExitCode, Failure> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let arguments = Arguments::parse(std::env::args_os().skip(1))?;
     let (console, _printer) = console::start();
     let mut logs = logs::start(arguments.log_level, console);
@@ -78,7 +78,8 @@ async fn run() -> Result<ExitCode, Failure> {
     };
 
     let mut threads = task::JoinSet::new();
-    let (sender, receiver) = (inbox.clone(), inbox.clone());
+    let sender = inbox.clone();
+    let receiver = inbox.clone();
     threads.spawn_blocking(move || input.run(&sender).map(Some));
     threads.spawn_blocking(move || worker.run(&receiver).map(|()| None));
 

@@ -20,9 +20,10 @@ pub struct Subscription {
     name: String,
     pub topic: String,
     reliability: Reliability,
-    /// It stays, because r2r ends a subscription only when a message arrives on it.
+    /// The first subscription is never dropped, because r2r ends one only when a message arrives on
+    /// it.
     first: Clouds,
-    /// While there is one it hears every driver, and `first` only repeats some of them.
+    /// While this subscription exists it hears every driver, and `first` gives only duplicates.
     best_effort: Option<Clouds>,
 }
 

@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl LabelledScan {
-    /// `output` must be one for each lidar, and have been wanted.
+    /// This scan's cloud for `output`, which must be a per-lidar output that was wanted.
     pub fn output(&self, output: Output, settings: &Settings) -> Result<StampedCloud, Error> {
         let StampedCloud { header, is_dense, cloud } = &self.cloud;
         let as_input = |cloud| StampedCloud { header: header.clone(), is_dense: *is_dense, cloud };

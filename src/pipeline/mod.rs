@@ -106,8 +106,8 @@ impl Pipeline {
         Ok(draft.timed(Timing { total: began.elapsed(), ..timing }))
     }
 
-    /// Watches the sensors, and takes the scans that are unusable out of the moment. For a moment
-    /// that is not to be labelled, this alone keeps later ones as they would have been.
+    /// Updates each sensor's calibration, and removes unusable scans from the moment. Call it for
+    /// skipped moments too, so that later ones get the same labels.
     pub fn calibrate(&mut self, moment: &mut Moment) -> Vec<Rejection> {
         if moment.is_restart {
             self.scenery.forget();
@@ -128,7 +128,7 @@ impl Pipeline {
         self.intake.push(arrived, event);
     }
 
-    /// When waiting for a transform or another lidar will next come to an end.
+    /// When the next wait for a transform or for another lidar times out.
     pub fn deadline(&self) -> Option<Duration> {
         self.intake.deadline()
     }

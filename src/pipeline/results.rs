@@ -16,7 +16,7 @@ use crate::{
 /// What a point is to the robot.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Role {
-    /// False for a missing return and for the robot's own body.
+    /// Whether it is a real return: false for a missing one, and for the robot's own body.
     pub is_real: bool,
     pub is_movable: bool,
     pub verdict: Option<Verdict>,

@@ -4,9 +4,10 @@ use std::{collections::VecDeque, mem, time::Duration};
 
 /// A lidar that was not heard while this many groups formed is no longer waited for.
 const MISSES_OF_THE_DEAD: u32 = 3;
-/// The same after its first scan, when it may just be a slow one.
+/// The limit for a lidar that has sent only one scan, whose rate is not known yet.
 const MISSES_OF_THE_SLOW: u32 = 10;
-/// In windows. Two scans whose stamps are one window apart arrive that far apart, plus jitter.
+/// In sync windows. One is not enough: scans stamped a window apart arrive that far apart, plus
+/// jitter.
 const LONGEST_WAIT: u32 = 2;
 /// A lidar that was heard this recently is alive.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
@@ -22,12 +23,12 @@ struct Lidar {
     steps: VecDeque<Duration>,
     /// Groups in a row that it was not in.
     misses: u32,
-    /// Its scans in a row whose groups lacked a lidar that is alive.
+    /// How many of its scans in a row were grouped without some other working lidar.
     incomplete: u32,
 }
 
 impl Lidar {
-    /// The shortest of its recent steps, since some scans get lost.
+    /// The lidar's period: its shortest recent gap between stamps, since some scans get lost.
     fn period(&self) -> Option<Duration> {
         self.steps.iter().copied().min()
     }
@@ -84,7 +85,7 @@ impl<T> Synchronizer<T> {
         }
         self.stamps = [self.stamps[0].min(stamp), self.stamps[1].max(stamp)];
         self.open.push((input, scan));
-        // A scan that is due nearer to a fast lidar's next one goes with that one.
+        // A slow lidar's scan is grouped with the fast lidar's scan that is nearest to it in time.
         let periods = self.open.iter().filter_map(|(input, _)| self.lidars[*input].period());
         let reach = periods.map(|period| period.mul_f32(0.6)).fold(self.window, Duration::min);
         let is_awaited =
@@ -148,8 +149,8 @@ mod tests {
     /// Scans are an input, a stamp and a time of arrival, in ms. Groups are the time at which each
     /// was ready, and its stamps.
     fn groups(inputs: usize, scans: &[(usize, u64, u64)]) -> Vec<(u64, Vec<u64>)> {
-        let (mut synchronizer, mut groups) =
-            (Synchronizer::new(inputs, Duration::from_millis(50)), Vec::new());
+        let mut synchronizer = Synchronizer::new(inputs, Duration::from_millis(50));
+        let mut groups = Vec::new();
         for now in 0..2000 {
             let time = Duration::from_millis;
             let mut ready = Vec::from_iter(synchronizer.expire(time(now)));

@@ -54,7 +54,8 @@ impl Outline {
         let (sin, cos) = object.yaw.sin_cos();
         let corner = |[along, across]: [f32; 2]| {
             // With a margin, so that a person's box does not hide their points.
-            let (x, y) = (along * (object.size[0] + 0.4), across * (object.size[1] + 0.4));
+            let x = along * (object.size[0] + 0.4);
+            let y = across * (object.size[1] + 0.4);
             place([cos * x - sin * y, sin * x + cos * y])
         };
         let corners = [[0.5, 0.5], [0.5, -0.5], [-0.5, -0.5], [-0.5, 0.5]].map(corner);

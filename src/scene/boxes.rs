@@ -34,7 +34,7 @@ pub fn heading(points: &[Xy]) -> f32 {
         let gap = |&point: &Xy| {
             let [a, b] = sides
                 .map(|(axis, [low, high])| (dot(point, axis) - low).min(high - dot(point, axis)));
-            // What lies far inside is the roof, and has no say.
+            // Points far inside the box are the roof, and are ignored.
             a.min(b).min(0.3)
         };
         let [length, width] = sides.map(|(_, [low, high])| high - low);

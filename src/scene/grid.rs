@@ -182,11 +182,13 @@ impl Map {
         let inside = 0.0..self.side as f32;
         for (point, &verdict) in sweep.points.iter().zip(verdicts) {
             let offset = turn * Vector3::from(point.position);
-            let (x, y) = (offset.x * scale + robot[0], offset.y * scale + robot[1]);
+            let x = offset.x * scale + robot[0];
+            let y = offset.y * scale + robot[1];
             if !inside.contains(&x) || !inside.contains(&y) {
                 continue;
             }
-            let (x, y) = (x as u16, y as u16);
+            let x = x as u16;
+            let y = y as u16;
             let index = usize::from(y) * self.side + usize::from(x);
             if verdict == Verdict::Ground {
                 let cost = &mut self.fresh_ground[index];

@@ -17,7 +17,8 @@ const TICK: Duration = Duration::from_millis(100);
 const DECAY: f32 = 0.8;
 /// In ticks. By then a thirtieth is left.
 const LIFETIME: f64 = 15.0;
-/// One scan adds 255 of these to a cell, so that the sum of all stays within 16 bits.
+/// The fixed-point scale of a cell's sums: small enough that the faded sum of all scans fits in 16
+/// bits.
 const UNIT: u16 = 32;
 const MAX_VOXELS_IN_A_CELL: u16 = 250;
 /// Makes the index of every cell within `range.max` positive, so that a cast rounds it down.
@@ -99,7 +100,8 @@ impl Memory {
                 }
             }
             if visit.age <= LIFETIME as f32 {
-                // Nor does a vehicle stay where it has left, or give way to the road that it covers.
+                // A remembered vehicle never outvotes ground, and remembered ground never outvotes
+                // a vehicle.
                 let mask = if ground > HALF {
                     &no_movable
                 } else if vehicle > HALF {
@@ -175,7 +177,8 @@ impl Memory {
     fn remember(&mut self, blocks: usize) {
         for (visit, present) in self.visits.iter().zip(self.presents.chunks_exact(blocks)) {
             let scale = f32::from(UNIT) / f32::from(visit.voxels.max(1));
-            let (whole, fraction) = (scale as u16, (scale.fract() * 65_536.0) as u16);
+            let whole = scale as u16;
+            let fraction = (scale.fract() * 65_536.0) as u16;
             for (past, sums) in self.pasts[visit.slot as usize * blocks..].iter_mut().zip(present) {
                 *past = array::from_fn(|lane| {
                     let mean = sums[lane]

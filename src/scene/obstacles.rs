@@ -18,7 +18,8 @@ const FLUSH_REACH: f32 = 20.0;
 const RAIN_REACH: f32 = 10.0;
 const DENSE_REACH: f32 = 3.0;
 const LOWEST_RAIN: f32 = 0.25;
-/// So many raised returns, in so many rows before a lone one, show that it is part of something.
+/// A lone return is no raindrop if more than `CROWD` raised returns lie in the `CROWD_ROWS` before
+/// it.
 const CROWD: usize = 8;
 const CROWD_ROWS: usize = 8;
 
@@ -86,10 +87,13 @@ impl Terrain {
         let here = cell(column, row);
         // The foot of a step lies in the next cell as often as in its own.
         let foot = bare[here].min(bare[cell(column, row.saturating_sub(1))] + SLOPE * length);
+        let top = filled[here] + config.max_height as f32;
+        let mut returns = self.polar.returns_in(column, row..row + 1).iter();
+        let is_blocked = returns.any(|point| point.z < top && point.belief.ground <= HALF);
         Levels {
             ground: filled[here].min(bare[here]),
             obstacle: foot + config.min_height as f32 + SLOPE / 3.0 * (length - ROW_LENGTH),
-            overhead: filled[here] + config.max_height as f32 + headroom_doubt(range, doubt[here]),
+            overhead: top + headroom_doubt(range, doubt[here], is_blocked),
             is_amid_ground: row <= last_rows[column],
         }
     }
@@ -151,6 +155,8 @@ impl Terrain {
 }
 
 /// Added to `max_height`. In doubt the robot does not fit, and far ground is seldom well seen.
-fn headroom_doubt(range: f32, ground_doubt: f32) -> f32 {
-    0.07 + ground_doubt.min(0.03 * range) + (0.045 * (range - 5.0).max(0.0)).powi(2)
+/// Under an obstacle it is not seen at all, and there a wider margin blocks no further cell.
+fn headroom_doubt(range: f32, ground_doubt: f32, is_blocked: bool) -> f32 {
+    let by_range = (0.045 * (range - 5.0).max(0.0)).powi(2);
+    0.07 + ground_doubt.min(0.03 * range) + by_range * if is_blocked { 3.0 } else { 1.0 }
 }

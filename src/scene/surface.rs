@@ -132,7 +132,8 @@ impl Surface {
                 .span(column, edge.row + 1..ROWS)
                 .filter(|&at| self.marks[at] != Mark::Reflection);
             let Some(next) = beyond.next().map(|at| polar.returns[at]) else { break };
-            let (fall, run) = (edge.z - next.z, next.range - edge.range);
+            let fall = edge.z - next.z;
+            let run = next.range - edge.range;
             if fall < min_drop || fall < -0.4 * run * polar.slope_to(edge.range, edge.z) {
                 continue;
             }
@@ -160,7 +161,8 @@ impl Surface {
         let filled = &mut self.filled[cell(column, 0)..][..ROWS];
         let doubt = &mut self.doubt[cell(column, 0)..][..ROWS];
         for pair in footholds.windows(2) {
-            let (near, far) = (pair[0], pair[1]);
+            let near = pair[0];
+            let far = pair[1];
             (filled[near.row], doubt[near.row]) = (near.z, 0.0);
             let slope = (far.z - near.z) / (far.range - near.range);
             for row in near.row + 1..far.row {

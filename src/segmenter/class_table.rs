@@ -25,7 +25,7 @@ const AUTOWARE: [(&str, &[&str]); 12] = [
     ("noise", &[]),
 ];
 
-/// The arrays are by a label's class, with a place for `UNLABELLED` too.
+/// Lookup tables indexed by class, each with an entry for `UNLABELLED` too.
 #[derive(Clone)]
 pub struct ClassTable {
     pub classes: Vec<Class>,
@@ -67,7 +67,8 @@ impl ClassTable {
         })
     }
 
-    /// Of each published `class_id`. Classes that share one are joined by a plus.
+    /// The name of each published `class_id`. The names of classes that share an id are joined by
+    /// `+`.
     pub fn class_names(&self) -> BTreeMap<u8, String> {
         let mut names = BTreeMap::<u8, String>::new();
         for (class, &id) in self.classes.iter().zip(&self.published_ids) {

@@ -27,7 +27,8 @@ impl Engine {
         let unavailable = |why: String| Err(Error::Unavailable(why));
         let is_for_cpu = matches!(config.precision, PrecisionChoice::Bf16 | PrecisionChoice::Int8);
         let engine = |labeller, is_on_gpu, warning| {
-            let (config, model) = (config.clone(), model.clone());
+            let config = config.clone();
+            let model = model.clone();
             Ok(Self { labeller, warning, is_on_gpu, config, model }.announced())
         };
         let on_gpu = match config.device {

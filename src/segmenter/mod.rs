@@ -185,7 +185,7 @@ impl Segmenter {
     }
 }
 
-/// The steps of labelling, which the pipeline puts its own between.
+/// The separate steps of labelling, so that the pipeline can add steps between them.
 impl Segmenter {
     /// `change` must come from this segmenter's settings.
     pub(crate) fn apply(&mut self, Change { settings, engine, remeasured }: Change) {
@@ -236,7 +236,8 @@ impl Segmenter {
         Ok(())
     }
 
-    /// To be asked once after each moment: whether it was outsized, or ends a run of large ones.
+    /// Whether cached buffers should be freed: the last moment was outsized, or ended a run of
+    /// large ones. Call it once after each moment.
     pub(crate) fn has_excess_memory(&mut self) -> bool {
         const LARGE: usize = 200_000_000;
         let points = self.points.points.len() + self.points.out_of_range.len();

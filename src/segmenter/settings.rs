@@ -11,11 +11,12 @@ use crate::{
 pub struct Settings {
     pub config: Config,
     pub table: ClassTable,
-    /// As it was loaded: its file may have been replaced since.
+    /// The model as it was loaded. Its file may have been replaced since.
     pub(crate) model: Model,
 }
 
-/// New settings with all the slow work and all that can fail behind them.
+/// New settings, checked and with their model loaded, so that applying them is quick and cannot
+/// fail.
 pub struct Change {
     pub settings: Settings,
     pub(super) engine: Option<Engine>,
@@ -59,7 +60,7 @@ impl Settings {
         self.model.description.crc32
     }
 
-    /// Of the sensor that the model was trained on: its height, brightest intensity and beams.
+    /// The training sensor's height, brightest intensity and beams.
     pub fn expected(&self) -> (f64, f64, Option<[u32; 2]>) {
         let input = &self.model.description.input;
         (input.sensor_height, input.intensity_max, input.beams)

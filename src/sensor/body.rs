@@ -30,7 +30,7 @@ const CELL: f32 = 0.1;
 const SEARCH_RADIUS: f32 = 15.0;
 /// The ground looks the same in every scan too.
 const MIN_HEIGHT: f32 = 0.25;
-/// Some of a body is this near to its lidar, and the rest no farther than `MAX_GAP` from that.
+/// A body begins within this many metres of its lidar, and has no gap wider than `MAX_GAP` cells.
 const MAX_DISTANCE: f32 = 2.5;
 const MAX_GAP: i32 = 10;
 const MIN_SCANS: u32 = 5;
@@ -41,7 +41,7 @@ type Cell = [i32; 3];
 /// Finds the points that stay fixed to a lidar while the scene moves.
 #[derive(Default)]
 pub struct BodyFinder {
-    /// Only those that were occupied in most scans so far, with the number of those.
+    /// The cells that were occupied in most scans so far, each with its number of scans.
     occupancy: BTreeMap<Cell, u32>,
     latest_cells: usize,
     scans: u32,

@@ -11,7 +11,7 @@ use super::{
     survey::{MAX_TILT, Survey},
 };
 
-/// Of the fewest that the model saw. A beam that hits nothing may go uncounted.
+/// A share of the fewest beams that the model saw. A beam that hits nothing may go uncounted.
 const MIN_BEAMS_SHARE: f64 = 0.75;
 /// A height from a view of fewer sectors can be far off.
 const MIN_SECTORS: usize = 3;

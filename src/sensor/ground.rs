@@ -37,7 +37,8 @@ pub struct Ground {
     pub attitude: Attitude,
     /// The ground's unit normal, along the points' axes.
     pub up: Vector3<f64>,
-    /// Of the origin. To the millimetre, so that once declared it gives the same labels.
+    /// The origin's height above the ground, rounded to a millimetre so that declaring it gives the
+    /// same labels.
     pub height: f64,
     /// In how many of the `SECTORS` it was seen.
     pub sectors: usize,
@@ -55,7 +56,8 @@ impl Ground {
 
     /// The likeliest attitude wins, unless another finds far more ground.
     pub fn under(points: &[[f32; 3]]) -> Option<Self> {
-        // It goes first, because there a wall ahead or behind would pass for ground.
+        // This test goes first, because in an optical frame a wall ahead or behind would pass for
+        // ground.
         let optical = || Self::assuming(points, Attitude::Optical, [-FRAC_PI_2, 0.0], 0.6);
         if let Some(ground) = lies_around_y(points).then(optical).flatten() {
             return Some(ground);

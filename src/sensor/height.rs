@@ -12,7 +12,7 @@ const SCANS_FOR_A_DRIFT: usize = 30;
 
 #[derive(Default)]
 pub struct MeasuredHeight {
-    /// With the number of sectors in which its ground was seen.
+    /// The height in metres, and the number of sectors in which its ground was seen.
     adopted: Option<(f64, usize)>,
     /// The latest heights, for as long as they have differed from it.
     dissent: Vec<f64>,

@@ -101,7 +101,7 @@ impl Intensity {
         Ok(())
     }
 
-    /// Where running without intensity is no way out.
+    /// A problem that running without intensity does not solve.
     fn problem(
         &self,
         scale: Option<&(String, f64)>,

@@ -99,7 +99,7 @@ impl Sensor {
         }
     }
 
-    /// What was measured stays so, unless it rests on something that changed.
+    /// Takes new parameters. A measurement is kept unless it depends on one that changed.
     pub fn reconfigure(&mut self, setup: Setup) {
         let mount = |setup: &Setup| {
             (Mount::declared(&setup.config), setup.ground_frame.clone(), setup.body)
@@ -146,7 +146,8 @@ impl Sensor {
         self.fit.intensity_decision.clone_from(&self.intensity.decision);
         self.fit.intensity = self.intensity.decision.as_ref().map(|held| held.description.clone());
 
-        // Only a sensor that was sound in its last scan is spared the search for other attitudes.
+        // Other attitudes are searched for, unless the last scan showed a level sensor with no
+        // problem.
         let is_sound = self.fit.survey.as_ref().is_some_and(|last| last.level_ground().is_some());
         if let Some(mut survey) = Survey::of(&sample, self.fit.height.filter(|_| is_sound)) {
             survey.beams = self.count_beams(cloud, survey.returns);

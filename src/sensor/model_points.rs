@@ -8,7 +8,7 @@ use crate::{
     sparse::encoding::LidarPoint,
 };
 
-/// Of one cloud after another. Missing returns and the body are in neither list.
+/// The returns of each cloud in turn. Missing returns and the body are left out.
 #[derive(Default)]
 pub struct ModelPoints {
     /// Those that get a label.
@@ -52,7 +52,8 @@ impl ModelPoints {
         intensity: &Reader,
         setup: &Setup,
     ) {
-        let (first, first_out_of_range) = (self.points.len(), self.out_of_range.len());
+        let first = self.points.len();
+        let first_out_of_range = self.out_of_range.len();
         let model_height = setup.encoding.sensor_height;
         let to_model_frame = mount.placement(model_height);
         let reader = cloud.layout().position_reader();

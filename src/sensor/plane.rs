@@ -11,7 +11,7 @@ const SIDE: usize = (2.0 * RADIUS / CELL) as usize;
 pub const TOLERANCE: f32 = 0.05;
 const CANDIDATES: usize = 250;
 const MIN_CELLS: usize = 40;
-/// Of all cells. Any cloud has some level plane through a few of them.
+/// A share of all cells. Any cloud has some level plane through a few of them.
 const MIN_SHARE: f32 = 0.1;
 
 /// Near ground counts more: it is what the vehicle stands on.

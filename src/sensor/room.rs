@@ -13,7 +13,7 @@ const NARROW_VIEW_REACH: f32 = 5.0;
 
 /// `too_near` counts the returns that are not among `points` because of `range.min`.
 pub fn is_room(points: &[[f32; 3]], too_near: usize) -> bool {
-    // Without a floor, a ceiling is the ground of a sensor that is upside down.
+    // A ceiling with no floor may just be the ground, seen by a sensor that is upside down.
     let is_roofed = || has_ceiling(points) && Ground::level_under(points).is_some();
     is_walled_in(points) || is_roofed() || is_on_a_desk(points, too_near)
 }

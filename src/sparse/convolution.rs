@@ -127,7 +127,8 @@ impl<B: Backend> SparseTensor<B> {
     ) -> Result<T> {
         check_width("classify", layer.inputs, self.width)?;
         let map = &*self.manager.forward_map("classify", self.key, self.key, &layer.kernel)?;
-        let (input, weights) = (&*self.features, &layer.weights);
+        let input = &*self.features;
+        let weights = &layer.weights;
         run(ConvolutionJob {
             input,
             concatenated: None,

@@ -38,7 +38,8 @@ impl Dense {
 
     /// Where the channels of one cell are in `values`.
     fn indices(&self, batch: usize, cell: usize) -> impl Iterator<Item = usize> + Clone + use<> {
-        let (channels, cells) = (self.shape[1], self.sides().iter().product::<usize>());
+        let channels = self.shape[1];
+        let cells = self.sides().iter().product::<usize>();
         (0..channels).map(move |channel| (batch * channels + channel) * cells + cell)
     }
 }
@@ -60,7 +61,8 @@ impl<B: Backend> SparseTensor<B> {
     /// it, remember the array's shape for [`to_dense`](Self::to_dense).
     pub fn from_dense(manager: &CoordinateManager<B>, dense: &Dense) -> Result<Self> {
         let [xs, ys, zs] = dense.sides();
-        let (mut coordinates, mut features) = (Vec::new(), Vec::new());
+        let mut coordinates = Vec::new();
+        let mut features = Vec::new();
         for batch in 0..dense.shape[0] {
             for cell in 0..xs * ys * zs {
                 let row = dense.indices(batch, cell).map(|index| dense.values[index]);
@@ -100,7 +102,8 @@ impl<B: Backend> SparseTensor<B> {
     pub fn to_dense_in(&self, shape: &[usize], origin: [i32; 3]) -> Result<Dense> {
         let mut dense = Dense::new(shape, vec![0.0; value_count(shape)?])?;
         check_width("to_dense", self.width, shape[1])?;
-        let (sides, stride) = (dense.sides(), self.stride().map(|stride| i64::from(stride.max(1))));
+        let sides = dense.sides();
+        let stride = self.stride().map(|stride| i64::from(stride.max(1)));
         for (coordinate, row) in self.coordinates()?.iter().zip(self.features()?.chunks(self.width))
         {
             let cell = (0..3).try_fold(0, |cell, axis| {

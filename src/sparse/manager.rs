@@ -261,7 +261,8 @@ impl<B: Backend> CoordinateManager<B> {
 
     /// The finer map of every cell that `kernel` reaches from `key`'s.
     pub(super) fn generate(&self, key: MapKey, kernel: &Kernel) -> Result<MapKey> {
-        let (map, factor) = (self.map("generate", key)?, kernel.stride());
+        let map = self.map("generate", key)?;
+        let factor = kernel.stride();
         let stride = [0, 1, 2].map(|axis| key.stride[axis] / factor[axis]);
         if stride.contains(&0) || scaled(stride, factor)? != key.stride {
             return invalid(format!(
@@ -281,7 +282,8 @@ impl<B: Backend> CoordinateManager<B> {
     }
 
     pub(super) fn union(&self, first: MapKey, second: MapKey) -> Result<MapKey> {
-        let (left, right) = (self.map("union", first)?, self.map("union", second)?);
+        let left = self.map("union", first)?;
+        let right = self.map("union", second)?;
         check_stride("union", first.stride, second.stride)?;
         if first == second {
             return Ok(first);
@@ -345,7 +347,8 @@ impl<B: Backend> CoordinateManager<B> {
             self.state().statistics.kernel_maps_reused += 1;
             return Ok(map);
         }
-        let (from, onto) = (self.map(operation, input)?, self.map(operation, output)?);
+        let from = self.map(operation, input)?;
+        let onto = self.map(operation, output)?;
         let backwards = Connection {
             input: output.index,
             output: input.index,

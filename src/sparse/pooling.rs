@@ -25,7 +25,8 @@ impl<B: Backend> SparseTensor<B> {
 
     /// One row for each batch item that has any, at the origin and with stride 0.
     pub fn pool_globally(&self, pooling: Pooling) -> Result<Self> {
-        let (backend, map) = (self.backend(), self.manager.map("pool_globally", self.key)?);
+        let backend = self.backend();
+        let map = self.manager.map("pool_globally", self.key)?;
         let items = backend.floor_keys(&map.keys, GLOBAL)?;
         let (_, groups) = backend.group(&items, map.bounds.floored(GLOBAL)?, GLOBAL)?;
         let features = backend.reduce(&self.features, &groups, pooling.into())?;

@@ -51,7 +51,8 @@ impl<B: Backend> SparseTensor<B> {
         features: &[f32],
         width: usize,
     ) -> Result<Self> {
-        let (backend, map) = (manager.backend(), manager.map("on_map", key)?);
+        let backend = manager.backend();
+        let map = manager.map("on_map", key)?;
         check_features(features, backend.download_keys(&map.keys)?.len(), width)?;
         Ok(Self::from_parts(
             manager,

@@ -92,7 +92,9 @@ impl Chunked {
         };
         let mut chunks = chunks.iter().filter(is_needed).peekable();
         // Chunks may overlap in time, so a message waits until no later chunk can precede it.
-        let (mut held, mut bytes, mut arrivals) = (BTreeMap::new(), 0, 0u64..);
+        let mut held = BTreeMap::new();
+        let mut bytes = 0;
+        let mut arrivals = 0u64..;
         while let Some(chunk) = chunks.next() {
             self.scan(self.format.scan_chunk, chunk.offset, damaged, &mut |record| {
                 if let Record::Message { channel, nanoseconds, data } = record

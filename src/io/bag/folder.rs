@@ -64,7 +64,7 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
         }
     }
     let mut files = list(folder)?;
-    // Beside its original, a compressed file is one that the recorder did not finish.
+    // If the original is still there, the recorder did not finish compressing it.
     let is_unfinished = |file: &Path| has_suffix(file, ".zstd") && file.with_extension("").exists();
     files.retain(|file| is_bag_file(file) && !file.ends_with(METADATA) && !is_unfinished(file));
     if files.is_empty() {
@@ -77,7 +77,7 @@ fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let text = fs::read_to_string(folder.join(METADATA))?;
     let metadata: Metadata = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
     let paths = metadata.rosbag2_bagfile_information.relative_file_paths;
-    // Some versions put the folder's name, as it then was, before the file's.
+    // Some versions prefix the file's name with the folder's, which may have been renamed since.
     Ok(paths.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect())
 }
 

@@ -39,7 +39,7 @@ fn read_head(file: &mut dyn Read) -> Result<(u8, u64), Failure> {
     Ok((opcode, u64::from_le_bytes(length)))
 }
 
-/// Each one's type, and the form and text of its definition.
+/// Each schema's type name, encoding and text.
 #[derive(Default)]
 struct Schemas(HashMap<u16, (String, String, Vec<u8>)>);
 
@@ -76,7 +76,8 @@ fn by_channel(record: &mut Packed) -> Result<Vec<(u32, u64)>, Failure> {
 fn index(file: &mut File) -> Result<Option<Index>, Failure> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::End(-(FOOTER as i64)))?;
-    let (head, rest) = (read_head(file)?, read_array::<{ FOOTER - 9 }>(file)?);
+    let head = read_head(file)?;
+    let rest = read_array::<{ FOOTER - 9 }>(file)?;
     let summary = Packed(&rest).read::<u64>()?;
     if head.0 != op::FOOTER || !rest.ends_with(MAGIC) {
         Err("it has no footer")?;
@@ -84,8 +85,10 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
         return Ok(None);
     }
     file.seek(SeekFrom::Start(summary))?;
-    let (mut schemas, mut channels, mut chunks, mut counts) =
-        (Schemas::default(), Channels::new(), Vec::new(), Vec::new());
+    let mut schemas = Schemas::default();
+    let mut channels = Channels::new();
+    let mut chunks = Vec::new();
+    let mut counts = Vec::new();
     while let Some((opcode, length)) = Some(read_head(file)?).filter(|head| head.0 != op::FOOTER) {
         let body = read_exactly(file, length)?;
         let record = &mut Packed(&body);

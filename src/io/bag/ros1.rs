@@ -33,7 +33,8 @@ struct Fields(HashMap<String, Vec<u8>>);
 
 impl Fields {
     fn read(file: &mut dyn Read) -> Result<Self, Failure> {
-        let (block, mut fields) = (read_block(file)?, HashMap::new());
+        let block = read_block(file)?;
+        let mut fields = HashMap::new();
         let mut rest = &block[..];
         while !rest.is_empty() {
             let field = read_block(&mut rest)?;
@@ -99,7 +100,8 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
     file.seek(SeekFrom::Start(
         Some(header.number("index_pos")?).filter(|&place| place > 0).ok_or("it has no index")?,
     ))?;
-    let (mut channels, mut chunks) = (Channels::new(), Vec::new());
+    let mut channels = Channels::new();
+    let mut chunks = Vec::new();
     for _ in 0..header.number("conn_count")?.saturating_add(header.number("chunk_count")?) {
         let record = Fields::read(file)?;
         match record.operation()? {
@@ -112,8 +114,8 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
                     channels.get_mut(&id).ok_or("a chunk has an unknown connection")?.count +=
                         u64::from(count);
                 }
-                let (offset, earliest) =
-                    (record.number("chunk_pos")?, record.nanoseconds("start_time")?);
+                let offset = record.number("chunk_pos")?;
+                let earliest = record.nanoseconds("start_time")?;
                 chunks.push(Chunk {
                     offset,
                     earliest,

@@ -17,12 +17,12 @@ use super::{
 };
 use crate::io::Failure;
 
-/// Where a recorder that was killed leaves its last changes.
+/// SQLite's journals, in which a recorder that was killed leaves its last changes.
 const SIDE_FILES: [&str; 2] = ["-wal", "-journal"];
 
 pub struct Database {
     path: PathBuf,
-    /// The index of times may be cut off where the messages are not.
+    /// In a truncated file the timestamp index may be damaged while the messages are whole.
     is_whole: bool,
     copy: Option<TempDir>,
 }
@@ -35,7 +35,8 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
 
 impl Database {
     pub fn open(path: &Path, damaged: &Damaged) -> Result<(Self, Channels), Failure> {
-        let (header, size) = (read_array::<32>(&mut File::open(path)?)?, fs::metadata(path)?.len());
+        let header = read_array::<32>(&mut File::open(path)?)?;
+        let size = fs::metadata(path)?.len();
         let page = match u16::from_be_bytes([header[16], header[17]]) {
             0 | 1 => 1 << 16,
             bytes => u64::from(bytes),
@@ -55,8 +56,8 @@ impl Database {
         if !pending.is_empty() || size % page != 0 {
             let copy = database.copy.insert(temporary_folder()?).path().join("bag");
             for suffix in pending.into_iter().chain([""]) {
-                let (mut from, mut to) =
-                    (File::open(beside(path, suffix))?, File::create(beside(&copy, suffix))?);
+                let mut from = File::open(beside(path, suffix))?;
+                let mut to = File::create(beside(&copy, suffix))?;
                 std::io::copy(&mut from, &mut to)
                     .map_err(|error| format!("cannot copy it ({error}); set TMPDIR"))?;
             }
@@ -80,7 +81,8 @@ impl Database {
             .prepare(&format!("SELECT rowid, topic_id, timestamp FROM messages {order}"))?;
         // Apart, so that sorting never has to hold the clouds.
         let mut body = connection.prepare("SELECT data FROM messages WHERE rowid = ?")?;
-        let (mut heads, mut failure) = (heads.query([])?, None);
+        let mut heads = heads.query([])?;
+        let mut failure = None;
         while let Some(head) = heads.next()? {
             let Some(topic) = wanted.get(&head.get(1)?) else { continue };
             let time = Duration::from_nanos(head.get::<_, i64>(2)?.try_into().unwrap_or(0));
@@ -99,7 +101,7 @@ impl Database {
     fn connect(&self) -> Result<Connection, Failure> {
         let connection = match self.copy {
             Some(_) => Connection::open(&self.path)?,
-            // Merely read-only, it would still make files beside a bag that is in WAL mode.
+            // Opened only as read-only, SQLite would still create files beside a bag in WAL mode.
             None => {
                 let path = std::path::absolute(&self.path)?.into_os_string().into_encoded_bytes();
                 let escaped: String = path.iter().map(|byte| format!("%{byte:02x}")).collect();
@@ -122,8 +124,8 @@ fn topics(connection: &Connection) -> rusqlite::Result<Channels> {
         let stored = connection.query_row(definition, [&topic.kind], |row| {
             Ok((row.get(0)?, row.get::<_, String>(1)?.into_bytes()))
         });
-        let (encoding, schema) =
-            (row.get("serialization_format")?, stored.ok().or(topic.schema.clone()));
+        let encoding = row.get("serialization_format")?;
+        let schema = stored.ok().or(topic.schema.clone());
         let profiles: String = row.get("offered_qos_profiles").unwrap_or_default();
         Ok((row.get("id")?, Topic { encoding, schema, ..topic }.offering(&profiles)))
     })?;

@@ -76,7 +76,7 @@ impl BagWriter {
     }
 
     fn incomplete(&self, why: Failure) -> Error {
-        // The MCAP library's own words leave the system's reason out.
+        // The MCAP library's message leaves out the underlying I/O error.
         let cause = why
             .source()
             .filter(|cause| cause.is::<io::Error>())

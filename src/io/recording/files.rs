@@ -10,13 +10,13 @@ use crate::{
     io::{Error, Failure, SCAN_SUFFIXES, has_suffix, kitti, list, read_scan_as},
 };
 
-/// The ends of the names of label files: SemanticKITTI's, and nuScenes-lidarseg's.
+/// The suffixes of label files: SemanticKITTI's, and nuScenes-lidarseg's.
 const LABEL_SUFFIXES: [&str; 2] = [".label", "_lidarseg.bin"];
 
 #[derive(Debug, Clone)]
 pub struct ScanFile {
     pub path: PathBuf,
-    /// Without its extension, and after its sequence's if there are several.
+    /// The scan's name without its extension, prefixed by its sequence if there are several.
     pub name: String,
     /// The name of the folder that holds `velodyne`.
     pub sequence: Option<String>,
@@ -54,7 +54,7 @@ impl ScanFile {
         })
     }
 
-    /// Where its labels must be, if any of its sequence's are, or else where they are if at all.
+    /// The path of its labels. In a labelled sequence it is given even if the file is missing.
     pub fn truth_path(&self) -> Option<PathBuf> {
         let existing = |folder: &Path| {
             let paths =
@@ -85,7 +85,8 @@ impl ScanFile {
 
 /// The scan whose ground truth a `.label` file at this path would be taken for.
 pub fn scan_beside(labels: &Path) -> Option<PathBuf> {
-    let (folder, stem) = (labels.parent()?, labels.file_stem()?.to_str()?);
+    let folder = labels.parent()?;
+    let stem = labels.file_stem()?.to_str()?;
     let velodyne = folder.ends_with("labels").then(|| folder.with_file_name("velodyne"));
     let scans =
         |folder: PathBuf| SCAN_SUFFIXES.map(|suffix| folder.join(format!("{stem}{suffix}")));

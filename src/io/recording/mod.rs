@@ -206,7 +206,8 @@ fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> Con
             }
         };
         if let Some((pose, parent)) = pose.zip(playback.odom_frame.clone()) {
-            let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());
+            let translation = pose.translation.into();
+            let rotation = pose.rotation.coords.into();
             let transform = Transform { parent, child: FILE_FRAME.into(), translation, rotation };
             visit(Content::Event(Event::Transforms(vec![(time, transform)])))?;
         }
@@ -279,7 +280,8 @@ fn event_of(
     })
 }
 
-/// Each link's first value, wherever in the bag: it was latched, and the recorder heard it late.
+/// Each static transform's first value. It holds from the start, because a recorder may hear a
+/// latched message late.
 fn first_static_transforms(bag: &Bag, tf: &TfTopics) -> Vec<Transform> {
     let mut children = BTreeSet::new();
     let mut firsts = Vec::new();

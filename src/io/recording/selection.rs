@@ -132,7 +132,8 @@ impl Cursor {
         is_selected
     }
 
-    /// From 0 to 1. `of_all` is how far `time` is through the whole recording.
+    /// Progress through the selection, from 0 to 1. `of_all` is the progress through the whole
+    /// recording.
     pub fn progress(&self, time: Duration, of_all: f64) -> f64 {
         let of_selected = match self.selection.end {
             Some(Mark::Scan(end)) => self.index as f64 / end as f64,

@@ -6,7 +6,8 @@ use crate::{
     io::{Failure, bag::Topic},
 };
 
-/// One for each lidar: from `given`, in their order, or from the parameters, or the only one.
+/// Each lidar's topic: from `given`, or else from the parameters, or else the bag's only cloud
+/// topic.
 pub fn choose(
     all: &[Topic],
     given: &[String],
@@ -96,7 +97,8 @@ pub struct TfTopics {
 }
 
 impl TfTopics {
-    /// In the deepest namespace that holds the node or the clouds, or else the only one.
+    /// Picks the topics in the deepest namespace that holds the node or the clouds, or else the
+    /// only ones.
     pub fn choose(all: &[Topic], clouds: &[String], node: &str) -> Self {
         let mut ambiguous = Vec::new();
         let [moving, fixed] = ["tf", "tf_static"].map(|name| {

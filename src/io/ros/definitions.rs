@@ -87,7 +87,7 @@ const MEMBERS: &[(&str, &str)] = &[
          visualization_msgs/MeshFile mesh_file, bool mesh_use_embedded_materials",
     ),
     (MARKERS, "visualization_msgs/Marker[] markers"),
-    // Those that are often carried along from a bag that has no definitions, as Humble's have not.
+    // Common types for `--keep-topics`, because Humble's bags hold no definitions.
     (
         "sensor_msgs/msg/Image",
         "std_msgs/Header header, uint32 height, uint32 width, string encoding, \
@@ -148,7 +148,8 @@ const MEMBERS: &[(&str, &str)] = &[
 
 /// In the `ros2msg` form: the type's members, and then each type that they need.
 pub fn definition(kind: &str) -> Option<String> {
-    let (mut kinds, mut text) = (vec![kind.to_owned()], String::new());
+    let mut kinds = vec![kind.to_owned()];
+    let mut text = String::new();
     for index in 0.. {
         let Some(kind) = kinds.get(index) else { break };
         if index > 0 {

@@ -12,7 +12,7 @@ const LITTLE_ENDIAN_CDR: [u8; 4] = [0, 1, 0, 0];
 /// For all that surrounds a message's bulk.
 const HEADROOM: usize = 1024;
 
-/// `bulk` is about its size, which spares copying it as it grows.
+/// Encodes a message. `bulk` is its rough size, so that the buffer is allocated once.
 pub fn cdr(message: &impl Serialize, bulk: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::with_capacity(bulk + HEADROOM);
     bytes.extend(LITTLE_ENDIAN_CDR);

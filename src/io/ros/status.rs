@@ -21,7 +21,7 @@ pub enum Level {
 }
 
 impl Status {
-    /// An OK one with no values. `node` is the full name, which tells robots apart.
+    /// An OK status with no values. `node` is the node's full name, which tells robots apart.
     pub fn new(node: &str, task: &str, device: &str, message: String) -> Self {
         let (name, hardware_id) = match node.rsplit_once('/') {
             Some(("", name)) => (name, device.into()),

@@ -79,8 +79,8 @@ impl Default for ImportOptions {
 
 /// Returns the contents of a model file. Nothing in the checkpoint is ever executed.
 pub fn import(path: &Path, options: &ImportOptions) -> Result<Vec<u8>, Error> {
-    let (bytes, name) =
-        (read_limited(path)?, path.file_name().unwrap_or_default().to_string_lossy());
+    let bytes = read_limited(path)?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     convert(&bytes, &name, options)
         .map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))
 }
@@ -161,7 +161,8 @@ fn architecture(state: &State) -> Result<Architecture, String> {
         };
         (0..framework::STAGES).map(stage).collect::<Result<Vec<_>, String>>()
     };
-    let (encoder, decoder) = (half(Half::Encoder)?, half(Half::Decoder)?);
+    let encoder = half(Half::Encoder)?;
+    let decoder = half(Half::Decoder)?;
     let reads_three_scales =
         state.inputs(Place::Classifier)? == encoder[3].width + decoder[1].width + decoder[3].width;
     Ok(Architecture {
@@ -228,7 +229,8 @@ fn convert_layer(
     layer: LayerShape,
     converted: &mut Vec<NamedTensor>,
 ) -> Result<(), String> {
-    let (ours, (kernel, rest)) = (layer.place.name(), state.framework.names(layer.place));
+    let ours = layer.place.name();
+    let (kernel, rest) = state.framework.names(layer.place);
     converted.push((
         format!("{ours}.kernel"),
         layer.kernel_shape().into(),
@@ -250,7 +252,8 @@ fn convert_layer(
 
 /// Into \[offset, input, output\], with x running fastest among the offsets.
 fn convert_kernel(state: &mut State, name: &str, layer: LayerShape) -> Result<Vec<f32>, String> {
-    let (size, [offsets, inputs, outputs]) = (layer.size as usize, layer.kernel_shape());
+    let size = layer.size as usize;
+    let [offsets, inputs, outputs] = layer.kernel_shape();
     let z_fastest = |offset: usize| {
         (offset % size * size + offset / size % size) * size + offset / (size * size)
     };
@@ -277,8 +280,9 @@ fn convert_kernel(state: &mut State, name: &str, layer: LayerShape) -> Result<Ve
     };
     let theirs = state.take(name, &shape)?;
     let value = |index: usize| {
-        let (offset, input, output) =
-            (index / (inputs * outputs), index / outputs % inputs, index % outputs);
+        let offset = index / (inputs * outputs);
+        let input = index / outputs % inputs;
+        let output = index % outputs;
         theirs[if reordered { z_fastest(offset) } else { offset } * steps[0]
             + input * steps[1]
             + output * steps[2]]

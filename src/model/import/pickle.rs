@@ -113,9 +113,10 @@ fn text(bytes: &[u8]) -> Value<'_> {
     str::from_utf8(bytes).map_or(Value::Other, Value::Text)
 }
 
-/// Of two's complement bytes, if it could count anything.
+/// The value of two's complement bytes, if it is small enough to be a size.
 fn integer<'a>(mut bytes: &[u8]) -> Result<Value<'a>, String> {
-    let (size, is_negative) = (bytes.len(), bytes.last().is_some_and(|&top| top >= 0x80));
+    let size = bytes.len();
+    let is_negative = bytes.last().is_some_and(|&top| top >= 0x80);
     Ok(if is_negative || size > size_of::<usize>() {
         Value::Other
     } else {

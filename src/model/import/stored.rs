@@ -22,8 +22,8 @@ pub struct StoredTensor<'a> {
 impl StoredTensor<'_> {
     /// With the last axis running fastest. The caller has checked the shape.
     pub fn values(&self, name: &str) -> Result<Vec<f32>, String> {
-        let (size, count) =
-            (self.dtype.bitsize().div_ceil(8), self.shape.iter().product::<usize>());
+        let size = self.dtype.bitsize().div_ceil(8);
+        let count = self.shape.iter().product::<usize>();
         let element = |mut index: usize| {
             let place = self.shape.iter().zip(&self.strides).rev().try_fold(
                 self.start,

@@ -18,7 +18,8 @@ const MAX_AXES: usize = 8;
 
 pub fn read_zip(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|error| error.to_string())?;
-    let (mut pickle, mut storages) = (None, Storages::new());
+    let mut pickle = None;
+    let mut storages = Storages::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(|error| error.to_string())?;
         if entry.compression() != CompressionMethod::STORE {
@@ -47,7 +48,8 @@ pub fn read_legacy(mut bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     for _magic_version_and_system in 0..3 {
         Pickle::read(&mut bytes)?;
     }
-    let (pickle, keys) = (Pickle::read(&mut bytes)?, Pickle::read(&mut bytes)?);
+    let pickle = Pickle::read(&mut bytes)?;
+    let keys = Pickle::read(&mut bytes)?;
     let dtypes: HashMap<_, _> = pickle.ids().filter_map(|id| storage(&pickle, id)).collect();
     let mut storages = Storages::new();
     for &key in keys.items(keys.root) {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 const STEPS_KEPT: usize = 100;
 const MIN_STEPS: usize = 4;
-/// In periods. A lidar is steadier than this; a source that is not has no period to miss.
+/// In periods. A source with more jitter is no lidar, and its losses cannot be estimated.
 const MAX_JITTER: f64 = 0.1;
 /// Of the estimated period, which adds up over a long gap.
 const PERIOD_ERROR: f64 = 0.025;

@@ -113,8 +113,8 @@ impl Record {
                 ],
             )
         };
-        let (processed, rejected) =
-            (total(|lidar| &lidar.processed), total(|lidar| &lidar.rejected));
+        let processed = total(|lidar| &lidar.processed);
+        let rejected = total(|lidar| &lidar.rejected);
         let mut all = values(
             None,
             [
@@ -135,7 +135,8 @@ impl Record {
     }
 
     fn latency(&self) -> Status {
-        let (mut values, mut summary) = (Values::new(), None);
+        let mut values = Values::new();
+        let mut summary = None;
         for (stage, _) in self.times.back().into_iter().flatten() {
             let times = self.times.iter().flatten().filter(|(name, _)| name == stage);
             let Some(Percentiles { p50, p99, max }) = Percentiles::of(times.map(|(_, time)| *time))
@@ -148,8 +149,8 @@ impl Record {
             summary = summary.or((*stage == "latency").then(|| format!("{p50:.1} ms a scan")));
         }
         // One slow scan among many, such as the first, is no cause for alarm.
-        let (slow, all) =
-            (self.slow.lately(), self.lidars.iter().map(|lidar| lidar.processed.lately()).sum());
+        let slow = self.slow.lately();
+        let all = self.lidars.iter().map(|lidar| lidar.processed.lately()).sum();
         let problem = (10 * slow > all).then(|| {
             let budget = self.config.diagnostics.latency_budget_ms;
             (

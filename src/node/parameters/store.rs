@@ -81,8 +81,8 @@ impl Store {
     }
 
     fn change(&mut self, parameters: &[Parameter]) -> Result<(), Failure> {
-        let (mut config, mut use_sim_time) =
-            (self.settings.config.clone(), self.clock.is_simulated().into());
+        let mut config = self.settings.config.clone();
+        let mut use_sim_time = self.clock.is_simulated().into();
         for Parameter { name, value } in parameters {
             match name.as_str() {
                 SIM_TIME => use_sim_time = to_yaml(value.clone()),
