@@ -69,7 +69,9 @@ def submanifold(inputs: int, outputs: int, level: int) -> Layer:
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, level: int) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(submanifold(width, outputs, level) for width in (inputs, outputs))
+        self.convs = nn.ModuleList(
+            submanifold(width, outputs, level) for width in (inputs, outputs)
+        )
         self.shortcut = Layer(inputs, outputs) if inputs != outputs else nn.Identity()
 
     def forward(self, x: Any) -> Any:
@@ -179,7 +181,9 @@ class MinkUNet(nn.Module):
                 "rounding": "floor",
                 "origin": "minimum",
                 "reduction": "average",
-                "features": [{"source": source, "scale": 1} for source in ("x", "y", "z", "intensity")],
+                "features": [
+                    {"source": source, "scale": 1} for source in ("x", "y", "z", "intensity")
+                ],
                 "sensor_height": SENSOR_HEIGHT,
                 "intensity_max": 1,
             },

@@ -91,7 +91,9 @@ class Sparseg:
         parameters |= {"sensor.height": SENSOR_HEIGHT, "sensor.intensity_max": 1, "range.min": 0}
         command = [self.program, *map(str, words), *(f"-p{k}:={v}" for k, v in parameters.items())]
         # The heap's settings are for the peer's sake; sparseg runs as its users run it.
-        plain = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+        plain = {
+            name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")
+        }
         return subprocess.run(command, capture_output=True, text=True, env=plain)
 
     def turn(self, scan: Path, model: Path) -> Turn | None:
@@ -131,7 +133,9 @@ def compare(
     device, rows = arguments.device, defaultdict[tuple[str, str, int], Row](Row)
     peer_precision = "fp16" if device == "cuda" else "fp32"
     kinds = (
-        [("fp16", 1)] if device == "cuda" else [(p, t) for p in ("fp32", "bf16", "int8") for t in (1, 2)]
+        [("fp16", 1)]
+        if device == "cuda"
+        else [(p, t) for p in ("fp32", "bf16", "int8") for t in (1, 2)]
     )
     for scan in arguments.scans * arguments.turns:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -162,7 +166,9 @@ def main() -> None:
         for width in arguments.widths:
             rows = compare(width, arguments, Path(folder) / "model.safetensors")
             for (engine, precision, threads), row in rows.items():
-                cells = [f"{median(row.samples[name]):.{places}f}" for name, places in digits.items()]
+                cells = [
+                    f"{median(row.samples[name]):.{places}f}" for name, places in digits.items()
+                ]
                 print(
                     f"| {width} | {engine} | {precision} | {threads} | {' | '.join(cells)} |",
                     flush=True,

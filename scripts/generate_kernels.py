@@ -29,7 +29,9 @@ def strings(items: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(items))(*items)
 
 
-def compile_for(nvrtc: ctypes.CDLL, architecture: str, sources: Path = KERNELS) -> tuple[bytes, str]:
+def compile_for(
+    nvrtc: ctypes.CDLL, architecture: str, sources: Path = KERNELS
+) -> tuple[bytes, str]:
     """The image and the compiler's log."""
     # Passed by name alone, so that no path of this machine ends up in the image.
     files = sorted(sources.glob("*.cu*"))

@@ -108,6 +108,10 @@ impl SceneScorer {
     }
 
     fn count_ground(&self, points: &[Point], counts: &mut SceneCounts) {
+        // Truth that holds only boxed objects says nothing about the ground.
+        if points.iter().all(|point| self.true_kind(point) != Some(Kind::Ground)) {
+            return;
+        }
         let mut marked = FxHashSet::default();
         let mut has_road = false;
         for point in points {

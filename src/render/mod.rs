@@ -174,7 +174,9 @@ fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
         canvas.fill(Rectangle::new(corner + Point::new(column, row), (1, 1).into()), color);
     }
     let caption = format!("cost grid, {width:.0} m wide: red is lethal, white is free");
-    canvas.write(&caption, corner + Point::new_equal(MARGIN), PANEL);
+    let strip = (MAP_SIDE as u32, (MARGIN + LINE_HEIGHT) as u32);
+    canvas.fill(Rectangle::new(corner, strip.into()), PANEL);
+    canvas.write(&caption, corner + Point::new_equal(MARGIN), INK);
 }
 
 /// The classes that are present, the most frequent first.

@@ -31,7 +31,9 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
-        assert all(value.startswith("data:") for name, value in attributes if name in ("src", "href"))
+        assert all(
+            value.startswith("data:") for name, value in attributes if name in ("src", "href")
+        )
 
     def handle_data(self, data):
         self.text += data
@@ -178,4 +180,4 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
 
 def test_semantickitti(desk, shared):
     found = report(desk, "eval", shared / "semantickitti", "--sequence", "08")
-    assert (found["scans"], found["unknown_ids"]) == (3, {}) and found["accuracy"] > 0.75
+    assert (found["scans"], found["unknown_ids"]) == (3, {}) and found["accuracy"] > 0.78

@@ -132,9 +132,11 @@ def test_a_mount_may_be_on_tf_and_may_move(desk):
 @both_models
 def test_few_false_and_few_lost_obstacles_on_sequence_08(desk, shared, model):
     command = ["eval", shared / "semantickitti/sequences/08", "-p", f"model:={model}", "--json"]
-    scene = json.loads(desk.run(*command).stdout)["scene"]
+    report = json.loads(desk.run(*command).stdout)
+    assert report["accuracy"] > {"semantickitti": 0.78, "open": 0.69}[model]
+    scene = report["scene"]
     assert scene["false_obstacle_cells"] <= 10 and scene["lost_obstacle_points"] <= 0.005
-    assert scene["ground_iou"] > 0.93
+    assert scene["ground_iou"] > 0.94
 
 
 def is_over_road(changed, chosen, points, ids):

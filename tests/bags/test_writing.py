@@ -29,7 +29,8 @@ def test_the_nodes_topics_with_the_original_stamps(desk, expected, out):
     )
     desk.run("segment", bag, "-o", out, "--params-file", "car.yaml")
     topics = {
-        name.removeprefix("/car/sparseg/"): messages for name, messages in bagging.read(desk / out).items()
+        name.removeprefix("/car/sparseg/"): messages
+        for name, messages in bagging.read(desk / out).items()
     }
     ((_, info),) = topics.pop("output/label_info")
     names = {entry.class_id: entry.class_name for entry in info.class_map}
@@ -63,7 +64,9 @@ def test_other_topics_are_carried_along(desk, out):
     bag = bagging.write(desk / "bag", [static, *drive(6)], compression="MESSAGE")
     desk.run("segment", bag, "-o", out, "--keep-topics", "--start", "0.2s", "--end", "0.45s")
     topics = bagging.read(desk / out)
-    assert [message.transforms[0].transform.translation.y for _, message in topics["/tf_static"]] == [2]
+    assert [
+        message.transforms[0].transform.translation.y for _, message in topics["/tf_static"]
+    ] == [2]
     assert [message.data for _, message in topics["/chatter"]] == ["note 2", "note 3", "note 4"]
     assert [len(topics[name]) for name in ("/points", LABELED)] == [3, 3]
     if out == "out":
@@ -140,6 +143,8 @@ def test_a_full_disk_is_a_clear_error_and_leaves_what_was_written(desk, expected
 def test_a_sequence_becomes_a_bag_with_its_labels(desk, sequence, out):
     desk.run("convert", sequence, "-o", out)
     messages = bagging.read(desk / out)["/points"]
-    assert [stamp_of(message) for _, message in messages] == [10**9 + index * PERIOD for index in range(6)]
+    assert [stamp_of(message) for _, message in messages] == [
+        10**9 + index * PERIOD for index in range(6)
+    ]
     for index, (_, message) in enumerate(messages):
         assert points_of(message).tolist() == [(*point, 5) for point in scan(index).tolist()]

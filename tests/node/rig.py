@@ -36,7 +36,9 @@ def await_status(client, task, level, words="", meanwhile=lambda: None):
     def matching():
         meanwhile()
         pairs = [(report, status(report, task)) for report in client.heard["diagnostics"][start:]]
-        return [report for report, found in pairs if found.level == level and words in found.message]
+        return [
+            report for report, found in pairs if found.level == level and words in found.message
+        ]
 
     start = len(client.heard["diagnostics"])
     client.wait_for(matching, f"{task} to be {level} with {words!r}")

@@ -55,7 +55,11 @@ def test_it_warns_and_comes_back_to_ok_by_itself(start, small):
     for stage in ("prepare", "quantize", "maps", "network", "classify", "total", "latency", "age"):
         p50, p99, most = (float(figures[f"{stage}_{rank}_ms"]) for rank in ("p50", "p99", "max"))
         assert 0 < p50 <= p99 <= most
-    assert float(figures["total_p50_ms"]) < float(figures["latency_p50_ms"]) < float(figures["age_p50_ms"])
+    assert (
+        float(figures["total_p50_ms"])
+        < float(figures["latency_p50_ms"])
+        < float(figures["age_p50_ms"])
+    )
     assert 3 < float(figures["input_rate_hz"]) < 7 and 3 < float(figures["output_rate_hz"]) < 7
     assert int(figures["memory_mb"]) > 0 and figures["model"] == "built in"
 

@@ -36,7 +36,11 @@ def test_parameters_are_shown_and_the_later_one_wins(start, tmp_path):
     client = start("-r", "__ns:=/car", *overrides, prefix="/car/sparseg")
     client.connect()
     current = shown(client)
-    assert (current["range.min"], current["range.max"], current["use_sim_time"]) == (2.0, 60.0, False)
+    assert (current["range.min"], current["range.max"], current["use_sim_time"]) == (
+        2.0,
+        60.0,
+        False,
+    )
     listed = call(client, ListParameters, "list_parameters", prefixes=["range"]).result
     assert (listed.names, listed.prefixes) == (["range.min", "range.max"], ["range"])
     about = call(client, DescribeParameters, "describe_parameters", names=["inputs", "range.max"])

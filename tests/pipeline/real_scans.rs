@@ -78,7 +78,7 @@ fn the_builtin_model_reaches_its_scores_on_sequence_08() {
     for height in ["1.73", "auto"] {
         let (accuracy, miou) = score(&sequence, &format!("sensor.height:={height}"), |point| point);
         note(&format!("sensor.height {height}: accuracy {accuracy:.1}, mIoU {miou:.1}"));
-        assert!(accuracy >= 75.0 && miou >= 50.0);
+        assert!(accuracy >= 78.0 && miou >= 63.0);
     }
 }
 
@@ -165,25 +165,39 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
 #[test]
 fn int8_keeps_the_labels_of_fp32_with_each_model_and_lidar() -> Outcome {
     let Some(data) = shared("data") else { return Ok(()) };
-    for scan in [
-        "semantickitti/sequences/08/velodyne/000720.bin",
-        "recordings/velodyne_vlp16_nebula.pcd",
-        "recordings/hesai_xt16_nebula.pcd",
-        "recordings/velodyne_vls128_xyz_only.pcd",
-        "recordings/robosense_e1_ascii.pcd",
-        "recordings/g3reg_livox.pcd",
-    ] {
-        let cloud = read_scan(&data.join(scan))?;
-        for model in MODELS {
-            let [exact, rounded] = ["fp32", "int8"].map(|precision| {
-                builtin(&format!("model:={model} precision:={precision}")).segment(&cloud).unwrap()
-            });
-            let share = agreement(&exact.classes, &rounded.classes);
-            note(&format!("{model} on {scan}: {:.2}%", 100.0 * share));
-            assert!(share >= 0.99);
-        }
+    let street = points(&data.join("semantickitti/sequences/08"), FRAMES[2]);
+    let mut lidars = Vec::new();
+    for every in [1, 2, 4] {
+        let rings = street.chunk_by(|a, b| !(a[1] < 0.0 && b[1] >= 0.0 && b[0] > 0.0));
+        let thinned: Vec<_> = rings.step_by(every).flatten().copied().collect();
+        lidars.push((format!("{} beams", 64 / every), vec![Cloud::from_xyzi(&thinned)?]));
+    }
+    lidars.push(("other makers".into(), recorded_clouds(&data.join("recordings"))?));
+    for (model, (lidar, clouds)) in
+        MODELS.iter().flat_map(|model| lidars.iter().map(move |lidar| (model, lidar)))
+    {
+        let [exact, rounded] = ["fp32", "int8"].map(|precision| {
+            let label =
+                |cloud| builtin(&format!("model:={model} precision:={precision}")).segment(cloud);
+            clouds.iter().map(|cloud| label(cloud).unwrap().classes).collect::<Vec<_>>()
+        });
+        let overall = agreement(&exact.concat(), &rounded.concat());
+        let each: Vec<_> =
+            exact.iter().zip(&rounded).map(|(a, b)| 100.0 * agreement(a, b)).collect();
+        note(&format!("{model}, {lidar}: {:.2}%; by scan {each:.2?}", 100.0 * overall));
+        assert!(overall >= 0.99);
     }
     Ok(())
+}
+
+fn recorded_clouds(folder: &Path) -> Result<Vec<Cloud>, Box<dyn std::error::Error>> {
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "pcd"));
+    paths.sort();
+    assert!(!paths.is_empty());
+    Ok(paths.iter().map(|path| read_scan(path)).collect::<Result<_, _>>()?)
 }
 
 #[test]
@@ -218,12 +232,7 @@ fn check_crop(model: &str) {
 #[test]
 fn every_recorded_pcd_is_labelled_with_no_parameters() -> Outcome {
     let Some(folder) = shared("data/recordings") else { return Ok(()) };
-    let paths = fs::read_dir(folder)?
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().unwrap() == "pcd");
-    let clouds: Vec<Cloud> = paths.map(|path| read_scan(&path).unwrap()).collect();
-    assert!(!clouds.is_empty());
-    for cloud in clouds {
+    for cloud in recorded_clouds(&folder)? {
         for (position, class) in cloud.positions().zip(builtin("").segment(&cloud)?.classes) {
             let range = position.iter().map(|&axis| f64::from(axis).powi(2)).sum::<f64>().sqrt();
             assert_eq!(class != UNLABELLED, (0.5..=200.0).contains(&range));

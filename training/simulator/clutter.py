@@ -42,7 +42,7 @@ def box_on_post(dice: Dice) -> Thing:
 def oddment(dice: Dice) -> Thing:
     """A few shapes on top of each other, as tall as a person: a pump, a bin on a stand, sacks."""
     thing, material, top = Thing(), _plain(dice), dice.choice([0, 0, 0.35])
-    for y in dice.choice([[0], [-0.2, 0.2]]):
+    for y in dice.choice([[0.0], [-0.2, 0.2]]):
         thing.post(0, y, top + 0.3, dice.uniform(0.02, 0.06), material)
     for _ in range(dice.randint(1, 3)):
         size = (dice.uniform(0.08, 0.3), dice.uniform(0.12, 0.35), dice.uniform(0.12, 0.4))
