@@ -35,6 +35,11 @@ need_rust() {
   need_packages build-essential
 }
 
+# With an example, cargo picks the features that it does for the tests, and reuses their build.
+build_programs() {
+  cargo build --locked --quiet --bin sparseg --example logits
+}
+
 # need_venv NAME PYTHON REQUIREMENTS [COMMAND...]: makes $tools/NAME again when REQUIREMENTS changes.
 # COMMAND installs them, if plain pip will not do.
 need_venv() {
