@@ -61,8 +61,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
     add("--no-intensity", action="store_true", help="for a model that reads geometry alone")
     add("--beams", type=positive, default=64, help="of the sensor; recorded in the model file")
-    add("--origin", default="Trained on SemanticKITTI", help="recorded in the model file")
-    add("--licence", default="CC-BY-NC-SA-4.0", help="recorded in the model file")
+    add("--origin", help="recorded in the model file; else --init's, or SemanticKITTI")
+    add("--licence", help="recorded in the model file; else --init's, or SemanticKITTI's")
 
     command = commands.add_parser("score", parents=[common], formatter_class=shows_defaults)
     command.set_defaults(run=score)
@@ -87,12 +87,14 @@ def starting_model(arguments: argparse.Namespace, classes: list[Class]) -> Model
     if not arguments.init:
         recipe = sensor_independent(arguments.voxel_size, height, not arguments.no_intensity)
         network = UNet(BUILTIN, len(recipe.features), len(classes))
-        return Model(network, recipe, classes, arguments.origin, arguments.licence)
+        origin = arguments.origin or "Trained on SemanticKITTI"
+        return Model(network, recipe, classes, origin, arguments.licence or "CC-BY-NC-SA-4.0")
     start = Model.read(arguments.init)
     if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
         start.network.classifier = Classifier(start.network.shape.decoder[-1].width, len(classes))
     recipe = replace(start.recipe, sensor_height=height)
-    return Model(start.network, recipe, classes, arguments.origin, arguments.licence)
+    origin = arguments.origin or f"{start.origin}, and then fine-tuned"
+    return Model(start.network, recipe, classes, origin, arguments.licence or start.licence)
 
 
 def train(arguments: argparse.Namespace) -> None:

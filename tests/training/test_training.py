@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import torch
 from safetensors.torch import load_file
 
 from training import sparse
+from training.__main__ import starting_model
 from training.classes import Class
 from training.mix import single_dataset
 from training.model_file import Model
@@ -147,3 +149,11 @@ def test_rust_gives_pytorchs_logits_from_the_builtin_weights(shared, model, tmp_
 def test_the_builtin_model_keeps_to_its_budget(shared):
     for scan in (shared / VALIDATION_SCANS).glob("*.bin"):
         assert 1e9 < multiply_adds(Model.read(BUILTIN), read_points(scan)) <= 4e9
+
+
+def test_a_fine_tuned_model_keeps_the_licence_and_origin_of_its_start():
+    path = Path("weights/open.safetensors")
+    start = Model.read(path)
+    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None)
+    model = starting_model(arguments, start.classes)
+    assert model.licence == "CC-BY-4.0" and model.origin.startswith(start.origin)
