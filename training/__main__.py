@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 
+from training import native
 from training.augment import THINNEST
 from training.classes import Class, read_classes
 from training.mix import KITTI_HEIGHT, Mix, read_mix, single_dataset
@@ -58,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="of the first weights and of every sample")
     add("--validate-every", type=positive, default=1000, help="steps")
     add("--workers", type=int, default=0, help="processes that prepare samples; for a GPU")
+    add("--native", action="store_true", help="compile kernels for one CPU core with `cc`")
     add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
     add("--no-intensity", action="store_true", help="for a model that reads geometry alone")
     add("--beams", type=positive, default=64, help="of the sensor; recorded in the model file")
@@ -98,6 +100,8 @@ def starting_model(arguments: argparse.Namespace, classes: list[Class]) -> Model
 
 
 def train(arguments: argparse.Namespace) -> None:
+    if arguments.native:
+        native.load()
     torch.manual_seed(arguments.seed)
     classes = read_classes(arguments.classes)
     schedule = Schedule(**{f.name: getattr(arguments, f.name) for f in fields(Schedule)})

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from training import native
 from training.sparse import KernelMap, Level, convolve, pool
 
 POOLING_MODES = {"max_pooling": "max", "average_pooling": "mean"}
@@ -35,24 +36,32 @@ class Architecture:
         return Architecture(**{**fields, **stages})
 
 
-# Widths are multiples of 16, which fills every vector and tensor-core tile.
+# Widths are multiples of 16, which fills every vector and tensor-core tile. The coarsest level
+# costs little, and sees far enough to tell a sidewalk from the road beside it.
 BUILTIN = Architecture(
     stem=[16, 16],
-    encoder=[Stage(16, 32), Stage(32, 48), Stage(48, 64), Stage(64, 96)],
-    decoder=[Stage(width, width, convs_per_block=1) for width in (64, 48, 32, 16)],
+    encoder=[Stage(16, 32), Stage(32, 48), Stage(48, 64), Stage(64, 64), Stage(64, 64)],
+    decoder=[Stage(width, width, convs_per_block=1) for width in (64, 64, 48, 32, 16)],
 )
 
 
 class Conv(nn.Module):
-    """A convolution and its batch norm."""
+    """A convolution and its batch norm, then any residual, and then a ReLU."""
 
-    def __init__(self, size: int, c_in: int, c_out: int, epsilon: float) -> None:
+    def __init__(self, size: int, c_in: int, c_out: int, epsilon: float, relu: bool = True) -> None:
         super().__init__()
+        self.relu = relu
         self.kernel = nn.Parameter(torch.randn(size**3, c_in, c_out) / (size**3 * c_in) ** 0.5)
         self.norm = nn.BatchNorm1d(c_out, epsilon)
 
-    def forward(self, x: Tensor, pairs: KernelMap | None = None) -> Tensor:
-        return self.norm(convolve(x, self.kernel, pairs) if pairs else x @ self.kernel[0])
+    def forward(
+        self, x: Tensor, pairs: KernelMap | None = None, residual: Tensor | None = None
+    ) -> Tensor:
+        x = convolve(x, self.kernel, pairs) if pairs else x @ self.kernel[0]
+        if native.takes(x) and x.requires_grad and self.training:
+            return native.normalize(x, self.norm, residual, self.relu)
+        x = self.norm(x) if residual is None else self.norm(x) + residual
+        return x.relu_() if self.relu else x
 
 
 class Block(nn.Module):
@@ -60,14 +69,14 @@ class Block(nn.Module):
         super().__init__()
         inputs = [c_in] + [stage.width] * (stage.convs_per_block - 1)
         self.convs = nn.ModuleList(Conv(3, c, stage.width, epsilon) for c in inputs)
-        self.shortcut = None if c_in == stage.width else Conv(1, c_in, stage.width, epsilon)
+        self.shortcut = None if c_in == stage.width else Conv(1, c_in, stage.width, epsilon, False)
 
     def forward(self, x: Tensor, level: Level) -> Tensor:
         residual = self.shortcut(x) if self.shortcut else x
         *inner, last = self.convs
         for conv in inner:
-            x = conv(x, level.cube(3)).relu_()
-        return torch.relu_(last(x, level.cube(3)) + residual)
+            x = conv(x, level.cube(3))
+        return last(x, level.cube(3), residual)
 
 
 class Blocks(nn.ModuleList):
@@ -90,7 +99,7 @@ class Encoder(nn.Module):
         self.blocks = Blocks(stage.entry_width, stage, shape.norm_epsilon)
 
     def forward(self, x: Tensor, links: KernelMap, level: Level) -> Tensor:
-        x = pool(x, links, self.pooling) if self.pooling else self.down(x, links).relu_()
+        x = pool(x, links, self.pooling) if self.pooling else self.down(x, links)
         return self.blocks(x, level)
 
 
@@ -103,7 +112,7 @@ class Decoder(nn.Module):
         self.blocks = Blocks(merged, stage, shape.norm_epsilon)
 
     def forward(self, x: Tensor, skip: Tensor, links: KernelMap, level: Level) -> Tensor:
-        x = self.up(x, links.transposed()).relu_()
+        x = self.up(x, links.transposed())
         return self.blocks(torch.cat([x, skip], 1) if self.concatenates else x + skip, level)
 
 
@@ -140,7 +149,7 @@ class UNet(nn.Module):
         """One row of logits for each of the sorted voxel `keys`."""
         level, skips = Level(keys), []
         for conv in self.stem:
-            x = conv(x, level.cube(self.shape.stem_kernel_size)).relu_()
+            x = conv(x, level.cube(self.shape.stem_kernel_size))
         for encoder in self.encoder:
             coarser, links = level.coarser()
             skips.append((x, links, level))

@@ -12,10 +12,13 @@ WEIGHT_DECAY = 0.1
 def orthogonalize(matrix: Tensor) -> Tensor:
     """Brings all singular values of a tall matrix near 1, by Newton-Schulz iteration."""
     x = matrix / (matrix.square().sum().sqrt() + 1e-12)
+    # The steps are multiplied up on the small Gram matrix, so that the tall one is read only twice.
+    gram = x.T @ x
+    whole = identity = torch.eye(len(gram), device=x.device)
     for _ in range(5):
-        gram = x.T @ x
-        x = 3.4445 * x + x @ (2.0315 * gram @ gram - 4.775 * gram)
-    return x
+        step = 3.4445 * identity + 2.0315 * gram @ gram - 4.775 * gram
+        gram, whole = step @ gram @ step, whole @ step
+    return x @ whole
 
 
 class Optimizer:

@@ -1,5 +1,6 @@
 """Sparse convolution and pooling in stock PyTorch, with MinkowskiEngine's semantics."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -8,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+from training import native
 
 AXIS_BITS = 16
 AXIS_BIAS = 1 << (AXIS_BITS - 1)
@@ -80,23 +83,29 @@ class Level:
     def _find_neighbours(self, size: int) -> KernelMap:
         span, count = range(-(size // 2), size // 2 + 1), len(self.keys)
         pairs: dict[tuple[int, int, int], tuple[Tensor, Tensor]] = {}
-        # Half of the columns mirror the others, and one search finds a whole column along z.
+        # Half of the columns mirror the others.
         for x, y in (column for column in product(span, span) if column >= (0, 0)):
-            wanted = self.keys + ((x * AXIS_STEPS[0] + y * AXIS_STEPS[1] + span[0]) << self.depth)
-            found = torch.searchsorted(self.keys, wanted)
-            for z in span:
-                hit = self.keys[found.clamp_(max=count - 1)] == wanted
-                targets = hit.nonzero().squeeze(1)
-                pairs[x, y, z] = (found[targets], targets)
-                pairs[-x, -y, -z] = pairs[x, y, z][::-1]
-                found += hit
-                wanted += 1 << self.depth
+            shifts = [(x * AXIS_STEPS[0] + y * AXIS_STEPS[1] + z) << self.depth for z in span]
+            for z, (sources, targets) in zip(span, self._match_column(shifts), strict=True):
+                pairs[x, y, z], pairs[-x, -y, -z] = (sources, targets), (targets, sources)
         ordered = [pairs[x, y, z] for z, y, x in product(span, repeat=3)]
         return KernelMap(
             Side(torch.cat([sources for sources, _ in ordered]), count),
             Side(torch.cat([targets for _, targets in ordered]), count),
             [len(sources) for sources, _ in ordered],
         )
+
+    def _match_column(self, shifts: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The sources and targets of each offset along z. One search finds them all."""
+        if native.takes(self.keys):
+            yield from (native.match_keys(self.keys, shift) for shift in shifts)
+            return
+        found = torch.searchsorted(self.keys, self.keys + shifts[0])
+        for shift in shifts:
+            hit = self.keys[found.clamp_(max=len(self.keys) - 1)] == self.keys + shift
+            targets = hit.nonzero().squeeze(1)
+            yield found[targets], targets
+            found += hit
 
     def coarser(self) -> tuple["Level", KernelMap]:
         """The next level, and the map of a 2 x 2 x 2 kernel of stride 2 onto it."""
@@ -143,7 +152,8 @@ class _Convolution(torch.autograd.Function):
 
 def convolve(features: Tensor, kernel: Tensor, pairs: KernelMap) -> Tensor:
     """`kernel` is [offsets, input channels, output channels]."""
-    return _Convolution.apply(features, kernel, pairs)  # type: ignore[no-untyped-call]
+    function = native.Convolution if native.takes(features) else _Convolution
+    return function.apply(features, kernel, pairs)  # type: ignore[no-untyped-call]
 
 
 def pool(features: Tensor, pairs: KernelMap, mode: str) -> Tensor:
