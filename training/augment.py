@@ -57,6 +57,17 @@ def mix_by_elevation(first: Scan, second: Scan, rng: Generator) -> Scan:
     return mixed if len(mixed) else first
 
 
+def miscalibrate(scan: Scan, rng: Generator) -> None:
+    """Each ring gets an error in range, azimuth and elevation. An HDL-64E's ranges are 2 cm off."""
+    spreads = rng.uniform(0, [0.025, 0.0025, 0.0006])
+    errors = rng.normal(0, spreads, (scan.rings.max() + 1, 3)).astype(np.float32)
+    longer, turn, lift = errors[scan.rings].T
+    x, y, z = scan.points[:, :3].T
+    ranges = np.sqrt(x * x + y * y + z * z)
+    moved = np.stack([x - turn * y, y + turn * x, z + lift * ranges]) * (1 + longer / ranges)
+    scan.points[:, :3] = moved.T
+
+
 def remount(points: Floats, height: float, model_height: float, rng: Generator) -> None:
     """Turns, flips, scales about the ground, tilts and shifts, into the model's frame."""
     tilt = rotation(0, rng.normal(0, 0.015)) @ rotation(1, rng.normal(0, 0.015))

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from training.dataset import Scan, rotation
-from training.simulator import clutter, people, plants, vehicles
+from training.simulator import clutter, people, plants, structures, vehicles
 from training.simulator.dice import Dice
 from training.simulator.raycast import MISSED, cast
 from training.simulator.scene import Maker
@@ -23,7 +23,8 @@ MAX_POINTS = 1200
 SIMULATED: list[Maker] = [
     *(people.person,) * 8,
     *(vehicles.rider,) * 2,
-    *(vehicles.parked_two_wheeler, plants.shrub, clutter.seat),
+    *(vehicles.parked_two_wheeler, plants.shrub, plants.sapling, clutter.seat),
+    *(structures.bollard, structures.gatepost, structures.traffic_sign, structures.street_light),
     *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
 ]
 
@@ -85,7 +86,9 @@ class Paster:
                 self.cutouts[thing.labels.max()].append(_cut_out(thing, scan))
 
     def paste(self, scan: Scan, sensor_height: float, is_real: bool, rng: Generator) -> None:
-        objects = [self._real(scan, rng) for _ in range(rng.integers(5) if self.cutouts else 0)]
+        # With few classes to paste, many objects would teach that whatever is pasted is a person.
+        count = rng.integers(min(len(self.cutouts), 4) + 1)
+        objects = [self._real(scan, rng) for _ in range(count)]
         if is_real and self.simulated is not None:
             objects += [self._simulated(self.simulated, scan, rng) for _ in range(rng.integers(6))]
         placed = [np.empty(0, SOLID)]

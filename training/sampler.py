@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from training.augment import drop_rings, mix_by_elevation, remount, vary_intensity
+from training.augment import drop_rings, miscalibrate, mix_by_elevation, remount, vary_intensity
 from training.classes import IGNORED, Class, Targets
 from training.dataset import Dataset, Scan, group_by_place, rotation
 from training.mix import Source
@@ -83,7 +83,10 @@ class Sampler:
         if is_near.sum() >= MIN_POINTS:
             scan = scan.select(is_near)
         scan.labels = self.tables[source][scan.labels]
-        self.paster.paste(scan, height, isinstance(self.sectors[source], RealSectors), rng)
+        is_real = isinstance(self.sectors[source], RealSectors)
+        self.paster.paste(scan, height, is_real, rng)
+        if rng.random() < (0.3 if is_real else 0.6):
+            miscalibrate(scan, rng)
         vary_intensity(scan, rng)
         remount(scan.points, height, self.model_height, rng)
         return scan

@@ -25,6 +25,7 @@ class Side:
     bank_slope: float = 0.0  # Of what lies beyond the sidewalk.
     driveway_spacing: float = NOWHERE
     driveway_width: float = 3.5  # A wide one is a square or a forecourt.
+    garden_height: float = 0.0  # Of the step from the sidewalk to what lies beyond it.
 
     @property
     def kerb(self) -> float:
@@ -53,6 +54,7 @@ class Ground:
     island_label: int = ids.TERRAIN
     bump_x: float = NOWHERE
     unevenness: float = 0.0
+    paving: float = 0.0  # How much more uneven a sidewalk is than the road.
     hill_height: float = 0.0
     grass_height: float = 0.0
     phase: float = 0.0  # Shifts the hills and the driveways.
@@ -67,7 +69,7 @@ class Ground:
         across = y - self.bend * x * x
         sides = np.array([list(vars(side).values()) for side in (self.right, self.left)], "f4")
         strips = sides.T.take((across > 0).astype(np.intp), axis=1)
-        lane, parking, verge, sidewalk, kerb_height, bank_slope, spacing, width = strips
+        lane, parking, verge, sidewalk, kerb_height, bank_slope, spacing, width, garden = strips
         across = np.abs(across)
         from_crossing = np.abs(x - self.crossing_x) - self.crossing_half_width
         past_kerb = self._round_corner(across - lane - parking, from_crossing)
@@ -89,7 +91,8 @@ class Ground:
         # At a driveway the kerb is dropped, and the sidewalk ramps up behind it.
         rise = np.clip(past_kerb * np.where(driveway & (width < 5), 1.2, 25).astype("f4"), 0, 1)
         z += kerb_height * (rise + island) + self.camber * np.clip(past_kerb, 0, 3)
-        z += bank_slope * np.minimum(beyond, 10)
+        z += bank_slope * np.minimum(beyond, 10) + garden * np.minimum(4 * beyond, 1) * ~paved
+        z += self.paving * bumps(x, y, 2.1) * (labels == ids.SIDEWALK)
         z += self.hill_height * bumps(x, y + self.phase, 23) * np.minimum(beyond / 5, 1)
         z += (labels == ids.TERRAIN) * (0.01 + 0.4 * self.grass_height) * bumps(x, y, 1.3)
         return z.astype(np.float32), labels

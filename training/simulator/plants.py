@@ -4,7 +4,7 @@ import math
 
 from training.simulator import ids
 from training.simulator.dice import Dice
-from training.simulator.solids import Material, Thing
+from training.simulator.solids import Material, Shape, Thing
 
 
 def _leaves(dice: Dice, densest: float, thinnest: float) -> Material:
@@ -16,8 +16,15 @@ def tree(dice: Dice) -> Thing:
     thing, leaves = Thing(), _leaves(dice, 0.25, 2.5)
     bark = Material(ids.TRUNK, dice.uniform(0.2, 0.4), roughness=0.015)
     crown, girth = dice.log_uniform(0.9, 4.5), dice.uniform(0.04, 0.09)
-    fork = (dice.gauss(0, 0.15), dice.gauss(0, 0.15), dice.uniform(1.4, 3.2) + crown * 0.3)
-    thing.rod((0, 0, -0.3), fork, crown * girth, bark)
+    stems = dice.choice([1, 1, 1, 1, 2, 3])
+    for _ in range(stems):
+        lean = 0.15 * stems
+        fork = (dice.gauss(0, lean), dice.gauss(0, lean), dice.uniform(0.9, 3.2) + crown * 0.3)
+        thing.rod((0, 0, -0.3), fork, crown * girth / stems**0.5, bark)
+    if dice.chance(0.2):
+        # Ivy, or shoots at its foot.
+        width, height = crown * girth + dice.uniform(0.1, 0.4), dice.uniform(0.3, 1.5)
+        thing.ellipsoid((0, 0, height * 0.8), (width, width, height), _leaves(dice, 0.05, 0.5))
     for _ in range(dice.randint(4, 10)):
         out, bearing = crown * dice.uniform(0.1, 0.8), dice.angle()
         tip = (
@@ -43,7 +50,7 @@ def conifer(dice: Dice) -> Thing:
 
 
 def bush(dice: Dice) -> Thing:
-    thing, leaves, size = Thing(), _leaves(dice, 0.04, 0.5), dice.log_uniform(0.3, 2.2)
+    thing, leaves, size = Thing(), _leaves(dice, 0.025, 0.5), dice.log_uniform(0.3, 2.2)
     for _ in range(dice.randint(2, 8)):
         centre = dice.gauss(0, size * 0.4), dice.gauss(0, size * 0.4), size * dice.uniform(0.1, 0.9)
         radius = size * dice.uniform(0.35, 0.7)
@@ -64,10 +71,35 @@ def shrub(dice: Dice) -> Thing:
 
 
 def hedge(dice: Dice, half_length: float) -> Thing:
-    thing, leaves = Thing(), _leaves(dice, 0.03, 0.25)
+    thing, leaves = Thing(), _leaves(dice, 0.015, 0.18)
     height, depth = dice.uniform(0.5, 2.6), dice.uniform(0.3, 0.8)
-    thing.box((0, 0, height / 2 - 0.2), (half_length, depth, height / 2 + 0.2), leaves)
+    if dice.chance(0.4):
+        leaves = leaves._replace(roughness=dice.uniform(0.015, 0.05))  # It is clipped.
+    shape = dice.choice([Shape.BOX, Shape.ROUNDED_BOX])
+    thing.add(shape, (0, 0, height / 2 - 0.2), (half_length, depth, height / 2 + 0.2), leaves)
     for _ in dice.times(half_length * dice.random()):
         centre = dice.uniform(-half_length, half_length), 0, height * dice.uniform(0.5, 1)
         thing.ellipsoid(centre, (dice.uniform(0.4, 1.2), depth * 1.4, height * 0.4), leaves)
+    return thing
+
+
+def undergrowth(dice: Dice, half_length: float, tallest: float) -> Thing:
+    """A flower bed, brambles or the edge of a wood, by its height. It spreads to both sides."""
+    thing, leaves = Thing(), _leaves(dice, 0.03, 0.15 + 0.2 * tallest)
+    for _ in range(int(2 + half_length * dice.uniform(1, 3))):
+        height = tallest * dice.uniform(0.4, 1)
+        radius = dice.uniform(0.4, 0.8) + 0.2 * height
+        centre = dice.uniform(-half_length, half_length), dice.gauss(0, 0.4), height * 0.35
+        thing.ellipsoid(centre, (radius * 1.3, radius, height * 0.65), leaves)
+    return thing
+
+
+def sapling(dice: Dice) -> Thing:
+    """A young tree between its stakes, which must not be taken for a person."""
+    thing, wood = Thing(), Material(ids.TRUNK, dice.uniform(0.2, 0.45))
+    height, crown = dice.uniform(1.3, 2.6), dice.uniform(0.3, 0.9)
+    thing.post(0, 0, height, dice.uniform(0.02, 0.07), wood)
+    thing.ellipsoid((0, 0, height + crown), (crown, crown, 1.4 * crown), _leaves(dice, 0.3, 2))
+    for x, y in [(0.3, 0), (-0.2, 0.2), (-0.2, -0.2)][: dice.randint(0, 3)]:
+        thing.post(x, y, height * 0.75, 0.035, wood)
     return thing

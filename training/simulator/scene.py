@@ -33,6 +33,13 @@ class SimulatedScan:
         return (self.ids | self.instances << 16).astype("<u4")
 
 
+def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
+    """A beam that grazes an edge may give a range between it and what lies just behind."""
+    gaps = np.roll(ranges, rng.choice([-1, 1])) - ranges
+    is_mixed = (gaps > 0.1) & (gaps < 1) & (rng.random(len(ranges)) < share)
+    return ranges + is_mixed * gaps * rng.random(len(ranges), np.float32)
+
+
 class Scene:
     """The sensor stands at `spot`, and sees `view` radians around `heading`."""
 
@@ -80,6 +87,8 @@ class Scene:
         faintness = (ranges / (sensor.reach * np.where(hit, 2.5, 1))) ** 4
         returned = rng.random(len(ranges)) > sensor.dropout + faintness / (1 + faintness)
         returned &= labels != ids.UNKNOWN
+        returned[hit] &= rng.random(hit.sum()) >= solids["lost"][struck[hit]]
+        ranges = _blur_edges(ranges, sensor.mixed_returns, rng)
         ranges += rng.normal(0, sensor.ring_bias, rings.max(initial=0) + 1)[rings]
         ranges += rng.normal(0, sensor.range_noise, len(ranges))
         drops = rng.random(len(ranges)) < sensor.rain

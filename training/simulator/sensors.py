@@ -32,6 +32,7 @@ class Sensor:
     dropout: float = 0.01
     reach: float = 70.0  # Metres at which half of the returns from asphalt are lost.
     rain: float = 0.0  # The share of rays that a drop stops.
+    mixed_returns: float = 0.0  # The share of rays at an edge that end between two surfaces.
 
     def rays(self) -> Floats:
         """[3, count] directions in a level frame."""
@@ -126,4 +127,5 @@ def random_sensor(dice: Dice, on_vehicle: bool) -> Sensor:
         dropout=dice.uniform(0, 0.4) ** 2,
         reach=dice.log_uniform(25, 130),
         rain=dice.uniform(0, 0.003) * dice.chance(0.08),
+        mixed_returns=dice.uniform(0, 0.6) * dice.chance(0.6),
     )

@@ -24,6 +24,7 @@ class Material(NamedTuple):
     holes: float = 0.0  # The share of rays that pass through, as through glass or a mesh.
     free_path: float = 0.0  # Metres that a ray gets into it on average, as into leaves.
     roughness: float = 0.0  # Metres.
+    lost: float = 0.0  # The share of its returns that never come back, as from dark, glossy paint.
 
 
 SOLID = np.dtype(

@@ -19,25 +19,27 @@ STREET_FURNITURE: list[Maker] = [
 def lay_land(dice: Dice, ground: Ground, hills: float) -> Ground:
     ground.slope = dice.gauss(0, 0.012), dice.gauss(0, 0.012)
     ground.unevenness, ground.phase = dice.uniform(0, 0.025), dice.uniform(0, 100)
+    ground.paving = dice.uniform(0, 0.01)
     ground.hill_height, ground.grass_height = dice.uniform(0, hills), dice.log_uniform(0.006, 0.14)
     return ground
 
 
 def street_ground(dice: Dice) -> Ground:
-    lane = dice.uniform(2.0, 4.2) if dice.chance(0.7) else dice.uniform(4.5, 10)
-    kerb_height = dice.log_uniform(0.025, 0.18)
+    lane = dice.uniform(2.0, 4.2) if dice.chance(0.75) else dice.uniform(4.5, 10)
+    kerb_height = dice.log_uniform(0.015, 0.18)
 
     def side() -> Side:
-        sidewalk = dice.log_uniform(1.3, 7) * dice.chance(0.92)
+        sidewalk = dice.log_uniform(1.2, dice.choice([3, 7])) * dice.chance(0.92)
         return Side(
             lane,
             parking=dice.choice([0, 0, 0, 0, 2.1, 2.1, 4.8]),
             verge=dice.log_uniform(0.6, 4) * dice.chance(0.35),
             sidewalk=sidewalk,
             kerb_height=kerb_height,
-            bank_slope=dice.gauss(0.01, 0.05),
+            bank_slope=dice.gauss(0.01, dice.choice([0.03, 0.05, 0.15])),
             driveway_spacing=dice.uniform(12, 40) if sidewalk and dice.chance(0.6) else NOWHERE,
             driveway_width=dice.log_uniform(2, 14),
+            garden_height=dice.log_uniform(0.02, 0.4) * dice.chance(0.4),
         )
 
     ground = Ground(side(), side(), bend=dice.gauss(0, 0.003), camber=dice.uniform(0.005, 0.03))
@@ -74,7 +76,7 @@ def field_ground(dice: Dice) -> Ground:
             verge=dice.uniform(1, 4) * has_path,
             sidewalk=dice.uniform(1.5, 2.8) * has_path,
             kerb_height=dice.uniform(-0.05, 0.05),
-            bank_slope=dice.gauss(0, 0.12),
+            bank_slope=dice.gauss(0.03, dice.choice([0.1, 0.25])),
         )
 
     return lay_land(dice, Ground(side(), side(), bend=dice.gauss(0, 0.003), camber=0.02), hills=1)
@@ -145,6 +147,9 @@ class Roadside:
                 if self.is_clear(x + length) and dice.chance(share / 3):
                     across = self.spot(x + length, out + length + 0.3)
                     self.scene.build(make, across, self.heading(x) + math.pi / 2, length + 1)
+            if self.is_clear(x + length) and dice.chance(share / 3):
+                post = self.spot(x + length, out + 0.2)
+                self.scene.build(structures.gatepost, post, self.heading(x), 1)
             x += length + dice.choice([0, 0, 3])
 
     def add_railing(self) -> None:
@@ -159,6 +164,14 @@ class Roadside:
         self.scatter(plants.conifer, 3 * density, back + 1.5, back + 25, 0.8)
         self.scatter(plants.bush, 20 * density, back + 1, back + 22, 0.5)
         self.scatter(plants.shrub, 3 * density, back + 0.4, back + 6, 0.3)
+        self.scatter(plants.sapling, 2 * density, back + 0.4, back + 12, 0.3)
+        for _ in self.dice.times(4 * density):
+            x, length = self.dice.gauss(0, 22), self.dice.uniform(1, 7)
+            tallest = self.dice.log_uniform(0.3, 5)
+            out = back + 1 + 0.2 * tallest + self.dice.log_uniform(0.1, 12)
+            if self.is_clear(x, length):
+                make = partial(plants.undergrowth, half_length=length, tallest=tallest)
+                self.scene.build(make, self.spot(x, out), self.heading(x), length + 2)
         if back > 1.8 and self.dice.chance(0.45):
             out, spacing = max(self.side.verge / 2, 0.6), self.dice.randint(6, 16)
             for x in filter(self.is_clear, range(self.dice.randint(-60, -50), 60, spacing)):
@@ -197,23 +210,28 @@ class Roadside:
 
 
 def fill_street(scene: Scene) -> None:
-    dice, is_downtown = scene.dice, scene.dice.chance(0.35)
+    dice, is_downtown = scene.dice, scene.dice.chance(0.3)
+    # Most real streets are nearly empty, and a model that expects crowds sees people everywhere.
+    bustle = dice.log_uniform(0.2, 1.3)
     for sign in (1, -1):
         roadside = Roadside(scene, sign)
         back = roadside.side.back
         roadside.add_parked_cars()
-        roadside.add_traffic(cars=2, riders=1.2, walkers=9 if is_downtown else 5)
+        roadside.add_traffic(
+            cars=2, riders=1.5 * bustle, walkers=bustle * (10 if is_downtown else 5)
+        )
         if dice.chance(0.88):
             roadside.add_buildings(dice.uniform(0, 0.3) if is_downtown else dice.log_uniform(2, 18))
         if not is_downtown:
-            roadside.add_boundaries(back, dice.uniform(0, 0.6))
+            roadside.add_boundaries(back, dice.uniform(0, 0.85))
             roadside.scatter(vehicles.car, 2, back + 3, back + 14, 2)
         if dice.chance(0.08):
             roadside.add_railing()
         roadside.scatter(structures.street_light, 4, 0.4, back + 1, 0.2)
         roadside.scatter(structures.traffic_sign, 3, 0.4, back + 1, 0.2)
+        roadside.scatter(structures.signboard, 0.7, back, back + 4, 0.8)
         roadside.scatter(structures.shelter, 0.4, back, back + 5, 2)
-        for _ in dice.times(16):
+        for _ in dice.times(6 + 10 * bustle):
             roadside.scatter(dice.choice(STREET_FURNITURE), 1, 0.4, back + 3, 0.4)
         roadside.scatter(clutter.low_box, 1, -roadside.side.kerb, 0, 0.4)
         roadside.add_greenery(dice.uniform(0, 0.3) if is_downtown else dice.uniform(0.3, 1.8))
@@ -239,6 +257,7 @@ def fill_field(scene: Scene) -> None:
         roadside.add_traffic(cars=1.5, riders=0.7, walkers=2)
         roadside.scatter(structures.bollard, 3, 0.5, 1, 0.2)
         roadside.scatter(structures.traffic_sign, 1.5, 0.8, 3, 0.2)
+        roadside.scatter(structures.signboard, 0.7, 1.5, 4, 0.8)
         roadside.scatter(clutter.low_box, 1, -roadside.side.kerb, 5, 0.4)
         if scene.dice.chance(0.35):
             roadside.add_railing()

@@ -26,6 +26,9 @@ def building(dice: Dice, half_length: float, half_depth: float) -> Thing:
         at = dice.uniform(-half_length, half_length), 0, dice.choice([0, 1.2, 2.8, 3.3])
         size = dice.uniform(0.6, 2.5), half_depth + dice.uniform(0.3, 1.5), dice.uniform(0.1, 0.7)
         thing.box(at, size, wall)
+    for x in (-half_length, half_length):
+        if dice.chance(0.3):
+            thing.post(x, dice.sign() * (half_depth + 0.08), height, 0.05, wall)  # A drainpipe.
     if height < 9 and dice.chance(0.6):
         slope = dice.uniform(0.4, 0.8)
         for side in (-1, 1):
@@ -37,11 +40,18 @@ def building(dice: Dice, half_length: float, half_depth: float) -> Thing:
 
 def fence(dice: Dice, half_length: float) -> Thing:
     """A wall, boards, pickets or a mesh."""
-    thing, solid = Thing(), Material(ids.FENCE, dice.uniform(0.1, 0.45), roughness=0.01)
-    height, is_open = dice.uniform(0.6, 2.2), dice.chance(0.6)
+    thing, solid = Thing(), Material(ids.FENCE, dice.uniform(0.1, 0.45))
+    solid = solid._replace(roughness=dice.log_uniform(0.005, 0.035))
+    height, is_open = dice.uniform(0.4, 2.2), dice.chance(0.6)
     panel = solid._replace(holes=dice.uniform(0.3, 0.9)) if is_open else solid
     thickness = 0.015 if is_open else dice.uniform(0.02, 0.15)
-    thing.box((0, 0, height / 2 - 0.2), (half_length, thickness, height / 2 + 0.2), panel)
+    if is_open and dice.chance(0.4):
+        spacing = dice.uniform(0.12, 0.25)
+        picket = (spacing * dice.uniform(0.08, 0.35), thickness, height / 2)
+        for x in np.arange(-half_length, half_length, spacing):
+            thing.box((x, 0, height / 2), picket, solid)
+    else:
+        thing.box((0, 0, height / 2 - 0.2), (half_length, thickness, height / 2 + 0.2), panel)
     if dice.chance(0.5):
         thing.box(
             (0, 0, 0), (half_length, dice.uniform(0.08, 0.18), dice.uniform(0.15, 0.7)), solid
@@ -91,9 +101,31 @@ def traffic_sign(dice: Dice) -> Thing:
     return thing
 
 
+def signboard(dice: Dice) -> Thing:
+    """Directions or an advertisement, on two legs."""
+    thing, metal = Thing(), Material(ids.POLE, dice.uniform(0.1, 0.4))
+    width, bottom = dice.log_uniform(0.25, 1.6), dice.uniform(0.5, 2.2)
+    half_height = dice.log_uniform(0.2, 1)
+    for y in (-0.8 * width, 0.8 * width):
+        thing.post(0, y, bottom + half_height, dice.uniform(0.025, 0.06), metal)
+    face = Material(ids.TRAFFIC_SIGN, dice.choice([0.15, 0.9, 0.99]))
+    thing.box((0.06, 0, bottom + half_height), (0.02, width, half_height), face)
+    return thing
+
+
+def gatepost(dice: Dice) -> Thing:
+    """Masonry of a person's size."""
+    thing, half, height = Thing(), dice.uniform(0.12, 0.3), dice.uniform(1.1, 2.1)
+    stone = Material(ids.FENCE, dice.uniform(0.15, 0.45), roughness=dice.uniform(0, 0.02))
+    thing.box((0, 0, height / 2), (half, half, height / 2), stone)
+    if dice.chance(0.5):
+        thing.ellipsoid((0, 0, height + 0.08), (0.12, 0.12, 0.12), stone)
+    return thing
+
+
 def bollard(dice: Dice) -> Thing:
-    thing = Thing()
-    thing.post(0, 0, dice.uniform(0.6, 1.3), dice.uniform(0.03, 0.11), Material(ids.POLE))
+    thing, top = Thing(), (dice.gauss(0, 0.06), 0, dice.uniform(0.6, 1.8))
+    thing.rod((0, 0, -0.2), top, dice.uniform(0.025, 0.11), Material(ids.POLE))
     return thing
 
 

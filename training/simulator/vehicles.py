@@ -8,7 +8,7 @@ from training.simulator.solids import Material, Thing
 
 def _paint(dice: Dice, label: int) -> Material:
     """Dark paint returns little, and often nothing."""
-    return Material(label, dice.uniform(0, 0.6) ** 2, holes=dice.random() ** 6 / 2, roughness=0.02)
+    return Material(label, dice.uniform(0, 0.6) ** 2, roughness=0.02, lost=dice.random() ** 4 * 0.6)
 
 
 def _add_wheels(thing: Thing, axles: list[float], width: float, radius: float, label: int) -> None:
@@ -27,7 +27,7 @@ def car(dice: Dice) -> Thing:
     front = length * dice.uniform(0.42, 0.62)
     back = -length * (0.97 if dice.chance(0.65) else 0.68)
     middle, cabin, rise = (front + back) / 2, (front - back) / 2, roof - waist
-    glass = paint._replace(holes=dice.uniform(0.35, 0.9))
+    glass = paint._replace(holes=dice.uniform(0.2, 0.8), lost=0.65)
     thing.rounded((middle, 0, waist), (cabin, width * 0.92, rise), glass)
     thing.rounded((middle - 0.1, 0, roof - 0.05), (cabin * 0.66, width * 0.72, 0.05), paint)
     seats = Material(ids.CAR, 0.05, free_path=0.9)
@@ -45,7 +45,7 @@ def car(dice: Dice) -> Thing:
 
 
 def lorry(dice: Dice) -> Thing:
-    thing, paint = Thing(), _paint(dice, ids.TRUCK)._replace(holes=0, roughness=0.01)
+    thing, paint = Thing(), _paint(dice, ids.TRUCK)._replace(roughness=0.01, lost=0)
     length, width = dice.uniform(2.7, 5.5), dice.uniform(1.0, 1.27)
     cab, bed = dice.uniform(2.0, 3.2), dice.uniform(0.7, 1.15)
     top = dice.uniform(2.6, 4.0) if dice.chance(0.7) else bed + 0.5
@@ -62,7 +62,7 @@ def coach(dice: Dice) -> Thing:
     """A bus, a high van or a caravan."""
     is_bus = dice.chance(0.4)
     label = ids.BUS if is_bus else ids.OTHER_VEHICLE
-    thing, paint = Thing(), _paint(dice, label)._replace(holes=0)
+    thing, paint = Thing(), _paint(dice, label)._replace(lost=0)
     length = dice.uniform(4.5, 6) if is_bus else dice.uniform(2.4, 3.4)
     width, roof = (1.27, dice.uniform(2.9, 3.5)) if is_bus else (1.03, dice.uniform(2.2, 2.8))
     thing.rounded((0, 0, 0.85), (length, width, 0.55), paint)
