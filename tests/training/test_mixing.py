@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from training.augment import WRONG_INTENSITIES, spoil_intensity
+from training.augment import WRONG_INTENSITIES, miscalibrate, spoil_intensity
 from training.classes import IGNORED, Targets, read_classes
 from training.dataset import Scan
 from training.loss import SegmentationLoss
@@ -123,3 +123,11 @@ def test_wrong_intensity_changes_nothing_else(kind):
     spoil_intensity(spoilt, kind, np.random.default_rng(0))
     assert np.array_equal(spoilt[:, :3], points[:, :3]) and np.ptp(spoilt[:, 3]) <= 1
     assert (spoilt[:, 3] != points[:, 3]).mean() > 0.5
+
+
+def test_a_miscalibrated_ring_errs_as_a_whole():
+    scan, before = flat_ground(kitti_sensor(50)), flat_ground(kitti_sensor(50))
+    miscalibrate(scan, np.random.default_rng(0))
+    after, true = (np.linalg.norm(s.points[:, :3], axis=1).reshape(-1, 50) for s in (scan, before))
+    errors = after - true
+    assert errors.std(1).max() < 1e-3 and 0.005 < errors.mean(1).std() < 0.03

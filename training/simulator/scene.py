@@ -37,7 +37,7 @@ def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
     """A beam that grazes an edge may give a range between it and what lies just behind."""
     gaps = np.roll(ranges, rng.choice([-1, 1])) - ranges
     is_mixed = (gaps > 0.1) & (gaps < 1) & (rng.random(len(ranges)) < share)
-    return ranges + is_mixed * gaps * rng.random(len(ranges), np.float32)
+    return np.where(is_mixed, ranges + gaps * rng.random(len(ranges), np.float32), ranges)
 
 
 class Scene:
