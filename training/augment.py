@@ -70,10 +70,12 @@ def miscalibrate(scan: Scan, rng: Generator) -> None:
 
 def remount(points: Floats, height: float, model_height: float, rng: Generator) -> None:
     """Turns, flips, scales about the ground, tilts and shifts, into the model's frame."""
-    tilt = rotation(0, rng.normal(0, 0.015)) @ rotation(1, rng.normal(0, 0.015))
+    # Most mounts are well known, and then a few centimetres of height tell a kerb.
+    tilt_spread, height_spread = (0.005, 0.03) if rng.random() < 0.6 else (0.018, 0.09)
+    tilt = rotation(0, rng.normal(0, tilt_spread)) @ rotation(1, rng.normal(0, tilt_spread))
     shape = tilt @ rotation(2, rng.uniform(0, 2 * np.pi)) * rng.uniform(0.92, 1.08)
     shape *= rng.uniform(0.95, 1.05, 3) * [1, rng.choice([-1, 1]), 1]
-    shift = rng.normal([0, 0, -model_height], [0.5, 0.5, 0.08]).astype(np.float32)
+    shift = rng.normal([0, 0, -model_height], [0.5, 0.5, height_spread]).astype(np.float32)
     noise = rng.standard_normal((len(points), 3), np.float32) * rng.uniform(0, 0.008)
     points[:, 2] += height
     points[:, :3] = points[:, :3] @ shape.T + shift + noise

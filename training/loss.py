@@ -19,7 +19,7 @@ class SegmentationLoss:
         cells = (voxel_of_point * sets + targets)[targets != IGNORED]
         counts = torch.bincount(cells, minlength=voxels * sets).view(voxels, sets).float()
         # Between counting points, as the score does, and voxels, which is fair to far things.
-        truth = counts / counts.sum(1, keepdim=True).clamp(min=1).sqrt()
+        truth = counts / counts.sum(1, keepdim=True).clamp(min=1) ** 0.4
         probabilities = logits.softmax(1)
         weighted = truth * self.weights
         surprise = -(probabilities @ self.membership.T + 1e-12).log()

@@ -15,7 +15,7 @@ from training.simulator.places import simulate
 # In radians and metres. A sector is too narrow near the sensor to show where a kerb runs, so some
 # samples are wide and short.
 NARROW, WIDE = (float(np.radians(75)), np.inf), (float(np.radians(200)), 14.0)
-WIDE_SHARE = 0.3
+WIDE_SHARE = 0.4
 SURVEYED_SCANS = 200
 MIN_POINTS = 500
 

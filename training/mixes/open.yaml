@@ -8,9 +8,9 @@ sets:
   1006: [50, 51, 80, 81, 99]              # another static thing
 
 train:
-  - share: 66
+  - share: 72
     data: simulator
-  - share: 24
+  - share: 18
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
     sets: {70: [70, 72]}
   - share: 2

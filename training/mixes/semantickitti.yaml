@@ -12,13 +12,13 @@ sets:
   99: [50, 51, 80, 81]
 
 train:
-  - share: 35
+  - share: 40
     data: {folders: [semantickitti/sequences/*], sensor_height: 1.73}
-  - share: 27
+  - share: 25
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
-  - share: 27
+  - share: 25
     data: simulator
-  - share: 7
+  - share: 6
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
     sets: {40: [40, 44], 50: [50, 51], 70: [70, 71, 72]}
   - share: 2

@@ -181,7 +181,7 @@ class Roadside:
         dice, is_across = self.dice, self.side.parking > 3
         if not self.side.parking and (self.side.lane < 3.2 or dice.chance(0.5)):
             return
-        x, occupancy = -HALF_LENGTH, dice.uniform(0.2, 0.95)
+        x, occupancy = -HALF_LENGTH, dice.uniform(0.05, 0.85)
         while (x := x + (dice.uniform(2.6, 3) if is_across else dice.uniform(5.2, 6.6))) < 60:
             if self.is_clear(x, 3) and dice.chance(occupancy):
                 yaw = self.heading(x) + is_across * math.pi / 2 + dice.choice([0, math.pi])
@@ -227,14 +227,15 @@ def fill_street(scene: Scene) -> None:
             roadside.scatter(vehicles.car, 2, back + 3, back + 14, 2)
         if dice.chance(0.08):
             roadside.add_railing()
-        roadside.scatter(structures.street_light, 4, 0.4, back + 1, 0.2)
+        roadside.scatter(structures.street_light, 5, 0.4, back + 1, 0.2)
+        roadside.scatter(structures.bollard, 3, 0.3, back + 1, 0.2)
         roadside.scatter(structures.traffic_sign, 3, 0.4, back + 1, 0.2)
         roadside.scatter(structures.signboard, 0.7, back, back + 4, 0.8)
         roadside.scatter(structures.shelter, 0.4, back, back + 5, 2)
         for _ in dice.times(6 + 10 * bustle):
             roadside.scatter(dice.choice(STREET_FURNITURE), 1, 0.4, back + 3, 0.4)
         roadside.scatter(clutter.low_box, 1, -roadside.side.kerb, 0, 0.4)
-        roadside.add_greenery(dice.uniform(0, 0.3) if is_downtown else dice.uniform(0.3, 1.8))
+        roadside.add_greenery(dice.uniform(0, 0.3) if is_downtown else dice.uniform(0.4, 2.2))
 
 
 def fill_park(scene: Scene) -> None:

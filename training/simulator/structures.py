@@ -12,7 +12,9 @@ def building(dice: Dice, half_length: float, half_depth: float) -> Thing:
     thing, wall = Thing(), Material(ids.BUILDING, dice.uniform(0.15, 0.5), roughness=0.008)
     height, reveal = dice.log_uniform(2.6, 18), dice.uniform(0.05, 0.35)
     has_windows = dice.chance(0.8)
-    glass = wall._replace(reflectivity=0.08, holes=dice.uniform(0, 0.85)) if has_windows else wall
+    # A ray through a pane ends on a curtain, in the room, or nowhere.
+    pane = Material(ids.BUILDING, 0.08, 0, dice.log_uniform(0.02, 2.5), lost=dice.uniform(0, 0.8))
+    glass = pane if has_windows else wall
     core = (half_length - reveal, half_depth - reveal, height / 2 + 1)
     thing.box((0, 0, height / 2 - 1), core, glass)
     if has_windows:
@@ -25,7 +27,7 @@ def building(dice: Dice, half_length: float, half_depth: float) -> Thing:
         # Balconies, awnings, porches and steps.
         at = dice.uniform(-half_length, half_length), 0, dice.choice([0, 1.2, 2.8, 3.3])
         size = dice.uniform(0.6, 2.5), half_depth + dice.uniform(0.3, 1.5), dice.uniform(0.1, 0.7)
-        thing.box(at, size, wall)
+        thing.box(at, size, wall._replace(holes=dice.choice([0, 0, 0.6])))
     for x in (-half_length, half_length):
         if dice.chance(0.3):
             thing.post(x, dice.sign() * (half_depth + 0.08), height, 0.05, wall)  # A drainpipe.
