@@ -49,16 +49,12 @@ impl Groups {
     /// Gives each row its group's value.
     pub fn spread<T: Copy + Send + Sync>(&self, of_group: &[T], of_row: &mut [T]) {
         assert_eq!(of_row.len(), self.sorted.len());
-        let starts = &*self.starts;
-        let share = share_of(of_row.len());
+        let share = share_of(self.len());
         let of_row = Shared::new(of_row);
-        self.sorted.par_chunks(share).enumerate().for_each(|(index, entries)| {
-            let first = (index * share) as u32;
-            let mut group = starts.partition_point(|&start| start <= first) - 1;
-            for (&entry, next) in entries.iter().zip(first + 1..) {
-                // SAFETY: each row is among the sorted entries once.
-                unsafe { of_row.at(row_of(entry)).write(of_group[group]) };
-                group += usize::from(starts[group + 1] == next);
+        of_group[..self.len()].par_chunks(share).enumerate().for_each(|(index, values)| {
+            for (group, row) in self.members_of_each(index * share..index * share + values.len()) {
+                // SAFETY: each row is in one group, once.
+                unsafe { of_row.at(row).write(values[group]) };
             }
         });
     }

@@ -107,8 +107,13 @@ impl Cpu {
         DotProduct::available()[0] != DotProduct::Portable
     }
 
+    /// Whatever `work` does in parallel, it does on these threads.
+    pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.threads.install(work)
+    }
+
     fn run<T: Send>(&self, work: impl FnOnce(&Memory) -> T + Send) -> Result<T> {
-        Ok(self.threads.install(|| work(&self.memory)))
+        Ok(self.on_threads(|| work(&self.memory)))
     }
 }
 

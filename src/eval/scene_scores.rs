@@ -27,53 +27,35 @@ pub struct Score {
 }
 
 impl SceneCounts {
-    fn shares(&mut self) -> [&mut Share; 7] {
-        let Self {
-            ground,
-            false_cells,
-            lost_points,
-            whole_vehicles,
-            whole_people,
-            changed_ids,
-            changed_labels,
-        } = self;
-        [
-            ground,
-            false_cells,
-            lost_points,
-            whole_vehicles,
-            whole_people,
-            changed_ids,
-            changed_labels,
-        ]
-    }
-
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
     pub fn add(&mut self, other: &Self) {
-        for (sums, more) in self.shares().into_iter().zip(other.clone().shares()) {
-            *sums = [0, 1].map(|index| sums[index].saturating_add(more[index]));
-        }
+        let sum =
+            |of: fn(&Self) -> Share| [0, 1].map(|at| of(self)[at].saturating_add(of(other)[at]));
+        *self = Self {
+            ground: sum(|counts| counts.ground),
+            false_cells: sum(|counts| counts.false_cells),
+            lost_points: sum(|counts| counts.lost_points),
+            whole_vehicles: sum(|counts| counts.whole_vehicles),
+            whole_people: sum(|counts| counts.whole_people),
+            changed_ids: sum(|counts| counts.changed_ids),
+            changed_labels: sum(|counts| counts.changed_labels),
+        };
     }
 
     pub fn scores(&self) -> Vec<Score> {
-        let names = [
-            ("ground_iou", "ground IoU %"),
-            ("false_obstacle_cells", "cells of road marked, in a mean scan"),
-            ("lost_obstacle_points", "obstacle points lost %"),
-            ("whole_vehicles", "vehicles that are one object %"),
-            ("whole_people", "people who are one object %"),
-            ("changed_ids", "tracks that change their id %"),
-            ("changed_labels", "labels that change between scans %"),
-        ];
-        let mut counts = self.clone();
-        let score = |((key, name), &mut [part, whole]): (_, &mut Share)| Score {
-            key,
-            name,
-            value: ratio(part, whole),
-        };
-        names.into_iter().zip(counts.shares()).map(score).collect()
+        let score =
+            |key, name, [part, whole]: Share| Score { key, name, value: ratio(part, whole) };
+        vec![
+            score("ground_iou", "ground IoU %", self.ground),
+            score("false_obstacle_cells", "cells of road marked, in a mean scan", self.false_cells),
+            score("lost_obstacle_points", "obstacle points lost %", self.lost_points),
+            score("whole_vehicles", "vehicles that are one object %", self.whole_vehicles),
+            score("whole_people", "people who are one object %", self.whole_people),
+            score("changed_ids", "tracks that change their id %", self.changed_ids),
+            score("changed_labels", "labels that change between scans %", self.changed_labels),
+        ]
     }
 }

@@ -1,5 +1,7 @@
 //! The steps after the network, and what they remember from moment to moment.
 
+use rayon::prelude::*;
+
 use super::{
     intake::Arrival,
     results::{Draft, Scene},
@@ -126,14 +128,10 @@ impl Scenery {
     pub fn sum_groups(&mut self, segmenter: &Segmenter, scans: &[Arrival], draft: &mut Draft) {
         let Segmenter { points, outcome, .. } = segmenter;
         self.gather_voxels(&outcome.predictions, outcome.voxels_per_level[0]);
-        let voxels = outcome
-            .distributions
-            .chunks_exact(self.kinds.pitch())
-            .zip(&self.moment.voxel_predictions);
-        self.moment.beliefs.clear();
-        self.moment
-            .beliefs
-            .extend(voxels.map(|(shares, top)| self.kinds.belief(shares, top.class())));
+        let Self { kinds, moment: Buffers { beliefs, voxel_predictions, .. }, .. } = self;
+        let voxels = outcome.distributions.par_chunks_exact(kinds.pitch()).zip(&*voxel_predictions);
+        let believed = voxels.map(|(shares, top)| kinds.belief(shares, top.class()));
+        segmenter.on_threads(|| believed.collect_into_vec(beliefs));
 
         let rise = segmenter.settings().model.sensor_height() as f32;
         self.moment.sweeps.resize_with(scans.len(), Sweep::default);
@@ -174,7 +172,8 @@ impl Scenery {
         for (index, (sweep, terrain)) in
             self.moment.sweeps.iter().zip(&mut self.moment.terrains).enumerate()
         {
-            terrain.judge(sweep, &segmenter.settings().config.obstacles);
+            let config = &segmenter.settings().config.obstacles;
+            segmenter.on_threads(|| terrain.judge(sweep, config));
             if let roles @ [_, ..] = &mut draft.roles[index][..] {
                 let verdicts = segmenter.points.indices_of(index).zip(&terrain.verdicts);
                 verdicts.for_each(|(place, &verdict)| roles[place].verdict = Some(verdict));

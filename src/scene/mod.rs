@@ -6,6 +6,7 @@
 mod beliefs;
 mod boxes;
 mod clusters;
+mod faces;
 mod grid;
 mod memory;
 mod obstacles;

@@ -1,7 +1,10 @@
 //! Decides what is safely ground. Geometry overrules the network.
 
+use rayon::prelude::*;
+
 use super::{
     beliefs::{HALF, Sweep},
+    faces::{LOWEST_FACE, is_on_face_of_unknown_height},
     polar::{COLUMNS, Polar, ROW_LENGTH, ROWS, Return, cell, range_of},
     surface::{Mark, Surface, row_ranges},
 };
@@ -14,6 +17,8 @@ const SURE: u8 = 190;
 /// A point this near to well-seen ground is ground, whatever its label.
 const FLUSH: f32 = 0.04;
 const FLUSH_REACH: f32 = 20.0;
+/// Farther out, a small thing is narrower than a column.
+const FACE_REACH: f32 = 15.0;
 /// Drops return only from nearby, and a lone return that is lower may be all of a low thing.
 const RAIN_REACH: f32 = 10.0;
 const DENSE_REACH: f32 = 3.0;
@@ -40,6 +45,8 @@ pub struct Terrain {
     surface: Surface,
     /// For each point of the sweep.
     pub verdicts: Vec<Verdict>,
+    /// The same in the order of the polar grid, kept only for its memory.
+    sorted_verdicts: Vec<Verdict>,
 }
 
 /// The heights that decide in one cell.
@@ -48,31 +55,38 @@ struct Levels {
     obstacle: f32,
     overhead: f32,
     is_amid_ground: bool,
+    /// Whether the cell's highest return is on a thing of unknown height.
+    has_face: bool,
 }
 
 impl Terrain {
     pub fn judge(&mut self, sweep: &Sweep, config: &ObstaclesConfig) {
         self.polar.fill(sweep);
         self.surface.estimate(&self.polar, config.min_height as f32 + 0.03);
-        let mut verdicts = std::mem::take(&mut self.verdicts);
-        verdicts.resize(sweep.points.len(), Verdict::Obstacle);
+        let mut sorted = std::mem::take(&mut self.sorted_verdicts);
+        sorted.resize(sweep.points.len(), Verdict::Obstacle);
         let ranges = row_ranges();
         let lengths: [f32; ROWS] =
             std::array::from_fn(|row| range_of(row as f32 + 1.0) - range_of(row as f32));
-        for column in 0..COLUMNS {
+        let columns = self.polar.by_column(&mut sorted).into_par_iter().enumerate();
+        columns.for_each(|(column, verdicts)| {
+            let mut verdicts = verdicts.iter_mut();
             for row in 0..ROWS {
                 let span = self.polar.span(column, row..row + 1);
                 if span.is_empty() {
                     continue;
                 }
                 let levels = self.levels(column, row, ranges[row], lengths[row], config);
-                for at in span {
-                    let verdict = self.verdict(at, column, row, &levels);
-                    verdicts[self.polar.returns[at].index as usize] = verdict;
+                for (at, verdict) in span.zip(&mut verdicts) {
+                    *verdict = self.verdict(at, column, row, &levels);
                 }
             }
+        });
+        self.verdicts.resize(sorted.len(), Verdict::Obstacle);
+        for (point, &verdict) in self.polar.returns.iter().zip(&sorted) {
+            self.verdicts[point.index as usize] = verdict;
         }
-        self.verdicts = verdicts;
+        self.sorted_verdicts = sorted;
     }
 
     fn levels(
@@ -86,12 +100,25 @@ impl Terrain {
         let Surface { filled, doubt, bare, last_rows, .. } = &self.surface;
         let here = cell(column, row);
         // The foot of a step lies in the next cell as often as in its own.
-        let foot = bare[here].min(bare[cell(column, row.saturating_sub(1))] + SLOPE * length);
+        let foot = bare[row][column].min(bare[row.saturating_sub(1)][column] + SLOPE * length);
         let top = filled[here] + config.max_height as f32;
-        let mut returns = self.polar.returns_in(column, row..row + 1).iter();
-        let is_blocked = returns.any(|point| point.z < top && point.belief.ground <= HALF);
+        let returns = self.polar.returns_in(column, row..row + 1);
+        let is_blocked = returns.iter().any(|point| point.z < top && point.belief.ground <= HALF);
+        let ground = filled[here].min(bare[row][column]);
+        let has_face = range < FACE_REACH
+            && filled[here] - ground > LOWEST_FACE / 2.0
+            && returns.iter().max_by(|a, b| a.z.total_cmp(&b.z)).is_some_and(|highest| {
+                is_on_face_of_unknown_height(
+                    &self.polar,
+                    column,
+                    highest,
+                    ground,
+                    config.min_height as f32,
+                )
+            });
         Levels {
-            ground: filled[here].min(bare[here]),
+            ground,
+            has_face,
             obstacle: foot + config.min_height as f32 + SLOPE / 3.0 * (length - ROW_LENGTH),
             overhead: top + headroom_doubt(range, doubt[here], is_blocked),
             is_amid_ground: row <= last_rows[column],
@@ -111,6 +138,7 @@ impl Terrain {
             _ if point.belief.class == UNLABELLED => Verdict::Obstacle,
             Mark::Reflection if levels.is_amid_ground && height < -FLUSH => Verdict::Phantom,
             Mark::Edge => Verdict::Obstacle,
+            _ if levels.has_face => Verdict::Obstacle,
             _ if point.z <= levels.obstacle && (point.belief.ground > SURE || is_flush) => {
                 Verdict::Ground
             }

@@ -5,6 +5,8 @@ use std::{
     ops::Range,
 };
 
+use rayon::prelude::*;
+
 use super::beliefs::{Belief, Sweep};
 
 pub const COLUMNS: usize = 360;
@@ -73,11 +75,11 @@ impl Polar {
             let xy = [x - sweep.origin[0], y - sweep.origin[1]];
             (xy, (xy[0] * xy[0] + xy[1] * xy[1]).sqrt())
         };
-        self.cells.clear();
-        self.cells.extend(sweep.points.iter().map(|point| {
+        let cells = sweep.points.par_iter().map(|point| {
             let (xy, range) = from_lidar(point.position);
             cell(column_of(xy), row_of(range)) as u32
-        }));
+        });
+        cells.collect_into_vec(&mut self.cells);
         // Each cell's end, which the placing below winds back to its start.
         self.starts.clear();
         self.starts.resize(COLUMNS * ROWS + 1, 0);
@@ -104,6 +106,20 @@ impl Polar {
     #[inline(always)]
     pub fn returns_in(&self, column: usize, rows: Range<usize>) -> &[Return] {
         &self.returns[self.span(column, rows)]
+    }
+
+    /// Each column's part of `values`, which has one for each return.
+    pub fn by_column<'a, T>(&self, mut values: &'a mut [T]) -> Vec<&'a mut [T]> {
+        let lengths = (0..COLUMNS).map(|column| self.span(column, 0..ROWS).len());
+        lengths.map(|length| values.split_off_mut(..length).unwrap_or_default()).collect()
+    }
+
+    /// As `span`, but counted from the column's first return.
+    #[inline(always)]
+    pub fn span_in_column(&self, column: usize, rows: Range<usize>) -> Range<usize> {
+        let first = self.starts[cell(column, 0)] as usize;
+        let span = self.span(column, rows);
+        span.start - first..span.end - first
     }
 
     /// The rise of a return's ray, for each metre outwards.

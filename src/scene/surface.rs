@@ -5,6 +5,8 @@
 
 use std::{array, f32::consts::TAU};
 
+use rayon::prelude::*;
+
 use super::polar::{COLUMNS, Polar, ROWS, Return, cell, range_of, row_of};
 
 /// Ground may lie this much above the last ground in its column, plus `MAX_SLOPE` of the gap.
@@ -16,7 +18,7 @@ const CEILING_GAP: f32 = 4.0;
 /// A reflection lies at least this far under the ground.
 const REFLECTION_DEPTH: f32 = 0.12;
 /// A rise that is wider is taken for ground. A lying person is narrower.
-const WIDEST_THING: f32 = 2.4;
+pub const WIDEST_THING: f32 = 2.4;
 /// A narrower one is no speed bump, however gentle its sides look.
 const SMALL_THING: f32 = 0.9;
 const WIDEST_THING_IN_COLUMNS: usize = 61;
@@ -41,8 +43,8 @@ pub struct Surface {
     pub filled: Vec<f32>,
     /// How much higher the ground may be.
     pub doubt: Vec<f32>,
-    /// The highest that the ground can be, without things on it.
-    pub bare: Vec<f32>,
+    /// The highest that the ground can be, without things on it. By row, and then by column.
+    pub bare: Vec<[f32; COLUMNS]>,
     /// For each column, the row of its last ground return.
     pub last_rows: Vec<usize>,
     /// For each of the polar grid's returns.
@@ -69,144 +71,156 @@ pub fn column_width(range: f32) -> f32 {
 
 impl Surface {
     pub fn estimate(&mut self, polar: &Polar, min_drop: f32) {
-        for values in [&mut self.filled, &mut self.doubt, &mut self.bare] {
-            values.resize(COLUMNS * ROWS, 0.0);
-        }
-        self.marks.clear();
-        self.marks.resize(polar.returns.len(), Mark::None);
-        self.last_rows.clear();
+        let Self { filled, doubt, bare, last_rows, marks } = self;
+        filled.resize(COLUMNS * ROWS, 0.0);
+        doubt.resize(COLUMNS * ROWS, 0.0);
+        marks.clear();
+        marks.resize(polar.returns.len(), Mark::None);
         let ranges = row_ranges();
-        let mut footholds = Vec::new();
-        for column in 0..COLUMNS {
-            self.walk(polar, column, &mut footholds);
-            self.mark_drops(polar, column, &footholds, min_drop);
-            self.fill(column, &footholds, &ranges);
-        }
-        for (row, range) in ranges.into_iter().enumerate() {
-            self.take_off_things(row, range);
-        }
+        let columns =
+            (polar.by_column(marks), filled.par_chunks_mut(ROWS), doubt.par_chunks_mut(ROWS));
+        let last_of_each =
+            columns.into_par_iter().enumerate().map(|(column, (marks, filled, doubt))| {
+                let footholds = walk(polar, column, marks);
+                mark_drops(polar, column, &footholds, min_drop, marks);
+                fill(&footholds, &ranges, filled, doubt)
+            });
+        last_of_each.collect_into_vec(last_rows);
+        let rows = ranges.par_iter().enumerate().map(|(row, &range)| {
+            let highest = |column| filled[cell(column, row)] + doubt[cell(column, row)];
+            without_things(&array::from_fn(highest), range)
+        });
+        rows.collect_into_vec(bare);
     }
+}
 
-    /// Finds a column's footholds, beginning with the ground under the lidar, and its reflections.
-    fn walk(&mut self, polar: &Polar, column: usize, footholds: &mut Vec<Foothold>) {
-        let mut last = Foothold::default();
-        *footholds = vec![last];
-        // A ray with less slope than this has passed under ground that was seen.
-        let mut horizon = f32::NEG_INFINITY;
-        for row in 0..ROWS {
-            let span = polar.span(column, row..row + 1);
-            let mut lowest: Option<&Return> = None;
-            let mut next_horizon = horizon;
-            for (point, mark) in polar.returns[span.clone()].iter().zip(&mut self.marks[span]) {
-                let rise = point.z - last.z;
-                if rise < -REFLECTION_DEPTH && polar.slope_to(point.range, point.z) < horizon {
-                    *mark = Mark::Reflection;
-                    continue;
-                } else if rise.abs() < 0.1 {
-                    next_horizon = next_horizon.max(polar.slope_to(point.range, point.z - 0.07));
-                }
-                if point.belief.is_ground() && lowest.is_none_or(|lowest| point.z < lowest.z) {
-                    lowest = Some(point);
-                }
-            }
-            horizon = next_horizon;
-            if let Some(&Return { range, z, .. }) = lowest {
-                let gap = range - last.range;
-                let is_ceiling = gap > CEILING_GAP && z > LOWEST_CEILING && z - last.z > 1.0;
-                if z - last.z < MAX_STEP + MAX_SLOPE * gap && !is_ceiling {
-                    last = Foothold { row, range, z };
-                    footholds.push(last);
-                }
-            }
-        }
-    }
-
-    /// A drop casts a shadow, and what follows lies lower than the slopes on either side explain.
-    fn mark_drops(&mut self, polar: &Polar, column: usize, footholds: &[Foothold], min_drop: f32) {
-        let descent = |from: &Foothold, to: &Foothold| (from.z - to.z) / (to.range - from.range);
-        for (index, edge) in footholds.iter().enumerate().skip(1) {
-            if edge.range > DROP_REACH {
-                break;
-            }
-            let mut beyond = polar
-                .span(column, edge.row + 1..ROWS)
-                .filter(|&at| self.marks[at] != Mark::Reflection);
-            let Some(next) = beyond.next().map(|at| polar.returns[at]) else { break };
-            let fall = edge.z - next.z;
-            let run = next.range - edge.range;
-            if fall < min_drop || fall < -0.4 * run * polar.slope_to(edge.range, edge.z) {
+/// Finds a column's footholds, beginning with the ground under the lidar, and its reflections.
+fn walk(polar: &Polar, column: usize, marks: &mut [Mark]) -> Vec<Foothold> {
+    let returns = polar.returns_in(column, 0..ROWS);
+    let mut last = Foothold::default();
+    let mut footholds = Vec::with_capacity(ROWS + 1);
+    footholds.push(last);
+    // A ray with less slope than this has passed under ground that was seen.
+    let mut horizon = f32::NEG_INFINITY;
+    for row in 0..ROWS {
+        let span = polar.span_in_column(column, row..row + 1);
+        let mut lowest: Option<&Return> = None;
+        let mut next_horizon = horizon;
+        for (point, mark) in returns[span.clone()].iter().zip(&mut marks[span]) {
+            let rise = point.z - last.z;
+            if rise < -REFLECTION_DEPTH && polar.slope_to(point.range, point.z) < horizon {
+                *mark = Mark::Reflection;
                 continue;
+            } else if rise.abs() < 0.1 {
+                next_horizon = next_horizon.max(polar.slope_to(point.range, point.z - 0.07));
             }
-            let landing = Foothold { row: row_of(next.range), range: next.range, z: next.z };
-            let is_flat = |point: &Return| edge.z - point.z > min_drop;
-            let before = footholds[..index].iter().rfind(|at| at.range < edge.range - 0.8);
-            let after = footholds[index..].iter().find(|at| at.range > landing.range + 0.8);
-            let slope_after =
-                after.map_or(if run > 2.0 { MAX_SLOPE } else { 0.0 }, |at| descent(&landing, at));
-            let slope = before.map_or(0.0, |at| descent(at, edge)).max(slope_after);
-            if fall - run * slope.clamp(0.0, MAX_SLOPE) > min_drop
-                && polar.returns_in(column, landing.row..landing.row + 1).iter().all(is_flat)
-            {
-                let marks =
-                    &mut self.marks[polar.span(column, edge.row.saturating_sub(1)..edge.row + 1)];
-                marks
-                    .iter_mut()
-                    .filter(|mark| **mark == Mark::None)
-                    .for_each(|mark| *mark = Mark::Edge);
+            if point.belief.is_ground() && lowest.is_none_or(|lowest| point.z < lowest.z) {
+                lowest = Some(point);
+            }
+        }
+        horizon = next_horizon;
+        if let Some(&Return { range, z, .. }) = lowest {
+            let gap = range - last.range;
+            let is_ceiling = gap > CEILING_GAP && z > LOWEST_CEILING && z - last.z > 1.0;
+            if z - last.z < MAX_STEP + MAX_SLOPE * gap && !is_ceiling {
+                last = Foothold { row, range, z };
+                footholds.push(last);
             }
         }
     }
+    footholds
+}
 
-    fn fill(&mut self, column: usize, footholds: &[Foothold], ranges: &[f32; ROWS]) {
-        let filled = &mut self.filled[cell(column, 0)..][..ROWS];
-        let doubt = &mut self.doubt[cell(column, 0)..][..ROWS];
-        for pair in footholds.windows(2) {
-            let near = pair[0];
-            let far = pair[1];
-            (filled[near.row], doubt[near.row]) = (near.z, 0.0);
-            let slope = (far.z - near.z) / (far.range - near.range);
-            for row in near.row + 1..far.row {
-                filled[row] = near.z + slope * (ranges[row] - near.range);
-                doubt[row] =
-                    DOUBT_BETWEEN * (ranges[row] - near.range).min(far.range - ranges[row]);
-            }
+/// A drop casts a shadow, and what follows lies lower than the slopes on either side explain.
+fn mark_drops(
+    polar: &Polar,
+    column: usize,
+    footholds: &[Foothold],
+    min_drop: f32,
+    marks: &mut [Mark],
+) {
+    let returns = polar.returns_in(column, 0..ROWS);
+    let descent = |from: &Foothold, to: &Foothold| (from.z - to.z) / (to.range - from.range);
+    for (index, edge) in footholds.iter().enumerate().skip(1) {
+        if edge.range > DROP_REACH {
+            break;
         }
-        let last = footholds[footholds.len() - 1];
-        for row in last.row..ROWS {
-            filled[row] = last.z;
-            doubt[row] = DOUBT_BEYOND * (ranges[row] - ranges[last.row]);
+        let mut beyond = polar
+            .span_in_column(column, edge.row + 1..ROWS)
+            .filter(|&at| marks[at] != Mark::Reflection);
+        let Some(next) = beyond.next().map(|at| returns[at]) else { break };
+        let fall = edge.z - next.z;
+        let run = next.range - edge.range;
+        if fall < min_drop || fall < -0.4 * run * polar.slope_to(edge.range, edge.z) {
+            continue;
         }
-        self.last_rows.push(last.row);
+        let landing = Foothold { row: row_of(next.range), range: next.range, z: next.z };
+        let is_flat = |point: &Return| edge.z - point.z > min_drop;
+        let before = footholds[..index].iter().rfind(|at| at.range < edge.range - 0.8);
+        let after = footholds[index..].iter().find(|at| at.range > landing.range + 0.8);
+        let slope_after =
+            after.map_or(if run > 2.0 { MAX_SLOPE } else { 0.0 }, |at| descent(&landing, at));
+        let slope = before.map_or(0.0, |at| descent(at, edge)).max(slope_after);
+        if fall - run * slope.clamp(0.0, MAX_SLOPE) > min_drop
+            && polar.returns_in(column, landing.row..landing.row + 1).iter().all(is_flat)
+        {
+            let marks =
+                &mut marks[polar.span_in_column(column, edge.row.saturating_sub(1)..edge.row + 1)];
+            marks
+                .iter_mut()
+                .filter(|mark| **mark == Mark::None)
+                .for_each(|mark| *mark = Mark::Edge);
+        }
     }
+}
 
-    /// Along a row: what is small, and what is wider and has a steep side.
-    fn take_off_things(&mut self, row: usize, range: f32) {
-        let heights: [f32; COLUMNS] =
-            array::from_fn(|column| self.filled[cell(column, row)] + self.doubt[cell(column, row)]);
-        let mut bare = opening(&heights, WIDEST_THING / column_width(range));
-        let steep = 0.03 + 0.25 * column_width(range);
-        let is_steep = |column: usize| {
-            (heights[column % COLUMNS] - heights[(column + COLUMNS - 1) % COLUMNS]).abs() > steep
-        };
-        // From a column that the opening leaves alone, so that no rise is cut in two.
-        let mut column = (0..COLUMNS).find(|&column| heights[column] == bare[column]).unwrap_or(0);
-        let end = column + COLUMNS;
-        while column < end {
-            let first = column;
-            while column < end && heights[column % COLUMNS] - bare[column % COLUMNS] > 0.02 {
-                column += 1;
-            }
-            if column > first && !(first..=column).any(is_steep) {
-                (first..column)
-                    .for_each(|column| bare[column % COLUMNS] = heights[column % COLUMNS]);
-            }
+/// Returns the row of the last foothold.
+fn fill(
+    footholds: &[Foothold],
+    ranges: &[f32; ROWS],
+    filled: &mut [f32],
+    doubt: &mut [f32],
+) -> usize {
+    for pair in footholds.windows(2) {
+        let near = pair[0];
+        let far = pair[1];
+        (filled[near.row], doubt[near.row]) = (near.z, 0.0);
+        let slope = (far.z - near.z) / (far.range - near.range);
+        for row in near.row + 1..far.row {
+            filled[row] = near.z + slope * (ranges[row] - near.range);
+            doubt[row] = DOUBT_BETWEEN * (ranges[row] - near.range).min(far.range - ranges[row]);
+        }
+    }
+    let last = footholds[footholds.len() - 1];
+    for row in last.row..ROWS {
+        filled[row] = last.z;
+        doubt[row] = DOUBT_BEYOND * (ranges[row] - ranges[last.row]);
+    }
+    last.row
+}
+
+/// Takes off a row what is small, and what is wider and has a steep side.
+fn without_things(heights: &[f32; COLUMNS], range: f32) -> [f32; COLUMNS] {
+    let mut bare = opening(heights, WIDEST_THING / column_width(range));
+    let steep = 0.03 + 0.25 * column_width(range);
+    let is_steep = |column: usize| {
+        (heights[column % COLUMNS] - heights[(column + COLUMNS - 1) % COLUMNS]).abs() > steep
+    };
+    // From a column that the opening leaves alone, so that no rise is cut in two.
+    let mut column = (0..COLUMNS).find(|&column| heights[column] == bare[column]).unwrap_or(0);
+    let end = column + COLUMNS;
+    while column < end {
+        let first = column;
+        while column < end && heights[column % COLUMNS] - bare[column % COLUMNS] > 0.02 {
             column += 1;
         }
-        let without_small = opening(&heights, SMALL_THING / column_width(range));
-        for column in 0..COLUMNS {
-            self.bare[cell(column, row)] = bare[column].min(without_small[column]);
+        if column > first && !(first..=column).any(is_steep) {
+            (first..column).for_each(|column| bare[column % COLUMNS] = heights[column % COLUMNS]);
         }
+        column += 1;
     }
+    let without_small = opening(heights, SMALL_THING / column_width(range));
+    array::from_fn(|column| bare[column].min(without_small[column]))
 }
 
 /// Takes off the rises that are narrower than `columns`, and keeps slopes and steps.

@@ -17,6 +17,8 @@ pub struct Engine {
     pub labeller: Box<dyn Labeller>,
     /// Why a GPU that this machine has is not in use.
     pub warning: Option<String>,
+    /// Its threads also do what follows the network, on either device.
+    pub cpu: Cpu,
     is_on_gpu: bool,
     config: Config,
     model: Model,
@@ -26,10 +28,10 @@ impl Engine {
     pub fn open(config: &Config, model: &Model) -> Result<Self> {
         let unavailable = |why: String| Err(Error::Unavailable(why));
         let is_for_cpu = matches!(config.precision, PrecisionChoice::Bf16 | PrecisionChoice::Int8);
-        let engine = |labeller, is_on_gpu, warning| {
+        let engine = |labeller, cpu, is_on_gpu, warning| {
             let config = config.clone();
             let model = model.clone();
-            Ok(Self { labeller, warning, is_on_gpu, config, model }.announced())
+            Ok(Self { labeller, warning, cpu, is_on_gpu, config, model }.announced())
         };
         let on_gpu = match config.device {
             Device::Cuda if is_for_cpu => {
@@ -46,7 +48,7 @@ impl Engine {
         };
         let warning = match on_gpu {
             None => None,
-            Some(Ok(gpu)) => return engine(gpu, true, None),
+            Some(Ok(gpu)) => return engine(gpu, chosen_cpu(config, model)?, true, None),
             Some(Err(why)) if config.device == Device::Cuda => {
                 return unavailable(format!(
                     "device is cuda, but {why}; fix that, or set device to auto or cpu"
@@ -63,7 +65,8 @@ impl Engine {
                 None
             }
         };
-        engine(on_cpu(config, model)?, false, warning)
+        let cpu = chosen_cpu(config, model)?;
+        engine(labeller(&cpu, model)?, cpu, false, warning)
     }
 
     pub fn predict(
@@ -93,7 +96,7 @@ impl Engine {
             Err(why @ (Error::Device(_) | Error::Overflow))
                 if self.is_on_gpu && may_use_cpu(&self.config) =>
             {
-                self.labeller = on_cpu(&self.config, &self.model)?;
+                self.labeller = labeller(&self.cpu, &self.model)?;
                 self.is_on_gpu = false;
                 self.warning = Some(warn_of(&why));
                 work(self)
@@ -137,8 +140,8 @@ fn tested_gpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
     Ok(gpu)
 }
 
-fn on_cpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
-    let backend = match config.precision {
+fn chosen_cpu(config: &Config, model: &Model) -> Result<Cpu> {
+    match config.precision {
         PrecisionChoice::Bf16 => Cpu::in_bf16(config.threads),
         PrecisionChoice::Int8 => Cpu::in_int8(config.threads),
         // Only the built-in models are known to keep their scores in int8.
@@ -146,6 +149,5 @@ fn on_cpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
             Cpu::in_int8(config.threads)
         }
         _ => Cpu::new(config.threads),
-    };
-    labeller(&backend?, model)
+    }
 }

@@ -236,6 +236,10 @@ impl Segmenter {
         Ok(())
     }
 
+    pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.engine.cpu.on_threads(work)
+    }
+
     /// Whether cached buffers should be freed: the last moment was outsized, or ended a run of
     /// large ones. Call it once after each moment.
     pub(crate) fn has_excess_memory(&mut self) -> bool {

@@ -49,6 +49,27 @@ fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
 }
 
 #[test]
+fn a_box_that_one_ring_meets_below_min_height_is_an_obstacle() {
+    // The ring at -5 degrees meets these between 5 and 9 cm up, and the next passes over them.
+    for (index, range) in [5.85f32, 6.0, 6.15, 6.3].into_iter().enumerate() {
+        let side = if index % 2 == 0 { 1.0 } else { -1.0 };
+        let parcel = Block::standing([side * (range + 0.2), 0.1], [0.4, 0.4, 0.15], ROAD);
+        let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[parcel]);
+        assert!(sweep.points.iter().all(|point| point.position[2] < 0.1));
+        let verdicts = || struck.iter().zip(judged(&sweep).verdicts);
+        assert!(verdicts().any(|(_, verdict)| verdict == Verdict::Obstacle), "{range} m");
+        assert!(verdicts().all(|(block, verdict)| block.is_some() || verdict == Verdict::Ground));
+    }
+}
+
+#[test]
+fn a_plate_that_dense_rings_show_to_be_low_is_ground() {
+    let plate = Block::standing([5.0, 0.0], [0.6, 0.6, 0.06], ROAD);
+    let sweep = ON_A_CAR.scan(0.0, &[plate]).0;
+    assert!(judged(&sweep).verdicts.iter().all(|&verdict| verdict == Verdict::Ground));
+}
+
+#[test]
 fn a_ceiling_is_overhead_even_if_it_is_called_road() {
     let ceiling = Block { low: [-50.0, -50.0, 2.6], high: [50.0, 50.0, 2.8], belief: ROAD };
     let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[ceiling]);
