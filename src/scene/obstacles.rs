@@ -14,6 +14,9 @@ use crate::{cloud::UNLABELLED, config::ObstaclesConfig};
 const SLOPE: f32 = 0.15;
 /// In 255ths: the summed probability of the ground classes that is trusted.
 const SURE: u8 = 190;
+/// Beyond `FAR`, rings are too sparse for geometry to catch the network's mistakes.
+const SURE_WHEN_FAR: u8 = 240;
+const FAR: f32 = 15.0;
 /// A point this near to well-seen ground is ground, whatever its label.
 const FLUSH: f32 = 0.04;
 const FLUSH_REACH: f32 = 20.0;
@@ -133,13 +136,14 @@ impl Terrain {
             && point.range < FLUSH_REACH
             && height.abs() < FLUSH
             && point.belief.human <= HALF;
+        let sure = if point.range < FAR { SURE } else { SURE_WHEN_FAR };
         match self.surface.marks[at] {
             _ if point.z > levels.overhead => Verdict::Overhead,
             _ if point.belief.class == UNLABELLED => Verdict::Obstacle,
             Mark::Reflection if levels.is_amid_ground && height < -FLUSH => Verdict::Phantom,
             Mark::Edge => Verdict::Obstacle,
             _ if levels.has_face => Verdict::Obstacle,
-            _ if point.z <= levels.obstacle && (point.belief.ground > SURE || is_flush) => {
+            _ if point.z <= levels.obstacle && (point.belief.ground > sure || is_flush) => {
                 Verdict::Ground
             }
             _ if point.range < RAIN_REACH

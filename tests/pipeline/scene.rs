@@ -70,6 +70,17 @@ fn a_plate_that_dense_rings_show_to_be_low_is_ground() {
 }
 
 #[test]
+fn far_ground_needs_a_surer_network_than_near_ground() {
+    let mut sweep = ON_A_CAR.scan(0.0, &[]).0;
+    sweep.points.iter_mut().for_each(|point| point.belief.ground = 215);
+    for (point, verdict) in sweep.points.iter().zip(judged(&sweep).verdicts) {
+        let range = point.position[0].hypot(point.position[1]);
+        assert!(range > 15.0 || verdict == Verdict::Ground);
+        assert!(range < 20.0 || verdict == Verdict::Obstacle);
+    }
+}
+
+#[test]
 fn a_ceiling_is_overhead_even_if_it_is_called_road() {
     let ceiling = Block { low: [-50.0, -50.0, 2.6], high: [50.0, 50.0, 2.8], belief: ROAD };
     let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[ceiling]);
