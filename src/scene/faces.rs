@@ -17,6 +17,8 @@ const SMOOTH_COLUMNS: usize = 2;
 const SAME_RING: f32 = 0.004;
 /// A ring that comes this low, as a multiple of `min_height`, meets any thing that matters.
 const NEXT_RING: f32 = 1.45;
+/// So do rings that are closer in slope than this, which is 0.9 degrees.
+const DENSE_RINGS: f32 = 0.016;
 
 /// Whether `point` is on a narrow, upright face that may reach well above `min_height`.
 pub fn is_on_face_of_unknown_height(
@@ -27,7 +29,9 @@ pub fn is_on_face_of_unknown_height(
     min_height: f32,
 ) -> bool {
     let slope_to = |z: f32| polar.slope_to(point.range, z);
-    let just_above = slope_to(point.z) + SAME_RING..slope_to(ground + NEXT_RING * min_height);
+    let slope = slope_to(point.z);
+    let highest = slope_to(ground + NEXT_RING * min_height).max(slope + DENSE_RINGS);
+    let just_above = slope + SAME_RING..highest;
     let beyond = polar.returns_in(column, row_of(point.range).saturating_sub(1)..ROWS);
     if beyond.iter().any(|other| just_above.contains(&polar.slope_to(other.range, other.z))) {
         return false;
