@@ -180,4 +180,4 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
 
 def test_semantickitti(desk, shared):
     found = report(desk, "eval", shared / "semantickitti", "--sequence", "08")
-    assert (found["scans"], found["unknown_ids"]) == (3, {}) and found["accuracy"] > 0.78
+    assert (found["scans"], found["unknown_ids"]) == (3, {}) and found["accuracy"] > 0.8

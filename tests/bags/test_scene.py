@@ -133,7 +133,7 @@ def test_a_mount_may_be_on_tf_and_may_move(desk):
 def test_few_false_and_few_lost_obstacles_on_sequence_08(desk, shared, model):
     command = ["eval", shared / "semantickitti/sequences/08", "-p", f"model:={model}", "--json"]
     report = json.loads(desk.run(*command).stdout)
-    assert report["accuracy"] > {"semantickitti": 0.78, "open": 0.69}[model]
+    assert report["accuracy"] > {"semantickitti": 0.8, "open": 0.72}[model]
     scene = report["scene"]
     assert scene["false_obstacle_cells"] <= 10 and scene["lost_obstacle_points"] <= 0.005
     assert scene["ground_iou"] > 0.94

@@ -78,7 +78,7 @@ fn the_builtin_model_reaches_its_scores_on_sequence_08() {
     for height in ["1.73", "auto"] {
         let (accuracy, miou) = score(&sequence, &format!("sensor.height:={height}"), |point| point);
         note(&format!("sensor.height {height}: accuracy {accuracy:.1}, mIoU {miou:.1}"));
-        assert!(accuracy >= 78.0 && miou >= 63.0);
+        assert!(accuracy >= 80.0 && miou >= 66.0);
     }
 }
 
