@@ -113,6 +113,14 @@ def test_a_split_bag_of_each_metadata_version(desk, expected, version):
         desk.labels("bag", status=1, says="lists bag/bag_9.db3, which is not there")
 
 
+def write_grown_database(path):
+    """When SQLite's table outgrows its first page, that page moves to the file's end. Here this
+    happens early, as in a recording of any length, so that a cut cannot take it."""
+    note = ROS2.types["std_msgs/msg/String"]("note")
+    early = [("/chatter", START - 200 + index, note) for index in range(200)]
+    return next(bagging.write(path / "bag", [*early, *drive(6)]).glob("*.db3"))
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -124,7 +132,7 @@ def test_a_split_bag_of_each_metadata_version(desk, expected, version):
             chunk_size=10**8,
             compression=mcap.writer.CompressionType.NONE,
         ),
-        lambda path: next(bagging.write(path / "bag", drive(6)).glob("*.db3")),
+        write_grown_database,
         lambda path: next(bagging.write(path / "bag", drive(6), "MCAP", "FILE").glob("*.zstd")),
         lambda path: bagging.write_ros1(path / "a.bag", drive(6, ROS1)),
         lambda path: bagging.write_ros1(path / "a.bag", drive(6, ROS1), "LZ4"),

@@ -79,15 +79,22 @@ fn a_warm_scan_is_one_upload_one_graph_and_one_download() {
 }
 
 #[test]
-fn a_whole_scan_is_recorded_in_70_launches_and_150_megabytes() -> Outcome {
+fn a_whole_scan_is_recorded_in_few_launches_and_150_megabytes() -> Outcome {
     let scan = shared("data/semantickitti/sequences/08/velodyne/000720.bin");
     let Some((desk, scan)) = stand_in_desk().zip(scan) else { return Ok(()) };
     fs::copy(scan, desk.0.path().join("whole.bin"))?;
     let settings = "CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_MEGABYTES=143 CUDA_ON_CPU_FAILING_LAUNCH=2";
-    let log =
-        desk.run(&format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:=open")).log;
-    let (_, after_self_test) = log.split_once("cuGraphLaunch").unwrap();
-    assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
-    assert!((30..=70).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));
+    fs::copy(
+        "tests/fixtures/semantickitti-v1.safetensors",
+        desk.0.path().join("four.safetensors"),
+    )?;
+    // A U-Net of four levels has 70 launches at most, and each further level takes ten.
+    for (model, most) in [("four.safetensors", 70), ("open", 80)] {
+        let line = format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:={model}");
+        let log = desk.run(&line).log;
+        let (_, after_self_test) = log.split_once("cuGraphLaunch").unwrap();
+        assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
+        assert!((30..=most).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));
+    }
     Ok(())
 }
