@@ -29,7 +29,7 @@ class RealSectors:
         scan = self._sector(view, rng)
         if rng.random() < 0.1:
             scan = mix_by_elevation(scan, self._sector(view, rng), rng)
-        if rng.random() < 0.4:
+        if rng.random() < 0.5:
             scan = drop_rings(scan, rng)
         return scan, self.dataset.sensor_height
 
