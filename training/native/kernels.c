@@ -5,12 +5,18 @@
 #include <stdint.h>
 #include <string.h>
 
-typedef float Vector __attribute__((vector_size(32), aligned(4)));
+#ifdef __AVX512F__
+enum { LANES = 16 };
+#else
+enum { LANES = 8 };
+#endif
+
+typedef float Vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
 typedef int64_t Index;
 
 enum {
-    LANES = 8,
-    TILE = 2 * LANES,
+    TILE = 16,
+    VECTORS = TILE / LANES,
     PAIRS_AT_ONCE = 6,   // With TILE, this fills twelve of AVX2's sixteen registers.
     INPUTS_AT_ONCE = 4,
     CACHED_ROWS = 1024,  // So many rows stay in L2 while every offset visits them.
@@ -28,20 +34,17 @@ static void multiply_pairs(const float *input, const float *matrix, float *outpu
         for (Index p = 0; p < PAIRS_AT_ONCE; p++)
             rows[p] = input + sources[first + smaller(p, count - 1)] * c_in;
         for (Index column = 0; column < c_out; column += TILE) {
-            Vector sums[PAIRS_AT_ONCE][2] = {0};
+            Vector sums[PAIRS_AT_ONCE][VECTORS] = {0};
             for (Index i = 0; i < c_in; i++) {
                 const Vector *weights = (const Vector *)(matrix + i * c_out + column);
-                for (Index p = 0; p < PAIRS_AT_ONCE; p++) {
-                    sums[p][0] += rows[p][i] * weights[0];
-                    sums[p][1] += rows[p][i] * weights[1];
-                }
+                for (Index p = 0; p < PAIRS_AT_ONCE; p++)
+                    for (Index v = 0; v < VECTORS; v++) sums[p][v] += rows[p][i] * weights[v];
             }
 #pragma GCC unroll 6
             for (Index p = 0; p < PAIRS_AT_ONCE; p++) {
                 if (p >= count) break;
                 Vector *out = (Vector *)(output + targets[first + p] * c_out + column);
-                out[0] += sums[p][0];
-                out[1] += sums[p][1];
+                for (Index v = 0; v < VECTORS; v++) out[v] += sums[p][v];
             }
         }
     }
@@ -59,18 +62,16 @@ static void add_outer_products(const float *input, const float *gradient, float 
         }
         for (Index row = 0; row < c_in; row += INPUTS_AT_ONCE)
             for (Index column = 0; column < c_out; column += TILE) {
-                Vector sums[INPUTS_AT_ONCE][2] = {0};
+                Vector sums[INPUTS_AT_ONCE][VECTORS] = {0};
                 for (Index p = 0; p < count; p++) {
                     const Vector *slope = (const Vector *)(gradients[p] + column);
-                    for (Index i = 0; i < INPUTS_AT_ONCE; i++) {
-                        sums[i][0] += rows[p][row + i] * slope[0];
-                        sums[i][1] += rows[p][row + i] * slope[1];
-                    }
+                    for (Index i = 0; i < INPUTS_AT_ONCE; i++)
+                        for (Index v = 0; v < VECTORS; v++)
+                            sums[i][v] += rows[p][row + i] * slope[v];
                 }
                 for (Index i = 0; i < INPUTS_AT_ONCE; i++) {
                     Vector *out = (Vector *)(matrix + (row + i) * c_out + column);
-                    out[0] += sums[i][0];
-                    out[1] += sums[i][1];
+                    for (Index v = 0; v < VECTORS; v++) out[v] += sums[i][v];
                 }
             }
     }
