@@ -100,11 +100,11 @@ impl Terrain {
         length: f32,
         config: &ObstaclesConfig,
     ) -> Levels {
-        let Surface { filled, doubt, bare, last_rows, .. } = &self.surface;
+        let Surface { filled, doubt, bare, ends, .. } = &self.surface;
         let here = cell(column, row);
         // The foot of a step lies in the next cell as often as in its own.
         let foot = bare[row][column].min(bare[row.saturating_sub(1)][column] + SLOPE * length);
-        let top = filled[here] + config.max_height as f32;
+        let top = filled[here] + ends[column].climb_to(range) + config.max_height as f32;
         let returns = self.polar.returns_in(column, row..row + 1);
         let is_blocked = returns.iter().any(|point| point.z < top && point.belief.ground <= HALF);
         let ground = filled[here].min(bare[row][column]);
@@ -124,7 +124,7 @@ impl Terrain {
             has_face,
             obstacle: foot + config.min_height as f32 + SLOPE / 3.0 * (length - ROW_LENGTH),
             overhead: top + headroom_doubt(range, doubt[here], is_blocked),
-            is_amid_ground: row <= last_rows[column],
+            is_amid_ground: row <= ends[column].row,
         }
     }
 

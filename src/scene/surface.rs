@@ -26,6 +26,8 @@ const WIDEST_THING_IN_COLUMNS: usize = 61;
 /// return: between two of them, and beyond the last.
 const DOUBT_BETWEEN: f32 = 0.01;
 const DOUBT_BEYOND: f32 = 0.06;
+/// A hill's slope is taken over at least this run, so that a kerb does not pass for one.
+const CLIMB_RUN: f32 = 4.0;
 /// Drops are looked for within this range.
 const DROP_REACH: f32 = 12.0;
 
@@ -37,6 +39,28 @@ struct Foothold {
     z: f32,
 }
 
+/// Where a column's ground returns end.
+#[derive(Clone, Copy)]
+pub struct GroundEnd {
+    pub row: usize,
+    range: f32,
+    slope: f32,
+}
+
+impl GroundEnd {
+    fn of(footholds: &[Foothold]) -> Self {
+        let Foothold { row, range, z } = footholds[footholds.len() - 1];
+        let before = footholds.iter().rfind(|at| at.range < range - CLIMB_RUN);
+        let slope = before.map_or(0.0, |before| (z - before.z) / (range - before.range));
+        Self { row, range, slope: slope.clamp(0.0, MAX_SLOPE) }
+    }
+
+    /// How much higher the ground is at `range`, if it climbs on as it did.
+    pub fn climb_to(&self, range: f32) -> f32 {
+        self.slope * (range - self.range).max(0.0)
+    }
+}
+
 #[derive(Default)]
 pub struct Surface {
     /// Through the ground returns.
@@ -45,8 +69,8 @@ pub struct Surface {
     pub doubt: Vec<f32>,
     /// The highest that the ground can be, without things on it. By row, and then by column.
     pub bare: Vec<[f32; COLUMNS]>,
-    /// For each column, the row of its last ground return.
-    pub last_rows: Vec<usize>,
+    /// For each column.
+    pub ends: Vec<GroundEnd>,
     /// For each of the polar grid's returns.
     pub marks: Vec<Mark>,
 }
@@ -71,7 +95,7 @@ pub fn column_width(range: f32) -> f32 {
 
 impl Surface {
     pub fn estimate(&mut self, polar: &Polar, min_drop: f32) {
-        let Self { filled, doubt, bare, last_rows, marks } = self;
+        let Self { filled, doubt, bare, ends, marks } = self;
         filled.resize(COLUMNS * ROWS, 0.0);
         doubt.resize(COLUMNS * ROWS, 0.0);
         marks.clear();
@@ -79,13 +103,14 @@ impl Surface {
         let ranges = row_ranges();
         let columns =
             (polar.by_column(marks), filled.par_chunks_mut(ROWS), doubt.par_chunks_mut(ROWS));
-        let last_of_each =
+        let end_of_each =
             columns.into_par_iter().enumerate().map(|(column, (marks, filled, doubt))| {
                 let footholds = walk(polar, column, marks);
                 mark_drops(polar, column, &footholds, min_drop, marks);
-                fill(&footholds, &ranges, filled, doubt)
+                fill(&footholds, &ranges, filled, doubt);
+                GroundEnd::of(&footholds)
             });
-        last_of_each.collect_into_vec(last_rows);
+        end_of_each.collect_into_vec(ends);
         let rows = ranges.par_iter().enumerate().map(|(row, &range)| {
             let highest = |column| filled[cell(column, row)] + doubt[cell(column, row)];
             without_things(&array::from_fn(highest), range)
@@ -174,13 +199,7 @@ fn mark_drops(
     }
 }
 
-/// Returns the row of the last foothold.
-fn fill(
-    footholds: &[Foothold],
-    ranges: &[f32; ROWS],
-    filled: &mut [f32],
-    doubt: &mut [f32],
-) -> usize {
+fn fill(footholds: &[Foothold], ranges: &[f32; ROWS], filled: &mut [f32], doubt: &mut [f32]) {
     for pair in footholds.windows(2) {
         let near = pair[0];
         let far = pair[1];
@@ -196,7 +215,6 @@ fn fill(
         filled[row] = last.z;
         doubt[row] = DOUBT_BEYOND * (ranges[row] - ranges[last.row]);
     }
-    last.row
 }
 
 /// Takes off a row what is small, and what is wider and has a steep side.

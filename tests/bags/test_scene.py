@@ -139,6 +139,20 @@ def test_few_false_and_few_lost_obstacles_on_sequence_08(desk, shared, model):
     assert scene["ground_iou"] > 0.94
 
 
+@both_models
+def test_walls_up_a_hill_are_not_taken_for_overhead(desk, shared, model):
+    slope = runpy.run_path(shared.parent / "faults/ground.py")["slope"]
+    sequence, hill = shared / "semantickitti/sequences/08", desk / "hill"
+    (hill / "velodyne").mkdir(parents=True)
+    (hill / "labels").symlink_to(sequence / "labels")
+    for scan in sequence.glob("velodyne/*.bin"):
+        points = np.fromfile(scan, "<f4").reshape(-1, 4)
+        ids = np.fromfile(sequence / f"labels/{scan.stem}.label", "<u4") & 0xFFFF
+        slope(points, ids)[0].tofile(hill / "velodyne" / scan.name)
+    report = json.loads(desk.run("eval", hill, "-p", f"model:={model}", "--json").stdout)
+    assert report["scene"]["lost_obstacle_points"] <= 0.005
+
+
 def is_over_road(changed, chosen, points, ids):
     """Whether the nearest true ground is road, for each chosen point."""
     is_ground, result = np.isin(ids, [40, 44, 48, 49, 60, 72]), np.zeros(len(changed), bool)
