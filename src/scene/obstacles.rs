@@ -141,16 +141,17 @@ impl Terrain {
             _ if point.z > levels.overhead => Verdict::Overhead,
             _ if point.belief.class == UNLABELLED => Verdict::Obstacle,
             Mark::Reflection if levels.is_amid_ground && height < -FLUSH => Verdict::Phantom,
-            Mark::Edge => Verdict::Obstacle,
-            _ if levels.has_face => Verdict::Obstacle,
-            _ if point.z <= levels.obstacle && (point.belief.ground > sure || is_flush) => {
-                Verdict::Ground
-            }
+            // Before edges and faces: a raindrop that is labelled ground looks like either.
             _ if point.range < RAIN_REACH
                 && height > LOWEST_RAIN
                 && self.is_raindrop(at, column, row, levels) =>
             {
                 Verdict::Phantom
+            }
+            Mark::Edge => Verdict::Obstacle,
+            _ if levels.has_face => Verdict::Obstacle,
+            _ if point.z <= levels.obstacle && (point.belief.ground > sure || is_flush) => {
+                Verdict::Ground
             }
             _ => Verdict::Obstacle,
         }

@@ -133,7 +133,7 @@ def test_a_mount_may_be_on_tf_and_may_move(desk):
 def test_few_false_and_few_lost_obstacles_on_sequence_08(desk, shared, model):
     command = ["eval", shared / "semantickitti/sequences/08", "-p", f"model:={model}", "--json"]
     report = json.loads(desk.run(*command).stdout)
-    assert report["accuracy"] > {"semantickitti": 0.8, "open": 0.72}[model]
+    assert report["accuracy"] > {"semantickitti": 0.81, "open": 0.76}[model]
     scene = report["scene"]
     assert scene["false_obstacle_cells"] <= 10 and scene["lost_obstacle_points"] <= 0.005
     assert scene["ground_iou"] > 0.94
@@ -153,14 +153,6 @@ def test_walls_up_a_hill_are_not_taken_for_overhead(desk, shared, model):
     assert report["scene"]["lost_obstacle_points"] <= 0.005
 
 
-def is_over_road(changed, chosen, points, ids):
-    """Whether the nearest true ground is road, for each chosen point."""
-    is_ground, result = np.isin(ids, [40, 44, 48, 49, 60, 72]), np.zeros(len(changed), bool)
-    ground, is_road = points[is_ground, :2], np.isin(ids[is_ground], [40, 60])
-    result[chosen] = [is_road[np.hypot(*(ground - at).T).argmin()] for at in changed[chosen, :2]]
-    return result
-
-
 @both_models
 def test_hard_ground(desk, shared, model):
     cases = runpy.run_path(shared.parent / "faults/ground.py")
@@ -176,7 +168,4 @@ def test_hard_ground(desk, shared, model):
         found = outputs(desk, [("/p", START, cloud(numbered, START))], "-p", f"model:={model}")
         marked = np.isin(numbered["number"], points_of(found["obstacles"][0])["number"])
         assert marked[is_obstacle].any() == is_obstacle.any(), name
-        if name == "rain":
-            assert marked[is_clear].mean() < 0.1
-            is_clear &= is_over_road(changed, is_clear, points, ids)
         assert len(np.unique(np.floor(changed[marked & is_clear, :2] / 0.1), axis=0)) <= 10, name
