@@ -96,9 +96,8 @@ def test_the_nav2_example_gives_obstacles_and_warns_without_odometry(start, scen
     assert "obstacles_ms" in timing and "objects_ms" not in timing and "grid_ms" not in timing
 
 
-# Both take some of nuScenes' far cars for terrain: 10.7% and 18.5% of their points.
-@pytest.mark.parametrize(("model", "max_lost"), [("semantickitti", 0.125), ("open", 0.2)])
-def test_each_model_finds_the_ground_with_three_lidars(start, shared, model, max_lost):
+@pytest.mark.parametrize("model", ["semantickitti", "open"])
+def test_each_model_finds_the_ground_with_three_lidars(start, shared, model):
     client = start("-p", f"model:={model}", "-p", "output.point_type:=autoware")
     client.connect()
     flat_surface, more = 8, shared / "more"
@@ -108,7 +107,7 @@ def test_each_model_finds_the_ground_with_three_lidars(start, shared, model, max
         points, ids = scan["points"].copy(order="C").view(XYZI).ravel(), scan["labels"] & 0xFFFF
         found = to_array(client.label(to_message(points, second, name)))["class_id"]
         assert (found[ids == street.ROAD] == flat_surface).mean() > 0.9, name
-        assert (found[ids == street.CAR] == flat_surface).mean() < max_lost, name
+        assert (found[ids == street.CAR] == flat_surface).mean() < 0.1, name
 
 
 def test_classes_are_remapped_and_named(start, small):
