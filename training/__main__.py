@@ -13,9 +13,12 @@ from training.augment import THINNEST
 from training.classes import Class, read_classes
 from training.mix import KITTI_HEIGHT, Mix, read_mix, single_dataset
 from training.model_file import Model
-from training.network import BUILTIN, Classifier, UNet
+from training.network import BUILTIN, UNet
 from training.recipe import sensor_independent
 from training.score import Scorer
+from training.simulator.meshes import read_props
+from training.start import with_classes, with_intensity
+from training.still import label_still
 from training.teacher import merge_teacher
 from training.train import VALIDATION_SCANS, Schedule, Trainer
 
@@ -31,7 +34,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     common = argparse.ArgumentParser(add_help=False)
     add = common.add_argument
-    add("data", type=Path, help="the folder that holds sequences/NN/velodyne and labels")
+    add("data", type=Path, help="the folder with sequences/NN, or with scans and their boxes")
     add("--classes", type=Path, default=Path(__file__).with_name("semantickitti.yaml"))
     add("--validate", nargs="+", metavar="NN", help="never trained on: 08, or each one's end")
     add(
@@ -61,10 +64,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", type=int, default=0, help="processes that prepare samples; for a GPU")
     add("--native", action="store_true", help="compile kernels for one CPU core with `cc`")
     add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
-    add("--no-intensity", action="store_true", help="for a model that reads geometry alone")
+    add(
+        "--intensity",
+        action=argparse.BooleanOptionalAction,
+        help="whether the model reads it; else as --init does, or yes",
+    )
+    add("--meshes", type=Path, metavar="FOLDER", help="for the simulator")
     add("--beams", type=positive, default=64, help="of the sensor; recorded in the model file")
-    add("--origin", help="recorded in the model file; else --init's, or SemanticKITTI")
-    add("--licence", help="recorded in the model file; else --init's, or SemanticKITTI's")
+    add("--origin", help="recorded in the model file; else the mix's, or --init's")
+    add("--licence", help="recorded in the model file; else the mix's, or --init's")
 
     command = commands.add_parser("score", parents=[common], formatter_class=shows_defaults)
     command.set_defaults(run=score)
@@ -75,28 +83,36 @@ def parse_arguments() -> argparse.Namespace:
     command.set_defaults(run=merge, threads=torch.get_num_threads())
     command.add_argument("data", type=Path, help="the folder with velodyne, labels and teacher")
     command.add_argument("model", type=Path, help="the model that must agree with the teacher")
+
+    command = commands.add_parser("label-still", help="label what stays put before a still lidar")
+    command.set_defaults(run=still, threads=torch.get_num_threads())
+    command.add_argument("data", type=Path, help="the folder with velodyne")
     return parser.parse_args()
 
 
-def chosen_mix(arguments: argparse.Namespace, training: bool) -> Mix:
+def chosen_mix(arguments: argparse.Namespace, classes: list[Class], training: bool) -> Mix:
     if arguments.mix:
-        return read_mix(arguments.mix, arguments.data, training)
-    return single_dataset(arguments.data, arguments.validate, arguments.sensor_height, training)
+        mix = read_mix(arguments.mix, arguments.data, training)
+    else:
+        mix = single_dataset(arguments.data, arguments.validate, arguments.sensor_height, training)
+    return mix.with_box_names(classes)
 
 
-def starting_model(arguments: argparse.Namespace, classes: list[Class]) -> Model:
+def starting_model(arguments: argparse.Namespace, classes: list[Class], mix: Mix) -> Model:
     height = arguments.sensor_height or KITTI_HEIGHT
-    if not arguments.init:
-        recipe = sensor_independent(arguments.voxel_size, height, not arguments.no_intensity)
+    if arguments.init:
+        model = with_classes(Model.read(arguments.init), classes)
+        model.recipe = replace(model.recipe, sensor_height=height)
+        model.origin += ", and then fine-tuned"
+        if arguments.intensity is not None:
+            model = with_intensity(model, arguments.intensity)
+    else:
+        recipe = sensor_independent(arguments.voxel_size, height, arguments.intensity is not False)
         network = UNet(BUILTIN, len(recipe.features), len(classes))
-        origin = arguments.origin or "Trained on SemanticKITTI"
-        return Model(network, recipe, classes, origin, arguments.licence or "CC-BY-NC-SA-4.0")
-    start = Model.read(arguments.init)
-    if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
-        start.network.classifier = Classifier(start.network.shape.decoder[-1].width, len(classes))
-    recipe = replace(start.recipe, sensor_height=height)
-    origin = arguments.origin or f"{start.origin}, and then fine-tuned"
-    return Model(start.network, recipe, classes, origin, arguments.licence or start.licence)
+        model = Model(network, recipe, classes, "Trained on SemanticKITTI", "CC-BY-NC-SA-4.0")
+    model.origin = arguments.origin or mix.origin or model.origin
+    model.licence = arguments.licence or mix.licence or model.licence
+    return model
 
 
 def train(arguments: argparse.Namespace) -> None:
@@ -105,12 +121,12 @@ def train(arguments: argparse.Namespace) -> None:
     torch.manual_seed(arguments.seed)
     classes = read_classes(arguments.classes)
     schedule = Schedule(**{f.name: getattr(arguments, f.name) for f in fields(Schedule)})
-    model = starting_model(arguments, classes)
+    mix = chosen_mix(arguments, classes, training=True)
+    model = starting_model(arguments, classes, mix)
     model.recipe = replace(model.recipe, beams=[arguments.beams // THINNEST, arguments.beams])
-    mix = chosen_mix(arguments, training=True)
     if any(source.dataset is None for source in mix.sources):
         model.recipe = replace(model.recipe, beams=SIMULATED_BEAMS)
-    trainer = Trainer(model, mix, schedule, arguments.device)
+    trainer = Trainer(model, mix, schedule, arguments.device, read_props(arguments.meshes))
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:
@@ -127,7 +143,7 @@ def score(arguments: argparse.Namespace) -> None:
     if [entry.name for entry in model.classes] != [entry.name for entry in classes]:
         raise ValueError(f"the model's classes are not those of {arguments.classes}; set --classes")
     model.network.to(arguments.device)
-    for validation in chosen_mix(arguments, training=False).validations:
+    for validation in chosen_mix(arguments, classes, training=False).validations:
         scorer = Scorer(replace(model, classes=classes), validation)
         print(scorer.report())
         if arguments.wrong_intensity:
@@ -137,6 +153,10 @@ def score(arguments: argparse.Namespace) -> None:
 def merge(arguments: argparse.Namespace) -> None:
     count = merge_teacher(arguments.data, Model.read(arguments.model))
     print(f"Wrote {count} model-labelled scans to {arguments.data / 'merged'}")
+
+
+def still(arguments: argparse.Namespace) -> None:
+    print(f"Labelled {label_still(arguments.data)} scans in {arguments.data / 'labels'}")
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
+from training.boxes import NO_BOXED_OBJECT
+
 IGNORED = -1
 ID_COUNT = 1 << 16
 IdSets = dict[int, list[int]]
@@ -47,6 +49,11 @@ class Targets:
     def __init__(self, classes: list[Class]) -> None:
         self.classes = classes
         self._sets = [frozenset([index]) for index in range(len(classes))]
+
+    def outside(self, boxed_ids: set[int]) -> IdSets:
+        """What a point may be that is in no box, where those ids are boxed."""
+        others = [c.id for c in self.classes if not boxed_ids & {c.id, *c.also}]
+        return {NO_BOXED_OBJECT: others} if boxed_ids else {}
 
     def table(self, id_sets: IdSets) -> NDArray[np.int64]:
         """The target of every id, where those in `id_sets` stand for any of several ids."""

@@ -6,8 +6,16 @@ from typing import Any
 
 import yaml
 
-from training.classes import IdSets
-from training.dataset import PREDICTIONS, Dataset, group_by_place, is_prediction, label_path
+from training import boxes
+from training.classes import Class, IdSets
+from training.dataset import (
+    PREDICTIONS,
+    Dataset,
+    find_scans,
+    group_by_place,
+    is_prediction,
+    label_path,
+)
 
 KITTI_HEIGHT = 1.73
 
@@ -26,12 +34,31 @@ class Validation:
     datasets: list[Dataset]
     groups: dict[str, list[int]] | None = None  # Scored in place of the model's classes.
     people: list[int] | None = None  # The ids of people, whose boxes are then scored.
+    sets: IdSets = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Mix:
     sources: list[Source]
     validations: list[Validation]
+    # Of a model that is trained on it.
+    origin: str | None = None
+    licence: str | None = None
+
+    def with_box_names(self, classes: list[Class]) -> "Mix":
+        """Lets boxes have the names of these classes, beside the usual ones."""
+        ids = tuple((boxes.IDS | {c.name.lower(): c.id for c in classes}).items())
+
+        def named(dataset: Dataset) -> Dataset:
+            return replace(dataset, box_ids=ids)
+
+        return replace(
+            self,
+            sources=[replace(s, dataset=s.dataset and named(s.dataset)) for s in self.sources],
+            validations=[
+                replace(v, datasets=list(map(named, v.datasets))) for v in self.validations
+            ],
+        )
 
 
 def _dataset(
@@ -39,7 +66,7 @@ def _dataset(
 ) -> Dataset:
     paths: list[Path] = []
     for pattern in folders:
-        if not (found := sorted(root.glob(f"{pattern}/velodyne/*.bin"))):
+        if not (found := find_scans(root, pattern)):
             folder = root / pattern / "velodyne"
             raise ValueError(f"{folder} holds no .bin scans; check the path and the sequences")
         paths += found
@@ -70,7 +97,7 @@ def _held_out(mix: Mix) -> Mix:
             source = replace(source, dataset=replace(source.dataset, paths=paths))
         if not source.dataset or source.dataset.paths:
             sources.append(source)
-    return Mix(sources, mix.validations)
+    return replace(mix, sources=sources)
 
 
 def single_dataset(
@@ -79,11 +106,17 @@ def single_dataset(
     """With no `validate` and no sequence 08, the end of each sequence is held out."""
 
     def sequence(name: str) -> Dataset:
-        recorded = root / "sequences" / name / "height.txt"
+        folder = name and f"sequences/{name}"
+        recorded = root / folder / "height.txt"
         found = float(recorded.read_text("utf-8-sig")) if recorded.exists() else KITTI_HEIGHT
-        return _dataset(root, [f"sequences/{name}"], sensor_height=height or found)
+        return _dataset(root, [folder or "."], sensor_height=height or found)
 
     labelled = sorted(labels.parent.name for labels in root.glob("sequences/*/labels"))
+    if not labelled and find_scans(root, "."):
+        # A data set of boxes has no sequences. Scoring takes all of it.
+        if not training:
+            return Mix([], [Validation(root.name, [sequence("")])])
+        labelled = [""]
     if not labelled:
         raise ValueError(f"{root} has no sequences/NN/labels; give the data set's root folder")
     if validate is None and "08" not in labelled:
@@ -107,14 +140,16 @@ def read_mix(path: Path, root: Path, training: bool) -> Mix:
         return Source(dataset, sets={**document.get("sets", {}), **(sets or {})}, **rest)
 
     def validation(data: list[dict[str, Any]], **rest: Any) -> Validation:
-        return Validation(datasets=[_dataset(root, **entry) for entry in data], **rest)
+        datasets = [_dataset(root, **entry) for entry in data]
+        return Validation(datasets=datasets, sets=document.get("sets", {}), **rest)
 
     try:
         document = yaml.safe_load(path.read_bytes())
-        if unknown := set(document) - {"sets", "train", "validate"}:
+        if unknown := set(document) - {"origin", "licence", "sets", "train", "validate"}:
             raise KeyError(unknown.pop())
         sources = [source(**entry) for entry in document["train"]] if training else []
-        mix = _held_out(Mix(sources, [validation(**entry) for entry in document["validate"]]))
+        validations = [validation(**entry) for entry in document["validate"]]
+        mix = _held_out(Mix(sources, validations, document.get("origin"), document.get("licence")))
     except (TypeError, KeyError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a mix as docs/training.md shows it: {error}") from error
     if training and not mix.sources:

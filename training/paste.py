@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from training.dataset import Scan, rotation
 from training.simulator import clutter, people, plants, structures, vehicles
 from training.simulator.dice import Dice
+from training.simulator.props import NO_PROPS, Props
 from training.simulator.raycast import MISSED, cast
-from training.simulator.scene import Maker
-from training.simulator.solids import SOLID, Shape, Solids, moved
+from training.simulator.solids import SOLID, Maker, Shape, Solids, moved
 
 MIN_POINTS = 25
 MAX_POINTS = 1200
@@ -26,6 +26,7 @@ SIMULATED: list[Maker] = [
     *(vehicles.parked_two_wheeler, plants.shrub, plants.sapling, clutter.seat),
     *(structures.bollard, structures.gatepost, structures.traffic_sign, structures.street_light),
     *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
+    *(clutter.oddment, clutter.stand, plants.pot_plant),
 ]
 
 
@@ -67,9 +68,14 @@ def _brightness(scan: Scan) -> float:
 
 
 class Paster:
-    def __init__(self, pasted_targets: list[int], simulated: NDArray[np.int64] | None) -> None:
+    def __init__(
+        self,
+        pasted_targets: list[int],
+        simulated: NDArray[np.int64] | None,
+        props: Props = NO_PROPS,
+    ) -> None:
         """`simulated` is the target of each simulator id, if simulated objects are wanted."""
-        self.pasted_targets, self.simulated = pasted_targets, simulated
+        self.pasted_targets, self.simulated, self.props = pasted_targets, simulated, props
         self.cutouts: dict[int, list[Cutout]] = defaultdict(list)
 
     def collect(self, scan: Scan) -> None:
@@ -111,10 +117,11 @@ class Paster:
         discs["reflectivity"] *= rng.uniform(0.7, 1.3) * _brightness(scan) / cutout.brightness
         return discs, 0.7 * cutout.distance
 
-    @staticmethod
-    def _simulated(targets: NDArray[np.int64], scan: Scan, rng: Generator) -> tuple[Solids, float]:
+    def _simulated(
+        self, targets: NDArray[np.int64], scan: Scan, rng: Generator
+    ) -> tuple[Solids, float]:
         dice = Dice(int(rng.integers(1 << 62)))
-        solids = dice.choice(SIMULATED)(dice).placed((0, 0, 0), dice.angle())
+        solids = self.props.make(dice.choice(SIMULATED), dice).placed((0, 0, 0), dice.angle())
         solids["label"] = targets[solids["label"]]
         solids["reflectivity"] *= _brightness(scan) / 0.27
         return solids, 2.0

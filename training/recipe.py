@@ -19,6 +19,9 @@ class Feature:
     limit: float | None = None  # On the scaled value's magnitude.
 
 
+INTENSITY_FEATURES = [Feature("intensity", 3.0, 3.0), Feature("has_intensity")]
+
+
 @dataclass
 class Voxels:
     keys: Tensor
@@ -84,7 +87,7 @@ def sensor_independent(voxel_size: float, sensor_height: float, intensity: bool 
         *(Feature(f"offset_{axis}", 2.0) for axis in "xyz"),
         Feature("height", 1.0, 3.0),
         Feature("range", 0.04, 2.0),
-        *([Feature("intensity", 3.0, 3.0), Feature("has_intensity")] if intensity else []),
+        *(INTENSITY_FEATURES if intensity else []),
         Feature("one"),
     ]
     return Recipe(voxel_size, features, sensor_height)

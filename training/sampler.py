@@ -1,5 +1,7 @@
 """Training samples: sectors of scans, drawn from the sources of a mix."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -10,14 +12,22 @@ from training.dataset import Dataset, Scan, group_by_place, rotation
 from training.mix import Source
 from training.paste import Paster
 from training.rings import azimuths
-from training.simulator.places import simulate
+from training.simulator import ids
+from training.simulator.dice import Dice
+from training.simulator.places import PLACES, random_place, simulate
+from training.simulator.props import NO_PROPS, Props
 
 # In radians and metres. A sector is too narrow near the sensor to show where a kerb runs, so some
 # samples are wide and short.
 NARROW, WIDE = (float(np.radians(75)), np.inf), (float(np.radians(200)), 14.0)
 WIDE_SHARE = 0.4
+ROOM_VIEW = float(np.radians(300))
 SURVEYED_SCANS = 200
 MIN_POINTS = 500
+# With less of its points on the floor, a scan's height may be misjudged, or be the default.
+MIN_FLOOR_SHARE = 0.04
+
+_simulate = lru_cache(maxsize=256)(simulate)
 
 
 class RealSectors:
@@ -45,26 +55,42 @@ class RealSectors:
 
 
 class SimulatedSectors:
+    def __init__(self, props: Props, default_height: float) -> None:
+        self.props, self.default_height = props, default_height
+
     def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
-        scan = simulate(int(rng.integers(1 << 62)), view=view)
+        seed = int(rng.integers(1 << 62))
+        place = random_place(Dice(seed + 1))
+        is_cramped = PLACES[place].is_cramped
+        # A room has so few voxels that most of it costs no more than a sector of a street.
+        scan = _simulate(seed, place, None, ROOM_VIEW if is_cramped else view, self.props)
         if len(scan.ids) < MIN_POINTS:
             return self.draw(view, rng)
-        ids, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
-        return Scan(scan.points, ids, instances, scan.rings), scan.sensor_height
+        height = scan.sensor_height
+        if is_cramped and (scan.ids == ids.ROAD).mean() < MIN_FLOOR_SHARE and rng.random() < 0.5:
+            height = rng.choice([self.default_height, rng.uniform(0.2, 2)])
+        labels, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
+        return Scan(scan.points.copy(), labels, instances, scan.rings), height
 
 
 class Sampler:
-    def __init__(self, sources: list[Source], classes: list[Class], model_height: float) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        classes: list[Class],
+        model_height: float,
+        props: Props = NO_PROPS,
+    ) -> None:
         self.model_height, self.targets = model_height, Targets(classes)
-        self.sectors = [
-            RealSectors(s.dataset) if s.dataset else SimulatedSectors() for s in sources
-        ]
-        self.tables = [self.targets.table(source.sets) for source in sources]
+        simulated = SimulatedSectors(props, model_height)
+        self.sectors = [RealSectors(s.dataset) if s.dataset else simulated for s in sources]
+        self.tables = [self._table(source) for source in sources]
         self.shares = np.array([source.share for source in sources]) / sum(s.share for s in sources)
         with_tables = list(zip(sources, self.tables, strict=True))
         self.paster = Paster(
             [index for index, entry in enumerate(classes) if entry.paste],
             next((table for source, table in with_tables if not source.dataset), None),
+            props,
         )
         for source, table in with_tables:
             if (dataset := source.dataset) and source.lends_objects:
@@ -74,16 +100,24 @@ class Sampler:
                         Scan(scan.points, table[scan.labels], scan.instances, scan.rings)
                     )
 
-    def sample(self, rng: Generator) -> Scan:
-        """In the model's frame, with targets for labels."""
-        source = rng.choice(len(self.shares), p=self.shares)
-        view, reach = WIDE if rng.random() < WIDE_SHARE else NARROW
-        scan, height = self.sectors[source].draw(view, rng)
+    def _table(self, source: Source) -> NDArray[np.int64]:
+        boxed = source.dataset.boxed_ids() if source.dataset else set()
+        return self.targets.table(source.sets | self.targets.outside(boxed))
+
+    def sample(self, rng: Generator, scene_seed: int | None = None) -> Scan:
+        """In the model's frame, with targets for labels.
+
+        Samples with one `scene_seed` share a source and, if that is the simulator, a scan.
+        """
+        scene_rng = rng if scene_seed is None else np.random.default_rng(scene_seed)
+        source = scene_rng.choice(len(self.shares), p=self.shares)
+        view, reach = WIDE if scene_rng.random() < WIDE_SHARE else NARROW
+        is_real = isinstance(self.sectors[source], RealSectors)
+        scan, height = self.sectors[source].draw(view, rng if is_real else scene_rng)
         is_near = np.hypot(scan.points[:, 0], scan.points[:, 1]) < reach
         if is_near.sum() >= MIN_POINTS:
             scan = scan.select(is_near)
         scan.labels = self.tables[source][scan.labels]
-        is_real = isinstance(self.sectors[source], RealSectors)
         self.paster.paste(scan, height, is_real, rng)
         if rng.random() < (0.3 if is_real else 0.6):
             miscalibrate(scan, rng)

@@ -1,7 +1,7 @@
 """Scores a model on the validation sets of a mix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from training.augment import WRONG_INTENSITIES, spoil_intensity
-from training.classes import IGNORED, index_of_id
+from training.boxes import UNKNOWN
+from training.classes import IGNORED, Targets, index_of_id
 from training.dataset import Scan
 from training.mix import Validation
 from training.model_file import Model
+from training.objects import MIN_POINTS, ObjectCounts
 
 MIN_CLASS_POINTS = 500
 MIN_GROUP_POINTS = 200
-MIN_BOX_POINTS = 10
 
 
 @dataclass(frozen=True)
@@ -94,34 +95,59 @@ class Scorer:
             claimed += ((scan.labels != 0) & says_person).sum()
             sizes = np.bincount(scan.instances[is_person])
             hits = np.bincount(scan.instances[is_person & says_person], minlength=len(sizes))
-            found += list((2 * hits > sizes)[sizes >= MIN_BOX_POINTS])
+            found += list((2 * hits > sizes)[sizes >= MIN_POINTS])
         return PeopleScore(sum(found), len(found), 100 * right / max(claimed, 1))
+
+    def objects(self) -> ObjectCounts:
+        """By class, but with all the ids under `people` as one."""
+        people, counts = self.validation.people or [], ObjectCounts()
+        groups = {c.name: [c.id, *c.also] for c in self.model.classes if c.id not in people}
+        groups |= {"people": people} if people else {}
+        marked = {id for scan in self._scans() for id in np.unique(scan.labels[scan.instances > 0])}
+        groups = {name: ids for name, ids in groups.items() if marked & set(ids)}
+        boxed = {id for dataset in self.validation.datasets for id in dataset.boxed_ids()}
+        boxed |= set(people) if boxed & set(people) else set()
+        sets = self.validation.sets | Targets(self.model.classes).outside(boxed)
+        for scan, predicted in self._predictions(AS_IT_IS):
+            counts.scans += 1
+            for name, ids in groups.items():
+                maybe = [set_id for set_id, members in sets.items() if set(members) & set(ids)]
+                is_other = ~np.isin(scan.labels, [UNKNOWN, *ids, *maybe])
+                counts.add(name, scan, np.isin(scan.labels, ids), is_other, np.isin(predicted, ids))
+        return counts
 
     def _predictions(self, condition: Condition) -> Iterator[tuple[Scan, NDArray[np.int64]]]:
         """Each scan, with the predicted id of each point."""
         model, rng = self.model, np.random.default_rng(0)
         ids, device = np.array([c.id for c in model.classes]), model.network.classifier.bias.device
+        for scan in self._scans():
+            scan = scan.select(scan.rings % condition.every_ring == 0)
+            if condition.intensity == "none":
+                scan.points[:, 3] = np.nan
+            elif condition.intensity in WRONG_INTENSITIES:
+                spoil_intensity(scan.points, condition.intensity, rng)
+            logits = model.logits(torch.from_numpy(scan.points).to(device))
+            yield scan, ids[logits.argmax(1).cpu().numpy()]
+
+    def _scans(self) -> Iterator[Scan]:
+        """With the ground where the model expects it."""
         for dataset in self.validation.datasets:
             stride = -(-len(dataset.paths) // self.max_scans) if self.max_scans else 1
-            for path in dataset.paths[::stride]:
-                scan = dataset.read(path)
-                scan = scan.select(scan.rings % condition.every_ring == 0)
-                if condition.intensity == "none":
-                    scan.points[:, 3] = np.nan
-                elif condition.intensity in WRONG_INTENSITIES:
-                    spoil_intensity(scan.points, condition.intensity, rng)
-                scan.points[:, 2] += dataset.sensor_height - model.recipe.sensor_height
-                logits = model.logits(torch.from_numpy(scan.points).to(device))
-                yield scan, ids[logits.argmax(1).cpu().numpy()]
+            lift = dataset.sensor_height - self.model.recipe.sensor_height
+            for scan in map(dataset.read, dataset.paths[::stride]):
+                yield replace(scan, points=scan.points + np.array([0, 0, lift, 0], "f4"))
 
     def report(self) -> str:
         """Markdown."""
         if self.validation.people:
             conditions = (AS_IT_IS, NO_INTENSITY)
             body = "\n".join(f"- {c.name}: {self.people(c)}" for c in conditions)
+        elif any(dataset.boxed_ids() for dataset in self.validation.datasets):
+            body = ""
         else:
             body = _table([self.classes(condition) for condition in CONDITIONS])
-        return f"## {self.validation.name}\n\n{body}\n"
+        parts = [f"## {self.validation.name}", body, str(self.objects())]
+        return "\n\n".join(filter(None, parts)) + "\n"
 
     def wrong_intensity_report(self) -> str:
         scores = {kind: self.score(Condition(kind, intensity=kind)) for kind in WRONG_INTENSITIES}

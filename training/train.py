@@ -16,9 +16,11 @@ from training.model_file import Model
 from training.optimizer import Optimizer
 from training.sampler import Sampler
 from training.score import AS_IT_IS, Scorer
+from training.simulator.props import Props
 
 Batch = tuple[list[Tensor], Tensor]
 CHECKPOINT_EVERY = 100
+ECHO_STEPS = 32
 COUNTED_BATCHES = 40
 STATISTICS_BATCHES = 100
 VALIDATION_SCANS = 100
@@ -46,7 +48,11 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.schedule.seed, step])
-        scans = [self.sampler.sample(rng) for _ in range(self.schedule.sectors)]
+        # Simulating takes as long as learning, so each scene comes again, augmented anew.
+        first_use = step - ECHO_STEPS * (step // ECHO_STEPS % 2)
+        scenes = np.random.default_rng([self.schedule.seed, first_use, 1])
+        seeds = scenes.integers(1 << 62, size=self.schedule.sectors)
+        scans = [self.sampler.sample(rng, int(seed)) for seed in seeds]
         targets = np.concatenate([scan.labels for scan in scans])
         return [torch.from_numpy(scan.points) for scan in scans], torch.from_numpy(targets)
 
@@ -55,10 +61,12 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
 
 class Trainer:
-    def __init__(self, model: Model, mix: Mix, schedule: Schedule, device: str) -> None:
+    def __init__(
+        self, model: Model, mix: Mix, schedule: Schedule, device: str, props: Props
+    ) -> None:
         self.model, self.schedule, self.device = model, schedule, device
         self.optimizer = Optimizer(model.network.to(device))
-        sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height)
+        sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height, props)
         self.batches = Batches(sampler, schedule)
         counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
         membership = torch.from_numpy(sampler.targets.membership())

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 
 from training import sparse
 from training.__main__ import starting_model
-from training.classes import Class
-from training.mix import single_dataset
+from training.classes import Class, read_classes
+from training.mix import Mix, single_dataset
 from training.model_file import Model
 from training.network import Architecture, Stage, UNet
 from training.recipe import sensor_independent
@@ -154,6 +155,27 @@ def test_the_builtin_model_keeps_to_its_budget(shared):
 def test_a_fine_tuned_model_keeps_the_licence_and_origin_of_its_start():
     path = Path("weights/open.safetensors")
     start = Model.read(path)
-    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None)
-    model = starting_model(arguments, start.classes)
+    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None, intensity=None)
+    model = starting_model(arguments, start.classes, Mix([], []))
     assert model.licence == "CC-BY-4.0" and model.origin.startswith(start.origin)
+
+
+def test_semantickitti_starts_as_open_does_but_reads_intensity_and_takes_its_mixs_licence():
+    path, classes = (
+        Path("weights/open.safetensors"),
+        read_classes(Path("training/semantickitti.yaml")),
+    )
+    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None, intensity=True)
+    licence = yaml.safe_load(Path("training/mixes/semantickitti.yaml").read_text())["licence"]
+    start, model = Model.read(path), starting_model(arguments, classes, Mix([], [], None, licence))
+    assert model.licence == "CC-BY-NC-SA-4.0"
+    assert {"intensity", "has_intensity"} < {feature.source for feature in model.recipe.features}
+    points = torch.from_numpy(simulate(0, "street", kitti_sensor(100)).points)
+    before, after = ([entry.id for entry in each.classes] for each in (start, model))
+    shared = sorted(set(before) & set(after))
+    torch.testing.assert_close(
+        model.logits(points)[:, [after.index(id) for id in shared]],
+        start.logits(points)[:, [before.index(id) for id in shared]],
+        atol=1e-4,
+        rtol=0,
+    )

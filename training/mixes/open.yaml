@@ -1,4 +1,6 @@
 # The data of the model `open`: all that it trains on allows commercial use.
+origin: Trained on simulated scans, PandaSet, and scans of ika and ACFR
+licence: CC-BY-4.0
 
 # An id that stands for any of several ids.
 sets:
@@ -8,7 +10,7 @@ sets:
   1006: [50, 51, 80, 81, 99]              # another static thing
 
 train:
-  - share: 72
+  - share: 71
     data: simulator
   - share: 18
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
@@ -16,11 +18,14 @@ train:
   - share: 2
     data: {folders: [ika], sensor_height: 1.6}
     sets: {50: [50, 99]}
-  - share: 8
+  - share: 6
     data: {folders: [ika_auto], sensor_height: 1.7}
     # A camera network made these labels, and they spill over the edges of small things.
     sets: {50: [50, 99], 30: [], 80: [], 1005: []}
     lends_objects: false
+  - share: 3
+    data: {folders: [acfr], sensor_height: 1.6, roll: 0.007, pitch: 0.117}
+    sets: {1001: [40, 50, 51, 70, 80, 81, 99]}
 
 validate:
   - name: Sequence 08 in seven classes
@@ -45,6 +50,12 @@ validate:
   - name: People in Argoverse 1 and 2
     people: [30, 31, 32]
     data: [{folders: [argoverse1, argoverse2], sensor_height: 2.0}]
+  - name: People in ten consecutive scans of sequence 08
+    people: [30, 31, 32, 253, 254, 255]
+    data: [{folders: [semantickitti_08], sensor_height: 1.73}]
+  - name: People in an office
+    people: [30, 31, 32]
+    data: [{folders: [office], sensor_height: 0.9}]
   - name: nuScenes in five classes
     data: [{folders: [nuscenes], sensor_height: 2.0}]
     groups:

@@ -1,4 +1,6 @@
 # The data of the model `semantickitti`. docs/training.md explains the keys.
+origin: Trained on SemanticKITTI, KITTI, simulated scans, PandaSet, and scans of ika, Lyft, Astyx and ACFR
+licence: CC-BY-NC-SA-4.0
 
 # An id that stands for any of several ids.
 sets:
@@ -12,21 +14,29 @@ sets:
   99: [50, 51, 80, 81]
 
 train:
-  - share: 40
+  - share: 33
     data: {folders: [semantickitti/sequences/*], sensor_height: 1.73}
-  - share: 25
+  - share: 18
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
-  - share: 25
+  - share: 35
     data: simulator
-  - share: 6
+  - share: 5
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
-    sets: {40: [40, 44], 50: [50, 51], 70: [70, 71, 72]}
+    # Most of its trucks are pick-ups, which would teach that a large car is a truck.
+    sets: {18: [10, 18], 40: [40, 44], 50: [50, 51], 70: [70, 71, 72]}
   - share: 2
     data: {folders: [ika, ika_auto], sensor_height: 1.7}
     sets: {40: [40, 44], 48: [44, 48, 49], 50: [50, 51], 80: [80, 81]}
     lends_objects: false
-  - share: 2
+  - share: 1
     data: {folders: [lyft], sensor_height: 1.8}
+  - share: 2
+    data: {folders: [lyft_episode], sensor_height: 1.72}
+  - share: 2
+    data: {folders: [astyx], sensor_height: 1.7}
+  - share: 2
+    data: {folders: [acfr], sensor_height: 1.6, roll: 0.007, pitch: 0.117}
+    sets: {1001: [40, 50, 51, 70, 80, 81, 99]}
 
 validate:
   - name: Sequence 08
@@ -53,6 +63,12 @@ validate:
   - name: People in Argoverse 1 and 2
     people: [30, 31, 32]
     data: [{folders: [argoverse1, argoverse2], sensor_height: 2.0}]
+  - name: People in ten consecutive scans of sequence 08
+    people: [30, 31, 32, 253, 254, 255]
+    data: [{folders: [semantickitti_08], sensor_height: 1.73}]
+  - name: People in an office
+    people: [30, 31, 32]
+    data: [{folders: [office], sensor_height: 0.9}]
   - name: nuScenes in five classes
     data: [{folders: [nuscenes], sensor_height: 2.0}]
     groups:

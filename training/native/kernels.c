@@ -6,9 +6,9 @@
 #include <string.h>
 
 #ifdef __AVX512F__
-enum { LANES = 16 };
+enum { LANES = 16, MAX_VECTORS = 4 };
 #else
-enum { LANES = 8 };
+enum { LANES = 8, MAX_VECTORS = 2 };
 #endif
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
@@ -16,14 +16,56 @@ typedef int64_t Index;
 
 enum {
     TILE = 16,
-    VECTORS = TILE / LANES,
-    PAIRS_AT_ONCE = 6,   // With TILE, this fills twelve of AVX2's sixteen registers.
+    PAIRS_AT_ONCE = 6,   // With MAX_VECTORS, this fills three quarters of the registers.
     INPUTS_AT_ONCE = 4,
     CACHED_ROWS = 1024,  // So many rows stay in L2 while every offset visits them.
     CACHED_PAIRS = 64,   // And so many pairs' rows in L1.
 };
 
 static inline Index smaller(Index a, Index b) { return a < b ? a : b; }
+
+// Output columns from `column`, `vectors` wide. It is inlined, so that the sums stay in registers.
+static inline __attribute__((always_inline)) void multiply_tile(
+    const float **rows, const float *matrix, float *output, const Index *targets, Index count,
+    Index c_in, Index c_out, Index column, const Index vectors) {
+    Vector sums[PAIRS_AT_ONCE][MAX_VECTORS] = {0};
+    for (Index i = 0; i < c_in; i++) {
+        const Vector *weights = (const Vector *)(matrix + i * c_out + column);
+        for (Index p = 0; p < PAIRS_AT_ONCE; p++)
+            for (Index v = 0; v < vectors; v++) sums[p][v] += rows[p][i] * weights[v];
+    }
+#pragma GCC unroll 6
+    for (Index p = 0; p < PAIRS_AT_ONCE; p++) {
+        if (p >= count) break;
+        Vector *out = (Vector *)(output + targets[p] * c_out + column);
+        for (Index v = 0; v < vectors; v++) out[v] += sums[p][v];
+    }
+}
+
+static inline __attribute__((always_inline)) void add_outer_tile(
+    const float **rows, const float **gradients, float *matrix, Index count, Index row, Index c_out,
+    Index column, const Index vectors) {
+    Vector sums[INPUTS_AT_ONCE][MAX_VECTORS] = {0};
+    for (Index p = 0; p < count; p++) {
+        const Vector *slope = (const Vector *)(gradients[p] + column);
+        for (Index i = 0; i < INPUTS_AT_ONCE; i++)
+            for (Index v = 0; v < vectors; v++) sums[i][v] += rows[p][row + i] * slope[v];
+    }
+    for (Index i = 0; i < INPUTS_AT_ONCE; i++) {
+        Vector *out = (Vector *)(matrix + (row + i) * c_out + column);
+        for (Index v = 0; v < vectors; v++) out[v] += sums[i][v];
+    }
+}
+
+// Covers c_out columns with the widest tiles that fit, each with a constant number of vectors.
+#define FOR_EACH_TILE(tile, ...)                                             \
+    for (Index column = 0; column < c_out; column += MAX_VECTORS * LANES) {  \
+        Index vectors = smaller((c_out - column) / LANES, MAX_VECTORS);      \
+        if (vectors == 1) tile(__VA_ARGS__, column, 1);                      \
+        else if (vectors == 2) tile(__VA_ARGS__, column, 2);                 \
+        else if (vectors < MAX_VECTORS) tile(__VA_ARGS__, column, MAX_VECTORS - 1); \
+        else tile(__VA_ARGS__, column, MAX_VECTORS);                         \
+    }
 
 static void multiply_pairs(const float *input, const float *matrix, float *output,
                            const Index *sources, const Index *targets, Index pairs, Index c_in,
@@ -33,20 +75,7 @@ static void multiply_pairs(const float *input, const float *matrix, float *outpu
         const float *rows[PAIRS_AT_ONCE];
         for (Index p = 0; p < PAIRS_AT_ONCE; p++)
             rows[p] = input + sources[first + smaller(p, count - 1)] * c_in;
-        for (Index column = 0; column < c_out; column += TILE) {
-            Vector sums[PAIRS_AT_ONCE][VECTORS] = {0};
-            for (Index i = 0; i < c_in; i++) {
-                const Vector *weights = (const Vector *)(matrix + i * c_out + column);
-                for (Index p = 0; p < PAIRS_AT_ONCE; p++)
-                    for (Index v = 0; v < VECTORS; v++) sums[p][v] += rows[p][i] * weights[v];
-            }
-#pragma GCC unroll 6
-            for (Index p = 0; p < PAIRS_AT_ONCE; p++) {
-                if (p >= count) break;
-                Vector *out = (Vector *)(output + targets[first + p] * c_out + column);
-                for (Index v = 0; v < VECTORS; v++) out[v] += sums[p][v];
-            }
-        }
+        FOR_EACH_TILE(multiply_tile, rows, matrix, output, targets + first, count, c_in, c_out)
     }
 }
 
@@ -61,19 +90,7 @@ static void add_outer_products(const float *input, const float *gradient, float 
             gradients[p] = gradient + targets[first + p] * c_out;
         }
         for (Index row = 0; row < c_in; row += INPUTS_AT_ONCE)
-            for (Index column = 0; column < c_out; column += TILE) {
-                Vector sums[INPUTS_AT_ONCE][VECTORS] = {0};
-                for (Index p = 0; p < count; p++) {
-                    const Vector *slope = (const Vector *)(gradients[p] + column);
-                    for (Index i = 0; i < INPUTS_AT_ONCE; i++)
-                        for (Index v = 0; v < VECTORS; v++)
-                            sums[i][v] += rows[p][row + i] * slope[v];
-                }
-                for (Index i = 0; i < INPUTS_AT_ONCE; i++) {
-                    Vector *out = (Vector *)(matrix + (row + i) * c_out + column);
-                    for (Index v = 0; v < VECTORS; v++) out[v] += sums[i][v];
-                }
-            }
+            FOR_EACH_TILE(add_outer_tile, rows, gradients, matrix, count, row, c_out)
     }
 }
 

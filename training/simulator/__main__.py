@@ -1,9 +1,20 @@
 """Ray-casts a random place into a KITTI .bin scan, level and with the sensor at the origin."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from training.simulator.places import PLACES, kitti_sensor, simulate
+from training.simulator.props import NO_PROPS, Props
+
+
+def _props(folder: Path | None) -> Props:
+    if not folder:
+        return NO_PROPS
+    # Without meshes the simulator needs only NumPy.
+    from training.simulator.meshes import read_props
+
+    return read_props(folder)
 
 
 def main() -> None:
@@ -14,9 +25,13 @@ def main() -> None:
     add("--seed", type=int, default=0)
     add("--place", choices=PLACES, default="street")
     add("--random-sensor", action="store_true", help="in place of 64 beams at 1.73 m")
+    add("--meshes", type=Path, metavar="FOLDER", help="for furniture, vehicles and people")
     arguments = parser.parse_args()
     sensor = None if arguments.random_sensor else kitti_sensor()
-    scan = simulate(arguments.seed, arguments.place, sensor)
+    try:
+        scan = simulate(arguments.seed, arguments.place, sensor, props=_props(arguments.meshes))
+    except ValueError as error:
+        sys.exit(f"error: {error}")
     scan.points.tofile(arguments.scan)
     if arguments.labels:
         scan.labels().tofile(arguments.labels)

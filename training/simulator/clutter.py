@@ -1,15 +1,22 @@
 """Loose objects and furniture: what a robot must not hit, nor take for a person."""
 
+import math
+
 import numpy as np
 
 from training.simulator import ids
 from training.simulator.dice import Dice
 from training.simulator.people import add_figure, seated
-from training.simulator.solids import Material, Shape, Thing
+from training.simulator.solids import Material, Shape, Thing, Vector
 
 
 def _plain(dice: Dice) -> Material:
     return Material(ids.OTHER_OBJECT, dice.uniform(0.05, 0.55), roughness=dice.uniform(0, 0.012))
+
+
+def worn(dice: Dice) -> Material:
+    """Screens, black plastic and chrome often return nothing."""
+    return _plain(dice)._replace(lost=dice.random() ** 4 * 0.8)
 
 
 def low_box(dice: Dice) -> Thing:
@@ -135,4 +142,113 @@ def container(dice: Dice) -> Thing:
     thing, height = Thing(), dice.uniform(1.1, 2.6)
     size = (dice.uniform(0.7, 3), dice.uniform(0.55, 1.2), height / 2)
     thing.box((0, 0, height / 2), size, _plain(dice)._replace(roughness=0.02))
+    return thing
+
+
+def furniture(dice: Dice) -> Thing:
+    return dice.choice([bin_or_cabinet, shelves, table, low_box])(dice)
+
+
+def shelves(dice: Dice) -> Thing:
+    """Seen along x, with odds and ends on every board."""
+    thing, wood = Thing(), _plain(dice)
+    depth, width, height = dice.uniform(0.12, 0.3), dice.uniform(0.3, 1), dice.uniform(0.8, 2.2)
+    side = dice.choice([depth, 0.02])
+    for y in (-width, width):
+        thing.box((depth - side, y, height / 2), (side, 0.015, height / 2), wood)
+    for z in np.arange(0.1, height, dice.uniform(0.3, 0.5)):
+        thing.box((0, 0, z), (depth, width, 0.015), wood)
+        for _ in dice.times(2):
+            size = (depth * dice.uniform(0.4, 1), dice.uniform(0.04, 0.2), dice.uniform(0.05, 0.16))
+            centre = (0, dice.uniform(-width, width), z + size[2])
+            thing.add(dice.choice(list(Shape)), centre, size, worn(dice))
+    return thing
+
+
+def knick_knack(dice: Dice) -> Thing:
+    thing, height = Thing(), dice.uniform(0.08, 0.3)
+    size = (dice.uniform(0.05, 0.25), dice.uniform(0.05, 0.25), height)
+    thing.add(dice.choice(list(Shape)), (0, 0, height), size, worn(dice))
+    return thing
+
+
+def monitor(dice: Dice) -> Thing:
+    thing, plastic, bottom = Thing(), worn(dice), dice.uniform(0.08, 0.25)
+    size = (0.025, dice.uniform(0.18, 0.38), dice.uniform(0.14, 0.25))
+    thing.rod((-0.04, 0, 0), (-0.04, 0, bottom + 0.1), 0.03, plastic)
+    thing.box((0, 0, bottom + size[2]), size, plastic)
+    return thing
+
+
+def drapery(dice: Dice) -> Thing:
+    """What hangs on a wall or from a ceiling: a coat, a cupboard, a lamp."""
+    thing = Thing()
+    size = (dice.uniform(0.04, 0.2), dice.log_uniform(0.1, 0.6), dice.log_uniform(0.08, 0.5))
+    cloth = _plain(dice)._replace(roughness=dice.uniform(0, 0.04))
+    thing.add(dice.choice(list(Shape)), (0, 0, size[2]), size, cloth)
+    return thing
+
+
+def add_coat(thing: Thing, dice: Dice, top: Vector) -> None:
+    size = (dice.uniform(0.05, 0.13), dice.uniform(0.18, 0.3), dice.uniform(0.2, 0.4))
+    cloth = _plain(dice)._replace(roughness=dice.uniform(0.01, 0.04))
+    thing.rounded((top[0], top[1], top[2] + 0.03 - size[2]), size, cloth)
+
+
+def _add_spokes(thing: Thing, count: int, hub: float, reach: float, material: Material) -> None:
+    for angle in np.arange(count) * math.tau / count:
+        foot = (reach * math.cos(angle), reach * math.sin(angle), 0.03)
+        thing.rod((0, 0, hub), foot, 0.018, material)
+
+
+def office_chair(dice: Dice) -> Thing:
+    """Empty. With a high back and a headrest it has the outline of someone seated."""
+    thing, cover, seat = Thing(), worn(dice), dice.uniform(0.42, 0.55)
+    _add_spokes(thing, 5, 0.12, 0.32, cover)
+    thing.post(0, 0, seat, 0.03, cover)
+    thing.rounded((0, 0, seat), (0.25, 0.25, 0.05), cover)
+    back = (dice.uniform(0.025, 0.06), dice.uniform(0.19, 0.27), dice.uniform(0.15, 0.36))
+    top = seat + 0.1 + 2 * back[2]
+    weave = cover._replace(holes=dice.choice([0, 0, 0.4]))
+    thing.add(Shape.ROUNDED_BOX, (-0.27, 0, top - back[2]), back, weave, pitch=-0.12)
+    if dice.chance(0.35):
+        thing.rounded((-0.3, 0, top + 0.1), (0.04, 0.14, 0.08), cover)
+    for y in dice.choice([[], [-0.28, 0.28]]):
+        thing.rod((0, y, seat), (0, y, seat + 0.2), 0.02, cover)
+        thing.rod((-0.15, y, seat + 0.2), (0.12, y, seat + 0.2), 0.03, cover)
+    if dice.chance(0.2):
+        add_coat(thing, dice, (-0.3, 0, top))
+    return thing
+
+
+def stand(dice: Dice) -> Thing:
+    """A tripod, a lamp, a fan or a coat stand."""
+    thing, metal, height = Thing(), worn(dice), dice.uniform(0.9, 1.9)
+    _add_spokes(thing, 3, dice.choice([0.1, 0.6 * height]), dice.uniform(0.2, 0.45), metal)
+    thing.rod((0, 0, 0.1), (0, 0, height), dice.uniform(0.012, 0.04), metal)
+    if dice.chance(0.3):
+        add_coat(thing, dice, (0.08, 0, height))
+    else:
+        size = (dice.uniform(0.04, 0.2), dice.uniform(0.05, 0.25), dice.uniform(0.05, 0.22))
+        thing.add(dice.choice(list(Shape)), (0, 0, height), size, metal)
+    return thing
+
+
+def pile(dice: Dice) -> Thing:
+    """Cartons and cases, stacked askew."""
+    thing, top = Thing(), 0.0
+    for _ in range(dice.randint(1, 5)):
+        size = (dice.uniform(0.1, 0.3), dice.uniform(0.12, 0.35), dice.uniform(0.08, 0.25))
+        centre = (dice.gauss(0, 0.05), dice.gauss(0, 0.05), top + size[2])
+        thing.add(Shape.BOX, centre, size, worn(dice), dice.gauss(0, 0.3))
+        top += 2 * size[2]
+    return thing
+
+
+def screen(dice: Dice) -> Thing:
+    """A whiteboard, a banner or a partition."""
+    thing, material, width = Thing(), worn(dice), dice.log_uniform(0.25, 1.2)
+    bottom, top = dice.choice([0.05, 0.8]), dice.uniform(1.2, 2)
+    thing.box((0, 0, (top + bottom) / 2), (0.02, width, (top - bottom) / 2), material)
+    _add_legs(thing, 0.01, width, bottom, material)
     return thing

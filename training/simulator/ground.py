@@ -128,3 +128,14 @@ class Ground:
         labels = np.full(rays.shape[1], ids.UNKNOWN, np.int32)
         below[rows], labels[rows] = (near + far) / 2, surface_under(rows, far)[1]
         return below, labels
+
+
+class Floor(Ground):
+    """Level but for its unevenness, so that a ray's range needs no search."""
+
+    def cast(self, origin: Floats, rays: Floats) -> tuple[Floats, Labels]:
+        descent = np.maximum(-rays[2], 1e-6)
+        x, y, _ = origin[:, None] + rays * np.minimum(origin[2] / descent, LONGEST_RANGE)
+        ranges = (origin[2] - self.unevenness * bumps(x + self.phase, y, 9)) / descent
+        labels = np.where(ranges < LONGEST_RANGE, self.way_label, ids.UNKNOWN).astype(np.int32)
+        return np.minimum(ranges, LONGEST_RANGE), labels

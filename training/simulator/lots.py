@@ -7,9 +7,9 @@ import numpy as np
 
 from training.simulator import clutter, ids, plants, structures, vehicles
 from training.simulator.dice import Dice
-from training.simulator.ground import Ground, Side
-from training.simulator.scene import Maker, Scene, Spot
-from training.simulator.solids import Material, Thing
+from training.simulator.ground import Floor, Ground, Side
+from training.simulator.scene import Scene, Spot
+from training.simulator.solids import Maker, Material, Thing
 from training.simulator.streets import Roadside, add_people, add_vehicle, lay_land
 
 GOODS: list[Maker] = [
@@ -41,7 +41,7 @@ def car_park_ground(dice: Dice) -> Ground:
 
 
 def floor(dice: Dice) -> Ground:
-    return Ground(unevenness=dice.uniform(0, 0.004))
+    return Floor(unevenness=dice.uniform(0, 0.004))
 
 
 def _surround(scene: Scene) -> None:
@@ -92,13 +92,15 @@ def fill_yard(scene: Scene) -> None:
 class Hall:
     """Four walls and a ceiling around the sensor."""
 
-    def __init__(self, scene: Scene, nearest: float, farthest: float, height: float) -> None:
+    def __init__(
+        self, scene: Scene, nearest: float, farthest: float, height: float, elongation: float = 1.5
+    ) -> None:
         self.scene, self.dice, self.height = scene, scene.dice, height
         reaches = [scene.dice.log_uniform(nearest, farthest) for _ in range(4)]
-        self.xs = scene.spot[0] - 1.5 * reaches[0], scene.spot[0] + 1.5 * reaches[1]
+        self.xs = scene.spot[0] - elongation * reaches[0], scene.spot[0] + elongation * reaches[1]
         self.ys = scene.spot[1] - reaches[2], scene.spot[1] + reaches[3]
         length, width = self.xs[1] - self.xs[0], self.ys[1] - self.ys[0]
-        self.area = length * width
+        self.area, self.perimeter = length * width, 2 * (length + width)
         middle = sum(self.xs) / 2, sum(self.ys) / 2
         for y in self.ys:
             self.add_wall((middle[0], y), length / 2, 0)
@@ -117,6 +119,12 @@ class Hall:
     def add_wall(self, spot: Spot, half_length: float, yaw: float) -> None:
         make = partial(structures.wall, half_length=half_length, height=self.height)
         self.scene.build(make, spot, yaw, half_length)
+
+    def add_partitions(self, count: float) -> None:
+        for _ in self.dice.times(count):
+            spot, length = self.spot(), self.dice.uniform(0.8, 3)
+            if math.dist(spot, self.scene.spot) > length + 0.5:
+                self.add_wall(spot, length, self.dice.choice([0, math.pi / 2]))
 
     def furnish(self, makers: list[Maker], per_square_metre: float, crowd: float) -> None:
         for _ in self.dice.times(min(self.area / 60, 8)):
@@ -144,10 +152,7 @@ def fill_warehouse(scene: Scene) -> None:
 def fill_room(scene: Scene) -> None:
     dice = scene.dice
     hall = Hall(scene, 1, 11, dice.uniform(2.3, 4.5))
-    for _ in dice.times(hall.area / 100):
-        spot, length = hall.spot(), dice.uniform(0.8, 3)
-        if math.dist(spot, scene.spot) > length + 0.5:
-            hall.add_wall(spot, length, dice.choice([0, math.pi / 2]))
+    hall.add_partitions(hall.area / 100)
     for _ in dice.times(1.5):
         shelves = partial(clutter.rack, half_length=dice.uniform(0.5, 2), height=2.0)
         scene.build(shelves, (hall.spot()[0], dice.choice(hall.ys)), 0, 2)

@@ -112,6 +112,18 @@ def add_figure(
         thing.add(Shape.CYLINDER, (hip[0], hip[1], hip[2] - coat[2] / 2), coat, cloth)
 
 
+def add_belongings(thing: Thing, dice: Dice, height: float, cloth: Material) -> None:
+    """A rucksack, a bag or a skirt, for a figure that stands at the origin."""
+    if dice.chance(0.15):
+        thing.rounded((-0.2, 0, 0.7 * height), (0.1, 0.15, 0.22), cloth)
+    if dice.chance(0.15):
+        at = (0, dice.sign() * 0.28, dice.uniform(0.2, 0.55) * height)
+        thing.rounded(at, (0.18, 0.07, 0.17), cloth)
+    if dice.chance(0.12):
+        half = dice.uniform(0.08, 0.22) * height
+        thing.add(Shape.CYLINDER, (0, 0, 0.56 * height - half), (0.18, 0.22, half), cloth)
+
+
 def person(dice: Dice) -> Thing:
     poses = {walking: 50, standing: 28, bending: 3, crouching: 5, on_the_ground: 3, lying: 6}
     pose = dice.choices(list(poses), list(poses.values()))[0](dice)

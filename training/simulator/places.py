@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from training.simulator import lots, streets
+from training.simulator import lots, offices, streets
 from training.simulator.dice import Dice
 from training.simulator.ground import Ground
+from training.simulator.props import NO_PROPS, Props
 from training.simulator.scene import Scene, SimulatedScan
-from training.simulator.sensors import Sensor, random_sensor, spinning, two_blocks
+from training.simulator.sensors import Sensor, indoor_sensor, random_sensor, spinning, two_blocks
 
 
 class Place(NamedTuple):
@@ -16,16 +17,19 @@ class Place(NamedTuple):
     fill: Callable[[Scene], None]
     share: float  # Of all scans.
     vehicle_share: float  # Of its scans, those from a vehicle's roof rather than a small robot.
+    is_cramped: bool = False
 
 
 PLACES = {
-    "street": Place(streets.street_ground, streets.fill_street, 0.58, 0.8),
-    "field": Place(streets.field_ground, streets.fill_field, 0.09, 0.8),
-    "park": Place(streets.park_ground, streets.fill_park, 0.07, 0.2),
-    "car-park": Place(lots.car_park_ground, lots.fill_car_park, 0.05, 0.6),
+    "street": Place(streets.street_ground, streets.fill_street, 0.46, 0.8),
+    "field": Place(streets.field_ground, streets.fill_field, 0.06, 0.8),
+    "park": Place(streets.park_ground, streets.fill_park, 0.05, 0.2),
+    "car-park": Place(lots.car_park_ground, lots.fill_car_park, 0.04, 0.6),
     "yard": Place(lots.lot_ground, lots.fill_yard, 0.05, 0.5),
     "warehouse": Place(lots.floor, lots.fill_warehouse, 0.05, 0.15),
-    "room": Place(lots.floor, lots.fill_room, 0.11, 0.0),
+    "room": Place(lots.floor, lots.fill_room, 0.05, 0.0),
+    "office": Place(lots.floor, offices.fill_office, 0.2, 0.0, is_cramped=True),
+    "corridor": Place(lots.floor, offices.fill_corridor, 0.04, 0.0, is_cramped=True),
 }
 
 
@@ -34,13 +38,22 @@ def kitti_sensor(columns: int = 1900) -> Sensor:
     return Sensor(spinning(two_blocks(), columns, Dice(0).for_arrays()), height=1.73)
 
 
+def random_place(dice: Dice) -> str:
+    return dice.choices(list(PLACES), [place.share for place in PLACES.values()])[0]
+
+
 def simulate(
-    seed: int, place: str | None = None, sensor: Sensor | None = None, view: float = math.tau
+    seed: int,
+    place: str | None = None,
+    sensor: Sensor | None = None,
+    view: float = math.tau,
+    props: Props = NO_PROPS,
 ) -> SimulatedScan:
     """A scan of `view` radians around the x axis. What is not given is drawn from the seed."""
     dice = Dice(seed)
-    kinds = list(PLACES.values())
-    kind = PLACES[place] if place else dice.choices(kinds, [kind.share for kind in kinds])[0]
+    kind = PLACES[place or random_place(dice)]
+    if sensor is None and kind.is_cramped:
+        sensor = indoor_sensor(dice)
     sensor = sensor or random_sensor(dice, dice.chance(kind.vehicle_share))
     ground = kind.ground(dice)
     sign = dice.sign()
@@ -51,6 +64,6 @@ def simulate(
         inner = ground.island_half_width and ground.island_half_width + 1
         across = dice.uniform(inner, max(min(side.lane, 9) - 1.3, inner))
     heading = dice.gauss(0, 0.05) if view >= math.tau else dice.angle()
-    scene = Scene(dice, ground, sensor, (0, sign * across), heading, view)
+    scene = Scene(dice, ground, sensor, (0, sign * across), heading, view, props)
     kind.fill(scene)
     return scene.scan()

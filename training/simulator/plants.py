@@ -70,6 +70,12 @@ def shrub(dice: Dice) -> Thing:
     return thing
 
 
+def pot_plant(dice: Dice) -> Thing:
+    thing, pot = shrub(dice), dice.uniform(0.12, 0.3)
+    thing.post(0, 0, 1.5 * pot, pot, Material(ids.OTHER_OBJECT))
+    return thing
+
+
 def hedge(dice: Dice, half_length: float) -> Thing:
     thing, leaves = Thing(), _leaves(dice, 0.015, 0.18)
     height, depth = dice.uniform(0.5, 2.6), dice.uniform(0.3, 0.8)

@@ -12,6 +12,7 @@ MISSED = -1
 NEAREST_RETURN = 0.2
 # In radians. A beam has a width, so thin things look thicker with range.
 BEAM_RADIUS = 0.0006
+MESH_THICKNESS = 0.01  # So that a triangle in a face of its box is still inside.
 CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], np.float32)
 # Each shape is the unit cube cut by x^2 + y^2 + weight z^2 <= limit: (weight, limit).
 QUADRICS = {
@@ -30,7 +31,9 @@ def cast(rays: Floats, limits: Floats, solids: Solids, rng: Generator) -> tuple[
     axes = _axes(solids)
     ray, solid = _candidates(rays, solids, axes)
     directions = rays.take(ray, axis=1)
-    enter, leave = _spans(directions, solid, solids, axes)
+    origin, direction = _in_unit_cubes(directions, solid, solids, axes)
+    enter, leave = _spans(origin, direction, solid, solids)
+    _narrow_to_meshes(enter, leave, origin, direction, solid, solids)
     inside = np.flatnonzero((enter > NEAREST_RETURN) & (enter < np.minimum(leave, limits[ray])))
     ray, solid, enter, leave = ray[inside], solid[inside], enter[inside], leave[inside]
 
@@ -86,24 +89,46 @@ def _candidates(rays: Floats, solids: Solids, axes: Floats) -> tuple[Indices, In
     return ray[covered], solid[covered]
 
 
-def _spans(rays: Floats, solid: Indices, solids: Solids, axes: Floats) -> tuple[Floats, Floats]:
-    """Where each ray enters and leaves its solid. One that misses has no span."""
+def _in_unit_cubes(
+    rays: Floats, solid: Indices, solids: Solids, axes: Floats
+) -> tuple[Floats, Floats]:
+    """Each ray's origin and direction in the frame in which its solid reaches from -1 to 1."""
     centres = solids["centre"]
     half_sizes = solids["half_size"] + BEAM_RADIUS * np.linalg.norm(centres, axis=1)[:, None]
     to_unit = axes / half_sizes[:, :, None]
     origin = np.einsum("sij,sj->is", to_unit, -centres).take(solid, axis=1)
     direction = np.einsum("ijn,jn->in", to_unit.transpose(1, 2, 0).take(solid, axis=2), rays)
     direction[direction == 0] = 1e-12
+    return origin, direction
+
+
+def _spans(
+    origin: Floats, direction: Floats, solid: Indices, solids: Solids
+) -> tuple[Floats, Floats]:
+    """Where each ray enters and leaves its solid. One that misses has no span."""
     middle, half = -origin / direction, 1 / np.abs(direction)
     enter, leave = (middle - half).max(0), (middle + half).min(0)
 
     quadrics = np.array([QUADRICS[shape] for shape in Shape], np.float32)[solids["shape"]]
     weight, limit = quadrics.T.take(solid, axis=1)
-    origin[2] *= weight
-    direction[2] *= weight
+    origin = np.stack([origin[0], origin[1], origin[2] * weight])
+    direction = np.stack([direction[0], direction[1], direction[2] * weight])
     # From the ray's closest approach: the usual discriminant cancels badly in f32.
     speed = (direction * direction).sum(0)
     closest = -(origin * direction).sum(0) / speed
     gap = ((origin + closest * direction) ** 2).sum(0)
     chord = np.sqrt(np.maximum(limit - gap, 0) / speed)
     return np.maximum(enter, closest - chord), np.minimum(leave, closest + chord)
+
+
+def _narrow_to_meshes(
+    enter: Floats, leave: Floats, origin: Floats, direction: Floats, solid: Indices, solids: Solids
+) -> None:
+    """Where a box holds a mesh, a ray enters at its first triangle. `solid` is sorted."""
+    starts = solid.searchsorted(np.arange(len(solids) + 1))
+    for index in np.flatnonzero(solids["mesh"]):
+        rows = np.arange(starts[index], starts[index + 1])
+        rows = rows[enter[rows] < leave[rows]]
+        if len(rows):
+            enter[rows] = solids["mesh"][index].distances(origin.T[rows], direction.T[rows])
+            leave[rows] += MESH_THICKNESS

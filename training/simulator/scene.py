@@ -1,7 +1,6 @@
 """A scene as it is filled with things, and the scan that a sensor takes of it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +10,12 @@ from numpy.typing import NDArray
 from training.simulator import ids
 from training.simulator.dice import Dice, Floats, bumps
 from training.simulator.ground import Ground, Labels
+from training.simulator.props import NO_PROPS, Props
 from training.simulator.raycast import MISSED, cast
 from training.simulator.sensors import Sensor
-from training.simulator.solids import SOLID, Solids, Thing
+from training.simulator.solids import SOLID, Maker, Solids, Thing
 
 Spot = tuple[float, float]
-Maker = Callable[[Dice], Thing]
 GROUND_REFLECTIVITY = {ids.ROAD: 0.2, ids.PARKING: 0.25, ids.SIDEWALK: 0.3, ids.TERRAIN: 0.34}
 
 
@@ -44,28 +43,36 @@ class Scene:
     """The sensor stands at `spot`, and sees `view` radians around `heading`."""
 
     def __init__(
-        self, dice: Dice, ground: Ground, sensor: Sensor, spot: Spot, heading: float, view: float
+        self,
+        dice: Dice,
+        ground: Ground,
+        sensor: Sensor,
+        spot: Spot,
+        heading: float,
+        view: float,
+        props: Props = NO_PROPS,
     ) -> None:
-        self.dice, self.ground, self.sensor = dice, ground, sensor
+        self.dice, self.ground, self.sensor, self.props = dice, ground, sensor, props
         self.spot, self.heading, self.view = spot, heading, view
-        self._things: list[tuple[Thing, Spot, float]] = []
+        self._things: list[tuple[Thing, Spot, float, float]] = []
         self._taken: list[tuple[Spot, float]] = [(spot, 1.4 if sensor.height > 1.5 else 0.6)]
 
-    def build(self, make: Maker, spot: Spot, yaw: float, radius: float) -> None:
+    def build(self, make: Maker, spot: Spot, yaw: float, radius: float, lift: float = 0) -> None:
         """Adds what may overlap other things. Nothing is made where the sensor does not look."""
         x, y = spot[0] - self.spot[0], spot[1] - self.spot[1]
         distance = math.hypot(x, y)
         bearing = abs(math.remainder(math.atan2(y, x) - self.heading, math.tau))
         if distance <= radius or bearing < self.view / 2 + math.asin(radius / distance):
-            self._things.append((make(self.dice), spot, yaw))
+            self._things.append((self.props.make(make, self.dice), spot, yaw, lift))
 
-    def put(self, make: Maker, spot: Spot, radius: float, yaw: float | None = None) -> None:
-        """Adds what needs room of its own, if that is free."""
+    def put(self, make: Maker, spot: Spot, radius: float, yaw: float | None = None) -> bool:
+        """Adds what needs room of its own, if that is free and in view. Says whether it did."""
+        count = len(self._things)
         if all(math.dist(spot, other) > (radius + room) * 0.8 for other, room in self._taken):
-            count = len(self._things)
             self.build(make, spot, self.dice.angle() if yaw is None else yaw, radius + 1)
             if len(self._things) > count:
                 self._taken.append((spot, radius))
+        return len(self._things) > count
 
     def scan(self) -> SimulatedScan:
         rng, sensor = self.dice.for_arrays(), self.sensor
@@ -113,11 +120,12 @@ class Scene:
         return ranges, labels, reflectivity
 
     def _solids_around(self, origin: Floats) -> Solids:
-        x, y = np.array([spot for _, spot, _ in self._things], np.float32).reshape(-1, 2).T
-        positions = np.stack([x, y, self.ground.surface(x, y)[0]], 1) - origin
+        places = [(*spot, lift) for _, spot, _, lift in self._things]
+        x, y, lift = np.array(places, np.float32).reshape(-1, 3).T
+        positions = np.stack([x, y, self.ground.surface(x, y)[0] + lift], 1) - origin
         placed = [
             thing.placed(position, yaw, instance)
-            for instance, ((thing, _, yaw), position) in enumerate(
+            for instance, ((thing, _, yaw, _), position) in enumerate(
                 zip(self._things, positions, strict=True), start=1
             )
         ]

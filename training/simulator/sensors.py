@@ -1,7 +1,7 @@
 """Lidars: where their rays point, how they are mounted, and how they err."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -129,3 +129,17 @@ def random_sensor(dice: Dice, on_vehicle: bool) -> Sensor:
         rain=dice.uniform(0, 0.003) * dice.chance(0.08),
         mixed_returns=dice.uniform(0, 0.6) * dice.chance(0.6),
     )
+
+
+def indoor_sensor(dice: Dice) -> Sensor:
+    """On a small robot, a desk or a tripod. Most have 16 beams or a dome, level or tilted."""
+    sensor = replace(random_sensor(dice, on_vehicle=False), rain=0, height=dice.uniform(0.2, 1.5))
+    draw = dice.random()
+    if draw < 0.3:
+        columns = dice.choice([900, 1800])
+        return replace(
+            sensor, pattern=spinning(np.linspace(-15, 15, 16), columns, dice.for_arrays())
+        )
+    if draw < 0.45:
+        return replace(sensor, pattern=dome(dice), pitch=dice.choice([0, dice.uniform(0.15, 0.8)]))
+    return sensor

@@ -1,11 +1,14 @@
 """The shapes that everything in a scene is built from."""
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from training.simulator.dice import Dice, Floats
 
 Vector = tuple[float, float, float]
 Solids = NDArray[np.void]
@@ -16,6 +19,15 @@ class Shape(IntEnum):
     CYLINDER = 1  # Along its z.
     ELLIPSOID = 2
     ROUNDED_BOX = 3
+
+
+class Surface(Protocol):
+    """Triangles that fill the cube from -1 to 1, as `meshes.Mesh` has them."""
+
+    @property
+    def half_size(self) -> Floats: ...
+
+    def distances(self, origins: Floats, directions: Floats) -> Floats: ...
 
 
 class Material(NamedTuple):
@@ -35,6 +47,7 @@ SOLID = np.dtype(
         ("yaw", "f4"),
         ("pitch", "f4"),
         ("instance", "i4"),
+        ("mesh", "O"),  # What a box holds, or 0 if it is solid.
         ("label", "i4"),
         *((name, "f4") for name in Material._fields[1:]),
     ]
@@ -56,7 +69,14 @@ class Thing:
         yaw: float = 0.0,
         pitch: float = 0.0,
     ) -> None:
-        self._rows.append((shape, centre, half_size, yaw, pitch, 0, *material))
+        self._rows.append((shape, centre, half_size, yaw, pitch, 0, 0, *material))
+
+    def mesh(
+        self, mesh: Surface, foot: Vector, half_size: Vector, material: Material, yaw: float = 0.0
+    ) -> None:
+        """`foot` is the middle of the underside of its bounding box."""
+        centre = foot[0], foot[1], foot[2] + half_size[2]
+        self._rows.append((Shape.BOX, centre, half_size, yaw, 0.0, 0, mesh, *material))
 
     def box(self, centre: Vector, half_size: Vector, material: Material, pitch: float = 0) -> None:
         self.add(Shape.BOX, centre, half_size, material, pitch=pitch)
@@ -84,6 +104,9 @@ class Thing:
 
     def placed(self, position: Vector, yaw: float, instance: int = 0) -> Solids:
         return moved(np.array(self._rows, SOLID), position, yaw, instance)
+
+
+Maker = Callable[[Dice], Thing]
 
 
 def moved(solids: Solids, position: Vector, yaw: float, instance: int) -> Solids:

@@ -6,7 +6,8 @@ from functools import partial
 from training.simulator import clutter, ids, people, plants, structures, vehicles
 from training.simulator.dice import Dice
 from training.simulator.ground import NOWHERE, Ground, Side
-from training.simulator.scene import Maker, Scene, Spot
+from training.simulator.scene import Scene, Spot
+from training.simulator.solids import Maker
 
 HALF_LENGTH = 65.0
 STREET_FURNITURE: list[Maker] = [
@@ -94,7 +95,9 @@ def add_people(scene: Scene, spot: Spot) -> None:
 
 def add_vehicle(scene: Scene, spot: Spot, yaw: float, large_share: float) -> None:
     if scene.dice.chance(large_share):
-        scene.put(scene.dice.choice([vehicles.lorry, vehicles.coach]), spot, 5, yaw)
+        scene.put(
+            scene.dice.choice([vehicles.lorry, vehicles.coach, vehicles.trailer]), spot, 5, yaw
+        )
     else:
         scene.put(vehicles.car, spot, 1.6, yaw)
 

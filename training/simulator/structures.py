@@ -159,6 +159,14 @@ def wall(dice: Dice, half_length: float, height: float) -> Thing:
     return thing
 
 
+def door(dice: Dice) -> Thing:
+    """A leaf that stands open, from a wall that runs along y."""
+    thing, swing, half = Thing(), dice.uniform(-1.4, 1.4), dice.uniform(0.35, 0.5)
+    centre = (half * np.cos(swing), half * np.sin(swing), 1.03)
+    thing.add(Shape.BOX, centre, (half, 0.02, 1.02), Material(ids.BUILDING), swing)
+    return thing
+
+
 def pillar(dice: Dice, height: float) -> Thing:
     thing, half = Thing(), dice.uniform(0.1, 0.4)
     shape = dice.choice([Shape.BOX, Shape.CYLINDER])

@@ -6,7 +6,7 @@ from training.simulator.people import Pose, add_figure, pedalling, standing
 from training.simulator.solids import Material, Thing
 
 
-def _paint(dice: Dice, label: int) -> Material:
+def paint_of(dice: Dice, label: int) -> Material:
     """Dark paint returns little, and often nothing."""
     return Material(label, dice.uniform(0, 0.6) ** 2, roughness=0.02, lost=dice.random() ** 4 * 0.6)
 
@@ -19,7 +19,7 @@ def _add_wheels(thing: Thing, axles: list[float], width: float, radius: float, l
 
 def car(dice: Dice) -> Thing:
     """Saloons, hatchbacks, SUVs and small vans. Lengths and widths are halves."""
-    thing, paint = Thing(), _paint(dice, ids.CAR)
+    thing, paint = Thing(), paint_of(dice, ids.CAR)
     length, width = dice.uniform(1.75, 2.5), dice.uniform(0.82, 0.98)
     roof = dice.uniform(1.38, 1.6) if dice.chance(0.6) else dice.uniform(1.6, 2.05)
     sill, waist = dice.uniform(0.17, 0.3), roof * dice.uniform(0.56, 0.64)
@@ -45,7 +45,7 @@ def car(dice: Dice) -> Thing:
 
 
 def lorry(dice: Dice) -> Thing:
-    thing, paint = Thing(), _paint(dice, ids.TRUCK)._replace(roughness=0.01, lost=0)
+    thing, paint = Thing(), paint_of(dice, ids.TRUCK)._replace(roughness=0.01, lost=0)
     length, width = dice.uniform(2.7, 5.5), dice.uniform(1.0, 1.27)
     cab, bed = dice.uniform(2.0, 3.2), dice.uniform(0.7, 1.15)
     top = dice.uniform(2.6, 4.0) if dice.chance(0.7) else bed + 0.5
@@ -59,10 +59,10 @@ def lorry(dice: Dice) -> Thing:
 
 
 def coach(dice: Dice) -> Thing:
-    """A bus, a high van or a caravan."""
+    """A bus or a high van. SemanticKITTI counts a van with a body in one piece as a car."""
     is_bus = dice.chance(0.4)
-    label = ids.BUS if is_bus else ids.OTHER_VEHICLE
-    thing, paint = Thing(), _paint(dice, label)._replace(lost=0)
+    label = ids.BUS if is_bus else ids.CAR
+    thing, paint = Thing(), paint_of(dice, label)._replace(lost=0)
     length = dice.uniform(4.5, 6) if is_bus else dice.uniform(2.4, 3.4)
     width, roof = (1.27, dice.uniform(2.9, 3.5)) if is_bus else (1.03, dice.uniform(2.2, 2.8))
     thing.rounded((0, 0, 0.85), (length, width, 0.55), paint)
@@ -70,6 +70,25 @@ def coach(dice: Dice) -> Thing:
     thing.box((-0.25, 0, roof / 2 + 0.4), (length - 0.35, width - 0.04, roof / 2 - 0.7), windows)
     thing.rounded((-0.2, 0, roof - 0.25), (length - 0.25, width, 0.25), paint)
     _add_wheels(thing, [-0.55 * length, 0.65 * length], width, 0.4, label)
+    return thing
+
+
+def trailer(dice: Dice) -> Thing:
+    """A caravan, or a trailer that is open or closed: no bonnet, and a drawbar."""
+    thing, paint = Thing(), paint_of(dice, ids.OTHER_VEHICLE)._replace(roughness=0.008, lost=0)
+    is_caravan = dice.chance(0.45)
+    length = dice.uniform(1.9, 3.2) if is_caravan else dice.uniform(0.9, 2.2)
+    width = dice.uniform(1, 1.25) if is_caravan else dice.uniform(0.6, 1)
+    bed = dice.uniform(0.35, 0.55)
+    top = dice.uniform(2.4, 2.7) if is_caravan else bed + dice.log_uniform(0.3, 2)
+    body = (0, 0, (top + bed) / 2), (length, width, (top - bed) / 2), paint
+    (thing.rounded if is_caravan else thing.box)(*body)
+    hitch = (length + dice.uniform(0.8, 1.3), 0, bed)
+    for side in (-1, 1):
+        thing.rod((length, side * width / 2, bed), hitch, 0.04, paint)
+    thing.post(hitch[0] - 0.3, 0.1, bed + 0.25, 0.04, paint)
+    axles = dice.choice([[-0.1], [-0.45, 0.3]])
+    _add_wheels(thing, axles, width + 0.2 * (not is_caravan), 0.3, ids.OTHER_VEHICLE)
     return thing
 
 
@@ -90,7 +109,7 @@ def _bicycle(dice: Dice, label: int) -> Thing:
 
 
 def _motorcycle(dice: Dice, label: int) -> Thing:
-    thing, paint = Thing(), _paint(dice, label)._replace(roughness=0.05)
+    thing, paint = Thing(), paint_of(dice, label)._replace(roughness=0.05)
     radius = dice.uniform(0.22, 0.32)
     for x in (-0.68, 0.68):
         thing.wheel(x, 0, radius, 0.13, Material(label, 0.05, holes=0.15))

@@ -1,0 +1,1 @@
+"""Fills a folder with meshes for the simulator."""

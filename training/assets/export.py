@@ -1,0 +1,20 @@
+"""Writes a mesh as the simulator wants it: small, and in its kind's folder."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+# Metres. A lidar sees no finer detail, and Embree's memory grows with the triangles.
+CELL = 0.012
+
+
+def export(mesh: trimesh.Trimesh, folder: Path, kind: str, name: str) -> None:
+    """Merges the vertices of each cell of a grid, and drops the triangles that collapse."""
+    cells = np.floor(mesh.vertices / CELL).astype(np.int64)
+    _, first, merged = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    simple = trimesh.Trimesh(mesh.vertices[first], merged.ravel()[mesh.faces], process=False)
+    simple.update_faces(simple.nondegenerate_faces() & simple.unique_faces())
+    simple.remove_unreferenced_vertices()
+    (folder / kind).mkdir(parents=True, exist_ok=True)
+    simple.export(folder / kind / f"{name}.ply")
