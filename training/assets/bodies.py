@@ -17,7 +17,7 @@ from training.simulator.dice import Dice
 
 Vectors = NDArray[np.float64]
 POSES: dict[str, list[Callable[[Dice], people.Pose]]] = {
-    "standing": [people.walking, people.walking, people.standing, people.standing],
+    "standing": [*(people.walking, people.standing) * 2, people.gesturing],
     "seated": [people.seated],
     "crouching": [people.crouching, people.crouching, people.bending, people.on_the_ground],
     "lying": [people.lying],
@@ -74,7 +74,7 @@ class Bodies:
             "neck01": torso * Rotation.from_euler("zy", [dice.gauss(0, 0.4), dice.gauss(0.1, 0.2)]),
         }
         for side, sign, leg, arm in zip("LR", (1, -1), pose.legs, pose.arms, strict=True):
-            raised = dice.uniform(0.3, 2) if dice.chance(0.08) else dice.uniform(0.08, 0.3)
+            raised = dice.uniform(0.3, 2) if dice.chance(0.12) else dice.uniform(0.08, 0.3)
             limbs = [
                 (LEG, leg, (dice.uniform(0, 0.2), dice.gauss(0.03, 0.05))),
                 (ARM, arm, (raised, dice.gauss(0, 0.3))),

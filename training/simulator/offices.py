@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from training.simulator import clutter, people, plants, structures
+from training.simulator import clutter, plants, structures
 from training.simulator.dice import Dice
 from training.simulator.lots import Hall
 from training.simulator.scene import Scene, Spot
@@ -93,14 +93,13 @@ def _add_heap(scene: Scene, spot: Spot) -> None:
 
 
 def _add_carrier(scene: Scene) -> None:
-    """What the lidar stands on, and whoever runs it."""
+    """What the lidar stands on, and whoever stands so near that it sees only their middle."""
     dice, height = scene.dice, scene.sensor.height
     if height > 0.5 and dice.chance(0.4):
         make = partial(_desk_top, height=height - dice.uniform(0.05, 0.3))
         scene.build(make, scene.spot, dice.angle(), math.inf)
-    if dice.chance(0.3):
-        spot = _ahead(scene.spot, dice.angle(), dice.uniform(0.8, 2))
-        scene.put(people.person, spot, 0.3)
+    for _ in dice.times(1):
+        add_people(scene, _ahead(scene.spot, dice.angle(), dice.log_uniform(0.75, 3.5)))
 
 
 def _desk_top(dice: Dice, height: float) -> Thing:

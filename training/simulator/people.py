@@ -1,7 +1,7 @@
 """People, as jointed figures in random poses."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from training.simulator import ids
 from training.simulator.dice import Dice
@@ -33,6 +33,13 @@ def walking(dice: Dice) -> Pose:
     legs = [(swing + 0.1, swing - (knee if swing < 0 else 0)) for swing in (stride, -stride)]
     arms = (-stride, elbow - stride), (stride, elbow + stride)
     return Pose(dice.uniform(0, 0.2), (legs[0], legs[1]), arms)
+
+
+def gesturing(dice: Dice) -> Pose:
+    """Reaching, carrying, waving or pointing."""
+    swings = [dice.uniform(0, 2.8) for _ in range(2)]
+    left, right = [(swing, swing + dice.uniform(0, 1.3)) for swing in swings]
+    return replace(dice.choice([standing, walking])(dice), arms=(left, right))
 
 
 def bending(dice: Dice) -> Pose:
