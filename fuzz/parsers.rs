@@ -13,20 +13,20 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use sparseg::{
-    Cloud, Config, Segmenter,
-    cloud::{Header, StampedCloud},
-    config::{Device, Overrides},
+    Cloud, Config,
+    cloud::StampedCloud,
+    config::{Device, Source},
     eval::{self, Report},
     io::{bag::Bag, pcd_file, read_scan, ros},
     model::{ImportOptions, Model, import},
-    pipeline::{Event, Pipeline, Wanted},
-    program::Failure,
+    pipeline::{Event, Outputs, Pipeline, Topic},
 };
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 /// Inputs have some kilobytes, so only a size that was believed unchecked comes near this.
-const MOST_MEMORY: usize = 128 << 20;
+const MAX_MEMORY: usize = 128 << 20;
 const SMALL_MODEL: &[u8] = include_bytes!("../tests/fixtures/model-v1.safetensors");
 
 struct Capped(AtomicUsize);
@@ -37,7 +37,7 @@ static ALLOCATOR: Capped = Capped(AtomicUsize::new(0));
 // SAFETY: it is the system's allocator, or it fails.
 unsafe impl GlobalAlloc for Capped {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() > MOST_MEMORY.saturating_sub(self.0.load(Ordering::Relaxed)) {
+        if layout.size() > MAX_MEMORY.saturating_sub(self.0.load(Ordering::Relaxed)) {
             return ptr::null_mut();
         }
         self.0.fetch_add(layout.size(), Ordering::Relaxed);
@@ -53,9 +53,9 @@ unsafe impl GlobalAlloc for Capped {
 }
 
 /// What is accepted is also used, because that is where a bad value would do its harm.
-pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
+pub fn parse(kind: &str, bytes: &[u8]) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let saved = |bytes: &[u8]| -> Result<PathBuf, Failure> {
+    let saved = |bytes: &[u8]| -> Result<PathBuf> {
         let path = folder.path().join(format!("input.{kind}"));
         Ok(fs::write(&path, bytes).map(|()| path)?)
     };
@@ -89,11 +89,11 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
         }
         "pth" => Ok(import(&saved(bytes)?, &ImportOptions::default()).map(drop)?),
         "pkl" => Ok(import(&saved(&zipped(bytes)?)?, &ImportOptions::default()).map(drop)?),
-        "yaml" => {
-            let mut overrides = Overrides::default();
-            overrides.add_file(&saved(bytes)?)?;
-            label(overrides.resolve(None)?, &small()?, &few_points()?)
-        }
+        "yaml" => label(
+            Config::from_sources(&[Source::file(&saved(bytes)?)?], None)?,
+            &small()?,
+            &few_points()?,
+        ),
         "json" => {
             let mut reports = Report::from_json(str::from_utf8(bytes)?)?;
             drop((eval::text(&reports), eval::page(&reports, &[]), Report::to_json(&reports)));
@@ -105,25 +105,23 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<(), Failure> {
     }
 }
 
-fn label(mut config: Config, model: &Model, cloud: &Cloud) -> Result<(), Failure> {
+fn label(mut config: Config, model: &Model, cloud: &Cloud) -> Result<()> {
     (config.device, config.threads) = (Device::Cpu, 1.try_into().ok());
-    let mut pipeline = Pipeline::around(Segmenter::with_model(&config, model)?);
-    let cloud = StampedCloud { header: Header::default(), is_dense: false, cloud: cloud.clone() };
-    drop(pcd_file(&cloud.cloud));
+    let mut pipeline = Pipeline::with_model(&config, model)?;
+    drop(pcd_file(cloud));
+    let cloud = StampedCloud::new(Duration::ZERO, "", cloud.clone());
     pipeline.push(Duration::ZERO, Event::Cloud { input: 0, cloud });
     pipeline.flush();
-    let moment = pipeline.next_moment().unwrap_or_default();
-    for mut results in pipeline.process(moment, Wanted::all())? {
-        results.rejected.pop().map_or(Ok(()), |scan| Err(scan.why))?;
-        for topic in Wanted::all().topics(&config) {
-            ros::encode_output(&topic, &results, pipeline.settings()).transpose()?;
-        }
+    let frame = pipeline.next_frame().unwrap()?;
+    let results = pipeline.process(&frame, Outputs::all())?.remove(0)?;
+    for topic in Topic::all_of(Outputs::all(), &config) {
+        ros::encode_output(&topic, &results, pipeline.settings()).transpose()?;
     }
     Ok(())
 }
 
 /// As `torch.save` does. A mutated zip file would seldom get past its checksums to the pickle.
-fn zipped(pickle: &[u8]) -> Result<Vec<u8>, Failure> {
+fn zipped(pickle: &[u8]) -> Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let storages = (0..64).map(|key| (format!("data/{key}"), &[0; 1024][..]));
     for (name, contents) in [("data.pkl".into(), pickle)].into_iter().chain(storages) {

@@ -1,5 +1,8 @@
 //! Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
 //!
+//! [`Pipeline`] takes clouds and transforms, and gives labels, obstacles, tracked objects and a
+//! cost grid. [`Segmenter`] labels one cloud:
+//!
 //! ```no_run
 //! use sparseg::{Config, Segmenter, io::read_scan};
 //!
@@ -20,29 +23,30 @@ mod cpu;
 mod cuda;
 #[doc(hidden)]
 pub mod eval;
-#[doc(hidden)]
-pub mod interrupt;
+pub mod finding;
+pub mod frame;
+mod intake;
 pub mod io;
+#[doc(hidden)]
+pub mod map;
 pub mod model;
 #[doc(hidden)]
+pub mod network;
 pub mod pipeline;
 #[doc(hidden)]
-pub mod program;
+pub mod preprocess;
+#[doc(hidden)]
+pub mod process;
 #[doc(hidden)]
 pub mod render;
-#[doc(hidden)]
-pub mod scene;
-mod segmenter;
-mod sensor;
 pub mod sparse;
 #[doc(hidden)]
+pub mod table;
 pub mod timing;
+#[doc(hidden)]
+pub mod tracking;
 
 pub use cloud::Cloud;
 pub use config::Config;
-#[doc(hidden)]
-pub use segmenter::{Change, ClassTable, Settings};
-pub use segmenter::{Error, Labels, Scan, Segmenter, Timing};
-#[doc(hidden)]
-pub use sensor::{Body, BodyFinder, Finding, Pose, Subject, Survey};
-pub use sensor::{SensorFit, Transform};
+pub use frame::Pose;
+pub use pipeline::{Error, Labels, Pipeline, Segmenter};

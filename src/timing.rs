@@ -1,13 +1,47 @@
-//! Durations as figures.
+//! Where the time goes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// What one frame cost.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Timing {
+    /// From the clouds in memory to their results in memory.
+    pub total: Duration,
+    /// `prepare`, `quantize`, `maps`, `network` and `classify`, and then any later stage that ran.
+    /// On a GPU, copies are only in the total.
+    pub stages: Vec<(&'static str, Duration)>,
+    /// The number of voxels at stride 1, 2, 4 and so on.
+    pub voxels: Vec<usize>,
+}
+
+impl Timing {
+    /// Runs and times a stage if it `is_needed`, and otherwise gives an empty result.
+    pub(crate) fn stage<T: Default>(
+        &mut self,
+        name: &'static str,
+        is_needed: bool,
+        run: impl FnOnce() -> T,
+    ) -> T {
+        let began = Instant::now();
+        let result = is_needed.then(run);
+        self.stages.extend(is_needed.then(|| (name, began.elapsed())));
+        result.unwrap_or_default()
+    }
+
+    /// The stages, and then `total`.
+    pub fn with_total(&self) -> impl Iterator<Item = (&'static str, Duration)> {
+        self.stages.iter().copied().chain([("total", self.total)])
+    }
+}
 
 /// To the microsecond.
-pub fn milliseconds(duration: Duration) -> f64 {
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e3
 }
 
 /// In milliseconds, by nearest rank.
+#[doc(hidden)]
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub struct Percentiles {
     pub p50: f64,

@@ -6,9 +6,15 @@ mod common;
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
 };
 
-use sparseg::{Cloud, Config, Segmenter, config::Device};
+use sparseg::{
+    Cloud, Config, Pipeline,
+    cloud::StampedCloud,
+    config::Device,
+    pipeline::{Event, Outputs},
+};
 
 struct Watcher;
 
@@ -43,15 +49,16 @@ fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outc
     let mut config = Config::default();
     (config.model, config.device) =
         (Some("tests/fixtures/model-v1.safetensors".into()), Device::Cpu);
-    let mut segmenter = Segmenter::new(&config)?;
-    for points in [100_000, 101_000, 99_000] {
-        segmenter.segment(&scan(points)?)?;
-    }
-    for points in [98_000, 102_000, 100_000] {
-        let cloud = scan(points)?;
+    let mut pipeline = Pipeline::new(&config)?;
+    for (number, points) in (0..).zip([100_000, 101_000, 99_000, 98_000, 102_000, 100_000]) {
+        let stamp = Duration::from_millis(100) * number;
+        let cloud = StampedCloud::new(stamp, "lidar", scan(points)?);
         LARGEST.store(0, Ordering::Relaxed);
-        segmenter.segment(&cloud)?;
-        assert_eq!(LARGEST.load(Ordering::Relaxed), points * size_of::<f32>());
+        pipeline.push(stamp, Event::Cloud { input: 0, cloud });
+        let frame = pipeline.next_frame().unwrap()?;
+        pipeline.process(&frame, Outputs::empty())?.remove(0)?;
+        let largest = LARGEST.load(Ordering::Relaxed);
+        assert!(number < 3 || largest == points * size_of::<f32>(), "{largest} bytes");
     }
     Ok(())
 }

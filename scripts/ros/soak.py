@@ -13,7 +13,7 @@ from training.simulator.places import kitti_sensor, simulate
 PARTS = 10
 # Buffers grow until they have seen the largest scans, which takes a part or two.
 SETTLED_AFTER = 2
-MOST_GROWTH = 1.1
+MAX_GROWTH = 1.1
 FEWEST_SCANS_TO_JUDGE = 2000
 
 
@@ -55,7 +55,7 @@ def main() -> None:
         client.stop()
     growth = max(peaks[SETTLED_AFTER:]) / max(peaks[:SETTLED_AFTER])
     print(f"{processed} scans; after the first fifth, memory grew by a factor of {growth:.2f}")
-    if growth > MOST_GROWTH and arguments.scans >= FEWEST_SCANS_TO_JUDGE:
+    if growth > MAX_GROWTH and arguments.scans >= FEWEST_SCANS_TO_JUDGE:
         sys.exit("error: memory is not flat")
 
 

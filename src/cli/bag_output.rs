@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use sparseg::{
-    Settings,
     io::{
         bag::{self, BagWriter},
         ros::{
@@ -11,8 +11,7 @@ use sparseg::{
             encode_statuses, message_type,
         },
     },
-    pipeline::{Output, Pipeline, Results, Topic, Wanted},
-    program::Failure,
+    pipeline::{Output, Outputs, Pipeline, Results, Settings, Topic},
 };
 
 use crate::replay::Item;
@@ -29,7 +28,7 @@ pub struct BagOutput {
 }
 
 /// With nothing to remove, the filtered cloud would be much the same as the input.
-pub fn usual_outputs(settings: &Settings) -> Wanted {
+pub fn usual_outputs(settings: &Settings) -> Outputs {
     let filtered = (!settings.config.filter.remove_classes.is_empty()).then_some(Output::Filtered);
     [Output::Labeled, Output::Colored].into_iter().chain(filtered).collect()
 }
@@ -39,11 +38,11 @@ impl BagOutput {
         path: &Path,
         node: &str,
         pipeline: &Pipeline,
-        wanted: Wanted,
+        wanted: Outputs,
         others: &[bag::Topic],
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self> {
         let settings = pipeline.settings().clone();
-        let outputs = wanted.topics(&settings.config);
+        let outputs = Topic::all_of(wanted, &settings.config);
         let topic = |name: &str, kind, is_latched| bag::Topic {
             is_latched,
             ..bag::Topic::new(&format!("{node}/{name}"), kind)
@@ -65,7 +64,7 @@ impl BagOutput {
             }
         }
         let writer = BagWriter::create(path, topics)?;
-        let device = pipeline.segmenter().device();
+        let device = pipeline.device().name();
         Ok(Self {
             writer,
             node: node.into(),
@@ -77,7 +76,7 @@ impl BagOutput {
         })
     }
 
-    pub fn take(&mut self, item: Item<Results>) -> Result<(), Failure> {
+    pub fn take(&mut self, item: Item<Results>) -> Result<()> {
         match item {
             Item::Scans(frame) => self.write_results(&frame.content),
             Item::Copy { topic, time, data } if self.carried.contains(&topic) => {
@@ -87,11 +86,11 @@ impl BagOutput {
         }
     }
 
-    pub fn finish(self) -> Result<(), Failure> {
+    pub fn finish(self) -> Result<()> {
         Ok(self.writer.finish()?)
     }
 
-    fn write_results(&mut self, results: &Results) -> Result<(), Failure> {
+    fn write_results(&mut self, results: &Results) -> Result<()> {
         let first = &results.scans[0];
         let mut write = |name: &str, input: Option<usize>, data: Vec<u8>| {
             let scan = results.scans.iter().find(|scan| Some(scan.input) == input).unwrap_or(first);
@@ -101,7 +100,7 @@ impl BagOutput {
             write(
                 "output/label_info",
                 None,
-                encode_label_info(&first.cloud.header, &self.settings)?,
+                encode_label_info(&first.message.header, &self.settings)?,
             )?;
         }
         for topic in &self.outputs {
@@ -110,6 +109,6 @@ impl BagOutput {
             }
         }
         let timing = Status::of_timing(&self.node, &self.device, &results.timing);
-        Ok(write("debug/timing", None, encode_statuses(&first.cloud.header, &[timing])?)?)
+        Ok(write("debug/timing", None, encode_statuses(&first.message.header, &[timing])?)?)
     }
 }

@@ -5,14 +5,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::{Context, Result};
 use serde_json::json;
 use sparseg::{
-    Cloud, Timing, Transform,
-    cloud::{Header, StampedCloud},
+    Cloud, Pose,
+    cloud::StampedCloud,
     io::{read_scan_as, ros::encode_output},
-    pipeline::{Event, Pipeline, Wanted},
-    program::{Failure, Memory},
-    timing::Percentiles,
+    pipeline::{Event, Outputs, Pipeline, Topic, Transform},
+    process,
+    table::aligned,
+    timing::{Percentiles, Timing},
 };
 
 use crate::{input::BinFormat, output, parameters::Parameters};
@@ -27,13 +29,13 @@ const METRES_A_SCAN: f64 = 0.5;
 /// Times the pipeline, from points in memory to labels in memory
 #[derive(clap::Args)]
 pub struct Bench {
-    /// A .bin, .pcd.bin, .pcd or .ply file
+    /// A .bin, .pcd.bin, .pcd, .ply or .npy file
     scan: PathBuf,
     #[command(flatten)]
     bin: BinFormat,
     /// Also make these outputs, as messages: all, or names as for `segment`
-    #[arg(long, value_name = "NAME,...")]
-    outputs: Option<Wanted>,
+    #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
+    outputs: Option<Outputs>,
     /// How many runs to time [default: five seconds' worth, and at least five]
     #[arg(long)]
     runs: Option<NonZeroUsize>,
@@ -45,7 +47,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         let config = self.parameters.config()?;
         let cloud = read_scan_as(&self.scan, self.bin.floats_per_point)?;
         let mut pipeline = Pipeline::new(&config)?;
@@ -63,12 +65,14 @@ impl Bench {
         }
         let names = stages.iter().map(|(name, _)| *name).chain(["total"]);
         let rows = names.filter_map(|name| {
-            Some((name, Percentiles::of(runs.iter().filter_map(|run| run.of(name)))?))
+            let times =
+                runs.iter().flat_map(Timing::with_total).filter(|(stage, _)| *stage == name);
+            Some((name, Percentiles::of(times.map(|(_, time)| time))?))
         });
 
-        let device = pipeline.segmenter().device();
-        let precision = pipeline.segmenter().precision();
-        let memory = Memory::Peak.megabytes();
+        let device = pipeline.device().name();
+        let precision = pipeline.device().precision();
+        let memory = process::megabytes().map(|[_, peak]| peak);
         if self.json {
             let mut report = json!({
                 "device": device,
@@ -81,12 +85,14 @@ impl Bench {
             rows.for_each(|(name, times)| report[format!("{name}_ms")] = json!(times));
             return output::print(&report.to_string());
         }
-        let table: String = rows
-            .map(|(name, times)| format!("\n{name:<9}{:>10.2}{:>10.2}", times.p50, times.p99))
-            .collect();
+        let head = ["stage", "p50 ms", "p99 ms"].map(String::from).to_vec();
+        let rows = rows.map(|(name, it)| {
+            vec![name.into(), format!("{:.2}", it.p50), format!("{:.2}", it.p99)]
+        });
+        let table = aligned([head].into_iter().chain(rows), 1, 4);
         output::print(&format!(
             "{device}, {precision}, {} runs\n{} points; voxels at each stride: \
-             {voxels:?}{}\n\nstage        p50 ms    p99 ms{table}",
+             {voxels:?}{}\n\n{table}",
             runs.len(),
             cloud.len(),
             memory
@@ -95,39 +101,23 @@ impl Bench {
         ))
     }
 
-    fn time_once(
-        &self,
-        pipeline: &mut Pipeline,
-        cloud: &Cloud,
-        number: u32,
-    ) -> Result<Timing, Failure> {
+    fn time_once(&self, pipeline: &mut Pipeline, cloud: &Cloud, number: u32) -> Result<Timing> {
         let stamp = PERIOD * number;
         if let Some(parent) = pipeline.settings().config.odom_frame.clone() {
-            let translation = [METRES_A_SCAN * f64::from(number), 0.0, 0.0];
-            let pose = Transform {
-                parent,
-                child: FRAME.into(),
-                translation,
-                rotation: [0.0, 0.0, 0.0, 1.0],
-            };
-            pipeline.push(stamp, Event::Transforms(vec![(stamp, pose)]));
+            let pose = Pose::translation(METRES_A_SCAN * f64::from(number), 0.0, 0.0);
+            pipeline.push(
+                stamp,
+                Event::Transforms(vec![Transform { stamp, parent, child: FRAME.into(), pose }]),
+            );
         }
-        let cloud = StampedCloud {
-            header: Header::new(stamp, FRAME),
-            is_dense: false,
-            cloud: cloud.clone(),
-        };
+        let cloud = StampedCloud::new(stamp, FRAME, cloud.clone());
         pipeline.push(stamp, Event::Cloud { input: 0, cloud });
         pipeline.flush();
-        let moment = pipeline.next_moment().unwrap_or_default();
-        let mut all = pipeline.process(moment, self.outputs.unwrap_or_default())?;
-        let mut results = all.pop().unwrap_or_default();
-        if let Some(rejection) = results.rejected.pop() {
-            return Err(rejection.why.into());
-        }
+        let frame = pipeline.next_frame().context("the scan was not released")??;
+        let mut results = pipeline.process(&frame, self.outputs.unwrap_or_default())?.remove(0)?;
         if let Some(wanted) = self.outputs {
             let began = Instant::now();
-            for topic in wanted.topics(&pipeline.settings().config) {
+            for topic in Topic::all_of(wanted, &pipeline.settings().config) {
                 black_box(encode_output(&topic, &results, pipeline.settings()).transpose()?);
             }
             results.timing.stages.push(("messages", began.elapsed()));

@@ -1,11 +1,13 @@
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
 use sparseg::{
-    Body, BodyFinder, Cloud, Finding, SensorFit, Subject,
+    Cloud,
     cloud::is_return,
-    config::{Config, Lidar},
-    pipeline::{Moment, Pipeline},
-    program::Failure,
+    config::{Body, Lidar},
+    finding::{Finding, Subject},
+    pipeline::{Calibration, Pipeline},
+    preprocess::{BodyFinder, CalibratedScan},
 };
 
 use crate::{
@@ -72,25 +74,31 @@ impl Problems {
 
 #[derive(Default)]
 struct Sensor {
-    /// One of its largest scans so far, and the sensor's fit for that scan.
-    example: Option<(Cloud, SensorFit)>,
+    /// One of its largest scans so far, with its calibration.
+    example: Option<(Cloud, Calibration)>,
     problems: Problems,
     body_finder: BodyFinder,
     body: Option<Body>,
 }
 
 impl Sensor {
-    fn add(&mut self, name: &str, cloud: &Cloud, fit: &SensorFit, seeks_body: bool) {
-        let Some(survey) = &fit.survey else { return };
-        let example_returns =
-            self.example.as_ref().and_then(|(_, fit)| Some(fit.survey.as_ref()?.returns));
+    fn add(&mut self, name: &str, cloud: &Cloud, calibration: &Calibration, seeks_body: bool) {
+        let Some(survey) = &calibration.survey else { return };
+        let example_returns = self
+            .example
+            .as_ref()
+            .and_then(|(_, calibration)| Some(calibration.survey.as_ref()?.returns));
         if example_returns.is_none_or(|returns| 2 * survey.returns > 3 * returns) {
-            self.example = Some((cloud.clone(), fit.clone()));
+            self.example = Some((cloud.clone(), calibration.clone()));
         }
-        self.problems.add(name, &fit.findings);
+        self.problems.add(name, &calibration.findings);
         if seeks_body && self.body.is_none() {
-            let returns = cloud.positions().filter(|&at| is_return(at)).map(fit.to_vehicle_frame());
-            self.body_finder.add_scan(fit.mount().translation.vector.cast().into(), returns);
+            let returns = cloud
+                .positions()
+                .filter(|&at| is_return(at))
+                .map(calibration.extrinsics.to_vehicle_frame());
+            self.body_finder
+                .add_scan(calibration.extrinsics.origin(), returns.map(|point| point.position()));
             if self.problems.scans.is_multiple_of(SCANS_FOR_THE_BODY) {
                 self.body = std::mem::take(&mut self.body_finder).body();
             }
@@ -99,7 +107,7 @@ impl Sensor {
 }
 
 impl Check {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
         let selection = self.scans.selection();
@@ -108,20 +116,22 @@ impl Check {
         let mut of_all = Problems::default();
         let replay =
             Replay { recording: &recording, selection, with_truth: false, with_copies: false };
-        let summary =
-            replay.visit(&mut pipeline, &mut |pipeline, item: Item<Moment>, summary| {
-                let Item::Scans(Numbered { name, content: mut moment, .. }) = item else {
-                    return Ok(());
-                };
-                summary.reject(&name, pipeline.calibrate(&mut moment));
-                summary.scans += usize::from(!moment.scans.is_empty());
-                of_all.add(&name, pipeline.findings());
-                for scan in &moment.scans {
-                    let fit = pipeline.segmenter().sensor_fits()[scan.input];
-                    sensors[scan.input].add(&name, &scan.cloud.cloud, fit, config.body.is_none());
-                }
-                Ok(())
-            })?;
+        let summary = replay.visit(&mut pipeline, &mut |pipeline, item, summary| {
+            let Item::Scans(Numbered { name, content: frame, .. }) = item else { return Ok(()) };
+            let (scans, rejected) = pipeline.calibrate(&frame);
+            summary.reject(&name, rejected);
+            summary.scans += usize::from(!scans.is_empty());
+            of_all.add(&name, &frame.findings);
+            for CalibratedScan { scan, calibration } in &scans {
+                sensors[scan.input].add(
+                    &name,
+                    &scan.message.cloud,
+                    calibration,
+                    config.body.is_none(),
+                );
+            }
+            Ok(())
+        })?;
         summary.check(selection)?;
 
         let mut shared: Vec<_> = of_all.lines().collect();
@@ -134,21 +144,22 @@ impl Check {
         let mut sections = Vec::new();
         let mut yaml = Vec::new();
         for (lidar, sensor) in config.lidars().iter().zip(&sensors) {
-            let Some((cloud, fit @ SensorFit { survey: Some(survey), .. })) = &sensor.example
+            let Some((cloud, calibration @ Calibration { survey: Some(survey), .. })) =
+                &sensor.example
             else {
                 let skipped = summary
                     .first_skip
                     .iter()
                     .map(|why| format!(". It skipped {why}"))
                     .collect::<String>();
-                return Err(format!(
+                bail!(
                     "the input has no readable scan of {} with 1000 returns beyond range.min, or \
                      with ground in it; give a fuller one{skipped}",
                     lidar.name.unwrap_or("the sensor")
-                ))?;
+                );
             };
             let heading = lidar.name.map(|name| format!("== {name} ==\n")).unwrap_or_default();
-            sections.push(heading + &table(cloud, fit, survey, pipeline.settings()));
+            sections.push(heading + &table(cloud, calibration, survey, pipeline.settings()));
             let problems: Vec<_> = sensor.problems.lines().collect();
             let is_fine = problems.is_empty() && shared.is_empty();
             sections.push(if is_fine {
@@ -156,7 +167,7 @@ impl Check {
             } else {
                 problems.join("\n")
             });
-            yaml.extend(settings_of(lidar, fit, &sensor.problems, &config));
+            yaml.extend(settings_of(lidar, calibration, &sensor.problems));
         }
         sections.push(shared.join("\n"));
         let bodies =
@@ -172,28 +183,27 @@ impl Check {
         let count = shared.len()
             + sensors.iter().map(|sensor| sensor.problems.by_subject.len()).sum::<usize>();
         if self.strict && count > 0 {
-            Err(format!("found {count} problem(s), as listed"))?;
+            bail!("found {count} problem(s), as listed");
         }
         summary.check_files()
     }
 }
 
 /// Lines of YAML.
-fn settings_of(
-    lidar: &Lidar,
-    fit: &SensorFit,
-    problems: &Problems,
-    config: &Config,
-) -> Vec<String> {
-    let is_open = config.ground_frame.is_none() && lidar.sensor.height.is_none();
+fn settings_of(lidar: &Lidar, calibration: &Calibration, problems: &Problems) -> Vec<String> {
+    let is_open = lidar.config.ground_frame.is_none() && lidar.sensor.height.is_none();
     let is_steady = !problems.by_subject.contains_key(&Subject::Height);
-    let height =
-        fit.survey.as_ref().and_then(|survey| survey.height()).filter(|_| is_open && is_steady);
+    let height = calibration
+        .survey
+        .as_ref()
+        .and_then(|survey| survey.height())
+        .filter(|_| is_open && is_steady);
     let settings: BTreeMap<_, _> =
         height.map(|metres| ("height", metres)).into_iter().chain(problems.settings()).collect();
     let group = lidar.group();
     let lines = settings.into_iter().map(|(name, value)| format!("{group}.{name}: {value:?}"));
-    let suggested = fit.intensity_decision.as_ref().and_then(|decision| decision.suggested_max);
+    let suggested =
+        calibration.intensity_decision.as_ref().and_then(|decision| decision.suggested_max);
     let optional = suggested.map(|max| {
         format!("# {group}.intensity_max: {max:.1}   # if that is what a white surface gives")
     });

@@ -1,13 +1,20 @@
 //! What `check` prints of one scan, beside what the model expects.
 
 use sparseg::{
-    Cloud, SensorFit, Settings, Survey,
-    cloud::{Layout, is_return},
+    cloud::{Cloud, Layout, is_return},
+    pipeline::{Calibration, Settings},
+    preprocess::Survey,
+    table::aligned,
 };
 
-pub fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Settings) -> String {
+pub fn table(
+    cloud: &Cloud,
+    calibration: &Calibration,
+    survey: &Survey,
+    settings: &Settings,
+) -> String {
     let Layout { width, height, fields, point_step, is_bigendian, .. } = cloud.layout();
-    let (own_height, brightest, beams) = settings.expected();
+    let model = settings.encoding();
     let missing =
         100.0 * cloud.positions().filter(|&at| !is_return(at)).count() as f64 / cloud.len() as f64;
     let order = if *is_bigendian { "big" } else { "little" };
@@ -17,12 +24,14 @@ pub fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Setting
         .collect();
     let no_ground = || "no ground found".to_owned();
     let intensity =
-        fit.intensity_decision.as_ref().and_then(|decision| decision.distribution).map(|values| {
-            format!(
-                "{} to {}; median {}, 99% {}",
-                values.low, values.high, values.median, values.p99
-            )
-        });
+        calibration.intensity_decision.as_ref().and_then(|decision| decision.distribution).map(
+            |values| {
+                format!(
+                    "{} to {}; median {}, 99% {}",
+                    values.low, values.high, values.median, values.p99
+                )
+            },
+        );
     let rows = [
         ("", "This sensor".into(), "The model".into()),
         (
@@ -34,7 +43,7 @@ pub fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Setting
         (
             "beams",
             survey.beams.map_or("no rings found".into(), |count| count.to_string()),
-            match beams {
+            match model.beams {
                 Some([fewest, most]) if fewest < most => format!("{fewest} to {most}"),
                 Some([_, only]) => only.to_string(),
                 None => "not recorded".into(),
@@ -48,25 +57,17 @@ pub fn table(cloud: &Cloud, fit: &SensorFit, survey: &Survey, settings: &Setting
         (
             "height",
             survey.height().map_or_else(no_ground, |metres| format!("{metres} m")),
-            format!("{own_height} m; points are shifted to it"),
+            format!("{} m; points are shifted to it", model.sensor_height),
         ),
         (
             "tilt",
             survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
             "level".into(),
         ),
-        ("intensity", intensity.unwrap_or("none".into()), format!("0 to {brightest}")),
+        ("intensity", intensity.unwrap_or("none".into()), format!("0 to {}", model.intensity_max)),
     ];
-    let width = rows.iter().map(|(_, found, _)| found.len()).max().unwrap_or(0);
-    let lines: String = rows
-        .iter()
-        .map(|(name, found, expected): &(&str, String, String)| {
-            format!("{name:<11}{found:<width$}   {expected}\n")
-        })
-        .collect();
-    format!(
-        "{lines}\nFields: {}\nIntensity: {}",
-        fields.join(", "),
-        fit.intensity.as_deref().unwrap_or_default()
-    )
+    let lines =
+        aligned(rows.map(|(name, found, expected)| vec![name.into(), found, expected]), 3, 3);
+    let decision = calibration.intensity_decision.as_ref().map_or("", |it| &it.description);
+    format!("{lines}\n\nFields: {}\nIntensity: {decision}", fields.join(", "))
 }

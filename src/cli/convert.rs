@@ -3,17 +3,16 @@ use std::{
     path::PathBuf,
 };
 
+use anyhow::{Result, bail};
 use sparseg::{
     Config,
-    cloud::Header,
-    interrupt,
     io::{
         bag::{BagWriter, Topic},
         recording::{Content, Cursor, Playback, Record, Recording},
         ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transform},
     },
     pipeline::Event,
-    program::Failure,
+    process,
 };
 
 use crate::{
@@ -45,11 +44,11 @@ pub struct Convert {
 }
 
 impl Convert {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         let input = Input { path: self.input, topic: Vec::new(), bin: self.bin };
         let recording = input.open(&Config::default(), "")?;
         let Recording::Files(files) = &recording else {
-            return Err(format!("{} is a bag already", input.path.display()).into());
+            bail!("{} is a bag already", input.path.display());
         };
         let mut guard = Guard::of_recording(&input.path, &recording)?;
         guard.check_bag(&self.output, &input.path, &recording)?;
@@ -73,7 +72,7 @@ impl Convert {
             Converter { bag, cursor: Cursor::new(selection), summary: Summary::default() };
         let mut outcome = Ok(());
         recording.play(&playback, &mut |record| {
-            converter.summary.was_interrupted = interrupt::is_requested();
+            converter.summary.was_interrupted = process::is_interrupted();
             if converter.summary.was_interrupted || converter.cursor.has_ended(record.time) {
                 return Break(());
             }
@@ -97,19 +96,15 @@ struct Converter {
 }
 
 impl Converter {
-    fn take(&mut self, Record { time, content, .. }: Record) -> Result<(), Failure> {
+    fn take(&mut self, Record { time, content, .. }: Record) -> Result<()> {
         match content {
             Content::Event(Event::Cloud { cloud, .. }) if self.cursor.take(time) => {
                 self.summary.scans += 1;
                 self.bag.write(TOPIC, time, &encode_cloud(&cloud)?)?;
             }
             Content::Event(Event::Transforms(poses)) if self.cursor.has_started(time) => {
-                for (stamp, pose) in poses {
-                    self.bag.write(
-                        "/tf",
-                        time,
-                        &encode_transform(&Header::new(stamp, ""), &pose)?,
-                    )?;
+                for pose in poses {
+                    self.bag.write("/tf", time, &encode_transform(pose)?)?;
                 }
             }
             Content::BadFile(why) if self.cursor.take(time) => self.summary.skip_file(&why),

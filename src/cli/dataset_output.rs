@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use sparseg::{
-    Pose, Settings,
-    pipeline::{LabelledScan, Results},
-    program::Failure,
+    Pose,
+    pipeline::{LabelledScan, Results, Settings},
 };
 
 use crate::{file_output, guard::Guard};
@@ -38,29 +38,29 @@ impl<'a> DatasetOutput<'a> {
     }
 
     /// Labels that were corrected must keep their scans too.
-    pub fn check(&self, guard: &mut Guard) -> Result<(), Failure> {
+    pub fn check(&self, guard: &mut Guard) -> Result<()> {
         let folders = (0..self.sequences.len())
             .filter_map(|input| self.folder(input).join("labels").read_dir().ok());
         folders.flatten().try_for_each(|entry| guard.check(&entry?.path()))
     }
 
-    pub fn write(&mut self, results: &Results, guard: &mut Guard) -> Result<(), Failure> {
+    pub fn write(&mut self, results: &Results, guard: &mut Guard) -> Result<()> {
         for scan in &results.scans {
             let folder = self.folder(scan.input);
             let sequence = &mut self.sequences[scan.input];
             let name = format!("{:06}", sequence.poses.len());
-            let lidar = scan.fit.mount().translation;
+            let lidar = scan.calibration.extrinsics.mount.translation;
             let (points, labels) = levelled(scan, &file_output::labels(scan, &self.settings));
             guard.write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
             guard.write(&folder.join(format!("labels/{name}.label")), &labels)?;
-            sequence.poses.push(results.scene.pose.map(|vehicle| vehicle * lidar));
-            sequence.stamps.push(scan.cloud.header.stamp().as_secs_f64());
+            sequence.poses.push(results.pose.map(|vehicle| vehicle * lidar));
+            sequence.stamps.push(scan.message.header.time().as_secs_f64());
             sequence.height = lidar.z;
         }
         Ok(())
     }
 
-    pub fn finish(self, guard: &mut Guard) -> Result<(), Failure> {
+    pub fn finish(self, guard: &mut Guard) -> Result<()> {
         for (input, Sequence { poses, stamps, height }) in self.sequences.iter().enumerate() {
             let Some(start) = stamps.first() else { continue };
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
@@ -100,10 +100,9 @@ impl<'a> DatasetOutput<'a> {
 /// The returns that the network saw, level and around the lidar, and their labels. Intensity runs
 /// from 0 to 1, and is 0 throughout if it was not used.
 fn levelled(scan: &LabelledScan, labels: &[u8]) -> (Vec<u8>, Vec<u8>) {
-    let cloud = &scan.cloud.cloud;
-    let lidar = scan.fit.mount().translation.vector.cast::<f32>();
-    let points =
-        cloud.positions().map(scan.fit.to_vehicle_frame()).zip(scan.fit.intensities(cloud));
+    let cloud = &scan.message.cloud;
+    let lidar = scan.calibration.extrinsics.mount.translation.vector.cast::<f32>();
+    let points = scan.calibration.positions(cloud).zip(scan.calibration.intensities(cloud));
     let seen = points
         .zip(labels.as_chunks::<4>().0)
         .zip(&scan.labels.probabilities)

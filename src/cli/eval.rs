@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use sparseg::{
     Config,
     eval::{Report, SceneScorer, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
-    pipeline::{Output, Pipeline, Results},
-    program::Failure,
+    pipeline::{ClassTable, Output, Pipeline, Results},
 };
 
 use crate::{
@@ -48,15 +48,15 @@ pub struct Eval {
 }
 
 /// One set of parameters, and how it has done so far.
-struct Contender {
-    config: Config,
+struct Run {
     truth_map: TruthMap,
+    table: ClassTable,
     scene_scorer: SceneScorer,
     report: Report,
 }
 
 impl Eval {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         self.delivery.check()?;
         let (config, node) = self.parameters.resolve()?;
         let recording = self.choose_sequences(self.input.open(&config, &node)?)?;
@@ -67,31 +67,33 @@ impl Eval {
             runs.push((other.clone(), other.config()?));
             let grouping = |config: &Config| (config.inputs.clone(), config.sync_window_ms);
             if grouping(&runs[0].1) != grouping(&runs[1].1) {
-                Err("--versus needs the same scans, so inputs and sync_window_ms must not differ")?;
+                bail!(
+                    "--versus needs the same scans, so inputs and sync_window_ms must not differ"
+                );
             }
         }
         self.delivery.check_against(&mut Guard::of_recording(&self.input.path, &recording)?)?;
-        let mut entrants = Vec::new();
+        let mut pipelines = Vec::new();
         for (parameters, config) in runs {
             let pipeline = Pipeline::new(&config)?;
-            entrants.push((self.contender(&parameters, config, &pipeline)?, pipeline));
+            pipelines.push((self.start_run(&parameters, &pipeline)?, pipeline));
         }
         let selection = self.scans.selection();
         let replay =
             Replay { recording: &recording, selection, with_truth: true, with_copies: false };
-        entrants.iter().try_for_each(|(_, pipeline)| replay.check_shard(pipeline, false))?;
+        pipelines.iter().try_for_each(|(_, pipeline)| replay.check_shard(pipeline, false))?;
         let predicted_truth = recording.predicted_truth();
         predicted_truth.iter().for_each(|warning| tracing::warn!("{warning}"));
 
         let mut worst = Worst::default();
         let mut reports = Vec::new();
         let mut summary = Summary::default();
-        for (mut contender, mut pipeline) in entrants {
-            let wanted = [Output::Obstacles, Output::Objects].into_iter().collect();
+        for (mut run, mut pipeline) in pipelines {
+            let wanted = Output::Obstacles | Output::Objects;
             summary = replay.label(&mut pipeline, wanted, |item| {
                 let Item::Scans(frame) = item else { return Ok(()) };
-                let truths = self.score(&mut contender, &frame)?;
-                match contender.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
+                let truths = self.score(&mut run, &frame)?;
+                match run.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
                     Some(scan) if reports.is_empty() => {
                         worst.consider(scan, &frame.content, &truths)
                     }
@@ -101,14 +103,19 @@ impl Eval {
                 Ok(())
             })?;
             summary.check(selection)?;
-            let mut report = contender.report;
+            let mut report = run.report;
             report
                 .warnings
                 .extend(recording.warnings().into_iter().chain(summary.bad_files.clone()));
             report.warnings.extend(
-                [trained_on(&recording), predicted_truth.clone(), too_perfect(&report)]
-                    .into_iter()
-                    .flatten(),
+                [
+                    trained_on(&recording),
+                    predicted_truth.clone(),
+                    too_perfect(&report),
+                    only_boxes(&recording),
+                ]
+                .into_iter()
+                .flatten(),
             );
             report.skipped_messages = summary.skipped;
             reports.push(report);
@@ -117,12 +124,12 @@ impl Eval {
         summary.check_files()
     }
 
-    fn choose_sequences(&self, mut recording: Recording) -> Result<Recording, Failure> {
+    fn choose_sequences(&self, mut recording: Recording) -> Result<Recording> {
         let Recording::Files(files) = &mut recording else {
             return if self.sequence.is_empty() {
                 Ok(recording)
             } else {
-                Err("a bag has no sequences; leave out --sequence")?
+                bail!("a bag has no sequences; leave out --sequence")
             };
         };
         if let Some(absent) = self
@@ -130,7 +137,7 @@ impl Eval {
             .iter()
             .find(|&name| files.iter().all(|file| file.sequence.as_ref() != Some(name)))
         {
-            Err(format!("{} has no sequence {absent}", self.input.path.display()))?;
+            bail!("{} has no sequence {absent}", self.input.path.display());
         } else if !self.sequence.is_empty() {
             files.retain(|file| {
                 self.sequence.iter().any(|name| file.sequence.as_ref() == Some(name))
@@ -141,20 +148,16 @@ impl Eval {
         Ok(recording)
     }
 
-    fn contender(
-        &self,
-        parameters: &Parameters,
-        config: Config,
-        pipeline: &Pipeline,
-    ) -> Result<Contender, Failure> {
-        let segmenter = pipeline.segmenter();
-        let classes = segmenter.classes();
+    fn start_run(&self, parameters: &Parameters, pipeline: &Pipeline) -> Result<Run> {
+        let classes = pipeline.classes();
         let truth_map = match &self.truth_map {
             Some(path) => TruthMap::read(path, classes)?,
             None => TruthMap::of_data_set(classes),
         };
         let selection = self.scans.selection();
-        let values = config
+        let values = pipeline
+            .settings()
+            .config
             .settings()
             .into_iter()
             .map(|setting| Ok((setting.name, serde_json::to_value(setting.value)?)));
@@ -169,15 +172,15 @@ impl Eval {
                 truth_map.checksum()
             ),
             shard: [selection.shard.index, selection.shard.count.get()],
-            device: segmenter.device(),
-            precision: segmenter.precision().to_string(),
-            parameters: values.collect::<Result<_, Failure>>()?,
+            device: pipeline.device().name(),
+            precision: pipeline.device().precision().to_string(),
+            parameters: values.collect::<Result<_>>()?,
         };
         let model = format!("with CRC-32 {:08x}", pipeline.settings().model_crc32());
-        Ok(Contender {
+        Ok(Run {
             report: Report::new(parameters.to_string(), model, source, classes),
-            config,
             truth_map,
+            table: pipeline.settings().table.clone(),
             scene_scorer: SceneScorer::new(pipeline.settings()),
         })
     }
@@ -187,18 +190,14 @@ impl Eval {
     }
 
     /// Returns the truth of each scan that has any.
-    fn score(
-        &self,
-        contender: &mut Contender,
-        frame: &Numbered<Results>,
-    ) -> Result<Vec<Option<Truth>>, Failure> {
-        let Contender { config, truth_map, scene_scorer, report } = contender;
+    fn score(&self, run: &mut Run, frame: &Numbered<Results>) -> Result<Vec<Option<Truth>>> {
+        let Run { truth_map, table, scene_scorer, report } = run;
         let Numbered { index, name, content: results } = frame;
         report.add_scan(*index, name, &results.timing);
-        report.warnings.extend(results.warnings().cloned());
+        report.warnings.extend(results.all_findings().map(|finding| finding.text.clone()));
         let mut truths = Vec::new();
         for scan in &results.scans {
-            let cloud = &scan.cloud.cloud;
+            let cloud = &scan.message.cloud;
             let field = self.truth_field();
             let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
             if truth.is_none()
@@ -207,20 +206,16 @@ impl Eval {
             {
                 let fields: Vec<_> =
                     cloud.layout().fields.iter().map(|field| &field.name).collect();
-                Err(format!(
+                bail!(
                     "scan {name} has no field {field:?}; give one of {fields:?} as --truth-field"
-                ))?;
+                );
             }
             let classes = truth.as_ref().map(|truth| &truth.classes[..]);
-            report.add_cloud(
-                cloud,
-                config.lidars()[scan.input].sensor.scale,
-                &scan.labels,
-                classes,
-            );
+            report.add_cloud(cloud, scan.calibration.extrinsics.scale, &scan.labels, classes);
             truths.push(truth);
         }
         scene_scorer.add(results, &truths, &mut report.scene_counts);
+        report.object_counts.count(results, &truths, table);
         Ok(truths)
     }
 }
@@ -231,6 +226,13 @@ fn too_perfect(report: &Report) -> Option<String> {
     let warning =
         "every point is right, so the ground truth seems to be this model's own predictions";
     (confusion.points() >= 1000 && confusion.accuracy() == Some(1.0)).then(|| warning.into())
+}
+
+fn only_boxes(recording: &Recording) -> Option<String> {
+    let Recording::Files(files) = recording else { return None };
+    let warning = "the truth is boxes, so accuracy and IoU cover only the points inside them; \
+                   the table of objects counts what is false outside";
+    files.iter().any(ScanFile::has_boxes).then(|| warning.into())
 }
 
 fn change(text: &str) -> Override {

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use sparseg::{
-    Settings,
     io::{label_file, pcd_file},
-    pipeline::{LabelledScan, Output, Results, Wanted},
-    program::Failure,
+    pipeline::{LabelledScan, Output, Outputs, Results, Settings},
     render::View,
 };
 
@@ -31,16 +30,16 @@ impl FileForm {
     }
 
     /// `chosen` is what `--outputs` says.
-    pub fn wanted(self, chosen: Option<Wanted>) -> Result<Wanted, Failure> {
-        let outputs: Vec<_> = chosen.into_iter().flat_map(Wanted::outputs).collect();
+    pub fn wanted(self, chosen: Option<Outputs>) -> Result<Outputs> {
+        let outputs: Vec<_> = chosen.into_iter().flatten().collect();
         match (self, &outputs[..]) {
-            (Self::Png, []) => Ok(Wanted::from_iter([Output::Objects])),
-            (Self::Png, _) => Ok(Wanted::from_iter(outputs)),
-            (_, [] | [Output::Labeled]) => Ok(Wanted::from_iter([Output::Labeled])),
-            (Self::Pcd, &[cloud]) if cloud.is_per_lidar() => Ok(Wanted::from_iter([cloud])),
-            _ => Err(
-                "a .label holds the labels and a .pcd one cloud; for these --outputs, write an .mcap",
-            )?,
+            (Self::Png, []) => Ok(Output::Objects.into()),
+            (Self::Png, _) => Ok(Outputs::from_iter(outputs)),
+            (_, [] | [Output::Labeled]) => Ok(Output::Labeled.into()),
+            (Self::Pcd, &[cloud]) if cloud.is_per_lidar() => Ok(cloud.into()),
+            _ => bail!(
+                "a .label holds the labels and a .pcd one cloud; for these --outputs, write an .mcap"
+            ),
         }
     }
 }
@@ -49,14 +48,13 @@ pub struct FileOutput<'a> {
     pub path: &'a Path,
     pub form: FileForm,
     pub is_one_file: bool,
-    pub wanted: Wanted,
+    pub wanted: Outputs,
     pub settings: Settings,
 }
 
 impl FileOutput<'_> {
     pub fn path_of(&self, name: &str, input: usize) -> PathBuf {
-        let lidar =
-            self.settings.config.lidars()[input].name.filter(|_| self.form != FileForm::Png);
+        let lidar = self.settings.config.lidar(input).name.filter(|_| self.form != FileForm::Png);
         let in_folder = self
             .path
             .join(lidar.unwrap_or_default())
@@ -64,16 +62,14 @@ impl FileOutput<'_> {
         if self.is_one_file { self.path.into() } else { in_folder }
     }
 
-    pub fn write(&self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<(), Failure> {
+    pub fn write(&self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<()> {
         let Numbered { name, content: results, .. } = frame;
         if self.form == FileForm::Png {
-            let classes: Vec<_> =
-                results.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect();
-            let picture =
-                View::of(results).picture_of_classes(&classes, &self.settings.table.classes)?;
+            let picture = View::of(results)
+                .picture_of_classes(&results.all_classes(), &self.settings.table.classes)?;
             return guard.write(&self.path_of(name, 0), &picture);
         }
-        let output = self.wanted.outputs().next().unwrap_or(Output::Labeled);
+        let output = self.wanted.iter().next().unwrap_or(Output::Labeled);
         for scan in &results.scans {
             let contents = match self.form {
                 FileForm::Pcd => pcd_file(&scan.output(output, &self.settings)?.cloud),
@@ -96,13 +92,13 @@ pub fn labels(scan: &LabelledScan, settings: &Settings) -> Vec<u8> {
     file
 }
 
-pub fn check_room_for_object_ids(settings: &Settings) -> Result<(), Failure> {
+pub fn check_room_for_object_ids(settings: &Settings) -> Result<()> {
     if settings.config.output.object_ids
         && settings.table.classes.iter().any(|class| class.id > 0xffff)
     {
-        Err(
-            "this model's ids need all 32 bits of a .label; clear output.object_ids, or write a .pcd",
-        )?;
+        bail!(
+            "this model's ids need all 32 bits of a .label; clear output.object_ids, or write a .pcd"
+        );
     }
     Ok(())
 }

@@ -6,12 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sparseg::{
-    io::{
-        predictions::{LIST, Predictions},
-        recording::{Recording, scan_beside},
-    },
-    program::Failure,
+use anyhow::{Result, anyhow, bail};
+use sparseg::io::{
+    predictions::{LIST, Predictions},
+    recording::{Recording, scan_beside},
 };
 
 use crate::output;
@@ -36,7 +34,7 @@ impl Guard {
         Self { inputs, truths: HashSet::new(), predictions: Predictions::default() }
     }
 
-    pub fn of_recording(path: &Path, recording: &Recording) -> Result<Self, Failure> {
+    pub fn of_recording(path: &Path, recording: &Recording) -> Result<Self> {
         let whole = output::resolve(path)?;
         let mut guard = Self::of_files(recording.files().into_iter().chain(whole.ancestors()));
         if let Recording::Files(files) = recording {
@@ -46,61 +44,56 @@ impl Guard {
     }
 
     /// That `path` may be written, whatever the flags.
-    pub fn check(&mut self, path: &Path) -> Result<(), Failure> {
+    pub fn check(&mut self, path: &Path) -> Result<()> {
         let Some(found) = identity(path) else { return Ok(()) };
         let is_truth = self.truths.contains(&found) || passes_for_truth(path).is_some();
         if self.inputs.contains(&found) {
-            Err(format!("{} is the input, or holds it; choose another output", path.display()))?;
+            bail!("{} is the input, or holds it; choose another output", path.display());
         } else if is_truth && !self.predictions.is_untouched(&output::resolve(path)?) {
-            Err(format!(
+            bail!(
                 "{} may be ground truth: it lies beside its scan, and no {LIST} has it as ours and \
                  unchanged; choose another output",
                 path.display()
-            ))?;
+            );
         }
         Ok(())
     }
 
     /// Refuses an existing bag or folder, unless `overwrite` is set.
-    pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<(), Failure> {
+    pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<()> {
         self.check(path)?;
         if output::holds_anything(&output::resolve(path)?) && !overwrite {
-            Err(format!("{} exists; choose another output, or add --overwrite", path.display()))?;
+            bail!("{} exists; choose another output, or add --overwrite", path.display());
         }
         Ok(())
     }
 
     /// Refuses a bag that holds one of the input's files, or would become one of them.
-    pub fn check_bag(
-        &mut self,
-        path: &Path,
-        input: &Path,
-        recording: &Recording,
-    ) -> Result<(), Failure> {
+    pub fn check_bag(&mut self, path: &Path, input: &Path, recording: &Recording) -> Result<()> {
         let target = output::resolve(path)?;
         let files = recording.files();
         if files
             .iter()
             .any(|file| output::resolve(file).is_ok_and(|file| file.starts_with(&target)))
         {
-            Err(format!("{} is the input, or holds it; choose another output", path.display()))?;
+            bail!("{} is the input, or holds it; choose another output", path.display());
         }
         let is_whole_folder = matches!(recording, Recording::Bag { .. }) && files != [input];
         if is_whole_folder
             && target.parent().and_then(identity) == files[0].parent().and_then(identity)
         {
-            Err(format!("{} is inside the input; choose another output", path.display()))?;
+            bail!("{} is inside the input; choose another output", path.display());
         }
         Ok(())
     }
 
     /// Labels that could later pass for ground truth are listed as ours.
-    pub fn write(&mut self, path: &Path, contents: &[u8]) -> Result<(), Failure> {
+    pub fn write(&mut self, path: &Path, contents: &[u8]) -> Result<()> {
         self.check(path)?;
         if let Some(labels) = passes_for_truth(path) {
             let listed = self.predictions.record(&labels, contents);
             listed.map_err(|error| {
-                format!("cannot write the {LIST} beside {}: {error}", path.display())
+                anyhow!("cannot write the {LIST} beside {}: {error}", path.display())
             })?;
         }
         output::write(path, contents)

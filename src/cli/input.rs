@@ -2,15 +2,16 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
+use anyhow::Result;
 use sparseg::{
-    Config, interrupt,
+    Config,
     io::recording::{Choices, Mark, Recording, Selection, Shard},
-    program::Failure,
+    process,
 };
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A scan (.bin, .pcd.bin, .pcd, .ply), a folder of scans, a SemanticKITTI folder, or a bag
+    /// A scan (.bin, .pcd.bin, .pcd, .ply, .npy), a folder of scans, a SemanticKITTI folder, or a bag
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
     /// A bag's cloud topic, if it has several; once for each of the parameter `inputs`
@@ -28,9 +29,9 @@ pub struct BinFormat {
 }
 
 impl Input {
-    pub fn open(&self, config: &Config, node: &str) -> Result<Recording, Failure> {
+    pub fn open(&self, config: &Config, node: &str) -> Result<Recording> {
         // From here on there may be temporary files to remove.
-        interrupt::catch()?;
+        process::catch_interrupts()?;
         let choices =
             Choices { topics: self.topic.clone(), floats_per_point: self.bin.floats_per_point };
         Ok(Recording::open(&self.path, &choices, config, node)?)

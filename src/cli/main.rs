@@ -21,8 +21,6 @@ mod worst;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sparseg::program;
-use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 /// Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
 #[derive(Parser)]
@@ -39,10 +37,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    tracing_subscriber::registry()
-        .with(LevelFilter::INFO)
-        .with(program::log_printer(std::io::stderr))
-        .init();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     let outcome = match Command::parse() {
         Command::Segment(command) => command.run(),
         Command::Check(command) => command.run(),
@@ -53,5 +48,7 @@ fn main() -> ExitCode {
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),
     };
-    program::exit_code(outcome.map(|()| ExitCode::SUCCESS))
+    outcome
+        .inspect_err(|why| eprintln!("error: {why}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use sparseg::{
-    model::{Clamp, ImportOptions, Model, import, read_classes},
-    program::Failure,
-};
+use anyhow::Result;
+use sparseg::model::{Clamp, ImportOptions, Model, import, read_classes};
 
 use crate::{guard::Guard, output};
 
@@ -52,7 +50,7 @@ fn clamp(text: &str) -> Result<Clamp, &'static str> {
 }
 
 impl Import {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         Guard::of_files([&*self.checkpoint].into_iter().chain(self.classes.as_deref()))
             .check(&self.output)?;
         output::check_writable(&self.output, false)?;
@@ -78,7 +76,7 @@ pub struct Info {
 }
 
 impl Info {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         output::print(&self.model.as_deref().map_or_else(Model::builtin, Model::named)?.to_string())
     }
 }

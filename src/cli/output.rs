@@ -7,7 +7,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use sparseg::program::Failure;
+use anyhow::{Result, anyhow};
+use sparseg::pipeline::{Output, Outputs};
 
 /// Where a path leads once its folders exist: absolute, and with no link or `..` in it.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -35,12 +36,12 @@ fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
         .tempfile_in(folder)
 }
 
-fn cannot_write(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| format!("cannot write {}: {error}", path.display()).into()
+fn cannot_write(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
+    move |error| anyhow!("cannot write {}: {error}", path.display())
 }
 
 /// Makes the file's folder too.
-pub fn write(path: &Path, contents: &[u8]) -> Result<(), Failure> {
+pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
         let target = resolve(path)?;
         if target.metadata().is_ok_and(|found| !found.is_file()) {
@@ -56,7 +57,7 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<(), Failure> {
 }
 
 /// Checks that the path can be written, before work that may take hours. It leaves no file behind.
-pub fn check_writable(path: &Path, is_folder: bool) -> Result<(), Failure> {
+pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
     let probe = || {
         let target = resolve(path)?;
         if !is_folder && target.is_dir() {
@@ -69,9 +70,21 @@ pub fn check_writable(path: &Path, is_folder: bool) -> Result<(), Failure> {
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.
-pub fn print(text: &str) -> Result<(), Failure> {
+pub fn print(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Names between commas, or `all`. `label_info` and `timing` are always written, and may be named.
+pub fn parse_names(text: &str) -> Result<Outputs> {
+    let names =
+        text.split(',').map(str::trim).filter(|name| !["label_info", "timing"].contains(name));
+    let parse = |name: &str| {
+        let known = Outputs::all().to_string().replace(" | ", ",");
+        name.parse::<Output>()
+            .map_err(|_| anyhow!("there is no output {name:?}; give all, or some of {known}"))
+    };
+    if text == "all" { Ok(Outputs::all()) } else { names.map(parse).collect() }
 }

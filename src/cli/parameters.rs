@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use sparseg::{
     Config,
-    config::{Error, Overrides},
+    config::{Error, Source, node_name},
 };
 
 #[derive(Args)]
@@ -41,14 +41,13 @@ impl Parameters {
 
     /// Also the full name of the node that they are for.
     pub fn resolve(&self) -> Result<(Config, String), Error> {
-        let mut overrides = Overrides::default();
-        self.overrides.iter().try_for_each(|given| match given {
-            Override::File(path) => overrides.add_file(path),
-            Override::Assignment(text) => overrides.add_assignment(text),
-        })?;
-        overrides.refused_by_ros().for_each(|why| tracing::warn!("{why}"));
-        let node = overrides.node_name(self.node.as_deref())?;
-        Ok((overrides.resolve(Some(&node))?, node))
+        let read = |given: &Override| match given {
+            Override::File(path) => Source::file(path),
+            Override::Assignment(text) => Source::assignment(text),
+        };
+        let sources = self.overrides.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let node = node_name(&sources, self.node.as_deref())?;
+        Ok((Config::from_sources(&sources, Some(&node))?, node))
     }
 
     /// Files among `changes` take the place of these files; assignments come after all of these.

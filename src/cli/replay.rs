@@ -7,15 +7,16 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use sparseg::{
-    interrupt,
+    frame::Frame,
     io::{
         self,
         recording::{Content, Cursor, Playback, Record, Recording, Selection, Shard},
     },
-    pipeline::{Event, Moment, Pipeline, Rejection, Results, Wanted},
-    program::Failure,
+    pipeline::{Event, Outputs, Pipeline, Rejection, Results},
+    process,
 };
 
 /// Records, or results, that may wait between two threads.
@@ -23,7 +24,7 @@ const QUEUE: usize = 3;
 const MAX_SKIPS_LOGGED: u64 = 10;
 const PROGRESS_STEPS: u64 = 1 << 20;
 
-/// A selected moment, or what came of it.
+/// A selected frame, or its results.
 pub struct Numbered<T> {
     /// Its place among all of the recording's, selected or not.
     pub index: usize,
@@ -60,24 +61,23 @@ impl Summary {
         self.skip(why.to_string());
     }
 
-    pub fn reject(&mut self, name: &str, rejected: Vec<Rejection>) {
+    pub fn reject(&mut self, name: &str, rejected: impl IntoIterator<Item = Rejection>) {
         rejected.into_iter().for_each(|scan| self.skip(format!("scan {name}: {}", scan.why)));
     }
 
     /// An error if the work is not what was asked for. An empty shard is no error.
-    pub fn check(&self, selection: Selection) -> Result<(), Failure> {
+    pub fn check(&self, selection: Selection) -> Result<()> {
         match (self.scans, &self.first_skip) {
-            _ if self.was_interrupted => Err(format!(
-                "interrupted after {} scans; what was written of them is whole",
-                self.scans
-            ))?,
-            (0, Some(why)) if self.skipped == 1 => Err(why.clone())?,
-            (0, Some(why)) => {
-                Err(format!("all {} messages were skipped; the first was {why}", self.skipped))?
+            _ if self.was_interrupted => {
+                bail!("interrupted after {} scans; what was written of them is whole", self.scans)
             }
-            (0, None) if selection == Selection::ALL => Err("no scan of the input could be read")?,
+            (0, Some(why)) if self.skipped == 1 => bail!("{why}"),
+            (0, Some(why)) => {
+                bail!("all {} messages were skipped; the first was {why}", self.skipped)
+            }
+            (0, None) if selection == Selection::ALL => bail!("no scan of the input could be read"),
             (0, None) if selection.shard == Shard::WHOLE => {
-                Err(format!("no scan lies within {}; widen that", selection.flags()))?
+                bail!("no scan lies within {}; widen that", selection.flags())
             }
             (_, Some(_)) => tracing::warn!("skipped {} bad message(s)", self.skipped),
             (_, None) => {}
@@ -87,24 +87,23 @@ impl Summary {
 
     /// Fails after an interruption if the output `replaces` a whole bag. Otherwise the partial bag
     /// is kept.
-    pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<(), Failure> {
+    pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<()> {
         match (self.was_interrupted, replaces) {
-            (true, true) => Err(format!(
-                "interrupted after {} scans; the old output stays as it was",
-                self.scans
-            ))?,
+            (true, true) => {
+                bail!("interrupted after {} scans; the old output stays as it was", self.scans)
+            }
             _ if self.scans == 0 => self.check(selection),
             _ => Ok(()),
         }
     }
 
     /// For the end, when all that could be done is done.
-    pub fn check_files(&self) -> Result<(), Failure> {
+    pub fn check_files(&self) -> Result<()> {
         match self.bad_files.first() {
-            Some(first) => Err(format!(
+            Some(first) => bail!(
                 "{} file(s) could not be read and were left out; the first was {first}",
                 self.bad_files.len()
-            ))?,
+            ),
             None => Ok(()),
         }
     }
@@ -117,51 +116,54 @@ pub struct Replay<'a> {
     pub with_copies: bool,
 }
 
-type Visit<'a> = dyn FnMut(&mut Pipeline, Item<Moment>, &mut Summary) -> Result<(), Failure> + 'a;
+type Visit<'a> = dyn FnMut(&mut Pipeline, Item<Frame>, &mut Summary) -> Result<()> + 'a;
 
 impl Replay<'_> {
-    /// Labels the selected moments. Ctrl-C and SIGTERM end it after the one at hand.
+    /// Labels the selected frames. Ctrl-C and SIGTERM end it after the one at hand.
     pub fn label(
         &self,
         pipeline: &mut Pipeline,
-        wanted: Wanted,
-        take: impl FnMut(Item<Results>) -> Result<(), Failure> + Send,
-    ) -> Result<Summary, Failure> {
+        wanted: Outputs,
+        take: impl FnMut(Item<Results>) -> Result<()> + Send,
+    ) -> Result<Summary> {
         let (sender, items) = sync_channel(QUEUE);
         thread::scope(|scope| {
             let taker = scope.spawn(|| items.into_iter().try_for_each(take));
             let summary = self.visit(pipeline, &mut move |pipeline, item, summary| {
-                let send = |item| sender.send(item).map_err(|_| "the results have no taker");
+                let send =
+                    |item| sender.send(item).map_err(|_| anyhow!("the results have no taker"));
                 match item {
                     Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
                     Item::Scans(Numbered { index, name, content }) => {
-                        for mut results in pipeline.process(content, wanted)? {
-                            summary.reject(&name, std::mem::take(&mut results.rejected));
-                            if !results.scans.is_empty() {
-                                summary.scans += 1;
-                                send(Item::Scans(Numbered {
-                                    index,
-                                    name: name.clone(),
-                                    content: results,
-                                }))?;
+                        for outcome in pipeline.process(&content, wanted)? {
+                            match outcome {
+                                Ok(content) => {
+                                    summary.scans += 1;
+                                    send(Item::Scans(Numbered {
+                                        index,
+                                        name: name.clone(),
+                                        content,
+                                    }))?;
+                                }
+                                Err(rejection) => summary.reject(&name, [rejection]),
                             }
                         }
                     }
                 }
                 Ok(())
             });
-            taker.join().map_err(|_| "a thread panicked")??;
+            taker.join().map_err(|_| anyhow!("a thread panicked"))??;
             summary
         })
     }
 
-    /// Gives `visit` the selected moments. The others still calibrate the sensors, as on the robot.
-    pub fn visit(&self, pipeline: &mut Pipeline, visit: &mut Visit) -> Result<Summary, Failure> {
+    /// Gives `visit` the selected frames. The others still calibrate the sensors, as on the robot.
+    pub fn visit(&self, pipeline: &mut Pipeline, visit: &mut Visit) -> Result<Summary> {
         let config = &pipeline.settings().config;
         let playback = Playback {
             with_truth: self.with_truth,
             with_copies: self.with_copies,
-            with_transforms: config.ground_frame.is_some() || config.odom_frame.is_some(),
+            with_transforms: config.needs_transforms(),
             odom_frame: config.odom_frame.clone(),
         };
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {eta} left")?;
@@ -183,7 +185,7 @@ impl Replay<'_> {
             for record in records {
                 let progress = feeder.cursor.progress(record.time, record.progress);
                 feeder.feed(record)?;
-                if feeder.has_ended || interrupt::is_requested() {
+                if feeder.has_ended || process::is_interrupted() {
                     return Ok(());
                 }
                 bar.set_message(format!("{} scans", feeder.summary.scans));
@@ -192,11 +194,11 @@ impl Replay<'_> {
             feeder.pipeline.flush();
             feeder.drain()
         })?;
-        Ok(Summary { was_interrupted: interrupt::is_requested(), ..feeder.summary })
+        Ok(Summary { was_interrupted: process::is_interrupted(), ..feeder.summary })
     }
 
     /// `keeps_ids` says whether the ids of tracks reach the output.
-    pub fn check_shard(&self, pipeline: &Pipeline, keeps_ids: bool) -> Result<(), Failure> {
+    pub fn check_shard(&self, pipeline: &Pipeline, keeps_ids: bool) -> Result<()> {
         let why = match pipeline.settings().config.odom_frame {
             _ if self.selection.shard.count.get() == 1 => return Ok(()),
             Some(_) => {
@@ -207,7 +209,7 @@ impl Replay<'_> {
             }
             None => return Ok(()),
         };
-        Err(format!("shards would not add up to the whole, because {why}").into())
+        Err(anyhow!("shards would not add up to the whole, because {why}"))
     }
 }
 
@@ -221,7 +223,7 @@ struct Feeder<'a, 'b> {
 }
 
 impl Feeder<'_, '_> {
-    fn feed(&mut self, Record { time, content, .. }: Record) -> Result<(), Failure> {
+    fn feed(&mut self, Record { time, content, .. }: Record) -> Result<()> {
         match content {
             Content::Event(event) => {
                 let is_file =
@@ -242,29 +244,26 @@ impl Feeder<'_, '_> {
         Ok(())
     }
 
-    fn drain(&mut self) -> Result<(), Failure> {
-        while let Some(mut moment) = self.pipeline.next_moment().filter(|_| !self.has_ended) {
+    fn drain(&mut self) -> Result<()> {
+        while let Some(released) = self.pipeline.next_frame().filter(|_| !self.has_ended) {
             let index = self.cursor.index;
-            match moment.scans.iter().map(|scan| scan.arrived).min() {
-                Some(time) if self.take(time) => {
+            match released {
+                Ok(frame) if self.take(frame.arrived()) => {
                     let numbered =
-                        Numbered { index, name: self.recording.name_of(index), content: moment };
+                        Numbered { index, name: self.recording.name_of(index), content: frame };
                     (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
                 }
-                Some(_) => drop(self.pipeline.calibrate(&mut moment)),
-                None => {
-                    moment.rejected.retain(|scan| self.is_ours(scan.arrived));
-                    for Rejection { arrived, why, .. } in moment.rejected {
-                        self.summary
-                            .skip(format!("the scan at {:.3} s: {why}", arrived.as_secs_f64()));
-                    }
+                Ok(frame) => drop(self.pipeline.calibrate(&frame)),
+                Err(Rejection { arrived, why, .. }) if self.is_ours(arrived) => {
+                    self.summary.skip(format!("the scan at {:.3} s: {why}", arrived.as_secs_f64()));
                 }
+                Err(_) => {}
             }
         }
         Ok(())
     }
 
-    /// Steps past a moment, and returns whether it is selected.
+    /// Steps past a frame, and returns whether it is selected.
     fn take(&mut self, time: Duration) -> bool {
         self.has_ended |= self.cursor.has_ended(time);
         !self.has_ended && self.cursor.take(time)

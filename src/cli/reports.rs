@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sparseg::{
-    eval::{self, Report, Specimen},
-    program::Failure,
-};
+use anyhow::{Context, Result, anyhow, bail};
+use sparseg::eval::{self, Report, Specimen};
 
 use crate::{guard::Guard, output};
 
@@ -35,7 +33,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Delivery {
     /// Before the work, which may take hours.
-    pub fn check(&self) -> Result<(), Failure> {
+    pub fn check(&self) -> Result<()> {
         let is_page = |path: &&Path| {
             path.extension().is_some_and(|extension| {
                 extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm")
@@ -43,7 +41,7 @@ impl Delivery {
         };
         match self.report.as_deref() {
             Some(path) if !is_page(&path) => {
-                Err(format!("{}: a report's name must end in .html", path.display()))?
+                bail!("{}: a report's name must end in .html", path.display())
             }
             Some(path) => output::check_writable(path, false),
             None => Ok(()),
@@ -51,11 +49,11 @@ impl Delivery {
     }
 
     /// Refuses a page that is one of the inputs by another name.
-    pub fn check_against(&self, guard: &mut Guard) -> Result<(), Failure> {
+    pub fn check_against(&self, guard: &mut Guard) -> Result<()> {
         self.report.as_deref().map_or(Ok(()), |path| guard.check(path))
     }
 
-    pub fn deliver(&self, reports: &[Report], specimens: &[Specimen]) -> Result<(), Failure> {
+    pub fn deliver(&self, reports: &[Report], specimens: &[Specimen]) -> Result<()> {
         output::print(&if self.json {
             Report::to_json(reports).to_string()
         } else {
@@ -70,12 +68,9 @@ impl Delivery {
             let miou = report
                 .confusion()
                 .miou_present()
-                .ok_or("--min-miou needs ground truth, and no point was scored")?;
+                .context("--min-miou needs ground truth, and no point was scored")?;
             if miou < least {
-                Err(format!(
-                    "miou_present is {miou:.4} with {}, below --min-miou {least}",
-                    report.title
-                ))?;
+                bail!("miou_present is {miou:.4} with {}, below --min-miou {least}", report.title);
             }
         }
         Ok(())
@@ -93,23 +88,23 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         self.delivery.check()?;
         self.delivery
             .check_against(&mut Guard::of_files(self.files.iter().map(PathBuf::as_path)))?;
         let mut merged = Vec::<Report>::new();
         for path in &self.files {
-            let mut take_in = || -> Result<(), Failure> {
+            let mut take_in = || -> Result<()> {
                 let reports = Report::from_json(&fs::read_to_string(path)?)?;
                 if merged.is_empty() {
                     merged = reports;
                     return Ok(());
                 } else if merged.len() != reports.len() {
-                    Err("only some of the reports are made with --versus; run all alike")?;
+                    bail!("only some of the reports are made with --versus; run all alike");
                 }
                 merged.iter_mut().zip(reports).try_for_each(|(all, more)| all.merge(more))
             };
-            take_in().map_err(|why| format!("{}: {why}", path.display()))?;
+            take_in().map_err(|why| anyhow!("{}: {why}", path.display()))?;
         }
         merged.iter().try_for_each(Report::check_complete)?;
         self.delivery.deliver(&merged, &[])

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use sparseg::{
     cloud::UNLABELLED,
     io::recording::Recording,
-    pipeline::{Output, Pipeline, Results, Wanted},
-    program::Failure,
+    pipeline::{Output, Outputs, Pipeline, Results},
 };
 
 use crate::{
@@ -29,8 +29,8 @@ pub struct Segment {
     output: PathBuf,
     /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
     /// static, objects, tracks, markers and grid. For .pcd, one of the clouds [default: labeled,colored]
-    #[arg(long, value_name = "NAME,...")]
-    outputs: Option<Wanted>,
+    #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
+    outputs: Option<Outputs>,
     /// Write a training set into the folder OUTPUT: levelled scans, predicted labels and poses
     #[arg(long, conflicts_with_all = ["outputs", "keep_topics", "shard"])]
     dataset: bool,
@@ -59,10 +59,11 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(
         &mut self,
-        wanted: Wanted,
-        mut take: impl FnMut(Item<Results>) -> Result<(), Failure> + Send,
-    ) -> Result<Summary, Failure> {
-        let keeps_ids = self.shows_ids && wanted.needs_tracks(&self.pipeline.settings().config);
+        wanted: Outputs,
+        mut take: impl FnMut(Item<Results>) -> Result<()> + Send,
+    ) -> Result<Summary> {
+        let config = &self.pipeline.settings().config;
+        let keeps_ids = self.shows_ids && wanted.iter().any(|output| output.needs_tracks(config));
         self.replay.check_shard(&self.pipeline, keeps_ids)?;
         self.replay.label(&mut self.pipeline, wanted, |item| {
             if let Item::Scans(frame) = &item {
@@ -77,7 +78,7 @@ impl Job<'_> {
 }
 
 impl Segment {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self) -> Result<()> {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
         let is_one_file = matches!(recording, Recording::Files(_)) && !self.input.path.is_dir();
@@ -123,9 +124,9 @@ impl Segment {
         guard: &mut Guard,
         form: FileForm,
         is_one_file: bool,
-    ) -> Result<Summary, Failure> {
+    ) -> Result<Summary> {
         if self.keep_topics {
-            Err("--keep-topics needs a bag for its output")?;
+            bail!("--keep-topics needs a bag for its output");
         }
         let wanted = form.wanted(self.outputs)?;
         let settings = job.pipeline.settings().clone();
@@ -144,14 +145,14 @@ impl Segment {
         })
     }
 
-    fn write_dataset(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary, Failure> {
+    fn write_dataset(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary> {
         check_room_for_object_ids(job.pipeline.settings())?;
         let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings());
         dataset.check(guard)?;
         guard.check_bag(&self.output, &self.input.path, job.replay.recording)?;
         guard.check_free(&self.output, self.overwrite)?;
         output::check_writable(&self.output, true)?;
-        let summary = job.run(Wanted::from_iter([Output::Labeled]), |item| match item {
+        let summary = job.run(Output::Labeled.into(), |item| match item {
             Item::Scans(frame) => dataset.write(&frame.content, guard),
             Item::Copy { .. } => Ok(()),
         })?;
@@ -159,7 +160,7 @@ impl Segment {
         Ok(summary)
     }
 
-    fn write_bag(&self, job: &mut Job, guard: &mut Guard, node: &str) -> Result<Summary, Failure> {
+    fn write_bag(&self, job: &mut Job, guard: &mut Guard, node: &str) -> Result<Summary> {
         let recording = job.replay.recording;
         guard.check_bag(&self.output, &self.input.path, recording)?;
         guard.check_free(&self.output, self.overwrite)?;
@@ -175,11 +176,7 @@ impl Segment {
     }
 
     /// `None` for a bag.
-    fn file_form(
-        &self,
-        recording: &Recording,
-        is_one_file: bool,
-    ) -> Result<Option<FileForm>, Failure> {
+    fn file_form(&self, recording: &Recording, is_one_file: bool) -> Result<Option<FileForm>> {
         let extension =
             self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let named = FileForm::ALL.into_iter().find(|form| form.extension() == extension);
@@ -195,11 +192,11 @@ impl Segment {
                     .is_some_and(|found| found.eq_ignore_ascii_case("pcd"));
                 Ok(Some(if is_pcd { FileForm::Pcd } else { FileForm::Label }))
             }
-            _ => Err(format!(
+            _ => bail!(
                 "{}: the output's name must end in .label, .pcd, .png or .mcap{}",
                 self.output.display(),
                 if is_one_file { "" } else { ", or have no extension" }
-            ))?,
+            ),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Keeps the few worst scans of an evaluation, and draws them.
 
+use anyhow::Result;
 use sparseg::{
     cloud::UNLABELLED,
     eval::{Picture, Report, ScanRecord, Specimen, Truth},
     model::Class,
     pipeline::Results,
-    program::Failure,
     render::View,
 };
 
@@ -30,10 +30,6 @@ fn merit(scan: &ScanRecord) -> (bool, f64) {
     (scan.accuracy().is_none(), scan.accuracy().or(scan.confidence()).unwrap_or(f64::INFINITY))
 }
 
-fn classes_of(results: &Results) -> Vec<u8> {
-    results.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect()
-}
-
 impl Worst {
     /// For the first run.
     pub fn consider(&mut self, scan: &ScanRecord, results: &Results, truths: &[Option<Truth>]) {
@@ -44,7 +40,7 @@ impl Worst {
                 None => vec![UNLABELLED; scan.labels.classes.len()],
             });
             let truth = truths.iter().any(Option::is_some).then(|| truth.collect());
-            let predictions = vec![classes_of(results)];
+            let predictions = vec![results.all_classes()];
             self.0.insert(
                 place,
                 Candidate { scan: scan.clone(), view: View::of(results), truth, predictions },
@@ -56,17 +52,17 @@ impl Worst {
     /// For the second run.
     pub fn compare(&mut self, scan: &ScanRecord, results: &Results) {
         if let Some(kept) = self.0.iter_mut().find(|kept| kept.scan.index == scan.index) {
-            kept.predictions.push(classes_of(results));
+            kept.predictions.push(results.all_classes());
         }
     }
 
-    pub fn specimens(self, reports: &[Report]) -> Result<Vec<Specimen>, Failure> {
+    pub fn specimens(self, reports: &[Report]) -> Result<Vec<Specimen>> {
         self.0.into_iter().map(|candidate| candidate.draw(reports)).collect()
     }
 }
 
 impl Candidate {
-    fn draw(self, reports: &[Report]) -> Result<Specimen, Failure> {
+    fn draw(self, reports: &[Report]) -> Result<Specimen> {
         let mut pictures = Vec::new();
         let mut add = |caption: &str, colors: Vec<Option<[u8; 3]>>| {
             self.view

@@ -4,19 +4,19 @@ mod field;
 mod outputs;
 mod stamped;
 
-use std::slice::ChunksExact;
+use std::{slice::ChunksExact, sync::Arc};
 
 pub(crate) use field::{Column, PositionReader};
 pub use field::{Datatype, Field};
-#[doc(hidden)]
-pub use stamped::{Header, StampedCloud};
+pub(crate) use stamped::tf_name;
+pub use stamped::{Header, StampedCloud, Time};
 
 /// The most points in one cloud.
-pub const MOST_POINTS: usize = 8_000_000;
+pub const MAX_POINTS: usize = 8_000_000;
 /// The most bytes in one cloud.
-pub const MOST_BYTES: usize = 512 << 20;
+pub const MAX_BYTES: usize = 512 << 20;
 /// The most fields in one point.
-pub const MOST_FIELDS: usize = 1024;
+pub const MAX_FIELDS: usize = 1024;
 /// The class of a point that has no label.
 pub const UNLABELLED: u8 = 255;
 
@@ -72,9 +72,9 @@ impl Layout {
 
     /// All that can be checked without the data.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        check_limit(self.points(), MOST_POINTS, "points")?;
-        check_limit(self.points() * self.point_step as usize, MOST_BYTES, "bytes")?;
-        check_limit(self.fields.len(), MOST_FIELDS, "fields")?;
+        check_limit(self.points(), MAX_POINTS, "points")?;
+        check_limit(self.points() * self.point_step as usize, MAX_BYTES, "bytes")?;
+        check_limit(self.fields.len(), MAX_FIELDS, "fields")?;
         if self.points() == 0 {
             return Ok(());
         }
@@ -136,17 +136,17 @@ pub(crate) fn check_limit(found: usize, limit: usize, unit: &str) -> Result<(), 
     Ok(())
 }
 
-/// A cloud whose layout and data agree, and whose rows have no padding.
+/// A cloud whose layout and data agree, and whose rows have no padding. Clones share the data.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cloud {
     layout: Layout,
-    data: Vec<u8>,
+    data: Arc<Vec<u8>>,
 }
 
 impl Cloud {
     /// Checks that `data` is what `layout` says, within the limits, and has x, y and z.
     pub fn new(mut layout: Layout, mut data: Vec<u8>) -> Result<Self, Error> {
-        check_limit(data.len(), MOST_BYTES, "bytes")?;
+        check_limit(data.len(), MAX_BYTES, "bytes")?;
         layout.check()?;
         let Layout { width, height, point_step, row_step, .. } = layout;
         let rows = height as usize;
@@ -167,12 +167,12 @@ impl Cloud {
             data.truncate(rows * row_bytes);
         }
         layout.row_step = width.saturating_mul(point_step);
-        Ok(Self { layout, data })
+        Ok(Self { layout, data: data.into() })
     }
 
     /// An unorganised cloud of x, y, z and intensity.
     pub fn from_xyzi(points: &[[f32; 4]]) -> Result<Self, Error> {
-        check_limit(points.len(), MOST_POINTS, "points")?;
+        check_limit(points.len(), MAX_POINTS, "points")?;
         let fields = ["x", "y", "z", "intensity"].map(|name| (name, Datatype::Float32, 1));
         let layout = Layout {
             is_bigendian: cfg!(target_endian = "big"),
@@ -189,11 +189,6 @@ impl Cloud {
     /// Its bytes.
     pub fn data(&self) -> &[u8] {
         &self.data
-    }
-
-    /// Its layout and bytes, with no copy.
-    pub fn into_parts(self) -> (Layout, Vec<u8>) {
-        (self.layout, self.data)
     }
 
     /// The number of points, missing returns included.

@@ -34,7 +34,10 @@ impl Cloud {
             .collect::<Vec<_>>()
             .into_flattened()
             .into_flattened();
-        Ok(Self { layout: Layout::packed(self.layout.width, self.layout.height, fields), data })
+        Ok(Self {
+            layout: Layout::packed(self.layout.width, self.layout.height, fields),
+            data: data.into(),
+        })
     }
 
     /// The same shape and points as Autoware's `PointXYZCPE`. Entropy is NaN, its "not known".
@@ -53,16 +56,15 @@ impl Cloud {
             [x, y, z, [class, 0, 0, 0], probability.to_le_bytes(), f32::NAN.to_le_bytes()]
         };
         let points = self.positions().zip(classes.iter().zip(probabilities)).map(point);
-        Ok(Self { layout, data: points.collect::<Vec<_>>().into_flattened().into_flattened() })
+        Ok(Self {
+            layout,
+            data: points.collect::<Vec<_>>().into_flattened().into_flattened().into(),
+        })
     }
 
     /// The points to `keep`, in one row, with all their fields.
-    pub(crate) fn selected(
-        &self,
-        keep: impl ExactSizeIterator<Item = bool>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn selected(&self, keep: &[bool]) -> Result<Self, Error> {
         self.check_one_each(keep.len())?;
-        let keep = keep.collect::<Vec<_>>();
         let step = self.layout.point_step as usize;
         let width = keep.iter().filter(|&&keep| keep).count();
         let mut data = Vec::with_capacity(width * step);
@@ -76,16 +78,12 @@ impl Cloud {
         let width = width as u32;
         let layout =
             Layout { width, height: 1, row_step: data.len() as u32, ..self.layout.clone() };
-        Ok(Self { layout, data })
+        Ok(Self { layout, data: data.into() })
     }
 
     /// The points to `keep` as Nav2 needs them: x, y and z as native f32 in metres, whatever they
     /// were. The cloud's unit is `scale` metres.
-    pub(crate) fn selected_in_metres(
-        &self,
-        keep: impl ExactSizeIterator<Item = bool>,
-        scale: f64,
-    ) -> Result<Self, Error> {
+    pub(crate) fn selected_in_metres(&self, keep: &[bool], scale: f64) -> Result<Self, Error> {
         const AXES: [&str; 3] = ["x", "y", "z"];
         let selected = self.selected(keep)?;
         let is_bigendian = cfg!(target_endian = "big");
@@ -115,7 +113,7 @@ impl Cloud {
                 }
             }
         }
-        Ok(Self { layout, data })
+        Ok(Self { layout, data: data.into() })
     }
 
     /// The same shape, points and fields, plus `object_id` (u32).
@@ -157,7 +155,7 @@ impl Cloud {
                 }
             }
         }
-        Ok(Self { layout, data })
+        Ok(Self { layout, data: data.into() })
     }
 
     fn check_one_each(&self, values: usize) -> Result<(), Error> {

@@ -1,5 +1,4 @@
-//! A cloud with its time and frame.
-#![allow(missing_docs)] // Public only for the two programs.
+//! A cloud with its stamp and frame.
 
 use std::time::Duration;
 
@@ -7,37 +6,57 @@ use serde::{Deserialize, Serialize};
 
 use super::Cloud;
 
+/// A `builtin_interfaces/Time`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Time {
+    pub sec: i32,
+    pub nanosec: u32,
+}
+
+/// A `std_msgs/Header`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
 pub struct Header {
-    pub seconds: i32,
-    pub nanoseconds: u32,
-    pub frame: String,
+    pub stamp: Time,
+    pub frame_id: String,
 }
 
 impl Header {
-    pub fn new(stamp: Duration, frame: &str) -> Self {
-        Self {
-            seconds: stamp.as_secs() as i32,
-            nanoseconds: stamp.subsec_nanos(),
-            frame: frame.into(),
-        }
+    /// `time` counts from the clock's epoch.
+    pub fn new(time: Duration, frame_id: &str) -> Self {
+        let stamp = Time { sec: time.as_secs() as i32, nanosec: time.subsec_nanos() };
+        Self { stamp, frame_id: frame_id.into() }
     }
 
-    /// One from before 1970 counts as 0.
-    pub fn stamp(&self) -> Duration {
-        Duration::new(self.seconds.try_into().unwrap_or(0), self.nanoseconds)
+    /// The stamp. One from before the epoch counts as 0.
+    pub fn time(&self) -> Duration {
+        Duration::new(self.stamp.sec.try_into().unwrap_or(0), self.stamp.nanosec)
     }
 
-    /// The same stamp.
-    pub fn in_frame(&self, frame: &str) -> Self {
-        Self { frame: frame.into(), ..*self }
+    /// The same stamp in another frame.
+    pub(crate) fn in_frame(&self, frame_id: &str) -> Self {
+        Self { stamp: self.stamp, frame_id: tf_name(frame_id).into() }
     }
 }
 
-/// A `PointCloud2` whose cloud has been checked.
+/// Without the leading slash of ROS 1, which tf2 refuses in a lookup.
+pub(crate) fn tf_name(frame_id: &str) -> &str {
+    frame_id.trim_start_matches('/')
+}
+
+/// A `sensor_msgs/PointCloud2` whose cloud has been checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[allow(missing_docs)]
 pub struct StampedCloud {
     pub header: Header,
     pub is_dense: bool,
     pub cloud: Cloud,
+}
+
+impl StampedCloud {
+    /// A cloud that was taken at `time`, and may have missing returns.
+    pub fn new(time: Duration, frame_id: &str, cloud: Cloud) -> Self {
+        Self { header: Header::new(time, frame_id), is_dense: false, cloud }
+    }
 }

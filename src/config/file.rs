@@ -1,6 +1,6 @@
 //! A ROS parameter file: values, under patterns of node names.
 
-use std::{fs, mem::discriminant, path::Path};
+use std::{fs, path::Path};
 
 use serde_yaml::Value;
 
@@ -39,13 +39,7 @@ impl Section {
     }
 }
 
-pub struct File {
-    pub sections: Vec<Section>,
-    /// Why rcl would refuse this file, if it would. Only the command line can then read it.
-    pub refused_by_ros: Option<String>,
-}
-
-pub fn read(path: &Path) -> Result<File, Error> {
+pub fn read(path: &Path) -> Result<Vec<Section>, Error> {
     let name = path.display();
     let text = fs::read_to_string(path)
         .map_err(|error| Error(format!("cannot read the parameter file {name}: {error}")))?;
@@ -56,25 +50,7 @@ pub fn read(path: &Path) -> Result<File, Error> {
         collect_sections(document, &[], &mut sections)
             .map_err(|why| Error(format!("{name}: {why}")))?;
     }
-    Ok(File { refused_by_ros: refused_by_ros(&text, &sections), sections })
-}
-
-fn refused_by_ros(text: &str, sections: &[Section]) -> Option<String> {
-    if yaml::has_alias(text) {
-        return Some("it uses an alias; write the value out".into());
-    } else if sections.is_empty() {
-        return Some("it has no parameters; leave it out".into());
-    } else if sections.iter().any(|section| section.values.is_empty()) {
-        return Some(format!("a {PARAMETERS_KEY} is empty; remove it"));
-    }
-    let kind = |item: &Value| (discriminant(item), item.is_f64());
-    sections.iter().flat_map(|section| &section.values).find_map(|(name, value)| match value {
-        Value::Null => Some(format!("{name} has no value; write \"\" for none")),
-        Value::Sequence(items) if items.iter().any(|item| kind(item) != kind(&items[0])) => Some(
-            format!("the list {name} mixes types; if it holds numbers, give each a decimal point"),
-        ),
-        _ => None,
-    })
+    Ok(sections)
 }
 
 pub fn parts(name: &str) -> Vec<String> {

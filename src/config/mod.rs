@@ -1,24 +1,28 @@
 //! The parameters that the node and the command line share, and the ROS ways of setting them.
 
+mod check;
 mod file;
-mod overrides;
 mod parameters;
-mod scene;
+mod sensor;
+mod sources;
 mod values;
 mod yaml;
 
 use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
-pub use crate::sensor::{RangeConfig, SensorConfig};
-use crate::sparse::encoding::Encoding;
-use crate::{
-    model::Description,
-    sensor::{Body, Setup},
-};
-pub use overrides::Overrides;
+use smart_default::SmartDefault;
+use strum::{Display, VariantArray};
+
 #[doc(hidden)]
-pub use parameters::{PARAMETERS, Parameter, Setting};
-pub use scene::{GridConfig, GroupsConfig, ObstaclesConfig};
+pub use self::{
+    parameters::{Parameter, Setting},
+    sensor::{Body, Lidar},
+    sources::{node_name, use_sim_time},
+};
+pub use self::{
+    sensor::{RangeConfig, SensorConfig},
+    sources::Source,
+};
 
 /// The name of the node and of the ROS package.
 pub const NODE_NAME: &str = "sparseg";
@@ -28,8 +32,8 @@ pub const NODE_NAME: &str = "sparseg";
 #[error("{0}")]
 pub struct Error(pub(crate) String);
 
-/// All parameters. Start from [`Config::default`] or [`Overrides::resolve`].
-#[derive(Debug, Clone, PartialEq)]
+/// The parameters as given. Start from [`Config::default`] or [`Config::from_sources`].
+#[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct Config {
     /// A model file or the name of a built-in model, or `None` for the default one.
@@ -47,8 +51,10 @@ pub struct Config {
     /// A frame that is fixed to the world, for steady labels, tracks and the grid.
     pub odom_frame: Option<String>,
     /// Whether labels are blended with earlier scans', where `odom_frame` is set.
+    #[default = true]
     pub steady_labels: bool,
     /// How long a scan waits for its transforms.
+    #[default = 100.0]
     pub transform_timeout_ms: f64,
     /// The robot's own body: x_min, x_max, y_min, y_max, z_min and z_max in the vehicle's frame.
     pub body: Option<[f64; 6]>,
@@ -57,6 +63,7 @@ pub struct Config {
     /// By their names in `inputs`. One that is not here is as `sensor` says.
     pub sensors: BTreeMap<String, SensorConfig>,
     /// How far apart the stamps of scans that are labelled together may be.
+    #[default = 50.0]
     pub sync_window_ms: f64,
     /// How the node subscribes.
     pub reliability: Reliability,
@@ -78,37 +85,9 @@ pub struct Config {
     pub diagnostics: DiagnosticsConfig,
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            model: None,
-            device: Device::Auto,
-            precision: PrecisionChoice::Auto,
-            threads: None,
-            sensor: SensorConfig::default(),
-            ground_frame: None,
-            odom_frame: None,
-            steady_labels: true,
-            transform_timeout_ms: 100.0,
-            body: None,
-            inputs: Vec::new(),
-            sensors: BTreeMap::new(),
-            sync_window_ms: 50.0,
-            reliability: Reliability::Auto,
-            range: RangeConfig::default(),
-            min_probability: 0.0,
-            filter: FilterConfig::default(),
-            groups: GroupsConfig::default(),
-            obstacles: ObstaclesConfig::default(),
-            grid: GridConfig::default(),
-            output: OutputConfig::default(),
-            diagnostics: DiagnosticsConfig { latency_budget_ms: 200.0, timeout_s: 2.0 },
-        }
-    }
-}
-
 /// The parameter `device`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Device {
     /// The GPU if there is a usable one; otherwise the CPU, with the reason logged.
@@ -121,7 +100,8 @@ pub enum Device {
 }
 
 /// The parameter `precision`. One that the device lacks is an error.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum PrecisionChoice {
     /// fp16 on a GPU. On a CPU int8 for a built-in model where that is faster, and else fp32.
@@ -138,7 +118,8 @@ pub enum PrecisionChoice {
 }
 
 /// The parameter `reliability`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reliability {
     /// As the driver publishes.
@@ -171,7 +152,8 @@ pub struct OutputConfig {
 }
 
 /// The parameter `output.point_type`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum PointType {
     /// The input's fields, plus `class_id` and `probability`.
@@ -182,101 +164,58 @@ pub enum PointType {
 }
 
 /// The `diagnostics.*` parameters.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct DiagnosticsConfig {
     /// From a scan's arrival to its result; more is a WARN.
+    #[default = 200.0]
     pub latency_budget_ms: f64,
     /// A longer silence is an ERROR.
+    #[default = 2.0]
     pub timeout_s: f64,
 }
 
-/// One lidar, whether it is the only one or one of `inputs`.
-#[doc(hidden)]
-#[derive(Debug, Clone, Copy)]
-pub struct Lidar<'a> {
-    pub name: Option<&'a str>,
-    pub sensor: &'a SensorConfig,
+/// The `groups.*` parameters: names of classes, whose group in the model is overridden.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct GroupsConfig {
+    /// What the robot may drive on.
+    pub ground: Vec<String>,
+    /// Obstacles that stay where they are.
+    pub r#static: Vec<String>,
+    /// Obstacles that are tracked.
+    pub movable: Vec<String>,
 }
 
-#[allow(missing_docs)] // Public only for the two programs.
-impl Lidar<'_> {
-    /// What the names of its parameters begin with.
-    pub fn group(&self) -> String {
-        self.name.map_or("sensor".into(), |name| format!("sensors.{name}"))
-    }
-
-    pub fn input_topic(&self) -> String {
-        let usual = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
-        self.sensor.topic.clone().unwrap_or_else(usual)
-    }
-
-    /// Relative to the node.
-    pub fn output_topic(&self, kind: &str) -> String {
-        self.name.map_or(format!("output/{kind}"), |name| format!("output/{name}/{kind}"))
-    }
+/// The `obstacles.*` parameters, in metres above the local ground.
+#[derive(Debug, Clone, PartialEq, SmartDefault)]
+#[non_exhaustive]
+pub struct ObstaclesConfig {
+    /// A higher point is an obstacle, whatever its label.
+    #[default = 0.1]
+    pub min_height: f64,
+    /// The robot passes under a higher point.
+    #[default = 2.0]
+    pub max_height: f64,
 }
 
-impl Config {
-    /// Never empty.
-    #[doc(hidden)]
-    pub fn lidars(&self) -> Vec<Lidar<'_>> {
-        let named = self.inputs.iter().map(|name| Lidar {
-            name: Some(name),
-            sensor: self.sensors.get(name).unwrap_or(&self.sensor),
-        });
-        named
-            .chain(self.inputs.is_empty().then_some(Lidar { name: None, sensor: &self.sensor }))
-            .collect()
-    }
+/// The `grid.*` parameters.
+#[derive(Debug, Clone, PartialEq, SmartDefault)]
+#[non_exhaustive]
+pub struct GridConfig {
+    /// Metres along each side.
+    #[default = 30.0]
+    pub size: f64,
+    /// Metres along each side of a cell.
+    #[default = 0.1]
+    pub resolution: f64,
+    /// From 0 to 100, for ground classes by name. The others cost 0.
+    pub costs: Vec<(String, u8)>,
+}
 
-    pub(crate) fn setups(&self, model: &Description) -> impl Iterator<Item = Setup> {
-        self.lidars().into_iter().map(|lidar| Setup {
-            group: lidar.group(),
-            config: lidar.sensor.clone(),
-            range: self.range.clone(),
-            ground_frame: self.ground_frame.clone(),
-            body: self.body.map(|bounds| Body(bounds.map(|metres| metres as f32))),
-            encoding: model.input.clone(),
-            is_street_model: model.is_for_streets(),
-        })
-    }
-
-    pub(crate) fn check_for(&self, encoding: &Encoding) -> Result<(), Error> {
-        // Fields may have been set directly, past the checks of the parameters.
-        self.settings().iter().try_for_each(|Setting { name, parameter, value }| {
-            parameter.set(&mut Self::default(), name, value)
-        })?;
-        let RangeConfig { min, max } = self.range;
-        if min >= max {
-            return Err(Error(format!("range.min ({min}) must be less than range.max ({max})")));
-        }
-        self.obstacles.check()?;
-        self.grid.check()?;
-        let lidars = self.lidars();
-        for (index, lidar) in lidars.iter().enumerate() {
-            let SensorConfig { x, y, height, roll, pitch, yaw, .. } = *lidar.sensor;
-            let group = lidar.group();
-            let topic = lidar.input_topic();
-            if lidars[..index].iter().any(|other| other.input_topic() == topic) {
-                return Err(Error(format!(
-                    "two inputs have the topic {topic}; set {group}.topic to its own"
-                )));
-            }
-            if self.ground_frame.is_some()
-                && (height.is_some() || [x, y, roll, pitch, yaw] != [0.0; 5])
-            {
-                tracing::warn!("ground_frame is set, so the mount in {group}.* is not used");
-            }
-            let rise = height.map_or(0.0, |height| height - encoding.sensor_height);
-            encoding.bounds([x, y, rise].map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
-                Error(format!(
-                    "range.max ({max}) spans more of this model's {} m voxels than a coordinate \
-                     can count; lower it",
-                    encoding.voxel_size
-                ))
-            })?;
-        }
-        Ok(())
+impl GridConfig {
+    /// In cells.
+    pub(crate) fn side(&self) -> usize {
+        (self.size / self.resolution).round() as usize
     }
 }

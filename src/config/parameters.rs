@@ -5,24 +5,7 @@ use std::num::NonZeroUsize;
 
 use serde_yaml::Value;
 
-use super::{Config, Device, Error, PointType, PrecisionChoice, Reliability, values::*};
-
-const DEVICES: [(&str, Device); 3] =
-    [(AUTO, Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda)];
-const PRECISIONS: [(&str, PrecisionChoice); 5] = [
-    (AUTO, PrecisionChoice::Auto),
-    ("fp32", PrecisionChoice::Fp32),
-    ("fp16", PrecisionChoice::Fp16),
-    ("bf16", PrecisionChoice::Bf16),
-    ("int8", PrecisionChoice::Int8),
-];
-const RELIABILITIES: [(&str, Reliability); 3] = [
-    (AUTO, Reliability::Auto),
-    ("reliable", Reliability::Reliable),
-    ("best_effort", Reliability::BestEffort),
-];
-const POINT_TYPES: [(&str, PointType); 2] =
-    [("input", PointType::Input), ("autoware", PointType::Autoware)];
+use super::{Config, Error, values::*};
 
 pub struct Parameter {
     pub name: &'static str,
@@ -101,23 +84,21 @@ macro_rules! parameter {
             write: |config, value| $parse(value).map(|parsed| config.$first $(.$rest)* = parsed),
         }
     };
-    ($first:ident $(.$rest:ident)*, $description:literal, $choices:ident) => {
-        parameter!($first $(.$rest)*, $description, |chosen| word(chosen, &$choices), |value| choice(value, &$choices))
-    };
 }
 
-pub const PARAMETERS: &[Parameter] = &[
+const PARAMETERS: &[Parameter] = &[
     parameter!(
         model,
         "semantickitti, open, or the path of a model file; empty for the default one",
         show_path,
         optional_text
     ),
-    parameter!(device, "auto, cpu or cuda; auto falls back to the CPU and says why", DEVICES),
+    parameter!(device, "auto, cpu or cuda; auto falls back to the CPU and says why", word, choice),
     parameter!(
         precision,
         "auto, fp32, fp16 (on a GPU), int8 (on a CPU) or bf16 (on a CPU that has it)",
-        PRECISIONS
+        word,
+        choice
     ),
     parameter!(
         threads,
@@ -200,7 +181,8 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(
         reliability,
         "Of the subscription: auto (as the driver's), reliable or best_effort",
-        RELIABILITIES
+        word,
+        choice
     ),
     parameter!(
         range.min,
@@ -271,7 +253,8 @@ pub const PARAMETERS: &[Parameter] = &[
     parameter!(
         output.point_type,
         "input (its fields, plus class_id and probability) or autoware (PointXYZCPE)",
-        POINT_TYPES
+        word,
+        choice
     ),
     parameter!(
         output.remap,

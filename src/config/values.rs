@@ -1,10 +1,11 @@
 //! The kinds of value that a parameter takes, to and from YAML.
 
-use std::{f64::consts::TAU, num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
+use std::{f64::consts::TAU, fmt::Display, num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
 
 use serde_yaml::Value;
+use strum::VariantArray;
 
-pub const AUTO: &str = "auto";
+const AUTO: &str = "auto";
 const MAX_THREADS: usize = 1024;
 const MAX_INPUTS: usize = 32;
 
@@ -166,12 +167,12 @@ pub fn show_or_auto(value: Option<impl Into<Value>>) -> Value {
     value.map_or(AUTO.into(), Into::into)
 }
 
-pub fn choice<T: Copy>(value: &Value, choices: &[(&str, T)]) -> Result<T, Expected> {
-    let chosen = choices.iter().find(|(word, _)| value.as_str() == Some(word));
-    let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
-    chosen.map(|&(_, choice)| choice).ok_or_else(|| format!("one of {}", words()))
+pub fn choice<T: VariantArray + Display + Copy>(value: &Value) -> Result<T, Expected> {
+    let words: Vec<_> = T::VARIANTS.iter().map(T::to_string).collect();
+    let chosen = words.iter().position(|word| value.as_str() == Some(word));
+    chosen.map(|index| T::VARIANTS[index]).ok_or_else(|| format!("one of {}", words.join(", ")))
 }
 
-pub fn word<T: PartialEq>(chosen: T, choices: &[(&str, T)]) -> Value {
-    choices.iter().find(|(_, choice)| *choice == chosen).map_or(AUTO, |(word, _)| word).into()
+pub fn word(chosen: impl Display) -> Value {
+    chosen.to_string().into()
 }

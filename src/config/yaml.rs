@@ -21,16 +21,6 @@ pub fn documents(text: &str) -> Result<Vec<Tree>, serde_yaml::Error> {
     serde_yaml::Deserializer::from_str(text).map(Tree::deserialize).collect()
 }
 
-/// Whether some `*name` refers to an `&name`. The parser has resolved them by the time we see it.
-pub fn has_alias(text: &str) -> bool {
-    let without_comments = text.lines().filter_map(|line| line.split('#').next());
-    let words: Vec<_> = without_comments
-        .flat_map(|line| line.split([' ', '\t', ',', '[', ']', '{', '}']))
-        .collect();
-    let is_used = |anchor| words.iter().any(|word| word.strip_prefix('*') == Some(anchor));
-    words.iter().filter_map(|word| word.strip_prefix('&')).any(is_used)
-}
-
 /// YAML 1.1's words for true and false, which rcl still reads.
 pub fn as_switch(value: &Value) -> Option<bool> {
     match value.as_str().map(str::to_ascii_lowercase).as_deref() {

@@ -1,9 +1,10 @@
 //! A report's file: the scores for scripts, and then the counts that they come from.
 
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Confusion, Failure, Report, report::BANDS};
+use super::{Confusion, Report, report::BANDS};
 
 const FORMAT_KEY: &str = "sparseg_report";
 const FORMAT_VERSION: u64 = 1;
@@ -61,6 +62,10 @@ impl Report {
             let scores = first.scene_counts.scores().into_iter();
             object["scene"] = scores.map(|score| (score.key, json!(score.value))).collect();
         }
+        for (class, counts) in &first.object_counts.by_class {
+            let false_per_scan = first.object_counts.false_per_scan(counts);
+            object["objects"][class] = json!({ "true": counts.r#true, "found": counts.found, "false_per_scan": false_per_scan });
+        }
         if !rest.is_empty() {
             object["versus"] = Self::to_json(rest);
         }
@@ -68,9 +73,9 @@ impl Report {
     }
 
     /// What [`to_json`](Self::to_json) was given.
-    pub fn from_json(text: &str) -> Result<Vec<Self>, Failure> {
+    pub fn from_json(text: &str) -> Result<Vec<Self>> {
         let not_ours = |why: &dyn std::fmt::Display| {
-            format!("this is not a whole report ({why}); make one with `sparseg eval --json`")
+            anyhow!("this is not a whole report ({why}); make one with `sparseg eval --json`")
         };
         let first: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|why| not_ours(&why))?;
@@ -83,14 +88,10 @@ impl Report {
                         .ok_or(not_ours(&"its counts do not fit together"))
                 })
             }
-            Some(version) => Err(format!("it is a report of format {version}; update sparseg")),
+            Some(version) => bail!("it is a report of format {version}; update sparseg"),
             None => Err(not_ours(&format!("it has no {FORMAT_KEY}"))),
         };
-        Ok([Some(&first), first.get("versus")]
-            .into_iter()
-            .flatten()
-            .map(read)
-            .collect::<Result<_, _>>()?)
+        [Some(&first), first.get("versus")].into_iter().flatten().map(read).collect()
     }
 
     fn is_sound(&self) -> bool {

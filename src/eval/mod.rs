@@ -2,6 +2,7 @@
 
 mod html;
 mod json;
+mod objects;
 mod plots;
 mod report;
 mod scene_scorer;
@@ -11,11 +12,10 @@ mod tables;
 mod truth;
 
 pub use html::{Picture, Specimen, page};
+pub use objects::ObjectCounts;
 pub use report::{Report, ScanRecord, Source};
 pub use scene_scorer::SceneScorer;
 pub use scene_scores::SceneCounts;
 pub use scores::Confusion;
 pub use tables::text;
 pub use truth::{Truth, TruthMap};
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;

@@ -5,10 +5,16 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Confusion, Failure, SceneCounts, scores::ratio};
-use crate::{Cloud, Labels, Timing, model::Class, timing::Percentiles};
+use super::{Confusion, ObjectCounts, SceneCounts, scores::ratio};
+use crate::{
+    cloud::Cloud,
+    model::Class,
+    pipeline::Labels,
+    timing::{Percentiles, Timing},
+};
 
 /// Where each band of distance from the sensor begins, in metres.
 pub const BANDS: [u32; 5] = [0, 10, 20, 30, 50];
@@ -74,6 +80,8 @@ pub struct Report {
     pub probability_histogram: [u64; PROBABILITY_BINS],
     #[serde(default, skip_serializing_if = "SceneCounts::is_empty")]
     pub scene_counts: SceneCounts,
+    #[serde(default, skip_serializing_if = "ObjectCounts::is_empty")]
+    pub object_counts: ObjectCounts,
     pub per_scan: Vec<ScanRecord>,
 }
 
@@ -93,6 +101,7 @@ impl Report {
             probability_millionths: vec![0; classes.len()],
             probability_histogram: [0; PROBABILITY_BINS],
             scene_counts: SceneCounts::default(),
+            object_counts: ObjectCounts::default(),
             per_scan: Vec::new(),
         }
     }
@@ -160,14 +169,14 @@ impl Report {
     }
 
     /// Takes in another shard, or another recording.
-    pub fn merge(&mut self, other: Self) -> Result<(), Failure> {
+    pub fn merge(&mut self, other: Self) -> Result<()> {
         if (&self.model, &self.classes) != (&other.model, &other.classes) {
-            Err(format!("it is of the model {}, and the others of {}", other.model, self.model))?;
+            bail!("it is of the model {}, and the others of {}", other.model, self.model);
         }
         if self.per_scan.is_empty() {
             self.stages = other.stages;
         } else if !other.per_scan.is_empty() && self.stages != other.stages {
-            Err("it times other stages than the others; make all with one version")?;
+            bail!("it times other stages than the others; make all with one version");
         }
         for source in other.sources {
             self.sources
@@ -180,6 +189,7 @@ impl Report {
         self.warnings.extend(other.warnings);
         self.skipped_messages += other.skipped_messages;
         self.scene_counts.add(&other.scene_counts);
+        self.object_counts.add(&other.object_counts);
         other
             .unknown_ids
             .into_iter()
@@ -197,17 +207,17 @@ impl Report {
     }
 
     /// That no input lacks a shard.
-    pub fn check_complete(&self) -> Result<(), Failure> {
+    pub fn check_complete(&self) -> Result<()> {
         for shards in self.sources.chunk_by(|a, b| a.input == b.input) {
             let Source { input, shard: [_, count], .. } = &shards[0];
             if let Some(index) =
                 (0..*count).find(|&index| shards.iter().all(|other| other.shard[0] != index))
             {
-                Err(format!(
+                bail!(
                     "only {} of the {count} shards of {input} are here; add the others, such as \
                      {index}/{count}",
                     shards.len()
-                ))?;
+                );
             }
         }
         Ok(())
@@ -216,7 +226,7 @@ impl Report {
 
 impl Source {
     /// Checks that `other` is another shard of the same run.
-    fn check_beside(&self, other: &Self) -> Result<(), String> {
+    fn check_beside(&self, other: &Self) -> Result<()> {
         let [index, count] = other.shard;
         let input = &self.input;
         // These differ from machine to machine, and do not reach the labels.
@@ -230,10 +240,10 @@ impl Source {
             None if self.selection != other.selection => "choice of scans or truth",
             None if self.shard[1] != count => "number of shards",
             None if self.shard[0] == index => {
-                return Err(format!("shard {index}/{count} of {input} is there twice"));
+                bail!("shard {index}/{count} of {input} is there twice");
             }
             None => return Ok(()),
         };
-        Err(format!("its {difference} differs from the other shards' of {input}; run all alike"))
+        bail!("its {difference} differs from the other shards' of {input}; run all alike")
     }
 }

@@ -1,4 +1,4 @@
-//! Counts how right the obstacles, objects and tracks of one moment after another are.
+//! Counts how right the obstacles, objects and tracks of one frame after another are.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ use super::{
     truth::{Detail, Truth},
 };
 use crate::{
-    Pose, Settings,
     cloud::UNLABELLED,
-    pipeline::Results,
-    scene::{Kind, Kinds, Verdict},
+    frame::Pose,
+    network::{Categories, Category},
+    pipeline::{Results, Settings},
 };
 
 const ROAD_CELL: f32 = 0.1;
@@ -32,14 +32,15 @@ struct Point {
     /// In the vehicle's frame.
     position: [f32; 3],
     class: u8,
-    verdict: Option<Verdict>,
+    is_ground: bool,
+    is_obstacle: bool,
     object: u16,
     true_class: u8,
     detail: Detail,
 }
 
 pub struct SceneScorer {
-    kinds: Kinds,
+    categories: Categories,
     is_road: Vec<bool>,
     is_on_foot: Vec<bool>,
     max_height: f32,
@@ -59,7 +60,7 @@ fn count(share: &mut Share, is_part: bool) {
 impl SceneScorer {
     pub fn new(Settings { table, config, .. }: &Settings) -> Self {
         Self {
-            kinds: Kinds::new(&table.classes, &table.groups),
+            categories: table.categories.clone(),
             is_road: table
                 .classes
                 .iter()
@@ -74,62 +75,57 @@ impl SceneScorer {
 
     /// `truths` has one entry for each of the scans.
     pub fn add(&mut self, results: &Results, truths: &[Option<Truth>], counts: &mut SceneCounts) {
-        if results.scene.is_first {
+        if results.is_first {
             self.last_labels.clear();
             self.tracks.clear();
         }
         let mut points = Vec::new();
         for (scan, truth) in results.scans.iter().zip(truths) {
-            let positions =
-                scan.cloud.cloud.positions().map(scan.fit.to_vehicle_frame()).enumerate();
-            let unknown = Detail { is_known: false, is_other_obstacle: false, instance: 0 };
-            points.extend(positions.filter(|&(index, _)| scan.roles[index].is_real).map(
+            let positions = scan.calibration.positions(&scan.message.cloud).enumerate();
+            points.extend(positions.filter(|&(index, _)| scan.masks.returns[index]).map(
                 |(index, position)| Point {
                     position,
                     class: scan.labels.classes[index],
-                    verdict: scan.roles[index].verdict,
+                    is_ground: scan.masks.ground[index],
+                    is_obstacle: scan.masks.obstacles[index],
                     object: scan.object_ids[index],
                     true_class: truth.as_ref().map_or(UNLABELLED, |truth| truth.classes[index]),
-                    detail: truth.as_ref().map_or(unknown, |truth| truth.details[index]),
+                    detail: truth.as_ref().map_or(Detail::default(), |truth| truth.details[index]),
                 },
             ));
         }
         self.count_ground(&points, counts);
         self.count_lost(&points, &mut counts.lost_points);
-        self.count_objects(&points, results.scene.pose.is_some(), counts);
-        if let Some(pose) = &results.scene.pose {
+        self.count_objects(&points, results.pose.is_some(), counts);
+        if let Some(pose) = &results.pose {
             self.count_changes(&points, pose, &mut counts.changed_labels);
         }
     }
 
-    fn true_kind(&self, point: &Point) -> Option<Kind> {
+    fn true_category(&self, point: &Point) -> Option<Category> {
         (point.true_class != UNLABELLED || point.detail.is_other_obstacle)
-            .then(|| self.kinds.of(point.true_class))
+            .then(|| self.categories.of(point.true_class))
     }
 
     fn count_ground(&self, points: &[Point], counts: &mut SceneCounts) {
         // Truth that holds only boxed objects says nothing about the ground.
-        if points.iter().all(|point| self.true_kind(point) != Some(Kind::Ground)) {
+        if points.iter().all(|point| self.true_category(point) != Some(Category::Ground)) {
             return;
         }
         let mut marked = FxHashSet::default();
         let mut has_road = false;
         for point in points {
-            let Some(kind) = self.true_kind(point) else { continue };
-            let is_ground = kind == Kind::Ground;
-            let says_ground = point.verdict == Some(Verdict::Ground);
-            if is_ground || says_ground {
-                count(&mut counts.ground, is_ground && says_ground);
+            let Some(category) = self.true_category(point) else { continue };
+            let is_ground = category == Category::Ground;
+            if is_ground || point.is_ground {
+                count(&mut counts.ground, is_ground && point.is_ground);
             }
             let [x, y, _] = point.position;
             if self.is_road.get(usize::from(point.true_class)) == Some(&true)
                 && x.hypot(y) < ROAD_REACH
             {
                 has_road = true;
-                marked.extend(
-                    (point.verdict == Some(Verdict::Obstacle))
-                        .then(|| cell_of(point.position, ROAD_CELL)),
-                );
+                marked.extend(point.is_obstacle.then(|| cell_of(point.position, ROAD_CELL)));
             }
         }
         counts.false_cells[0] += marked.len() as u64;
@@ -138,7 +134,9 @@ impl SceneScorer {
 
     fn count_lost(&self, points: &[Point], lost: &mut Share) {
         let mut sums = FxHashMap::<[i32; 2], [f32; 2]>::default();
-        for point in points.iter().filter(|point| self.true_kind(point) == Some(Kind::Ground)) {
+        for point in
+            points.iter().filter(|point| self.true_category(point) == Some(Category::Ground))
+        {
             let [sum, number] = sums.entry(cell_of(point.position, GROUND_CELL)).or_default();
             *sum += point.position[2];
             *number += 1.0;
@@ -148,10 +146,9 @@ impl SceneScorer {
             steps.clone().flat_map(|dx| steps.clone().map(move |dy| (dx, dy))).collect();
         offsets.sort_by_key(|(dx, dy)| dx * dx + dy * dy);
         let mut grounds = FxHashMap::default();
-        for point in points
-            .iter()
-            .filter(|point| self.true_kind(point).is_some_and(|kind| kind != Kind::Ground))
-        {
+        for point in points.iter().filter(|point| {
+            self.true_category(point).is_some_and(|category| category != Category::Ground)
+        }) {
             let ground = grounds.entry(cell_of(point.position, GROUND_CELL)).or_insert_with_key(
                 |&[x, y]| {
                     offsets
@@ -163,7 +160,7 @@ impl SceneScorer {
             if ground.is_some_and(|ground| {
                 (MIN_HEIGHT..self.max_height).contains(&(point.position[2] - ground))
             }) {
-                count(lost, point.verdict != Some(Verdict::Obstacle));
+                count(lost, !point.is_obstacle);
             }
         }
     }
@@ -183,9 +180,11 @@ impl SceneScorer {
         }
         for (instance @ (class, _), overlaps) in overlaps {
             let size: u64 = overlaps.values().sum();
-            let whole = match self.kinds.of(class) {
-                Kind::Vehicle if size >= MIN_VEHICLE_POINTS => &mut counts.whole_vehicles,
-                Kind::Human if size >= MIN_PERSON_POINTS && self.is_on_foot[usize::from(class)] => {
+            let whole = match self.categories.of(class) {
+                Category::Vehicle if size >= MIN_VEHICLE_POINTS => &mut counts.whole_vehicles,
+                Category::Human
+                    if size >= MIN_PERSON_POINTS && self.is_on_foot[usize::from(class)] =>
+                {
                     &mut counts.whole_people
                 }
                 _ => continue,

@@ -1,6 +1,9 @@
 //! A report's figures as tables, for the terminal and the page alike. Reports stand side by side.
 
+use std::collections::BTreeSet;
+
 use super::{Confusion, Report, report::BANDS, scores::ratio};
+use crate::table::aligned;
 
 /// SemanticKITTI's validation set.
 const SCANS_OF_A_BENCHMARK: usize = 4071;
@@ -128,7 +131,19 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
             Some([times.p50, times.p99, times.max][column])
         });
     let tables = if has_truth { vec![scores, by_class, by_distance] } else { vec![by_class] };
-    tables.into_iter().chain(scene(reports)).chain([latency]).collect()
+    tables.into_iter().chain(objects(reports)).chain(scene(reports)).chain([latency]).collect()
+}
+
+fn objects(reports: &[Report]) -> Option<Table> {
+    let names = reports.iter().flat_map(|report| report.object_counts.by_class.keys().cloned());
+    let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    let columns = [("false in a mean scan", 1), ("found", 0), ("of", 0)];
+    let table = side_by_side("Objects", reports, names.clone(), &columns, |report, row, column| {
+        let all = &reports[report].object_counts;
+        let counts = all.by_class.get(&names[row]).copied().unwrap_or_default();
+        Some([all.false_per_scan(&counts)?, counts.found as f64, counts.r#true as f64][column])
+    });
+    (!names.is_empty()).then_some(table)
 }
 
 /// The rows that any report could score.
@@ -219,7 +234,7 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
 
 pub fn text(reports: &[Report]) -> String {
     let mut sections = vec![remarks(reports).join("\n")];
-    sections.extend(figures(reports).iter().map(|table| aligned(table.title, &table.rows, 2)));
+    sections.extend(figures(reports).iter().map(|table| titled(table.title, &table.rows, 2)));
     for (index, report) in reports.iter().enumerate() {
         let Matrix { names, predicted, rows } = Matrix::of(report);
         let head = [String::new()].into_iter().chain(predicted.iter().map(|&class| {
@@ -237,20 +252,12 @@ pub fn text(reports: &[Report]) -> String {
             letter(reports, index)
         );
         let table: Vec<_> = [head.collect()].into_iter().chain(rows.iter().map(line)).collect();
-        sections.extend((!rows.is_empty()).then(|| aligned(&title, &table, 1)));
+        sections.extend((!rows.is_empty()).then(|| titled(&title, &table, 1)));
     }
     // Names come from users' files, and must not reach a terminal as control codes.
     sections.join("\n\n").replace(|letter: char| letter.is_control() && letter != '\n', " ")
 }
 
-fn aligned(title: &str, rows: &[Vec<String>], gap: usize) -> String {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("{cell:>0$}", width + gap));
-        format!("\n  {:1$}{2}", row[0], widths[0], cells.collect::<String>())
-    };
-    title.to_owned() + &rows.iter().map(line).collect::<String>()
+fn titled(title: &str, rows: &[Vec<String>], gap: u16) -> String {
+    format!("{title}\n{}", aligned(rows.to_vec(), 1, gap)).replace('\n', "\n  ")
 }

@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
+use anyhow::{Context, Result, anyhow, bail};
 use serde_yaml::Value;
 
-use super::Failure;
-use crate::{Cloud, cloud::UNLABELLED, model::Class};
+use crate::{
+    cloud::{Cloud, UNLABELLED},
+    io::boxes::NO_BOXED_OBJECT,
+    model::Class,
+};
 
 const IGNORE: &str = "ignore";
 /// SemanticKITTI's ids that its benchmark scores as another: moving things, and a few rare kinds.
@@ -33,12 +37,14 @@ pub struct Truth {
     pub(super) details: Vec<Detail>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Detail {
     /// Whether it has an id above 1, even one that is no class.
     pub is_known: bool,
     /// An obstacle for which the model may have no class.
     pub is_other_obstacle: bool,
+    /// Where the truth is boxes: outside all of them.
+    pub is_unboxed: bool,
     /// 0 for none.
     pub instance: u16,
 }
@@ -73,17 +79,17 @@ impl TruthMap {
     }
 
     /// A YAML file of `ID: CLASS` and `ID: ignore`.
-    pub fn read(path: &Path, classes: &[Class]) -> Result<Self, Failure> {
-        let parse = || -> Result<Self, Failure> {
+    pub fn read(path: &Path, classes: &[Class]) -> Result<Self> {
+        let parse = || -> Result<Self> {
             let text = fs::read_to_string(path)?;
             let document: Value = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
             let entries =
-                document.as_mapping().ok_or("write one `ID: CLASS` or `ID: ignore` a line")?;
-            let entry = |(id, name): (&Value, &Value)| -> Result<_, Failure> {
+                document.as_mapping().context("write one `ID: CLASS` or `ID: ignore` a line")?;
+            let entry = |(id, name): (&Value, &Value)| -> Result<_> {
                 let shown = |value| serde_json::to_string(value).unwrap_or_default();
                 let number = id.as_i64().or_else(|| id.as_str()?.trim().parse().ok());
                 let id =
-                    number.ok_or_else(|| format!("the id {} is not a whole number", shown(id)))?;
+                    number.ok_or_else(|| anyhow!("the id {} is not a whole number", shown(id)))?;
                 let class =
                     match classes.iter().position(|class| name.as_str() == Some(&class.name)) {
                         Some(class) => class as u8,
@@ -91,22 +97,22 @@ impl TruthMap {
                         None => {
                             let known: Vec<_> =
                                 classes.iter().map(|class| class.name.as_str()).collect();
-                            Err(format!(
+                            bail!(
                                 "id {id} is {}; choose {IGNORE}, or one of {}",
                                 shown(name),
                                 known.join(", ")
-                            ))?
+                            )
                         }
                     };
                 Ok((id, class))
             };
             let classes: BTreeMap<_, _> = entries.iter().map(entry).collect::<Result<_, _>>()?;
             if classes.len() < entries.len() {
-                Err("an id is there twice, with and without quotes; keep one")?;
+                bail!("an id is there twice, with and without quotes; keep one");
             }
             Ok(Self { classes, mask: -1 })
         };
-        parse().map_err(|why| format!("{}: {why}", path.display()).into())
+        parse().map_err(|why| anyhow!("{}: {why}", path.display()))
     }
 
     /// `None` unless the cloud has `field`. Ids that the map lacks are not scored,
@@ -123,6 +129,7 @@ impl TruthMap {
             match self.classes.get(&id) {
                 _ if value.is_nan() => UNLABELLED,
                 Some(&class) if value.fract() == 0.0 => class,
+                None if id == i64::from(NO_BOXED_OBJECT) => UNLABELLED,
                 _ => {
                     // A field that is no class at all must not fill the memory with its values.
                     let is_listed = unknown.len() < 256 || unknown.contains_key(&id);
@@ -139,6 +146,7 @@ impl TruthMap {
                 is_known: value & self.mask > 1,
                 is_other_obstacle: self.mask == 0xffff
                     && OTHER_OBSTACLES.contains(&(value & self.mask)),
+                is_unboxed: value == i64::from(NO_BOXED_OBJECT),
                 instance: instances.map_or(above_class, |column| column.read_f64(record) as u16),
             }
         };

@@ -6,9 +6,11 @@ use std::{
     path::Path,
 };
 
-use super::{Failure, open, read_up_to};
+use anyhow::{Context, Result, bail};
+
+use super::{open, read_up_to};
 use crate::{
-    cloud::{Cloud, Datatype, Layout, MOST_POINTS, check_limit},
+    cloud::{Cloud, Datatype, Layout, MAX_POINTS, check_limit},
     model::Class,
 };
 
@@ -23,32 +25,28 @@ const ABSURD_METRES: f32 = 1e8;
 /// Fewer values show no pattern.
 const MIN_VALUES: usize = 240;
 
-pub fn read(
-    path: &Path,
-    &Form(fields, usual): &Form,
-    declared: Option<usize>,
-) -> Result<Cloud, Failure> {
+pub fn read(path: &Path, &Form(fields, usual): &Form, declared: Option<usize>) -> Result<Cloud> {
     let (file, size) = open(path)?;
-    let max_bytes = |width: usize| MOST_POINTS * width * size_of::<f32>();
+    let max_bytes = |width: usize| MAX_POINTS * width * size_of::<f32>();
     let widest = declared.unwrap_or(*WIDTHS.end());
     if size > max_bytes(widest) {
-        check_limit(size / (declared.unwrap_or(usual) * size_of::<f32>()), MOST_POINTS, "points")?;
+        check_limit(size / (declared.unwrap_or(usual) * size_of::<f32>()), MAX_POINTS, "points")?;
     }
     let data = read_up_to(file, max_bytes(widest) + 1)?;
     let width = declared.map_or_else(|| find_width(data.as_chunks().0, usual), Ok)?;
     let fields = fields
         .get(..width)
         .filter(|_| WIDTHS.contains(&width))
-        .ok_or("a point must have 3 to 6 floats")?;
+        .context("a point must have 3 to 6 floats")?;
     let step = width * size_of::<f32>();
     let form = format!("float32 {}", fields.join(", "));
-    check_limit(data.len() / step, MOST_POINTS, "points")?;
+    check_limit(data.len() / step, MAX_POINTS, "points")?;
     if data.len() % step != 0 {
-        Err(format!(
+        bail!(
             "{} bytes are not whole points of {step} bytes ({form}); the file is cut short, or \
              needs --floats-per-point",
             data.len()
-        ))?;
+        );
     }
     let fields = fields.iter().map(|&name| (name, Datatype::Float32, 1));
     let cloud = Cloud::new(Layout::packed((data.len() / step) as u32, 1, fields), data)?;
@@ -56,14 +54,14 @@ pub fn read(
         position.iter().any(|axis| axis.is_finite() && axis.abs() > ABSURD_METRES)
     };
     if cloud.positions().filter(is_absurd).count() > cloud.len() / 10 {
-        Err(format!("these bytes are not {form} in metres; convert the file to that, or to PCD"))?;
+        bail!("these bytes are not {form} in metres; convert the file to that, or to PCD");
     }
     Ok(cloud)
 }
 
 /// How many floats a point has. At the right width each column has a character of its own, in any
 /// order of the points; at a wrong one the columns are all the same mixture.
-fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize, Failure> {
+fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize> {
     if values.len() < MIN_VALUES {
         return Ok(usual);
     }
@@ -101,21 +99,19 @@ fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize, Failure> {
     match fitting[..] {
         _ if fitting.contains(&usual) || best < 0.1 => Ok(usual),
         [width] | [width @ 3, 6] => Ok(width),
-        _ => Err(format!(
-            "a point may have any of {fitting:?} floats; say which with --floats-per-point"
-        ))?,
+        _ => bail!("a point may have any of {fitting:?} floats; say which with --floats-per-point"),
     }
 }
 
 /// Reads the labels of a scan of `points` points: four bytes each, or one as in nuScenes-lidarseg.
-pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>, Failure> {
+pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>> {
     let (file, size) = open(path)?;
     if size != points * size_of::<u32>() && size != points {
-        Err(format!(
+        bail!(
             "it has {} labels, but {} has {points} points; take both from the same data set",
             size as f64 / size_of::<u32>() as f64,
             scan.display()
-        ))?;
+        );
     }
     let bytes = read_up_to(file, size)?;
     Ok(match size == points {

@@ -2,7 +2,9 @@
 
 #[doc(hidden)]
 pub mod bag;
+pub(crate) mod boxes;
 mod kitti;
+mod npy;
 mod packed;
 mod pcd;
 mod ply;
@@ -19,6 +21,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Result, anyhow};
+
 use crate::cloud::Cloud;
 pub use kitti::label_file;
 pub use pcd::pcd_file;
@@ -32,18 +36,16 @@ pub struct Error {
 }
 
 impl Error {
-    fn at(path: &Path) -> impl Fn(Failure) -> Self {
+    fn at(path: &Path) -> impl Fn(anyhow::Error) -> Self {
         move |reason| Self { path: path.into(), reason: reason.to_string() }
     }
 }
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
-
 /// The longer of two that overlap comes first.
-const SCAN_SUFFIXES: [&str; 4] = [".pcd.bin", ".bin", ".pcd", ".ply"];
+const SCAN_SUFFIXES: [&str; 5] = [".pcd.bin", ".bin", ".pcd", ".ply", ".npy"];
 
 /// Reads a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in any of its three
-/// encodings, or a `.ply` file.
+/// encodings, a `.ply` file, or a `.npy` array.
 pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
     read_scan_as(path, None)
 }
@@ -54,11 +56,12 @@ pub fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Clou
     let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
         Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES, floats_per_point),
         Some(".bin") => kitti::read(path, &kitti::KITTI, floats_per_point),
+        Some(".npy") => npy::read(path),
         Some(".ply") => ply::read(path),
         Some(_) => pcd::read(path),
-        None => {
-            Err("a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes), .pcd or .ply".into())
-        }
+        None => Err(anyhow!(
+            "a scan's name must end in .bin (KITTI), .pcd.bin (nuScenes), .pcd, .ply or .npy"
+        )),
     };
     cloud.map_err(Error::at(path))
 }
@@ -68,32 +71,27 @@ fn has_suffix(path: &Path, suffix: &str) -> bool {
 }
 
 /// A folder's entries without hidden files, with `9` before `10`: few recorders pad their counters.
-fn list(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let mut names = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.file_name()))
-        .collect::<Result<Vec<_>, Failure>>()?;
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut names =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
     names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
-    names.sort_by_cached_key(|name| {
-        let runs =
-            name.as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-        let padded = |run: &[u8]| {
-            let zeros = if run[0].is_ascii_digit() { 24usize.saturating_sub(run.len()) } else { 0 };
-            [&vec![b'0'; zeros], run].concat()
-        };
-        (runs.flat_map(padded).collect::<Vec<_>>(), name.clone())
-    });
+    alphanumeric_sort::sort_os_str_slice(&mut names);
     Ok(names.iter().map(|name| folder.join(name)).collect())
 }
 
+fn read_text(path: &Path) -> Result<String> {
+    Ok(fs::read_to_string(path)?.replace('\u{feff}', ""))
+}
+
 /// Also returns its size.
-fn open(path: &Path) -> Result<(File, usize), Failure> {
-    let file = File::open(path).map_err(|error| format!("{error}; check the path"))?;
+fn open(path: &Path) -> Result<(File, usize)> {
+    let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
     let size = file.metadata()?.len().try_into()?;
     Ok((file, size))
 }
 
 /// Up to `limit` bytes. It allocates for those that are present, not for those that are claimed.
-fn read_up_to(reader: impl Read, limit: usize) -> Result<Vec<u8>, Failure> {
+fn read_up_to(reader: impl Read, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -7,8 +7,10 @@ use std::{
     str::FromStr,
 };
 
-use super::{Failure, open, read_up_to};
-use crate::cloud::{Cloud, Datatype, Field, Layout, MOST_BYTES};
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::{open, read_up_to};
+use crate::cloud::{Cloud, Datatype, Field, Layout, MAX_BYTES};
 
 const LONGEST_HEADER: u64 = 1 << 20;
 const LONGEST_LINE: u64 = 1 << 20;
@@ -17,7 +19,7 @@ const GREATEST_EXPANSION: usize = 88;
 /// PCL's name for padding.
 const PADDING: &str = "_";
 
-pub fn read(path: &Path) -> Result<Cloud, Failure> {
+pub fn read(path: &Path) -> Result<Cloud> {
     let mut reader = BufReader::new(open(path)?.0);
     let header = Header::read(&mut reader)?;
     let mut layout = header.layout()?;
@@ -27,7 +29,7 @@ pub fn read(path: &Path) -> Result<Cloud, Failure> {
         "ascii" => read_ascii(reader, &layout, header.lines)?,
         "binary" => read_binary(reader, &layout)?,
         "binary_compressed" => read_compressed(reader, &layout)?,
-        other => Err(format!("DATA is {other:?}; it must be ascii, binary or binary_compressed"))?,
+        other => bail!("DATA is {other:?}; it must be ascii, binary or binary_compressed"),
     };
     layout.fields.retain(|field| field.name != PADDING);
     Ok(Cloud::new(layout, data)?)
@@ -39,7 +41,7 @@ struct Header {
 }
 
 impl Header {
-    fn read(reader: impl BufRead) -> Result<Self, Failure> {
+    fn read(reader: impl BufRead) -> Result<Self> {
         let mut entries = HashMap::new();
         for (line, lines) in reader.take(LONGEST_HEADER).split(b'\n').zip(1..) {
             let line = String::from_utf8_lossy(&line?).into_owned();
@@ -51,18 +53,18 @@ impl Header {
                 return Ok(Self { entries, lines });
             }
         }
-        Err("this is not a PCD file, or is cut short: its header has no DATA line".into())
+        Err(anyhow!("this is not a PCD file, or is cut short: its header has no DATA line"))
     }
 
-    fn words(&self, key: &str) -> Result<&[String], Failure> {
-        Ok(self.entries.get(key).ok_or_else(|| format!("the PCD header has no {key} line"))?)
+    fn words(&self, key: &str) -> Result<&[String]> {
+        Ok(self.entries.get(key).ok_or_else(|| anyhow!("the PCD header has no {key} line"))?)
     }
 
-    fn number(&self, key: &str) -> Result<Option<u32>, Failure> {
+    fn number(&self, key: &str) -> Result<Option<u32>> {
         self.entries.get(key).map(|words| parse(key, &words.join(" "))).transpose()
     }
 
-    fn layout(&self) -> Result<Layout, Failure> {
+    fn layout(&self) -> Result<Layout> {
         let names = self.words("FIELDS")?;
         let sizes = self.words("SIZE")?;
         let types = self.words("TYPE")?;
@@ -70,9 +72,9 @@ impl Header {
         let counts = self.words("COUNT").unwrap_or(&ones);
         let lengths = [names.len(), sizes.len(), types.len(), counts.len()];
         if lengths != [names.len(); 4] {
-            Err(format!(
+            bail!(
                 "FIELDS, SIZE, TYPE and COUNT must be equally long, and have {lengths:?} entries"
-            ))?;
+            );
         }
         let field = |index: usize| {
             let name = &names[index];
@@ -82,11 +84,11 @@ impl Header {
                 known.size() == size && letter.eq_ignore_ascii_case(type_letter(known))
             });
             let datatype = datatype.ok_or_else(|| {
-                format!("field {name:?} has TYPE {letter} and SIZE {size}, which is no number type")
+                anyhow!("field {name:?} has TYPE {letter} and SIZE {size}, which is no number type")
             })?;
             Ok((name.as_str(), datatype, parse("COUNT", &counts[index])?))
         };
-        let mut fields = (0..names.len()).map(field).collect::<Result<Vec<_>, Failure>>()?;
+        let mut fields = (0..names.len()).map(field).collect::<Result<Vec<_>>>()?;
         fields.retain(|&(name, _, count)| name != PADDING || count > 0);
 
         let points = self.number("POINTS")?;
@@ -94,22 +96,20 @@ impl Header {
         let width = self
             .number("WIDTH")?
             .or(points)
-            .ok_or("the PCD header has neither WIDTH nor POINTS")?;
+            .context("the PCD header has neither WIDTH nor POINTS")?;
         let layout = Layout::packed(width, height, fields);
         match points {
-            Some(points) if points as usize != layout.points() => Err(format!(
+            Some(points) if points as usize != layout.points() => Err(anyhow!(
                 "POINTS is {points}, but WIDTH {width} x HEIGHT {height} is {}",
                 layout.points()
-            )
-            .into()),
+            )),
             _ => Ok(layout),
         }
     }
 }
 
-fn parse(key: &str, word: &str) -> Result<u32, Failure> {
-    word.parse()
-        .map_err(|_| format!("{key} has {word:?}, where a whole number below 2^32 belongs").into())
+fn parse(key: &str, word: &str) -> Result<u32> {
+    word.parse().map_err(|_| anyhow!("{key} has {word:?}, where a whole number below 2^32 belongs"))
 }
 
 fn type_letter(datatype: Datatype) -> &'static str {
@@ -120,31 +120,30 @@ fn type_letter(datatype: Datatype) -> &'static str {
     }
 }
 
-fn cut_short(found: usize, expected: usize, unit: &str) -> Failure {
-    format!(
+fn cut_short(found: usize, expected: usize, unit: &str) -> anyhow::Error {
+    anyhow!(
         "the file is cut short: it has {found} of the {expected} {unit} that its header promises; \
          copy it again"
     )
-    .into()
 }
 
 /// PCL pads the file with zeros, to a whole page.
-fn read_binary(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Failure> {
+fn read_binary(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     let expected = layout.points() * layout.point_step as usize;
     let data = read_up_to(&mut reader, expected)?;
     if data.len() < expected {
         return Err(cut_short(data.len(), expected, "bytes"));
     }
     if read_up_to(reader, 1 << 16)?.iter().any(|byte| !b"\0\r\n".contains(byte)) {
-        Err(format!(
+        bail!(
             "there is more data than the {} points that the header promises; fix the header",
             layout.points()
-        ))?;
+        );
     }
     Ok(data)
 }
 
-fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Failure> {
+fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     let sizes = read_up_to(&mut reader, 8)?;
     let &[packed, unpacked] = sizes.as_chunks().0 else {
         return Err(cut_short(sizes.len(), 8, "bytes of sizes"));
@@ -154,12 +153,12 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
     let stored = || layout.fields.iter().filter(|field| field.name != PADDING);
     let expected = layout.points() * stored().map(Field::bytes).sum::<usize>();
     if unpacked != expected || unpacked > packed * GREATEST_EXPANSION {
-        Err(format!(
+        bail!(
             "{packed} compressed bytes claim to hold {unpacked}, and the header needs {expected}; \
              the file is damaged"
-        ))?;
+        );
     }
-    let compressed = read_up_to(reader, packed.min(MOST_BYTES))?;
+    let compressed = read_up_to(reader, packed.min(MAX_BYTES))?;
     if compressed.len() < packed {
         return Err(cut_short(compressed.len(), packed, "compressed bytes"));
     }
@@ -167,7 +166,7 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
         lzf::decompress(&compressed, expected).ok().filter(|columns| columns.len() == expected);
     // Some writers store what they could not make smaller.
     let columns = columns.or((packed == expected).then_some(compressed));
-    let columns = columns.ok_or("the compressed data is damaged; copy the file again")?;
+    let columns = columns.context("the compressed data is damaged; copy the file again")?;
 
     let mut data = vec![0; layout.points() * layout.point_step as usize];
     let mut rest = &columns[..];
@@ -182,11 +181,7 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>, Fa
     Ok(data)
 }
 
-fn read_ascii(
-    mut reader: impl BufRead,
-    layout: &Layout,
-    header_lines: usize,
-) -> Result<Vec<u8>, Failure> {
+fn read_ascii(mut reader: impl BufRead, layout: &Layout, header_lines: usize) -> Result<Vec<u8>> {
     let values = || {
         layout
             .fields
@@ -207,21 +202,19 @@ fn read_ascii(
         if words.is_empty() {
             continue;
         } else if words.len() != expected {
-            Err(format!(
-                "line {number} has {} values, where the header promises {expected}",
-                words.len()
-            ))?;
+            bail!("line {number} has {} values, where the header promises {expected}", words.len());
         } else if points == layout.points() {
-            Err(format!(
+            bail!(
                 "line {number} is past the {points} points that the header promises; fix the \
                  header"
-            ))?;
+            );
         }
         for (field, word) in values().zip(words) {
             let wrong = || {
-                format!(
+                anyhow!(
                     "line {number}: {word:?} is not a value of field {:?} ({:?})",
-                    field.name, field.datatype
+                    field.name,
+                    field.datatype
                 )
             };
             push_value(&mut data, field.datatype, word).ok_or_else(wrong)?;

@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use anyhow::{Result, anyhow};
 use ply_rs_bw::{
     parser::{Parser, Reader},
     ply::{
@@ -13,8 +14,8 @@ use ply_rs_bw::{
     },
 };
 
-use super::{Failure, open};
-use crate::cloud::{Cloud, Datatype, Layout, MOST_POINTS, check_limit};
+use super::open;
+use crate::cloud::{Cloud, Datatype, Layout, MAX_POINTS, check_limit};
 
 const LONGEST_HEADER: u64 = 1 << 20;
 const LONGEST_LINE: u64 = 1 << 20;
@@ -43,24 +44,25 @@ impl PropertyAccess for Record {
     }
 }
 
-pub fn read(path: &Path) -> Result<Cloud, Failure> {
+pub fn read(path: &Path) -> Result<Cloud> {
     let mut file = BufReader::new(open(path)?.0);
     if file.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
         file.consume('\u{feff}'.len_utf8());
     }
     let header = Parser::<Record>::new()
         .read_header(&mut Reader::new((&mut file).take(LONGEST_HEADER)))
-        .map_err(|why| format!("this is not a whole PLY header ({why}); export the file again"))?;
+        .map_err(|why| anyhow!("this is not a whole PLY header ({why}); export the file again"))?;
     for element in header.elements.values().filter(|element| !element.properties.is_empty()) {
-        check_limit(element.count, MOST_POINTS, "points")?;
+        check_limit(element.count, MAX_POINTS, "points")?;
         let layout = (element.name == "vertex").then(|| layout_of(element));
         layout.iter().try_for_each(Layout::check)?;
         let mut data = Vec::new();
         for number in 1..=element.count {
             let record = read_record(&mut file, header.encoding, element).map_err(|why| {
-                format!(
+                anyhow!(
                     "{} {number} of {} is missing or damaged ({why}); copy the file again",
-                    element.name, element.count
+                    element.name,
+                    element.count
                 )
             })?;
             data.extend(layout.as_ref().map_or(&[][..], |_| &record.0));
@@ -69,14 +71,14 @@ pub fn read(path: &Path) -> Result<Cloud, Failure> {
             return Ok(Cloud::new(layout, data)?);
         }
     }
-    Err("the PLY file has no element `vertex`".into())
+    Err(anyhow!("the PLY file has no element `vertex`"))
 }
 
 fn read_record(
     file: &mut impl BufRead,
     encoding: Encoding,
     element: &ElementDef,
-) -> Result<Record, Failure> {
+) -> Result<Record> {
     let parser = Parser::new();
     Ok(match encoding {
         Encoding::BinaryLittleEndian => parser.read_little_endian_element(file, element)?,

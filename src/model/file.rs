@@ -7,7 +7,7 @@ use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Class, MOST_CLASSES, Model,
+    Class, MAX_CLASSES, Model,
     architecture::{Architecture, LayerShape, Place},
 };
 use crate::sparse::encoding::{Encoding, MAX_FEATURES};
@@ -91,11 +91,6 @@ pub fn write(description: &Description, tensors: &[NamedTensor]) -> Result<Vec<u
 }
 
 impl Description {
-    /// Indoors, such a model takes furniture for cars.
-    pub fn is_for_streets(&self) -> bool {
-        ["car", "road"].iter().all(|name| self.classes.iter().any(|class| class.is_among(&[name])))
-    }
-
     fn from_metadata(metadata: &HashMap<String, String>, crc32: u32) -> Result<Self, String> {
         match metadata.get(FORMAT_KEY).map(String::as_str) {
             Some(FORMAT_VERSION) => {}
@@ -126,8 +121,8 @@ impl Description {
             &self.input;
         let rules = [
             (
-                (1..=MOST_CLASSES).contains(&self.classes.len()),
-                format!("1 to {MOST_CLASSES} classes"),
+                (1..=MAX_CLASSES).contains(&self.classes.len()),
+                format!("1 to {MAX_CLASSES} classes"),
             ),
             ((1..=MAX_FEATURES).contains(&features.len()), format!("1 to {MAX_FEATURES} features")),
             ((1e-4..=1e3).contains(voxel_size), "a voxel size of 0.0001 to 1000 m".into()),

@@ -25,9 +25,9 @@ pub use import::{Clamp, ImportOptions, import, read_classes};
 pub use unet::UNet;
 
 /// The most classes that a model can have.
-pub const MOST_CLASSES: usize = 254;
+pub const MAX_CLASSES: usize = 254;
 /// The most bytes in a model file or checkpoint.
-pub const MOST_BYTES: u64 = 4 << 30;
+pub const MAX_BYTES: u64 = 4 << 30;
 const SEMANTICKITTI: &str = "semantickitti";
 const OPEN: &str = "open";
 
@@ -122,13 +122,13 @@ fn read_limited(path: &Path) -> Result<Vec<u8>, Error> {
     let unreadable = |cause| Error::Unreadable { path: path.into(), cause };
     let file = File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
-    if size > MOST_BYTES {
+    if size > MAX_BYTES {
         return Err(Error::Invalid(format!(
             "{} has {size} bytes, past the limit of 4 GiB for a model",
             path.display()
         )));
     }
     let mut bytes = Vec::with_capacity(size as usize);
-    file.take(MOST_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
     Ok(bytes)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Class, Model, architecture::Stage};
-use crate::sparse::encoding::Feature;
+use crate::{sparse::encoding::Feature, table::aligned};
 
 /// As the model file spells it.
 fn word(value: impl Serialize) -> String {
@@ -90,18 +90,14 @@ impl fmt::Display for Model {
         ];
         // A file's text must not reach a terminal as control codes.
         let printable = |text: &str| text.replace(char::is_control, " ");
-        rows.iter().try_for_each(|(name, text)| writeln!(out, "{name:<12}{}", printable(text)))?;
-        write!(out, "\nclass_id    id  color    group    name")?;
-        for (index, class @ Class { name, id, color: [red, green, blue], .. }) in
-            self.classes().iter().enumerate()
-        {
-            write!(
-                out,
-                "\n{index:>8}{id:>6}  #{red:02x}{green:02x}{blue:02x}  {:<9}{}",
-                word(class.group()),
-                printable(name)
-            )?;
-        }
-        Ok(())
+        let facts = rows.map(|(name, text): (&str, String)| vec![name.into(), printable(&text)]);
+        let head = ["class_id", "id", "color", "group", "name"].map(String::from).to_vec();
+        let class = |(index, class): (usize, &Class)| {
+            let Class { name, id, color: [red, green, blue], .. } = class;
+            let color = format!("#{red:02x}{green:02x}{blue:02x}");
+            vec![index.to_string(), id.to_string(), color, word(class.group()), printable(name)]
+        };
+        let classes = [head].into_iter().chain(self.classes().iter().enumerate().map(class));
+        write!(out, "{}\n\n{}", aligned(facts, 2, 2), aligned(classes, 5, 2))
     }
 }

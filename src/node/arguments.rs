@@ -3,50 +3,48 @@
 
 use std::ffi::OsString;
 
-use sparseg::{
-    config::{NODE_NAME, Overrides},
-    program::Failure,
-};
+use anyhow::{Result, anyhow, bail};
+use sparseg::config::{NODE_NAME, Source};
 use tracing_subscriber::filter::LevelFilter;
 
 const USAGE: &str = "sparseg_node [--ros-args [--params-file FILE] [-p NAME:=VALUE] [-r FROM:=TO]]";
 
 pub struct Arguments {
-    pub overrides: Overrides,
+    pub sources: Vec<Source>,
     pub log_level: LevelFilter,
     pub has_rosout: bool,
     remappings: Vec<String>,
 }
 
 impl Arguments {
-    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Self, Failure> {
+    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Self> {
         let words = words.map(|word| {
             word.into_string()
-                .map_err(|word| format!("the argument {word:?} is not UTF-8, which ROS needs"))
+                .map_err(|word| anyhow!("the argument {word:?} is not UTF-8, which ROS needs"))
         });
         let mut words = words.collect::<Result<Vec<_>, _>>()?.into_iter();
-        let (overrides, remappings, mut for_ros) = Default::default();
+        let (sources, remappings, mut for_ros) = Default::default();
         let mut arguments =
-            Self { overrides, log_level: LevelFilter::INFO, has_rosout: true, remappings };
+            Self { sources, log_level: LevelFilter::INFO, has_rosout: true, remappings };
         while let Some(word) = words.next() {
-            let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
+            let mut value = || words.next().ok_or_else(|| anyhow!("{word} needs a value"));
             match word.as_str() {
                 "--ros-args" => for_ros = true,
                 "--" => for_ros = false,
                 _ if !for_ros => {
-                    return Err(
-                        format!("{word:?} must come after --ros-args; usage: {USAGE}").into()
-                    );
+                    bail!("{word:?} must come after --ros-args; usage: {USAGE}");
                 }
-                "--params-file" => arguments.overrides.add_file(value()?.as_ref())?,
-                "-p" | "--param" => arguments.overrides.add_shared_assignment(&value()?)?,
+                "--params-file" => arguments.sources.push(Source::file(value()?.as_ref())?),
+                "-p" | "--param" => {
+                    arguments.sources.push(Source::assignment(&value()?)?.shared_with_other_nodes())
+                }
                 "-r" | "--remap" => arguments.remappings.push(value()?),
                 "--log-level" => arguments.set_log_level(&value()?),
                 "--enable-rosout-logs" => arguments.has_rosout = true,
                 "--disable-rosout-logs" => arguments.has_rosout = false,
                 "-e" | "--enclave" | "--log-config-file" | "--log-file-name" => drop(value()?),
                 _ if word.starts_with("--enable-") || word.starts_with("--disable-") => {}
-                _ => return Err(format!("{word:?} is not a ROS argument; usage: {USAGE}").into()),
+                _ => bail!("{word:?} is not a ROS argument; usage: {USAGE}"),
             }
         }
         Ok(arguments)

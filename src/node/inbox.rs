@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sparseg::{Change, pipeline::Event};
+use sparseg::pipeline::{Change, Event};
 
 /// Only a worker that is stuck lets this many messages of `/tf` pile up.
 const MAX_EVENTS: usize = 20_000;

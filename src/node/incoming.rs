@@ -1,19 +1,17 @@
 //! From r2r's messages to the library's types. What goes out is encoded by the library itself.
 
-use std::time::Duration;
-
 use r2r::{
     geometry_msgs::msg::TransformStamped,
     sensor_msgs::msg::{PointCloud2, PointField},
     std_msgs::msg as std_msgs,
 };
 use sparseg::{
-    Transform,
-    cloud::{Cloud, Error, Field, Header, Layout, StampedCloud},
+    cloud::{Cloud, Error, Field, Header, Layout, StampedCloud, Time},
+    pipeline::Transform,
 };
 
 pub fn header(std_msgs::Header { stamp, frame_id }: std_msgs::Header) -> Header {
-    Header { seconds: stamp.sec, nanoseconds: stamp.nanosec, frame: frame_id }
+    Header { stamp: Time { sec: stamp.sec, nanosec: stamp.nanosec }, frame_id }
 }
 
 pub fn cloud(message: PointCloud2) -> Result<StampedCloud, Error> {
@@ -30,14 +28,8 @@ pub fn cloud(message: PointCloud2) -> Result<StampedCloud, Error> {
     })
 }
 
-pub fn transform(message: TransformStamped) -> (Duration, Transform) {
-    let header = header(message.header);
-    let shift = message.transform.translation;
-    let turn = message.transform.rotation;
-    let translation = [shift.x, shift.y, shift.z];
-    let rotation = [turn.x, turn.y, turn.z, turn.w];
-    (
-        header.stamp(),
-        Transform { parent: header.frame, child: message.child_frame_id, translation, rotation },
-    )
+pub fn transform(message: TransformStamped) -> Transform {
+    let (shift, turn) = (message.transform.translation, message.transform.rotation);
+    let (shift, turn) = ([shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]);
+    Transform::from_message(header(message.header), message.child_frame_id, shift, turn)
 }

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use futures::{StreamExt, stream::BoxStream};
 use r2r::{Node, QosProfile, tf2_msgs::msg::TFMessage};
-use sparseg::{Config, pipeline::Event, program::Failure};
+use sparseg::{Config, pipeline::Event};
 use tokio::sync::watch;
 
 use crate::{
@@ -37,7 +38,7 @@ impl Input {
         arguments: &Arguments,
         config: watch::Receiver<Config>,
         monitor: Monitor,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self> {
         let latched = QosProfile::default().keep_last(TF_DEPTH).transient_local();
         let tf_static = node.subscribe("/tf_static", latched)?.boxed();
         let first = config.borrow().clone();
@@ -55,7 +56,7 @@ impl Input {
     }
 
     /// Until the inbox is closed.
-    pub fn run(mut self, inbox: &Inbox) -> Result<Node, Failure> {
+    pub fn run(mut self, inbox: &Inbox) -> Result<Node> {
         let mut discovered = Instant::now();
         while !inbox.is_closed() {
             if discovered.elapsed() >= DISCOVERY_PERIOD {
@@ -67,14 +68,14 @@ impl Input {
             let links =
                 |message: TFMessage| message.transforms.into_iter().map(incoming::transform);
             for message in arrived(&mut self.tf_static) {
-                inbox.put(Event::StaticTransforms(links(message).map(|(_, link)| link).collect()));
+                inbox.put(Event::StaticTransforms(links(message).collect()));
             }
             for message in self.tf.iter_mut().flat_map(arrived) {
                 inbox.put(Event::Transforms(links(message).collect()));
             }
             for (input, lidar) in self.lidars.iter_mut().enumerate() {
                 for message in lidar.arrived() {
-                    self.monitor.heard(input, incoming::header(message.header.clone()).stamp());
+                    self.monitor.heard(input, incoming::header(message.header.clone()).time());
                     match incoming::cloud(message)
                         .map(|cloud| inbox.put(Event::Cloud { input, cloud }))
                     {
@@ -90,7 +91,7 @@ impl Input {
 
     fn follow_tf(&mut self) -> r2r::Result<()> {
         let config = self.config.borrow();
-        if self.tf.is_none() && (config.ground_frame.is_some() || config.odom_frame.is_some()) {
+        if self.tf.is_none() && config.needs_transforms() {
             self.tf = Some(
                 self.node.subscribe("/tf", QosProfile::default().keep_last(TF_DEPTH))?.boxed(),
             );

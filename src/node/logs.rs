@@ -2,18 +2,18 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    fmt,
+    fmt, io,
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use r2r::{Node, Publisher, QosProfile, rcl_interfaces::msg::Log};
-use sparseg::program;
 use tokio::sync::mpsc;
 use tracing::{Event, Level, Subscriber, callsite::Identifier, field::Field};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*};
 
-use crate::{clock::Clock, console::Console, text::without_nul};
+use crate::{clock::Clock, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 /// The most warnings from one place in the code in one period, even if their texts differ.
@@ -22,13 +22,16 @@ const MAX_WARNINGS: usize = 10;
 const ROSOUT_DEPTH: usize = 1000;
 const ROSOUT_LIFESPAN: Duration = Duration::from_secs(10);
 
-/// Returns what is to be published, from now on.
-pub fn start(level: LevelFilter, console: Console) -> mpsc::Receiver<Log> {
+/// Returns the logs for `/rosout`. A thread of its own prints them, so a full pipe blocks nothing.
+pub fn start(level: LevelFilter) -> (mpsc::Receiver<Log>, WorkerGuard) {
     let (sender, receiver) = mpsc::channel(ROSOUT_DEPTH);
     let relay = Relay { sender, recent: Mutex::default() };
-    let printer = program::log_printer(move || console.clone());
+    let (stderr, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(ROSOUT_DEPTH).finish(io::stderr());
+    let printer =
+        tracing_subscriber::fmt::layer().with_writer(stderr).without_time().with_target(false);
     tracing_subscriber::registry().with(level).with(relay).with(printer).init();
-    receiver
+    (receiver, guard)
 }
 
 struct Relay {
@@ -36,10 +39,10 @@ struct Relay {
     recent: Mutex<HashMap<Identifier, VecDeque<(Instant, String)>>>,
 }
 
-fn words(event: &Event) -> String {
-    let mut words = String::new();
-    event.record(&mut |_: &Field, value: &dyn fmt::Debug| words += &format!("{value:?}"));
-    words
+fn text_of(event: &Event) -> String {
+    let mut text = String::new();
+    event.record(&mut |_: &Field, value: &dyn fmt::Debug| text += &format!("{value:?}"));
+    text
 }
 
 impl<S: Subscriber> Layer<S> for Relay {
@@ -50,10 +53,10 @@ impl<S: Subscriber> Layer<S> for Relay {
         }
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let said = recent.entry(event.metadata().callsite()).or_default();
-        let words = words(event);
+        let text = text_of(event);
         said.retain(|(time, _)| time.elapsed() < QUIET_PERIOD);
-        let is_new = said.len() < MAX_WARNINGS && said.iter().all(|(_, earlier)| *earlier != words);
-        said.extend(is_new.then(|| (Instant::now(), words)));
+        let is_new = said.len() < MAX_WARNINGS && said.iter().all(|(_, earlier)| *earlier != text);
+        said.extend(is_new.then(|| (Instant::now(), text)));
         is_new
     }
 
@@ -67,7 +70,7 @@ impl<S: Subscriber> Layer<S> for Relay {
                 Level::INFO => 20,
                 _ => 10,
             },
-            msg: without_nul(&words(event)),
+            msg: without_nul(&text_of(event)),
             file: origin.file().unwrap_or_default().into(),
             function: origin.target().into(),
             line: origin.line().unwrap_or_default(),

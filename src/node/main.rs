@@ -3,7 +3,6 @@
 
 mod arguments;
 mod clock;
-mod console;
 mod diagnostics;
 mod inbox;
 mod incoming;
@@ -16,17 +15,16 @@ mod worker;
 
 use std::{panic, process::ExitCode, sync::Arc, time::Duration};
 
+use anyhow::{Result, anyhow};
 use r2r::{Context, Node, QosProfile};
 use sparseg::{
     Error,
-    config::{NODE_NAME, Overrides},
+    config::{Config, NODE_NAME, use_sim_time},
     io::ros::{DIAGNOSTIC_ARRAY, encode_statuses},
     pipeline::Pipeline,
-    program::{self, Failure},
     sparse,
 };
 use tokio::{
-    runtime,
     signal::unix::{SignalKind, signal},
     task, time,
 };
@@ -37,26 +35,25 @@ use self::{
 };
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
-/// For the last words to reach their subscribers.
-const FAREWELL: Duration = Duration::from_millis(300);
+/// For the last logs to reach their subscribers.
+const FLUSH_TIME: Duration = Duration::from_millis(300);
 /// Tells the launch file that starting again may help, which it would not after a bad parameter.
 const DEVICE_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
-    let runtime = runtime::Builder::new_current_thread().enable_all().build();
-    program::exit_code(runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(run())))
+    run().inspect_err(|why| eprintln!("error: {why}")).unwrap_or(ExitCode::FAILURE)
 }
 
-async fn run() -> Result<ExitCode, Failure> {
+#[tokio::main(flavor = "current_thread")]
+async fn run() -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let arguments = Arguments::parse(std::env::args_os().skip(1))?;
-    let (console, _printer) = console::start();
-    let mut logs = logs::start(arguments.log_level, console);
-    let mut node = Node::create(start_ros(&arguments.overrides)?, NODE_NAME, "")?;
+    let (mut logs, _flushes_on_drop) = logs::start(arguments.log_level);
+    let mut node = Node::create(start_ros()?, NODE_NAME, "")?;
     let name = node.fully_qualified_name()?;
-    let pipeline = Pipeline::new(&arguments.overrides.resolve(Some(&name))?)?;
-    let clock = if arguments.overrides.use_sim_time(&name)? {
+    let pipeline = Pipeline::new(&Config::from_sources(&arguments.sources, Some(&name))?)?;
+    let clock = if use_sim_time(&arguments.sources, &name)? {
         Clock::simulated(&mut node)?
     } else {
         Clock::SYSTEM
@@ -66,7 +63,7 @@ async fn run() -> Result<ExitCode, Failure> {
     let rosout = Rosout::new(&mut node, arguments.has_rosout)?;
     let diagnostics =
         node.create_publisher_untyped("/diagnostics", DIAGNOSTIC_ARRAY, QosProfile::default())?;
-    let monitor = Monitor::new(&name, pipeline.segmenter());
+    let monitor = Monitor::new(&name, &pipeline);
     let config = parameters::serve(&mut node, pipeline.settings(), clock.clone(), inbox.clone())?;
     let worker = Worker::new(&mut node, pipeline, clock.clone(), monitor.clone())?;
     let input = Input::new(node, &arguments, config, monitor.clone())?;
@@ -89,7 +86,7 @@ async fn run() -> Result<ExitCode, Failure> {
         tokio::select! {
             _ = interrupt.recv() => break None,
             _ = terminate.recv() => break None,
-            Some(ended) = threads.join_next() => break ended.map_err(Failure::from).and_then(|outcome| outcome).err(),
+            Some(ended) = threads.join_next() => break ended.map_err(anyhow::Error::from).and_then(|outcome| outcome).err(),
             Some(log) = logs.recv() => rosout.publish(log),
             _ = ticks.tick() => report(),
         }
@@ -99,7 +96,7 @@ async fn run() -> Result<ExitCode, Failure> {
         monitor.failed(failure.to_string());
         report();
         std::iter::from_fn(|| logs.try_recv().ok()).for_each(|log| rosout.publish(log));
-        time::sleep(FAREWELL).await;
+        time::sleep(FLUSH_TIME).await;
     }
     inbox.close();
     // The input hands its node back, so that the worker's publishers outlive the worker.
@@ -112,15 +109,14 @@ async fn run() -> Result<ExitCode, Failure> {
 }
 
 /// r2r panics where rcl refuses the arguments.
-fn start_ros(overrides: &Overrides) -> Result<Context, Failure> {
+fn start_ros() -> Result<Context> {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| ()));
     let context = panic::catch_unwind(Context::create);
     panic::set_hook(hook);
     let refused = |panic: Box<dyn std::any::Any + Send>| {
         let why = panic.downcast_ref::<String>().map_or("", String::as_str);
-        let unexplained = format!("ROS refused the arguments or a parameter file: {why}");
-        overrides.refused_by_ros().next().unwrap_or(unexplained)
+        anyhow!("ROS refused the arguments or a parameter file, as it says above ({why})")
     };
     Ok(context.map_err(refused)??)
 }

@@ -1,13 +1,13 @@
 //! Feeds the pipeline from the inbox, and publishes its results.
 
+use anyhow::Result;
 use r2r::{Node, PublisherUntyped, QosProfile};
 use sparseg::{
     io::ros::{
         DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_label_info, encode_output, encode_statuses,
         message_type,
     },
-    pipeline::{Output, Pipeline, Results, Topic, Wanted},
-    program::Failure,
+    pipeline::{Output, Outputs, Pipeline, Results, Topic},
 };
 
 use crate::{
@@ -36,7 +36,7 @@ impl Worker {
         pipeline: Pipeline,
         clock: Clock,
         monitor: Monitor,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self> {
         let name = node.fully_qualified_name()?;
         // Reliable suits both kinds of subscriber, and one that stalls only misses older results.
         let mut advertise = |topic: &str, kind: &str, is_latched: bool| {
@@ -46,7 +46,7 @@ impl Worker {
             node.create_publisher_untyped(&format!("~/{topic}"), kind, qos)
         };
         let mut outputs = Vec::new();
-        for topic in Wanted::all().topics(&pipeline.settings().config) {
+        for topic in Topic::all_of(Outputs::all(), &pipeline.settings().config) {
             // Nav2's static layer hears only a latched grid.
             let publisher =
                 advertise(&topic.name, message_type(topic.output), topic.output == Output::Grid)?;
@@ -60,21 +60,28 @@ impl Worker {
     }
 
     /// Until the inbox is closed, or the device fails: only a new process can use it again.
-    pub fn run(mut self, inbox: &Inbox) -> Result<(), Failure> {
+    pub fn run(mut self, inbox: &Inbox) -> Result<()> {
         while let Some(Work { change, events, now }) = inbox.take(self.pipeline.deadline()) {
             if let Some(change) = change {
                 self.pipeline.apply(change);
-                self.monitor.reconfigured(self.pipeline.segmenter());
+                self.monitor.reconfigured(&self.pipeline);
                 self.publish_label_info()?;
             }
             events.into_iter().for_each(|(arrived, event)| self.pipeline.push(arrived, event));
             self.pipeline.advance(now);
-            while let Some(moment) = self.pipeline.next_moment() {
+            while let Some(released) = self.pipeline.next_frame() {
                 let heard: Vec<_> =
                     self.outputs.iter().filter(|(_, publisher)| is_heard(publisher)).collect();
                 let wanted = heard.iter().map(|(topic, _)| topic.output).collect();
-                for results in self.pipeline.process(moment, wanted)? {
-                    self.deliver(&results, &heard, inbox)?;
+                let outcomes = match released {
+                    Ok(frame) => self.pipeline.process(&frame, wanted)?,
+                    Err(rejection) => vec![Err(rejection)],
+                };
+                for outcome in outcomes {
+                    match outcome {
+                        Ok(results) => self.deliver(&results, &heard, inbox)?,
+                        Err(rejection) => self.monitor.rejected(rejection.input, &rejection),
+                    }
                 }
             }
         }
@@ -86,37 +93,35 @@ impl Worker {
         results: &Results,
         heard: &[&(Topic, PublisherUntyped)],
         inbox: &Inbox,
-    ) -> Result<(), Failure> {
-        results.rejected.iter().for_each(|scan| self.monitor.rejected(scan.input, &scan.why));
-        let Some(first) = results.scans.first() else { return Ok(()) };
+    ) -> Result<()> {
+        let first = &results.scans[0];
         let mut failures = Vec::new();
         for (topic, publisher) in heard {
             let message = encode_output(topic, results, self.pipeline.settings());
-            if let Some(Err(why)) =
-                message.map(|bytes| Ok::<_, Failure>(publisher.publish_raw(&bytes?)?))
+            if let Some(Err(why)) = message.map(|bytes| anyhow::Ok(publisher.publish_raw(&bytes?)?))
             {
                 failures.push((topic.input.unwrap_or(first.input), why));
             }
         }
-        self.monitor.fused(results, self.pipeline.segmenter());
+        self.monitor.fused(results, self.pipeline.device());
         for scan in &results.scans {
             let latency = inbox.now().saturating_sub(scan.arrived);
-            let age = self.clock.now().saturating_sub(scan.cloud.header.stamp());
+            let age = self.clock.now().saturating_sub(scan.message.header.time());
             let times = results.timing.with_total().chain([("latency", latency), ("age", age)]);
             match failures.iter().find(|(input, _)| *input == scan.input) {
                 Some((_, why)) => self.monitor.rejected(scan.input, why),
-                None => self.monitor.processed(scan.input, times.collect(), &scan.fit),
+                None => self.monitor.processed(scan.input, times.collect(), &scan.calibration),
             }
         }
         if is_heard(&self.timing) {
             let status =
-                Status::of_timing(&self.name, &self.pipeline.segmenter().device(), &results.timing);
-            self.timing.publish_raw(&encode_statuses(&first.cloud.header, &[status])?)?;
+                Status::of_timing(&self.name, &self.pipeline.device().name(), &results.timing);
+            self.timing.publish_raw(&encode_statuses(&first.message.header, &[status])?)?;
         }
         Ok(())
     }
 
-    fn publish_label_info(&self) -> Result<(), Failure> {
+    fn publish_label_info(&self) -> Result<()> {
         Ok(self
             .label_info
             .publish_raw(&encode_label_info(&self.clock.header(), self.pipeline.settings())?)?)

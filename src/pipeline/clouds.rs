@@ -1,66 +1,55 @@
 //! The output clouds of one scan.
 
-use super::{
-    outputs::Output,
-    results::{LabelledScan, Role},
-};
+use super::{LabelledScan, Labels, Output, Settings};
 use crate::{
     cloud::{Cloud, Error, StampedCloud},
     config::PointType,
-    scene::Verdict,
-    segmenter::Settings,
-    sensor::plain_frame,
+    model::Class,
 };
+
+const UNLABELLED_COLOR: [u8; 3] = [128; 3];
 
 impl LabelledScan {
     /// This scan's cloud for `output`, which must be a per-lidar output that was wanted.
+    #[doc(hidden)]
     pub fn output(&self, output: Output, settings: &Settings) -> Result<StampedCloud, Error> {
-        let StampedCloud { header, is_dense, cloud } = &self.cloud;
+        let (StampedCloud { header, is_dense, cloud }, table) = (&self.message, &settings.table);
+        let classes = self.labels.classes.iter().map(|&class| usize::from(class));
         let as_input = |cloud| StampedCloud { header: header.clone(), is_dense: *is_dense, cloud };
-        let for_navigation = |keeps: fn(&Role) -> bool| {
-            let scale = settings.config.lidars()[self.input].sensor.scale;
-            let cloud = cloud.selected_in_metres(self.roles.iter().map(keeps), scale)?;
-            // tf2 refuses to look up a frame with a leading slash.
-            Ok(StampedCloud {
-                header: header.in_frame(plain_frame(&header.frame)),
-                is_dense: true,
-                cloud,
-            })
+        let for_navigation = |mask: &[bool]| {
+            let cloud = cloud.selected_in_metres(mask, self.calibration.extrinsics.scale)?;
+            Ok(StampedCloud { header: header.in_frame(&header.frame_id), is_dense: true, cloud })
         };
         match output {
             Output::Colored => {
-                cloud.with_colors(self.labels.colors(&settings.table.classes)).map(as_input)
+                let color = |class| {
+                    table.classes.get(class).map_or(UNLABELLED_COLOR, |it: &Class| it.color)
+                };
+                cloud.with_colors(classes.map(color)).map(as_input)
             }
             Output::Filtered => {
-                let is_removed = |class: &u8| settings.table.is_removed[usize::from(*class)];
-                let points = self.roles.iter().zip(&self.labels.classes);
-                cloud
-                    .selected(points.map(|(role, class)| role.is_real && !is_removed(class)))
-                    .map(as_input)
+                let points = classes.zip(&self.masks.returns);
+                let kept = points.map(|(class, &is_return)| is_return && !table.is_removed[class]);
+                cloud.selected(&kept.collect::<Vec<_>>()).map(as_input)
             }
-            Output::Obstacles => for_navigation(|role| role.verdict == Some(Verdict::Obstacle)),
-            Output::Ground => for_navigation(|role| role.verdict == Some(Verdict::Ground)),
-            Output::Static => for_navigation(|role| role.is_real && !role.is_movable),
+            Output::Obstacles => for_navigation(&self.masks.obstacles),
+            Output::Ground => for_navigation(&self.masks.ground),
+            Output::Static => for_navigation(&self.masks.r#static),
             _ => self.labeled(settings).map(as_input),
         }
     }
 
     fn labeled(&self, Settings { config, table, .. }: &Settings) -> Result<Cloud, Error> {
-        let cloud = &self.cloud.cloud;
-        let ids: Vec<_> = self
-            .labels
-            .classes
-            .iter()
-            .map(|&class| table.published_ids[usize::from(class)])
-            .collect();
+        let (cloud, Labels { classes, probabilities }) = (&self.message.cloud, &self.labels);
+        let ids: Vec<_> =
+            classes.iter().map(|&class| table.published_ids[usize::from(class)]).collect();
         let labeled = match config.output.point_type {
-            PointType::Input => cloud.with_labels(&ids, &self.labels.probabilities)?,
-            PointType::Autoware => cloud.as_autoware_points(&ids, &self.labels.probabilities)?,
+            PointType::Input => cloud.with_labels(&ids, probabilities)?,
+            PointType::Autoware => cloud.as_autoware_points(&ids, probabilities)?,
         };
-        if config.output.object_ids {
-            labeled.with_object_ids(&self.object_ids)
-        } else {
-            Ok(labeled)
+        match config.output.object_ids {
+            true => labeled.with_object_ids(&self.object_ids),
+            false => Ok(labeled),
         }
     }
 }

@@ -1,131 +1,199 @@
-//! The way of a scan through time. The node and the command line only feed it and carry its
-//! results away.
+//! The way of a scan, from clouds and transforms to labels, obstacles, objects and a cost grid.
 //!
-//! It reads no clock: time is the stamps, and the times of arrival that come with the events.
-#![allow(missing_docs)] // Public only for the two programs.
+//! The pipeline reads no clock. Time is the stamps, and the times that its caller passes in.
 
+mod class_table;
 mod clouds;
-mod intake;
 mod outputs;
 mod results;
-mod scenery;
-mod synchronizer;
+mod segmenter;
+mod settings;
 
-use std::time::{Duration, Instant};
-
-use self::{intake::Intake, scenery::Scenery};
-use crate::{
-    config::Config,
-    segmenter::{Change, Error, Segmenter, Settings, Timing},
-    sensor::Finding,
-    sparse,
+use std::{
+    mem,
+    time::{Duration, Instant},
 };
-pub use intake::{Arrival, Event, Moment, Rejection};
-pub use outputs::{Output, Topic, Wanted};
-pub use results::{LabelledScan, Results, Role, Scene};
 
+#[doc(hidden)]
+pub use self::{
+    class_table::ClassTable,
+    outputs::Topic,
+    settings::{Change, Settings},
+};
+use self::{outputs::Plan, results::Products};
+pub use self::{
+    outputs::{Output, Outputs},
+    results::{LabelledScan, Labels, Masks, Rejection, Results},
+    segmenter::Segmenter,
+};
+use crate::{
+    cloud,
+    config::{self, Config},
+    frame::{Frame, Scan},
+    intake::Intake,
+    map::{GroundSegmenter, OccupancyMap},
+    model::{self, Class, Model},
+    network::{Categorizer, Device, LabelFilter, Network},
+    preprocess::{CalibratedScan, Preprocessor},
+    sparse,
+    timing::Timing,
+    tracking::Tracker,
+};
+pub use crate::{
+    intake::{Event, Transform},
+    map::CostGrid,
+    preprocess::{Calibration, Extrinsics},
+    tracking::Object,
+};
+
+/// Why a pipeline could not be made, or could not label a scan.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The parameters are wrong.
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    /// The model cannot be loaded.
+    #[error(transparent)]
+    Model(#[from] model::Error),
+    /// The cloud does not fit the parameters, or has no mount.
+    #[error(transparent)]
+    Cloud(#[from] cloud::Error),
+    /// The device is missing or failed, or a value overflowed.
+    #[error(transparent)]
+    Engine(#[from] sparse::Error),
+}
+
+/// Labels the scans of one vehicle's lidars. [`push`](Self::push) what arrives, and
+/// [`process`](Self::process) each [frame](Self::next_frame) that is then ready.
 pub struct Pipeline {
+    settings: Settings,
     intake: Intake,
-    segmenter: Segmenter,
-    scenery: Scenery,
-    /// About transforms and clocks. Each sensor keeps its own.
-    findings: Vec<Finding>,
+    preprocessor: Preprocessor,
+    network: Network,
+    label_filter: LabelFilter,
+    categorizer: Categorizer,
+    ground_segmenter: GroundSegmenter,
+    tracker: Tracker,
+    map: OccupancyMap,
+    has_history: bool,
+    /// About how many bytes the last frame took.
+    last_load: usize,
 }
 
 impl Pipeline {
+    /// Loads the model that `config` names, onto its device.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Segmenter::new(config).map(Self::around)
+        Self::with_model(config, &settings::load_model(config)?)
     }
 
-    pub fn around(segmenter: Segmenter) -> Self {
-        let settings = segmenter.settings();
-        Self {
-            intake: Intake::new(&settings.config),
-            scenery: Scenery::new(settings),
-            segmenter,
-            findings: Vec::new(),
-        }
+    /// Uses `model`, whatever `config` names.
+    pub fn with_model(config: &Config, model: &Model) -> Result<Self, Error> {
+        let settings = Settings::new(config, model.clone())?;
+        Ok(Self {
+            intake: Intake::new(config),
+            preprocessor: Preprocessor::new(config, settings.expectations()),
+            network: Network::open(config, model)?,
+            label_filter: LabelFilter::default(),
+            categorizer: Categorizer::default(),
+            ground_segmenter: GroundSegmenter::default(),
+            tracker: Tracker::default(),
+            map: OccupancyMap::default(),
+            has_history: false,
+            last_load: 0,
+            settings,
+        })
     }
 
-    /// Labels a moment. A scan that cannot be labelled is rejected, and costs the others nothing.
-    /// The only error is a device that has failed.
-    pub fn process(&mut self, mut moment: Moment, wanted: Wanted) -> Result<Vec<Results>, Error> {
-        let began = Instant::now();
-        let rejected = self.calibrate(&mut moment);
-        let mut all = vec![Results { rejected, ..Results::default() }];
-        let mut groups = Vec::from_iter((!moment.scans.is_empty()).then_some(moment.scans));
-        while let Some(scans) = groups.pop() {
-            match self.label(&scans, wanted, began) {
-                Ok(outcome) => {
-                    all.push(outcome.into_results(scans, &self.segmenter, &self.findings))
+    fn run(
+        &mut self,
+        scans: &[CalibratedScan],
+        plan: Plan,
+        began: Instant,
+    ) -> Result<Results, Error> {
+        let Settings { config, table, .. } = &self.settings;
+        let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
+
+        let points = self.preprocessor.run(scans)?;
+        timing.stages.push(("prepare", began.elapsed()));
+        let semantics =
+            self.network.predict(points, plan.smooths || plan.categories, &mut timing)?;
+        let products = threads.on_threads(|| {
+            timing.stage("memory", plan.smooths, || {
+                self.label_filter.smooth(semantics, points, &table.categories)
+            });
+            let probabilities = timing.stage("groups", plan.categories, || {
+                self.categorizer.run(semantics, &table.categories)
+            });
+            let terrains = timing.stage("obstacles", plan.obstacles, || {
+                self.ground_segmenter.run(points, probabilities, &config.obstacles)
+            });
+            let tracks = timing.stage("objects", plan.objects, || {
+                self.tracker.update(points, probabilities, &table.classes)
+            });
+            let grid = timing.stage("grid", plan.grid, || {
+                Some(self.map.update(points, probabilities, terrains, &config.grid, &table.costs))
+            });
+            Products { points, semantics, probabilities, terrains, tracks, grid }
+        });
+        let mut results = Results::new(scans, products, plan, config);
+        results.is_first = !mem::replace(&mut self.has_history, true);
+        results.timing = Timing { total: began.elapsed(), ..timing };
+        Ok(results)
+    }
+
+    /// Makes the `wanted` outputs of a frame: usually one [`Results`]. A scan that cannot be
+    /// labelled is rejected, and costs the others nothing. The only error is a failed device.
+    pub fn process(
+        &mut self,
+        frame: &Frame,
+        wanted: Outputs,
+    ) -> Result<Vec<Result<Results, Rejection>>, Error> {
+        let (began, plan) = (Instant::now(), Plan::new(wanted, &self.settings.config));
+        let (scans, rejected) = self.calibrate(frame);
+        let mut all = Vec::from_iter(rejected.into_iter().map(Err));
+        let mut batches = Vec::from_iter((!scans.is_empty()).then_some(&scans[..]));
+        while let Some(batch) = batches.pop() {
+            match (self.run(batch, plan, began), batch) {
+                (Ok(results), _) => {
+                    all.push(Ok(Results { findings: frame.findings.clone(), ..results }))
                 }
-                Err(error @ Error::Engine(sparse::Error::Device(_))) => return Err(error),
-                Err(why) if scans.len() == 1 => {
-                    all[0].rejected.push(Rejection::new(&scans[0], why))
-                }
-                Err(_) => groups.extend(scans.into_iter().rev().map(|scan| vec![scan])),
+                (Err(error @ Error::Engine(sparse::Error::Device(_))), _) => return Err(error),
+                (Err(why), [only]) => all.push(Err(Rejection::new(&only.scan, why))),
+                (Err(_), _) => batches.extend(batch.chunks(1).rev()),
             }
         }
-        if self.segmenter.has_excess_memory() {
-            self.scenery.release_memory();
-            self.segmenter.release_memory();
-        }
+        self.trim_memory(&frame.scans, all.iter().flatten());
         Ok(all)
     }
 
-    fn label(
-        &mut self,
-        scans: &[Arrival],
-        wanted: Wanted,
-        began: Instant,
-    ) -> Result<results::Draft, Error> {
-        let Self { segmenter, scenery, .. } = self;
-        let plan = wanted.plan(&segmenter.settings().config);
-        let mut timing = Timing::default();
-
-        bring_to_model_frame(segmenter, scans)?;
-        timing.stages.push(("prepare", began.elapsed()));
-        segmenter.predict(plan.memory || plan.groups, &mut timing)?;
-        let view = scenery.view_from(segmenter, scans);
-        if plan.memory {
-            timing.stage("memory", || scenery.blend_with_earlier_scans(segmenter, &view));
+    /// Only updates each lidar's calibration. A frame that is skipped still needs this, so that
+    /// later ones get the same labels.
+    #[doc(hidden)]
+    pub fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
+        if frame.is_restart {
+            self.forget_history();
         }
-        let mut draft = results::Draft::new(segmenter, scans, view, plan);
-        if plan.groups {
-            timing.stage("groups", || scenery.sum_groups(segmenter, scans, &mut draft));
+        let (mut scans, mut rejected) = (Vec::new(), Vec::new());
+        for scan in &frame.scans {
+            match self.preprocessor.calibrate(scan) {
+                Ok(calibrated) => scans.push(calibrated),
+                Err(why) => rejected.push(Rejection::new(scan, why)),
+            }
         }
-        if plan.obstacles {
-            timing.stage("obstacles", || scenery.find_obstacles(segmenter, &mut draft));
-        }
-        if plan.objects {
-            timing.stage("objects", || scenery.track_objects(segmenter, &mut draft));
-        }
-        if plan.grid {
-            timing.stage("grid", || scenery.update_grid(segmenter, &mut draft));
-        }
-        Ok(draft.timed(Timing { total: began.elapsed(), ..timing }))
+        (scans, rejected)
     }
 
-    /// Updates each sensor's calibration, and removes unusable scans from the moment. Call it for
-    /// skipped moments too, so that later ones get the same labels.
-    pub fn calibrate(&mut self, moment: &mut Moment) -> Vec<Rejection> {
-        if moment.is_restart {
-            self.scenery.forget();
-        }
-        let mut rejected = std::mem::take(&mut moment.rejected);
-        moment.scans.retain(|scan| {
-            let outcome = self.segmenter.calibrate(scan.scan(), scan.mount);
-            outcome.map_err(|why| rejected.push(Rejection::new(scan, why))).is_ok()
-        });
-        if let Some(findings) = moment.findings.take() {
-            Finding::renew(&mut self.findings, findings);
-        }
-        rejected
-    }
-
-    /// Events must come in the order of their arrival, which may be on any clock.
+    /// Takes events in the order of their arrival. `arrived` may be on any one clock.
     pub fn push(&mut self, arrived: Duration, event: Event) {
         self.intake.push(arrived, event);
+    }
+
+    /// The next frame whose scans have their poses, or have waited long enough for them. A scan
+    /// that lacks its transform to `ground_frame` is rejected.
+    pub fn next_frame(&mut self) -> Option<Result<Frame, Rejection>> {
+        let released = self.intake.next_frame()?;
+        Some(released.map_err(|refused| Rejection::new(&refused.0, refused.1)))
     }
 
     /// When the next wait for a transform or for another lidar times out.
@@ -138,38 +206,67 @@ impl Pipeline {
         self.intake.advance(now);
     }
 
-    /// Says that nothing which is waited for will come.
+    /// Ends every wait, as at the end of a recording.
     pub fn flush(&mut self) {
         self.intake.flush();
     }
 
-    pub fn next_moment(&mut self) -> Option<Moment> {
-        self.intake.next_moment()
+    /// The model's classes.
+    pub fn classes(&self) -> &[Class] {
+        self.settings.model.classes()
     }
 
-    /// `change` must come from this pipeline's settings, and all moments must have been taken.
-    pub fn apply(&mut self, change: Change) {
-        self.intake.reconfigure(&change.settings.config);
-        self.scenery.reconfigure(self.segmenter.settings(), &change.settings);
-        self.segmenter.apply(change);
+    /// Each lidar's, as of its latest scan.
+    pub fn calibrations(&self) -> impl Iterator<Item = &Calibration> {
+        self.preprocessor.calibrations()
     }
 
-    pub fn segmenter(&self) -> &Segmenter {
-        &self.segmenter
+    #[doc(hidden)]
+    pub fn device(&self) -> &Device {
+        &self.network.device
     }
 
+    #[doc(hidden)]
     pub fn settings(&self) -> &Settings {
-        self.segmenter.settings()
+        &self.settings
     }
 
-    /// What is wrong with transforms and clocks, as of the latest moment.
-    pub fn findings(&self) -> &[Finding] {
-        &self.findings
+    /// `change` must come from this pipeline's settings, and all frames must have been taken.
+    #[doc(hidden)]
+    pub fn apply(&mut self, Change { settings, network, recalibrated }: Change) {
+        let old = mem::replace(&mut self.settings, settings);
+        let new = &self.settings;
+        self.intake.reconfigure(&new.config);
+        self.preprocessor.reconfigure(&new.config, new.expectations(), &recalibrated);
+        if let Some(network) = network {
+            self.network = network;
+        }
+        if !new.can_keep_history_of(&old) {
+            self.forget_history();
+        } else if new.table.costs != old.table.costs {
+            self.map = OccupancyMap::default();
+        }
     }
-}
 
-fn bring_to_model_frame(segmenter: &mut Segmenter, scans: &[Arrival]) -> Result<(), Error> {
-    segmenter.begin_moment(scans.iter().map(|scan| &scan.cloud.cloud))?;
-    scans.iter().for_each(|scan| segmenter.bring_to_model_frame(scan.scan()));
-    Ok(())
+    fn forget_history(&mut self) {
+        (self.label_filter, self.map, self.has_history) = Default::default();
+        self.tracker.clear();
+    }
+
+    /// Frees the stages' buffers after an outsized frame, and after a run of large ones.
+    fn trim_memory<'a>(&mut self, scans: &[Scan], results: impl Iterator<Item = &'a Results>) {
+        const BYTES_A_POINT: usize = 100;
+        const BYTES_A_VOXEL: usize = 600;
+        const LARGE_LOAD: usize = 200_000_000;
+        let points: usize = scans.iter().map(|scan| scan.message.cloud.len()).sum();
+        let voxels = results.flat_map(|it| it.timing.voxels.clone()).reduce(|a, b| a + b);
+        // A cloud that was refused may have had a voxel for each point.
+        let load = BYTES_A_POINT * points + BYTES_A_VOXEL * voxels.unwrap_or(points);
+        let last_load = mem::replace(&mut self.last_load, load);
+        if load.max(last_load) > LARGE_LOAD.max(3 * load.min(last_load)) {
+            self.preprocessor.release_memory();
+            self.network.release_memory();
+            (self.categorizer, self.ground_segmenter) = Default::default();
+        }
+    }
 }

@@ -1,10 +1,14 @@
-//! The outputs, their topics, and the work that each needs.
+//! The outputs, their topics, and the stages that each needs.
 
-use std::{fmt, str::FromStr};
+use enumset::{EnumSet, EnumSetType};
+use strum::{Display, EnumString};
 
 use crate::config::Config;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// One of the node's topics. Labels are made in any case.
+#[derive(Debug, EnumSetType, Display, EnumString)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs)]
 pub enum Output {
     Labeled,
     Colored,
@@ -20,33 +24,24 @@ pub enum Output {
 
 use Output::*;
 
+/// A set, such as `Output::Obstacles | Output::Grid` or `Outputs::all()`. The rest cost nothing.
+pub type Outputs = EnumSet<Output>;
+
 impl Output {
-    pub const ALL: [Self; 10] =
-        [Labeled, Colored, Filtered, Obstacles, Ground, Static, Objects, Tracks, Markers, Grid];
-
-    /// The last part of its topic's name.
-    pub fn name(self) -> &'static str {
-        match self {
-            Labeled => "labeled",
-            Colored => "colored",
-            Filtered => "filtered",
-            Obstacles => "obstacles",
-            Ground => "ground",
-            Static => "static",
-            Objects => "objects",
-            Tracks => "tracks",
-            Markers => "markers",
-            Grid => "grid",
-        }
-    }
-
     /// The others are of all lidars together.
     pub fn is_per_lidar(self) -> bool {
         !matches!(self, Objects | Tracks | Markers | Grid)
     }
+
+    /// Whether it holds the ids of tracks, which depend on all earlier scans.
+    #[doc(hidden)]
+    pub fn needs_tracks(self, config: &Config) -> bool {
+        matches!(self, Objects | Tracks | Markers) || (self == Labeled && config.output.object_ids)
+    }
 }
 
 #[derive(Debug, Clone)]
+#[allow(missing_docs)]
 pub struct Topic {
     pub output: Output,
     /// `None` for an output of all lidars together.
@@ -55,103 +50,47 @@ pub struct Topic {
     pub name: String,
 }
 
-/// A set of outputs. What is not in it costs nothing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Wanted(u16);
+impl Topic {
+    /// An output of each lidar has several.
+    pub fn all_of(outputs: Outputs, config: &Config) -> Vec<Self> {
+        let topic = |output: Output, input: Option<usize>| {
+            let name = match input.and_then(|input| config.lidar(input).name) {
+                Some(lidar) => format!("output/{lidar}/{output}"),
+                None => format!("output/{output}"),
+            };
+            Self { output, input, name }
+        };
+        let topics = |output: Output| match output.is_per_lidar() {
+            true => (0..config.lidars().len()).map(|input| topic(output, Some(input))).collect(),
+            false => vec![topic(output, None)],
+        };
+        outputs.iter().flat_map(topics).collect()
+    }
+}
 
-/// The steps that follow the network.
+/// Which of the stages after the network run.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Plan {
-    pub memory: bool,
-    pub roles: bool,
-    pub groups: bool,
+    pub smooths: bool,
+    pub categories: bool,
     pub obstacles: bool,
     pub objects: bool,
     pub grid: bool,
+    pub masks: bool,
 }
 
-impl Wanted {
-    pub fn all() -> Self {
-        Output::ALL.into_iter().collect()
-    }
-
-    pub fn contains(self, output: Output) -> bool {
-        self.0 >> output as u16 & 1 == 1
-    }
-
-    pub fn outputs(self) -> impl Iterator<Item = Output> {
-        Output::ALL.into_iter().filter(move |&output| self.contains(output))
-    }
-
-    pub fn topics(self, config: &Config) -> Vec<Topic> {
-        let mut topics = Vec::new();
-        for output in self.outputs() {
-            if output.is_per_lidar() {
-                topics.extend(config.lidars().iter().enumerate().map(|(input, lidar)| Topic {
-                    output,
-                    input: Some(input),
-                    name: lidar.output_topic(output.name()),
-                }));
-            } else {
-                topics.push(Topic {
-                    output,
-                    input: None,
-                    name: format!("output/{}", output.name()),
-                });
-            }
-        }
-        topics
-    }
-
-    /// Whether one of them holds the ids of tracks, which depend on all earlier scans.
-    pub fn needs_tracks(self, config: &Config) -> bool {
-        self.has_any(&[Objects, Tracks, Markers])
-            || (config.output.object_ids && self.contains(Labeled))
-    }
-
-    pub(super) fn plan(self, config: &Config) -> Plan {
-        let objects = self.needs_tracks(config);
-        let obstacles = self.has_any(&[Obstacles, Ground, Grid]);
-        Plan {
-            memory: config.odom_frame.is_some() && config.steady_labels,
-            roles: self.has_any(&[Filtered, Obstacles, Ground, Static]),
-            groups: objects || obstacles || self.contains(Static),
+impl Plan {
+    pub fn new(wanted: Outputs, config: &Config) -> Self {
+        let objects = wanted.iter().any(|output| output.needs_tracks(config));
+        let obstacles = !wanted.is_disjoint(Obstacles | Ground | Grid);
+        let categories = objects || obstacles || wanted.contains(Static);
+        Self {
+            smooths: config.odom_frame.is_some() && config.steady_labels,
+            categories,
             obstacles,
             objects,
-            grid: self.contains(Grid),
+            grid: wanted.contains(Grid),
+            masks: categories || wanted.contains(Filtered),
         }
-    }
-
-    fn has_any(self, outputs: &[Output]) -> bool {
-        outputs.iter().any(|&output| self.contains(output))
-    }
-}
-
-impl FromIterator<Output> for Wanted {
-    fn from_iter<T: IntoIterator<Item = Output>>(outputs: T) -> Self {
-        Self(outputs.into_iter().fold(0, |bits, output| bits | 1 << output as u16))
-    }
-}
-
-impl FromStr for Wanted {
-    type Err = String;
-
-    /// Names between commas. `label_info` and `timing` are always written, and may be named.
-    fn from_str(text: &str) -> Result<Self, String> {
-        let names =
-            text.split(',').map(str::trim).filter(|name| !["label_info", "timing"].contains(name));
-        let parse = |name: &str| {
-            let output = Output::ALL.into_iter().find(|output| output.name() == name);
-            output.ok_or_else(|| {
-                format!("there is no output {name:?}; give all, or some of {}", Self::all())
-            })
-        };
-        if text == "all" { Ok(Self::all()) } else { names.map(parse).collect() }
-    }
-}
-
-impl fmt::Display for Wanted {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.outputs().map(Output::name).collect::<Vec<_>>().join(","))
     }
 }

@@ -1,138 +1,211 @@
-//! What comes of a moment.
+//! The results for one frame.
 
 use std::time::Duration;
 
-use super::{
-    intake::{Arrival, Rejection},
-    outputs::Plan,
-};
+use super::{Error, outputs::Plan};
 use crate::{
-    cloud::{Header, StampedCloud},
-    scene::{CostGrid, Object, Verdict},
-    segmenter::{Labels, Segmenter, Timing},
-    sensor::{Finding, Pose, SensorFit},
+    cloud::{Header, StampedCloud, UNLABELLED},
+    config::Config,
+    finding::Finding,
+    frame::{Points, Pose, Scan},
+    map::{CostGrid, Terrain, Verdict},
+    network::{Probabilities, Semantics},
+    preprocess::{CalibratedScan, Calibration},
+    timing::Timing,
+    tracking::{Object, Tracks},
 };
 
-/// What a point is to the robot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Role {
-    /// Whether it is a real return: false for a missing one, and for the robot's own body.
-    pub is_real: bool,
-    pub is_movable: bool,
-    pub verdict: Option<Verdict>,
+/// REP 105's name, for several lidars whose mounts are declared and not from tf.
+const VEHICLE_FRAME: &str = "base_link";
+
+/// One class and probability for each point of a cloud, in its order.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Labels {
+    /// Indices into the model's classes, or [`UNLABELLED`] for a missing return, a point out of
+    /// range, or one below `min_probability`.
+    pub classes: Vec<u8>,
+    /// The probability of each point's likeliest class, or 0 where the network did not see it.
+    pub probabilities: Vec<f32>,
 }
 
-pub struct LabelledScan {
-    pub input: usize,
-    pub arrived: Duration,
-    pub cloud: StampedCloud,
-    pub labels: Labels,
-    /// For each point, or empty if no wanted output needs them.
-    pub roles: Vec<Role>,
-    pub object_ids: Vec<u16>,
-    pub fit: SensorFit,
-}
-
-/// What all lidars see together.
+/// For each point of a cloud, whether it is so. A mask that no wanted output needs is empty.
 #[derive(Debug, Clone, Default)]
-pub struct Scene {
-    pub header: Header,
-    /// The vehicle's in `odom_frame`. If it is known, `objects` and `grid` are in that frame, and
-    /// otherwise in the vehicle's.
-    pub pose: Option<Pose>,
-    /// From there to the header's frame.
-    pub to_header_frame: Pose,
-    pub objects: Vec<Object>,
-    pub grid: Option<CostGrid>,
-    /// Whether nothing earlier is remembered.
-    pub is_first: bool,
-    /// On one clock for all lidars.
-    pub(super) time: Duration,
+#[non_exhaustive]
+pub struct Masks {
+    /// Neither missing, nor on the robot's own body.
+    pub returns: Vec<bool>,
+    /// Not safely ground, and low enough to block the robot.
+    pub obstacles: Vec<bool>,
+    /// Safely ground.
+    pub ground: Vec<bool>,
+    /// A return from something that cannot move.
+    pub r#static: Vec<bool>,
 }
 
-#[derive(Default)]
+/// The results for one lidar's scan.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct LabelledScan {
+    /// The lidar's place in the parameter `inputs`, or 0 if that is empty.
+    pub input: usize,
+    /// When it was pushed.
+    pub arrived: Duration,
+    /// The cloud as it was pushed.
+    pub message: StampedCloud,
+    /// What each point is.
+    pub labels: Labels,
+    /// What each point means for the robot.
+    pub masks: Masks,
+    /// Each point's [`Object::id`], or 0. Empty unless objects are wanted.
+    pub object_ids: Vec<u16>,
+    /// The lidar's, as of this scan.
+    pub calibration: Calibration,
+}
+
+/// The results for the scans that went through the network together.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Results {
-    /// Empty if there are only rejections.
+    /// Never empty.
     pub scans: Vec<LabelledScan>,
-    pub rejected: Vec<Rejection>,
-    pub scene: Scene,
-    pub timing: Timing,
-    /// About transforms and clocks.
+    /// The vehicle's pose in `odom_frame`. If it is known, `objects` and `grid` are in that frame,
+    /// and otherwise in the vehicle's.
+    pub pose: Option<Pose>,
+    /// Empty unless wanted.
+    pub objects: Vec<Object>,
+    /// If wanted.
+    pub grid: Option<CostGrid>,
+    /// For messages of `objects` and `grid`: it names a frame that tf knows.
+    pub header: Header,
+    /// From the frame of `objects` and `grid` to the header's.
+    pub to_header_frame: Pose,
+    /// Whether it builds on no earlier frame.
+    pub is_first: bool,
+    /// What is wrong with the transforms and the clocks.
     pub findings: Vec<Finding>,
+    /// Where the time went.
+    pub timing: Timing,
 }
 
-impl Results {
-    pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        let of_sensors = self.scans.iter().flat_map(|scan| &scan.fit.warnings);
-        of_sensors.chain(self.findings.iter().map(|finding| &finding.text))
+/// A scan that could not be labelled.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+#[non_exhaustive]
+pub struct Rejection {
+    /// Its lidar.
+    pub input: usize,
+    /// When it was pushed.
+    pub arrived: Duration,
+    /// The cause, and its cure.
+    pub why: Error,
+}
+
+impl Rejection {
+    pub(super) fn new(scan: &Scan, why: impl Into<Error>) -> Self {
+        Self { input: scan.input, arrived: scan.arrived, why: why.into() }
     }
 }
 
-/// Results that the steps are still adding to. The lists have one entry for each scan.
-pub(super) struct Draft {
-    labels: Vec<Labels>,
-    pub roles: Vec<Vec<Role>>,
-    pub object_ids: Vec<Vec<u16>>,
-    pub scene: Scene,
-    timing: Timing,
+/// What the stages returned. That of a stage which did not run is empty.
+pub(super) struct Products<'a> {
+    pub points: &'a Points,
+    pub semantics: &'a Semantics,
+    pub probabilities: &'a [Probabilities],
+    pub terrains: &'a [Terrain],
+    pub tracks: Tracks,
+    pub grid: Option<CostGrid>,
 }
 
-impl Draft {
-    pub fn new(segmenter: &Segmenter, scans: &[Arrival], scene: Scene, plan: Plan) -> Self {
-        let clouds = || scans.iter().map(|scan| &scan.cloud.cloud).enumerate();
-        let roles = |index: usize, points: usize| {
-            let mut roles = vec![Role::default(); points];
-            segmenter.points.indices_of(index).for_each(|point| roles[point].is_real = true);
-            roles
+impl Results {
+    pub(super) fn new(
+        scans: &[CalibratedScan],
+        products: Products,
+        plan: Plan,
+        config: &Config,
+    ) -> Self {
+        let pose = products.points.pose;
+        let CalibratedScan { scan: Scan { message, .. }, calibration } =
+            CalibratedScan::leader(scans);
+        let (frame_id, to_header_frame) = match (&config.odom_frame, &config.ground_frame) {
+            (Some(odom), _) if pose.is_some() => (odom.as_str(), Pose::identity()),
+            (_, Some(ground)) => (ground.as_str(), Pose::identity()),
+            _ if config.inputs.len() > 1 => (VEHICLE_FRAME, Pose::identity()),
+            _ => (message.header.frame_id.as_str(), calibration.extrinsics.mount.inverse()),
         };
+        let labelled = scans.iter().enumerate();
         Self {
-            labels: clouds().map(|(index, cloud)| segmenter.labels_of(index, cloud)).collect(),
-            roles: clouds()
-                .map(
-                    |(index, cloud)| {
-                        if plan.roles { roles(index, cloud.len()) } else { Vec::new() }
-                    },
-                )
+            scans: labelled
+                .map(|(sweep, each)| products.of_scan(sweep, each, plan, config))
                 .collect(),
-            object_ids: clouds()
-                .map(|(_, cloud)| vec![0; if plan.objects { cloud.len() } else { 0 }])
-                .collect(),
-            scene,
+            pose,
+            objects: products.tracks.objects,
+            grid: products.grid,
+            header: message.header.in_frame(frame_id),
+            to_header_frame,
+            is_first: false,
+            findings: Vec::new(),
             timing: Timing::default(),
         }
     }
 
-    pub fn timed(self, timing: Timing) -> Self {
-        Self { timing, ..self }
+    /// Those about the lidars, and then those about transforms and clocks.
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.scans.iter().flat_map(|scan| &scan.calibration.findings).chain(&self.findings)
     }
 
-    pub fn into_results(
-        self,
-        scans: Vec<Arrival>,
-        segmenter: &Segmenter,
-        findings: &[Finding],
-    ) -> Results {
-        let Self { labels, roles, object_ids, scene, timing } = self;
-        let fits = segmenter.sensor_fits();
-        let parts = scans.into_iter().zip(labels).zip(roles.into_iter().zip(object_ids));
-        let scans =
-            parts.map(|((Arrival { input, arrived, cloud, .. }, labels), (roles, object_ids))| {
-                LabelledScan {
-                    input,
-                    arrived,
-                    cloud,
-                    labels,
-                    roles,
-                    object_ids,
-                    fit: fits[input].clone(),
-                }
-            });
-        Results {
-            scans: scans.collect(),
-            rejected: Vec::new(),
-            scene,
-            timing,
-            findings: findings.to_vec(),
+    /// Of one scan after another.
+    #[doc(hidden)]
+    pub fn all_classes(&self) -> Vec<u8> {
+        self.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect()
+    }
+}
+
+impl Products<'_> {
+    /// Puts each row's results at its point's place in the cloud.
+    fn of_scan(
+        &self,
+        sweep: usize,
+        each: &CalibratedScan,
+        plan: Plan,
+        config: &Config,
+    ) -> LabelledScan {
+        let Scan { input, arrived, message, .. } = each.scan.clone();
+        let length = |is_needed: bool| if is_needed { message.cloud.len() } else { 0 };
+        let rows = self.points.sweeps[sweep].rows.clone();
+        let places =
+            || rows.clone().zip(self.points.rows[rows.clone()].iter().map(|it| it.index as usize));
+
+        let mut labels = Labels {
+            classes: vec![UNLABELLED; length(true)],
+            probabilities: vec![0.0; length(true)],
+        };
+        for (row, place) in places() {
+            let label = self.semantics.label_of(row);
+            let is_sure = label.probability >= config.min_probability as f32;
+            labels.classes[place] = if is_sure { label.class } else { UNLABELLED };
+            labels.probabilities[place] = label.probability;
         }
+        let [returns, obstacles, ground, r#static] =
+            [plan.masks, plan.obstacles, plan.obstacles, plan.categories]
+                .map(|it| vec![false; length(it)]);
+        let mut masks = Masks { returns, obstacles, ground, r#static };
+        let mut object_ids = vec![0; length(plan.objects)];
+        for (row, place) in places().take_while(|_| plan.masks) {
+            masks.returns[place] = true;
+            if plan.categories {
+                masks.r#static[place] = !self.probabilities[row].is_movable();
+            }
+            if plan.obstacles {
+                let verdict = self.terrains[sweep].verdicts[row - rows.start];
+                masks.obstacles[place] = verdict == Verdict::Obstacle;
+                masks.ground[place] = verdict == Verdict::Ground;
+            }
+            if plan.objects {
+                object_ids[place] = self.tracks.id_of_point[row];
+            }
+        }
+        let calibration = each.calibration.clone();
+        LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
     }
 }

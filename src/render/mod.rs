@@ -10,10 +10,9 @@ use nalgebra::Vector3;
 
 use self::canvas::Canvas;
 use crate::{
-    Pose,
+    frame::Pose,
     model::Class,
-    pipeline::Results,
-    scene::{CostGrid, Object},
+    pipeline::{CostGrid, Object, Results},
 };
 
 const MAP_SIDE: i32 = 1100;
@@ -28,7 +27,7 @@ const INK: [u8; 3] = [240; 3];
 /// The view leaves out the farthest points, which would shrink all the others.
 const SHARE_IN_VIEW: f64 = 0.97;
 
-/// The points of one moment, in the vehicle's frame. In each picture the vehicle faces up.
+/// The points of one frame, in the vehicle's frame. In each picture the vehicle faces up.
 pub struct View {
     /// Of one scan after another; `None` for a point that the network did not see.
     positions: Vec<Option<[f32; 3]>>,
@@ -67,14 +66,14 @@ impl View {
     /// A picture takes one value for each point of each of the scans.
     pub fn of(results: &Results) -> Self {
         let positions = results.scans.iter().flat_map(|scan| {
-            let positions = scan.cloud.cloud.positions().map(scan.fit.to_vehicle_frame());
+            let positions = scan.calibration.positions(&scan.message.cloud);
             positions
                 .zip(&scan.labels.probabilities)
                 .map(|(at, &probability)| (probability > 0.0).then_some(at))
         });
-        let to_vehicle = results.scene.pose.unwrap_or_default().inverse();
-        let outlines = results.scene.objects.iter().map(|object| Outline::of(object, &to_vehicle));
-        let grid = results.scene.grid.clone().map(|grid| (grid, to_vehicle.inverse()));
+        let to_vehicle = results.pose.unwrap_or_default().inverse();
+        let outlines = results.objects.iter().map(|object| Outline::of(object, &to_vehicle));
+        let grid = results.grid.clone().map(|grid| (grid, to_vehicle.inverse()));
         Self { positions: positions.collect(), outlines: outlines.collect(), grid }
     }
 

@@ -53,7 +53,7 @@ fn segment_takes_a_folder() -> Outcome {
     let desk = Desk::new();
     let path = |name: &str| desk.0.path().join(name);
     fs::create_dir(path("scans"))?;
-    desk.expect("sparseg segment scans -o out", false, "holds no .bin, .pcd or .ply scans");
+    desk.expect("sparseg segment scans -o out", false, "holds no .bin, .pcd, .ply or .npy scans");
     desk.expect("sparseg segment scan.bin -o scan.label", true, "labelled");
     for name in ["scans/9.bin", "scans/10.BIN", "scans/notes.txt"] {
         fs::copy(path("scan.bin"), path(name))?;

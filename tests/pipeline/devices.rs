@@ -17,7 +17,7 @@ use crate::{
         Outcome, Random, assert_refused, assert_within, cuda, note, shared, skip,
         tensors::{Tensor, TensorFile},
     },
-    config, label, segmenter, yard,
+    config, label, pipeline, process_points, segmenter, yard,
 };
 
 #[test]
@@ -100,8 +100,8 @@ fn cuda_follows_scans_of_every_size_without_cutting_one() {
         return;
     }
     let (mut cpu, mut gpu) = (
-        segmenter("sensor.height:=1.73"),
-        segmenter("sensor.height:=1.73 device:=cuda precision:=fp32"),
+        pipeline("sensor.height:=1.73"),
+        pipeline("sensor.height:=1.73 device:=cuda precision:=fp32"),
     );
     for (count, reach) in [
         (0, 1.0),
@@ -117,12 +117,14 @@ fn cuda_follows_scans_of_every_size_without_cutting_one() {
         (3000, 80.0),
     ] {
         let points = yard(count, reach);
-        let (expected, found) = (label(&mut cpu, &points), label(&mut gpu, &points));
+        let (expected, found) =
+            (process_points(&mut cpu, &points), process_points(&mut gpu, &points));
         assert_eq!(
-            (&found.timing.voxels, &found.classes),
-            (&expected.timing.voxels, &expected.classes)
+            (&found.timing.voxels, found.all_classes()),
+            (&expected.timing.voxels, expected.all_classes())
         );
-        assert_within(&found.probabilities, &expected.probabilities, 1e-4, "probabilities");
+        let [ours, theirs] = [&found, &expected].map(|it| &it.scans[0].labels.probabilities);
+        assert_within(ours, theirs, 1e-4, "probabilities");
         let names: Vec<_> = found.timing.stages.iter().map(|(name, _)| *name).collect();
         assert_eq!(names, ["prepare", "quantize", "maps", "network", "classify"]);
     }

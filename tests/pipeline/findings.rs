@@ -2,17 +2,14 @@
 
 use std::fs;
 
-use sparseg::{Segmenter, SensorFit};
+use sparseg::pipeline::Calibration;
 
-use crate::{common::shared, config, label, segmenter, yard};
+use crate::{calibrate, common::shared, pipeline, warnings, yard};
 
 type Point = [f32; 4];
 
-fn fit(assignments: &str, points: &[Point], seen: fn(Point) -> Point) -> SensorFit {
-    let mut segmenter = segmenter(assignments);
-    let cloud = sparseg::Cloud::from_xyzi(&points.iter().copied().map(seen).collect::<Vec<_>>());
-    segmenter.measure((&cloud.unwrap()).into()).unwrap();
-    segmenter.sensor_fit().clone()
+fn fit(assignments: &str, points: &[Point], seen: fn(Point) -> Point) -> Calibration {
+    calibrate(&mut pipeline(assignments), &points.iter().copied().map(seen).collect::<Vec<_>>())
 }
 
 fn pitched([x, y, z, i]: Point) -> Point {
@@ -25,7 +22,7 @@ type Fault = fn(Point) -> Point;
 /// Also that each cure works.
 fn check_every_fault(points: &[Point], name: &str) {
     let sound = fit("", points, |point| point);
-    assert_eq!(sound.warnings, [""; 0], "{name}");
+    assert_eq!(warnings(&sound), [""; 0], "{name}");
     let faults: [(&str, &str, Fault); 6] = [
         ("", "upside down", |[x, y, z, i]| [x, -y, -z, i]),
         ("", "millimetres", |[x, y, z, i]| [x * 1e3, y * 1e3, z * 1e3, i]),
@@ -37,20 +34,20 @@ fn check_every_fault(points: &[Point], name: &str) {
     for (declared, words, seen) in faults {
         let found = fit(declared, points, seen);
         assert!(
-            matches!(&found.warnings[..], [only] if only.contains(words)),
+            matches!(&warnings(&found)[..], [only] if only.contains(words)),
             "{name}, {words}: {:?}",
-            found.warnings
+            warnings(&found)
         );
         let settings = &found.findings[0].settings;
         let cure: String =
             settings.iter().map(|(name, value)| format!(" sensor.{name}:={value}")).collect();
         let cured = fit(&format!("{declared}{cure}"), points, seen);
-        assert_eq!(cured.warnings, [""; 0], "{name}, {words}");
+        assert_eq!(warnings(&cured), [""; 0], "{name}, {words}");
         assert!((cured.height.unwrap() - sound.height.unwrap()).abs() < 0.15, "{name}, {words}");
     }
-    let far = fit("", points, |[x, y, z, i]| [x + 81_000.0, y + 49_000.0, z + 40.0, i]).warnings;
+    let far = warnings(&fit("", points, |[x, y, z, i]| [x + 81_000.0, y + 49_000.0, z + 40.0, i]));
     assert!(matches!(&far[..], [only] if only.contains("map coordinates")), "{name}: {far:?}");
-    assert!(fit("range.max:=1", points, |point| point).warnings[0].contains("beyond range.max"));
+    assert!(warnings(&fit("range.max:=1", points, |point| point))[0].contains("beyond range.max"));
 }
 
 #[test]
@@ -83,10 +80,9 @@ fn beams_are_counted_and_too_few_are_a_warning() {
     for (beams, rise, is_too_few) in
         [(8, 0.0, true), (8, 1.0, true), (16, 0.0, false), (32, 1.0, false)]
     {
-        let mut segmenter = Segmenter::new(&config("device:=cpu")).unwrap();
-        label(&mut segmenter, &spinning(beams, rise));
-        let fit = segmenter.sensor_fit();
+        let mut pipeline = sparseg::Pipeline::new(&crate::config("device:=cpu")).unwrap();
+        let fit = calibrate(&mut pipeline, &spinning(beams, rise));
         assert_eq!(fit.survey.as_ref().unwrap().beams, Some(beams));
-        assert_eq!(fit.warnings.iter().any(|text| text.contains("fewer than 16")), is_too_few);
+        assert_eq!(warnings(&fit).iter().any(|text| text.contains("fewer than 16")), is_too_few);
     }
 }

@@ -9,6 +9,7 @@ mod desk;
 mod devices;
 mod findings;
 mod import;
+mod layers;
 mod model_file;
 // These need no ROS, so their tests can run here.
 #[allow(dead_code)]
@@ -21,32 +22,69 @@ mod pcd;
 mod poses;
 #[cfg(feature = "builtin-model")]
 mod real_scans;
-mod released_api;
 mod scene;
 mod sensor;
+mod stages;
 mod world;
 
+use std::time::Duration;
+
 use common::Random;
-use sparseg::{Cloud, Config, Labels, Segmenter, config::Overrides};
+use sparseg::{
+    Cloud, Config, Error, Labels, Pipeline, Segmenter,
+    cloud::StampedCloud,
+    config::Source,
+    pipeline::{Calibration, Event, Outputs, Results},
+};
 
 const SMALL_MODEL: &str = "tests/fixtures/model-v1.safetensors";
 
 /// From `name:=value` words.
 fn config(assignments: &str) -> Config {
-    let mut overrides = Overrides::default();
-    assignments
-        .split_whitespace()
-        .for_each(|assignment| overrides.add_assignment(assignment).unwrap());
-    overrides.resolve(None).unwrap()
+    let sources = assignments.split_whitespace().map(|word| Source::assignment(word).unwrap());
+    Config::from_sources(&sources.collect::<Vec<_>>(), None).unwrap()
 }
 
 /// With the small model, on the CPU unless told otherwise.
+fn small(assignments: &str) -> Config {
+    config(&format!("model:={SMALL_MODEL} device:=cpu {assignments}"))
+}
+
 fn segmenter(assignments: &str) -> Segmenter {
-    Segmenter::new(&config(&format!("model:={SMALL_MODEL} device:=cpu {assignments}"))).unwrap()
+    Segmenter::new(&small(assignments)).unwrap()
+}
+
+fn pipeline(assignments: &str) -> Pipeline {
+    Pipeline::new(&small(assignments)).unwrap()
 }
 
 fn label(segmenter: &mut Segmenter, points: &[[f32; 4]]) -> Labels {
     segmenter.segment(&Cloud::from_xyzi(points).unwrap()).unwrap()
+}
+
+/// One frame, with a cloud of each lidar in turn, all in the frame `/lidar`.
+fn process(pipeline: &mut Pipeline, clouds: &[Cloud]) -> Result<Results, Error> {
+    for (input, cloud) in clouds.iter().enumerate() {
+        let cloud = StampedCloud::new(Duration::ZERO, "/lidar", cloud.clone());
+        pipeline.push(Duration::ZERO, Event::Cloud { input, cloud });
+    }
+    pipeline.flush();
+    let frames = Vec::from_iter(std::iter::from_fn(|| pipeline.next_frame()));
+    let frames = frames.into_iter().collect::<Result<Vec<_>, _>>().map_err(|it| it.why)?;
+    assert_eq!(frames.len(), 1);
+    pipeline.process(&frames[0], Outputs::empty())?.remove(0).map_err(|it| it.why)
+}
+
+fn process_points(pipeline: &mut Pipeline, points: &[[f32; 4]]) -> Results {
+    process(pipeline, &[Cloud::from_xyzi(points).unwrap()]).unwrap()
+}
+
+fn calibrate(pipeline: &mut Pipeline, points: &[[f32; 4]]) -> Calibration {
+    process_points(pipeline, points).scans.remove(0).calibration
+}
+
+fn warnings(calibration: &Calibration) -> Vec<String> {
+    calibration.findings.iter().map(|finding| finding.text.clone()).collect()
 }
 
 /// Ground 1.73 m below the sensor, out to `reach` metres, with a wall on it.

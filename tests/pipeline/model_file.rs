@@ -78,7 +78,7 @@ fn wrong_metadata_is_explained() {
 #[test]
 fn a_file_past_the_limit_is_refused_unread() -> Outcome {
     let file = tempfile::NamedTempFile::new()?;
-    file.as_file().set_len(sparseg::model::MOST_BYTES + 1)?;
+    file.as_file().set_len(sparseg::model::MAX_BYTES + 1)?;
     assert_refused(Model::load(file.path()), "limit of 4 GiB");
     Ok(())
 }

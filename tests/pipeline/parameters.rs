@@ -4,7 +4,7 @@ use std::fs;
 
 use sparseg::{
     Config, Segmenter,
-    config::{Error, Overrides, Setting},
+    config::{Error, Setting, Source},
 };
 
 use crate::{
@@ -14,10 +14,9 @@ use crate::{
 };
 
 fn resolve(yaml: &str, node: Option<&str>) -> Result<Config, Error> {
-    let (file, mut overrides) = (tempfile::NamedTempFile::new().unwrap(), Overrides::default());
+    let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, yaml).unwrap();
-    overrides.add_file(file.path())?;
-    overrides.resolve(node)
+    Config::from_sources(&[Source::file(file.path())?], node)
 }
 
 #[test]
@@ -100,7 +99,7 @@ fn mistakes_get_their_cure() {
     assert_refused(ours("threads: -1"), "threads must be a whole number");
     assert_refused(resolve("device: cpu", None), "ros__parameters:");
     assert_refused(resolve("sparseg:\n  ros__parameters:\n\tdevice: cpu", None), "line 3");
-    assert_refused(Overrides::default().add_assignment("device=cpu"), "name:=value");
+    assert_refused(Source::assignment("device=cpu"), "name:=value");
     assert_refused(ours("inputs: [a, a]"), "different names");
     assert_refused(ours("inputs: [a], sensors.b.x: 1"), "but inputs is [\"a\"]");
     assert_refused(ours("inputs: [a], sensors.a.yow: 1"), "did you mean \"sensors.a.yaw\"");

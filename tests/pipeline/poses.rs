@@ -3,57 +3,54 @@
 use std::time::Duration;
 
 use sparseg::{
-    Cloud, Transform,
-    cloud::{Header, StampedCloud},
-    pipeline::{Event, Pipeline, Results, Wanted},
+    Cloud, Pose,
+    cloud::StampedCloud,
+    pipeline::{Event, Outputs, Pipeline, Results, Transform},
 };
 
-use crate::{segmenter, yard};
+use crate::{pipeline, yard};
 
 /// Times are in ms.
 struct Drive(Pipeline);
 
 impl Drive {
     fn new() -> Self {
-        Self(Pipeline::around(segmenter("odom_frame:=odom sensor.height:=1.73")))
+        Self(pipeline("odom_frame:=odom sensor.height:=1.73"))
     }
 
     /// The lidar is `x` metres along, and has turned by `yaw`.
     fn pose(&mut self, arrival: u64, stamp: u64, x: f64, yaw: f64) -> Vec<Results> {
-        let link = Transform {
-            parent: "odom".into(),
-            child: "/lidar".into(),
-            translation: [x, 0.0, 1.73],
-            rotation: [0.0, 0.0, (yaw / 2.0).sin(), (yaw / 2.0).cos()],
-        };
-        self.push(arrival, Event::Transforms(vec![(Duration::from_millis(stamp), link)]))
+        let pose = Pose::new([x, 0.0, 1.73].into(), [0.0, 0.0, yaw].into());
+        let stamp = Duration::from_millis(stamp);
+        let link = Transform { stamp, parent: "odom".into(), child: "/lidar".into(), pose };
+        self.push(arrival, Event::Transforms(vec![link]))
     }
 
     fn scan(&mut self, arrival: u64, stamp: u64) -> Vec<Results> {
-        let header = Header::new(Duration::from_millis(stamp), "lidar");
         let cloud = Cloud::from_xyzi(&yard(500, 4.0)).unwrap();
-        let cloud = StampedCloud { header, is_dense: true, cloud };
+        let cloud = StampedCloud::new(Duration::from_millis(stamp), "lidar", cloud);
         self.push(arrival, Event::Cloud { input: 0, cloud })
     }
 
     fn push(&mut self, arrival: u64, event: Event) -> Vec<Results> {
         self.0.push(Duration::from_millis(arrival), event);
         let mut all = Vec::new();
-        while let Some(moment) = self.0.next_moment() {
-            all.extend(self.0.process(moment, Wanted::all()).unwrap());
+        while let Some(frame) = self.0.next_frame() {
+            all.extend(self.0.process(&frame.unwrap(), Outputs::all()).unwrap());
         }
-        all.retain(|results| !results.scans.is_empty());
-        all
+        all.into_iter().map(Result::unwrap).collect()
     }
 }
 
 #[track_caller]
 fn assert_pose(results: &[Results], x: f64, yaw: f64) {
-    let [Results { scene, findings, .. }] = results else { panic!("{} results", results.len()) };
-    let pose = scene.pose.unwrap();
+    let [Results { pose, header, findings, .. }] = results else {
+        panic!("{} results", results.len())
+    };
+    let pose = pose.unwrap();
     assert!((pose.translation.x - x).abs() < 1e-9 && pose.translation.z.abs() < 1e-9, "{pose}");
     assert!((pose.rotation.angle() - yaw).abs() < 1e-9, "{pose}");
-    assert_eq!((scene.header.frame.as_str(), findings.len()), ("odom", 0));
+    assert_eq!((header.frame_id.as_str(), findings.len()), ("odom", 0));
 }
 
 #[test]
@@ -75,8 +72,8 @@ fn without_a_pose_a_scan_is_labelled_alone_and_the_cause_is_named() {
         pose_stamp.map(|stamp| drive.pose(0, stamp, 1.0, 0.0));
         let mut all = drive.scan(10, 5000);
         all.extend(drive.push(111, Event::Transforms(Vec::new())));
-        let [Results { scene, findings, .. }] = &all[..] else { panic!("{words}") };
-        assert!(scene.pose.is_none() && scene.header.frame == "lidar");
+        let [Results { pose, header, findings, .. }] = &all[..] else { panic!("{words}") };
+        assert!(pose.is_none() && header.frame_id == "lidar");
         assert!(findings[0].text.contains(words), "{}", findings[0].text);
     }
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use sparseg::{
-    Cloud, Scan, Segmenter,
+    Cloud, Pipeline,
     cloud::UNLABELLED,
     io::{read_scan, recording::Recording},
     sparse::Precision,
@@ -12,15 +12,19 @@ use sparseg::{
 use crate::{
     agreement,
     common::{Outcome, cpu_in_bf16, cuda, note, shared},
-    config, label,
+    config, process, process_points,
 };
 
 const VALIDATION: &str = "data/semantickitti/sequences/08";
 const MODELS: [&str; 2] = ["semantickitti", "open"];
 const FRAMES: [&str; 3] = ["000000", "000009", "000720"];
 
-fn builtin(assignments: &str) -> Segmenter {
-    Segmenter::new(&config(&format!("device:=cpu precision:=fp32 {assignments}"))).unwrap()
+fn builtin(assignments: &str) -> Pipeline {
+    Pipeline::new(&config(&format!("device:=cpu precision:=fp32 {assignments}"))).unwrap()
+}
+
+fn classes_of(assignments: &str, cloud: &Cloud) -> Vec<u8> {
+    process(&mut builtin(assignments), std::slice::from_ref(cloud)).unwrap().all_classes()
 }
 
 fn points(sequence: &Path, frame: &str) -> Vec<[f32; 4]> {
@@ -62,11 +66,13 @@ fn measure(pairs: impl IntoIterator<Item = (usize, usize)>) -> (f64, f64) {
 
 fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32; 4]) -> (f64, f64) {
     measure(FRAMES.into_iter().flat_map(|frame| {
-        let mut segmenter = builtin(assignments);
+        let mut pipeline = builtin(assignments);
         let moved: Vec<_> = points(sequence, frame).into_iter().map(&remount).collect();
-        let pairs = truth(sequence, frame).into_iter().zip(label(&mut segmenter, &moved).classes);
+        let pairs = truth(sequence, frame)
+            .into_iter()
+            .zip(process_points(&mut pipeline, &moved).all_classes());
         pairs.filter_map(move |(id, predicted)| {
-            let class = segmenter.classes().iter().position(|class| class.id == id)?;
+            let class = pipeline.classes().iter().position(|class| class.id == id)?;
             Some((class, predicted.into()))
         })
     }))
@@ -106,7 +112,7 @@ fn another_mount_costs_at_most_a_point_of_accuracy() {
 fn two_overlapping_halves_on_different_mounts_get_the_labels_of_the_whole() -> Outcome {
     let Some(sequence) = shared(VALIDATION) else { return Ok(()) };
     let whole = points(&sequence, FRAMES[0]);
-    let expected = label(&mut builtin("sensor.height:=1.73"), &whole).classes;
+    let expected = process_points(&mut builtin("sensor.height:=1.73"), &whole).all_classes();
     let half = |side: f32, seen: &dyn Fn([f32; 4]) -> [f32; 4]| {
         let part = whole.iter().zip(&expected).filter(|(point, _)| point[0] * side > -3.0);
         let (points, classes): (Vec<_>, Vec<_>) =
@@ -119,16 +125,16 @@ fn two_overlapping_halves_on_different_mounts_get_the_labels_of_the_whole() -> O
         [cosine * x - sine * z, y, sine * x + cosine * z, i]
     });
     let rear = half(-1.0, &|[x, y, z, i]| [-1.5 - x, 0.3 - y, z + 1.25, i * 255.0]);
-    let mut segmenter = builtin(
+    let mut pipeline = builtin(
         "inputs:=front,rear sensors.front.x:=1 sensors.front.height:=2.13 sensors.front.pitch:=0.3 \
          sensors.rear.x:=-1.5 sensors.rear.y:=0.3 sensors.rear.height:=0.48 \
          sensors.rear.yaw:=3.141592653589793 sensors.rear.intensity_max:=255",
     );
-    let scans =
-        [(0, &front.0), (1, &rear.0)].map(|(input, cloud)| Scan { input, frame: "", cloud });
-    for (found, (_, expected)) in segmenter.segment_together(&scans)?.iter().zip([&front, &rear]) {
-        note(&format!("{:.2}% agree", 100.0 * agreement(&found.classes, expected)));
-        assert!(agreement(&found.classes, expected) >= 0.99);
+    let results = process(&mut pipeline, &[front.0.clone(), rear.0.clone()])?;
+    assert_eq!(results.scans.len(), 2);
+    for (found, (_, expected)) in results.scans.iter().zip([&front, &rear]) {
+        note(&format!("{:.2}% agree", 100.0 * agreement(&found.labels.classes, expected)));
+        assert!(agreement(&found.labels.classes, expected) >= 0.99);
     }
     Ok(())
 }
@@ -142,9 +148,8 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
             Recording::open(&data.join(folder), &Default::default(), &config(""), "")?.files()
         {
             let cloud = read_scan(scan)?;
-            let [exact, rounded] = ["fp32", "bf16"].map(|precision| {
-                builtin(&format!("precision:={precision}")).segment(&cloud).unwrap().classes
-            });
+            let [exact, rounded] = ["fp32", "bf16"]
+                .map(|precision| classes_of(&format!("precision:={precision}"), &cloud));
             least = least.min(agreement(&exact, &rounded));
             all[0].extend(exact);
             all[1].extend(rounded);
@@ -177,9 +182,8 @@ fn int8_keeps_the_labels_of_fp32_with_each_model_and_lidar() -> Outcome {
         MODELS.iter().flat_map(|model| lidars.iter().map(move |lidar| (model, lidar)))
     {
         let [exact, rounded] = ["fp32", "int8"].map(|precision| {
-            let label =
-                |cloud| builtin(&format!("model:={model} precision:={precision}")).segment(cloud);
-            clouds.iter().map(|cloud| label(cloud).unwrap().classes).collect::<Vec<_>>()
+            let assignments = format!("model:={model} precision:={precision}");
+            clouds.iter().map(|cloud| classes_of(&assignments, cloud)).collect::<Vec<_>>()
         });
         let overall = agreement(&exact.concat(), &rounded.concat());
         let each: Vec<_> =
@@ -210,15 +214,15 @@ fn check_crop(model: &str) {
     let Some(sequence) = shared(VALIDATION) else { return };
     let in_crop = |[x, y, ..]: &[f32; 4]| (4.0..10.0).contains(x) && (-7.0..-1.0).contains(y);
     let crop: Vec<_> = points(&sequence, FRAMES[2]).into_iter().filter(in_crop).collect();
-    let expected = label(&mut builtin("sensor.height:=1.73"), &crop).classes;
+    let expected = process_points(&mut builtin("sensor.height:=1.73"), &crop).all_classes();
     assert!(crop.len() > 4000 && expected.iter().any(|class| *class != expected[0]));
     for (precision, least) in [(Precision::Fp32, 0.999), (Precision::Fp16, 0.995)] {
         if cuda(precision).is_some() {
-            let found = label(
+            let found = process_points(
                 &mut builtin(&format!("sensor.height:=1.73 device:=cuda precision:={precision}")),
                 &crop,
             )
-            .classes;
+            .all_classes();
             note(&format!(
                 "{precision}: {:.3}% of {} points",
                 100.0 * agreement(&found, &expected),
@@ -233,7 +237,7 @@ fn check_crop(model: &str) {
 fn every_recorded_pcd_is_labelled_with_no_parameters() -> Outcome {
     let Some(folder) = shared("data/recordings") else { return Ok(()) };
     for cloud in recorded_clouds(&folder)? {
-        for (position, class) in cloud.positions().zip(builtin("").segment(&cloud)?.classes) {
+        for (position, class) in cloud.positions().zip(classes_of("", &cloud)) {
             let range = position.iter().map(|&axis| f64::from(axis).powi(2)).sum::<f64>().sqrt();
             assert_eq!(class != UNLABELLED, (0.5..=200.0).contains(&range));
         }

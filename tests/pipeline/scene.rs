@@ -1,26 +1,27 @@
-//! Obstacles, tracks and the grid, from beliefs that are right and from ones that are wrong.
+//! Obstacles, tracks and the grid, from probabilities that are right and from ones that are wrong.
 
 use std::time::Duration;
 
 use sparseg::{
-    Pose,
     config::{GridConfig, ObstaclesConfig},
-    scene::{CostGrid, GridBuilder, Object, Sweep, Terrain, Tracker, Verdict, detect},
+    map::{CostGrid, GroundSegmenter, OccupancyMap, Verdict},
+    model::Class,
+    tracking::{Object, Tracker},
 };
 
 use crate::{
     common::Random,
-    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, WALL},
+    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, View, WALL},
 };
 
 const PERIOD: Duration = Duration::from_millis(100);
 const PERSON_SIZE: [f32; 3] = [0.3, 0.45, 1.75];
 const CAR_SIZE: [f32; 3] = [4.3, 1.8, 1.5];
 
-fn judged(sweep: &Sweep) -> Terrain {
-    let mut terrain = Terrain::default();
-    terrain.judge(sweep, &ObstaclesConfig::default());
-    terrain
+fn verdicts(View { points, probabilities, .. }: &View) -> Vec<Verdict> {
+    GroundSegmenter::default().run(points, probabilities, &ObstaclesConfig::default())[0]
+        .verdicts
+        .clone()
 }
 
 #[test]
@@ -30,19 +31,19 @@ fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
         let (range, bearing) = (7.0 + 2.0 * random.value(), 3.2 * random.value());
         let size = [0.6, 1.0, 0.3].map(|middle: f32| middle * (1.0 + 0.5 * random.value()));
         let thing = Block::standing([range * bearing.cos(), range * bearing.sin()], size, ROAD);
-        let (sweep, struck) = lidar.scan(0.0, &[thing]);
+        let view = lidar.scan(0.0, &[thing]);
         let mut is_seen = false;
         let mut is_found = false;
         for ((point, block), verdict) in
-            sweep.points.iter().zip(struck).zip(judged(&sweep).verdicts)
+            view.points.rows.iter().zip(&view.struck).zip(verdicts(&view))
         {
-            is_seen |= point.position[2] > 0.13;
+            is_seen |= point.position()[2] > 0.13;
             is_found |= verdict == Verdict::Obstacle;
             let is_beside = |axis: usize| {
-                (thing.low[axis] - 0.5..thing.high[axis] + 0.5).contains(&point.position[axis])
+                (thing.low[axis] - 0.5..thing.high[axis] + 0.5).contains(&point.position()[axis])
             };
             let is_at_it = block.is_some() || [0, 1].into_iter().all(is_beside);
-            assert!(is_at_it || verdict == Verdict::Ground, "{:?}", point.position);
+            assert!(is_at_it || verdict == Verdict::Ground, "{:?}", point.position());
         }
         assert!(is_found || !is_seen, "{size:?} at {range} m");
     }
@@ -54,27 +55,27 @@ fn a_box_that_one_ring_meets_below_min_height_is_an_obstacle() {
     for (index, range) in [5.85f32, 6.0, 6.15, 6.3].into_iter().enumerate() {
         let side = if index % 2 == 0 { 1.0 } else { -1.0 };
         let parcel = Block::standing([side * (range + 0.2), 0.1], [0.4, 0.4, 0.15], ROAD);
-        let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[parcel]);
-        assert!(sweep.points.iter().all(|point| point.position[2] < 0.1));
-        let verdicts = || struck.iter().zip(judged(&sweep).verdicts);
-        assert!(verdicts().any(|(_, verdict)| verdict == Verdict::Obstacle), "{range} m");
-        assert!(verdicts().all(|(block, verdict)| block.is_some() || verdict == Verdict::Ground));
+        let view = ON_A_ROBOT.scan(0.0, &[parcel]);
+        assert!(view.points.rows.iter().all(|point| point.position()[2] < 0.1));
+        let pairs = || view.struck.iter().zip(verdicts(&view));
+        assert!(pairs().any(|(_, verdict)| verdict == Verdict::Obstacle), "{range} m");
+        assert!(pairs().all(|(block, verdict)| block.is_some() || verdict == Verdict::Ground));
     }
 }
 
 #[test]
 fn a_plate_that_dense_rings_show_to_be_low_is_ground() {
     let plate = Block::standing([5.0, 0.0], [0.6, 0.6, 0.06], ROAD);
-    let sweep = ON_A_CAR.scan(0.0, &[plate]).0;
-    assert!(judged(&sweep).verdicts.iter().all(|&verdict| verdict == Verdict::Ground));
+    let view = ON_A_CAR.scan(0.0, &[plate]);
+    assert!(verdicts(&view).iter().all(|&verdict| verdict == Verdict::Ground));
 }
 
 #[test]
 fn far_ground_needs_a_surer_network_than_near_ground() {
-    let mut sweep = ON_A_CAR.scan(0.0, &[]).0;
-    sweep.points.iter_mut().for_each(|point| point.belief.ground = 215);
-    for (point, verdict) in sweep.points.iter().zip(judged(&sweep).verdicts) {
-        let range = point.position[0].hypot(point.position[1]);
+    let mut view = ON_A_CAR.scan(0.0, &[]);
+    view.probabilities.iter_mut().for_each(|it| it.ground = 215);
+    for (point, verdict) in view.points.rows.iter().zip(verdicts(&view)) {
+        let range = point.position()[0].hypot(point.position()[1]);
         assert!(range > 15.0 || verdict == Verdict::Ground);
         assert!(range < 20.0 || verdict == Verdict::Obstacle);
     }
@@ -82,11 +83,12 @@ fn far_ground_needs_a_surer_network_than_near_ground() {
 
 #[test]
 fn a_ceiling_is_overhead_even_if_it_is_called_road() {
-    let ceiling = Block { low: [-50.0, -50.0, 2.6], high: [50.0, 50.0, 2.8], belief: ROAD };
-    let (sweep, struck) = ON_A_ROBOT.scan(0.0, &[ceiling]);
-    for ((point, block), verdict) in sweep.points.iter().zip(struck).zip(judged(&sweep).verdicts) {
+    let ceiling = Block { low: [-50.0, -50.0, 2.6], high: [50.0, 50.0, 2.8], probabilities: ROAD };
+    let view = ON_A_ROBOT.scan(0.0, &[ceiling]);
+    for ((point, block), verdict) in view.points.rows.iter().zip(&view.struck).zip(verdicts(&view))
+    {
         assert_eq!(verdict == Verdict::Ground, block.is_none());
-        if block.is_some() && point.position[0].hypot(point.position[1]) < 12.0 {
+        if block.is_some() && point.position()[0].hypot(point.position()[1]) < 12.0 {
             assert_eq!(verdict, Verdict::Overhead);
         }
     }
@@ -95,12 +97,13 @@ fn a_ceiling_is_overhead_even_if_it_is_called_road() {
 /// Drives along x at 5 m/s. `blocks_at` takes seconds.
 fn track(scans: u32, blocks_at: impl Fn(f32) -> Vec<Block>) -> Vec<Vec<Object>> {
     let mut tracker = Tracker::default();
+    let class = |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));
+    let classes: [Class; 4] = ["road", "wall", "car", "person"].map(|name| class(name).unwrap());
     let step = |scan: u32| {
         let x = 0.5 * scan as f32;
-        let sweeps = [ON_A_CAR.scan(x, &blocks_at(0.1 * scan as f32)).0];
-        let detections = detect(&sweeps, |class| class == PERSON.class);
-        let pose = Pose::translation(x.into(), 0.0, 0.0);
-        tracker.update(PERIOD * scan, Some(&pose), &sweeps, &detections)
+        let mut view = ON_A_CAR.scan(x, &blocks_at(0.1 * scan as f32));
+        view.points.time = PERIOD * scan;
+        tracker.update(&view.points, &view.probabilities, &classes).objects
     };
     (0..scans).map(step).collect()
 }
@@ -152,15 +155,14 @@ fn highest_cost(grid: &CostGrid, [x, y]: [f64; 2]) -> i8 {
 fn the_grid_fills_in_keeps_what_it_cannot_see_and_clears_what_has_left() {
     let parcel = Block::standing([7.0, 0.0], [0.3, 0.3, 0.2], ROAD);
     let visitor = Block::standing([9.0, 5.0], PERSON_SIZE, PERSON);
-    let mut builder = GridBuilder::default();
+    let (mut map, mut segmenter) = (OccupancyMap::default(), GroundSegmenter::default());
     let mut costs = [0; 256];
     costs[usize::from(ROAD.class)] = 30;
     let mut step = |scan: u32, blocks: &[Block]| {
         let x = 0.5 * scan as f32;
-        let sweep = ON_A_CAR.scan(x, blocks).0;
-        let pose = Pose::translation(x.into(), 0.0, 0.0);
-        let views = [(&sweep, &judged(&sweep))];
-        builder.update(PERIOD * scan, Some(&pose), &views, &GridConfig::default(), &costs)
+        let View { points, probabilities, .. } = &ON_A_CAR.scan(x, blocks);
+        let terrains = segmenter.run(points, probabilities, &ObstaclesConfig::default());
+        map.update(points, probabilities, terrains, &GridConfig::default(), &costs)
     };
     let places = [[7.0, 0.0], [9.0, 5.0], [0.0, 1.0]];
     let first = step(0, &[parcel, visitor]);

@@ -1,10 +1,17 @@
 //! Mount and intensity: decided from evidence, and then held until more of it disagrees.
 
-use sparseg::{Cloud, Scan, Transform};
+use std::time::Duration;
+
+use sparseg::{
+    Cloud, Pipeline,
+    cloud::Header,
+    pipeline::{Event, Transform},
+};
 
 use crate::{
+    calibrate,
     common::{Outcome, assert_refused},
-    label, segmenter, yard,
+    label, pipeline, process, segmenter, warnings, yard,
 };
 
 fn changed(points: &[[f32; 4]], change: impl Fn([f32; 4]) -> [f32; 4]) -> Vec<[f32; 4]> {
@@ -13,21 +20,25 @@ fn changed(points: &[[f32; 4]], change: impl Fn([f32; 4]) -> [f32; 4]) -> Vec<[f
 
 #[test]
 fn one_scan_does_not_change_a_measured_height() {
-    let (mut segmenter, points) = (segmenter(""), yard(5000, 12.0));
-    label(&mut segmenter, &points[..3]);
-    assert_eq!(segmenter.sensor_fit().height, None);
+    let (mut pipeline, points) = (pipeline(""), yard(5000, 12.0));
+    assert_eq!(calibrate(&mut pipeline, &points[..3]).height, None);
     for rise in [1.25, 0.0] {
-        label(&mut segmenter, &changed(&points, |[x, y, z, i]| [x, y, z + rise + 0.03 * x, i]));
-        assert!((segmenter.sensor_fit().height.unwrap() - 0.48).abs() < 0.01);
+        let found = calibrate(
+            &mut pipeline,
+            &changed(&points, |[x, y, z, i]| [x, y, z + rise + 0.03 * x, i]),
+        );
+        assert!((found.height.unwrap() - 0.48).abs() < 0.01);
     }
 }
 
 #[test]
 fn without_ground_the_models_height_is_used_with_a_warning() {
-    let mut segmenter = segmenter("");
-    label(&mut segmenter, &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 20.0 * i, i]));
-    assert_eq!(segmenter.sensor_fit().height, Some(1.73));
-    assert!(segmenter.sensor_fit().warnings[0].contains("set sensor.height"));
+    let found = calibrate(
+        &mut pipeline(""),
+        &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 20.0 * i, i]),
+    );
+    assert_eq!(found.height, Some(1.73));
+    assert!(warnings(&found)[0].contains("set sensor.height"));
 }
 
 #[test]
@@ -78,8 +89,10 @@ fn a_declared_intensity_field_must_exist() -> Outcome {
     Ok(())
 }
 
-fn link(parent: &str, child: &str, translation: [f64; 3], rotation: [f64; 4]) -> Transform {
-    Transform { parent: parent.into(), child: child.into(), translation, rotation }
+fn link(pipeline: &mut Pipeline, parent: &str, child: &str, shift: [f64; 3], turn: [f64; 4]) {
+    let link =
+        Transform::from_message(Header::new(Duration::ZERO, parent), child.into(), shift, turn);
+    pipeline.push(Duration::ZERO, Event::StaticTransforms(vec![link]));
 }
 
 #[test]
@@ -87,18 +100,18 @@ fn a_mount_comes_from_a_chain_of_static_transforms_and_never_from_nothing() -> O
     let points = yard(3000, 4.0);
     let expected = label(&mut segmenter("sensor.height:=1.73"), &points).classes;
     let seen = Cloud::from_xyzi(&changed(&points, |[x, y, z, i]| [y + 0.25, z - 1.0, x - 0.5, i]))?;
-    let (mut segmenter, half) = (segmenter("ground_frame:=footprint"), 0.5f64.sqrt());
-    let scan = [Scan { input: 0, frame: "/lidar", cloud: &seen }];
-    segmenter.add_transform(link("base", "footprint", [0.0, 0.0, -0.73], [0.0, 0.0, 0.0, 1.0]));
-    segmenter.add_transform(link("mast", "lidar", [-0.25, 0.0, 0.5], [half, 0.0, 0.0, half]));
-    assert_refused(segmenter.segment_together(&scan), "known: lidar -> mast; footprint -> base");
-    segmenter.add_transform(link("lidar", "mast", [0.0; 3], [0.0, 0.0, 0.0, 1.0]));
-    assert_refused(segmenter.segment_together(&scan), "no chain of static transforms");
-    segmenter.add_transform(link("base", "mast", [0.5, 0.0, 1.5], [0.0; 4]));
-    assert_refused(segmenter.segment_together(&scan), "which is no pose");
-    segmenter.add_transform(link("base", "mast", [0.5, 0.0, 1.5], [0.0, 0.0, half, half]));
-    assert!(crate::agreement(&segmenter.segment_together(&scan)?[0].classes, &expected) > 0.999);
-    assert!(segmenter.sensor_fit().warnings.is_empty());
-    assert_refused(segmenter.segment_together(&[Scan { input: 1, ..scan[0] }]), "set inputs");
+    let (pipeline, half) = (&mut pipeline("ground_frame:=footprint"), 0.5f64.sqrt());
+    let scan = [seen.clone()];
+    link(pipeline, "base", "footprint", [0.0, 0.0, -0.73], [0.0, 0.0, 0.0, 1.0]);
+    link(pipeline, "mast", "lidar", [-0.25, 0.0, 0.5], [half, 0.0, 0.0, half]);
+    assert_refused(process(pipeline, &scan), "known: lidar -> mast; footprint -> base");
+    link(pipeline, "lidar", "mast", [0.0; 3], [0.0, 0.0, 0.0, 1.0]);
+    assert_refused(process(pipeline, &scan), "no chain of static transforms");
+    link(pipeline, "base", "mast", [0.5, 0.0, 1.5], [0.0; 4]);
+    assert_refused(process(pipeline, &scan), "which is no pose");
+    link(pipeline, "base", "mast", [0.5, 0.0, 1.5], [0.0, 0.0, half, half]);
+    assert!(crate::agreement(&process(pipeline, &scan)?.all_classes(), &expected) > 0.999);
+    assert!(pipeline.calibrations().all(|it| it.findings.is_empty()));
+    assert_refused(process(pipeline, &[seen.clone(), seen]), "set inputs");
     Ok(())
 }

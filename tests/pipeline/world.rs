@@ -1,25 +1,33 @@
-//! Boxes on flat ground, ray-cast with the beliefs that a test chooses.
+//! Boxes on flat ground, ray-cast with the probabilities that a test chooses.
 
-use sparseg::scene::{Belief, Point, Sweep};
+use sparseg::{
+    Pose,
+    frame::{Point, Points, Sweep},
+    network::Probabilities,
+};
 
 use crate::common::Random;
 
-pub const ROAD: Belief = Belief { class: 0, ground: 255, vehicle: 0, human: 0 };
-pub const WALL: Belief = Belief { class: 1, ground: 0, vehicle: 0, human: 0 };
-pub const CAR: Belief = Belief { class: 2, ground: 0, vehicle: 255, human: 0 };
-pub const PERSON: Belief = Belief { class: 3, ground: 0, vehicle: 0, human: 255 };
+pub const ROAD: Probabilities = Probabilities { class: 0, ground: 255, vehicle: 0, human: 0 };
+pub const WALL: Probabilities = Probabilities { class: 1, ground: 0, vehicle: 0, human: 0 };
+pub const CAR: Probabilities = Probabilities { class: 2, ground: 0, vehicle: 255, human: 0 };
+pub const PERSON: Probabilities = Probabilities { class: 3, ground: 0, vehicle: 0, human: 255 };
 
 #[derive(Clone, Copy)]
 pub struct Block {
     pub low: [f32; 3],
     pub high: [f32; 3],
-    pub belief: Belief,
+    pub probabilities: Probabilities,
 }
 
 impl Block {
-    pub fn standing([x, y]: [f32; 2], [length, width, height]: [f32; 3], belief: Belief) -> Self {
+    pub fn standing(
+        [x, y]: [f32; 2],
+        [length, width, height]: [f32; 3],
+        probabilities: Probabilities,
+    ) -> Self {
         let low = [x - length / 2.0, y - width / 2.0, 0.0];
-        Self { low, high: [low[0] + length, low[1] + width, height], belief }
+        Self { low, high: [low[0] + length, low[1] + width, height], probabilities }
     }
 
     fn range_along(&self, origin: [f32; 3], ray: [f32; 3]) -> Option<f32> {
@@ -41,14 +49,21 @@ pub struct Lidar {
 pub const ON_A_CAR: Lidar = Lidar { beams: 64, degrees: [-24.5, 2.0], height: 1.73 };
 pub const ON_A_ROBOT: Lidar = Lidar { beams: 16, degrees: [-15.0, 15.0], height: 0.6 };
 
+#[derive(Default)]
+pub struct View {
+    pub points: Points,
+    pub probabilities: Vec<Probabilities>,
+    /// Each point's block.
+    pub struck: Vec<Option<usize>>,
+}
+
 impl Lidar {
-    /// From `x` metres along the world's x axis, in the vehicle's frame. Also each point's block.
-    pub fn scan(self, x: f32, blocks: &[Block]) -> (Sweep, Vec<Option<usize>>) {
+    /// From `x` metres along the world's x axis, in the vehicle's frame.
+    pub fn scan(self, x: f32, blocks: &[Block]) -> View {
         const COLUMNS: usize = 1200;
-        let floor = Block { low: [-1e3, -1e3, -1.0], high: [1e3, 1e3, 0.0], belief: ROAD };
+        let floor = Block { low: [-1e3, -1e3, -1.0], high: [1e3, 1e3, 0.0], probabilities: ROAD };
         let mut random = Random(x.to_bits().into());
-        let mut sweep = Sweep { input: 0, origin: [0.0, 0.0, self.height], points: Vec::new() };
-        let mut struck = Vec::new();
+        let View { mut points, mut probabilities, mut struck } = View::default();
         for (beam, column) in (0..self.beams * COLUMNS).map(|ray| (ray / COLUMNS, ray % COLUMNS)) {
             let [lowest, highest] = self.degrees;
             let up = lowest + (highest - lowest) * beam as f32 / (self.beams - 1) as f32;
@@ -56,15 +71,20 @@ impl Lidar {
             let (rise, run) = up.to_radians().sin_cos();
             let ray = [run * around.cos(), run * around.sin(), rise];
             let hits = blocks.iter().chain([&floor]).enumerate().filter_map(|(index, block)| {
-                Some((block.range_along([x, 0.0, self.height], ray)?, index, block.belief))
+                Some((block.range_along([x, 0.0, self.height], ray)?, index, block.probabilities))
             });
-            if let Some((range @ ..60.0, index, belief)) = hits.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            if let Some((range @ ..60.0, index, of_block)) = hits.min_by(|a, b| a.0.total_cmp(&b.0))
+            {
                 let range = range + 0.015 * random.value();
-                let position = [ray[0] * range, ray[1] * range, ray[2] * range + self.height];
-                sweep.points.push(Point { position, belief });
+                let [x, y, z] = [ray[0] * range, ray[1] * range, ray[2] * range + self.height];
+                points.rows.push(Point { x, y, z: z.into(), ..Point::default() });
+                probabilities.push(of_block);
                 struck.push((index < blocks.len()).then_some(index));
             }
         }
-        (sweep, struck)
+        points.sweeps =
+            vec![Sweep { input: 0, origin: [0.0, 0.0, self.height], rows: 0..struck.len() }];
+        points.pose = Some(Pose::translation(x.into(), 0.0, 0.0));
+        View { points, probabilities, struck }
     }
 }

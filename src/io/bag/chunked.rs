@@ -9,8 +9,10 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, bail};
+
 use super::message::{Channels, Damaged, Message, Topic, Visit, check_length};
-use crate::io::{Failure, read_up_to};
+use crate::io::read_up_to;
 
 /// Messages wait for earlier ones in later chunks only up to this many bytes.
 const MAX_HELD: usize = 256 << 20;
@@ -21,7 +23,7 @@ pub enum Record<'a> {
 }
 
 pub type Records<'a> = dyn FnMut(Record) -> ControlFlow<()> + 'a;
-type Scanner = fn(&mut dyn BufRead, &mut Records) -> Result<ControlFlow<()>, Failure>;
+type Scanner = fn(&mut dyn BufRead, &mut Records) -> Result<ControlFlow<()>>;
 
 pub struct Chunk {
     pub offset: u64,
@@ -34,7 +36,7 @@ pub type Index = (Channels, Vec<Chunk>);
 
 pub struct Format {
     /// `None` for a whole file that has no index.
-    pub index: fn(&mut File) -> Result<Option<Index>, Failure>,
+    pub index: fn(&mut File) -> Result<Option<Index>>,
     pub scan_file: Scanner,
     pub scan_chunk: Scanner,
 }
@@ -51,7 +53,7 @@ impl Chunked {
         path: &Path,
         format: &'static Format,
         damaged: &Damaged,
-    ) -> Result<(Self, Channels), Failure> {
+    ) -> Result<(Self, Channels)> {
         let mut file = Self { path: path.into(), format, chunks: None };
         let index = (format.index)(&mut File::open(path)?);
         if let Ok(Some((channels, mut chunks))) = index {
@@ -136,17 +138,17 @@ impl Chunked {
     }
 }
 
-pub fn read_array<const SIZE: usize>(reader: &mut dyn Read) -> Result<[u8; SIZE], Failure> {
+pub fn read_array<const SIZE: usize>(reader: &mut dyn Read) -> Result<[u8; SIZE]> {
     let mut bytes = [0; SIZE];
     reader.read_exact(&mut bytes)?;
     Ok(bytes)
 }
 
 /// It allocates for the bytes that are present, not for those that are claimed.
-pub fn read_exactly(reader: &mut dyn Read, length: u64) -> Result<Vec<u8>, Failure> {
+pub fn read_exactly(reader: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
     let bytes = read_up_to(reader, check_length(length)?)?;
     if (bytes.len() as u64) < length {
-        Err(format!("a record has {} of its {length} bytes", bytes.len()))?;
+        bail!("a record has {} of its {length} bytes", bytes.len());
     }
     Ok(bytes)
 }

@@ -5,11 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 
 use tempfile::TempDir;
 
-use crate::io::{Failure, has_suffix, list};
+use crate::io::{has_suffix, list};
 
 pub const METADATA: &str = "metadata.yaml";
 const SUFFIXES: [&str; 6] = [".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd", ".bag.active"];
@@ -39,7 +40,7 @@ pub fn has_bag_files(folder: &Path) -> bool {
 }
 
 /// In the order of recording.
-pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
     let folder = match path.parent() {
         Some(parent) if path.ends_with(METADATA) => &Path::new(".").join(parent),
         _ if path.is_dir() => path,
@@ -49,11 +50,11 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
         match listed_in_metadata(folder) {
             Ok(files) if !files.is_empty() => {
                 return match files.iter().find(|file| !file.is_file()) {
-                    Some(file) => Err(format!(
+                    Some(file) => bail!(
                         "{METADATA} lists {}, which is not there; copy the whole folder, or delete \
                          {METADATA} to read the rest",
                         file.display()
-                    ))?,
+                    ),
                     None => Ok(files),
                 };
             }
@@ -68,12 +69,12 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     let is_unfinished = |file: &Path| has_suffix(file, ".zstd") && file.with_extension("").exists();
     files.retain(|file| is_bag_file(file) && !file.ends_with(METADATA) && !is_unfinished(file));
     if files.is_empty() {
-        Err("the folder has no .mcap, .db3 or .bag file")?;
+        bail!("the folder has no .mcap, .db3 or .bag file");
     }
     Ok(files)
 }
 
-fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>> {
     let text = fs::read_to_string(folder.join(METADATA))?;
     let metadata: Metadata = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
     let paths = metadata.rosbag2_bagfile_information.relative_file_paths;
@@ -81,6 +82,6 @@ fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(paths.iter().filter_map(|path| Some(folder.join(path.file_name()?))).collect())
 }
 
-pub fn temporary_folder() -> Result<TempDir, Failure> {
-    Ok(TempDir::with_prefix("sparseg-").map_err(|error| format!("{error}; set TMPDIR"))?)
+pub fn temporary_folder() -> Result<TempDir> {
+    Ok(TempDir::with_prefix("sparseg-").map_err(|error| anyhow!("{error}; set TMPDIR"))?)
 }

@@ -8,6 +8,7 @@ use std::{
     ops::ControlFlow::{self, Break, Continue},
 };
 
+use anyhow::{Result, bail};
 use mcap::{MAGIC, records::op};
 use serde::de::DeserializeOwned;
 
@@ -15,7 +16,7 @@ use super::{
     chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
     message::{Channels, LONGEST_MESSAGE, Topic, check_length},
 };
-use crate::io::{Failure, packed::Packed};
+use crate::io::packed::Packed;
 
 pub const QOS_KEY: &str = "offered_qos_profiles";
 /// Its opcode, its length, two offsets and a checksum, and then the magic again.
@@ -29,12 +30,12 @@ pub const FORMAT: Format = Format {
     },
     scan_chunk: |file, records| match read_head(file)? {
         (op::CHUNK, length) => Scanner::new(records).scan_chunk(&mut file.take(length)),
-        _ => Err("its index points to no chunk")?,
+        _ => bail!("its index points to no chunk"),
     },
 };
 
 /// A record's opcode and length.
-fn read_head(file: &mut dyn Read) -> Result<(u8, u64), Failure> {
+fn read_head(file: &mut dyn Read) -> Result<(u8, u64)> {
     let [opcode, length @ ..] = read_array::<9>(file)?;
     Ok((opcode, u64::from_le_bytes(length)))
 }
@@ -44,13 +45,13 @@ fn read_head(file: &mut dyn Read) -> Result<(u8, u64), Failure> {
 struct Schemas(HashMap<u16, (String, String, Vec<u8>)>);
 
 impl Schemas {
-    fn add(&mut self, record: &mut Packed) -> Result<(), Failure> {
+    fn add(&mut self, record: &mut Packed) -> Result<()> {
         let (id, kind, form, text) = record.read::<(u16, String, String, &[u8])>()?;
         self.0.insert(id, (kind, form, text.into()));
         Ok(())
     }
 
-    fn channel(&self, record: &mut Packed) -> Result<(u32, Topic), Failure> {
+    fn channel(&self, record: &mut Packed) -> Result<(u32, Topic)> {
         let (id, schema, name, encoding) = record.read::<(u16, u16, String, String)>()?;
         let metadata = read_map::<(String, String)>(record)?;
         let (kind, form, text) = self.0.get(&schema).cloned().unwrap_or_default();
@@ -63,24 +64,24 @@ impl Schemas {
     }
 }
 
-fn read_map<Entry: DeserializeOwned>(record: &mut Packed) -> Result<Vec<Entry>, Failure> {
+fn read_map<Entry: DeserializeOwned>(record: &mut Packed) -> Result<Vec<Entry>> {
     let mut entries = Packed(record.read()?);
     std::iter::from_fn(|| (!entries.0.is_empty()).then(|| Ok(entries.read()?))).collect()
 }
 
-fn by_channel(record: &mut Packed) -> Result<Vec<(u32, u64)>, Failure> {
+fn by_channel(record: &mut Packed) -> Result<Vec<(u32, u64)>> {
     let entries = read_map::<(u16, u64)>(record)?.into_iter();
     Ok(entries.map(|(channel, value)| (channel.into(), value)).collect())
 }
 
-fn index(file: &mut File) -> Result<Option<Index>, Failure> {
+fn index(file: &mut File) -> Result<Option<Index>> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::End(-(FOOTER as i64)))?;
     let head = read_head(file)?;
     let rest = read_array::<{ FOOTER - 9 }>(file)?;
     let summary = Packed(&rest).read::<u64>()?;
     if head.0 != op::FOOTER || !rest.ends_with(MAGIC) {
-        Err("it has no footer")?;
+        bail!("it has no footer");
     } else if summary == 0 {
         return Ok(None);
     }
@@ -127,11 +128,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
         Self { schemas: Schemas::default(), records }
     }
 
-    fn scan(
-        &mut self,
-        file: &mut dyn BufRead,
-        has_chunks: bool,
-    ) -> Result<ControlFlow<()>, Failure> {
+    fn scan(&mut self, file: &mut dyn BufRead, has_chunks: bool) -> Result<ControlFlow<()>> {
         while !file.fill_buf()?.is_empty() {
             let flow = match read_head(file)? {
                 (op::DATA_END | op::FOOTER, _) => break,
@@ -150,7 +147,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
         Ok(Continue(()))
     }
 
-    fn take_in(&mut self, opcode: u8, record: &mut Packed) -> Result<ControlFlow<()>, Failure> {
+    fn take_in(&mut self, opcode: u8, record: &mut Packed) -> Result<ControlFlow<()>> {
         Ok(match opcode {
             op::SCHEMA => Continue(self.schemas.add(record)?),
             op::CHANNEL => self
@@ -170,7 +167,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
     }
 
     /// Of a chunk that is cut off, the messages that are whole come out before the error.
-    fn scan_chunk(&mut self, chunk: &mut Take<impl BufRead>) -> Result<ControlFlow<()>, Failure> {
+    fn scan_chunk(&mut self, chunk: &mut Take<impl BufRead>) -> Result<ControlFlow<()>> {
         let head = read_array::<32>(chunk)?;
         let head = &mut Packed(&head[16..]);
         let (size, checksum, name_length) = head.read::<(u64, u32, u32)>()?;
@@ -185,10 +182,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
             b"" => Box::new(&mut *chunk),
             b"zstd" => Box::new(zstd::Decoder::with_buffer(&mut *chunk)?),
             b"lz4" => Box::new(lz4::Decoder::new(&mut *chunk)?),
-            _ => Err(format!(
-                "a chunk has the unknown compression \"{}\"",
-                compression.escape_ascii()
-            ))?,
+            _ => bail!("a chunk has the unknown compression \"{}\"", compression.escape_ascii()),
         };
         let mut contents = Vec::new();
         let unpacked =
@@ -196,7 +190,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
         io::copy(chunk, &mut io::sink())?;
         let is_cut = chunk.limit() > 0;
         if !is_cut && ![0, crc32fast::hash(&contents)].contains(&checksum) {
-            Err("a chunk fails its checksum")?;
+            bail!("a chunk fails its checksum");
         }
         let flow = self.scan(&mut &contents[..], false)?;
         Ok(if flow.is_break() { flow } else { unpacked.map(|_| flow)? })

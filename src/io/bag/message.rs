@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
+use anyhow::{Result, bail};
+
 use crate::{
-    cloud::MOST_BYTES,
-    io::{Failure, read_up_to, ros},
+    cloud::MAX_BYTES,
+    io::{read_up_to, ros},
 };
 
 /// The largest cloud, and room for its fields.
-pub const LONGEST_MESSAGE: usize = MOST_BYTES + (1 << 20);
+pub const LONGEST_MESSAGE: usize = MAX_BYTES + (1 << 20);
 pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +67,7 @@ pub struct Message<'a> {
 
 impl Message<'_> {
     /// rosbag2 may have compressed each message on its own. No CDR begins as zstd does.
-    pub fn data(&self) -> Result<std::borrow::Cow<'_, [u8]>, Failure> {
+    pub fn data(&self) -> Result<std::borrow::Cow<'_, [u8]>> {
         if self.topic.encoding != "cdr" || !self.data.starts_with(&ZSTD_MAGIC) {
             return Ok(self.data.into());
         }
@@ -75,9 +77,9 @@ impl Message<'_> {
     }
 }
 
-pub fn check_length(length: u64) -> Result<usize, Failure> {
+pub fn check_length(length: u64) -> Result<usize> {
     if length > LONGEST_MESSAGE as u64 {
-        Err(format!("a record has {length} bytes or more, past the limit of 512 MiB"))?;
+        bail!("a record has {length} bytes or more, past the limit of 512 MiB");
     }
     Ok(length as usize)
 }

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Result, anyhow, bail};
 use tempfile::TempDir;
 
 use super::{
@@ -18,8 +19,8 @@ use super::{
     sqlite::Database,
 };
 use crate::{
-    interrupt,
-    io::{Failure, open, read_up_to},
+    io::{open, read_up_to},
+    process,
 };
 
 const UNPACKED_AT_ONCE: u64 = 16 << 20;
@@ -37,7 +38,7 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn open(name: &Path, damaged: &Damaged) -> Result<Self, Failure> {
+    pub fn open(name: &Path, damaged: &Damaged) -> Result<Self> {
         let begins = |path: &Path| read_up_to(open(path)?.0, 16);
         let unpacked =
             begins(name)?.starts_with(&ZSTD_MAGIC).then(|| unpack(name, damaged)).transpose()?;
@@ -53,8 +54,10 @@ impl Part {
                 let (database, channels) = Database::open(&path, damaged)?;
                 (Storage::Sqlite(database), channels)
             }
-            magic if magic.is_empty() => Err("the file is empty")?,
-            _ => Err("this is not an MCAP file, a rosbag2 database or a ROS 1 bag of version 2.0")?,
+            magic if magic.is_empty() => bail!("the file is empty"),
+            _ => {
+                bail!("this is not an MCAP file, a rosbag2 database or a ROS 1 bag of version 2.0")
+            }
         };
         Ok(Self { name: name.into(), channels, storage, _unpacked: unpacked })
     }
@@ -83,11 +86,11 @@ impl Part {
 }
 
 /// Into a file named `bag`: both storages need to seek.
-fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir, Failure> {
+fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir> {
     let folder = temporary_folder()?;
     let mut copy = File::create(folder.path().join("bag"))?;
     let mut decoder = zstd::Decoder::new(File::open(path)?)?;
-    while !interrupt::is_requested() {
+    while !process::is_interrupted() {
         match io::copy(&mut (&mut decoder).take(UNPACKED_AT_ONCE), &mut copy) {
             Ok(0) => return Ok(folder),
             Ok(_) => {}
@@ -96,9 +99,9 @@ fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir, Failure> {
                 return Ok(folder);
             }
             Err(error) => {
-                Err(format!("cannot unpack it ({error}); if the disk is full, set TMPDIR"))?
+                bail!("cannot unpack it ({error}); if the disk is full, set TMPDIR")
             }
         }
     }
-    Err("interrupted while it was unpacked".into())
+    Err(anyhow!("interrupted while it was unpacked"))
 }

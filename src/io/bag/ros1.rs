@@ -7,11 +7,12 @@ use std::{
     ops::ControlFlow::{self, Break, Continue},
 };
 
+use anyhow::{Context, Result, anyhow, bail};
+
 use super::{
     chunked::{Chunk, Format, Index, Record, Records, read_array, read_exactly},
     message::{Channels, Topic},
 };
-use crate::io::Failure;
 
 pub const MAGIC: &[u8; 13] = b"#ROSBAG V2.0\n";
 const MESSAGE: u8 = 2;
@@ -32,14 +33,16 @@ pub const FORMAT: Format = Format {
 struct Fields(HashMap<String, Vec<u8>>);
 
 impl Fields {
-    fn read(file: &mut dyn Read) -> Result<Self, Failure> {
+    fn read(file: &mut dyn Read) -> Result<Self> {
         let block = read_block(file)?;
         let mut fields = HashMap::new();
         let mut rest = &block[..];
         while !rest.is_empty() {
             let field = read_block(&mut rest)?;
-            let equals =
-                field.iter().position(|&byte| byte == b'=').ok_or("a header field has no name")?;
+            let equals = field
+                .iter()
+                .position(|&byte| byte == b'=')
+                .context("a header field has no name")?;
             fields.insert(
                 String::from_utf8_lossy(&field[..equals]).into(),
                 field[equals + 1..].into(),
@@ -48,29 +51,29 @@ impl Fields {
         Ok(Self(fields))
     }
 
-    fn bytes(&self, name: &str) -> Result<&[u8], Failure> {
-        Ok(self.0.get(name).ok_or_else(|| format!("a record has no {name}"))?)
+    fn bytes(&self, name: &str) -> Result<&[u8]> {
+        Ok(self.0.get(name).ok_or_else(|| anyhow!("a record has no {name}"))?)
     }
 
-    fn text(&self, name: &str) -> Result<String, Failure> {
+    fn text(&self, name: &str) -> Result<String> {
         Ok(String::from_utf8_lossy(self.bytes(name)?).into())
     }
 
-    fn number(&self, name: &str) -> Result<u64, Failure> {
+    fn number(&self, name: &str) -> Result<u64> {
         Ok(self.bytes(name)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
-    fn nanoseconds(&self, name: &str) -> Result<u64, Failure> {
+    fn nanoseconds(&self, name: &str) -> Result<u64> {
         let both = self.number(name)?;
         Ok((both & 0xffff_ffff) * 1_000_000_000 + (both >> 32))
     }
 
-    fn operation(&self) -> Result<u8, Failure> {
+    fn operation(&self) -> Result<u8> {
         Ok(self.number("op")? as u8)
     }
 
     /// Of a connection record, whose data is next in `file`.
-    fn channel(&self, file: &mut dyn Read) -> Result<(u32, Topic), Failure> {
+    fn channel(&self, file: &mut dyn Read) -> Result<(u32, Topic)> {
         let details = Self::read(file)?;
         let name = format!("/{}", self.text("topic")?.trim_start_matches('/'));
         let topic = Topic {
@@ -85,20 +88,20 @@ impl Fields {
 }
 
 /// Its length, and then its bytes.
-fn read_block(file: &mut dyn Read) -> Result<Vec<u8>, Failure> {
+fn read_block(file: &mut dyn Read) -> Result<Vec<u8>> {
     let length = u32::from_le_bytes(read_array(file)?);
     read_exactly(file, length.into())
 }
 
-fn index(file: &mut File) -> Result<Option<Index>, Failure> {
+fn index(file: &mut File) -> Result<Option<Index>> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::Start(MAGIC.len() as u64))?;
     let header = Fields::read(file)?;
     if header.0.contains_key("encryptor") {
-        Err("it is encrypted")?;
+        bail!("it is encrypted");
     }
     file.seek(SeekFrom::Start(
-        Some(header.number("index_pos")?).filter(|&place| place > 0).ok_or("it has no index")?,
+        Some(header.number("index_pos")?).filter(|&place| place > 0).context("it has no index")?,
     ))?;
     let mut channels = Channels::new();
     let mut chunks = Vec::new();
@@ -111,7 +114,7 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
                 let counts: Vec<u32> =
                     counts.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
                 for &[id, count] in counts.as_chunks().0 {
-                    channels.get_mut(&id).ok_or("a chunk has an unknown connection")?.count +=
+                    channels.get_mut(&id).context("a chunk has an unknown connection")?.count +=
                         u64::from(count);
                 }
                 let offset = record.number("chunk_pos")?;
@@ -122,7 +125,7 @@ fn index(file: &mut File) -> Result<Option<Index>, Failure> {
                     channels: counts.into_iter().step_by(2).collect(),
                 });
             }
-            _ => Err("its index is damaged")?,
+            _ => bail!("its index is damaged"),
         }
     }
     Ok(Some((channels, chunks)))
@@ -132,7 +135,7 @@ fn scan(
     file: &mut dyn BufRead,
     records: &mut Records,
     has_chunks: bool,
-) -> Result<ControlFlow<()>, Failure> {
+) -> Result<ControlFlow<()>> {
     while !file.fill_buf()?.is_empty() {
         let record = Fields::read(file)?;
         let flow = match record.operation()? {
@@ -158,7 +161,7 @@ fn scan_chunk(
     header: &Fields,
     file: &mut dyn BufRead,
     records: &mut Records,
-) -> Result<ControlFlow<()>, Failure> {
+) -> Result<ControlFlow<()>> {
     // The recorder fills the length in when the chunk is complete; until then it is 0.
     let length = Some(u32::from_le_bytes(read_array(file)?)).filter(|&length| length > 0);
     let mut stored = file.take(length.map_or(u64::MAX, u64::from));
@@ -166,7 +169,7 @@ fn scan_chunk(
         "none" => Box::new(&mut stored),
         "bz2" => Box::new(bzip2::bufread::BzDecoder::new(&mut stored)),
         "lz4" => Box::new(lz4::Decoder::new(&mut stored)?),
-        other => Err(format!("a chunk has the unknown compression {other:?}"))?,
+        other => bail!("a chunk has the unknown compression {other:?}"),
     };
     scan(&mut BufReader::new(unpacked), records, false)
 }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, anyhow};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
@@ -15,7 +16,6 @@ use super::{
     folder::temporary_folder,
     message::{Channels, Damaged, Message, Topic, Visit},
 };
-use crate::io::Failure;
 
 /// SQLite's journals, in which a recorder that was killed leaves its last changes.
 const SIDE_FILES: [&str; 2] = ["-wal", "-journal"];
@@ -34,7 +34,7 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
 }
 
 impl Database {
-    pub fn open(path: &Path, damaged: &Damaged) -> Result<(Self, Channels), Failure> {
+    pub fn open(path: &Path, damaged: &Damaged) -> Result<(Self, Channels)> {
         let header = read_array::<32>(&mut File::open(path)?)?;
         let size = fs::metadata(path)?.len();
         let page = match u16::from_be_bytes([header[16], header[17]]) {
@@ -59,14 +59,14 @@ impl Database {
                 let mut from = File::open(beside(path, suffix))?;
                 let mut to = File::create(beside(&copy, suffix))?;
                 std::io::copy(&mut from, &mut to)
-                    .map_err(|error| format!("cannot copy it ({error}); set TMPDIR"))?;
+                    .map_err(|error| anyhow!("cannot copy it ({error}); set TMPDIR"))?;
             }
             File::options().write(true).open(&copy)?.set_len(size - size % page)?;
             database.path = copy;
         }
         let connection = database.connect()?;
         let mut channels =
-            topics(&connection).map_err(|why| format!("this is no rosbag2 database: {why}"))?;
+            topics(&connection).map_err(|why| anyhow!("this is no rosbag2 database: {why}"))?;
         if let Err(why) = count_messages(&connection, &mut channels) {
             damaged(why.to_string());
             database.is_whole = false;
@@ -74,7 +74,7 @@ impl Database {
         Ok((database, channels))
     }
 
-    pub fn read(&self, wanted: &Channels, visit: &mut Visit) -> Result<ControlFlow<()>, Failure> {
+    pub fn read(&self, wanted: &Channels, visit: &mut Visit) -> Result<ControlFlow<()>> {
         let connection = self.connect()?;
         let order = if self.is_whole { "ORDER BY timestamp, rowid" } else { "NOT INDEXED" };
         let mut heads = connection
@@ -98,7 +98,7 @@ impl Database {
         failure.map_or(Ok(Continue(())), |why| Err(why.into()))
     }
 
-    fn connect(&self) -> Result<Connection, Failure> {
+    fn connect(&self) -> Result<Connection> {
         let connection = match self.copy {
             Some(_) => Connection::open(&self.path)?,
             // Opened only as read-only, SQLite would still create files beside a bag in WAL mode.

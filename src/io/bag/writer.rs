@@ -8,12 +8,13 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, params};
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::{folder::METADATA, mcap::QOS_KEY, message::Topic};
-use crate::io::{Error, Failure, has_suffix};
+use crate::io::{Error, has_suffix};
 
 /// With no `schema` table, later distributions know to read the QoS as numbers.
 const TABLES: &str = "
@@ -52,11 +53,11 @@ impl BagWriter {
             let home = if path.is_dir() { path } else { parent };
             fs::create_dir_all(home)?;
             let draft = TempDir::with_prefix_in(".sparseg-", home)?;
-            let name = path.file_name().ok_or("give the bag a name")?;
+            let name = path.file_name().context("give the bag a name")?;
             let storage = match has_suffix(path, ".mcap") {
-                true if path.is_dir() => Err("it is a folder; choose another output")?,
+                true if path.is_dir() => bail!("it is a folder; choose another output"),
                 true => create_mcap(&draft.path().join(name), &topics)?,
-                false if path.is_file() => Err("it is a file; choose another output")?,
+                false if path.is_file() => bail!("it is a file; choose another output"),
                 false => create_database(draft.path(), &name.to_string_lossy(), &topics)?,
             };
             Ok((storage, draft))
@@ -75,7 +76,7 @@ impl BagWriter {
         self.close().map_err(|why| self.incomplete(why))
     }
 
-    fn incomplete(&self, why: Failure) -> Error {
+    fn incomplete(&self, why: anyhow::Error) -> Error {
         // The MCAP library's message leaves out the underlying I/O error.
         let cause = why
             .source()
@@ -87,7 +88,7 @@ impl BagWriter {
         };
         let text =
             format!("cannot write ({cause}), so {fate}; free some space, or write elsewhere");
-        Error::at(&self.path)(text.into())
+        Error::at(&self.path)(anyhow::Error::msg(text))
     }
 
     /// Keeps what was written, unless there is an older bag that it would replace.
@@ -104,9 +105,9 @@ impl BagWriter {
         fs::rename(written, &self.path).map(|()| true)
     }
 
-    fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Failure> {
+    fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<()> {
         let index =
-            self.topics.iter().position(|known| known.name == topic).ok_or("no such topic")?;
+            self.topics.iter().position(|known| known.name == topic).context("no such topic")?;
         let nanoseconds = u64::try_from(time.as_nanos())?;
         match &mut self.storage {
             Storage::Mcap { writer, channels } => {
@@ -132,7 +133,7 @@ impl BagWriter {
         Ok(())
     }
 
-    fn close(&mut self) -> Result<(), Failure> {
+    fn close(&mut self) -> Result<()> {
         let draft = self.draft.path();
         match &mut self.storage {
             Storage::Mcap { writer, .. } => {
@@ -152,7 +153,7 @@ impl BagWriter {
     }
 }
 
-fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
+fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage> {
     let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
     let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
     // Each chunk is written whole, so that a file that is cut off is readable up to there.
@@ -175,13 +176,13 @@ fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage, Failure> {
     Ok(Storage::Mcap { writer: Box::new(writer), channels })
 }
 
-fn create_database(folder: &Path, name: &str, topics: &[Topic]) -> Result<Storage, Failure> {
+fn create_database(folder: &Path, name: &str, topics: &[Topic]) -> Result<Storage> {
     if let Some(Topic { name, encoding, .. }) = topics.iter().find(|topic| topic.encoding != "cdr")
     {
-        Err(format!(
+        bail!(
             "ROS 2 cannot play {name}, which is encoded as {encoding}; write an .mcap, or convert \
              the input first with rosbags-convert"
-        ))?;
+        );
     }
     let file_name = format!("{name}_0.db3");
     let connection = Connection::open(std::path::absolute(folder.join(&file_name))?)?;

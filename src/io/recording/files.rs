@@ -5,20 +5,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Result, bail};
+
 use crate::{
-    Cloud,
-    io::{Error, Failure, SCAN_SUFFIXES, has_suffix, kitti, list, read_scan_as},
+    cloud::Cloud,
+    io::{Error, SCAN_SUFFIXES, boxes, has_suffix, kitti, list, read_scan_as},
 };
 
 /// The suffixes of label files: SemanticKITTI's, and nuScenes-lidarseg's.
 const LABEL_SUFFIXES: [&str; 2] = [".label", "_lidarseg.bin"];
+/// Where a sequence keeps its scans: KITTI's name, and OpenPCDet's.
+const SCAN_FOLDERS: [&str; 2] = ["velodyne", "points"];
 
 #[derive(Debug, Clone)]
 pub struct ScanFile {
     pub path: PathBuf,
     /// The scan's name without its extension, prefixed by its sequence if there are several.
     pub name: String,
-    /// The name of the folder that holds `velodyne`.
+    /// The name of the folder that holds `velodyne` or `points`.
     pub sequence: Option<String>,
     floats_per_point: Option<usize>,
 }
@@ -42,10 +46,10 @@ impl ScanFile {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The folder that holds `velodyne`, if the scan is in one.
+    /// The folder that holds `velodyne` or `points`, if the scan is in one.
     pub(super) fn sequence_folder(&self) -> Option<PathBuf> {
         let folder = std::path::absolute(&self.path).ok()?.parent()?.to_owned();
-        folder.ends_with("velodyne").then(|| folder.with_file_name(""))
+        SCAN_FOLDERS.iter().any(|name| folder.ends_with(name)).then(|| folder.with_file_name(""))
     }
 
     pub fn has_pose(&self) -> bool {
@@ -54,32 +58,35 @@ impl ScanFile {
         })
     }
 
-    /// The path of its labels. In a labelled sequence it is given even if the file is missing.
+    /// The path of its labels or boxes. In a labelled sequence it is given even if it is missing.
     pub fn truth_path(&self) -> Option<PathBuf> {
-        let existing = |folder: &Path| {
-            let paths =
-                LABEL_SUFFIXES.map(|suffix| folder.join(format!("{}{suffix}", self.stem())));
-            paths.into_iter().find(|path| path.exists())
+        let file = |folder: &Path, suffix: &str| folder.join(format!("{}{suffix}", self.stem()));
+        let existing = |folder: &Path, suffixes: &[&str]| {
+            suffixes.iter().map(|suffix| file(folder, suffix)).find(|path| path.exists())
         };
-        match self
-            .sequence_folder()
-            .map(|sequence| sequence.join("labels"))
-            .filter(|labels| labels.is_dir())
-        {
-            Some(labels) => {
-                existing(&labels).or(Some(labels.join(format!("{}.label", self.stem()))))
-            }
-            None => existing(self.path.parent()?),
+        let in_sequence = |name| Some(self.sequence_folder()?.join(name)).filter(|it| it.is_dir());
+        match (in_sequence("labels"), in_sequence("label_2")) {
+            (Some(labels), _) => existing(&labels, &LABEL_SUFFIXES)
+                .or_else(|| existing(&labels, &[".txt"]))
+                .or(Some(file(&labels, ".label"))),
+            (None, Some(boxes)) => Some(file(&boxes, ".txt")),
+            (None, None) => existing(self.path.parent()?, &LABEL_SUFFIXES),
         }
+    }
+
+    pub fn has_boxes(&self) -> bool {
+        self.truth_path().is_some_and(|path| has_suffix(&path, ".txt"))
     }
 
     /// `with_truth` adds its labels, if it has any, as the fields `label` and `instance`.
     pub fn read(&self, with_truth: bool) -> Result<Cloud, Error> {
         let cloud = read_scan_as(&self.path, self.floats_per_point)?;
         let Some(path) = with_truth.then(|| self.truth_path()).flatten() else { return Ok(cloud) };
-        let attach =
-            || Ok(cloud.with_truth(&kitti::read_labels(&path, &self.path, cloud.len())?)?);
-        attach().map_err(Error::at(&path))
+        let labels = match self.has_boxes() {
+            true => boxes::label_points(&path, &cloud),
+            false => kitti::read_labels(&path, &self.path, cloud.len()),
+        };
+        labels.and_then(|labels| Ok(cloud.with_truth(&labels)?)).map_err(Error::at(&path))
     }
 }
 
@@ -87,21 +94,25 @@ impl ScanFile {
 pub fn scan_beside(labels: &Path) -> Option<PathBuf> {
     let folder = labels.parent()?;
     let stem = labels.file_stem()?.to_str()?;
-    let velodyne = folder.ends_with("labels").then(|| folder.with_file_name("velodyne"));
+    let beside = SCAN_FOLDERS.iter().filter(|_| folder.ends_with("labels"));
     let scans =
         |folder: PathBuf| SCAN_SUFFIXES.map(|suffix| folder.join(format!("{stem}{suffix}")));
-    velodyne.into_iter().chain([folder.into()]).flat_map(scans).find(|scan| scan.exists())
+    beside
+        .map(|name| folder.with_file_name(name))
+        .chain([folder.into()])
+        .flat_map(scans)
+        .find(|scan| scan.exists())
 }
 
 /// In the order of their names. There may be none.
-pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile>, Failure> {
+pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile>> {
     let mut scans = if path.is_dir() { scans_in(path)? } else { vec![ScanFile::new(path.into())] };
-    if path.join("velodyne").is_dir() {
+    if path.join("velodyne").is_dir() || (scans.is_empty() && scan_folder(path).is_some()) {
         scans = sequence(path)?;
     } else if scans.is_empty() {
         let roots = ["dataset/sequences", "sequences"].map(|below| path.join(below));
         let root = roots.iter().find(|root| root.is_dir()).map_or(path, PathBuf::as_path);
-        for folder in list(root)?.iter().filter(|folder| folder.join("velodyne").is_dir()) {
+        for folder in list(root)?.iter().filter(|folder| scan_folder(folder).is_some()) {
             scans.extend(sequence(folder)?.into_iter().map(|scan| ScanFile {
                 name: format!("{}/{}", scan.sequence.as_deref().unwrap_or_default(), scan.name),
                 ..scan
@@ -110,19 +121,23 @@ pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile
     }
     let mut names = BTreeSet::new();
     if let Some(twin) = scans.iter().find(|scan| !names.insert(&scan.name)) {
-        Err(format!("two scans are called {}; keep each kind in a folder of its own", twin.name))?;
+        bail!("two scans are called {}; keep each kind in a folder of its own", twin.name);
     }
     Ok(scans.into_iter().map(|scan| ScanFile { floats_per_point, ..scan }).collect())
 }
 
-fn sequence(folder: &Path) -> Result<Vec<ScanFile>, Failure> {
+fn scan_folder(sequence: &Path) -> Option<PathBuf> {
+    SCAN_FOLDERS.iter().map(|name| sequence.join(name)).find(|folder| folder.is_dir())
+}
+
+fn sequence(folder: &Path) -> Result<Vec<ScanFile>> {
     let sequence =
         std::path::absolute(folder)?.file_name().map(|name| name.to_string_lossy().into_owned());
-    let scans = scans_in(&folder.join("velodyne"))?.into_iter();
+    let scans = scans_in(&scan_folder(folder).unwrap_or_default())?.into_iter();
     Ok(scans.map(|scan| ScanFile { sequence: sequence.clone(), ..scan }).collect())
 }
 
-fn scans_in(folder: &Path) -> Result<Vec<ScanFile>, Failure> {
+fn scans_in(folder: &Path) -> Result<Vec<ScanFile>> {
     let ends_in =
         |path: &Path, suffixes: &[&str]| suffixes.iter().any(|suffix| has_suffix(path, suffix));
     let is_scan = |path: &PathBuf| {

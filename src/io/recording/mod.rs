@@ -12,17 +12,19 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, anyhow};
+
 use self::{poses::Poses, topics::TfTopics};
 use super::{
-    Error, Failure,
+    Error,
     bag::{self, Bag, Message, Topic},
     predictions::{LIST, Predictions},
     ros::{decode_cloud, decode_transforms},
 };
 use crate::{
-    Config, Transform,
-    cloud::{Header, StampedCloud},
-    pipeline::Event,
+    cloud::{StampedCloud, tf_name},
+    config::Config,
+    pipeline::{Event, Transform},
 };
 pub use files::{ScanFile, scan_beside};
 pub use selection::{Cursor, Mark, Selection, Shard};
@@ -94,7 +96,7 @@ impl Recording {
         config: &Config,
         node: &str,
     ) -> Result<Self, Error> {
-        let refuse = |why: &str| Err(Error::at(path)(why.into()));
+        let refuse = |why: &str| Err(Error::at(path)(anyhow!("{why}")));
         if let Err(error) = path.metadata() {
             return refuse(&format!("{error}; check the path"));
         }
@@ -107,13 +109,13 @@ impl Recording {
             let bag = Bag::open(path)?;
             let topics = topics::choose(bag.topics(), &choices.topics, config, node)
                 .map_err(Error::at(path))?;
-            if config.ground_frame.is_some() || config.odom_frame.is_some() {
+            if config.needs_transforms() {
                 TfTopics::choose(bag.topics(), &topics, node).check().map_err(Error::at(path))?;
             }
             Ok(Self::Bag { bag, topics, node: node.into() })
         } else if files.is_empty() {
             refuse(
-                "the folder is no bag, and holds no .bin, .pcd or .ply scans and no velodyne folder",
+                "the folder is no bag, and holds no .bin, .pcd, .ply or .npy scans and no velodyne folder",
             )
         } else if !choices.topics.is_empty() || config.inputs.len() > 1 {
             refuse("only a bag has topics and several lidars; leave out --topic and inputs")
@@ -142,7 +144,7 @@ impl Recording {
         }
     }
 
-    /// Of the scan, or the scans of one moment, at `index`.
+    /// Of the scan, or the scans of one frame, at `index`.
     pub fn name_of(&self, index: usize) -> String {
         match self {
             Self::Bag { .. } => format!("{index:06}"),
@@ -206,12 +208,10 @@ fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> Con
             }
         };
         if let Some((pose, parent)) = pose.zip(playback.odom_frame.clone()) {
-            let translation = pose.translation.into();
-            let rotation = pose.rotation.coords.into();
-            let transform = Transform { parent, child: FILE_FRAME.into(), translation, rotation };
-            visit(Content::Event(Event::Transforms(vec![(time, transform)])))?;
+            let transform = Transform { stamp: time, parent, child: FILE_FRAME.into(), pose };
+            visit(Content::Event(Event::Transforms(vec![transform])))?;
         }
-        let cloud = StampedCloud { header: Header::new(time, FILE_FRAME), is_dense: false, cloud };
+        let cloud = StampedCloud::new(time, FILE_FRAME, cloud);
         visit(Content::Event(Event::Cloud { input: 0, cloud }))?;
     }
     Continue(())
@@ -266,15 +266,13 @@ fn event_of(
     data: &[u8],
     input: Option<usize>,
     tf: &TfTopics,
-) -> Result<Option<Event>, Failure> {
+) -> Result<Option<Event>> {
     let transforms = || decode_transforms(&topic.encoding, data);
     Ok(match (input, tf.is_static(topic)) {
         (Some(input), _) => {
             Some(Event::Cloud { input, cloud: decode_cloud(&topic.kind, &topic.encoding, data)? })
         }
-        (_, Some(true)) => {
-            Some(Event::StaticTransforms(transforms()?.into_iter().map(|(_, link)| link).collect()))
-        }
+        (_, Some(true)) => Some(Event::StaticTransforms(transforms()?)),
         (_, Some(false)) => Some(Event::Transforms(transforms()?)),
         (None, None) => None,
     })
@@ -290,10 +288,8 @@ fn first_static_transforms(bag: &Bag, tf: &TfTopics) -> Vec<Transform> {
         |message| {
             let links =
                 message.data().and_then(|data| decode_transforms(&message.topic.encoding, &data));
-            let links = links.into_iter().flatten().map(|(_, link)| link);
-            firsts.extend(
-                links.filter(|link| children.insert(link.child.trim_start_matches('/').to_owned())),
-            );
+            let links = links.into_iter().flatten();
+            firsts.extend(links.filter(|link| children.insert(tf_name(&link.child).to_owned())));
             Continue(())
         },
     );

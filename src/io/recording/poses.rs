@@ -1,16 +1,14 @@
 //! The poses of scans in files: KITTI's `poses.txt` with its `calib.txt`, or one file a scan.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, anyhow, bail};
 use nalgebra::{Matrix3, Rotation3, Vector3};
 
 use super::files::ScanFile;
 use crate::{
-    Pose,
-    io::{Error, Failure},
+    frame::Pose,
+    io::{Error, read_text},
 };
 
 /// Keeps the last `poses.txt` that it read.
@@ -36,16 +34,16 @@ impl Poses {
     }
 }
 
-fn read_text(path: &Path) -> Result<String, Failure> {
-    Ok(fs::read_to_string(path)?.replace('\u{feff}', ""))
-}
-
 /// KITTI's poses are the camera's, and `Tr` leads there from the lidar.
 fn read_list(list: &Path) -> Result<Vec<Pose>, Error> {
     let calibration = list.with_file_name("calib.txt");
     let read_calibration = || {
-        let text = read_text(&calibration).map_err(|why| format!("{why}; poses.txt needs it"))?;
-        parse(text.lines().find_map(|line| line.strip_prefix("Tr:")).ok_or("it has no line `Tr:`")?)
+        let text = read_text(&calibration).map_err(|why| anyhow!("{why}; poses.txt needs it"))?;
+        parse(
+            text.lines()
+                .find_map(|line| line.strip_prefix("Tr:"))
+                .context("it has no line `Tr:`")?,
+        )
     };
     let to_camera = read_calibration().map_err(Error::at(&calibration))?;
     let of_lidar = |line: &str| Ok(to_camera.inverse() * parse(line)? * to_camera);
@@ -54,15 +52,15 @@ fn read_list(list: &Path) -> Result<Vec<Pose>, Error> {
         .map_err(Error::at(list))
 }
 
-fn parse(text: &str) -> Result<Pose, Failure> {
+fn parse(text: &str) -> Result<Pose> {
     let numbers: Vec<f64> =
         text.split_whitespace().map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
     if ![12, 16].contains(&numbers.len()) || !numbers.iter().all(|number| number.is_finite()) {
-        Err("a pose must be the 12 numbers of a 3 x 4 matrix, row after row")?;
+        bail!("a pose must be the 12 numbers of a 3 x 4 matrix, row after row");
     }
     let turn = Matrix3::from_fn(|row, column| numbers[4 * row + column]);
     if (turn * turn.transpose() - Matrix3::identity()).amax() > 1e-2 || turn.determinant() < 0.0 {
-        Err("a pose's first three columns must be a rotation")?;
+        bail!("a pose's first three columns must be a rotation");
     }
     let mut rotation =
         nalgebra::UnitQuaternion::from_rotation_matrix(&Rotation3::from_matrix_unchecked(turn));

@@ -1,28 +1,22 @@
 //! Which of a bag's topics each lidar is on.
 
+use anyhow::{Result, bail};
+
 use crate::{
-    Config,
-    config::Lidar,
-    io::{Failure, bag::Topic},
+    config::{Config, Lidar},
+    io::bag::Topic,
 };
 
 /// Each lidar's topic: from `given`, or else from the parameters, or else the bag's only cloud
 /// topic.
-pub fn choose(
-    all: &[Topic],
-    given: &[String],
-    config: &Config,
-    node: &str,
-) -> Result<Vec<String>, Failure> {
+pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> Result<Vec<String>> {
     let clouds: Vec<_> = all.iter().filter(|topic| topic.has_clouds() && topic.count > 0).collect();
     if clouds.is_empty() {
         let others: String = all
             .iter()
             .map(|topic| format!("\n  {:?} ({} of {:?})", topic.name, topic.count, topic.kind))
             .collect();
-        Err(format!(
-            "the bag has no PointCloud2 messages; record a topic of that type. It has:{others}"
-        ))?;
+        bail!("the bag has no PointCloud2 messages; record a topic of that type. It has:{others}");
     }
     let width = clouds.iter().map(|topic| topic.name.len()).max().unwrap_or(0);
     let flag = |topic: &&Topic| {
@@ -36,12 +30,12 @@ pub fn choose(
 
     let lidars = config.lidars();
     if !given.is_empty() && given.len() != lidars.len() {
-        Err(format!(
+        bail!(
             "{} --topic for {} lidar(s); give one for each name in the parameter inputs, in its \
              order, as in -p 'inputs:=[front, rear]'",
             given.len(),
             lidars.len()
-        ))?;
+        );
     }
     let namespace = node.rsplit_once('/').map_or("", |(namespace, _)| namespace);
     let mut chosen = Vec::new();
@@ -64,19 +58,19 @@ pub fn choose(
         match (candidates.as_slice(), named, lidar.name) {
             ([only], ..) if !chosen.contains(&only.name) => chosen.push(only.name.clone()),
             ([only], ..) => {
-                Err(format!("two lidars are on {}. Choose one for each:{flags}", only.name))?
+                bail!("two lidars are on {}. Choose one for each:{flags}", only.name)
             }
             (_, Some(name), _) => {
-                Err(format!("the bag has no point clouds on {name}. Choose one:{flags}"))?
+                bail!("the bag has no point clouds on {name}. Choose one:{flags}")
             }
             (_, _, None) => {
-                Err(format!("the bag has {} point cloud topics. Choose one:{flags}", clouds.len()))?
+                bail!("the bag has {} point cloud topics. Choose one:{flags}", clouds.len())
             }
-            (_, _, Some(name)) => Err(format!(
+            (_, _, Some(name)) => bail!(
                 "cannot tell which topic is {name}'s. Set sensors.{name}.topic, or choose one for \
                  each of {:?}, in that order:{flags}",
                 config.inputs
-            ))?,
+            ),
         }
     }
     Ok(chosen)
@@ -118,7 +112,7 @@ impl TfTopics {
         Self { moving, fixed, ambiguous }
     }
 
-    pub fn check(mut self) -> Result<(), Failure> {
+    pub fn check(mut self) -> Result<()> {
         self.ambiguous.sort();
         self.ambiguous.dedup();
         let flags: String = self
@@ -127,7 +121,7 @@ impl TfTopics {
             .map(|space| format!("\n  --node {}sparseg", space.escape_debug()))
             .collect();
         if !flags.is_empty() {
-            Err(format!("the bag has the transforms of several robots. Choose one:{flags}"))?;
+            bail!("the bag has the transforms of several robots. Choose one:{flags}");
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
-//! Messages as ROS 2's CDR. A tuple or a struct here has the members of its message, in order.
+//! Messages as ROS 2's CDR.
 
-use serde::{Serialize, Serializer};
+use anyhow::Result;
+use serde::Serialize;
 
+use super::{decode::AtMost, messages::*};
 use crate::{
-    Settings, Transform,
-    cloud::{Field, Header, StampedCloud},
-    io::Failure,
+    cloud::{Field, Header, Layout, StampedCloud},
+    pipeline::{Settings, Transform},
 };
 
 const LITTLE_ENDIAN_CDR: [u8; 4] = [0, 1, 0, 0];
@@ -13,49 +14,48 @@ const LITTLE_ENDIAN_CDR: [u8; 4] = [0, 1, 0, 0];
 const HEADROOM: usize = 1024;
 
 /// Encodes a message. `bulk` is its rough size, so that the buffer is allocated once.
-pub fn cdr(message: &impl Serialize, bulk: usize) -> Result<Vec<u8>, Failure> {
+pub fn cdr(message: &impl Serialize, bulk: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(bulk + HEADROOM);
     bytes.extend(LITTLE_ENDIAN_CDR);
     cdr_encoding::to_writer::<_, byteorder::LittleEndian, _>(&mut bytes, message)?;
     Ok(bytes)
 }
 
-/// Written with one copy, and not byte by byte.
-pub struct Bytes<'a>(pub &'a [u8]);
-
-impl Serialize for Bytes<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
-
-pub fn encode_cloud(
-    StampedCloud { header, is_dense, cloud }: &StampedCloud,
-) -> Result<Vec<u8>, Failure> {
-    let layout = cloud.layout();
-    let field = |Field { name, offset, datatype, count }: &Field| {
-        (name.clone(), *offset, *datatype as u8, *count)
+pub fn encode_cloud(StampedCloud { header, is_dense, cloud }: &StampedCloud) -> Result<Vec<u8>> {
+    let Layout { width, height, fields, point_step, row_step, is_bigendian } =
+        cloud.layout().clone();
+    let field = |Field { name, offset, datatype, count }| PointField {
+        name,
+        offset,
+        datatype: datatype as u8,
+        count,
     };
-    let fields: Vec<_> = layout.fields.iter().map(field).collect();
-    let shape = (
-        layout.height,
-        layout.width,
-        fields,
-        layout.is_bigendian,
-        layout.point_step,
-        layout.row_step,
-    );
-    cdr(&(header, shape, Bytes(cloud.data()), is_dense), cloud.data().len())
+    let message = PointCloud2 {
+        header: header.clone(),
+        height,
+        width,
+        fields: AtMost(fields.into_iter().map(field).collect()),
+        is_bigendian: is_bigendian.into(),
+        point_step,
+        row_step,
+        data: cloud.data(),
+        is_dense: (*is_dense).into(),
+    };
+    cdr(&message, cloud.data().len())
 }
 
-pub fn encode_label_info(header: &Header, settings: &Settings) -> Result<Vec<u8>, Failure> {
-    let names = settings.table.class_names();
-    let class_map: Vec<_> = names.into_iter().map(|(id, name)| (u16::from(id), name)).collect();
-    cdr(&(header, class_map, settings.config.min_probability as f32), 0)
+pub fn encode_label_info(header: &Header, settings: &Settings) -> Result<Vec<u8>> {
+    let class = |(id, class_name): (u8, _)| VisionClass { class_id: id.into(), class_name };
+    let class_map = settings.table.class_names().into_iter().map(class).collect();
+    cdr(&LabelInfo { header, class_map, threshold: settings.config.min_probability as f32 }, 0)
 }
 
-/// As a `TFMessage` of one, with `header`'s stamp.
-pub fn encode_transform(header: &Header, transform: &Transform) -> Result<Vec<u8>, Failure> {
-    let Transform { parent, child, translation, rotation } = transform;
-    cdr(&vec![(header.in_frame(parent), child, translation, rotation)], 0)
+/// As a `TFMessage` of one.
+pub fn encode_transform(Transform { stamp, parent, child, pose }: Transform) -> Result<Vec<u8>> {
+    let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());
+    let header = Header::new(stamp, &parent);
+    cdr(
+        &vec![TransformStamped { seq: (), header, child_frame_id: child, translation, rotation }],
+        0,
+    )
 }

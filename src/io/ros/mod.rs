@@ -3,6 +3,7 @@
 mod decode;
 mod definitions;
 mod encode;
+mod messages;
 mod outputs;
 mod status;
 

@@ -1,22 +1,18 @@
-//! A moment's results as messages, alike for the node and for a bag.
+//! A frame's results as messages, alike for the node and for a bag.
 
+use anyhow::Result;
 use nalgebra::{UnitQuaternion, Vector3};
-use serde::Serialize;
 
 use super::{
     definitions::{DETECTIONS, MARKERS, OCCUPANCY_GRID, POINT_CLOUD},
-    encode::{Bytes, cdr, encode_cloud},
+    encode::{cdr, encode_cloud},
+    messages::{self, Detection3D, Marker, ObjectHypothesisWithPose, OccupancyGrid, StampedArray},
 };
 use crate::{
-    ClassTable, Pose, Settings,
-    cloud::{Cloud, Datatype, Header, Layout, StampedCloud},
-    io::Failure,
-    pipeline::{Output, Results, Scene, Topic},
-    scene::{CostGrid, Object},
+    cloud::{Cloud, Datatype, Layout, StampedCloud},
+    frame::Pose,
+    pipeline::{ClassTable, CostGrid, Object, Output, Results, Settings, Topic},
 };
-
-/// A position and a quaternion.
-type PoseMessage = ([f64; 3], [f64; 4]);
 
 pub fn message_type(output: Output) -> &'static str {
     match output {
@@ -27,137 +23,121 @@ pub fn message_type(output: Output) -> &'static str {
     }
 }
 
-/// `None` if the moment has no scan of the topic's lidar.
+/// `None` if the frame has no scan of the topic's lidar.
 pub fn encode_output(
     topic: &Topic,
     results: &Results,
     settings: &Settings,
-) -> Option<Result<Vec<u8>, Failure>> {
+) -> Option<Result<Vec<u8>>> {
     let scan =
         results.scans.iter().find(|scan| topic.input.is_none_or(|input| input == scan.input))?;
-    let scene = &results.scene;
     Some(match topic.output {
-        Output::Objects => detections(scene, &settings.table),
-        Output::Tracks => tracks(scene, &settings.table),
-        Output::Markers => markers(scene, &settings.table),
-        Output::Grid => occupancy_grid(scene, scene.grid.as_ref()?),
-        output => scan
-            .output(output, settings)
-            .map_err(Failure::from)
-            .and_then(|cloud| encode_cloud(&cloud)),
+        Output::Objects => detections(results, &settings.table),
+        Output::Tracks => tracks(results, &settings.table),
+        Output::Markers => markers(results, &settings.table),
+        Output::Grid => occupancy_grid(results, results.grid.as_ref()?),
+        output => {
+            scan.output(output, settings).map_err(Into::into).and_then(|cloud| encode_cloud(&cloud))
+        }
     })
 }
 
-fn pose_message(scene: &Scene, position: [f64; 3], yaw: f32) -> PoseMessage {
+fn pose_message(results: &Results, position: [f64; 3], yaw: f32) -> messages::Pose {
     let turn = UnitQuaternion::from_euler_angles(0.0, 0.0, yaw.into());
-    let pose = scene.to_header_frame * Pose::from_parts(position.into(), turn);
-    (pose.translation.into(), pose.rotation.coords.into())
+    let pose = results.to_header_frame * Pose::from_parts(position.into(), turn);
+    messages::Pose { position: pose.translation.into(), orientation: pose.rotation.coords.into() }
 }
 
 fn class_name<'a>(object: &Object, table: &'a ClassTable) -> &'a str {
     &table.classes[usize::from(object.class)].name
 }
 
-fn detections(scene: &Scene, table: &ClassTable) -> Result<Vec<u8>, Failure> {
+fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let detection = |object: &Object| {
-        let centre = pose_message(scene, object.centre, object.yaw);
-        let no_covariance = [[0.0f64; 6]; 6];
+        let centre = pose_message(results, object.centre, object.yaw);
+        let (class_id, score) = (class_name(object, table), object.score.into());
         let hypothesis =
-            (class_name(object, table), f64::from(object.score), centre, no_covariance);
-        (&scene.header, vec![hypothesis], centre, object.size.map(f64::from), object.id.to_string())
+            ObjectHypothesisWithPose { class_id, score, pose: centre, covariance: [[0.0; 6]; 6] };
+        Detection3D {
+            header: &results.header,
+            results: vec![hypothesis],
+            bbox_center: centre,
+            bbox_size: object.size.map(f64::from),
+            id: object.id.to_string(),
+        }
     };
-    cdr(&(&scene.header, scene.objects.iter().map(detection).collect::<Vec<_>>()), 0)
+    let items = &results.objects.iter().map(detection).collect::<Vec<_>>();
+    cdr(&StampedArray { header: &results.header, items }, 0)
 }
 
-fn tracks(scene: &Scene, table: &ClassTable) -> Result<Vec<u8>, Failure> {
+fn tracks(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let point = |object: &Object| {
-        let [x, y, z] =
-            pose_message(scene, object.centre, 0.0).0.map(|metres| (metres as f32).to_le_bytes());
+        let [x, y, z] = pose_message(results, object.centre, 0.0)
+            .position
+            .map(|metres| (metres as f32).to_le_bytes());
         let velocity = Vector3::new(object.velocity[0], object.velocity[1], 0.0);
         let [vx, vy, vz] =
-            <[f32; 3]>::from(scene.to_header_frame.cast() * velocity).map(f32::to_le_bytes);
+            <[f32; 3]>::from(results.to_header_frame.cast() * velocity).map(f32::to_le_bytes);
         let class = table.published_ids[usize::from(object.class)];
         [x, y, z, vx, vy, vz, u32::from(object.id).to_le_bytes(), [class, 0, 0, 0]]
     };
     let floats = ["x", "y", "z", "vx", "vy", "vz"].map(|name| (name, Datatype::Float32, 1));
     let ids = [("object_id", Datatype::Uint32, 1), ("class_id", Datatype::Uint8, 1)];
-    let packed = Layout::packed(scene.objects.len() as u32, 1, floats.into_iter().chain(ids));
-    let data = scene.objects.iter().flat_map(point).flatten().collect();
+    let packed = Layout::packed(results.objects.len() as u32, 1, floats.into_iter().chain(ids));
+    let data = results.objects.iter().flat_map(point).flatten().collect();
     let cloud = Cloud::new(Layout { point_step: 32, ..packed }, data)?;
-    encode_cloud(&StampedCloud { header: scene.header.clone(), is_dense: true, cloud })
+    encode_cloud(&StampedCloud { header: results.header.clone(), is_dense: true, cloud })
 }
 
-#[derive(Default, Clone, Serialize)]
-struct Marker {
-    header: Header,
-    namespace: &'static str,
-    id: i32,
-    shape: i32,
-    action: i32,
-    pose: PoseMessage,
-    scale: [f64; 3],
-    color: [f32; 4],
-    lifetime: (i32, u32),
-    frame_locked: bool,
-    points: Vec<[f64; 3]>,
-    colors: Vec<[f32; 4]>,
-    texture_resource: String,
-    texture: (Header, String, Vec<u8>),
-    uv_coordinates: Vec<[f32; 2]>,
-    text: String,
-    mesh_resource: String,
-    mesh_file: (String, Vec<u8>),
-    mesh_use_embedded_materials: bool,
-}
-
-fn markers(scene: &Scene, table: &ClassTable) -> Result<Vec<u8>, Failure> {
+fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     const ARROW: i32 = 0;
     const CUBE: i32 = 1;
     const TEXT: i32 = 9;
     const DELETE_ALL: i32 = 3;
-    const SLOWEST_ARROW: f32 = 0.3;
+    const MIN_ARROW_SPEED: f32 = 0.3;
 
     let blank = Marker {
-        header: scene.header.clone(),
-        pose: ([0.0; 3], [0.0, 0.0, 0.0, 1.0]),
+        header: results.header.clone(),
+        pose: messages::Pose { position: [0.0; 3], orientation: [0.0, 0.0, 0.0, 1.0] },
         ..Marker::default()
     };
     // RViz takes a repeated namespace and id for an error, so only this one has no namespace.
     let mut all = vec![Marker { action: DELETE_ALL, ..blank.clone() }];
-    for object @ &Object { id, centre: [x, y, z], size, velocity: [vx, vy], .. } in &scene.objects {
+    for object @ &Object { id, centre: [x, y, z], size, velocity: [vx, vy], .. } in &results.objects
+    {
         let [red, green, blue] =
             table.classes[usize::from(object.class)].color.map(|byte| f32::from(byte) / 255.0);
-        let marker = |namespace, shape, pose, scale: [f32; 3], alpha| Marker {
-            namespace,
+        let marker = |ns, shape, pose, scale: [f32; 3], alpha| Marker {
+            ns,
             id: id.into(),
-            shape,
+            r#type: shape,
             pose,
             scale: scale.map(f64::from),
             color: [red, green, blue, alpha],
             ..blank.clone()
         };
-        all.push(marker("boxes", CUBE, pose_message(scene, [x, y, z], object.yaw), size, 0.4));
+        all.push(marker("boxes", CUBE, pose_message(results, [x, y, z], object.yaw), size, 0.4));
         let speed = vx.hypot(vy);
-        let above = pose_message(scene, [x, y, z + f64::from(size[2]) / 2.0 + 0.4], 0.0);
+        let above = pose_message(results, [x, y, z + f64::from(size[2]) / 2.0 + 0.4], 0.0);
         let text = format!("{} {id}\n{speed:.1} m/s", class_name(object, table));
         all.push(Marker { text, ..marker("names", TEXT, above, [0.0, 0.0, 0.35], 1.0) });
-        if speed > SLOWEST_ARROW {
-            let ahead = pose_message(scene, [x, y, z], vy.atan2(vx));
+        if speed > MIN_ARROW_SPEED {
+            let ahead = pose_message(results, [x, y, z], vy.atan2(vx));
             all.push(marker("velocities", ARROW, ahead, [speed, 0.1, 0.1], 1.0));
         }
     }
     cdr(&all, 0)
 }
 
-fn occupancy_grid(scene: &Scene, grid: &CostGrid) -> Result<Vec<u8>, Failure> {
-    let Header { seconds, nanoseconds, .. } = scene.header;
-    let side = grid.side as u32;
-    let info = (
-        (seconds, nanoseconds),
-        grid.resolution as f32,
-        side,
-        side,
-        pose_message(scene, grid.origin, 0.0),
-    );
-    cdr(&(&scene.header, info, Bytes(bytemuck::cast_slice(&grid.costs))), grid.costs.len())
+fn occupancy_grid(results: &Results, grid: &CostGrid) -> Result<Vec<u8>> {
+    let message = OccupancyGrid {
+        header: &results.header,
+        map_load_time: results.header.stamp,
+        resolution: grid.resolution as f32,
+        width: grid.side as u32,
+        height: grid.side as u32,
+        origin: pose_message(results, grid.origin, 0.0),
+        data: bytemuck::cast_slice(&grid.costs),
+    };
+    cdr(&message, grid.costs.len())
 }

@@ -1,10 +1,16 @@
 //! Diagnostics.
 
-use super::encode::cdr;
-use crate::{Timing, cloud::Header, io::Failure, timing::milliseconds};
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{encode::cdr, messages::StampedArray};
+use crate::{
+    cloud::Header,
+    timing::{Timing, milliseconds},
+};
 
 /// A `DiagnosticStatus`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Status {
     pub level: Level,
     pub name: String,
@@ -13,11 +19,18 @@ pub struct Status {
     pub values: Vec<(String, String)>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "u8")]
 pub enum Level {
     Ok,
     Warn,
     Error,
+}
+
+impl From<Level> for u8 {
+    fn from(level: Level) -> Self {
+        level as u8
+    }
 }
 
 impl Status {
@@ -50,9 +63,6 @@ impl Status {
 }
 
 /// As a `DiagnosticArray`.
-pub fn encode_statuses(header: &Header, statuses: &[Status]) -> Result<Vec<u8>, Failure> {
-    let members = statuses.iter().map(|Status { level, name, message, hardware_id, values }| {
-        (*level as u8, name, message, hardware_id, values)
-    });
-    cdr(&(header, members.collect::<Vec<_>>()), 0)
+pub fn encode_statuses(header: &Header, statuses: &[Status]) -> Result<Vec<u8>> {
+    cdr(&StampedArray { header, items: statuses }, 0)
 }

@@ -8,7 +8,7 @@ use super::{
     stored::StoredTensor,
 };
 use crate::model::{
-    MOST_BYTES,
+    MAX_BYTES,
     architecture::{Half, Place},
 };
 
@@ -100,7 +100,7 @@ impl<'a> State<'a> {
         }
         // Many tensors may be views of the same few bytes.
         self.values_taken += shape.iter().product::<usize>();
-        if (self.values_taken * size_of::<f32>()) as u64 > MOST_BYTES {
+        if (self.values_taken * size_of::<f32>()) as u64 > MAX_BYTES {
             return Err("its weights are past the limit of 4 GiB for a model".into());
         }
         tensor.values(name)

@@ -11,7 +11,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sparseg::{Config, Finding, Segmenter, SensorFit, io::ros::Status, pipeline::Results};
+use smart_default::SmartDefault;
+use sparseg::{
+    Config,
+    finding::Finding,
+    io::ros::Status,
+    network::Device,
+    pipeline::{Calibration, Pipeline, Results},
+};
 
 use self::{counter::Counter, losses::Losses};
 
@@ -34,11 +41,13 @@ struct Lidar {
     /// If its last scan was rejected.
     is_failing: bool,
     rejection: String,
-    fit: SensorFit,
+    calibration: Option<Calibration>,
 }
 
+#[derive(SmartDefault)]
 struct Record {
     node: String,
+    #[default(Instant::now())]
     began: Instant,
     config: Config,
     device: String,
@@ -55,10 +64,10 @@ struct Record {
 }
 
 impl Record {
-    fn note_device(&mut self, segmenter: &Segmenter) {
-        self.device = segmenter.device();
-        self.precision = segmenter.precision().to_string();
-        self.device_warning = segmenter.device_warning().map(String::from);
+    fn note_device(&mut self, device: &Device) {
+        self.device = device.name();
+        self.precision = device.precision().to_string();
+        self.device_warning.clone_from(&device.warning);
     }
 }
 
@@ -66,35 +75,23 @@ impl Record {
 pub struct Monitor(Arc<Mutex<Record>>);
 
 impl Monitor {
-    pub fn new(node: &str, segmenter: &Segmenter) -> Self {
-        let monitor = Self(Arc::new(Mutex::new(Record {
-            node: node.into(),
-            began: Instant::now(),
-            config: Config::default(),
-            device: String::new(),
-            precision: String::new(),
-            device_warning: None,
-            lidars: segmenter.sensor_fits().iter().map(|_| Lidar::default()).collect(),
-            dropped: Counter::default(),
-            slow: Counter::default(),
-            last_rejection: String::new(),
-            times: VecDeque::new(),
-            findings: Vec::new(),
-            failure: None,
-        })));
-        monitor.reconfigured(segmenter);
+    pub fn new(node: &str, pipeline: &Pipeline) -> Self {
+        let lidars = pipeline.calibrations().map(|_| Lidar::default()).collect();
+        let record = Record { node: node.into(), lidars, ..Record::default() };
+        let monitor = Self(Arc::new(Mutex::new(record)));
+        monitor.reconfigured(pipeline);
         monitor
     }
 
-    pub fn reconfigured(&self, segmenter: &Segmenter) {
+    pub fn reconfigured(&self, pipeline: &Pipeline) {
         let mut record = self.record();
-        record.config = segmenter.settings().config.clone();
-        record.note_device(segmenter);
+        record.config = pipeline.settings().config.clone();
+        record.note_device(pipeline.device());
         record
             .lidars
             .iter_mut()
-            .zip(segmenter.sensor_fits())
-            .for_each(|(lidar, fit)| lidar.fit.clone_from(fit));
+            .zip(pipeline.calibrations())
+            .for_each(|(lidar, calibration)| lidar.calibration = Some(calibration.clone()));
     }
 
     pub fn explain_silence(&self, input: usize, why: String) {
@@ -113,16 +110,16 @@ impl Monitor {
     }
 
     /// These scans went through the network together.
-    pub fn fused(&self, results: &Results, segmenter: &Segmenter) {
+    pub fn fused(&self, results: &Results, device: &Device) {
         let mut record = self.record();
         record.findings.clone_from(&results.findings);
-        record.note_device(segmenter);
+        record.note_device(device);
         if results.scans.len() < record.lidars.len() {
             results.scans.iter().for_each(|scan| record.lidars[scan.input].unfused.add(1));
         }
     }
 
-    pub fn processed(&self, input: usize, times: Times, fit: &SensorFit) {
+    pub fn processed(&self, input: usize, times: Times, calibration: &Calibration) {
         let mut record = self.record();
         let budget = record.config.diagnostics.latency_budget_ms;
         let is_slow = times
@@ -136,7 +133,7 @@ impl Monitor {
         let lidar = &mut record.lidars[input];
         lidar.processed.add(1);
         lidar.is_failing = false;
-        lidar.fit.clone_from(fit);
+        lidar.calibration = Some(calibration.clone());
     }
 
     pub fn rejected(&self, input: usize, why: &dyn Display) {

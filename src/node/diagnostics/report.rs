@@ -3,9 +3,10 @@
 use std::{cmp::Reverse, time::Duration};
 
 use sparseg::{
-    SensorFit, Subject,
+    finding::{Finding, Subject},
     io::ros::{Level, Status},
-    program::Memory,
+    pipeline::Calibration,
+    process,
     timing::Percentiles,
 };
 
@@ -23,13 +24,18 @@ fn values<const N: usize>(lidar: Option<&str>, pairs: [(&str, String); N]) -> Va
     pairs.map(|(key, value)| (full(key), value)).into()
 }
 
+fn warning(finding: &Finding) -> Problem {
+    (Level::Warn, finding.text.clone())
+}
+
 fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or("not known yet".into(), |value| value.to_string())
 }
 
 impl Record {
     pub(super) fn statuses(&self) -> Vec<Status> {
-        let sensors = self.named_lidars().map(|(name, lidar)| self.sensor(name, &lidar.fit));
+        let sensors =
+            self.named_lidars().map(|(name, lidar)| self.sensor(name, lidar.calibration.as_ref()));
         [self.input(), self.latency(), self.device()]
             .into_iter()
             .chain(sensors)
@@ -39,7 +45,7 @@ impl Record {
 
     fn warnings(&self, is_about: impl Fn(Subject) -> bool) -> Vec<Problem> {
         let findings = self.findings.iter().filter(|finding| is_about(finding.subject));
-        findings.map(|finding| (Level::Warn, finding.text.clone())).collect()
+        findings.map(warning).collect()
     }
 
     fn transforms(&self) -> Option<Status> {
@@ -164,6 +170,7 @@ impl Record {
     }
 
     fn device(&self) -> Status {
+        let megabytes = process::megabytes();
         let values = values(
             None,
             [
@@ -176,8 +183,8 @@ impl Record {
                         .as_ref()
                         .map_or("built in".into(), |path| path.display().to_string()),
                 ),
-                ("memory_mb", or_unknown(Memory::Now.megabytes())),
-                ("peak_memory_mb", or_unknown(Memory::Peak.megabytes())),
+                ("memory_mb", or_unknown(megabytes.map(|[now, _]| now))),
+                ("peak_memory_mb", or_unknown(megabytes.map(|[_, peak]| peak))),
             ],
         );
         let failure = self.failure.iter().map(|why| (Level::Error, why.clone()));
@@ -185,16 +192,17 @@ impl Record {
         self.status("device", failure.chain(warning).collect(), self.device.clone(), values)
     }
 
-    fn sensor(&self, name: Option<&str>, fit: &SensorFit) -> Status {
+    fn sensor(&self, name: Option<&str>, calibration: Option<&Calibration>) -> Status {
+        let intensity = calibration.and_then(|it| it.intensity_decision.as_ref());
         self.status(
             &name.map_or("sensor".into(), |name| format!("sensor {name}")),
-            fit.warnings.iter().map(|warning| (Level::Warn, warning.clone())).collect(),
-            or_unknown(fit.survey.as_ref().map(|_| "suits the model")),
+            calibration.iter().flat_map(|it| &it.findings).map(warning).collect(),
+            or_unknown(calibration.and_then(|it| it.survey.as_ref()).map(|_| "suits the model")),
             values(
                 name,
                 [
-                    ("height_m", or_unknown(fit.height)),
-                    ("intensity", or_unknown(fit.intensity.as_ref())),
+                    ("height_m", or_unknown(calibration.and_then(|it| it.height))),
+                    ("intensity", or_unknown(intensity.map(|it| &it.description))),
                 ],
             ),
         )

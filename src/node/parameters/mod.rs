@@ -14,7 +14,7 @@ use r2r::{
     Node, QosProfile, WrappedServiceTypeSupport,
     rcl_interfaces::{msg::*, srv::*},
 };
-use sparseg::{Config, Settings};
+use sparseg::{Config, pipeline::Settings};
 use tokio::sync::watch;
 
 use self::store::Store;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, bail};
 use r2r::{Node, Publisher, QosProfile, rcl_interfaces::msg::*};
 use serde_yaml::Value;
-use sparseg::{Config, Settings, config::Setting, program::Failure};
+use sparseg::{Config, config::Setting, pipeline::Settings};
 use tokio::sync::watch;
 
 use super::value::{to_ros, to_yaml};
@@ -80,7 +81,7 @@ impl Store {
         SetParametersResult { successful: reason.is_none(), reason: reason.unwrap_or_default() }
     }
 
-    fn change(&mut self, parameters: &[Parameter]) -> Result<(), Failure> {
+    fn change(&mut self, parameters: &[Parameter]) -> Result<()> {
         let mut config = self.settings.config.clone();
         let mut use_sim_time = self.clock.is_simulated().into();
         for Parameter { name, value } in parameters {
@@ -102,10 +103,10 @@ impl Store {
         if let Some(fixed) = changed.iter().find(|setting| setting.parameter.is_fixed()) {
             Err(at_start(&fixed.name))?;
         } else if config.sensor != self.settings.config.sensor && !config.inputs.is_empty() {
-            Err(format!(
+            bail!(
                 "this node has the inputs {:?}; set sensors.NAME.* for one of them",
                 config.inputs
-            ))?;
+            );
         }
 
         let named: Vec<_> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();

@@ -1,0 +1,58 @@
+//! Checks that the parameters fit each other, and the model.
+
+use super::{Config, Error, GridConfig, ObstaclesConfig, RangeConfig, SensorConfig, Setting};
+use crate::sparse::encoding::Encoding;
+
+const MAX_GRID_SIDE: usize = 2000;
+
+impl Config {
+    pub(crate) fn check_for(&self, encoding: &Encoding) -> Result<(), Error> {
+        // Fields may have been set directly, past the checks of the parameters.
+        self.settings().iter().try_for_each(|Setting { name, parameter, value }| {
+            parameter.set(&mut Self::default(), name, value)
+        })?;
+        let RangeConfig { min, max } = self.range;
+        if min >= max {
+            return Err(Error(format!("range.min ({min}) must be less than range.max ({max})")));
+        }
+        let ObstaclesConfig { min_height, max_height } = self.obstacles;
+        if min_height >= max_height {
+            return Err(Error(format!(
+                "obstacles.min_height ({min_height}) must be less than obstacles.max_height \
+                 ({max_height})"
+            )));
+        }
+        let GridConfig { size, resolution, .. } = self.grid;
+        if !(1..=MAX_GRID_SIDE).contains(&self.grid.side()) {
+            return Err(Error(format!(
+                "grid.size ({size}) must be from 1 to {MAX_GRID_SIDE} times grid.resolution \
+                 ({resolution})"
+            )));
+        }
+        let lidars = self.lidars();
+        for (index, lidar) in lidars.iter().enumerate() {
+            let SensorConfig { x, y, height, roll, pitch, yaw, .. } = *lidar.sensor;
+            let group = lidar.group();
+            let topic = lidar.input_topic();
+            if lidars[..index].iter().any(|other| other.input_topic() == topic) {
+                return Err(Error(format!(
+                    "two inputs have the topic {topic}; set {group}.topic to its own"
+                )));
+            }
+            if self.ground_frame.is_some()
+                && (height.is_some() || [x, y, roll, pitch, yaw] != [0.0; 5])
+            {
+                tracing::warn!("ground_frame is set, so the mount in {group}.* is not used");
+            }
+            let rise = height.map_or(0.0, |height| height - encoding.sensor_height);
+            encoding.bounds([x, y, rise].map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
+                Error(format!(
+                    "range.max ({max}) spans more of this model's {} m voxels than a coordinate \
+                     can count; lower it",
+                    encoding.voxel_size
+                ))
+            })?;
+        }
+        Ok(())
+    }
+}

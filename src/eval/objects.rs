@@ -1,0 +1,104 @@
+//! Counts the objects that are found, and the false ones, by class.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Truth, scores::ratio};
+use crate::{
+    cloud::UNLABELLED,
+    network::Category,
+    pipeline::{ClassTable, Results},
+};
+
+/// A true object with fewer points is not counted.
+const MIN_POINTS: usize = 10;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClassCounts {
+    pub r#true: u64,
+    /// Those of the true ones whose points mostly have their class.
+    pub found: u64,
+    /// Objects whose points are mostly known to be something else.
+    pub r#false: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ObjectCounts {
+    /// Those with ground truth.
+    pub scans: u64,
+    pub by_class: BTreeMap<String, ClassCounts>,
+}
+
+impl ObjectCounts {
+    pub fn is_empty(&self) -> bool {
+        self.scans == 0
+    }
+
+    /// In a mean scan.
+    pub fn false_per_scan(&self, counts: &ClassCounts) -> Option<f64> {
+        ratio(counts.r#false, self.scans)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.scans = self.scans.saturating_add(other.scans);
+        for (name, more) in &other.by_class {
+            let sum = self.by_class.entry(name.clone()).or_default();
+            sum.r#true = sum.r#true.saturating_add(more.r#true);
+            sum.found = sum.found.saturating_add(more.found);
+            sum.r#false = sum.r#false.saturating_add(more.r#false);
+        }
+    }
+
+    /// `truths` has one entry for each of the scans.
+    pub fn count(&mut self, results: &Results, truths: &[Option<Truth>], table: &ClassTable) {
+        let is_movable =
+            |class| matches!(table.categories.of(class), Category::Vehicle | Category::Human);
+        // Whether each point is right; and each point's class, and its true one if that is known.
+        let mut instances = BTreeMap::<(u8, u16), Vec<bool>>::new();
+        let mut objects = BTreeMap::<u16, Vec<(u8, Option<u8>)>>::new();
+        for (scan, truth) in results.scans.iter().zip(truths) {
+            let Some(Truth { classes, details }) = truth else { continue };
+            for (index, (&true_class, detail)) in classes.iter().zip(details).enumerate() {
+                let (class, object) = (scan.labels.classes[index], scan.object_ids[index]);
+                if detail.instance != 0 && is_movable(true_class) {
+                    instances
+                        .entry((true_class, detail.instance))
+                        .or_default()
+                        .push(class == true_class);
+                }
+                if object != 0 {
+                    let is_known =
+                        true_class != UNLABELLED || detail.is_other_obstacle || detail.is_unboxed;
+                    objects
+                        .entry(object)
+                        .or_default()
+                        .push((class, is_known.then_some(true_class)));
+                }
+            }
+        }
+        self.scans += u64::from(truths.iter().any(Option::is_some));
+        for ((class, _), points) in instances.iter().filter(|(_, it)| it.len() >= MIN_POINTS) {
+            let counts = self.of(*class, table);
+            counts.r#true += 1;
+            counts.found += u64::from(mostly(points, |&is_right| is_right));
+        }
+        for points in objects.values() {
+            // A track's own class depends on earlier scans, which a shard lacks.
+            let votes = |&class: &u8| points.iter().filter(|point| point.0 == class).count();
+            let candidates = (0..table.classes.len() as u8).filter(|&class| is_movable(class));
+            let Some(class) = candidates.max_by_key(votes) else { continue };
+            if mostly(points, |point| point.1.is_some_and(|truth| truth != class)) {
+                self.of(class, table).r#false += 1;
+            }
+        }
+    }
+
+    fn of(&mut self, class: u8, table: &ClassTable) -> &mut ClassCounts {
+        self.by_class.entry(table.classes[usize::from(class)].name.clone()).or_default()
+    }
+}
+
+fn mostly<T>(points: &[T], is_so: impl Fn(&T) -> bool) -> bool {
+    2 * points.iter().filter(|point| is_so(point)).count() > points.len()
+}

@@ -1,0 +1,247 @@
+//! The tf buffer: the tree of frames from `/tf_static` and `/tf`, with tf2's rules.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    iter,
+    time::Duration,
+};
+
+use nalgebra::{Quaternion, UnitQuaternion};
+
+use crate::{
+    cloud::{Error, Header, tf_name},
+    frame::Pose,
+};
+
+/// tf2's own bound on how far a quaternion's squared length may be from 1.
+const QUATERNION_TOLERANCE: f64 = 1e-2;
+/// tf2's own: a link keeps this much behind its newest sample.
+const HISTORY: Duration = Duration::from_secs(10);
+/// A sample farther behind the newest means that its clock has restarted.
+const MAX_DISORDER: Duration = Duration::from_secs(1);
+const MAX_SAMPLES: usize = 20_000;
+const MAX_FRAMES: usize = 10_000;
+
+/// The pose of the frame `child` in the frame `parent`, as a `TransformStamped` gives it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Transform {
+    /// It does not matter for a static transform.
+    pub stamp: Duration,
+    /// Its `header.frame_id`.
+    pub parent: String,
+    /// Its `child_frame_id`.
+    pub child: String,
+    /// One that is not finite, or whose quaternion is far from unit length, is refused in a lookup.
+    pub pose: Pose,
+}
+
+impl Transform {
+    /// From a message's translation, and its quaternion's x, y, z and w.
+    pub fn from_message(header: Header, child: String, shift: [f64; 3], turn: [f64; 4]) -> Self {
+        let rotation = UnitQuaternion::new_unchecked(Quaternion::from(turn));
+        let pose = Pose::from_parts(shift.into(), rotation);
+        Self { stamp: header.time(), parent: header.frame_id, child, pose }
+    }
+
+    fn checked_pose(&self) -> Result<Pose, String> {
+        let Self { parent, child, pose: Pose { rotation, translation }, .. } = self;
+        let is_unit = (rotation.norm_squared() - 1.0).abs() < QUATERNION_TOLERANCE;
+        if !is_unit || !translation.vector.iter().all(|metres| metres.is_finite()) {
+            return Err(format!(
+                "the transform from {parent:?} to {child:?} has the translation {:?} and the \
+                 quaternion {:?}, which is no pose; fix its publisher",
+                translation.vector.as_slice(),
+                rotation.coords.as_slice()
+            ));
+        }
+        Ok(Pose::from_parts(*translation, UnitQuaternion::from_quaternion(**rotation)))
+    }
+}
+
+/// Why there is no pose.
+#[derive(Debug, Clone, PartialEq)]
+pub enum LookupError {
+    /// No chain joins the frames. It lists each one's known ancestors.
+    Chain(String),
+    /// The link, and by how many seconds the stamp lies after its samples, or before if negative.
+    Extrapolation(String, f64),
+    Invalid(String),
+}
+
+impl LookupError {
+    /// Whether waiting for a later transform could help.
+    pub fn may_come(&self) -> bool {
+        match self {
+            Self::Chain(_) => true,
+            Self::Extrapolation(_, seconds) => (0.0..HISTORY.as_secs_f64()).contains(seconds),
+            Self::Invalid(_) => false,
+        }
+    }
+
+    /// `parameter` is the one that names `target`.
+    pub fn explain(&self, frame: &str, parameter: &str, target: &str) -> Error {
+        Error(match self {
+            Self::Chain(known) => format!(
+                "no chain of static transforms or moving ones joins the cloud's frame {frame:?} \
+                 to {parameter} {target:?} (known: {known}); publish one on /tf_static or /tf, or \
+                 clear {parameter}"
+            ),
+            Self::Extrapolation(link, seconds) => {
+                let side = if *seconds > 0.0 { "after the newest" } else { "before the oldest" };
+                let cure = match *seconds {
+                    0.0..1.0 => "publish it sooner, or raise transform_timeout_ms",
+                    _ => {
+                        "check that it is still published, and that the lidar and tf share a clock"
+                    }
+                };
+                format!(
+                    "the scan's stamp lies {:.3} s {side} transform {link} on /tf, which \
+                     {parameter} needs; {cure}",
+                    seconds.abs()
+                )
+            }
+            Self::Invalid(why) => why.clone(),
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Motion {
+    Fixed(Pose),
+    Sampled {
+        /// By their stamps, and never empty.
+        samples: VecDeque<(Duration, Pose)>,
+        last_heard: Duration,
+    },
+    Invalid(String),
+}
+
+#[derive(Debug, Clone)]
+struct Link {
+    parent: String,
+    motion: Motion,
+}
+
+/// Each frame's link to its parent.
+#[derive(Debug, Clone, Default)]
+pub struct TfBuffer(BTreeMap<String, Link>);
+
+impl TfBuffer {
+    /// A frame has one parent, so this replaces all that was known of the child.
+    pub fn insert_static(&mut self, transform: &Transform) {
+        self.replace(
+            transform,
+            transform.checked_pose().map_or_else(Motion::Invalid, Motion::Fixed),
+        );
+    }
+
+    pub fn insert_sample(&mut self, transform: &Transform) {
+        let stamp = transform.stamp;
+        let link = self.0.get_mut(tf_name(&transform.child));
+        let link = link.filter(|link| link.parent == tf_name(&transform.parent));
+        match (transform.checked_pose(), link.map(|link| &mut link.motion)) {
+            (Ok(pose), Some(Motion::Sampled { samples, last_heard }))
+                if stamp + MAX_DISORDER >= samples[samples.len() - 1].0 =>
+            {
+                match samples.binary_search_by_key(&stamp, |&(stamp, _)| stamp) {
+                    Ok(index) => samples[index].1 = pose,
+                    Err(index) => samples.insert(index, (stamp, pose)),
+                }
+                // One sample stays from before the history, to interpolate across a long gap.
+                while samples.len() > MAX_SAMPLES
+                    || samples.get(1).is_some_and(|second| second.0 + HISTORY < stamp)
+                {
+                    samples.pop_front();
+                }
+                *last_heard = stamp;
+            }
+            (Ok(pose), _) => {
+                let samples = [(stamp, pose)].into();
+                self.replace(transform, Motion::Sampled { samples, last_heard: stamp });
+            }
+            // One bad sample is left out. If all are bad, lookups say so.
+            (Err(_), Some(Motion::Sampled { .. })) => {}
+            (Err(why), _) => self.replace(transform, Motion::Invalid(why)),
+        }
+    }
+
+    /// Drops the samples from before time jumped back. Some links may have heard new ones already.
+    pub fn rewind(&mut self, from: Duration, to: Duration) {
+        self.0.retain(|_, link| match &mut link.motion {
+            Motion::Sampled { samples, last_heard } => {
+                samples.retain(|(stamp, _)| stamp <= last_heard);
+                last_heard.abs_diff(to) < last_heard.abs_diff(from)
+            }
+            Motion::Fixed(_) | Motion::Invalid(_) => true,
+        });
+    }
+
+    /// The pose of `frame` in `target`, where a stamp of 0 means the newest. A link is taken to
+    /// stand still for `tolerance` beyond its samples.
+    pub fn look_up(
+        &self,
+        frame: &str,
+        target: &str,
+        stamp: Duration,
+        tolerance: Duration,
+    ) -> Result<Pose, LookupError> {
+        let above_target: Vec<_> = self.lineage(target).collect();
+        let Some(common) = self.lineage(frame).find(|frame| above_target.contains(frame)) else {
+            let chain = |frame| self.lineage(frame).collect::<Vec<_>>().join(" -> ");
+            return Err(LookupError::Chain(format!("{}; {}", chain(frame), chain(target))));
+        };
+        let below_common = |frame| self.lineage(frame).take_while(move |&frame| frame != common);
+        let newest = below_common(frame).chain(below_common(target)).filter_map(|frame| {
+            let Motion::Sampled { samples, .. } = &self.0[frame].motion else { return None };
+            Some(samples.back()?.0)
+        });
+        let stamp = if stamp.is_zero() { newest.min().unwrap_or_default() } else { stamp };
+        let pose_in_common = |frame| {
+            below_common(frame).try_fold(Pose::identity(), |pose, child| {
+                Ok(self.0[child].pose_at(child, stamp, tolerance)? * pose)
+            })
+        };
+        Ok(pose_in_common(target)?.inverse() * pose_in_common(frame)?)
+    }
+
+    fn replace(&mut self, transform: &Transform, motion: Motion) {
+        let child = tf_name(&transform.child);
+        let parent = tf_name(&transform.parent);
+        if child != parent && (self.0.len() < MAX_FRAMES || self.0.contains_key(child)) {
+            self.0.insert(child.into(), Link { parent: parent.into(), motion });
+        }
+    }
+
+    /// The frame and its ancestors. It ends even if the transforms form a loop.
+    fn lineage<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
+        iter::successors(Some(tf_name(frame)), |&frame| Some(&self.0.get(frame)?.parent))
+            .take(self.0.len() + 1)
+    }
+}
+
+impl Link {
+    fn pose_at(
+        &self,
+        child: &str,
+        stamp: Duration,
+        tolerance: Duration,
+    ) -> Result<Pose, LookupError> {
+        let samples = match &self.motion {
+            Motion::Fixed(pose) => return Ok(*pose),
+            Motion::Invalid(why) => return Err(LookupError::Invalid(why.clone())),
+            Motion::Sampled { samples, .. } => samples,
+        };
+        let next = samples.partition_point(|sample| sample.0 <= stamp);
+        let (before, earlier) = samples[next.saturating_sub(1)];
+        match samples.get(next).filter(|_| next > 0 && before != stamp) {
+            Some((after, later)) => {
+                Ok(earlier.lerp_slerp(later, (stamp - before).div_duration_f64(*after - before)))
+            }
+            None if stamp.abs_diff(before) <= tolerance => Ok(earlier),
+            None => Err(LookupError::Extrapolation(
+                format!("from {:?} to {child:?}", self.parent),
+                stamp.as_secs_f64() - before.as_secs_f64(),
+            )),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Ground truth from 3D boxes, in KITTI's and OpenPCDet's text forms.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use nalgebra::{Matrix3, Matrix3x4, Rotation3, Vector3};
+
+use super::read_text;
+use crate::cloud::Cloud;
+
+/// The id of a point that is in no box, and not near one.
+pub const NO_BOXED_OBJECT: u32 = 1001;
+const UNKNOWN: u32 = 0;
+/// Metres. Boxes are drawn roughly: their lowest part is often ground, and limbs stick out.
+const SOLE: f64 = 0.12;
+const RIM: f64 = 0.3;
+const KITTI_IMAGE: [f64; 4] = [0.0, 0.0, 1242.0, 375.0];
+/// SemanticKITTI's ids for the names that data sets give their boxes, in lower case.
+const IDS: [(u32, &[&str]); 11] = [
+    (10, &["car", "van", "vehicle"]),
+    (11, &["bicycle"]),
+    (13, &["bus"]),
+    (15, &["motorcycle"]),
+    (16, &["tram"]),
+    (18, &["truck"]),
+    (20, &["trailer", "other_vehicle", "other-vehicle"]),
+    (30, &["pedestrian", "person", "person_sitting"]),
+    (31, &["cyclist", "bicyclist", "rider"]),
+    (32, &["motorcyclist"]),
+    (UNKNOWN, &["misc", "dontcare"]),
+];
+
+enum Region {
+    /// Upright, in the lidar's frame or the camera's with z up. The size is length, width, height.
+    Box { centre: Vector3<f64>, size: Vector3<f64>, heading: f64 },
+    /// Left, top, right and bottom in KITTI's picture, for what was not boxed.
+    Window([f64; 4]),
+}
+
+/// KITTI's boxes are in its left camera's frame, and only what that camera sees is boxed.
+struct Camera {
+    from_lidar: Matrix3x4<f64>,
+    projection: Matrix3x4<f64>,
+}
+
+impl Camera {
+    fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let text = read_text(path).map_err(|why| anyhow!("KITTI's boxes need {name}: {why}"))?;
+        let row = |key: &str, count: usize| {
+            let line = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+            line.and_then(|line| numbers(line.split_whitespace()))
+                .filter(|numbers| numbers.len() == count)
+                .with_context(|| format!("{name} must hold P2, R0_rect and Tr_velo_to_cam"))
+        };
+        let to_camera = Matrix3x4::from_row_slice(&row("Tr_velo_to_cam", 12)?);
+        Ok(Self {
+            from_lidar: Matrix3::from_row_slice(&row("R0_rect", 9)?) * to_camera,
+            projection: Matrix3x4::from_row_slice(&row("P2", 12)?),
+        })
+    }
+
+    /// `point` is in the camera's frame.
+    fn sees(&self, point: &Vector3<f64>, [left, top, right, bottom]: [f64; 4]) -> bool {
+        let pixel = self.projection * point.push(1.0);
+        let [u, v] = [pixel.x / pixel.z, pixel.y / pixel.z];
+        pixel.z > 0.0 && (left..=right).contains(&u) && (top..=bottom).contains(&v)
+    }
+}
+
+/// From a camera's right, down and ahead.
+fn with_z_up(point: Vector3<f64>) -> Vector3<f64> {
+    Vector3::new(point.x, point.z, -point.y)
+}
+
+fn numbers<'a>(words: impl Iterator<Item = &'a str>) -> Option<Vec<f64>> {
+    words.map(|word| word.parse().ok().filter(|number: &f64| number.is_finite())).collect()
+}
+
+fn is_kitti(line: &str) -> bool {
+    line.split_whitespace().count() >= 15
+}
+
+fn parse(line: &str, in_kittis_form: bool) -> Result<(u32, Region)> {
+    let mut words = line.split_whitespace();
+    let name = if in_kittis_form { words.next() } else { words.next_back() }.unwrap_or_default();
+    let region = match (in_kittis_form, &numbers(words).unwrap_or_default()[..]) {
+        (false, &[x, y, z, length, width, height, heading]) => {
+            Region::Box { centre: [x, y, z].into(), size: [length, width, height].into(), heading }
+        }
+        (true, &[_, _, _, left, top, right, bottom, ..0.0, _, _, _, _, _, _, ..]) => {
+            Region::Window([left, top, right, bottom])
+        }
+        (true, &[_, _, _, _, _, _, _, height, width, length, x, y, z, turn, ..]) => {
+            let centre = with_z_up(Vector3::new(x, y - height / 2.0, z));
+            Region::Box { centre, size: [length, width, height].into(), heading: -turn }
+        }
+        _ => bail!(
+            "expected `x y z length width height heading name` on each line, or KITTI's 15 columns"
+        ),
+    };
+    let known = || IDS.iter().flat_map(|(_, names)| *names).copied().collect::<Vec<_>>().join(", ");
+    let class = IDS.iter().find(|(_, names)| names.contains(&name.to_lowercase().as_str()));
+    let (id, _) =
+        class.with_context(|| format!("no class is called {name:?}; use one of {}", known()))?;
+    Ok((*id, region))
+}
+
+/// As in a `.label` file, with the number of the box as the instance.
+pub fn label_points(path: &Path, cloud: &Cloud) -> Result<Vec<u32>> {
+    let text = read_text(path)?;
+    let folder = path.parent().unwrap_or(path);
+    let in_kittis_form = folder.ends_with("label_2") || text.lines().any(is_kitti);
+    let calibration = folder.with_file_name("calib").join(path.file_name().unwrap_or_default());
+    let camera = in_kittis_form.then(|| Camera::read(&calibration)).transpose()?;
+    let in_camera =
+        |point: Vector3<f64>| camera.as_ref().map_or(point, |it| it.from_lidar * point.push(1.0));
+    let points: Vec<_> = cloud.positions().map(|at| in_camera(Vector3::from(at).cast())).collect();
+    let sees = |point, window| camera.as_ref().is_none_or(|camera| camera.sees(point, window));
+
+    let outside = |point| if sees(point, KITTI_IMAGE) { NO_BOXED_OBJECT } else { UNKNOWN };
+    let mut labels: Vec<_> = points.iter().map(outside).collect();
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    for ((line, number), instance) in lines.zip(1u32..) {
+        let (id, region) =
+            parse(line, in_kittis_form).map_err(|why| anyhow!("line {number}: {why}"))?;
+        let heading = if let Region::Box { heading, .. } = region { heading } else { 0.0 };
+        let to_box_axes = Rotation3::from_euler_angles(0.0, 0.0, -heading);
+        for (point, label) in points.iter().zip(&mut labels) {
+            let (is_near, is_inside) = match region {
+                Region::Window(window) => (sees(point, window), false),
+                Region::Box { centre, size, .. } => {
+                    let upright = if in_kittis_form { with_z_up(*point) } else { *point };
+                    let local = to_box_axes * (upright - centre);
+                    let beyond = (local.abs() - size / 2.0).max();
+                    (beyond <= RIM, beyond <= 0.0 && local.z > SOLE - size.z / 2.0)
+                }
+            };
+            if is_inside && id != UNKNOWN {
+                *label = id | instance << 16;
+            } else if is_near && *label == NO_BOXED_OBJECT {
+                *label = UNKNOWN;
+            }
+        }
+    }
+    Ok(labels)
+}

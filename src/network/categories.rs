@@ -1,0 +1,141 @@
+//! Sums class probabilities into the few categories that the map and the tracker tell apart.
+
+use rayon::prelude::*;
+
+use super::Semantics;
+use crate::{
+    cloud::UNLABELLED,
+    model::{Class, ClassGroup},
+    sparse::scan::CLASS_BLOCK,
+};
+
+/// In 255ths. A category with more than this outweighs all others together.
+pub const HALF: u8 = 127;
+
+/// The class groups, with the movable one split by size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Category {
+    Ground,
+    Static,
+    Vehicle,
+    /// People, riders, two-wheelers, and any movable class that we do not know.
+    Human,
+}
+
+/// Each class's category.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Categories {
+    of_class: Vec<Category>,
+    /// For each block of a distribution, the bytes of the ground, vehicle and human classes.
+    masks: Vec<[u64; 3]>,
+}
+
+/// Of each category, in 255ths. The rest is the static category's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Probabilities {
+    /// The likeliest class of the prevailing category, or `UNLABELLED` outside `range`.
+    pub class: u8,
+    pub ground: u8,
+    pub vehicle: u8,
+    pub human: u8,
+}
+
+impl Probabilities {
+    pub const NONE: Self = Self { class: UNLABELLED, ground: 0, vehicle: 0, human: 0 };
+
+    pub fn is_ground(self) -> bool {
+        self.ground > HALF
+    }
+
+    pub fn is_movable(self) -> bool {
+        self.vehicle.saturating_add(self.human) > HALF
+    }
+
+    pub fn category(self) -> Category {
+        match self.is_movable() {
+            true if self.human >= self.vehicle => Category::Human,
+            true => Category::Vehicle,
+            false if self.is_ground() => Category::Ground,
+            false => Category::Static,
+        }
+    }
+}
+
+/// Gives each point the summed probability of each category. It keeps only its buffers.
+#[derive(Default)]
+pub struct Categorizer {
+    of_voxel: Vec<Probabilities>,
+    of_point: Vec<Probabilities>,
+}
+
+impl Categorizer {
+    pub fn run(&mut self, semantics: &Semantics, categories: &Categories) -> &[Probabilities] {
+        let distributions = semantics.distributions.par_chunks_exact(categories.pitch());
+        let voxels = distributions.zip(&semantics.labels);
+        voxels
+            .map(|(distribution, label)| categories.probabilities(distribution, label.class))
+            .collect_into_vec(&mut self.of_voxel);
+        let of_voxel =
+            |&voxel: &u32| *self.of_voxel.get(voxel as usize).unwrap_or(&Probabilities::NONE);
+        semantics.voxel_of_point.par_iter().map(of_voxel).collect_into_vec(&mut self.of_point);
+        &self.of_point
+    }
+}
+
+impl Categories {
+    pub fn new(classes: &[Class], groups: &[ClassGroup]) -> Self {
+        let category = |(class, group): (&Class, &ClassGroup)| match group {
+            ClassGroup::Ground => Category::Ground,
+            ClassGroup::Static => Category::Static,
+            ClassGroup::Movable if class.is_vehicle() => Category::Vehicle,
+            ClassGroup::Movable => Category::Human,
+        };
+        let of_class: Vec<_> = classes.iter().zip(groups).map(category).collect();
+        let masks = of_class.chunks(CLASS_BLOCK).map(|block| {
+            [Category::Ground, Category::Vehicle, Category::Human].map(|wanted| {
+                let bytes = block.iter().map(|&category| if category == wanted { 0xff } else { 0 });
+                bytes.rev().fold(0, |mask, byte| mask << 8 | byte)
+            })
+        });
+        Self { masks: masks.collect(), of_class }
+    }
+
+    /// Static for no class.
+    pub fn of(&self, class: u8) -> Category {
+        self.of_class.get(usize::from(class)).copied().unwrap_or(Category::Static)
+    }
+
+    /// The bytes of one voxel's distribution.
+    pub(super) fn pitch(&self) -> usize {
+        self.masks.len() * CLASS_BLOCK
+    }
+
+    /// Of a voxel whose likeliest class is `top`.
+    fn probabilities(&self, distribution: &[u8], top: u8) -> Probabilities {
+        let [ground, vehicle, human] = self.sums(distribution);
+        let probabilities = Probabilities { class: top, ground, vehicle, human };
+        let category = probabilities.category();
+        if category == Category::Static || category == self.of(top) {
+            return probabilities;
+        }
+        let classes =
+            (0..=u8::MAX).zip(distribution).filter(|&(class, _)| self.of(class) == category);
+        let likeliest = classes.max_by_key(|&(_, share)| share);
+        Probabilities { class: likeliest.map_or(top, |(class, _)| class), ..probabilities }
+    }
+
+    /// Of the ground, vehicle and human classes.
+    #[inline(always)]
+    pub(super) fn sums(&self, distribution: &[u8]) -> [u8; 3] {
+        const EVEN_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
+        const ADD_QUARTERS: u64 = 0x0001_0001_0001_0001;
+        let mut quarters = [0; 3];
+        for (block, masks) in distribution.as_chunks().0.iter().zip(&self.masks) {
+            for (sum, mask) in quarters.iter_mut().zip(masks) {
+                let bytes = u64::from_le_bytes(*block) & mask;
+                *sum += (bytes & EVEN_BYTES) + (bytes >> 8 & EVEN_BYTES);
+            }
+        }
+        quarters.map(|sum: u64| (sum.wrapping_mul(ADD_QUARTERS) >> 48).min(255) as u8)
+    }
+}

@@ -1,0 +1,83 @@
+//! The third stage: the model on its device, and what is made of its class probabilities.
+
+mod categories;
+mod device;
+mod label_filter;
+mod semantics;
+
+use std::{array, mem};
+
+pub use self::{
+    categories::{Categories, Categorizer, Category, HALF, Probabilities},
+    device::Device,
+    label_filter::LabelFilter,
+    semantics::{Label, Semantics},
+};
+use crate::{
+    config::Config,
+    frame::Points,
+    model::Model,
+    sparse::{Result, encoding::LidarPoint, scan::Outcome},
+    timing::Timing,
+};
+
+pub struct Network {
+    pub device: Device,
+    input: Vec<LidarPoint>,
+    outcome: Outcome,
+    semantics: Semantics,
+}
+
+impl Network {
+    pub fn open(config: &Config, model: &Model) -> Result<Self> {
+        let (input, outcome, semantics) = Default::default();
+        Ok(Self { device: Device::open(config, model)?, input, outcome, semantics })
+    }
+
+    /// Adds the device's own stages to `timing`.
+    pub fn predict(
+        &mut self,
+        points: &Points,
+        with_distributions: bool,
+        timing: &mut Timing,
+    ) -> Result<&mut Semantics> {
+        let reach = self.load(points);
+        self.outcome.wants_distributions = with_distributions;
+        self.device.predict(&self.input, reach, &mut self.outcome)?;
+        timing.stages.extend(&self.outcome.stages);
+        timing.voxels.clone_from(&self.outcome.voxels_per_level);
+        self.semantics.fill(points, &self.outcome);
+        mem::swap(&mut self.semantics.distributions, &mut self.outcome.distributions);
+        Ok(&mut self.semantics)
+    }
+
+    /// A row for each point that is in range.
+    pub fn logits(&mut self, points: &Points) -> Result<Vec<f32>> {
+        let reach = self.load(points);
+        self.device.logits(&self.input, reach)
+    }
+
+    pub fn release_memory(&mut self) {
+        (self.input, self.outcome, self.semantics) = Default::default();
+        self.device.release_memory();
+    }
+
+    /// Converts points to the height and units of the model's training data. Returns their largest
+    /// magnitude along each axis.
+    fn load(&mut self, points: &Points) -> [f32; 3] {
+        let encoding = &self.device.model.description.input;
+        let (height, gain) = (encoding.sensor_height, encoding.intensity_max as f32);
+        let mut reach = [0.0f32; 4];
+        self.input.clear();
+        for point in points.rows.iter().filter(|point| point.is_in_range) {
+            let row = [point.x, point.y, (point.z - height) as f32, point.intensity * gain];
+            // Unlike `max`, this is one vector instruction.
+            reach =
+                array::from_fn(
+                    |at| if row[at].abs() > reach[at] { row[at].abs() } else { reach[at] },
+                );
+            self.input.push(row);
+        }
+        [reach[0], reach[1], reach[2]]
+    }
+}

@@ -1,0 +1,112 @@
+//! Fits a plane to the lowest points around the origin, by RANSAC.
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::sample::{SECTORS, sector_of};
+
+pub const RADIUS: f32 = 20.0;
+const CELL: f32 = 0.5;
+const SIDE: usize = (2.0 * RADIUS / CELL) as usize;
+/// Less than a kerb, so that road and pavement are different planes.
+pub const TOLERANCE: f32 = 0.05;
+const ITERATIONS: usize = 250;
+const MIN_CELLS: usize = 40;
+/// A share of all cells. Any cloud has some level plane through a few of them.
+const MIN_SHARE: f32 = 0.1;
+
+/// Near ground counts more: it is what the vehicle stands on.
+pub fn weight(x: f32, y: f32) -> f32 {
+    1.0 / (x * x + y * y + 9.0)
+}
+
+/// z = slope . (x, y) + offset
+#[derive(Debug, Clone, Copy)]
+pub struct Plane {
+    pub slope: [f32; 2],
+    pub offset: f32,
+}
+
+impl Plane {
+    /// How far a point lies above it.
+    pub fn height_of(&self, [x, y, z]: [f32; 3]) -> f32 {
+        z - (self.slope[0] * x + self.slope[1] * y + self.offset)
+    }
+
+    pub fn is_inlier(&self, point: [f32; 3]) -> bool {
+        self.height_of(point).abs() < TOLERANCE
+    }
+
+    /// By weighted least squares. `stiffness` pulls the slope towards 0, in square metres.
+    pub fn fit(points: impl IntoIterator<Item = [f32; 3]>, stiffness: f64) -> Option<Self> {
+        let mut normal = Matrix3::zeros();
+        let mut moments = Vector3::zeros();
+        for [x, y, z] in points {
+            let place = Vector3::new(x, y, 1.0).cast::<f64>();
+            let weight = f64::from(weight(x, y));
+            normal += weight * place * place.transpose();
+            moments += weight * f64::from(z) * place;
+        }
+        normal += Matrix3::from_diagonal(&[1.0, 1.0, 0.0].into()) * stiffness * normal.m33;
+        let solution = (normal.try_inverse()? * moments).cast::<f32>();
+        Some(Self { slope: [solution.x, solution.y], offset: solution.z })
+    }
+
+    /// The plane with the most inliers among `cells`, if it has enough to be ground.
+    pub fn ransac(cells: &[[f32; 3]], max_slope: f32) -> Option<Self> {
+        if cells.len() < MIN_CELLS {
+            return None;
+        }
+        let is_flat = |plane: &Self| plane.slope[0].hypot(plane.slope[1]) < max_slope;
+        let inliers_of =
+            |plane: Self| cells.iter().copied().filter(move |&cell| plane.is_inlier(cell));
+        // Whole numbers, whose sum the compiler may vectorise.
+        let [xs, ys, zs] = [0, 1, 2].map(|axis| Vec::from_iter(cells.iter().map(|at| at[axis])));
+        let weights: Vec<_> = cells.iter().map(|&[x, y, _]| (1e5 * weight(x, y)) as u32).collect();
+        let support = |plane: &Self| {
+            let points = xs.iter().zip(&ys).zip(&zs).map(|((&x, &y), &z)| [x, y, z]);
+            points
+                .zip(&weights)
+                .map(|(at, weight)| weight * u32::from(plane.is_inlier(at)))
+                .sum::<u32>()
+        };
+        // Steps of irrational size spread the triples evenly, with no random state.
+        let pick = |candidate: usize, step: f64| {
+            cells[((candidate as f64 * step.sqrt()).fract() * cells.len() as f64) as usize]
+        };
+        let candidates = (1..=ITERATIONS).filter_map(|candidate| {
+            Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_flat)
+        });
+        let mut plane = candidates.max_by_key(support)?;
+        for _ in 0..3 {
+            plane = Self::fit(inliers_of(plane), 0.0).filter(is_flat)?;
+        }
+        let enough = MIN_CELLS.max((MIN_SHARE * cells.len() as f32) as usize);
+        (inliers_of(plane).count() >= enough).then_some(plane)
+    }
+}
+
+pub fn is_near(&[x, y, _]: &[f32; 3]) -> bool {
+    x * x + y * y < RADIUS * RADIUS
+}
+
+/// `points` must be near.
+pub fn lowest_in_each_cell(points: impl IntoIterator<Item = [f32; 3]>) -> Vec<[f32; 3]> {
+    let mut cells = vec![[0.0, 0.0, f32::INFINITY]; SIDE * SIDE];
+    for point in points {
+        let [row, column] =
+            [0, 1].map(|axis| (((point[axis] + RADIUS) / CELL) as usize).min(SIDE - 1));
+        let lowest = &mut cells[row * SIDE + column];
+        if point[2] < lowest[2] {
+            *lowest = point;
+        }
+    }
+    cells.retain(|lowest| lowest[2].is_finite());
+    cells
+}
+
+/// How many sectors hold more than a stray point or two.
+pub fn count_sectors(points: impl IntoIterator<Item = [f32; 3]>) -> usize {
+    let mut counts = [0; SECTORS];
+    points.into_iter().for_each(|[x, y, _]| counts[sector_of(x, y)] += 1);
+    counts.iter().filter(|&&count| count >= 3).count()
+}
