@@ -62,7 +62,9 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<()> {
     let small = || Model::from_bytes(SMALL_MODEL);
     let few_points = || Cloud::from_xyzi(&[[5.0, 0.0, -1.7, 0.5], [5.0, 0.1, -1.7, 0.0]]);
     match kind {
-        "pcd" | "bin" | "ply" => label(Config::default(), &small()?, &read_scan(&saved(bytes)?)?),
+        "pcd" | "bin" | "ply" | "npy" => {
+            label(Config::default(), &small()?, &read_scan(&saved(bytes)?)?)
+        }
         "cdr" | "ros1" => {
             let transforms = ros::decode_transforms(kind, bytes);
             let livox = ros::decode_cloud("livox_ros_driver2/msg/CustomMsg", kind, bytes);

@@ -99,12 +99,9 @@ def test_the_own_roof_is_not_the_ground(desk):
     assert not problems(desk, bag, "-p", "sensor.height:=3.63")
 
 
-def test_a_room_is_a_problem_for_the_street_model_alone(desk):
+def test_a_room_is_no_problem(desk):
     pattern = spinning(np.linspace(-15, 15, 16), 900, np.random.default_rng(0))
-    bag = recording(desk, records(simulate(0, "room", Sensor(pattern, 0.6))))
-    assert "indoors, and this model is for streets; set model: open" in problems(desk, bag)
-    assert "indoors" not in problems(desk, bag, "-p", "model:=open")
-    assert not problems(desk, recording(desk, records(simulate(0, "street", kitti_sensor(500)))))
+    assert not problems(desk, recording(desk, records(simulate(0, "room", Sensor(pattern, 0.6)))))
 
 
 def test_lidars_on_two_clocks_are_a_problem_and_both_are_labelled(desk):

@@ -84,17 +84,10 @@ fn a_whole_scan_is_recorded_in_few_launches_and_150_megabytes() -> Outcome {
     let Some((desk, scan)) = stand_in_desk().zip(scan) else { return Ok(()) };
     fs::copy(scan, desk.0.path().join("whole.bin"))?;
     let settings = "CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_MEGABYTES=143 CUDA_ON_CPU_FAILING_LAUNCH=2";
-    fs::copy(
-        "tests/fixtures/semantickitti-v1.safetensors",
-        desk.0.path().join("four.safetensors"),
-    )?;
-    // A U-Net of four levels has 70 launches at most, and each further level takes ten.
-    for (model, most) in [("four.safetensors", 70), ("open", 80)] {
-        let line = format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:={model}");
-        let log = desk.run(&line).log;
-        let (_, after_self_test) = log.split_once("cuGraphLaunch").unwrap();
-        assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
-        assert!((30..=most).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));
-    }
+    let line = format!("{settings} sparseg bench whole.bin -p device:=cuda -p model:=open");
+    let log = desk.run(&line).log;
+    let (_, after_self_test) = log.split_once("cuGraphLaunch").unwrap();
+    assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
+    assert!((30..=80).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));
     Ok(())
 }

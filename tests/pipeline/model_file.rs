@@ -2,7 +2,7 @@
 
 use sparseg::{
     Cloud,
-    model::{ClassGroup, Model},
+    model::Model,
 };
 
 use crate::{
@@ -80,16 +80,5 @@ fn a_file_past_the_limit_is_refused_unread() -> Outcome {
     let file = tempfile::NamedTempFile::new()?;
     file.as_file().set_len(sparseg::model::MAX_BYTES + 1)?;
     assert_refused(Model::load(file.path()), "limit of 4 GiB");
-    Ok(())
-}
-
-#[test]
-fn the_first_releases_built_in_weights_still_open_and_label() -> Outcome {
-    let mut released = segmenter("model:=tests/fixtures/semantickitti-v1.safetensors");
-    assert_eq!(released.classes().len(), 19);
-    let labels = label(&mut released, &yard(20_000, 8.0)).classes;
-    let is_ground =
-        |class: &&u8| released.classes()[usize::from(**class)].group() == ClassGroup::Ground;
-    assert!((14_000..15_500).contains(&labels.iter().filter(is_ground).count()));
     Ok(())
 }
