@@ -12,9 +12,7 @@ use sparseg::{
 };
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut config = Config::default();
-    config.odom_frame = Some("odom".into());
-    let mut pipeline = Pipeline::new(&config)?;
+    let mut pipeline = Pipeline::new(&Config::default())?;
 
     for (number, path) in (1..).zip(env::args_os().skip(1)) {
         let stamp = Duration::from_millis(100) * number;
@@ -39,7 +37,8 @@ fn print(results: &Results, pipeline: &Pipeline) {
     let ahead = results.grid.as_ref().map_or(-1, |grid| grid.cost_at([6.0, 0.0]));
     println!("{obstacles} obstacle points; the cell 6 m ahead costs {ahead}");
     for object in &results.objects {
-        let class = &pipeline.classes()[usize::from(object.class)].name;
+        let class =
+            pipeline.classes().get(usize::from(object.class)).map_or("unknown", |it| &it.name);
         println!(
             "  {class} {} at {:.1?}, moving at {:.1?}",
             object.id, object.centre, object.velocity

@@ -5,18 +5,23 @@
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Subject {
+    Blind,
+    BlindSector,
     Units,
     Origin,
     Attitude,
     Height,
     NoGround,
-    NarrowView,
     Range,
     Beams,
     Intensity,
     MountTransform,
     Pose,
+    Jump,
+    Stamps,
     Clocks,
+    Objects,
+    Precision,
 }
 
 /// A reason to expect poor results.
@@ -26,13 +31,11 @@ pub struct Finding {
     pub subject: Subject,
     /// The problem and its cure.
     pub text: String,
-    /// The values of `sensor.*` that cure it, such as `("height", 1.2)`.
-    pub settings: Vec<(&'static str, f64)>,
 }
 
 impl Finding {
     pub(crate) fn new(subject: Subject, text: String) -> Self {
-        Self { subject, text, settings: Vec::new() }
+        Self { subject, text }
     }
 
     /// Replaces `current` by `latest`, and logs what is new. A lasting finding keeps its first text.

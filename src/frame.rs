@@ -2,26 +2,97 @@
 
 use std::{ops::Range, time::Duration};
 
-use crate::{cloud::StampedCloud, finding::Finding};
+use nalgebra::{Isometry2, Point2};
+
+use crate::{
+    cloud::{PointTimes, StampedCloud},
+    finding::Finding,
+};
 
 /// Where one coordinate frame is in another.
 pub type Pose = nalgebra::Isometry3<f64>;
 
-/// One lidar's cloud, with what tf says for its stamp.
+/// A small motion, kept up for `factor` times as long.
+pub(crate) fn scaled(step: &Pose, factor: f64) -> Pose {
+    Pose::new(step.translation.vector * factor, step.rotation.scaled_axis() * factor)
+}
+
+/// A sweep's motion is known at so many evenly spaced times.
+pub(crate) const KNOTS: usize = 9;
+/// From the cloud's frame at each knot to that frame at the stamp.
+pub(crate) type SweepMotion = [Pose; KNOTS];
+
+/// What a cloud's coordinates are fixed to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum CloudFrame {
+    #[default]
+    Lidar,
+    Vehicle,
+    World,
+}
+
+/// Where tf puts a cloud on its vehicle.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mount {
+    /// The vehicle's frame.
+    pub frame: String,
+    /// Of the cloud's frame.
+    pub pose: Pose,
+    /// Whether `frame` is known to lie on the ground.
+    pub is_on_ground: bool,
+    /// The lidar's place, for a cloud that is not in the lidar's frame.
+    pub lidar: Option<[f64; 3]>,
+}
+
+/// Where tf puts a cloud in the world.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Odometry {
+    /// The odometry's frame.
+    pub frame: String,
+    /// Of the cloud's frame, at its stamp.
+    pub pose: Pose,
+    pub(crate) sweep: Option<SweepMotion>,
+    /// From the cloud's frame at its stamp, to that frame at the leading scan's stamp.
+    pub(crate) to_frame_time: Pose,
+}
+
+/// One lidar's sweep, with what tf says of it.
 #[derive(Debug, Clone)]
 pub struct Scan {
     /// The lidar's place in the parameter `inputs`, or 0 if that is empty.
     pub input: usize,
     /// When it was pushed.
     pub arrived: Duration,
-    /// The cloud as it was pushed.
+    /// The cloud as it was pushed, or the wedges of a sweep as one cloud.
     pub message: StampedCloud,
-    /// Its stamp, on the clock of the first lidar that was heard.
+    /// The middle of the sweep, on the clock of the first lidar that was heard.
     pub time: Duration,
-    /// The lidar's pose in `ground_frame`, if that is set.
-    pub mount: Option<Pose>,
-    /// The lidar's pose in `odom_frame`, if tf has it.
-    pub pose: Option<Pose>,
+    /// False if its stamp is late or repeated. Then it gets labels, and stays out of the map.
+    pub is_fresh: bool,
+    /// What its coordinates are fixed to.
+    pub cloud_frame: CloudFrame,
+    /// If tf has it.
+    pub mount: Option<Mount>,
+    /// If tf has it.
+    pub odometry: Option<Odometry>,
+    pub(crate) times: Option<PointTimes>,
+}
+
+impl Scan {
+    /// One of which tf has said nothing yet.
+    pub fn new(input: usize, arrived: Duration, message: StampedCloud) -> Self {
+        let (stamp, times) = (message.header.time(), PointTimes::of(&message));
+        let (mount, odometry, cloud_frame) = Default::default();
+        let time = shifted(stamp, times.map_or(0.0, |times| times.middle()));
+        Self { input, arrived, message, time, is_fresh: true, cloud_frame, mount, odometry, times }
+    }
+}
+
+/// `seconds` may be negative.
+pub(crate) fn shifted(time: Duration, seconds: f64) -> Duration {
+    let shift = Duration::from_secs_f64(seconds.abs());
+    if seconds < 0.0 { time.saturating_sub(shift) } else { time + shift }
 }
 
 /// The scans that the lidars took at one time. They are labelled together.
@@ -42,7 +113,7 @@ impl Frame {
     }
 }
 
-/// A return, in metres in the vehicle's frame, whose origin is on the ground.
+/// A return, deskewed, in metres in the vehicle's frame, whose origin is on the ground.
 #[doc(hidden)]
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Point {
@@ -54,8 +125,12 @@ pub struct Point {
     pub intensity: f32,
     /// Its place in its cloud.
     pub index: u32,
+    /// Which of its sweep's `origins` its ray started from.
+    pub phase: u8,
     /// Only a point within `range` gets a label.
     pub is_in_range: bool,
+    /// Whether the lidar tagged it as likely noise.
+    pub is_suspect: bool,
 }
 
 impl Point {
@@ -65,14 +140,55 @@ impl Point {
     }
 }
 
+/// What is known of the ground under the vehicle.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Floor {
+    /// It is at z = 0.
+    #[default]
+    Known,
+    /// It is no higher than this z, which is infinite if even the way up is unknown.
+    AtMost(f32),
+}
+
+/// The robot's own body: a box, and the way from the vehicle's frame to the box's.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Body {
+    /// x_min, x_max, y_min, y_max, z_min and z_max.
+    pub bounds: [f32; 6],
+    pub from_vehicle: Isometry2<f32>,
+}
+
+impl Body {
+    #[inline(always)]
+    pub fn contains(&self, [x, y, z]: [f32; 3]) -> bool {
+        (self.bounds[4]..=self.bounds[5]).contains(&z) && self.covers([x, y])
+    }
+
+    /// Seen from above.
+    #[inline(always)]
+    pub fn covers(&self, place: [f32; 2]) -> bool {
+        let (at, [back, front, right, left, ..]) =
+            (self.from_vehicle * Point2::from(place), self.bounds);
+        (back..=front).contains(&at.x) && (right..=left).contains(&at.y)
+    }
+}
+
 /// One lidar's part of a frame's points.
 #[doc(hidden)]
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Sweep {
     pub input: usize,
-    /// Where its rays start.
-    pub origin: [f32; 3],
+    /// Where its rays start, as the sweep goes on. There is at least one.
+    pub origins: Vec<[f32; 3]>,
     pub rows: Range<usize>,
+    pub floor: Floor,
+    pub body: Option<Body>,
+    /// Whether it says nothing of the present: its stamp is old, or it lacks the frame's pose.
+    pub is_stale: bool,
+    /// Whether it shows nothing, or only a cover.
+    pub is_blind: bool,
 }
 
 /// The returns of a frame, without the robot's own body. Later stages give a value for each row.
@@ -83,6 +199,6 @@ pub struct Points {
     /// One for each scan.
     pub sweeps: Vec<Sweep>,
     pub time: Duration,
-    /// The vehicle's pose in `odom_frame`.
+    /// The vehicle's pose in the odometry's frame.
     pub pose: Option<Pose>,
 }

@@ -82,7 +82,7 @@ impl BagOutput {
             Item::Copy { topic, time, data } if self.carried.contains(&topic) => {
                 Ok(self.writer.write(&topic, time, &data)?)
             }
-            Item::Copy { .. } => Ok(()),
+            _ => Ok(()),
         }
     }
 

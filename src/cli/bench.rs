@@ -103,7 +103,7 @@ impl Bench {
 
     fn time_once(&self, pipeline: &mut Pipeline, cloud: &Cloud, number: u32) -> Result<Timing> {
         let stamp = PERIOD * number;
-        if let Some(parent) = pipeline.settings().config.odom_frame.clone() {
+        if let Some(parent) = pipeline.settings().config.odom_frame.name().map(String::from) {
             let pose = Pose::translation(METRES_A_SCAN * f64::from(number), 0.0, 0.0);
             pipeline.push(
                 stamp,

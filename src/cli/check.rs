@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use nalgebra::Point2;
 use sparseg::{
     Cloud,
     cloud::is_return,
-    config::{Body, Lidar},
+    config::Lidar,
     finding::{Finding, Subject},
     pipeline::{Calibration, Pipeline},
     preprocess::{BodyFinder, CalibratedScan},
@@ -64,12 +65,6 @@ impl Problems {
             }
         })
     }
-
-    /// The cures of what held in most scans.
-    fn settings(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        let lasting = self.by_subject.values().filter(|(_, _, count)| 2 * count > self.scans);
-        lasting.flat_map(|(finding, ..)| finding.settings.iter().copied())
-    }
 }
 
 #[derive(Default)]
@@ -78,11 +73,12 @@ struct Sensor {
     example: Option<(Cloud, Calibration)>,
     problems: Problems,
     body_finder: BodyFinder,
-    body: Option<Body>,
+    body: Option<[f32; 6]>,
 }
 
 impl Sensor {
-    fn add(&mut self, name: &str, cloud: &Cloud, calibration: &Calibration, seeks_body: bool) {
+    fn add(&mut self, name: &str, each: &CalibratedScan, seeks_body: bool) {
+        let (cloud, calibration) = (&each.scan.message.cloud, &each.calibration);
         let Some(survey) = &calibration.survey else { return };
         let example_returns = self
             .example
@@ -93,12 +89,18 @@ impl Sensor {
         }
         self.problems.add(name, &calibration.findings);
         if seeks_body && self.body.is_none() {
-            let returns = cloud
-                .positions()
-                .filter(|&at| is_return(at))
-                .map(calibration.extrinsics.to_vehicle_frame());
-            self.body_finder
-                .add_scan(calibration.extrinsics.origin(), returns.map(|point| point.position()));
+            let in_body_frame = |[x, y, z]: [f32; 3]| {
+                let place = calibration.to_body_frame * Point2::new(x, y);
+                [place.x, place.y, z]
+            };
+            let points = cloud.positions().zip(calibration.positions(cloud));
+            let returns =
+                points.filter(|&(given, _)| is_return(given)).map(|(_, at)| in_body_frame(at));
+            self.body_finder.add_scan(
+                in_body_frame(calibration.extrinsics.origin()),
+                returns,
+                each.vehicle_pose(),
+            );
             if self.problems.scans.is_multiple_of(SCANS_FOR_THE_BODY) {
                 self.body = std::mem::take(&mut self.body_finder).body();
             }
@@ -122,13 +124,8 @@ impl Check {
             summary.reject(&name, rejected);
             summary.scans += usize::from(!scans.is_empty());
             of_all.add(&name, &frame.findings);
-            for CalibratedScan { scan, calibration } in &scans {
-                sensors[scan.input].add(
-                    &name,
-                    &scan.message.cloud,
-                    calibration,
-                    config.body.is_none(),
-                );
+            for each in &scans {
+                sensors[each.scan.input].add(&name, each, config.body.is_none());
             }
             Ok(())
         })?;
@@ -167,12 +164,12 @@ impl Check {
             } else {
                 problems.join("\n")
             });
-            yaml.extend(settings_of(lidar, calibration, &sensor.problems));
+            yaml.extend(intensity_hint(lidar, calibration));
         }
         sections.push(shared.join("\n"));
         let bodies =
             sensors.iter().filter_map(|sensor| sensor.body.or_else(|| sensor.body_finder.body()));
-        if let Some(Body(bounds)) = bodies.reduce(Body::union) {
+        if let Some(bounds) = bodies.reduce(union) {
             sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
             yaml.push(format!("body: {bounds:?}"));
         }
@@ -189,25 +186,17 @@ impl Check {
     }
 }
 
-/// Lines of YAML.
-fn settings_of(lidar: &Lidar, calibration: &Calibration, problems: &Problems) -> Vec<String> {
-    let is_open = lidar.config.ground_frame.is_none() && lidar.sensor.height.is_none();
-    let is_steady = !problems.by_subject.contains_key(&Subject::Height);
-    let height = calibration
-        .survey
-        .as_ref()
-        .and_then(|survey| survey.height())
-        .filter(|_| is_open && is_steady);
-    let settings: BTreeMap<_, _> =
-        height.map(|metres| ("height", metres)).into_iter().chain(problems.settings()).collect();
-    let group = lidar.group();
-    let lines = settings.into_iter().map(|(name, value)| format!("{group}.{name}: {value:?}"));
-    let suggested =
-        calibration.intensity_decision.as_ref().and_then(|decision| decision.suggested_max);
-    let optional = suggested.map(|max| {
-        format!("# {group}.intensity_max: {max:.1}   # if that is what a white surface gives")
-    });
-    lines.chain(optional).collect()
+fn union(a: [f32; 6], b: [f32; 6]) -> [f32; 6] {
+    std::array::from_fn(|end| if end % 2 == 0 { a[end].min(b[end]) } else { a[end].max(b[end]) })
+}
+
+/// A comment in YAML.
+fn intensity_hint(lidar: &Lidar, calibration: &Calibration) -> Option<String> {
+    let max = calibration.intensity_decision.as_ref()?.suggested_max?;
+    Some(format!(
+        "# {}.intensity_max: {max:.1}   # if that is what a white surface gives",
+        lidar.group()
+    ))
 }
 
 fn to_paste(lines: &[String], node: &str) -> String {

@@ -62,7 +62,12 @@ pub fn table(
         (
             "tilt",
             survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
-            "level".into(),
+            "level; points are turned to it".into(),
+        ),
+        (
+            "unit",
+            format!("{} m", calibration.extrinsics.scale),
+            "1 m; points are scaled to it".into(),
         ),
         ("intensity", intensity.unwrap_or("none".into()), format!("0 to {}", model.intensity_max)),
     ];

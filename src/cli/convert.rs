@@ -6,9 +6,10 @@ use std::{
 use anyhow::{Result, bail};
 use sparseg::{
     Config,
+    config::FrameChoice,
     io::{
         bag::{BagWriter, Topic},
-        recording::{Content, Cursor, Playback, Record, Recording},
+        recording::{Content, Cursor, FILE_ODOM_FRAME, Playback, Record, Recording},
         ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transform},
     },
     pipeline::Event,
@@ -23,7 +24,6 @@ use crate::{
 };
 
 const TOPIC: &str = "/points";
-const ODOM_FRAME: &str = "odom";
 
 /// Writes a SemanticKITTI sequence, or other scan files, as a 10 Hz bag on /points, with any labels
 /// as the fields `label` and `instance`, and any poses on /tf
@@ -57,7 +57,9 @@ impl Convert {
         let tf = files.iter().any(|file| file.has_pose()).then(|| Topic::new("/tf", TF_MESSAGE));
         let playback = Playback {
             with_truth: true,
-            odom_frame: tf.as_ref().map(|_| ODOM_FRAME.into()),
+            odom_frame: tf
+                .as_ref()
+                .map_or(FrameChoice::None, |_| FrameChoice::Named(FILE_ODOM_FRAME.into())),
             ..Playback::default()
         };
         let target = output::resolve(&self.output)?;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use nalgebra::Translation3;
 use sparseg::{
     Pose,
     pipeline::{LabelledScan, Results, Settings},
@@ -49,7 +50,7 @@ impl<'a> DatasetOutput<'a> {
             let folder = self.folder(scan.input);
             let sequence = &mut self.sequences[scan.input];
             let name = format!("{:06}", sequence.poses.len());
-            let lidar = scan.calibration.extrinsics.mount.translation;
+            let lidar = origin(scan);
             let (points, labels) = levelled(scan, &file_output::labels(scan, &self.settings));
             guard.write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
             guard.write(&folder.join(format!("labels/{name}.label")), &labels)?;
@@ -66,7 +67,7 @@ impl<'a> DatasetOutput<'a> {
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
             if missing > 0 {
                 tracing::warn!(
-                    "{missing} scans have no pose, and get the one before; for poses, set odom_frame"
+                    "{missing} scans have no pose, and get the one before; for poses, record /tf with the odometry"
                 );
             }
             let to_first = poses.iter().flatten().next().copied().unwrap_or_default().inverse();
@@ -97,11 +98,16 @@ impl<'a> DatasetOutput<'a> {
     }
 }
 
+fn origin(scan: &LabelledScan) -> Translation3<f64> {
+    let extrinsics = &scan.calibration.extrinsics;
+    extrinsics.lidar.map_or(extrinsics.mount.translation, Translation3::from)
+}
+
 /// The returns that the network saw, level and around the lidar, and their labels. Intensity runs
 /// from 0 to 1, and is 0 throughout if it was not used.
 fn levelled(scan: &LabelledScan, labels: &[u8]) -> (Vec<u8>, Vec<u8>) {
     let cloud = &scan.message.cloud;
-    let lidar = scan.calibration.extrinsics.mount.translation.vector.cast::<f32>();
+    let lidar = origin(scan).vector.cast::<f32>();
     let points = scan.calibration.positions(cloud).zip(scan.calibration.intensities(cloud));
     let seen = points
         .zip(labels.as_chunks::<4>().0)

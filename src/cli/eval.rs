@@ -5,7 +5,7 @@ use sparseg::{
     Config,
     eval::{Report, SceneScorer, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
-    pipeline::{ClassTable, Output, Pipeline, Results},
+    pipeline::{ClassTable, LabelledScan, Output, Pipeline, Results},
 };
 
 use crate::{
@@ -81,7 +81,6 @@ impl Eval {
         let selection = self.scans.selection();
         let replay =
             Replay { recording: &recording, selection, with_truth: true, with_copies: false };
-        pipelines.iter().try_for_each(|(_, pipeline)| replay.check_shard(pipeline, false))?;
         let predicted_truth = recording.predicted_truth();
         predicted_truth.iter().for_each(|warning| tracing::warn!("{warning}"));
 
@@ -91,7 +90,14 @@ impl Eval {
         for (mut run, mut pipeline) in pipelines {
             let wanted = Output::Obstacles | Output::Objects;
             summary = replay.label(&mut pipeline, wanted, |item| {
-                let Item::Scans(frame) = item else { return Ok(()) };
+                let frame = match item {
+                    Item::Scans(frame) => frame,
+                    Item::Foreign(results) => {
+                        self.follow(&mut run, &results);
+                        return Ok(());
+                    }
+                    Item::Copy { .. } => return Ok(()),
+                };
                 let truths = self.score(&mut run, &frame)?;
                 match run.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
                     Some(scan) if reports.is_empty() => {
@@ -187,6 +193,15 @@ impl Eval {
 
     fn truth_field(&self) -> &str {
         self.truth_field.as_deref().unwrap_or(USUAL_TRUTH_FIELD)
+    }
+
+    /// Changes of labels and ids count from the frame before, which may be another shard's.
+    fn follow(&self, run: &mut Run, results: &Results) {
+        let truth = |scan: &LabelledScan| {
+            run.truth_map.apply(&scan.message.cloud, self.truth_field(), &mut Default::default())
+        };
+        let truths: Vec<_> = results.scans.iter().map(truth).collect();
+        run.scene_scorer.add(results, &truths, &mut Default::default());
     }
 
     /// Returns the truth of each scan that has any.

@@ -70,7 +70,7 @@ impl FileOutput<'_> {
             return guard.write(&self.path_of(name, 0), &picture);
         }
         let output = self.wanted.iter().next().unwrap_or(Output::Labeled);
-        for scan in &results.scans {
+        for scan in results.scans.iter().filter(|scan| scan.has_output(output)) {
             let contents = match self.form {
                 FileForm::Pcd => pcd_file(&scan.output(output, &self.settings)?.cloud),
                 _ => labels(scan, &self.settings),

@@ -34,7 +34,13 @@ pub struct Numbered<T> {
 
 pub enum Item<T> {
     Scans(Numbered<T>),
-    Copy { topic: String, time: Duration, data: Vec<u8> },
+    /// Another shard's. With odometry it is labelled here too, since later frames build on it.
+    Foreign(T),
+    Copy {
+        topic: String,
+        time: Duration,
+        data: Vec<u8>,
+    },
 }
 
 #[derive(Default)]
@@ -134,6 +140,11 @@ impl Replay<'_> {
                     |item| sender.send(item).map_err(|_| anyhow!("the results have no taker"));
                 match item {
                     Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
+                    Item::Foreign(frame) => {
+                        for results in pipeline.process(&frame, wanted)?.into_iter().flatten() {
+                            send(Item::Foreign(results))?;
+                        }
+                    }
                     Item::Scans(Numbered { index, name, content }) => {
                         for outcome in pipeline.process(&content, wanted)? {
                             match outcome {
@@ -163,7 +174,7 @@ impl Replay<'_> {
         let playback = Playback {
             with_truth: self.with_truth,
             with_copies: self.with_copies,
-            with_transforms: config.needs_transforms(),
+            with_transforms: config.uses_transforms(),
             odom_frame: config.odom_frame.clone(),
         };
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {eta} left")?;
@@ -175,6 +186,7 @@ impl Replay<'_> {
             cursor: Cursor::new(self.selection),
             summary: Summary::default(),
             has_ended: false,
+            has_odometry: false,
         };
         let (sender, records) = sync_channel(QUEUE);
         thread::scope(|scope| {
@@ -198,18 +210,14 @@ impl Replay<'_> {
     }
 
     /// `keeps_ids` says whether the ids of tracks reach the output.
-    pub fn check_shard(&self, pipeline: &Pipeline, keeps_ids: bool) -> Result<()> {
-        let why = match pipeline.settings().config.odom_frame {
-            _ if self.selection.shard.count.get() == 1 => return Ok(()),
-            Some(_) => {
-                "with odom_frame each scan builds on those before it; clear odom_frame, or leave out --shard"
-            }
-            None if keeps_ids => {
-                "the ids of objects depend on all earlier scans; leave out --shard, or those outputs"
-            }
-            None => return Ok(()),
-        };
-        Err(anyhow!("shards would not add up to the whole, because {why}"))
+    pub fn check_shard(&self, keeps_ids: bool) -> Result<()> {
+        if keeps_ids && self.selection.shard.count.get() > 1 {
+            bail!(
+                "shards would not add up to the whole, because the ids of objects depend on all \
+                 earlier scans; leave out --shard, or those outputs"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -220,6 +228,7 @@ struct Feeder<'a, 'b> {
     cursor: Cursor,
     summary: Summary,
     has_ended: bool,
+    has_odometry: bool,
 }
 
 impl Feeder<'_, '_> {
@@ -247,11 +256,18 @@ impl Feeder<'_, '_> {
     fn drain(&mut self) -> Result<()> {
         while let Some(released) = self.pipeline.next_frame().filter(|_| !self.has_ended) {
             let index = self.cursor.index;
+            let is_wanted =
+                released.as_ref().is_ok_and(|it| self.cursor.is_in_any_shard(it.arrived()));
+            self.has_odometry |=
+                released.iter().flat_map(|it| &it.scans).any(|it| it.odometry.is_some());
             match released {
                 Ok(frame) if self.take(frame.arrived()) => {
                     let numbered =
                         Numbered { index, name: self.recording.name_of(index), content: frame };
                     (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
+                }
+                Ok(frame) if is_wanted && self.has_odometry && !self.has_ended => {
+                    (self.visit)(self.pipeline, Item::Foreign(frame), &mut self.summary)?;
                 }
                 Ok(frame) => drop(self.pipeline.calibrate(&frame)),
                 Err(Rejection { arrived, why, .. }) if self.is_ours(arrived) => {

@@ -28,7 +28,7 @@ pub struct Segment {
     #[arg(short, long)]
     output: PathBuf,
     /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
-    /// static, objects, tracks, markers and grid. For .pcd, one of the clouds [default: labeled,colored]
+    /// static, objects, tracks, markers, grid and occupied. For .pcd, one of the clouds [default: labeled,colored]
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
     /// Write a training set into the folder OUTPUT: levelled scans, predicted labels and poses
@@ -64,7 +64,7 @@ impl Job<'_> {
     ) -> Result<Summary> {
         let config = &self.pipeline.settings().config;
         let keeps_ids = self.shows_ids && wanted.iter().any(|output| output.needs_tracks(config));
-        self.replay.check_shard(&self.pipeline, keeps_ids)?;
+        self.replay.check_shard(keeps_ids)?;
         self.replay.label(&mut self.pipeline, wanted, |item| {
             if let Item::Scans(frame) = &item {
                 for classes in frame.content.scans.iter().map(|scan| &scan.labels.classes) {
@@ -141,7 +141,7 @@ impl Segment {
         output::check_writable(&self.output, !is_one_file)?;
         job.run(wanted, |item| match item {
             Item::Scans(frame) => files.write(&frame, guard),
-            Item::Copy { .. } => Ok(()),
+            _ => Ok(()),
         })
     }
 
@@ -154,7 +154,7 @@ impl Segment {
         output::check_writable(&self.output, true)?;
         let summary = job.run(Output::Labeled.into(), |item| match item {
             Item::Scans(frame) => dataset.write(&frame.content, guard),
-            Item::Copy { .. } => Ok(()),
+            _ => Ok(()),
         })?;
         dataset.finish(guard)?;
         Ok(summary)

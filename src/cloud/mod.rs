@@ -3,6 +3,7 @@
 mod field;
 mod outputs;
 mod stamped;
+mod times;
 
 use std::{slice::ChunksExact, sync::Arc};
 
@@ -10,6 +11,7 @@ pub(crate) use field::{Column, PositionReader};
 pub use field::{Datatype, Field};
 pub(crate) use stamped::tf_name;
 pub use stamped::{Header, StampedCloud, Time};
+pub(crate) use times::PointTimes;
 
 /// The most points in one cloud.
 pub const MAX_POINTS: usize = 8_000_000;

@@ -1,5 +1,7 @@
 //! The clouds that carry results.
 
+use std::sync::Arc;
+
 use super::{Cloud, Datatype, Error, Field, Layout};
 
 impl Cloud {
@@ -114,6 +116,34 @@ impl Cloud {
             }
         }
         Ok(Self { layout, data: data.into() })
+    }
+
+    /// Moves each point. The cloud must be one of [`selected_in_metres`](Self::selected_in_metres).
+    pub(crate) fn with_positions(mut self, positions: impl Iterator<Item = [f32; 3]>) -> Self {
+        let columns = ["x", "y", "z"].map(|axis| self.layout.column(axis));
+        let offsets = columns.map(|column| column.map_or(0, |column| column.offset));
+        let step = self.layout.point_step.max(1) as usize;
+        for (record, position) in
+            Arc::make_mut(&mut self.data).chunks_exact_mut(step).zip(positions)
+        {
+            for (offset, metres) in offsets.into_iter().zip(position) {
+                record[offset..][..size_of::<f32>()].copy_from_slice(&metres.to_ne_bytes());
+            }
+        }
+        self
+    }
+
+    /// The points of clouds that have the same fields, in one row, with `seconds` in the field `time`.
+    pub(crate) fn joined<'a>(
+        parts: impl Iterator<Item = &'a Self>,
+        seconds: &[f32],
+    ) -> Result<Self, Error> {
+        let parts: Vec<_> = parts.collect();
+        let layout = Layout { width: seconds.len() as u32, height: 1, ..parts[0].layout.clone() };
+        layout.check()?;
+        let data = parts.iter().map(|part| part.data()).collect::<Vec<_>>().concat();
+        let times = seconds.iter().map(|time| [time.to_bits()]);
+        Self::new(layout, data)?.with_fields([("time", Datatype::Float32)], times)
     }
 
     /// The same shape, points and fields, plus `object_id` (u32).

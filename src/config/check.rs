@@ -15,7 +15,7 @@ impl Config {
         if min >= max {
             return Err(Error(format!("range.min ({min}) must be less than range.max ({max})")));
         }
-        let ObstaclesConfig { min_height, max_height } = self.obstacles;
+        let ObstaclesConfig { min_height, max_height, .. } = self.obstacles;
         if min_height >= max_height {
             return Err(Error(format!(
                 "obstacles.min_height ({min_height}) must be less than obstacles.max_height \
@@ -39,13 +39,13 @@ impl Config {
                     "two inputs have the topic {topic}; set {group}.topic to its own"
                 )));
             }
-            if self.ground_frame.is_some()
-                && (height.is_some() || [x, y, roll, pitch, yaw] != [0.0; 5])
-            {
+            let is_moved = [x, y, roll, pitch, yaw].iter().flatten().any(|&value| value != 0.0);
+            if self.ground_frame.name().is_some() && (height.is_some() || is_moved) {
                 tracing::warn!("ground_frame is set, so the mount in {group}.* is not used");
             }
             let rise = height.map_or(0.0, |height| height - encoding.sensor_height);
-            encoding.bounds([x, y, rise].map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
+            let shifts = [x.unwrap_or(0.0), y.unwrap_or(0.0), rise];
+            encoding.bounds(shifts.map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
                 Error(format!(
                     "range.max ({max}) spans more of this model's {} m voxels than a coordinate \
                      can count; lower it",

@@ -16,7 +16,7 @@ use strum::{Display, VariantArray};
 #[doc(hidden)]
 pub use self::{
     parameters::{Parameter, Setting},
-    sensor::{Body, Lidar},
+    sensor::Lidar,
     sources::{node_name, use_sim_time},
 };
 pub use self::{
@@ -46,17 +46,17 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     /// The sensor's mount and intensity.
     pub sensor: SensorConfig,
-    /// A frame on the ground, from which transforms give every mount.
-    pub ground_frame: Option<String>,
-    /// A frame that is fixed to the world, for steady labels, tracks and the grid.
-    pub odom_frame: Option<String>,
-    /// Whether labels are blended with earlier scans', where `odom_frame` is set.
+    /// The vehicle's frame, from which transforms give the mounts.
+    pub ground_frame: FrameChoice,
+    /// A frame that is fixed to the world, for deskewing, steady labels, tracks and the map.
+    pub odom_frame: FrameChoice,
+    /// Whether labels are blended with earlier scans', where there is odometry.
     #[default = true]
     pub steady_labels: bool,
     /// How long a scan waits for its transforms.
-    #[default = 100.0]
+    #[default = 500.0]
     pub transform_timeout_ms: f64,
-    /// The robot's own body: x_min, x_max, y_min, y_max, z_min and z_max in the vehicle's frame.
+    /// The robot's own body: x_min, x_max, y_min, y_max, z_min and z_max, in metres.
     pub body: Option<[f64; 6]>,
     /// The names of several lidars; empty for one.
     pub inputs: Vec<String>,
@@ -83,6 +83,31 @@ pub struct Config {
     pub output: OutputConfig,
     /// When the node's diagnostics complain.
     pub diagnostics: DiagnosticsConfig,
+}
+
+/// The parameters `ground_frame` and `odom_frame`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum FrameChoice {
+    /// The frame of the usual name, if tf links it to the lidar.
+    #[default]
+    Auto,
+    /// No frame.
+    None,
+    /// This frame, which tf must have.
+    Named(String),
+}
+
+impl FrameChoice {
+    /// If one is named.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Named(name) = self { Some(name) } else { None }
+    }
+
+    /// `find` gives the frame for `Auto`.
+    #[doc(hidden)]
+    pub fn choose(&self, find: impl FnOnce() -> Option<String>) -> Option<String> {
+        if *self == Self::Auto { find() } else { self.name().map(String::from) }
+    }
 }
 
 /// The parameter `device`.
@@ -187,16 +212,19 @@ pub struct GroupsConfig {
     pub movable: Vec<String>,
 }
 
-/// The `obstacles.*` parameters, in metres above the local ground.
+/// The `obstacles.*` parameters: what the robot can drive over and under.
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct ObstaclesConfig {
-    /// A higher point is an obstacle, whatever its label.
+    /// The step that it can take, up or down, in metres.
     #[default = 0.1]
     pub min_height: f64,
-    /// The robot passes under a higher point.
+    /// It passes under what is more metres above the ground.
     #[default = 2.0]
     pub max_height: f64,
+    /// The rise over run of the steepest ground that it can drive on.
+    #[default = 0.2]
+    pub max_slope: f64,
 }
 
 /// The `grid.*` parameters.

@@ -113,16 +113,47 @@ const PARAMETERS: &[Parameter] = &[
         show_or_auto,
         |value| or_auto(value, metres)
     ),
-    parameter!(sensor.x, "Metres forward of the vehicle's origin", Value::from, metres),
-    parameter!(sensor.y, "Metres to the left of the vehicle's origin", Value::from, metres),
-    parameter!(sensor.roll, "Radians about x, as in a URDF", Value::from, radians),
-    parameter!(sensor.pitch, "Radians about y, as in a URDF", Value::from, radians),
-    parameter!(sensor.yaw, "Radians about z, as in a URDF", Value::from, radians),
+    parameter!(
+        sensor.x,
+        "Metres forward of the vehicle's origin; auto is from tf, or else 0",
+        show_or_auto,
+        |value| or_auto(value, metres)
+    ),
+    parameter!(
+        sensor.y,
+        "Metres to the left of the vehicle's origin; auto is from tf, or else 0",
+        show_or_auto,
+        |value| or_auto(value, metres)
+    ),
+    parameter!(
+        sensor.roll,
+        "Radians about x, as in a URDF; auto is from tf, or else measured",
+        show_or_auto,
+        |value| or_auto(value, radians)
+    ),
+    parameter!(
+        sensor.pitch,
+        "Radians about y, as in a URDF; auto is from tf, or else measured",
+        show_or_auto,
+        |value| or_auto(value, radians)
+    ),
+    parameter!(
+        sensor.yaw,
+        "Radians about z, as in a URDF; auto is from tf, or else 0",
+        show_or_auto,
+        |value| or_auto(value, radians)
+    ),
     parameter!(
         sensor.scale,
-        "Metres in one unit of the cloud; 0.001 for millimetres",
-        Value::from,
-        |value| number(value, 1e-6..=1e3, "metres")
+        "Metres in one unit of the cloud; auto tells metres from millimetres",
+        show_or_auto,
+        |value| or_auto(value, |value| number(value, 1e-6..=1e3, "metres"))
+    ),
+    parameter!(
+        sensor.deskew,
+        "Whether to take out the motion during a sweep; auto does unless that has been done",
+        show_or_auto,
+        |value| or_auto(value, switch)
     ),
     parameter!(
         sensor.intensity_field,
@@ -138,19 +169,19 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         ground_frame,
-        "A frame on the ground; if set, every mount comes from tf",
-        show_text,
-        optional_text
+        "A frame on the ground that gives every mount; auto finds base_link, and empty is none",
+        show_frame,
+        frame
     ),
     parameter!(
         odom_frame,
-        "A frame that is fixed to the world, for steady labels, tracks and the grid",
-        show_text,
-        optional_text
+        "A frame that is fixed to the world; auto finds odom, and empty is none",
+        show_frame,
+        frame
     ),
     parameter!(
         steady_labels,
-        "With odom_frame, blend each label with what earlier scans saw there",
+        "With odometry, blend each label with what earlier scans saw there",
         Value::from,
         switch
     ),
@@ -228,7 +259,7 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         obstacles.min_height,
-        "Metres above the local ground from which a point is an obstacle, whatever its label",
+        "The step that the robot can take, up or down, in metres",
         Value::from,
         |value| number(value, 0.02..=10.0, "metres")
     ),
@@ -237,6 +268,12 @@ const PARAMETERS: &[Parameter] = &[
         "Metres above the local ground from which a point no longer blocks the robot",
         Value::from,
         distance
+    ),
+    parameter!(
+        obstacles.max_slope,
+        "The rise over run of the steepest ground that the robot can drive on",
+        Value::from,
+        |value| number(value, 0.01..=2.0, "rise over run")
     ),
     parameter!(grid.size, "Metres along each side of the grid", Value::from, positive),
     parameter!(grid.resolution, "Metres along each side of a cell", Value::from, |value| number(

@@ -1,32 +1,31 @@
 //! The parameters of each lidar.
 
-use std::array;
-
 use smart_default::SmartDefault;
 
-use super::Config;
+use super::{Config, FrameChoice};
 
 /// The `sensor.*` parameters.
-#[derive(Debug, Clone, PartialEq, SmartDefault)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SensorConfig {
     /// Where its clouds are published; if `None`, under the node's own name.
     pub topic: Option<String>,
     /// Metres above the ground; measured if `None`.
     pub height: Option<f64>,
-    /// Metres forward of the vehicle's origin.
-    pub x: f64,
+    /// Metres forward of the vehicle's origin; from tf, or else 0, if `None`.
+    pub x: Option<f64>,
     /// Metres to its left.
-    pub y: f64,
-    /// Radians about x, as in a URDF.
-    pub roll: f64,
+    pub y: Option<f64>,
+    /// Radians about x, as in a URDF; from tf, or else measured, if `None`.
+    pub roll: Option<f64>,
     /// Radians about y.
-    pub pitch: f64,
-    /// Radians about z.
-    pub yaw: f64,
-    /// Metres in one unit of the cloud.
-    #[default = 1.0]
-    pub scale: f64,
+    pub pitch: Option<f64>,
+    /// Radians about z; from tf, or else 0, if `None`.
+    pub yaw: Option<f64>,
+    /// Metres in one unit of the cloud; measured if `None`.
+    pub scale: Option<f64>,
+    /// Whether the motion during a sweep is taken out; if `None`, unless that has been done.
+    pub deskew: Option<bool>,
     /// The field that holds intensity; found by its name if `None`, and `none` turns intensity off.
     pub intensity_field: Option<String>,
     /// The intensity of the brightest return; decided from the scans if `None`.
@@ -43,30 +42,6 @@ pub struct RangeConfig {
     /// Metres from the sensor.
     #[default = 200.0]
     pub max: f64,
-}
-
-/// x_min, x_max, y_min, y_max, z_min and z_max, in metres in the vehicle's frame.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Body(pub [f32; 6]);
-
-#[allow(missing_docs)]
-impl Body {
-    pub fn union(self, other: Self) -> Self {
-        Self(array::from_fn(|end| {
-            if end % 2 == 0 { self.0[end].min(other.0[end]) } else { self.0[end].max(other.0[end]) }
-        }))
-    }
-
-    #[inline(always)]
-    pub(crate) fn contains(&self, [x, y, z]: [f32; 3]) -> bool {
-        self.covers(x, y) && (self.0[4]..=self.0[5]).contains(&z)
-    }
-
-    /// Seen from above.
-    #[inline(always)]
-    pub(crate) fn covers(&self, x: f32, y: f32) -> bool {
-        (self.0[0]..=self.0[1]).contains(&x) && (self.0[2]..=self.0[3]).contains(&y)
-    }
 }
 
 /// One lidar's view of the parameters, whether it is the only one or one of `inputs`.
@@ -89,10 +64,6 @@ impl Lidar<'_> {
         let usual = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
         self.sensor.topic.clone().unwrap_or_else(usual)
     }
-
-    pub(crate) fn body(&self) -> Option<Body> {
-        self.config.body.map(|bounds| Body(bounds.map(|metres| metres as f32)))
-    }
 }
 
 impl Config {
@@ -110,7 +81,12 @@ impl Config {
     }
 
     #[doc(hidden)]
+    pub fn uses_transforms(&self) -> bool {
+        self.ground_frame != FrameChoice::None || self.odom_frame != FrameChoice::None
+    }
+
+    #[doc(hidden)]
     pub fn needs_transforms(&self) -> bool {
-        self.ground_frame.is_some() || self.odom_frame.is_some()
+        self.ground_frame.name().or(self.odom_frame.name()).is_some()
     }
 }

@@ -5,6 +5,8 @@ use std::{f64::consts::TAU, fmt::Display, num::NonZeroUsize, ops::RangeInclusive
 use serde_yaml::Value;
 use strum::VariantArray;
 
+use super::FrameChoice;
+
 const AUTO: &str = "auto";
 const MAX_THREADS: usize = 1024;
 const MAX_INPUTS: usize = 32;
@@ -62,6 +64,18 @@ pub fn optional_text<T: From<String>>(value: &Value) -> Result<Option<T>, Expect
 
 pub fn show_text(text: Option<String>) -> Value {
     text.unwrap_or_default().into()
+}
+
+pub fn frame(value: &Value) -> Result<FrameChoice, Expected> {
+    Ok(match text(value)?.as_str() {
+        AUTO => FrameChoice::Auto,
+        "" => FrameChoice::None,
+        name => FrameChoice::Named(name.into()),
+    })
+}
+
+pub fn show_frame(frame: FrameChoice) -> Value {
+    show_text(frame.choose(|| Some(AUTO.into())))
 }
 
 pub fn topic(value: &Value) -> Result<Option<String>, Expected> {

@@ -84,10 +84,13 @@ impl ObjectCounts {
             counts.found += u64::from(mostly(points, |&is_right| is_right));
         }
         for points in objects.values() {
-            // A track's own class depends on earlier scans, which a shard lacks.
+            // A track's own class depends on earlier scans, which a shard may lack.
             let votes = |&class: &u8| points.iter().filter(|point| point.0 == class).count();
             let candidates = (0..table.classes.len() as u8).filter(|&class| is_movable(class));
-            let Some(class) = candidates.max_by_key(votes) else { continue };
+            let likeliest = candidates.max_by_key(votes);
+            // What merely moves claims no class.
+            let is_labelled = |_: &u8| mostly(points, |point| is_movable(point.0));
+            let Some(class) = likeliest.filter(is_labelled) else { continue };
             if mostly(points, |point| point.1.is_some_and(|truth| truth != class)) {
                 self.of(class, table).r#false += 1;
             }

@@ -1,24 +1,28 @@
 //! The first stage: groups clouds into frames, and gives each scan its poses from tf.
 
+mod clock;
+mod frames;
+mod poses;
 mod synchronizer;
 mod tf_buffer;
+mod wedges;
 
 use std::{collections::VecDeque, mem, time::Duration};
 
-pub use self::tf_buffer::Transform;
 use self::{
+    clock::{Clock, Stamp},
+    poses::Lookup,
     synchronizer::{Group, Synchronizer},
-    tf_buffer::{LookupError, TfBuffer},
+    tf_buffer::TfBuffer,
 };
+pub use self::{tf_buffer::Transform, wedges::WedgeAssembler};
 use crate::{
     cloud::{Error, StampedCloud},
     config::Config,
     finding::{Finding, Subject},
-    frame::{Frame, Pose, Scan},
+    frame::{Frame, Scan, shifted},
 };
 
-/// A mount moves little, so one this old is better than no labels at all.
-const MAX_MOUNT_AGE: Duration = Duration::from_secs(1);
 /// A lidar whose first stamp is more seconds from the others' has a clock of its own.
 const MAX_CLOCK_GAP: f64 = 1.0;
 const MAX_WAITING_SCANS: usize = 50;
@@ -30,7 +34,7 @@ pub enum Event {
     Cloud {
         /// The lidar's place in the parameter `inputs`, or 0 if that is empty.
         input: usize,
-        /// The scan, in the lidar's frame or the vehicle's.
+        /// The scan, in the lidar's frame, the vehicle's or the odometry's.
         cloud: StampedCloud,
     },
     /// From `/tf_static`.
@@ -46,8 +50,11 @@ pub type Released = Result<Frame, Box<(Scan, Error)>>;
 
 #[derive(Default)]
 struct Lidar {
+    assembler: WedgeAssembler,
     waiting: VecDeque<Scan>,
-    last_stamp: Option<Duration>,
+    clock: Clock,
+    /// Its last scan's time, and when that arrived.
+    last: Option<(Duration, Duration)>,
     /// Seconds from its clock to the first lidar's.
     clock_offset: Option<f64>,
     /// Of its latest scan.
@@ -105,8 +112,7 @@ impl Intake {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        let waits =
-            self.lidars.iter().filter_map(|lidar| Some(self.timeout_of(lidar.waiting.front()?)));
+        let waits = self.lidars.iter().filter_map(|lidar| self.timeout_of(lidar.waiting.front()?));
         waits.chain(self.synchronizer.deadline()).min()
     }
 
@@ -118,6 +124,11 @@ impl Intake {
     }
 
     pub fn flush(&mut self) {
+        for input in 0..self.lidars.len() {
+            for sweep in self.lidars[input].assembler.flush() {
+                self.enqueue(Scan::new(input, self.now, sweep));
+            }
+        }
         self.release(Duration::MAX);
         let group = self.synchronizer.close();
         self.emit(group);
@@ -128,24 +139,36 @@ impl Intake {
     }
 
     fn receive(&mut self, input: usize, message: StampedCloud, arrived: Duration) {
-        let stamp = message.header.time();
-        let mut scan = Scan { input, arrived, message, time: stamp, mount: None, pose: None };
-        if input >= self.lidars.len() {
-            let count = self.lidars.len();
+        let count = self.lidars.len();
+        let Some(lidar) = self.lidars.get_mut(input) else {
             let why = format!("a scan is from input {input}, but there are {count}; set inputs");
-            return self.ready.push_back(Err((scan, Error(why)).into()));
+            return self
+                .ready
+                .push_back(Err((Scan::new(input, arrived, message), Error(why)).into()));
+        };
+        for sweep in lidar.assembler.push(message) {
+            self.enqueue(Scan::new(input, arrived, sweep));
         }
-        if let Some(last) = self.lidars[input].last_stamp.filter(|&last| stamp < last) {
-            tracing::info!(
-                "time jumped back by {:.3} s; starting afresh",
-                (last - stamp).as_secs_f64()
-            );
+    }
+
+    fn enqueue(&mut self, mut scan: Scan) {
+        let (input, stamp) = (scan.input, scan.message.header.time());
+        let verdict = self.lidars[input].clock.judge(stamp);
+        if let Stamp::Restart(from) = verdict {
+            let seconds = (from - stamp).as_secs_f64();
+            tracing::info!("time jumped back by {seconds:.3} s; starting afresh");
             self.restart();
-            self.tf.rewind(last, stamp);
+            self.tf.rewind(from, stamp);
+            self.lidars[input].clock.judge(stamp);
         }
-        scan.time = self.on_common_clock(input, stamp);
+        scan.is_fresh = verdict != Stamp::Stale;
+        scan.time = match (verdict, self.lidars[input].last) {
+            (Stamp::Fresh | Stamp::Restart(_), _) => self.on_common_clock(input, scan.time),
+            (_, Some((time, arrived))) => time + scan.arrived.saturating_sub(arrived),
+            (_, None) => self.latest_time.unwrap_or(scan.arrived),
+        };
         let lidar = &mut self.lidars[input];
-        lidar.last_stamp = Some(stamp);
+        lidar.last = Some((scan.time, scan.arrived));
         lidar.waiting.push_back(scan);
     }
 
@@ -153,7 +176,9 @@ impl Intake {
         self.flush();
         self.is_restart = true;
         self.latest_time = None;
-        self.lidars.iter_mut().for_each(|lidar| lidar.clock_offset = None);
+        for lidar in &mut self.lidars {
+            (lidar.clock, lidar.clock_offset) = Default::default();
+        }
     }
 
     fn on_common_clock(&mut self, input: usize, stamp: Duration) -> Duration {
@@ -162,16 +187,13 @@ impl Intake {
                 self.latest_time.map_or(0.0, |latest| latest.as_secs_f64() - stamp.as_secs_f64());
             if gap.abs() > MAX_CLOCK_GAP { gap } else { 0.0 }
         });
-        let shift = Duration::from_secs_f64(offset.abs());
-        *self.latest_time.insert(if offset < 0.0 {
-            stamp.saturating_sub(shift)
-        } else {
-            stamp + shift
-        })
+        *self.latest_time.insert(shifted(stamp, offset))
     }
 
-    fn timeout_of(&self, scan: &Scan) -> Duration {
-        scan.arrived + milliseconds(self.config.transform_timeout_ms)
+    /// `None` if the scan has nothing to wait for.
+    fn timeout_of(&self, scan: &Scan) -> Option<Duration> {
+        let patience = Lookup::new(scan, &self.tf, &self.config).patience()?;
+        scan.is_fresh.then_some(scan.arrived + patience)
     }
 
     /// Passes on the scans that have their transforms, or have waited for them until `now`.
@@ -179,9 +201,8 @@ impl Intake {
         loop {
             let is_ready = |lidar: &&Lidar| {
                 lidar.waiting.front().is_some_and(|scan| {
-                    now > self.timeout_of(scan)
+                    self.timeout_of(scan).is_none_or(|timeout| now > timeout)
                         || lidar.waiting.len() > MAX_WAITING_SCANS
-                        || !self.should_wait(scan)
                 })
             };
             let fronts = self.lidars.iter().filter(is_ready).map(|lidar| &lidar.waiting[0]);
@@ -193,49 +214,31 @@ impl Intake {
         }
     }
 
-    fn look_up(&self, scan: &Scan, target: &str, tolerance: Duration) -> Result<Pose, LookupError> {
-        let header = &scan.message.header;
-        self.tf.look_up(&header.frame_id, target, header.time(), tolerance)
-    }
-
-    fn should_wait(&self, scan: &Scan) -> bool {
-        let mut targets = self.config.ground_frame.iter().chain(&self.config.odom_frame);
-        targets.any(|target| {
-            self.look_up(scan, target, Duration::ZERO).is_err_and(|why| why.may_come())
-        })
-    }
-
     /// Gives a scan its poses, and hands it to the synchronizer.
     fn attach_poses(&mut self, mut scan: Scan) {
-        let frame = &scan.message.header.frame_id;
-        let mut findings = Vec::new();
-        if let Some(ground) = &self.config.ground_frame {
-            let explain = |why: LookupError| why.explain(frame, "ground_frame", ground);
-            if let Err(why) = self.look_up(&scan, ground, Duration::ZERO) {
-                let text = format!("using the nearest mount, because {}", explain(why));
-                findings.push(Finding::new(Subject::MountTransform, text));
-            }
-            match self.look_up(&scan, ground, MAX_MOUNT_AGE) {
-                Ok(mount) => scan.mount = Some(mount),
-                Err(why) => {
-                    let why = explain(why);
-                    return self.ready.push_back(Err((scan, why).into()));
-                }
-            }
-        }
-        if let Some(odom) = &self.config.odom_frame {
-            match self.look_up(&scan, odom, Duration::ZERO) {
-                Ok(pose) => scan.pose = Some(pose),
-                Err(why) => {
-                    let why = why.explain(frame, "odom_frame", odom);
-                    let text = format!("scans have no pose and are labelled alone, because {why}");
-                    findings.push(Finding::new(Subject::Pose, text));
-                }
-            }
-        }
+        let mut findings = match Lookup::new(&scan, &self.tf, &self.config).attach(&mut scan) {
+            Ok(findings) => findings,
+            Err(why) => return self.ready.push_back(Err((scan, why).into())),
+        };
+        findings.extend(stamp_finding(&scan));
         self.lidars[scan.input].findings = findings;
-        let groups = self.synchronizer.push(scan.input, scan.message.header.time(), self.now, scan);
+        let middle = scan.times.map_or(0.0, |times| times.middle());
+        let middle = shifted(scan.message.header.time(), middle);
+        let groups = self.synchronizer.push(scan.input, middle, self.now, scan);
         self.emit(groups);
+    }
+
+    /// Finds how far each lidar moved between its own stamp and the first one that has a pose.
+    fn align(&self, scans: &mut [Scan]) {
+        let mut posed =
+            scans.iter_mut().filter_map(|it| Some((&it.message.header, it.odometry.as_mut()?)));
+        let Some((leader, _)) = posed.next() else { return };
+        for (header, odometry) in posed {
+            let then = self.tf.extrapolate(&header.frame_id, &odometry.frame, leader.time());
+            if let Some(then) = then.filter(|_| header.stamp != leader.stamp) {
+                odometry.to_frame_time = then.inv_mul(&odometry.pose);
+            }
+        }
     }
 
     fn emit(&mut self, groups: impl IntoIterator<Item = Group<Scan>>) {
@@ -245,8 +248,10 @@ impl Intake {
             findings.sort_by_key(|finding| finding.subject);
             findings.dedup_by_key(|finding| finding.subject);
             Finding::update(&mut self.findings, findings);
+            let mut scans: Vec<_> = group.into_iter().map(|(_, scan)| scan).collect();
+            self.align(&mut scans);
             self.ready.push_back(Ok(Frame {
-                scans: group.into_iter().map(|(_, scan)| scan).collect(),
+                scans,
                 is_restart: mem::take(&mut self.is_restart),
                 findings: self.findings.clone(),
             }));
@@ -263,4 +268,18 @@ impl Intake {
         );
         Some(Finding::new(Subject::Clocks, text))
     }
+}
+
+fn stamp_finding(scan: &Scan) -> Option<Finding> {
+    let problem = if !scan.is_fresh {
+        "a scan's stamp is no later than the one before, so it stays out of the map"
+    } else if scan.message.header.time().is_zero() && scan.odometry.is_some() {
+        "the scans have no stamps, so they get the newest pose, which is inexact"
+    } else {
+        return None;
+    };
+    Some(Finding::new(
+        Subject::Stamps,
+        format!("{problem}; make the driver stamp them with ROS time"),
+    ))
 }

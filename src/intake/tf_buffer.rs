@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    iter,
+    iter, mem,
     time::Duration,
 };
 
@@ -10,15 +10,20 @@ use nalgebra::{Quaternion, UnitQuaternion};
 
 use crate::{
     cloud::{Error, Header, tf_name},
-    frame::Pose,
+    frame::{Pose, scaled, shifted},
 };
 
 /// tf2's own bound on how far a quaternion's squared length may be from 1.
 const QUATERNION_TOLERANCE: f64 = 1e-2;
 /// tf2's own: a link keeps this much behind its newest sample.
 const HISTORY: Duration = Duration::from_secs(10);
-/// A sample farther behind the newest means that its clock has restarted.
+/// So many samples in a row, this far behind the newest, mean that their clock has restarted.
+const MAX_STRAGGLERS: usize = 3;
 const MAX_DISORDER: Duration = Duration::from_secs(1);
+/// A longer silence is a gap, unless the link is always that slow.
+const MAX_INTERVAL: Duration = Duration::from_millis(500);
+/// Extrapolation keeps up the motion of this long.
+const VELOCITY_BASELINE: f64 = 0.05;
 const MAX_SAMPLES: usize = 20_000;
 const MAX_FRAMES: usize = 10_000;
 
@@ -69,15 +74,6 @@ pub enum LookupError {
 }
 
 impl LookupError {
-    /// Whether waiting for a later transform could help.
-    pub fn may_come(&self) -> bool {
-        match self {
-            Self::Chain(_) => true,
-            Self::Extrapolation(_, seconds) => (0.0..HISTORY.as_secs_f64()).contains(seconds),
-            Self::Invalid(_) => false,
-        }
-    }
-
     /// `parameter` is the one that names `target`.
     pub fn explain(&self, frame: &str, parameter: &str, target: &str) -> Error {
         Error(match self {
@@ -112,6 +108,7 @@ enum Motion {
         /// By their stamps, and never empty.
         samples: VecDeque<(Duration, Pose)>,
         last_heard: Duration,
+        stragglers: Vec<(Duration, Pose)>,
     },
     Invalid(String),
 }
@@ -140,9 +137,18 @@ impl TfBuffer {
         let link = self.0.get_mut(tf_name(&transform.child));
         let link = link.filter(|link| link.parent == tf_name(&transform.parent));
         match (transform.checked_pose(), link.map(|link| &mut link.motion)) {
-            (Ok(pose), Some(Motion::Sampled { samples, last_heard }))
-                if stamp + MAX_DISORDER >= samples[samples.len() - 1].0 =>
+            (Ok(pose), Some(Motion::Sampled { samples, last_heard, stragglers }))
+                if stamp + MAX_DISORDER < samples[samples.len() - 1].0 =>
             {
+                stragglers.push((stamp, pose));
+                if stragglers.len() == MAX_STRAGGLERS {
+                    stragglers.sort_by_key(|&(stamp, _)| stamp);
+                    stragglers.dedup_by_key(|&mut (stamp, _)| stamp);
+                    (*samples, *last_heard) = (mem::take(stragglers).into(), stamp);
+                }
+            }
+            (Ok(pose), Some(Motion::Sampled { samples, last_heard, stragglers })) => {
+                stragglers.clear();
                 match samples.binary_search_by_key(&stamp, |&(stamp, _)| stamp) {
                     Ok(index) => samples[index].1 = pose,
                     Err(index) => samples.insert(index, (stamp, pose)),
@@ -156,8 +162,8 @@ impl TfBuffer {
                 *last_heard = stamp;
             }
             (Ok(pose), _) => {
-                let samples = [(stamp, pose)].into();
-                self.replace(transform, Motion::Sampled { samples, last_heard: stamp });
+                let (samples, stragglers) = ([(stamp, pose)].into(), Vec::new());
+                self.replace(transform, Motion::Sampled { samples, last_heard: stamp, stragglers });
             }
             // One bad sample is left out. If all are bad, lookups say so.
             (Err(_), Some(Motion::Sampled { .. })) => {}
@@ -168,7 +174,12 @@ impl TfBuffer {
     /// Drops the samples from before time jumped back. Some links may have heard new ones already.
     pub fn rewind(&mut self, from: Duration, to: Duration) {
         self.0.retain(|_, link| match &mut link.motion {
-            Motion::Sampled { samples, last_heard } => {
+            Motion::Sampled { samples, stragglers, last_heard } if !stragglers.is_empty() => {
+                stragglers.sort_by_key(|&(stamp, _)| stamp);
+                (*last_heard, *samples) = (to, mem::take(stragglers).into());
+                true
+            }
+            Motion::Sampled { samples, last_heard, .. } => {
                 samples.retain(|(stamp, _)| stamp <= last_heard);
                 last_heard.abs_diff(to) < last_heard.abs_diff(from)
             }
@@ -185,16 +196,12 @@ impl TfBuffer {
         stamp: Duration,
         tolerance: Duration,
     ) -> Result<Pose, LookupError> {
-        let above_target: Vec<_> = self.lineage(target).collect();
-        let Some(common) = self.lineage(frame).find(|frame| above_target.contains(frame)) else {
+        let Some(common) = self.common_ancestor(frame, target) else {
             let chain = |frame| self.lineage(frame).collect::<Vec<_>>().join(" -> ");
             return Err(LookupError::Chain(format!("{}; {}", chain(frame), chain(target))));
         };
         let below_common = |frame| self.lineage(frame).take_while(move |&frame| frame != common);
-        let newest = below_common(frame).chain(below_common(target)).filter_map(|frame| {
-            let Motion::Sampled { samples, .. } = &self.0[frame].motion else { return None };
-            Some(samples.back()?.0)
-        });
+        let newest = self.moving_links(frame, target).filter_map(|link| Some(link.back()?.0));
         let stamp = if stamp.is_zero() { newest.min().unwrap_or_default() } else { stamp };
         let pose_in_common = |frame| {
             below_common(frame).try_fold(Pose::identity(), |pose, child| {
@@ -202,6 +209,76 @@ impl TfBuffer {
             })
         };
         Ok(pose_in_common(target)?.inverse() * pose_in_common(frame)?)
+    }
+
+    /// As `look_up`, but beyond the samples the motion goes on as it did.
+    pub fn extrapolate(&self, frame: &str, target: &str, stamp: Duration) -> Option<Pose> {
+        let beyond = match self.look_up(frame, target, stamp, Duration::ZERO) {
+            Err(LookupError::Extrapolation(_, seconds)) => seconds,
+            found => return found.ok(),
+        };
+        let baseline = VELOCITY_BASELINE.copysign(beyond);
+        let at = |seconds| self.look_up(frame, target, shifted(stamp, seconds), Duration::MAX).ok();
+        let (inner, outer) = (at(-beyond - baseline)?, at(-beyond)?);
+        Some(outer * scaled(&inner.inv_mul(&outer), beyond / baseline))
+    }
+
+    /// An unusually long interval between the samples around `stamp`.
+    pub fn gap_at(&self, frame: &str, target: &str, stamp: Duration) -> Option<Duration> {
+        self.moving_links(frame, target).find_map(|samples| {
+            let next = samples.partition_point(|sample| sample.0 < stamp);
+            let interval_to =
+                |end: usize| Some(samples.get(end)?.0 - samples[end.checked_sub(1)?].0);
+            let (interval, earlier) = (interval_to(next)?, interval_to(next - 1)?);
+            (interval > MAX_INTERVAL.max(3 * earlier)).then_some(interval)
+        })
+    }
+
+    /// Every frame, some of them several times.
+    pub fn frames(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(child, link)| [child.as_str(), &link.parent])
+    }
+
+    pub fn common_ancestor<'a>(&'a self, a: &'a str, b: &'a str) -> Option<&'a str> {
+        let above_b: Vec<_> = self.lineage(b).collect();
+        self.lineage(a).find(|frame| above_b.contains(frame))
+    }
+
+    /// The wanted frame that the fewest links lead to.
+    pub fn nearest<'a>(
+        &'a self,
+        from: &'a str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Option<&'a str> {
+        let wanted = self.frames().filter(|frame| is_wanted(frame));
+        let linked = wanted.filter(|frame| self.common_ancestor(from, frame).is_some());
+        linked.min_by_key(|frame| self.path(from, frame).count())
+    }
+
+    pub fn only_moving_child(&self, parent: &str) -> Option<&str> {
+        let mut children = self.0.iter().filter(|(_, link)| {
+            link.parent == parent && matches!(link.motion, Motion::Sampled { .. })
+        });
+        children.next().filter(|_| children.next().is_none()).map(|(child, _)| child.as_str())
+    }
+
+    /// The links between two frames, if they are linked.
+    fn path<'a>(&'a self, a: &'a str, b: &'a str) -> impl Iterator<Item = &'a Link> {
+        let common = self.common_ancestor(a, b);
+        let below =
+            move |end| self.lineage(end).take_while(move |&it| common.is_some_and(|top| it != top));
+        below(a).chain(below(b)).map(|child| &self.0[child])
+    }
+
+    fn moving_links<'a>(
+        &'a self,
+        a: &'a str,
+        b: &'a str,
+    ) -> impl Iterator<Item = &'a VecDeque<(Duration, Pose)>> {
+        self.path(a, b).filter_map(|link| match &link.motion {
+            Motion::Sampled { samples, .. } => Some(samples),
+            _ => None,
+        })
     }
 
     fn replace(&mut self, transform: &Transform, motion: Motion) {

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::{StreamExt, stream::BoxStream};
 use r2r::{Node, QosProfile, tf2_msgs::msg::TFMessage};
-use sparseg::{Config, pipeline::Event};
+use sparseg::{
+    Config,
+    pipeline::{Event, WedgeAssembler},
+};
 use tokio::sync::watch;
 
 use crate::{
@@ -24,9 +27,11 @@ const TF_DEPTH: usize = 100;
 pub struct Input {
     node: Node,
     lidars: Vec<Subscription>,
-    /// Subscribed even while no frame parameter is set, since one may be set later.
+    /// Here, because the inbox keeps only the newest cloud of each lidar.
+    assemblers: Vec<WedgeAssembler>,
+    /// Subscribed even while both frame parameters are empty, since one may be set later.
     tf_static: BoxStream<'static, TFMessage>,
-    /// `/tf` can be busy, so it is subscribed only once a frame parameter is set.
+    /// `/tf` can be busy, so it is not subscribed until then.
     tf: Option<BoxStream<'static, TFMessage>>,
     config: watch::Receiver<Config>,
     monitor: Monitor,
@@ -49,7 +54,8 @@ impl Input {
             Subscription::new(&mut node, lidar.input_topic(), topic, first.reliability)
         });
         let lidars = lidars.collect::<Result<_, _>>()?;
-        let mut input = Self { node, lidars, tf_static, tf: None, config, monitor };
+        let assemblers = first.lidars().iter().map(|_| WedgeAssembler::default()).collect();
+        let mut input = Self { node, lidars, assemblers, tf_static, tf: None, config, monitor };
         input.match_publishers()?;
         input.follow_tf()?;
         Ok(input)
@@ -76,11 +82,14 @@ impl Input {
             for (input, lidar) in self.lidars.iter_mut().enumerate() {
                 for message in lidar.arrived() {
                     self.monitor.heard(input, incoming::header(message.header.clone()).time());
-                    match incoming::cloud(message)
-                        .map(|cloud| inbox.put(Event::Cloud { input, cloud }))
-                    {
-                        Ok(true) => self.monitor.dropped(),
-                        Ok(false) => {}
+                    match incoming::cloud(message) {
+                        Ok(cloud) => {
+                            for cloud in self.assemblers[input].push(cloud) {
+                                if inbox.put(Event::Cloud { input, cloud }) {
+                                    self.monitor.dropped();
+                                }
+                            }
+                        }
                         Err(why) => self.monitor.rejected(input, &why),
                     }
                 }
@@ -91,7 +100,7 @@ impl Input {
 
     fn follow_tf(&mut self) -> r2r::Result<()> {
         let config = self.config.borrow();
-        if self.tf.is_none() && config.needs_transforms() {
+        if self.tf.is_none() && config.uses_transforms() {
             self.tf = Some(
                 self.node.subscribe("/tf", QosProfile::default().keep_last(TF_DEPTH))?.boxed(),
             );

@@ -1,11 +1,13 @@
 //! Feeds the pipeline from the inbox, and publishes its results.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use r2r::{Node, PublisherUntyped, QosProfile};
 use sparseg::{
     io::ros::{
-        DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_label_info, encode_output, encode_statuses,
-        message_type,
+        DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_grid, encode_label_info, encode_output,
+        encode_statuses, message_type,
     },
     pipeline::{Output, Outputs, Pipeline, Results, Topic},
 };
@@ -84,6 +86,16 @@ impl Worker {
                     }
                 }
             }
+            self.expire_grid(now)?;
+        }
+        Ok(())
+    }
+
+    /// The grid is latched, so this goes out even while nobody listens.
+    fn expire_grid(&mut self, now: Duration) -> Result<()> {
+        let publisher = self.outputs.iter().find(|(topic, _)| topic.output == Output::Grid);
+        if let Some((grid, (_, publisher))) = self.pipeline.expired_grid(now).zip(publisher) {
+            publisher.publish_raw(&encode_grid(&grid)?)?;
         }
         Ok(())
     }

@@ -68,6 +68,15 @@ impl ClassTable {
         })
     }
 
+    /// Of a class, or of a thing that moves and has none.
+    pub fn name_of(&self, class: u8) -> &str {
+        self.classes.get(usize::from(class)).map_or("unknown", |class| &class.name)
+    }
+
+    pub fn color_of(&self, class: u8) -> [u8; 3] {
+        self.classes.get(usize::from(class)).map_or([128; 3], |class| class.color)
+    }
+
     /// The name of each published `class_id`. The names of classes that share an id are joined by
     /// `+`.
     pub fn class_names(&self) -> BTreeMap<u8, String> {

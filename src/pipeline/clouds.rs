@@ -4,12 +4,19 @@ use super::{LabelledScan, Labels, Output, Settings};
 use crate::{
     cloud::{Cloud, Error, StampedCloud},
     config::PointType,
-    model::Class,
 };
 
-const UNLABELLED_COLOR: [u8; 3] = [128; 3];
-
 impl LabelledScan {
+    /// A blind lidar gives no all-clear: only what covers it is published, as an obstacle.
+    #[doc(hidden)]
+    pub fn has_output(&self, output: Output) -> bool {
+        match output {
+            Output::Ground => !self.calibration.is_blind,
+            Output::Obstacles => !self.calibration.is_blind || self.masks.obstacles.contains(&true),
+            _ => true,
+        }
+    }
+
     /// This scan's cloud for `output`, which must be a per-lidar output that was wanted.
     #[doc(hidden)]
     pub fn output(&self, output: Output, settings: &Settings) -> Result<StampedCloud, Error> {
@@ -17,16 +24,25 @@ impl LabelledScan {
         let classes = self.labels.classes.iter().map(|&class| usize::from(class));
         let as_input = |cloud| StampedCloud { header: header.clone(), is_dense: *is_dense, cloud };
         let for_navigation = |mask: &[bool]| {
-            let cloud = cloud.selected_in_metres(mask, self.calibration.extrinsics.scale)?;
+            let mut selected = cloud.selected_in_metres(mask, self.calibration.extrinsics.scale)?;
+            if let Some(deskew) =
+                self.calibration.deskew.as_ref().filter(|_| output != Output::Static)
+            {
+                let points = cloud
+                    .records()
+                    .zip(cloud.positions())
+                    .zip(mask)
+                    .filter(|(_, is_kept)| **is_kept);
+                selected = selected
+                    .with_positions(points.map(|((record, at), _)| deskew.apply(record, at).1));
+            }
+            let cloud = selected;
             Ok(StampedCloud { header: header.in_frame(&header.frame_id), is_dense: true, cloud })
         };
         match output {
-            Output::Colored => {
-                let color = |class| {
-                    table.classes.get(class).map_or(UNLABELLED_COLOR, |it: &Class| it.color)
-                };
-                cloud.with_colors(classes.map(color)).map(as_input)
-            }
+            Output::Colored => cloud
+                .with_colors(self.labels.classes.iter().map(|&class| table.color_of(class)))
+                .map(as_input),
             Output::Filtered => {
                 let points = classes.zip(&self.masks.returns);
                 let kept = points.map(|(class, &is_return)| is_return && !table.is_removed[class]);

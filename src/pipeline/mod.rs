@@ -4,6 +4,7 @@
 
 mod class_table;
 mod clouds;
+mod findings;
 mod outputs;
 mod results;
 mod segmenter;
@@ -26,12 +27,15 @@ pub use self::{
     results::{LabelledScan, Labels, Masks, Rejection, Results},
     segmenter::Segmenter,
 };
+#[doc(hidden)]
+pub use crate::intake::WedgeAssembler;
 use crate::{
     cloud,
     config::{self, Config},
+    finding::Finding,
     frame::{Frame, Scan},
     intake::Intake,
-    map::{GroundSegmenter, OccupancyMap},
+    map::{MAX_GRID_AGE, Map},
     model::{self, Class, Model},
     network::{Categorizer, Device, LabelFilter, Network},
     preprocess::{CalibratedScan, Preprocessor},
@@ -73,9 +77,13 @@ pub struct Pipeline {
     network: Network,
     label_filter: LabelFilter,
     categorizer: Categorizer,
-    ground_segmenter: GroundSegmenter,
     tracker: Tracker,
-    map: OccupancyMap,
+    map: Map,
+    /// The frame that the map is in, once there has been odometry.
+    odom_frame: Option<String>,
+    /// The last grid that was given out, and when its frame arrived.
+    last_grid: Option<(Duration, CostGrid)>,
+    findings: Vec<Finding>,
     has_history: bool,
     /// About how many bytes the last frame took.
     last_load: usize,
@@ -96,9 +104,11 @@ impl Pipeline {
             network: Network::open(config, model)?,
             label_filter: LabelFilter::default(),
             categorizer: Categorizer::default(),
-            ground_segmenter: GroundSegmenter::default(),
             tracker: Tracker::default(),
-            map: OccupancyMap::default(),
+            map: Map::default(),
+            odom_frame: None,
+            last_grid: None,
+            findings: Vec::new(),
             has_history: false,
             last_load: 0,
             settings,
@@ -125,18 +135,24 @@ impl Pipeline {
             let probabilities = timing.stage("groups", plan.categories, || {
                 self.categorizer.run(semantics, &table.categories)
             });
-            let terrains = timing.stage("obstacles", plan.obstacles, || {
-                self.ground_segmenter.run(points, probabilities, &config.obstacles)
+            let mut verdicts = timing.stage("obstacles", plan.terrain, || {
+                self.map.update_terrain(points, probabilities, config)
             });
-            let tracks = timing.stage("objects", plan.objects, || {
-                self.tracker.update(points, probabilities, &table.classes)
+            let tracks = timing.stage("objects", plan.tracks, || {
+                self.tracker.update(points, probabilities, &verdicts, &self.map, &table.classes)
             });
-            let grid = timing.stage("grid", plan.grid, || {
-                Some(self.map.update(points, probabilities, terrains, &config.grid, &table.costs))
+            timing.stage("occupancy", plan.terrain, || {
+                let clusters = (&tracks.owners[..], &tracks.movers[..]);
+                self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, config)
             });
-            Products { points, semantics, probabilities, terrains, tracks, grid }
+            let grid =
+                timing.stage("grid", plan.grid, || Some(self.map.grid(&table.costs, config)));
+            Products { points, semantics, probabilities, verdicts, tracks, grid }
         });
-        let mut results = Results::new(scans, products, plan, config);
+        let findings = findings::of_scene(&products, self.map.has_jumped(), plan);
+        Finding::update(&mut self.findings, findings);
+        let mut results = Results::new(scans, products, plan, self.odom_frame.as_deref(), config);
+        results.findings.clone_from(&self.findings);
         results.is_first = !mem::replace(&mut self.has_history, true);
         results.timing = Timing { total: began.elapsed(), ..timing };
         Ok(results)
@@ -149,14 +165,24 @@ impl Pipeline {
         frame: &Frame,
         wanted: Outputs,
     ) -> Result<Vec<Result<Results, Rejection>>, Error> {
-        let (began, plan) = (Instant::now(), Plan::new(wanted, &self.settings.config));
+        let began = Instant::now();
         let (scans, rejected) = self.calibrate(frame);
+        let odometry = scans.iter().find_map(|each| each.scan.odometry.as_ref());
+        if let Some(odometry) = odometry.filter(|it| Some(&it.frame) != self.odom_frame.as_ref()) {
+            self.forget_history();
+            self.odom_frame = Some(odometry.frame.clone());
+        }
+        let plan = Plan::new(wanted, self.odom_frame.is_some(), &self.settings.config);
         let mut all = Vec::from_iter(rejected.into_iter().map(Err));
         let mut batches = Vec::from_iter((!scans.is_empty()).then_some(&scans[..]));
         while let Some(batch) = batches.pop() {
             match (self.run(batch, plan, began), batch) {
-                (Ok(results), _) => {
-                    all.push(Ok(Results { findings: frame.findings.clone(), ..results }))
+                (Ok(mut results), _) => {
+                    results.findings.extend_from_slice(&frame.findings);
+                    if let Some(grid) = &results.grid {
+                        self.last_grid = Some((frame.arrived(), grid.clone()));
+                    }
+                    all.push(Ok(results));
                 }
                 (Err(error @ Error::Engine(sparse::Error::Device(_))), _) => return Err(error),
                 (Err(why), [only]) => all.push(Err(Rejection::new(&only.scan, why))),
@@ -171,15 +197,15 @@ impl Pipeline {
     /// later ones get the same labels.
     #[doc(hidden)]
     pub fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
-        if frame.is_restart {
-            self.forget_history();
-        }
-        let (mut scans, mut rejected) = (Vec::new(), Vec::new());
+        let (mut scans, mut rejected) = (Vec::<CalibratedScan>::new(), Vec::new());
         for scan in &frame.scans {
             match self.preprocessor.calibrate(scan) {
                 Ok(calibrated) => scans.push(calibrated),
                 Err(why) => rejected.push(Rejection::new(scan, why)),
             }
+        }
+        if frame.is_restart || scans.iter().any(|each| each.calibration.is_remounted) {
+            self.forget_history();
         }
         (scans, rejected)
     }
@@ -196,9 +222,20 @@ impl Pipeline {
         Some(released.map_err(|refused| Rejection::new(&refused.0, refused.1)))
     }
 
-    /// When the next wait for a transform or for another lidar times out.
+    /// When the next wait for a transform or for another lidar times out, or the last grid expires.
     pub fn deadline(&self) -> Option<Duration> {
-        self.intake.deadline()
+        self.intake.deadline().into_iter().chain(self.grid_deadline()).min()
+    }
+
+    /// The last grid with nothing free in it, once no new one has been made for some seconds. A
+    /// grid never times out by itself, so this must take its place.
+    pub fn expired_grid(&mut self, now: Duration) -> Option<CostGrid> {
+        self.grid_deadline().filter(|&deadline| deadline <= now)?;
+        self.last_grid.take().map(|(_, grid)| grid.expired())
+    }
+
+    fn grid_deadline(&self) -> Option<Duration> {
+        self.last_grid.as_ref().map(|(arrived, _)| *arrived + MAX_GRID_AGE)
     }
 
     /// Says that nothing more has arrived by `now`.
@@ -241,16 +278,20 @@ impl Pipeline {
         if let Some(network) = network {
             self.network = network;
         }
-        if !new.can_keep_history_of(&old) {
+        if new.config.odom_frame != old.config.odom_frame {
+            (self.odom_frame, self.map) = Default::default();
             self.forget_history();
-        } else if new.table.costs != old.table.costs {
-            self.map = OccupancyMap::default();
+        } else if !new.can_keep_labels_of(&old) {
+            self.label_filter = LabelFilter::default();
+            self.tracker.clear();
+            self.map.forget_classes();
         }
     }
 
     fn forget_history(&mut self) {
-        (self.label_filter, self.map, self.has_history) = Default::default();
+        (self.label_filter, self.has_history) = Default::default();
         self.tracker.clear();
+        self.map.restart();
     }
 
     /// Frees the stages' buffers after an outsized frame, and after a run of large ones.
@@ -266,7 +307,8 @@ impl Pipeline {
         if load.max(last_load) > LARGE_LOAD.max(3 * load.min(last_load)) {
             self.preprocessor.release_memory();
             self.network.release_memory();
-            (self.categorizer, self.ground_segmenter) = Default::default();
+            self.categorizer = Categorizer::default();
+            self.map.release_memory();
         }
     }
 }

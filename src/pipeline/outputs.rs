@@ -20,6 +20,7 @@ pub enum Output {
     Tracks,
     Markers,
     Grid,
+    Occupied,
 }
 
 use Output::*;
@@ -30,7 +31,7 @@ pub type Outputs = EnumSet<Output>;
 impl Output {
     /// The others are of all lidars together.
     pub fn is_per_lidar(self) -> bool {
-        !matches!(self, Objects | Tracks | Markers | Grid)
+        !matches!(self, Objects | Tracks | Markers | Grid | Occupied)
     }
 
     /// Whether it holds the ids of tracks, which depend on all earlier scans.
@@ -73,24 +74,30 @@ impl Topic {
 pub(super) struct Plan {
     pub smooths: bool,
     pub categories: bool,
-    pub obstacles: bool,
-    pub objects: bool,
+    pub terrain: bool,
+    pub tracks: bool,
     pub grid: bool,
+    /// Which results go back to the points.
     pub masks: bool,
+    pub object_ids: bool,
+    /// Whether positions are published in single precision.
+    pub rounds: bool,
 }
 
 impl Plan {
-    pub fn new(wanted: Outputs, config: &Config) -> Self {
-        let objects = wanted.iter().any(|output| output.needs_tracks(config));
-        let obstacles = !wanted.is_disjoint(Obstacles | Ground | Grid);
-        let categories = objects || obstacles || wanted.contains(Static);
+    /// With odometry the map takes in every frame, whoever is listening.
+    pub fn new(wanted: Outputs, has_odometry: bool, config: &Config) -> Self {
+        let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
+        let terrain = has_odometry || !wanted.is_disjoint(Obstacles | Ground | Grid | Occupied);
         Self {
-            smooths: config.odom_frame.is_some() && config.steady_labels,
-            categories,
-            obstacles,
-            objects,
-            grid: wanted.contains(Grid),
-            masks: categories || wanted.contains(Filtered),
+            smooths: has_odometry && config.steady_labels,
+            categories: object_ids || terrain || wanted.contains(Static),
+            terrain,
+            tracks: has_odometry || object_ids,
+            grid: !wanted.is_disjoint(Grid | Occupied),
+            masks: object_ids || !wanted.is_disjoint(Obstacles | Ground | Grid | Static | Filtered),
+            object_ids,
+            rounds: !wanted.is_disjoint(Tracks | Occupied),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     config::Config,
     finding::Finding,
     frame::{Points, Pose, Scan},
-    map::{CostGrid, Terrain, Verdict},
+    map::{CostGrid, Verdict},
     network::{Probabilities, Semantics},
     preprocess::{CalibratedScan, Calibration},
     timing::Timing,
@@ -39,7 +39,7 @@ pub struct Masks {
     pub obstacles: Vec<bool>,
     /// Safely ground.
     pub ground: Vec<bool>,
-    /// A return from something that cannot move.
+    /// A return from something that neither moves nor is of a movable class.
     pub r#static: Vec<bool>,
 }
 
@@ -69,20 +69,20 @@ pub struct LabelledScan {
 pub struct Results {
     /// Never empty.
     pub scans: Vec<LabelledScan>,
-    /// The vehicle's pose in `odom_frame`. If it is known, `objects` and `grid` are in that frame,
-    /// and otherwise in the vehicle's.
+    /// The vehicle's pose in `odom_frame`. If it is known, `objects` are in that frame, and
+    /// otherwise in the vehicle's. Once there has been a pose, `grid` stays in that frame.
     pub pose: Option<Pose>,
     /// Empty unless wanted.
     pub objects: Vec<Object>,
     /// If wanted.
     pub grid: Option<CostGrid>,
-    /// For messages of `objects` and `grid`: it names a frame that tf knows.
+    /// For messages of `objects`: it names a frame that tf knows.
     pub header: Header,
-    /// From the frame of `objects` and `grid` to the header's.
+    /// From the frame of `objects` to the header's.
     pub to_header_frame: Pose,
     /// Whether it builds on no earlier frame.
     pub is_first: bool,
-    /// What is wrong with the transforms and the clocks.
+    /// What is wrong with the transforms, the clocks and the odometry.
     pub findings: Vec<Finding>,
     /// Where the time went.
     pub timing: Timing,
@@ -112,7 +112,7 @@ pub(super) struct Products<'a> {
     pub points: &'a Points,
     pub semantics: &'a Semantics,
     pub probabilities: &'a [Probabilities],
-    pub terrains: &'a [Terrain],
+    pub verdicts: Vec<Verdict>,
     pub tracks: Tracks,
     pub grid: Option<CostGrid>,
 }
@@ -122,17 +122,20 @@ impl Results {
         scans: &[CalibratedScan],
         products: Products,
         plan: Plan,
+        odom_frame: Option<&str>,
         config: &Config,
     ) -> Self {
         let pose = products.points.pose;
-        let CalibratedScan { scan: Scan { message, .. }, calibration } =
+        let leader @ CalibratedScan { scan: Scan { message, mount, .. }, calibration } =
             CalibratedScan::leader(scans);
-        let (frame_id, to_header_frame) = match (&config.odom_frame, &config.ground_frame) {
-            (Some(odom), _) if pose.is_some() => (odom.as_str(), Pose::identity()),
-            (_, Some(ground)) => (ground.as_str(), Pose::identity()),
-            _ if config.inputs.len() > 1 => (VEHICLE_FRAME, Pose::identity()),
-            _ => (message.header.frame_id.as_str(), calibration.extrinsics.mount.inverse()),
+        let placed = |frame: &str, pose| (message.header.in_frame(frame), pose);
+        let in_vehicle = match mount {
+            Some(mount) => placed(&mount.frame, mount.pose * leader.cloud_from_vehicle()),
+            None if config.inputs.len() > 1 => placed(VEHICLE_FRAME, Pose::identity()),
+            None => placed(&message.header.frame_id, calibration.extrinsics.mount.inverse()),
         };
+        let in_world = odom_frame.map(|frame| placed(frame, Pose::identity()));
+        let (header, to_header_frame) = pose.and(in_world.clone()).unwrap_or(in_vehicle.clone());
         let labelled = scans.iter().enumerate();
         Self {
             scans: labelled
@@ -140,8 +143,11 @@ impl Results {
                 .collect(),
             pose,
             objects: products.tracks.objects,
-            grid: products.grid,
-            header: message.header.in_frame(frame_id),
+            grid: products.grid.map(|grid| {
+                let (header, to_header_frame) = in_world.unwrap_or(in_vehicle);
+                CostGrid { header, to_header_frame, ..grid }
+            }),
+            header,
             to_header_frame,
             is_first: false,
             findings: Vec::new(),
@@ -187,21 +193,21 @@ impl Products<'_> {
             labels.probabilities[place] = label.probability;
         }
         let [returns, obstacles, ground, r#static] =
-            [plan.masks, plan.obstacles, plan.obstacles, plan.categories]
-                .map(|it| vec![false; length(it)]);
+            [true, plan.terrain, plan.terrain, plan.categories]
+                .map(|it| vec![false; length(it && plan.masks)]);
         let mut masks = Masks { returns, obstacles, ground, r#static };
-        let mut object_ids = vec![0; length(plan.objects)];
+        let mut object_ids = vec![0; length(plan.object_ids)];
         for (row, place) in places().take_while(|_| plan.masks) {
             masks.returns[place] = true;
             if plan.categories {
-                masks.r#static[place] = !self.probabilities[row].is_movable();
+                masks.r#static[place] = !self.probabilities[row].is_movable()
+                    && self.tracks.is_moving.get(row) != Some(&true);
             }
-            if plan.obstacles {
-                let verdict = self.terrains[sweep].verdicts[row - rows.start];
-                masks.obstacles[place] = verdict == Verdict::Obstacle;
-                masks.ground[place] = verdict == Verdict::Ground;
+            if plan.terrain {
+                masks.obstacles[place] = self.verdicts[row].is_obstacle();
+                masks.ground[place] = self.verdicts[row].is_ground();
             }
-            if plan.objects {
+            if plan.object_ids {
                 object_ids[place] = self.tracks.id_of_point[row];
             }
         }

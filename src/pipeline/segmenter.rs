@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Error, Event, Labels, Outputs, Pipeline, settings::load_model};
 use crate::{
     cloud::{Cloud, StampedCloud},
-    config::Config,
+    config::{Config, FrameChoice},
     frame::Frame,
     model::{Class, Model},
 };
@@ -21,7 +21,8 @@ impl Segmenter {
 
     /// Uses `model`, whatever `config` names.
     pub fn with_model(config: &Config, model: &Model) -> Result<Self, Error> {
-        Pipeline::with_model(&Config { odom_frame: None, ..config.clone() }, model).map(Self)
+        Pipeline::with_model(&Config { odom_frame: FrameChoice::None, ..config.clone() }, model)
+            .map(Self)
     }
 
     /// Labels every point. After an error the segmenter is ready for the next cloud.

@@ -42,7 +42,7 @@ impl Settings {
     /// `model` reads its file again, and naming one of a sensor's measures that sensor again.
     pub fn change_to(&self, config: &Config, named: &[&str]) -> Result<Change, Error> {
         let is_named = |lidar: &Lidar| {
-            let measured = ["height", "intensity_field", "intensity_max"];
+            let measured = ["height", "roll", "pitch", "scale", "intensity_field", "intensity_max"];
             measured.iter().any(|name| named.contains(&&*format!("{}.{name}", lidar.group())))
         };
         let lidars = config.lidars().into_iter().enumerate();
@@ -79,11 +79,9 @@ impl Settings {
         Expectations { intensity, fewest_beams, default_height: encoding.sensor_height }
     }
 
-    /// Whether labels, tracks and the map from before a change still mean the same.
-    pub(super) fn can_keep_history_of(&self, old: &Self) -> bool {
-        self.model_crc32() == old.model_crc32()
-            && self.table.categories == old.table.categories
-            && self.config.odom_frame == old.config.odom_frame
+    /// Whether labels and tracks from before a change still mean the same.
+    pub(super) fn can_keep_labels_of(&self, old: &Self) -> bool {
+        self.model_crc32() == old.model_crc32() && self.table.categories == old.table.categories
     }
 }
 

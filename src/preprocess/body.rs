@@ -1,8 +1,11 @@
 //! Finds the robot's own body in a recording.
 
-use std::{array, collections::BTreeMap};
+use std::{
+    array,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use crate::config::Body;
+use crate::frame::Pose;
 
 const CELL: f32 = 0.1;
 const SEARCH_RADIUS: f32 = 15.0;
@@ -13,6 +16,14 @@ const MAX_DISTANCE: f32 = 2.5;
 const MAX_GAP: i32 = 10;
 const MIN_SCANS: u32 = 5;
 const MIN_CELLS: usize = 3;
+/// Metres that a body may reach over its lidar. A ceiling looks the same in every scan too.
+const MAX_RISE: f32 = 1.0;
+/// Of a robot, in metres. A corridor's walls look the same in every scan too.
+const MAX_SIZE: [f32; 2] = [7.0, 3.0];
+/// With odometry, the robot must have moved so many metres.
+const MIN_TRAVEL: f64 = 1.0;
+/// Without, all scans together must fill so many times the cells of one.
+const MIN_TURNOVER: usize = 3;
 
 type Cell = [i32; 3];
 
@@ -21,17 +32,30 @@ type Cell = [i32; 3];
 pub struct BodyFinder {
     /// The cells that were occupied in most scans so far, each with its number of scans.
     occupancy: BTreeMap<Cell, u32>,
+    seen: BTreeSet<Cell>,
     latest_cells: usize,
     scans: u32,
     lidar: [f32; 3],
+    start: Option<Pose>,
+    travel: f64,
 }
 
 impl BodyFinder {
-    /// Positions are in the vehicle's frame.
-    pub fn add_scan(&mut self, lidar: [f32; 3], returns: impl Iterator<Item = [f32; 3]>) {
+    /// Positions are in the frame of the parameter `body`, and `pose` is the vehicle's.
+    pub fn add_scan(
+        &mut self,
+        lidar: [f32; 3],
+        returns: impl Iterator<Item = [f32; 3]>,
+        pose: Option<Pose>,
+    ) {
+        if let Some(pose) = pose {
+            self.travel = self
+                .travel
+                .max(self.start.get_or_insert(pose).inv_mul(&pose).translation.vector.norm());
+        }
         let is_candidate = |&[x, y, z]: &[f32; 3]| {
             z > MIN_HEIGHT
-                && z < SEARCH_RADIUS
+                && z < lidar[2] + MAX_RISE
                 && (x - lidar[0]).hypot(y - lidar[1]) < SEARCH_RADIUS
         };
         let mut cells: Vec<Cell> = returns
@@ -42,12 +66,13 @@ impl BodyFinder {
         cells.dedup();
         (self.latest_cells, self.lidar) = (cells.len(), lidar);
         self.scans += 1;
+        self.seen.extend(&cells);
         cells.into_iter().for_each(|cell| *self.occupancy.entry(cell).or_default() += 1);
         self.occupancy.retain(|_, count| 2 * *count + 2 > self.scans);
     }
 
-    /// A box around them, with a margin. `None` if there are none, or the scene stood still.
-    pub fn body(&self) -> Option<Body> {
+    /// A box around them, with a margin. `None` unless the robot has moved and the box could be one.
+    pub fn body(&self) -> Option<[f32; 6]> {
         let is_fixed = |count: u32| 10 * count >= 9 * self.scans;
         let fixed = self.occupancy.iter().filter(|&(_, &count)| is_fixed(count));
         let is_near = |cell: &Cell| {
@@ -83,7 +108,16 @@ impl BodyFinder {
         let scene_cells = self.latest_cells.saturating_sub(body.len());
         let [xs, ys, zs] = bounds(&body)
             .map(|[low, high]| [low - 1, high + 2].map(|cell| cell as f32 / CELL.recip()));
-        let has_moved = 8 * rest.len() < scene_cells && scene_cells > body.len() / 4;
-        has_moved.then_some(Body([xs[0], xs[1], ys[0], ys[1], zs[0], zs[1]]))
+        let has_moved = 8 * rest.len() < scene_cells
+            && scene_cells > body.len() / 4
+            && match self.start {
+                Some(_) => self.travel >= MIN_TRAVEL,
+                // A lidar that never repeats its rays seems to move, but soon runs out of new cells.
+                None => self.seen.len() > MIN_TURNOVER * self.latest_cells,
+            };
+        let [length, width] = [xs[1] - xs[0], ys[1] - ys[0]];
+        let is_compact = length.max(width) <= MAX_SIZE[0] && length.min(width) <= MAX_SIZE[1];
+        let is_walls = zs[1] >= self.lidar[2] + MAX_RISE && length.max(width) > MAX_DISTANCE;
+        (has_moved && is_compact && !is_walls).then_some([xs[0], xs[1], ys[0], ys[1], zs[0], zs[1]])
     }
 }

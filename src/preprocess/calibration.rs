@@ -1,36 +1,63 @@
-//! Estimates one lidar's height and intensity scale, and watches them.
+//! Measures what is not given of one lidar, and watches it.
+
+use nalgebra::Isometry2;
 
 use super::{
-    Expectations, beams,
+    Expectations,
+    attitude::MeasuredAttitude,
+    beams,
+    deskew::Deskew,
     extrinsics::Extrinsics,
-    height::MeasuredHeight,
+    given::Given,
+    ground::{Ground, MAX_TILT},
+    height::{MAX_ERROR, MeasuredHeight},
     inspector::Inspector,
     intensity::{Decision, IntensityWatcher, Reader},
-    sample::Sample,
-    survey::Survey,
+    origin::OriginFinder,
+    sample::{Sample, Sampler},
+    sight::{Sight, full_range},
+    survey::{Survey, measured_scale},
 };
 use crate::{
     cloud::{Cloud, Error, tf_name},
     config::Lidar,
     finding::Finding,
-    frame::Scan,
+    frame::{Body, CloudFrame, Floor, Pose, Scan},
 };
 
-/// What is known about a lidar: declared, or else measured.
+/// Metres. A vehicle's frame that is measured this near to the ground is on it.
+const ON_THE_GROUND: f64 = 0.03;
+
+/// What is known about a lidar: declared, from tf, or else measured.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Calibration {
     /// Those in use.
     pub extrinsics: Extrinsics,
-    /// The height in use, in metres; `None` until it is declared or a scan has shown enough.
+    /// The height of the cloud's frame, in metres; `None` until the ground is known.
     pub height: Option<f64>,
-    /// Why labels may be poor, and what to set.
+    /// Whether the scan showed nothing, or only a cover.
+    pub is_blind: bool,
+    /// What a person must mend.
     pub findings: Vec<Finding>,
     /// Of the latest scan that showed enough.
     #[doc(hidden)]
     pub survey: Option<Survey>,
     #[doc(hidden)]
     pub intensity_decision: Option<Decision>,
+    /// From the vehicle's frame to the one in which `body` is given.
+    #[doc(hidden)]
+    pub to_body_frame: Isometry2<f32>,
+    /// From the cloud's true frame to the one that tf has for it.
+    pub(crate) correction: Pose,
+    /// To the cloud's frame at its stamp.
+    pub(crate) deskew: Option<Deskew>,
+    /// Whether this scan changed the measured roll, pitch or unit.
+    pub(crate) is_remounted: bool,
+    pub(super) floor: Floor,
+    pub(super) body: Option<Body>,
+    /// Metres from which a point stands for a missing return.
+    pub(super) full_range: f64,
     pub(super) intensity: Reader,
 }
 
@@ -46,51 +73,81 @@ impl Calibration {
     }
 }
 
-pub struct Calibrator {
-    /// Another frame means another lidar, or a driver that was set up anew.
-    frame_id: Option<String>,
+/// What depends on the mount that is given.
+#[derive(Default)]
+struct MeasuredMount {
+    attitude: MeasuredAttitude,
+    /// Of the vehicle's frame that the given mount is in.
     height: MeasuredHeight,
+    origin: OriginFinder,
+}
+
+pub struct Calibrator {
+    /// The cloud's frame and the vehicle's. Another means another lidar, or another mount.
+    frames: Option<(String, Option<String>)>,
+    mount: MeasuredMount,
     intensity: IntensityWatcher,
-    scans_without_ground: usize,
+    sight: Sight,
+    was_deskewed: bool,
     /// The beams, and the returns of the scan that they were counted in.
     beams: Option<(Option<usize>, usize)>,
     pub calibration: Calibration,
 }
 
 impl Calibrator {
-    pub fn new(Lidar { sensor, config, .. }: Lidar) -> Self {
+    pub fn new(lidar: Lidar) -> Self {
+        let (mount, intensity, sight) = Default::default();
+        let extrinsics = Extrinsics {
+            mount: Pose::identity(),
+            scale: lidar.sensor.scale.unwrap_or(1.0),
+            lidar: None,
+        };
+        let calibration = Calibration {
+            extrinsics,
+            height: lidar.sensor.height.filter(|_| lidar.config.ground_frame.name().is_none()),
+            is_blind: false,
+            findings: Vec::new(),
+            survey: None,
+            intensity_decision: None,
+            to_body_frame: Isometry2::identity(),
+            correction: Pose::identity(),
+            deskew: None,
+            is_remounted: false,
+            floor: Floor::Known,
+            body: None,
+            full_range: f64::INFINITY,
+            intensity: Reader::default(),
+        };
         Self {
-            frame_id: None,
-            height: MeasuredHeight::default(),
-            intensity: IntensityWatcher::default(),
-            scans_without_ground: 0,
+            frames: None,
+            mount,
+            intensity,
+            sight,
+            was_deskewed: false,
             beams: None,
-            calibration: Calibration {
-                extrinsics: Extrinsics::declared(sensor),
-                height: sensor.height.filter(|_| config.ground_frame.is_none()),
-                findings: Vec::new(),
-                survey: None,
-                intensity_decision: None,
-                intensity: Reader::default(),
-            },
+            calibration,
         }
     }
 
     pub fn reconfigure(&mut self, old: Lidar, new: Lidar, is_other_model: bool) {
-        let mount = |Lidar { sensor, config, .. }: Lidar| {
-            (Extrinsics::declared(sensor), sensor.height, config.ground_frame.clone(), config.body)
+        let mount = |Lidar { sensor: it, config, .. }: Lidar| {
+            (
+                [it.x, it.y, it.height, it.roll, it.pitch, it.yaw, it.scale],
+                config.ground_frame.clone(),
+            )
         };
         let scale =
             |lidar: Lidar| (lidar.sensor.intensity_field.clone(), lidar.sensor.intensity_max);
-        let has_new_mount = mount(old) != mount(new);
-        let has_new_scale = scale(old) != scale(new) || is_other_model;
-        if has_new_mount {
-            self.height = MeasuredHeight::default();
+        if mount(old) != mount(new) {
+            self.mount = MeasuredMount::default();
         }
-        if has_new_scale {
+        if old.config.body != new.config.body {
+            (self.sight, self.mount.height) = Default::default();
+        }
+        if scale(old) != scale(new) || is_other_model {
             self.intensity = IntensityWatcher::default();
         }
-        if has_new_mount || has_new_scale || old.config.range != new.config.range {
+        if (old.sensor, &old.config.range) != (new.sensor, &new.config.range) || is_other_model {
             // Their texts may quote the old values.
             self.calibration.findings.clear();
         }
@@ -102,55 +159,200 @@ impl Calibrator {
         lidar: Lidar,
         expected: Expectations,
     ) -> Result<(), Error> {
-        let (cloud, frame_id) = (&scan.message.cloud, tf_name(&scan.message.header.frame_id));
-        let mut extrinsics = Extrinsics::of(scan, lidar)?;
-        let given_height = scan.mount.map(|mount| mount.translation.z).or(lidar.sensor.height);
-        if self.frame_id.as_deref().is_some_and(|known| known != frame_id) {
+        let cloud = &scan.message.cloud;
+        let base = scan.mount.as_ref().map(|mount| mount.frame.clone());
+        let frames = (tf_name(&scan.message.header.frame_id).to_owned(), base);
+        let is_other_lidar = self.frames.as_ref().is_some_and(|known| *known != frames);
+        if is_other_lidar {
             *self = Self::new(lidar);
         }
-        self.frame_id = Some(frame_id.into());
-        let sample = Sample::of(cloud, &extrinsics, lidar);
+        (self.frames, self.calibration.is_remounted) = (Some(frames), is_other_lidar);
+
+        let given = self.place(scan, lidar, expected);
+        let sample = self.sample(cloud, &given, lidar);
         self.calibration.intensity =
             self.intensity.update(cloud.layout(), &sample, lidar, expected.intensity)?;
         self.calibration.intensity_decision.clone_from(&self.intensity.decision);
+        self.sight.update(&sample);
+        self.calibration.is_blind = self.sight.is_blind;
+        let survey = self.survey(cloud, &sample, &given, lidar);
+        let is_surveyed = survey.is_some();
+        self.calibration.survey = survey.or(self.calibration.survey.take());
 
-        if let Some(survey) = self.survey(cloud, &sample) {
-            if let (None, Some(ground)) = (given_height, survey.level_ground())
-                && let Some(metres) = self.height.update(ground)
-            {
-                tracing::info!("{}.height measured as {metres} m", lidar.group());
-            }
-            let inspector = Inspector {
-                survey: &survey,
-                lidar,
-                expected,
-                extrinsics,
-                given_height,
-                measured: &self.height,
-                scans_without_ground: self.scans_without_ground,
-            };
-            let mut findings = inspector.findings();
-            findings.extend(self.intensity.finding.clone());
-            Finding::update(&mut self.calibration.findings, findings);
-            self.calibration.survey = Some(survey);
+        let given = self.place(scan, lidar, expected);
+        self.find_origin(scan, lidar, &given, &sample);
+        self.calibration.deskew = self.deskew(scan, lidar, &sample);
+        if is_surveyed || self.sight.is_blind || self.calibration.survey.is_none() {
+            self.inspect(scan, lidar, expected, &given);
         }
-        let known = given_height.or(self.height.metres());
-        let height = known.unwrap_or(expected.default_height);
-        extrinsics.mount.translation.z = height;
-        self.calibration.extrinsics = extrinsics;
-        self.calibration.height = known.or(self.calibration.survey.as_ref().map(|_| height));
         Ok(())
     }
 
-    fn survey(&mut self, cloud: &Cloud, sample: &Sample) -> Option<Survey> {
-        let Calibration { survey: last, height, .. } = &self.calibration;
-        let was_level = last.as_ref().is_some_and(|last| last.level_ground().is_some());
-        let survey = Survey::of(sample, height.filter(|_| was_level))?;
-        self.scans_without_ground = survey.ground.map_or(self.scans_without_ground + 1, |_| 0);
+    /// In a cloud of the vehicle's frame, a height that is well over that frame's is the lidar's.
+    fn declares_lidar(&self, scan: &Scan, lidar: Lidar) -> bool {
+        let heights = lidar.sensor.height.zip(self.mount.height.metres());
+        match scan.cloud_frame {
+            CloudFrame::Lidar => false,
+            CloudFrame::Vehicle => {
+                heights.is_some_and(|(declared, measured)| declared > measured + MAX_ERROR)
+            }
+            CloudFrame::World => true,
+        }
+    }
+
+    /// Joins what is given with what has been measured so far.
+    fn place(&mut self, scan: &Scan, lidar: Lidar, expected: Expectations) -> Given {
+        let given = Given::new(
+            lidar,
+            scan.cloud_frame,
+            scan.mount.as_ref(),
+            self.declares_lidar(scan, lidar),
+        );
+        let (MeasuredMount { attitude, height, .. }, calibration) =
+            (&self.mount, &mut self.calibration);
+        let lift = given.survey_origin().z;
+        let is_doubted = given.is_tilt_open && attitude.is_in_doubt();
+        let measured = height
+            .metres()
+            .map(|it| if scan.mount.is_some() && it.abs() < ON_THE_GROUND { 0.0 } else { it });
+        let by_name = scan.mount.as_ref().is_some_and(|mount| mount.is_on_ground).then_some(0.0);
+        let known = given.base_height.or(measured).or(by_name).filter(|_| !is_doubted);
+        // The floor is no higher than the vehicle's frame, nor than the lowest returns.
+        let is_on_vehicle = scan.mount.is_some() || scan.cloud_frame != CloudFrame::Lidar;
+        let depth = calibration.survey.as_ref().map(|survey| survey.depth - lift);
+        let least = depth.into_iter().chain(is_on_vehicle.then_some(0.0)).reduce(f64::max);
+        let assumed = least.filter(|_| is_on_vehicle).unwrap_or(expected.default_height);
+        let base_height = known.or(given.base_height).unwrap_or(assumed);
+
+        calibration.extrinsics.mount = given.mount(&attitude.levelling, base_height);
+        calibration.correction = given.correction(&calibration.extrinsics.mount);
+        calibration.height = known.map(|height| height + lift);
+        calibration.floor = match (known, least.filter(|_| given.is_upright && !is_doubted)) {
+            (Some(_), _) => Floor::Known,
+            (None, least) => {
+                Floor::AtMost(least.map_or(f32::INFINITY, |least| (base_height - least) as f32))
+            }
+        };
+        (calibration.body, calibration.to_body_frame) =
+            (given.body(lidar), given.to_body_frame(lidar));
+        if scan.cloud_frame == CloudFrame::World {
+            calibration.extrinsics.lidar.get_or_insert([0.0, 0.0, base_height]);
+        }
+        given
+    }
+
+    /// Also finds the cloud's unit, and the range that stands for no return.
+    fn sample<'a>(&mut self, cloud: &'a Cloud, given: &Given, lidar: Lidar) -> Sample<'a> {
+        let Calibration { extrinsics, body, full_range: reach, is_remounted, .. } =
+            &mut self.calibration;
+        let draw = |extrinsics, max| {
+            let range = lidar.config.range.min..max;
+            Sampler { extrinsics, to_survey_frame: given.to_survey_frame(), body: *body, range }
+                .sample(cloud)
+        };
+        extrinsics.scale = lidar.sensor.scale.unwrap_or(extrinsics.scale);
+        let mut sample = draw(*extrinsics, f64::INFINITY);
+        let scale = lidar.sensor.scale.or(measured_scale(&sample, extrinsics.scale));
+        // A cloud in metres that is taken for millimetres lies all within `range.min`.
+        let is_shrunk =
+            lidar.sensor.scale.is_none() && extrinsics.scale < 1.0 && sample.positions.is_empty();
+        let in_metres =
+            || measured_scale(&draw(Extrinsics { scale: 1.0, ..*extrinsics }, 50.0), 1.0);
+        let scale = scale.or_else(|| is_shrunk.then(in_metres).flatten());
+        if let Some(scale) = scale.filter(|&scale| scale != extrinsics.scale) {
+            tracing::info!("{}.scale measured as {scale}", lidar.group());
+            (extrinsics.scale, *is_remounted, self.mount) = (scale, true, MeasuredMount::default());
+            sample = draw(*extrinsics, f64::INFINITY);
+        }
+        let farthest = f64::from(sample.ranges.iter().copied().fold(0.0, f32::max));
+        *reach = full_range(&sample).unwrap_or(if farthest > 1.01 * *reach {
+            f64::INFINITY
+        } else {
+            *reach
+        });
+        if farthest >= *reach { draw(*extrinsics, *reach) } else { sample }
+    }
+
+    fn survey(
+        &mut self,
+        cloud: &Cloud,
+        sample: &Sample,
+        given: &Given,
+        lidar: Lidar,
+    ) -> Option<Survey> {
+        let MeasuredMount { attitude, height, .. } = &mut self.mount;
+        let lift = given.survey_origin().z;
+        let last = self.calibration.survey.as_ref().and_then(|last| last.ground);
+        let expected = last.and(height.metres()).map(|metres| metres + lift);
+        let survey = Survey::of(sample, &attitude.levelling, expected, given.is_upright)?;
+        if let Some(ground) = &survey.ground {
+            if given.is_tilt_open && attitude.update(ground, given.is_upright) {
+                let (roll, pitch, _) =
+                    given.mount(&attitude.levelling, 0.0).rotation.euler_angles();
+                tracing::info!(
+                    "{0}.roll and {0}.pitch measured as {roll:.3} and {pitch:.3} rad",
+                    lidar.group()
+                );
+                (*height, self.calibration.is_remounted) = (MeasuredHeight::default(), true);
+            }
+            if ground.tilt_after(&attitude.levelling) <= MAX_TILT
+                && height.update(&Ground { height: ground.height - lift, ..*ground })
+                && given.base_height.is_none()
+            {
+                tracing::info!(
+                    "{}.height measured as {:.3} m",
+                    lidar.group(),
+                    height.metres()? + lift
+                );
+            }
+        }
         // Counting beams is slow, so it is repeated only for a much fuller or emptier scan.
         let returns = survey.returns;
         let is_alike = |&(_, counted): &(_, usize)| returns.max(counted) < 2 * returns.min(counted);
         let counted = self.beams.filter(is_alike).unwrap_or_else(|| (beams::count(cloud), returns));
         Some(Survey { beams: self.beams.insert(counted).0, ..survey })
+    }
+
+    fn find_origin(&mut self, scan: &Scan, lidar: Lidar, given: &Given, sample: &Sample) {
+        let declared = self.declares_lidar(scan, lidar).then_some(lidar);
+        let Calibration { extrinsics, height, .. } = &mut self.calibration;
+        let base_height = height.map_or(0.0, |height| height - given.survey_origin().z);
+        if height.is_some() || scan.cloud_frame != CloudFrame::Lidar {
+            extrinsics.lidar =
+                self.mount.origin.update(scan, declared, base_height, extrinsics, sample);
+        }
+    }
+
+    fn deskew(&mut self, scan: &Scan, lidar: Lidar, sample: &Sample) -> Option<Deskew> {
+        let Calibration { correction, extrinsics, .. } = &self.calibration;
+        let knots = scan.odometry.as_ref()?.sweep.as_ref()?;
+        let deskew = Deskew::new(scan.times?, knots, correction, extrinsics.scale);
+        let reader = scan.message.cloud.layout().position_reader();
+        let points =
+            sample.records.iter().step_by(2).map(|&record| (record, reader.position(record)));
+        self.was_deskewed = deskew.has_been_done(points).unwrap_or(self.was_deskewed);
+        let is_raw = scan.cloud_frame == CloudFrame::Lidar
+            && extrinsics.lidar.is_none()
+            && !self.was_deskewed;
+        lidar.sensor.deskew.unwrap_or(is_raw).then_some(deskew)
+    }
+
+    fn inspect(&mut self, scan: &Scan, lidar: Lidar, expected: Expectations, given: &Given) {
+        let Calibration { survey, height, findings, .. } = &mut self.calibration;
+        let mut latest = Vec::from_iter(self.sight.finding());
+        if let Some(survey) = survey.as_ref().filter(|_| !self.sight.is_blind) {
+            let (levelling, is_from_tf) = (self.mount.attitude.levelling, scan.mount.is_some());
+            let inspector = Inspector {
+                survey,
+                lidar,
+                expected,
+                given,
+                levelling,
+                height: *height,
+                is_from_tf,
+            };
+            latest.extend(inspector.findings().into_iter().chain(self.intensity.finding.clone()));
+        }
+        Finding::update(findings, latest);
     }
 }

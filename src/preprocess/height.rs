@@ -24,12 +24,12 @@ impl MeasuredHeight {
     }
 
     /// Whether the height comes from a much better view of the ground than `ground` is.
-    pub fn outweighs(&self, ground: &Ground) -> bool {
+    fn outweighs(&self, ground: &Ground) -> bool {
         self.adopted.is_some_and(|(_, sectors)| sectors > 2 * ground.sectors)
     }
 
-    /// Takes one scan's level ground. Returns the height, if it has changed.
-    pub fn update(&mut self, ground: &Ground) -> Option<f64> {
+    /// Takes one scan's level ground. Returns whether the height has changed.
+    pub fn update(&mut self, ground: &Ground) -> bool {
         let Some((metres, _)) =
             self.adopted.filter(|(_, sectors)| 2 * ground.sectors < 3 * sectors)
         else {
@@ -37,7 +37,7 @@ impl MeasuredHeight {
         };
         if (ground.height - metres).abs() <= NOISE {
             self.outliers.clear();
-            return None;
+            return false;
         }
         self.outliers.push(ground.height);
         let has_jumped = self.outliers.last_chunk::<SCANS_FOR_A_JUMP>().is_some_and(|latest| {
@@ -50,13 +50,13 @@ impl MeasuredHeight {
             let millimetres = median(self.outliers.iter().map(|height| (height * 1e3) as f32));
             self.adopt(f64::from(millimetres.round()) / 1e3, ground)
         } else {
-            None
+            false
         }
     }
 
-    fn adopt(&mut self, metres: f64, ground: &Ground) -> Option<f64> {
+    fn adopt(&mut self, metres: f64, ground: &Ground) -> bool {
         let has_changed = self.metres() != Some(metres);
         *self = Self { adopted: Some((metres, ground.sectors.max(1))), outliers: Vec::new() };
-        has_changed.then_some(metres)
+        has_changed
     }
 }

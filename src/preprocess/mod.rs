@@ -1,18 +1,26 @@
 //! The second stage: calibrates each lidar, and brings its returns into the vehicle's frame.
 
+mod attitude;
 mod beams;
 mod body;
 mod calibration;
+mod deskew;
 mod distribution;
 mod extrinsics;
+mod given;
 mod ground;
 mod height;
 mod inspector;
 mod intensity;
+mod origin;
 mod plane;
-mod room;
+mod rings;
 mod sample;
+mod sight;
 mod survey;
+mod upright;
+
+use nalgebra::Point3;
 
 use self::calibration::Calibrator;
 pub use self::{
@@ -20,10 +28,13 @@ pub use self::{
     survey::Survey,
 };
 use crate::{
-    cloud::{Error, MAX_POINTS, check_limit, is_return},
-    config::{Config, Lidar},
-    frame::{Point, Points, Scan, Sweep},
+    cloud::{Datatype, Error, MAX_POINTS, check_limit, is_return},
+    config::{Config, RangeConfig},
+    frame::{Point, Points, Pose, Scan, Sweep},
 };
+
+/// The bits of Livox's `tag` that mark a point between two things, and rain, fog or dust.
+const NOISE_TAGS: u8 = 0b1111;
 
 /// What the model asks of a lidar.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,7 +55,29 @@ pub struct CalibratedScan {
 impl CalibratedScan {
     /// The one that gives a frame its time and pose.
     pub fn leader(scans: &[Self]) -> &Self {
-        scans.iter().find(|each| each.scan.pose.is_some()).unwrap_or(&scans[0])
+        scans.iter().find(|each| each.scan.odometry.is_some()).unwrap_or(&scans[0])
+    }
+
+    /// From the vehicle's frame to the one that tf has for the cloud.
+    pub fn cloud_from_vehicle(&self) -> Pose {
+        self.calibration.correction * self.calibration.extrinsics.mount.inverse()
+    }
+
+    /// The vehicle's pose in the odometry's frame.
+    pub fn vehicle_pose(&self) -> Option<Pose> {
+        Some(self.scan.odometry.as_ref()?.pose * self.cloud_from_vehicle())
+    }
+
+    /// The mount, moved to where the lidar was for the leading scan.
+    fn extrinsics_at_frame_time(&self) -> Extrinsics {
+        let (extrinsics, from_vehicle) = (self.calibration.extrinsics, self.cloud_from_vehicle());
+        let motion = self.scan.odometry.as_ref().map(|it| it.to_frame_time);
+        let Some(motion) = motion.filter(|motion| *motion != Pose::identity()) else {
+            return extrinsics;
+        };
+        let motion = from_vehicle.inv_mul(&motion) * from_vehicle;
+        let lidar = extrinsics.lidar.map(|place| (motion * Point3::from(place)).into());
+        Extrinsics { mount: motion * extrinsics.mount, lidar, ..extrinsics }
     }
 }
 
@@ -89,16 +122,22 @@ impl Preprocessor {
         let count = scans.iter().map(|each| each.scan.message.cloud.len()).sum();
         check_limit(count, MAX_POINTS, "points")?;
         let Points { rows, sweeps, time, pose } = &mut self.points;
-        let CalibratedScan { scan, calibration } = CalibratedScan::leader(scans);
-        *time = scan.time;
-        *pose = scan.pose.map(|lidar| lidar * calibration.extrinsics.mount.inverse());
+        let leader = CalibratedScan::leader(scans);
+        (*time, *pose) = (leader.scan.time, leader.vehicle_pose());
         rows.clear();
         sweeps.clear();
-        for each in scans {
-            let (input, first) = (each.scan.input, rows.len());
-            append_returns(each, self.config.lidar(input), rows);
-            let origin = each.calibration.extrinsics.origin();
-            sweeps.push(Sweep { input, origin, rows: first..rows.len() });
+        for each @ CalibratedScan { scan, calibration } in scans {
+            let first = rows.len();
+            let origins = append_returns(each, &self.config.range, rows);
+            sweeps.push(Sweep {
+                input: scan.input,
+                origins,
+                rows: first..rows.len(),
+                floor: calibration.floor,
+                body: calibration.body,
+                is_stale: !scan.is_fresh || scan.odometry.is_some() != pose.is_some(),
+                is_blind: calibration.is_blind,
+            });
         }
         Ok(&self.points)
     }
@@ -108,21 +147,40 @@ impl Preprocessor {
     }
 }
 
-/// Leaves out missing returns, and crops the robot's body.
-fn append_returns(each: &CalibratedScan, lidar: Lidar, rows: &mut Vec<Point>) {
-    let CalibratedScan { scan, calibration: Calibration { extrinsics, intensity, .. } } = each;
-    let cloud = &scan.message.cloud;
-    let (reader, body) = (cloud.layout().position_reader(), lidar.body());
-    let to_vehicle_frame = extrinsics.to_vehicle_frame();
-    let range = extrinsics.range_filter(lidar.config.range.min, lidar.config.range.max);
+/// Deskews, leaves out missing returns, and crops the robot's body. Returns where the rays start.
+fn append_returns(
+    each: &CalibratedScan,
+    range: &RangeConfig,
+    rows: &mut Vec<Point>,
+) -> Vec<[f32; 3]> {
+    let (cloud, extrinsics) = (&each.scan.message.cloud, each.extrinsics_at_frame_time());
+    let Calibration { intensity, body, full_range, deskew, .. } = &each.calibration;
+    let deskew = deskew.as_ref().map(|deskew| deskew.then(&extrinsics.mount));
+    let reader = cloud.layout().position_reader();
+    let tag = cloud.layout().column("tag").filter(|tag| tag.datatype == Datatype::Uint8);
+    let (to_vehicle_frame, squared_range) =
+        (extrinsics.to_vehicle_frame(), extrinsics.squared_range());
+    let in_range = range.min.powi(2)..=range.max.powi(2);
     for (record, index) in cloud.records().zip(0..) {
         let position = reader.position(record);
-        let is_in_range = range(position);
-        let intensity = intensity.read(record);
-        let point = Point { intensity, index, is_in_range, ..to_vehicle_frame(position) };
-        let is_body = body.is_some_and(|body| body.contains(point.position()));
-        if (is_in_range || is_return(position)) && !is_body {
-            rows.push(point);
+        let squared_range = squared_range(position);
+        if !is_return(position) || squared_range >= full_range * full_range {
+            continue;
+        }
+        let placed = match deskew.as_ref().map(|deskew| deskew.apply(record, position)) {
+            Some((phase, [x, y, z])) => Point { x, y, z: z.into(), phase, ..Point::default() },
+            None => to_vehicle_frame(position),
+        };
+        if !body.is_some_and(|body| body.contains(placed.position())) {
+            rows.push(Point {
+                intensity: intensity.read(record),
+                index,
+                is_in_range: in_range.contains(&squared_range),
+                is_suspect: tag.is_some_and(|tag| record[tag.offset] & NOISE_TAGS != 0),
+                ..placed
+            });
         }
     }
+    let own = deskew.filter(|_| extrinsics.lidar.is_none());
+    own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins())
 }

@@ -4,12 +4,15 @@ use nalgebra::{Matrix3, Vector3};
 
 use super::sample::{SECTORS, sector_of};
 
-pub const RADIUS: f32 = 20.0;
-const CELL: f32 = 0.5;
+const RADIUS: f32 = 20.0;
+const CELL: f32 = 0.25;
 const SIDE: usize = (2.0 * RADIUS / CELL) as usize;
 /// Less than a kerb, so that road and pavement are different planes.
-pub const TOLERANCE: f32 = 0.05;
-const ITERATIONS: usize = 250;
+const TOLERANCE: f32 = 0.05;
+/// What lies deeper under a plane speaks against its being the ground.
+const CLEARANCE: f32 = 0.25;
+/// A vehicle's frame may begin a little under the road, and no sensor lies deeper.
+const MAX_OFFSET: f32 = 0.5;
 const MIN_CELLS: usize = 40;
 /// A share of all cells. Any cloud has some level plane through a few of them.
 const MIN_SHARE: f32 = 0.1;
@@ -28,12 +31,17 @@ pub struct Plane {
 
 impl Plane {
     /// How far a point lies above it.
+    #[inline(always)]
     pub fn height_of(&self, [x, y, z]: [f32; 3]) -> f32 {
         z - (self.slope[0] * x + self.slope[1] * y + self.offset)
     }
 
     pub fn is_inlier(&self, point: [f32; 3]) -> bool {
         self.height_of(point).abs() < TOLERANCE
+    }
+
+    pub fn normal(&self) -> Vector3<f64> {
+        Vector3::new(-self.slope[0], -self.slope[1], 1.0).cast::<f64>().normalize()
     }
 
     /// By weighted least squares. `stiffness` pulls the slope towards 0, in square metres.
@@ -51,34 +59,39 @@ impl Plane {
         Some(Self { slope: [solution.x, solution.y], offset: solution.z })
     }
 
-    /// The plane with the most inliers among `cells`, if it has enough to be ground.
-    pub fn ransac(cells: &[[f32; 3]], max_slope: f32) -> Option<Self> {
+    /// The plane under the origin with the most `cells` on it and the fewest under it, if that is
+    /// enough to be ground.
+    pub fn ransac(cells: &[[f32; 3]], max_slope: f32, iterations: usize) -> Option<Self> {
         if cells.len() < MIN_CELLS {
             return None;
         }
-        let is_flat = |plane: &Self| plane.slope[0].hypot(plane.slope[1]) < max_slope;
+        let is_plausible = |plane: &Self| {
+            plane.slope[0].hypot(plane.slope[1]) < max_slope && plane.offset < MAX_OFFSET
+        };
         let inliers_of =
             |plane: Self| cells.iter().copied().filter(move |&cell| plane.is_inlier(cell));
         // Whole numbers, whose sum the compiler may vectorise.
         let [xs, ys, zs] = [0, 1, 2].map(|axis| Vec::from_iter(cells.iter().map(|at| at[axis])));
-        let weights: Vec<_> = cells.iter().map(|&[x, y, _]| (1e5 * weight(x, y)) as u32).collect();
-        let support = |plane: &Self| {
-            let points = xs.iter().zip(&ys).zip(&zs).map(|((&x, &y), &z)| [x, y, z]);
-            points
-                .zip(&weights)
-                .map(|(at, weight)| weight * u32::from(plane.is_inlier(at)))
-                .sum::<u32>()
+        let weights: Vec<_> = cells.iter().map(|&[x, y, _]| (1e5 * weight(x, y)) as i32).collect();
+        let score = |plane: &Self| {
+            let heights =
+                xs.iter().zip(&ys).zip(&zs).map(|((&x, &y), &z)| plane.height_of([x, y, z]));
+            let vote = |(height, &weight): (f32, &i32)| {
+                (if height.abs() < TOLERANCE { weight } else { 0 })
+                    - if height < -CLEARANCE { weight / 2 } else { 0 }
+            };
+            heights.zip(&weights).map(vote).sum::<i32>()
         };
         // Steps of irrational size spread the triples evenly, with no random state.
         let pick = |candidate: usize, step: f64| {
             cells[((candidate as f64 * step.sqrt()).fract() * cells.len() as f64) as usize]
         };
-        let candidates = (1..=ITERATIONS).filter_map(|candidate| {
-            Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_flat)
+        let candidates = (1..=iterations).filter_map(|candidate| {
+            Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_plausible)
         });
-        let mut plane = candidates.max_by_key(support)?;
+        let mut plane = candidates.max_by_key(score)?;
         for _ in 0..3 {
-            plane = Self::fit(inliers_of(plane), 0.0).filter(is_flat)?;
+            plane = Self::fit(inliers_of(plane), 0.0).filter(is_plausible)?;
         }
         let enough = MIN_CELLS.max((MIN_SHARE * cells.len() as f32) as usize);
         (inliers_of(plane).count() >= enough).then_some(plane)
@@ -89,19 +102,33 @@ pub fn is_near(&[x, y, _]: &[f32; 3]) -> bool {
     x * x + y * y < RADIUS * RADIUS
 }
 
-/// `points` must be near.
-pub fn lowest_in_each_cell(points: impl IntoIterator<Item = [f32; 3]>) -> Vec<[f32; 3]> {
-    let mut cells = vec![[0.0, 0.0, f32::INFINITY]; SIDE * SIDE];
-    for point in points {
+/// The lowest point of each cell that has nothing standing in it, since a wall's lowest returns
+/// are no floor. `points` must be near.
+pub fn bare_cells(points: &[[f32; 3]], max_slope: f32) -> Vec<[f32; 3]> {
+    let cell_of = |point: &[f32; 3]| {
         let [row, column] =
             [0, 1].map(|axis| (((point[axis] + RADIUS) / CELL) as usize).min(SIDE - 1));
-        let lowest = &mut cells[row * SIDE + column];
-        if point[2] < lowest[2] {
-            *lowest = point;
+        row * SIDE + column
+    };
+    let mut slot_of_cell = vec![u16::MAX; SIDE * SIDE];
+    let mut cells: Vec<([f32; 3], bool)> = Vec::new();
+    for point in points {
+        match cells.get_mut(usize::from(slot_of_cell[cell_of(point)])) {
+            Some((lowest, _)) if point[2] < lowest[2] => *lowest = *point,
+            Some(_) => {}
+            None => {
+                slot_of_cell[cell_of(point)] = cells.len() as u16;
+                cells.push((*point, true));
+            }
         }
     }
-    cells.retain(|lowest| lowest[2].is_finite());
-    cells
+    let standing = 2.0 * TOLERANCE + 1.5 * CELL * max_slope..1.0;
+    for point in points {
+        let (lowest, is_bare) = &mut cells[usize::from(slot_of_cell[cell_of(point)])];
+        *is_bare &= !standing.contains(&(point[2] - lowest[2]));
+    }
+    let is_low = |[x, y, z]: [f32; 3]| z < MAX_OFFSET + max_slope * (x * x + y * y).sqrt();
+    cells.into_iter().filter(|&(at, is_bare)| is_bare && is_low(at)).map(|(at, _)| at).collect()
 }
 
 /// How many sectors hold more than a stray point or two.

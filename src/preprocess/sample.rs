@@ -3,55 +3,71 @@
 use super::Extrinsics;
 use crate::{
     cloud::{Cloud, is_return},
-    config::Lidar,
+    frame::{Body, Pose},
 };
 
 const WANTED_RETURNS: usize = 6000;
+/// A nearer return is from a cover or from dirt on the lidar. In metres.
+const COVER_RANGE: f64 = 0.2;
 
-/// Of the returns beyond `range.min` and outside the body.
-pub struct Sample<'a> {
-    /// In metres from the sensor, along the vehicle's axes.
-    pub positions: Vec<[f32; 3]>,
-    pub records: Vec<&'a [u8]>,
-    /// About how many returns the whole cloud has.
-    pub cloud_returns: usize,
-    /// Returns that were drawn, and left out for being nearer than `range.min`.
-    pub too_near: usize,
+/// Says which returns count, and in which frame.
+pub struct Sampler {
+    pub extrinsics: Extrinsics,
+    pub to_survey_frame: Pose,
+    pub body: Option<Body>,
+    /// Metres from the lidar.
+    pub range: std::ops::Range<f64>,
 }
 
-impl<'a> Sample<'a> {
-    pub fn of(cloud: &'a Cloud, extrinsics: &Extrinsics, lidar: Lidar) -> Self {
-        let sample = Self::one_in(cloud.len().div_ceil(WANTED_RETURNS), cloud, extrinsics, lidar);
+/// Of the returns that are in range and outside the body.
+#[derive(Default)]
+pub struct Sample<'a> {
+    /// In metres, in the survey frame.
+    pub positions: Vec<[f32; 3]>,
+    pub ranges: Vec<f32>,
+    pub records: Vec<&'a [u8]>,
+    /// About how many such returns the whole cloud has.
+    pub cloud_returns: usize,
+    /// Those that were drawn and are too near, with whether each is from a cover.
+    pub too_near: Vec<([f32; 3], bool)>,
+}
+
+impl Sampler {
+    pub fn sample<'a>(&self, cloud: &'a Cloud) -> Sample<'a> {
+        let sample = self.one_in(cloud.len().div_ceil(WANTED_RETURNS), cloud);
         // Organised clouds can be mostly missing returns.
         if 2 * sample.positions.len() < WANTED_RETURNS.min(cloud.len()) {
-            return Self::one_in(sample.cloud_returns / WANTED_RETURNS, cloud, extrinsics, lidar);
+            return self.one_in(sample.cloud_returns / WANTED_RETURNS, cloud);
         }
         sample
     }
 
-    fn one_in(stride: usize, cloud: &'a Cloud, extrinsics: &Extrinsics, lidar: Lidar) -> Self {
-        let stride = stride.max(1);
-        let is_beyond_min = extrinsics.range_filter(lidar.config.range.min, f64::INFINITY);
-        let reader = cloud.layout().position_reader();
-        let (turn, origin, body) =
-            (extrinsics.to_vehicle_axes(), extrinsics.origin(), lidar.body());
+    fn one_in<'a>(&self, stride: usize, cloud: &'a Cloud) -> Sample<'a> {
+        let (stride, reader) = (stride.max(1), cloud.layout().position_reader());
+        let (to_vehicle, squared_range) =
+            (self.extrinsics.to_vehicle_frame(), self.extrinsics.squared_range());
+        let to_survey =
+            Extrinsics { mount: self.to_survey_frame, ..self.extrinsics }.to_vehicle_frame();
         // The body's height counts from the ground, which is what is being measured.
-        let is_over_body = |[x, y, _]: [f32; 3]| {
-            body.is_some_and(|body| body.covers(x + origin[0], y + origin[1]))
+        let is_over_body = |position| {
+            self.body
+                .is_some_and(|body| body.covers([to_vehicle(position).x, to_vehicle(position).y]))
         };
-        let mut sample =
-            Self { positions: Vec::new(), records: Vec::new(), cloud_returns: 0, too_near: 0 };
+        let mut sample = Sample::default();
         for first in (0..cloud.len()).step_by(stride) {
             // A fixed stride would fall into step with the rings.
             let jitter = (first as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
             let Some(record) = cloud.records().nth(first + jitter as usize % stride) else { break };
             let position = reader.position(record);
-            if !is_return(position) || is_over_body(turn(position)) {
+            let range = squared_range(position).sqrt();
+            if !is_return(position) || range >= self.range.end || is_over_body(position) {
                 continue;
-            } else if !is_beyond_min(position) {
-                sample.too_near += 1;
+            }
+            if range < self.range.start.max(COVER_RANGE) {
+                sample.too_near.push((to_survey(position).position(), range < COVER_RANGE));
             } else {
-                sample.positions.push(turn(position));
+                sample.positions.push(to_survey(position).position());
+                sample.ranges.push(range as f32);
                 sample.records.push(record);
             }
         }

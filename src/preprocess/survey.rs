@@ -2,23 +2,21 @@
 
 use std::array;
 
-use nalgebra::Vector3;
+use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
-    ground::{Attitude, Ground},
+    ground::{Ground, MAX_TILT},
     height::MAX_ERROR,
-    plane::count_sectors,
-    room::is_room,
-    sample::{Sample, median},
+    sample::{Sample, median, quantile},
+    upright::find_ground,
 };
 
 /// A scan with fewer returns is too sparse to conclude that something is wrong.
 const MIN_RETURNS: usize = 1000;
-/// Metres. Half of a lidar's points lie much nearer than this to their median.
+/// Half of a lidar's points lie much nearer than so many metres to their median, and much farther
+/// than so many millimetres.
 const MAX_SPREAD: f32 = 200.0;
 const MAX_DISTANCE_OF_MIDDLE: f32 = 100.0;
-/// A road's own camber and grade give up to half of this, in radians.
-pub const MAX_TILT: f64 = 0.1;
 
 /// One scan, measured.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,14 +26,14 @@ pub struct Survey {
     pub returns: usize,
     /// Of a spinning lidar.
     pub beams: Option<usize>,
-    /// Metres from the origin, of the middle return.
+    /// Metres from the lidar, of the middle return.
     pub median_range: f32,
-    /// In how many sectors there are returns.
-    pub(super) sectors: usize,
-    /// The cloud's width in its own units, if those seem to be millimetres.
-    pub(super) millimetres: Option<f32>,
+    /// Metres from the origin down to the lowest returns. The floor is no nearer.
+    pub(super) depth: f64,
+    /// Whether there are returns from above the origin, and so from the upper beams.
+    pub(super) sees_upwards: bool,
     pub(super) is_far_from_origin: bool,
-    pub(super) is_room: bool,
+    pub(super) seems_in_millimetres: bool,
 }
 
 impl Survey {
@@ -44,56 +42,55 @@ impl Survey {
         self.ground.map(|ground| ground.height)
     }
 
-    /// Radians that the ground still slopes after the mount's own angles.
+    /// Radians by which the ground slopes, after the angles that tf or the parameters give.
     pub fn tilt(&self) -> Option<f64> {
-        self.ground.as_ref().map(Ground::tilt)
+        self.ground.map(|ground| ground.tilt_after(&UnitQuaternion::identity()))
     }
 
-    /// The ground, if it gives a height for the mount as it is.
-    pub(super) fn level_ground(&self) -> Option<&Ground> {
-        self.ground.as_ref().filter(|ground| ground.attitude == Attitude::Level)
-    }
-
-    /// `None` if the scan shows too little. Level ground at the `expected` height ends the search.
-    pub(super) fn of(sample: &Sample, expected: Option<f64>) -> Option<Self> {
-        let mut points = sample.positions.clone();
-        let has_enough = sample.cloud_returns >= MIN_RETURNS;
-        let middle = array::from_fn(|axis| median(points.iter().map(|point| point[axis])));
-        let spread = median(points.iter().map(|&point| distance(point, middle)));
-        let millimetres = (has_enough && spread > MAX_SPREAD).then_some(2.0 * spread);
-        if millimetres.is_some() {
-            points.as_flattened_mut().iter_mut().for_each(|axis| *axis /= 1e3);
-        }
-        let median_range = median(points.iter().map(|&point| distance(point, [0.0; 3])));
-
-        let is_room = has_enough && is_room(&points, sample.too_near);
-        let as_expected = expected.and_then(|height| {
-            Ground::level_under(&points).filter(|ground| {
-                (ground.height - height).abs() <= MAX_ERROR && ground.tilt() <= MAX_TILT
-            })
-        });
-        let ground = as_expected.or_else(|| match is_room {
-            // Walls and ceilings would pass for the ground of a sensor in any attitude.
-            true => Ground::level_under(&points),
-            false => Ground::under(&points),
-        });
-        if !has_enough && ground.is_none_or(|ground| ground.attitude != Attitude::Level) {
-            return None;
-        }
+    /// `None` if the scan shows too little. Ground that is level after `levelling`, and at the
+    /// `expected` height, ends the search.
+    pub(super) fn of(
+        sample: &Sample,
+        levelling: &UnitQuaternion<f64>,
+        expected: Option<f64>,
+        is_given_upright: bool,
+    ) -> Option<Self> {
+        let (points, has_enough) = (&sample.positions, sample.cloud_returns >= MIN_RETURNS);
+        let level = || {
+            Ground::level_after(points, levelling).filter(|it| it.tilt_after(levelling) <= MAX_TILT)
+        };
+        let as_expected = expected
+            .and_then(|height| level().filter(|it| (it.height - height).abs() <= MAX_ERROR));
+        let ground = match has_enough {
+            true => as_expected.or_else(|| find_ground(points, is_given_upright)),
+            false => Some(level()?),
+        };
+        let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
+        let up = (levelling.inverse() * Vector3::z()).cast::<f32>();
+        let mut heights: Vec<_> = points.iter().map(|&at| up.dot(&Vector3::from(at))).collect();
         Some(Self {
             ground,
             returns: sample.cloud_returns,
             beams: None,
             median_range,
-            sectors: count_sectors(points.iter().copied().step_by(4)),
-            millimetres,
-            is_far_from_origin: millimetres.is_none()
-                && median_range > MAX_DISTANCE_OF_MIDDLE.max(3.0 * spread),
-            is_room,
+            depth: -f64::from(quantile(&mut heights, 0.005)),
+            sees_upwards: quantile(&mut heights, 0.9) > 0.0,
+            is_far_from_origin: median_range > MAX_DISTANCE_OF_MIDDLE.max(3.0 * spread),
+            seems_in_millimetres: has_enough && spread > MAX_SPREAD,
         })
     }
 }
 
-fn distance(from: [f32; 3], to: [f32; 3]) -> f32 {
-    (Vector3::from(from) - Vector3::from(to)).norm()
+/// The metres in one unit, if a sample that was taken with `scale` shows them.
+pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
+    let has_enough = sample.cloud_returns >= MIN_RETURNS;
+    has_enough
+        .then(|| if f64::from(spread(sample)) / scale > MAX_SPREAD.into() { 1e-3 } else { 1.0 })
+}
+
+/// The median distance from the median point.
+fn spread(sample: &Sample) -> f32 {
+    let points = || sample.positions.iter().step_by(8);
+    let middle = Vector3::from(array::from_fn(|axis| median(points().map(|point| point[axis]))));
+    median(points().map(|&point| (Vector3::from(point) - middle).norm()))
 }

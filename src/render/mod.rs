@@ -128,11 +128,13 @@ impl View {
         let is_in_view = |outline: &&Outline| {
             outline.corners.as_flattened().iter().all(|metres| metres.abs() < 2.0 * half_side)
         };
-        for Outline { class, corners, motion } in self.outlines.iter().filter(is_in_view) {
-            let Some(class) = classes.get(usize::from(*class)) else { continue };
+        for Outline { class, corners, motion } in
+            self.outlines.iter().filter(is_in_view).filter(|_| !classes.is_empty())
+        {
+            let color = classes.get(usize::from(*class)).map_or(INK, |class| class.color);
             let sides = (0..4).map(|side| [corners[side], corners[(side + 1) % 4]]);
             for [from, to] in sides.chain([*motion].into_iter().filter(|[from, to]| from != to)) {
-                canvas.stroke(Line::new(pixel(from), pixel(to)), class.color);
+                canvas.stroke(Line::new(pixel(from), pixel(to)), color);
             }
         }
         let [tip, left, right] =

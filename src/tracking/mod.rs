@@ -1,20 +1,26 @@
 //! Tracks objects from frame to frame, and gives each an id that lasts.
 
+mod association;
 mod boxes;
 mod clusters;
+mod detection;
+mod motion;
 mod velocity;
 
 use std::time::Duration;
 
-use nalgebra::{Point3, Vector2, Vector3};
+use nalgebra::{Isometry2, Point3, Vector3};
 
+pub use self::detection::MAX_OBJECTS;
 use self::{
-    boxes::Xy,
-    clusters::{Detection, detect},
-    velocity::{Observation, estimate},
+    association::associate,
+    detection::{Detection, Detector},
+    motion::{Motion, MotionDetector},
+    velocity::{Observation, Trail},
 };
 use crate::{
-    frame::{Points, Sweep},
+    frame::{Points, Pose, Sweep},
+    map::{Map, Verdict},
     model::Class,
     network::{Category, Probabilities},
 };
@@ -23,8 +29,8 @@ use crate::{
 const MAX_OCCLUSION: Duration = Duration::from_millis(1500);
 /// An object stays in the output this long while the lidars that saw it have no new scan.
 const MAX_SCAN_PERIOD: Duration = Duration::from_millis(500);
-const HISTORY: Duration = Duration::from_millis(850);
-const MAX_OBSERVATIONS: usize = 20;
+/// Metres a second. A slower object that mostly stands where it has long stood only seems to move.
+const MAX_APPARENT_SPEED: f32 = 1.0;
 /// Of a track's votes for its class, what is left after each observation.
 const VOTE_DECAY: f32 = 0.95;
 
@@ -33,7 +39,7 @@ const VOTE_DECAY: f32 = 0.95;
 pub struct Object {
     /// From 1.
     pub id: u16,
-    /// An index into the model's classes.
+    /// An index into the model's classes, or 255 for what moves and is of no movable class.
     pub class: u8,
     /// The probability that it is a movable thing.
     pub score: f32,
@@ -53,22 +59,42 @@ pub struct Tracks {
     pub objects: Vec<Object>,
     /// 0 for a point of no object.
     pub id_of_point: Vec<u16>,
+    /// Whether each point is of something that is seen to move. Empty if nothing does.
+    pub is_moving: Vec<bool>,
+    /// For the map: each point's cluster, and the clusters that move.
+    pub owners: Vec<u32>,
+    pub movers: Vec<u32>,
+    /// Whether there were more than [`MAX_OBJECTS`].
+    pub is_cut: bool,
 }
 
+/// In the map's frame, or without a pose in the vehicle's.
 struct Track {
     object: Object,
     category: Category,
     is_in_world: bool,
-    /// The latest last, and never empty.
-    observations: Vec<Observation>,
+    trail: Trail,
     has_velocity: bool,
     votes: Vec<(u8, f32)>,
     /// A bit for each input that saw it last.
     lidars: u32,
 }
 
+/// A detection, in the frame of the tracks.
+struct Sighting {
+    object: Object,
+    category: Category,
+    observation: Observation,
+    /// Where geometry gives it.
+    velocity: Option<[f32; 2]>,
+    is_settled: bool,
+    vote: f32,
+    lidars: u32,
+}
+
 #[derive(Default)]
 pub struct Tracker {
+    motion: MotionDetector,
     tracks: Vec<Track>,
     last_id: u16,
 }
@@ -76,69 +102,75 @@ pub struct Tracker {
 impl Tracker {
     /// Ids go on counting, so that no new object takes an old one's.
     pub fn clear(&mut self) {
+        self.motion.clear();
         self.tracks.clear();
     }
 
-    /// Objects are in the world's frame if the points have a pose, and else in the vehicle's.
+    /// Objects are in the odometry's frame if the points have a pose, and else in the vehicle's.
     pub fn update(
         &mut self,
         points: &Points,
         probabilities: &[Probabilities],
+        verdicts: &[Verdict],
+        map: &Map,
         classes: &[Class],
     ) -> Tracks {
-        let Points { sweeps, time, pose, .. } = points;
-        let (time, detections) = (*time, detect(points, probabilities, classes));
-        self.tracks.retain(|track| track.unseen_for(time) <= MAX_OCCLUSION);
-        let seen: Vec<_> = detections.iter().map(|found| Track::of(found, points)).collect();
-        let matches = self.associate(&seen, time);
-        let present = sweeps.iter().fold(0, |bits, sweep| bits | 1 << sweep.input);
+        let (time, is_in_world, pose) =
+            (points.time, map.pose().is_some(), map.pose().unwrap_or_default());
+        let Motion { movers, owners, moving } = self.motion.update(points, verdicts, map);
+        let mut is_moving = vec![false; if movers.is_empty() { 0 } else { points.rows.len() }];
+        movers
+            .iter()
+            .flat_map(|mover| &mover.cluster.rows)
+            .for_each(|&row| is_moving[row as usize] = true);
+        let (detections, is_cut) = Detector { points, probabilities, classes }.detect(movers);
+
+        self.tracks.retain(|track| track.trail.unseen_for(time) <= MAX_OCCLUSION);
+        let seen: Vec<_> =
+            detections.iter().map(|it| Sighting::of(it, points, &pose, map)).collect();
+        let expected: Vec<_> = self.tracks.iter().map(|track| track.predicted(time)).collect();
+        let matches = associate(self.tracks.len(), seen.len(), |old, new| {
+            let track = &self.tracks[old];
+            (track.is_in_world == is_in_world).then(|| track.cost_of(&expected[old], &seen[new]))?
+        });
+        let present = points.sweeps.iter().fold(0, |bits, sweep| bits | 1 << sweep.input);
         let is_awaited = |&(index, track): &(usize, &Track)| {
             track.lidars & present == 0
-                && track.is_in_world == pose.is_some()
-                && track.unseen_for(time) <= MAX_SCAN_PERIOD
+                && track.is_in_world == is_in_world
+                && track.trail.unseen_for(time) <= MAX_SCAN_PERIOD
                 && !matches.contains(&Some(index))
         };
-        let awaited = self.tracks.iter().enumerate().filter(is_awaited);
-        let awaited: Vec<_> = awaited.map(|(_, track)| track.predicted(time)).collect();
+        let awaited: Vec<_> =
+            self.tracks.iter().enumerate().filter(is_awaited).map(|(at, _)| expected[at]).collect();
 
-        let mut objects = Vec::new();
-        for (mut track, matched) in seen.into_iter().zip(matches) {
-            objects.push(match matched {
-                Some(index) => self.tracks[index].update(track),
-                None => {
-                    track.object.id = self.next_id();
-                    let object = track.object;
-                    self.tracks.push(track);
-                    object
-                }
-            });
-        }
-        let mut id_of_point = vec![0; points.rows.len()];
-        for (detection, object) in detections.iter().zip(&objects) {
+        let (mut objects, mut id_of_point) = (Vec::new(), vec![0; points.rows.len()]);
+        for ((sighting, matched), detection) in seen.into_iter().zip(matches).zip(&detections) {
+            let index = matched.unwrap_or_else(|| self.add_track(&sighting, is_in_world));
+            let object = self.tracks[index].update(sighting);
             detection.rows.iter().for_each(|&row| id_of_point[row as usize] = object.id);
+            objects.push(object);
         }
         objects.extend(awaited);
-        Tracks { objects, id_of_point }
+        if let Some(odometry) = points.pose {
+            let odom_from_map = odometry * upright(&pose).inverse();
+            objects.iter_mut().for_each(|object| *object = object.moved(&odom_from_map));
+        }
+        Tracks { objects, id_of_point, is_moving, owners, movers: moving, is_cut }
     }
 
-    /// Greedy nearest-neighbour association: for each of `seen`, the track that it continues.
-    fn associate(&self, seen: &[Track], time: Duration) -> Vec<Option<usize>> {
-        let mut pairs = Vec::new();
-        for (old, track) in self.tracks.iter().enumerate() {
-            let costs =
-                seen.iter().enumerate().map(|(new, seen)| (track.cost_of(seen, time), old, new));
-            pairs.extend(costs.filter_map(|(cost, old, new)| Some((cost?, old, new))));
-        }
-        pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mut matches = vec![None; seen.len()];
-        let mut is_taken = vec![false; self.tracks.len()];
-        for (_, old, new) in pairs {
-            if matches[new].is_none() && !is_taken[old] {
-                matches[new] = Some(old);
-                is_taken[old] = true;
-            }
-        }
-        matches
+    fn add_track(&mut self, seen: &Sighting, is_in_world: bool) -> usize {
+        let object = Object { id: self.next_id(), ..seen.object };
+        let (trail, has_velocity, votes, lidars) = Default::default();
+        self.tracks.push(Track {
+            object,
+            category: seen.category,
+            is_in_world,
+            trail,
+            has_velocity,
+            votes,
+            lidars,
+        });
+        self.tracks.len() - 1
     }
 
     fn next_id(&mut self) -> u16 {
@@ -149,82 +181,83 @@ impl Tracker {
     }
 }
 
-impl Track {
-    fn of(detection: &Detection, points: &Points) -> Self {
-        let (time, is_in_world, pose) =
-            (points.time, points.pose.is_some(), &points.pose.unwrap_or_default());
-        let &Detection { category, class, score, centre, size, yaw, centroid, .. } = detection;
-        let turn = |[x, y]: Xy| -> Xy {
-            (pose * Vector3::new(x, y, 0.0).cast::<f64>()).xy().cast::<f32>().into()
+fn upright(pose: &Isometry2<f64>) -> Pose {
+    Pose::new(pose.translation.vector.push(0.0), Vector3::z() * pose.rotation.angle())
+}
+
+impl Object {
+    fn moved(&self, pose: &Pose) -> Self {
+        let turn = |[x, y]: [f32; 2]| -> [f32; 2] {
+            (pose * Vector3::new(x, y, 0.0).cast::<f64>()).xy().cast().into()
         };
-        let [ahead_x, ahead_y] = turn([yaw.cos(), yaw.sin()]);
-        let from_centroid = |at: &Xy| turn([at[0] - centroid[0], at[1] - centroid[1]]);
-        let observation = Observation {
-            time,
-            centroid: (pose * Point3::new(centroid[0], centroid[1], centre[2]).cast::<f64>())
-                .coords
-                .xy(),
-            outline: detection.outline.iter().map(from_centroid).collect(),
+        let [x, y] = turn([self.yaw.cos(), self.yaw.sin()]);
+        let centre = (pose * Point3::from(self.centre)).into();
+        Self { centre, yaw: y.atan2(x), velocity: turn(self.velocity), ..*self }
+    }
+}
+
+impl Sighting {
+    fn of(detection: &Detection, points: &Points, pose: &Isometry2<f64>, map: &Map) -> Self {
+        let &Detection { category, class, score, centre, size, yaw, centroid, velocity, .. } =
+            detection;
+        let Detection { rows, outline, .. } = detection;
+        let object = Object {
+            id: 0,
+            class,
+            score,
+            centre: centre.map(f64::from),
+            size,
+            yaw,
+            velocity: [0.0; 2],
         };
-        let centre = (pose * Point3::from(centre).cast::<f64>()).into();
-        let sees_it =
-            |sweep: &&Sweep| detection.rows.iter().any(|&row| sweep.rows.contains(&(row as usize)));
-        let inputs = points.sweeps.iter().filter(sees_it).map(|sweep| sweep.input);
+        let sees_it = |sweep: &&Sweep| rows.iter().any(|&row| sweep.rows.contains(&(row as usize)));
+        let settled = outline.iter().filter(|&&place| map.is_settled(place)).count();
         Self {
-            object: Object {
-                id: 0,
-                class,
-                score,
-                centre,
-                size,
-                yaw: ahead_y.atan2(ahead_x),
-                velocity: [0.0; 2],
-            },
+            object: object.moved(&upright(pose)),
             category,
-            is_in_world,
-            observations: vec![observation],
-            has_velocity: false,
-            votes: vec![(class, score * (detection.rows.len() as f32).sqrt())],
-            lidars: inputs.fold(0, |bits, input| bits | 1 << input),
+            observation: Observation::new(points.time, pose, centroid, outline),
+            velocity,
+            is_settled: map.pose().is_some() && 4 * settled >= 3 * outline.len(),
+            vote: score * (rows.len() as f32).sqrt(),
+            lidars: points
+                .sweeps
+                .iter()
+                .filter(sees_it)
+                .fold(0, |bits, sweep| bits | 1 << sweep.input),
         }
     }
+}
 
-    fn unseen_for(&self, time: Duration) -> Duration {
-        time.saturating_sub(self.observations[self.observations.len() - 1].time)
-    }
-
+impl Track {
     fn predicted(&self, time: Duration) -> Object {
         let [x, y, z] = self.object.centre;
         let [dx, dy] = self
             .object
             .velocity
-            .map(|speed| f64::from(speed) * self.unseen_for(time).as_secs_f64());
+            .map(|speed| f64::from(speed) * self.trail.unseen_for(time).as_secs_f64());
         Object { centre: [x + dx, y + dy, z], ..self.object }
     }
 
     /// `None` if `seen` cannot be this object.
-    fn cost_of(&self, seen: &Self, time: Duration) -> Option<f32> {
-        let expected = self.predicted(time);
+    fn cost_of(&self, expected: &Object, seen: &Sighting) -> Option<f32> {
         let [x, y] = [0, 1].map(|axis| (seen.object.centre[axis] - expected.centre[axis]) as f32);
         let distance = (x * x + y * y).sqrt();
         // Metres, and metres a second.
         let (slack, top_speed) =
             if self.category == Category::Vehicle { (1.5, 30.0) } else { (0.7, 10.0) };
-        let unseen = self.unseen_for(time).as_secs_f32();
+        let unseen = self.trail.unseen_for(seen.observation.time).as_secs_f32();
         let drift = if self.has_velocity { 1.5 * unseen } else { top_speed * unseen.min(0.2) };
         // A box's centre moves by half of what comes into view.
         let growth = (seen.object.size[0] - expected.size[0]).abs();
         let category_penalty = if seen.category == self.category { 0.0 } else { 0.5 };
         let new_track_penalty = if self.has_velocity { 0.0 } else { 0.2 };
-        (seen.is_in_world == self.is_in_world
-            && distance + category_penalty < slack + drift + growth / 2.0)
-            .then_some(
-                distance + category_penalty + new_track_penalty + 0.2 * growth + 0.5 * unseen,
-            )
+        (distance + category_penalty < slack + drift + growth / 2.0).then_some(
+            distance + category_penalty + new_track_penalty + 0.2 * growth + 0.5 * unseen,
+        )
     }
 
-    fn update(&mut self, mut seen: Self) -> Object {
-        let (class, vote) = seen.votes[0];
+    fn update(&mut self, seen: Sighting) -> Object {
+        let (class, vote) = (seen.object.class, seen.vote);
         self.votes.iter_mut().for_each(|(_, votes)| *votes *= VOTE_DECAY);
         match self.votes.iter_mut().find(|(known, _)| *known == class) {
             Some((_, votes)) => *votes += vote,
@@ -243,18 +276,14 @@ impl Track {
             self.category = seen.category;
         }
 
-        let latest = seen.observations.swap_remove(0);
-        let old = self
-            .observations
-            .partition_point(|observation| observation.time + HISTORY < latest.time);
-        let excess = self.observations.len().saturating_sub(MAX_OBSERVATIONS);
-        self.observations.drain(..old.max(excess).min(self.observations.len().saturating_sub(2)));
-        let velocity = estimate(&self.observations, &latest, self.category, seen.object.yaw);
-        self.observations.push(latest);
+        let yaw = (self.category == Category::Vehicle).then_some(seen.object.yaw);
+        let by_trail = self.trail.update(seen.observation, yaw);
+        let is_apparent = |[x, y]: [f32; 2]| seen.is_settled && x.hypot(y) < MAX_APPARENT_SPEED;
+        let velocity =
+            seen.velocity.or(by_trail.map(|it| if is_apparent(it) { [0.0; 2] } else { it }));
         self.has_velocity |= velocity.is_some();
         self.lidars = seen.lidars;
-        let velocity = velocity
-            .map_or(self.object.velocity, |velocity: Vector2<f64>| velocity.cast::<f32>().into());
+        let velocity = velocity.unwrap_or(self.object.velocity);
         self.object = Object { id: self.object.id, class, velocity, ..seen.object };
         self.object
     }

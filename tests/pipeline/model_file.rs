@@ -1,9 +1,6 @@
 //! Model files of every released format, and broken ones.
 
-use sparseg::{
-    Cloud,
-    model::Model,
-};
+use sparseg::{Cloud, model::Model};
 
 use crate::{
     SMALL_MODEL,

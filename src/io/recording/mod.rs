@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     cloud::{StampedCloud, tf_name},
-    config::Config,
+    config::{Config, FrameChoice},
     pipeline::{Event, Transform},
 };
 pub use files::{ScanFile, scan_beside};
@@ -33,6 +33,9 @@ pub use selection::{Cursor, Mark, Selection, Shard};
 const FIRST_STAMP: Duration = Duration::from_secs(1);
 const FILE_PERIOD: Duration = Duration::from_millis(100);
 const FILE_FRAME: &str = "lidar";
+pub const FILE_ODOM_FRAME: &str = "odom";
+/// Files with poses whose numbers are farther apart are not of one drive.
+const MAX_FRAME_STEP: u64 = 5;
 
 pub struct Record {
     /// When it was recorded.
@@ -64,8 +67,8 @@ pub struct Playback {
     pub with_copies: bool,
     /// Whether a bag's transforms come.
     pub with_transforms: bool,
-    /// If set, the poses of files come, in this frame.
-    pub odom_frame: Option<String>,
+    /// The frame in which the poses of files come.
+    pub odom_frame: FrameChoice,
 }
 
 /// What the user said about an input.
@@ -119,7 +122,7 @@ impl Recording {
             )
         } else if !choices.topics.is_empty() || config.inputs.len() > 1 {
             refuse("only a bag has topics and several lidars; leave out --topic and inputs")
-        } else if config.ground_frame.is_some() {
+        } else if config.ground_frame.name().is_some() {
             refuse(
                 "only a bag has the transforms for ground_frame; clear it, and declare the mount",
             )
@@ -189,15 +192,23 @@ impl Recording {
 
 fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> ControlFlow<()> {
     let mut poses = Poses::default();
+    let mut odom_frame = playback.odom_frame.choose(|| Some(FILE_ODOM_FRAME.into()));
     for (index, file) in files.iter().enumerate() {
         let time = FIRST_STAMP + FILE_PERIOD * index as u32;
         let progress = (index + 1) as f64 / files.len() as f64;
         let mut visit = |content| visit(Record { time, progress, content });
-        if index > 0 && file.sequence != files[index - 1].sequence {
+        if index > 0 && !follows(file, &files[index - 1]) {
             visit(Content::Event(Event::Restart))?;
         }
         let mut read = || {
-            let pose = playback.odom_frame.as_ref().map(|_| poses.of(file)).transpose()?.flatten();
+            let pose = match odom_frame.as_ref().map(|_| poses.of(file)).transpose() {
+                Err(why) if playback.odom_frame == FrameChoice::Auto => {
+                    tracing::warn!("going on without poses, because of {why}");
+                    odom_frame = None;
+                    None
+                }
+                pose => pose?.flatten(),
+            };
             Ok((pose, file.read(playback.with_truth)?))
         };
         let (pose, cloud) = match read() {
@@ -207,7 +218,7 @@ fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> Con
                 continue;
             }
         };
-        if let Some((pose, parent)) = pose.zip(playback.odom_frame.clone()) {
+        if let Some((pose, parent)) = pose.zip(odom_frame.clone()) {
             let transform = Transform { stamp: time, parent, child: FILE_FRAME.into(), pose };
             visit(Content::Event(Event::Transforms(vec![transform])))?;
         }
@@ -215,6 +226,13 @@ fn play_files(files: &[ScanFile], playback: &Playback, visit: &mut Visit) -> Con
         visit(Content::Event(Event::Cloud { input: 0, cloud }))?;
     }
     Continue(())
+}
+
+fn follows(file: &ScanFile, earlier: &ScanFile) -> bool {
+    let numbers = file.stem().parse::<u64>().ok().zip(earlier.stem().parse::<u64>().ok());
+    // Larger numbers are stamps.
+    let is_apart = numbers.is_some_and(|(a, b)| a.abs_diff(b) > MAX_FRAME_STEP && a < 1_000_000);
+    file.sequence == earlier.sequence && !(is_apart && file.has_pose())
 }
 
 fn play_bag(

@@ -121,12 +121,16 @@ impl Cursor {
         self.since_start / every % shard.count == shard.index
     }
 
+    /// Whether the next scan is selected in some shard.
+    pub fn is_in_any_shard(&self, time: Duration) -> bool {
+        self.has_started(time) && self.since_start % self.selection.every == 0
+    }
+
     /// Steps past a scan, and returns whether it is selected.
     pub fn take(&mut self, time: Duration) -> bool {
         self.first_time.get_or_insert(time);
         let has_started = self.has_started(time);
-        let is_selected =
-            has_started && self.since_start % self.selection.every == 0 && self.is_in_shard();
+        let is_selected = self.is_in_any_shard(time) && self.is_in_shard();
         self.since_start += usize::from(has_started);
         self.index += 1;
         is_selected

@@ -10,5 +10,5 @@ mod status;
 pub use decode::{decode_cloud, decode_transforms};
 pub use definitions::*;
 pub use encode::{encode_cloud, encode_label_info, encode_transform};
-pub use outputs::{encode_output, message_type};
+pub use outputs::{encode_grid, encode_output, message_type};
 pub use status::{Level, Status, encode_statuses};

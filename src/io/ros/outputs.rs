@@ -1,7 +1,7 @@
 //! A frame's results as messages, alike for the node and for a bag.
 
 use anyhow::Result;
-use nalgebra::{UnitQuaternion, Vector3};
+use nalgebra::{Point3, Translation3, UnitQuaternion, Vector3};
 
 use super::{
     definitions::{DETECTIONS, MARKERS, OCCUPANCY_GRID, POINT_CLOUD},
@@ -23,7 +23,7 @@ pub fn message_type(output: Output) -> &'static str {
     }
 }
 
-/// `None` if the frame has no scan of the topic's lidar.
+/// `None` if the frame has no scan of the topic's lidar, or the topic's silence must stop the robot.
 pub fn encode_output(
     topic: &Topic,
     results: &Results,
@@ -35,7 +35,9 @@ pub fn encode_output(
         Output::Objects => detections(results, &settings.table),
         Output::Tracks => tracks(results, &settings.table),
         Output::Markers => markers(results, &settings.table),
-        Output::Grid => occupancy_grid(results, results.grid.as_ref()?),
+        Output::Grid => encode_grid(results.grid.as_ref()?),
+        Output::Occupied => occupied(results.grid.as_ref().filter(|grid| grid.is_current)?),
+        output if !scan.has_output(output) => return None,
         output => {
             scan.output(output, settings).map_err(Into::into).and_then(|cloud| encode_cloud(&cloud))
         }
@@ -44,18 +46,17 @@ pub fn encode_output(
 
 fn pose_message(results: &Results, position: [f64; 3], yaw: f32) -> messages::Pose {
     let turn = UnitQuaternion::from_euler_angles(0.0, 0.0, yaw.into());
-    let pose = results.to_header_frame * Pose::from_parts(position.into(), turn);
-    messages::Pose { position: pose.translation.into(), orientation: pose.rotation.coords.into() }
+    message_of(results.to_header_frame * Pose::from_parts(position.into(), turn))
 }
 
-fn class_name<'a>(object: &Object, table: &'a ClassTable) -> &'a str {
-    &table.classes[usize::from(object.class)].name
+fn message_of(pose: Pose) -> messages::Pose {
+    messages::Pose { position: pose.translation.into(), orientation: pose.rotation.coords.into() }
 }
 
 fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let detection = |object: &Object| {
         let centre = pose_message(results, object.centre, object.yaw);
-        let (class_id, score) = (class_name(object, table), object.score.into());
+        let (class_id, score) = (table.name_of(object.class), object.score.into());
         let hypothesis =
             ObjectHypothesisWithPose { class_id, score, pose: centre, covariance: [[0.0; 6]; 6] };
         Detection3D {
@@ -105,8 +106,7 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let mut all = vec![Marker { action: DELETE_ALL, ..blank.clone() }];
     for object @ &Object { id, centre: [x, y, z], size, velocity: [vx, vy], .. } in &results.objects
     {
-        let [red, green, blue] =
-            table.classes[usize::from(object.class)].color.map(|byte| f32::from(byte) / 255.0);
+        let [red, green, blue] = table.color_of(object.class).map(|byte| f32::from(byte) / 255.0);
         let marker = |ns, shape, pose, scale: [f32; 3], alpha| Marker {
             ns,
             id: id.into(),
@@ -119,7 +119,7 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
         all.push(marker("boxes", CUBE, pose_message(results, [x, y, z], object.yaw), size, 0.4));
         let speed = vx.hypot(vy);
         let above = pose_message(results, [x, y, z + f64::from(size[2]) / 2.0 + 0.4], 0.0);
-        let text = format!("{} {id}\n{speed:.1} m/s", class_name(object, table));
+        let text = format!("{} {id}\n{speed:.1} m/s", table.name_of(object.class));
         all.push(Marker { text, ..marker("names", TEXT, above, [0.0, 0.0, 0.35], 1.0) });
         if speed > MIN_ARROW_SPEED {
             let ahead = pose_message(results, [x, y, z], vy.atan2(vx));
@@ -129,15 +129,32 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     cdr(&all, 0)
 }
 
-fn occupancy_grid(results: &Results, grid: &CostGrid) -> Result<Vec<u8>> {
+pub fn encode_grid(grid: &CostGrid) -> Result<Vec<u8>> {
     let message = OccupancyGrid {
-        header: &results.header,
-        map_load_time: results.header.stamp,
+        header: &grid.header,
+        map_load_time: grid.header.stamp,
         resolution: grid.resolution as f32,
         width: grid.side as u32,
         height: grid.side as u32,
-        origin: pose_message(results, grid.origin, 0.0),
+        origin: message_of(grid.to_header_frame * Translation3::from(grid.origin)),
         data: bytemuck::cast_slice(&grid.costs),
     };
     cdr(&message, grid.costs.len())
+}
+
+fn occupied(grid: &CostGrid) -> Result<Vec<u8>> {
+    /// Metres over the ground, which is within the collision monitor's default limits.
+    const HEIGHT: f64 = 0.25;
+    let point = |[x, y]: [f64; 2]| {
+        (grid.to_header_frame * Point3::new(x, y, grid.origin[2] + HEIGHT)).cast::<f32>()
+    };
+    let points: Vec<[f32; 3]> = grid.lethal_cells().map(|cell| point(cell).into()).collect();
+    let layout = Layout::packed(
+        points.len() as u32,
+        1,
+        ["x", "y", "z"].map(|name| (name, Datatype::Float32, 1)),
+    );
+    let cloud =
+        Cloud::new(layout, points.as_flattened().iter().flat_map(|it| it.to_le_bytes()).collect())?;
+    encode_cloud(&StampedCloud { header: grid.header.clone(), is_dense: true, cloud })
 }

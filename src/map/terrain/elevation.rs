@@ -1,87 +1,58 @@
 //! The elevation of the ground in each polar cell.
 //!
-//! Each column is walked outwards for its ground returns, and filled in between them. Narrow,
-//! abrupt rises are then taken off along each row: they are things that the network took for ground.
+//! Each column is walked outwards for its ground, and filled in between. Narrow, abrupt rises are
+//! then taken off along each row: they are things that passed for ground.
 
-use std::{array, f32::consts::TAU};
+use std::array;
 
 use rayon::prelude::*;
 
-use super::polar::{COLUMNS, Polar, ROWS, Return, cell, range_of, row_of};
+use super::{
+    Limits,
+    drops::{Drop, find_drop, keep_shared},
+    polar::{COLUMNS, Polar, ROWS, Xy, cell, column_width, range_of},
+    walk::{MAX_OBJECT_WIDTH, Sample, walk},
+};
 
-/// Ground may lie this much above the last ground in its column, plus `MAX_SLOPE` of the gap.
-const MAX_STEP: f32 = 0.3;
-const MAX_SLOPE: f32 = 0.2;
-/// Ground does not begin this high after a gap of `CEILING_GAP`: that is a ceiling.
-const MIN_CEILING_HEIGHT: f32 = 1.5;
-const CEILING_GAP: f32 = 4.0;
-/// A reflection lies at least this far under the ground.
-const REFLECTION_DEPTH: f32 = 0.12;
-/// A rise that is wider is taken for ground. A lying person is narrower.
-pub const MAX_OBJECT_WIDTH: f32 = 2.4;
-/// A narrower one is no speed bump, however gentle its sides look.
+/// A narrower rise is no speed bump, however gentle its sides look. In metres.
 const MIN_BUMP_WIDTH: f32 = 0.9;
 const MAX_OBJECT_WIDTH_IN_COLUMNS: usize = 61;
-/// How far the true ground may lie above its estimate, for each metre from the nearest ground
-/// return: between two of them, and beyond the last.
+/// How far the true ground may lie above its estimate, for each metre from the nearest sample:
+/// between two of them, and beyond the last.
 const UNCERTAINTY_BETWEEN: f32 = 0.01;
 const UNCERTAINTY_BEYOND: f32 = 0.06;
 /// A hill's slope is taken over at least this run, so that a kerb does not pass for one.
 const CLIMB_RUN: f32 = 4.0;
-/// Drops are looked for within this range.
-const DROP_REACH: f32 = 12.0;
+/// Within so many metres, neighbouring columns are near enough to differ only by roughness.
+const ROUGHNESS_REACH: f32 = 7.0;
 
-/// The lowest ground return of a cell.
-#[derive(Clone, Copy, Default)]
-struct GroundSample {
-    row: usize,
-    range: f32,
-    z: f32,
-}
-
-/// Where a column's ground returns end.
-#[derive(Clone, Copy)]
-pub struct GroundEnd {
-    pub row: usize,
-    range: f32,
-    slope: f32,
-}
-
-impl GroundEnd {
-    fn of(samples: &[GroundSample]) -> Self {
-        let GroundSample { row, range, z } = samples[samples.len() - 1];
-        let before = samples.iter().rfind(|at| at.range < range - CLIMB_RUN);
-        let slope = before.map_or(0.0, |before| (z - before.z) / (range - before.range));
-        Self { row, range, slope: slope.clamp(0.0, MAX_SLOPE) }
-    }
-
-    /// How much higher the ground is at `range`, if it climbs on as it did.
-    pub fn climb_to(&self, range: f32) -> f32 {
-        self.slope * (range - self.range).max(0.0)
-    }
+/// The ground in one polar cell.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Height {
+    /// Through the samples.
+    pub filled: f32,
+    /// How much higher it may be.
+    pub uncertainty: f32,
+    /// How much higher it is past the last sample, if it climbs on as it did.
+    pub climb: f32,
+    /// The highest that it can be, without things on it.
+    pub bare: f32,
+    /// The same, but rising no faster than the robot can climb. A step counts from here.
+    pub foot: f32,
 }
 
 #[derive(Default)]
 pub struct Elevation {
-    /// Through the ground returns.
-    pub filled: Vec<f32>,
-    /// How much higher the ground may be.
-    pub uncertainty: Vec<f32>,
-    /// The highest that the ground can be, without things on it. By row, and then by column.
-    pub bare: Vec<[f32; COLUMNS]>,
+    pub heights: Vec<Height>,
     /// For each column.
-    pub ends: Vec<GroundEnd>,
-    /// For each of the polar grid's returns.
-    pub marks: Vec<Mark>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mark {
-    None,
-    /// Its ray passed under the ground, so it was mirrored.
-    Reflection,
-    /// It is among the last before a drop.
-    Edge,
+    pub samples: Vec<Vec<Sample>>,
+    pub drops: Vec<Option<Drop>>,
+    /// For each of the polar grid's returns: whether its ray passed under the ground.
+    pub is_mirrored: Vec<bool>,
+    /// Metres by which neighbouring ground returns differ, by grass or by noise.
+    pub roughness: f32,
+    /// A buffer, by row and then by column.
+    bare: Vec<[f32; COLUMNS]>,
 }
 
 /// Of each row's middle.
@@ -89,139 +60,106 @@ pub fn row_ranges() -> [f32; ROWS] {
     array::from_fn(|row| range_of(row as f32 + 0.5))
 }
 
-pub fn column_width(range: f32) -> f32 {
-    range * TAU / COLUMNS as f32
-}
-
 impl Elevation {
-    pub fn estimate(&mut self, polar: &Polar, min_drop: f32) {
-        let Self { filled, uncertainty, bare, ends, marks } = self;
-        filled.resize(COLUMNS * ROWS, 0.0);
-        uncertainty.resize(COLUMNS * ROWS, 0.0);
-        marks.clear();
-        marks.resize(polar.returns.len(), Mark::None);
+    /// `recall` gives the remembered height of a place, or NaN.
+    pub fn estimate(
+        &mut self,
+        polar: &Polar,
+        limits: Limits,
+        recall: &(impl Fn(Xy) -> f32 + Sync),
+    ) {
+        let Self { heights, samples, drops, is_mirrored, roughness, bare } = self;
+        heights.resize(COLUMNS * ROWS, Height::default());
+        is_mirrored.resize(polar.returns.len(), false);
         let ranges = row_ranges();
-        let columns =
-            (polar.by_column(marks), filled.par_chunks_mut(ROWS), uncertainty.par_chunks_mut(ROWS));
-        let end_of_each =
-            columns.into_par_iter().enumerate().map(|(column, (marks, filled, uncertainty))| {
-                let samples = walk(polar, column, marks);
-                mark_drops(polar, column, &samples, min_drop, marks);
-                fill(&samples, &ranges, filled, uncertainty);
-                GroundEnd::of(&samples)
-            });
-        end_of_each.collect_into_vec(ends);
+        let columns = (polar.by_column(is_mirrored), heights.par_chunks_mut(ROWS)).into_par_iter();
+        let walked = columns.enumerate().map(|(column, (is_mirrored, heights))| {
+            let place = polar.along(column);
+            let samples = walk(polar, column, limits, |range| recall(place(range)), is_mirrored);
+            fill(&samples, &ranges, limits, heights);
+            samples
+        });
+        walked.collect_into_vec(samples);
         let rows = ranges.par_iter().enumerate().map(|(row, &range)| {
-            let highest = |column| filled[cell(column, row)] + uncertainty[cell(column, row)];
-            without_objects(&array::from_fn(highest), range)
+            let highest =
+                |column| heights[cell(column, row)].filled + heights[cell(column, row)].uncertainty;
+            without_objects(&without_pits(&array::from_fn(highest)), range)
         });
         rows.collect_into_vec(bare);
+        let found = heights.par_chunks_mut(ROWS).enumerate().map(|(column, heights)| {
+            heights.iter_mut().zip(bare.iter()).for_each(|(height, row)| height.bare = row[column]);
+            find_feet(&samples[column], &ranges, limits, heights);
+            find_drop(
+                polar,
+                samples,
+                column,
+                |it| it.z.min(heights[it.row].foot + limits.min_height / 2.0),
+                limits,
+            )
+        });
+        *drops = keep_shared(&found.collect::<Vec<_>>());
+        *roughness = roughness_of(samples);
     }
 }
 
-/// Finds a column's samples, beginning with the ground under the lidar, and its reflections.
-fn walk(polar: &Polar, column: usize, marks: &mut [Mark]) -> Vec<GroundSample> {
-    let returns = polar.returns_in(column, 0..ROWS);
-    let mut last = GroundSample::default();
-    let mut samples = Vec::with_capacity(ROWS + 1);
-    samples.push(last);
-    // A ray with less slope than this has passed under ground that was seen.
-    let mut horizon = f32::NEG_INFINITY;
-    for row in 0..ROWS {
-        let span = polar.span_in_column(column, row..row + 1);
-        let mut lowest: Option<&Return> = None;
-        let mut next_horizon = horizon;
-        for (point, mark) in returns[span.clone()].iter().zip(&mut marks[span]) {
-            let rise = point.z - last.z;
-            if rise < -REFLECTION_DEPTH && polar.slope_to(point.range, point.z) < horizon {
-                *mark = Mark::Reflection;
-                continue;
-            } else if rise.abs() < 0.1 {
-                next_horizon = next_horizon.max(polar.slope_to(point.range, point.z - 0.07));
-            }
-            if point.probabilities.is_ground() && lowest.is_none_or(|lowest| point.z < lowest.z) {
-                lowest = Some(point);
-            }
-        }
-        horizon = next_horizon;
-        if let Some(&Return { range, z, .. }) = lowest {
-            let gap = range - last.range;
-            let is_ceiling = gap > CEILING_GAP && z > MIN_CEILING_HEIGHT && z - last.z > 1.0;
-            if z - last.z < MAX_STEP + MAX_SLOPE * gap && !is_ceiling {
-                last = GroundSample { row, range, z };
-                samples.push(last);
-            }
-        }
-    }
-    samples
-}
-
-/// A drop casts a shadow, and what follows lies lower than the slopes on either side explain.
-fn mark_drops(
-    polar: &Polar,
-    column: usize,
-    samples: &[GroundSample],
-    min_drop: f32,
-    marks: &mut [Mark],
-) {
-    let returns = polar.returns_in(column, 0..ROWS);
-    let descent =
-        |from: &GroundSample, to: &GroundSample| (from.z - to.z) / (to.range - from.range);
-    for (index, edge) in samples.iter().enumerate().skip(1) {
-        if edge.range > DROP_REACH {
-            break;
-        }
-        let mut beyond = polar
-            .span_in_column(column, edge.row + 1..ROWS)
-            .filter(|&at| marks[at] != Mark::Reflection);
-        let Some(next) = beyond.next().map(|at| returns[at]) else { break };
-        let fall = edge.z - next.z;
-        let run = next.range - edge.range;
-        if fall < min_drop || fall < -0.4 * run * polar.slope_to(edge.range, edge.z) {
-            continue;
-        }
-        let landing = GroundSample { row: row_of(next.range), range: next.range, z: next.z };
-        let is_flat = |point: &Return| edge.z - point.z > min_drop;
-        let before = samples[..index].iter().rfind(|at| at.range < edge.range - 0.8);
-        let after = samples[index..].iter().find(|at| at.range > landing.range + 0.8);
-        let slope_after =
-            after.map_or(if run > 2.0 { MAX_SLOPE } else { 0.0 }, |at| descent(&landing, at));
-        let slope = before.map_or(0.0, |at| descent(at, edge)).max(slope_after);
-        if fall - run * slope.clamp(0.0, MAX_SLOPE) > min_drop
-            && polar.returns_in(column, landing.row..landing.row + 1).iter().all(is_flat)
-        {
-            let marks =
-                &mut marks[polar.span_in_column(column, edge.row.saturating_sub(1)..edge.row + 1)];
-            marks
-                .iter_mut()
-                .filter(|mark| **mark == Mark::None)
-                .for_each(|mark| *mark = Mark::Edge);
-        }
-    }
-}
-
-fn fill(
-    samples: &[GroundSample],
-    ranges: &[f32; ROWS],
-    filled: &mut [f32],
-    uncertainty: &mut [f32],
-) {
+fn fill(samples: &[Sample], ranges: &[f32; ROWS], limits: Limits, heights: &mut [Height]) {
     for pair in samples.windows(2) {
-        let near = pair[0];
-        let far = pair[1];
-        (filled[near.row], uncertainty[near.row]) = (near.z, 0.0);
+        let (near, far) = (pair[0], pair[1]);
+        heights[near.row] = Height { filled: near.z, ..Height::default() };
         let slope = (far.z - near.z) / (far.range - near.range);
         for row in near.row + 1..far.row {
-            filled[row] = near.z + slope * (ranges[row] - near.range);
-            uncertainty[row] =
-                UNCERTAINTY_BETWEEN * (ranges[row] - near.range).min(far.range - ranges[row]);
+            let (past, short) = (ranges[row] - near.range, far.range - ranges[row]);
+            let uncertainty = UNCERTAINTY_BETWEEN * past.min(short);
+            heights[row] =
+                Height { filled: near.z + slope * past, uncertainty, ..Height::default() };
         }
     }
     let last = samples[samples.len() - 1];
+    let before = samples.iter().rfind(|at| at.range < last.range - CLIMB_RUN);
+    let slope = before.map_or(0.0, |before| (last.z - before.z) / (last.range - before.range));
     for row in last.row..ROWS {
-        filled[row] = last.z;
-        uncertainty[row] = UNCERTAINTY_BEYOND * (ranges[row] - ranges[last.row]);
+        let past = ranges[row] - ranges[last.row];
+        let climb = slope.clamp(0.0, limits.max_slope) * past;
+        heights[row] = Height {
+            filled: last.z,
+            uncertainty: UNCERTAINTY_BEYOND * past,
+            climb,
+            ..Height::default()
+        };
     }
+}
+
+fn find_feet(samples: &[Sample], ranges: &[f32; ROWS], limits: Limits, heights: &mut [Height]) {
+    let mut pit_ends = samples.iter().filter(|it| it.ends_pit).map(|it| it.row).peekable();
+    let mut reachable = heights[0].bare;
+    heights[0].foot = reachable;
+    for row in 1..ROWS {
+        let (bare, climb) = (heights[row].bare, limits.max_slope * (ranges[row] - ranges[row - 1]));
+        reachable = if pit_ends.next_if_eq(&row).is_some() { bare } else { reachable };
+        // The foot of a step lies in the cell before as often as in its own.
+        heights[row].foot = bare.min(reachable + 0.6 * climb);
+        reachable = bare.min(reachable + climb);
+    }
+}
+
+/// What nine in ten fresh samples stay within, of the one in the next column.
+fn roughness_of(columns: &[Vec<Sample>]) -> f32 {
+    let is_used = |it: &&Sample| it.is_fresh && it.is_bare && it.range < ROUGHNESS_REACH;
+    let mut differences = Vec::new();
+    for pair in columns.chunks_exact(3) {
+        let beside = |it: &Sample| pair[1].iter().filter(is_used).find(|other| other.row == it.row);
+        differences.extend(
+            pair[0].iter().filter(is_used).filter_map(|it| Some((beside(it)?.z - it.z).abs())),
+        );
+    }
+    let rank = differences.len() * 9 / 10;
+    if rank < 20 { 0.0 } else { *differences.select_nth_unstable_by(rank, f32::total_cmp).1 }
+}
+
+/// A pit of one column is a stray return.
+fn without_pits(ring: &[f32; COLUMNS]) -> [f32; COLUMNS] {
+    let at = |column: usize| ring[column % COLUMNS];
+    array::from_fn(|column| ring[column].max(at(column + 1).min(at(column + COLUMNS - 1))))
 }
 
 /// Takes off a row what is small, and what is wider and has a steep side.

@@ -4,8 +4,8 @@
 //! Over a bump or a slope it moves gradually, and in grass it leaps all the time.
 
 use super::{
-    elevation::{MAX_OBJECT_WIDTH, column_width},
-    polar::{COLUMNS, Polar, ROWS, Return, row_of},
+    polar::{COLUMNS, Polar, ROWS, Return, SAME_RING, column_width, row_of},
+    walk::MAX_OBJECT_WIDTH,
 };
 
 /// A face is met at least this far above the ground beside it. Less is the roughness of a road.
@@ -13,8 +13,6 @@ pub const MIN_FACE_HEIGHT: f32 = 0.035;
 /// Beside a face, the ring's height stays within this for `SMOOTH_COLUMNS`.
 const SMOOTH: f32 = 0.02;
 const SMOOTH_COLUMNS: usize = 2;
-/// The rays of one ring differ less than this in slope, from one column to the next.
-const SAME_RING: f32 = 0.004;
 /// A ring that comes this low, as a multiple of `min_height`, meets any thing that matters.
 const NEXT_RING: f32 = 1.45;
 /// So do rings that are closer in slope than this, which is 0.9 degrees.
@@ -29,11 +27,11 @@ pub fn is_on_face_of_unknown_height(
     min_height: f32,
 ) -> bool {
     let slope_to = |z: f32| polar.slope_to(point.range, z);
-    let slope = slope_to(point.z);
+    let slope = point.slope;
     let highest = slope_to(ground + NEXT_RING * min_height).max(slope + DENSE_RINGS);
     let just_above = slope + SAME_RING..highest;
     let beyond = polar.returns_in(column, row_of(point.range).saturating_sub(1)..ROWS);
-    if beyond.iter().any(|other| just_above.contains(&polar.slope_to(other.range, other.z))) {
+    if beyond.iter().any(|other| just_above.contains(&other.slope)) {
         return false;
     }
     let widest = ((MAX_OBJECT_WIDTH / column_width(point.range)) as usize).min(COLUMNS / 4);
@@ -70,11 +68,9 @@ impl Walk<'_> {
 
     /// The lowest and the highest return that the ring of `near` has `count` columns on.
     fn ring_at(&self, count: usize, near: &Return) -> Option<[&Return; 2]> {
-        let slope_of = |point: &Return| self.polar.slope_to(point.range, point.z);
         let rows = row_of(0.8 * near.range)..row_of(2.5 * near.range) + 1;
         let returns = self.polar.returns_in((self.column + count * self.step) % COLUMNS, rows);
-        let ring =
-            returns.iter().filter(|point| (slope_of(point) - slope_of(near)).abs() < SAME_RING);
+        let ring = returns.iter().filter(|point| (point.slope - near.slope).abs() < SAME_RING);
         let by_height = |a: &&Return, b: &&Return| a.z.total_cmp(&b.z);
         Some([ring.clone().min_by(by_height)?, ring.max_by(by_height)?])
     }

@@ -15,24 +15,44 @@ pub const ROWS: usize = 150;
 pub const ROW_LENGTH: f32 = 0.2;
 const EVEN_REACH: f32 = 10.0;
 const EVEN_ROWS: f32 = EVEN_REACH / ROW_LENGTH;
+/// The rays of one ring differ less than this in slope, from one column to the next.
+pub const SAME_RING: f32 = 0.004;
+
+pub type Xy = [f32; 2];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Return {
-    /// From the lidar.
-    pub xy: [f32; 2],
+    /// From where its ray started.
+    pub xy: Xy,
     pub range: f32,
     /// In the vehicle's frame.
     pub z: f32,
+    /// Its ray's rise for each metre outwards.
+    pub slope: f32,
     pub probabilities: Probabilities,
     /// Its place in the sweep.
     pub index: u32,
+    pub phase: u8,
+    pub is_suspect: bool,
+}
+
+impl Return {
+    /// How many metres to the left of its ray a place lies. `xy` counts from the ray's start.
+    #[inline(always)]
+    pub fn offset_of(&self, [x, y]: Xy) -> f32 {
+        (self.xy[0] * y - self.xy[1] * x) / self.range
+    }
 }
 
 #[derive(Default)]
 pub struct Polar {
+    /// The lidar's place in the middle of the sweep.
     pub origin: [f32; 3],
     /// By column, and then by row.
     pub returns: Vec<Return>,
+    /// The lidar's place in each phase, and for each column.
+    origins: Vec<Xy>,
+    column_origins: Vec<Xy>,
     starts: Vec<u32>,
     /// A buffer for each point's cell.
     cells: Vec<u32>,
@@ -59,7 +79,7 @@ pub fn row_of(range: f32) -> usize {
 
 /// Right to a quarter of a column, and unlike `atan2` it vectorises.
 #[inline(always)]
-pub fn column_of([x, y]: [f32; 2]) -> usize {
+fn column_of([x, y]: Xy) -> usize {
     let is_steep = y.abs() > x.abs();
     let ratio = if is_steep { x.abs() / y.abs() } else { y.abs() / (x.abs() + 1e-9) };
     let octant = ratio * (PI / 4.0 + 0.273 * (1.0 - ratio));
@@ -68,15 +88,35 @@ pub fn column_of([x, y]: [f32; 2]) -> usize {
     (((angle + PI) * (COLUMNS as f32 / TAU)) as u16 as usize).min(COLUMNS - 1)
 }
 
+pub fn column_width(range: f32) -> f32 {
+    range * TAU / COLUMNS as f32
+}
+
+/// A column, and so many on each side of it.
+pub fn columns_around(column: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
+    (COLUMNS + column - count..=COLUMNS + column + count).map(|column| column % COLUMNS)
+}
+
+#[inline(always)]
+fn between(origin: Xy, [x, y]: Xy) -> (Xy, f32) {
+    let xy = [x - origin[0], y - origin[1]];
+    (xy, (xy[0] * xy[0] + xy[1] * xy[1]).sqrt().max(1e-6))
+}
+
 impl Polar {
-    pub fn fill(&mut self, origin: [f32; 3], points: &[Point], probabilities: &[Probabilities]) {
-        self.origin = origin;
-        let from_lidar = |[x, y, _]: [f32; 3]| {
-            let xy = [x - origin[0], y - origin[1]];
-            (xy, (xy[0] * xy[0] + xy[1] * xy[1]).sqrt())
-        };
+    pub fn fill(
+        &mut self,
+        origins: &[[f32; 3]],
+        points: &[Point],
+        probabilities: &[Probabilities],
+    ) {
+        self.origin = origins[origins.len() / 2];
+        self.origins.clear();
+        self.origins.extend(origins.iter().map(|&[x, y, _]| [x, y]));
+        let from_lidar =
+            |point: &Point| between(self.origins[usize::from(point.phase)], [point.x, point.y]);
         let cells = points.par_iter().map(|point| {
-            let (xy, range) = from_lidar(point.position());
+            let (xy, range) = from_lidar(point);
             cell(column_of(xy), row_of(range)) as u32
         });
         cells.collect_into_vec(&mut self.cells);
@@ -88,21 +128,42 @@ impl Polar {
             *count += total;
             *count
         });
-        let blank = Return {
-            xy: [0.0; 2],
-            range: 0.0,
-            z: 0.0,
-            probabilities: Probabilities::NONE,
-            index: 0,
+        let return_of = |point: &Point, probabilities, index| {
+            let ((xy, range), z) = (from_lidar(point), point.z as f32);
+            let (slope, Point { phase, is_suspect, .. }) = ((z - self.origin[2]) / range, *point);
+            Return { xy, range, z, slope, probabilities, index, phase, is_suspect }
         };
-        self.returns.resize(points.len(), blank);
+        self.returns.resize(points.len(), return_of(&Point::default(), Probabilities::NONE, 0));
         let labelled = points.iter().zip(probabilities);
         for (((point, &probabilities), &cell), index) in labelled.zip(&self.cells).zip(0..) {
-            let (xy, range) = from_lidar(point.position());
             self.starts[cell as usize] -= 1;
             self.returns[self.starts[cell as usize] as usize] =
-                Return { xy, range, z: point.z as f32, probabilities, index };
+                return_of(point, probabilities, index);
         }
+        self.column_origins = (0..COLUMNS).map(|column| self.origin_of(column)).collect();
+    }
+
+    /// A spinning lidar fires a column's rays from one place. Any other, from all along its way.
+    fn origin_of(&self, column: usize) -> Xy {
+        let returns = self.returns_in(column, 0..ROWS);
+        let some = returns.iter().step_by(returns.len() / 8 + 1).map(|it| usize::from(it.phase));
+        let (count, sum) = some.fold((0, 0), |(count, sum), phase| (count + 1, sum + phase));
+        self.origins[usize::checked_div(sum, count).unwrap_or(self.origins.len() / 2)]
+    }
+
+    /// The column and the range of a place in the vehicle's frame.
+    #[inline(always)]
+    pub fn locate(&self, place: Xy) -> (usize, f32) {
+        let rough = column_of([place[0] - self.origin[0], place[1] - self.origin[1]]);
+        let (xy, range) = between(self.column_origins[rough], place);
+        (column_of(xy), range)
+    }
+
+    /// The place in the vehicle's frame, at each range along the middle of a column.
+    pub fn along(&self, column: usize) -> impl Fn(f32) -> Xy + use<> {
+        let (sin, cos) = ((column as f32 + 0.5) * (TAU / COLUMNS as f32) - PI).sin_cos();
+        let [x, y] = self.column_origins[column];
+        move |range| [x + range * cos, y + range * sin]
     }
 
     #[inline(always)]
@@ -129,21 +190,28 @@ impl Polar {
         span.start - first..span.end - first
     }
 
-    /// The rise of a return's ray, for each metre outwards.
+    /// The rise of the ray to a place, for each metre outwards.
     #[inline(always)]
     pub fn slope_to(&self, range: f32, z: f32) -> f32 {
         (z - self.origin[2]) / range
     }
 
-    /// Ray tracing: whether a ray passed a place at one of `heights`, and went on.
-    pub fn has_ray_through(&self, [x, y]: [f32; 2], heights: Range<f32>) -> bool {
-        const WIDTH: f32 = 0.06;
-        let xy = [x - self.origin[0], y - self.origin[1]];
-        let range = xy[0].hypot(xy[1]);
-        self.returns_in(column_of(xy), (row_of(range) + 2).min(ROWS)..ROWS).iter().any(|ray| {
-            heights.contains(&(self.origin[2] + range * self.slope_to(ray.range, ray.z)))
-                && (ray.xy[0] * xy[1] - ray.xy[1] * xy[0]).abs() < WIDTH * ray.range
-        })
+    /// Ray tracing: calls `visit` with the height of each ray that passes within `width` of a place,
+    /// and with how far beyond it the ray ends. Rays that end before `from` beyond it are left out.
+    #[inline(always)]
+    pub fn trace(&self, place: Xy, width: f32, from: f32, mut visit: impl FnMut(f32, f32)) {
+        let (middle, range) = self.locate(place);
+        let beside = ((width / column_width(range)) as usize).min(3);
+        for column in columns_around(middle, beside) {
+            for ray in self.returns_in(column, row_of((range + from).max(0.0))..ROWS) {
+                let origin = self.origins[usize::from(ray.phase)];
+                let xy = [place[0] - origin[0], place[1] - origin[1]];
+                let along = (ray.xy[0] * xy[0] + ray.xy[1] * xy[1]) / ray.range;
+                if ray.offset_of(xy).abs() < width && ray.range - along > from {
+                    visit(self.origin[2] + along * ray.slope, ray.range - along);
+                }
+            }
+        }
     }
 }
 

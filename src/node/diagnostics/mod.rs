@@ -5,7 +5,7 @@ mod losses;
 mod report;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     fmt::Display,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -14,7 +14,7 @@ use std::{
 use smart_default::SmartDefault;
 use sparseg::{
     Config,
-    finding::Finding,
+    finding::{Finding, Subject},
     io::ros::Status,
     network::Device,
     pipeline::{Calibration, Pipeline, Results},
@@ -42,6 +42,7 @@ struct Lidar {
     is_failing: bool,
     rejection: String,
     calibration: Option<Calibration>,
+    blind_since: Option<Instant>,
 }
 
 #[derive(SmartDefault)]
@@ -58,8 +59,9 @@ struct Record {
     slow: Counter,
     last_rejection: String,
     times: VecDeque<Times>,
-    /// About transforms and clocks.
-    findings: Vec<Finding>,
+    /// About transforms and clocks, each with when it last held: one may pass between two reports.
+    findings: BTreeMap<Subject, (Finding, Instant)>,
+    has_pose: bool,
     failure: Option<String>,
 }
 
@@ -112,7 +114,10 @@ impl Monitor {
     /// These scans went through the network together.
     pub fn fused(&self, results: &Results, device: &Device) {
         let mut record = self.record();
-        record.findings.clone_from(&results.findings);
+        record
+            .findings
+            .extend(results.findings.iter().map(|it| (it.subject, (it.clone(), Instant::now()))));
+        record.has_pose = results.pose.is_some();
         record.note_device(device);
         if results.scans.len() < record.lidars.len() {
             results.scans.iter().for_each(|scan| record.lidars[scan.input].unfused.add(1));
@@ -133,6 +138,8 @@ impl Monitor {
         let lidar = &mut record.lidars[input];
         lidar.processed.add(1);
         lidar.is_failing = false;
+        lidar.blind_since =
+            calibration.is_blind.then(|| lidar.blind_since.unwrap_or_else(Instant::now));
         lidar.calibration = Some(calibration.clone());
     }
 

@@ -5,7 +5,6 @@ use std::{cmp::Reverse, time::Duration};
 use sparseg::{
     finding::{Finding, Subject},
     io::ros::{Level, Status},
-    pipeline::Calibration,
     process,
     timing::Percentiles,
 };
@@ -14,6 +13,9 @@ use super::{
     Lidar, Record,
     counter::{Counter, RECENT},
 };
+
+/// So that each finding is in two reports at least.
+const FINDING_LIFETIME: Duration = Duration::from_millis(2500);
 
 type Values = Vec<(String, String)>;
 type Problem = (Level, String);
@@ -34,8 +36,7 @@ fn or_unknown(value: Option<impl ToString>) -> String {
 
 impl Record {
     pub(super) fn statuses(&self) -> Vec<Status> {
-        let sensors =
-            self.named_lidars().map(|(name, lidar)| self.sensor(name, lidar.calibration.as_ref()));
+        let sensors = self.named_lidars().map(|(name, lidar)| self.sensor(name, lidar));
         [self.input(), self.latency(), self.device()]
             .into_iter()
             .chain(sensors)
@@ -44,13 +45,16 @@ impl Record {
     }
 
     fn warnings(&self, is_about: impl Fn(Subject) -> bool) -> Vec<Problem> {
-        let findings = self.findings.iter().filter(|finding| is_about(finding.subject));
-        findings.map(warning).collect()
+        let recent = self.findings.values().filter(|(_, seen)| seen.elapsed() <= FINDING_LIFETIME);
+        recent.filter(|(finding, _)| is_about(finding.subject)).map(|(it, _)| warning(it)).collect()
     }
 
     fn transforms(&self) -> Option<Status> {
-        self.config.ground_frame.as_ref().or(self.config.odom_frame.as_ref())?;
-        let all_well = or_unknown(self.times.back().map(|_| "every scan has its transforms"));
+        self.config.uses_transforms().then_some(())?;
+        let all_well = or_unknown(self.times.back().map(|_| match self.has_pose {
+            true => "every scan has its transforms",
+            false => "no odometry, so the map is of one scan",
+        }));
         Some(self.status(
             "transforms",
             self.warnings(|subject| subject != Subject::Clocks),
@@ -192,11 +196,17 @@ impl Record {
         self.status("device", failure.chain(warning).collect(), self.device.clone(), values)
     }
 
-    fn sensor(&self, name: Option<&str>, calibration: Option<&Calibration>) -> Status {
+    fn sensor(&self, name: Option<&str>, lidar: &Lidar) -> Status {
+        let calibration = lidar.calibration.as_ref();
+        let has_lasted = lidar.blind_since.is_some_and(|since| since.elapsed() > self.timeout());
+        let problem = |finding: &Finding| match finding.subject {
+            Subject::Blind if has_lasted => (Level::Error, finding.text.clone()),
+            _ => warning(finding),
+        };
         let intensity = calibration.and_then(|it| it.intensity_decision.as_ref());
         self.status(
             &name.map_or("sensor".into(), |name| format!("sensor {name}")),
-            calibration.iter().flat_map(|it| &it.findings).map(warning).collect(),
+            calibration.iter().flat_map(|it| &it.findings).map(problem).collect(),
             or_unknown(calibration.and_then(|it| it.survey.as_ref()).map(|_| "suits the model")),
             values(
                 name,

@@ -1,0 +1,92 @@
+//! Joins the wedges in which some drivers publish a sweep.
+
+use std::{f32::consts::TAU, time::Duration};
+
+use crate::cloud::{Cloud, PointTimes, StampedCloud, is_return};
+
+/// A bit for each of 64 directions that has returns.
+type Coverage = u64;
+
+/// A cloud that covers more directions is a sweep of its own.
+const MAX_WEDGE_DIRECTIONS: u32 = 40;
+/// The halves of a sweep at 5 Hz are this far apart, with some jitter.
+const MAX_WEDGE_PERIOD: Duration = Duration::from_millis(110);
+const MAX_SWEEP_PERIOD: Duration = Duration::from_millis(220);
+const MAX_WEDGES: usize = 128;
+const SAMPLES: usize = 500;
+
+/// Takes one lidar's clouds. Whole sweeps pass through at once, as they are.
+#[derive(Default)]
+pub struct WedgeAssembler {
+    previous: Option<(Duration, Coverage)>,
+    wedges: Vec<StampedCloud>,
+    covered: Coverage,
+}
+
+impl WedgeAssembler {
+    /// Returns the sweeps that are now complete.
+    pub fn push(&mut self, message: StampedCloud) -> Vec<StampedCloud> {
+        let (stamp, coverage) = (message.header.time(), coverage_of(&message.cloud));
+        let is_wedge = self.previous.replace((stamp, coverage)).is_some_and(|(before, covered)| {
+            let has_moved_on = match coverage.min(covered) {
+                0 => !self.wedges.is_empty(),
+                _ => !overlaps(coverage, covered),
+            };
+            has_moved_on
+                && coverage.count_ones().max(covered.count_ones()) <= MAX_WEDGE_DIRECTIONS
+                && before < stamp
+                && stamp - before <= MAX_WEDGE_PERIOD
+        });
+        let continues = self.wedges.first().is_some_and(|first| {
+            let [ours, theirs] = [first, &message].map(|it| it.cloud.layout());
+            is_wedge
+                && !overlaps(coverage, self.covered)
+                && stamp.abs_diff(first.header.time()) < MAX_SWEEP_PERIOD
+                && first.header.frame_id == message.header.frame_id
+                && (&ours.fields, ours.point_step) == (&theirs.fields, theirs.point_step)
+        });
+        let mut sweeps = if continues { Vec::new() } else { self.flush() };
+        self.wedges.push(message);
+        self.covered |= coverage;
+        if !is_wedge || self.covered == Coverage::MAX || self.wedges.len() == MAX_WEDGES {
+            sweeps.extend(self.flush());
+        }
+        sweeps
+    }
+
+    /// What has come so far. Wedges that are too large to be one cloud stay apart.
+    pub fn flush(&mut self) -> Vec<StampedCloud> {
+        self.covered = 0;
+        let wedges = std::mem::take(&mut self.wedges);
+        join(&wedges).map_or(wedges, |sweep| vec![sweep])
+    }
+}
+
+fn overlaps(a: Coverage, b: Coverage) -> bool {
+    2 * (a & b).count_ones() > a.count_ones().min(b.count_ones())
+}
+
+fn coverage_of(cloud: &Cloud) -> Coverage {
+    let reader = cloud.layout().position_reader();
+    let records = cloud.records().step_by((cloud.len() / SAMPLES) | 1);
+    let returns = records.map(|record| reader.position(record)).filter(|&at| is_return(at));
+    returns.fold(0, |bits, [x, y, _]| bits | 1 << (((y.atan2(x) / TAU + 0.5) * 64.0) as u32 % 64))
+}
+
+/// With the first wedge's stamp, and each point's seconds since then in the field `time`.
+fn join(wedges: &[StampedCloud]) -> Option<StampedCloud> {
+    let [first, .., last] = wedges else { return None };
+    let since_first =
+        |wedge: &StampedCloud| (wedge.header.time() - first.header.time()).as_secs_f32();
+    let period = since_first(last) / (wedges.len() - 1) as f32;
+    let mut seconds = Vec::new();
+    for wedge in wedges {
+        let times = PointTimes::of(wedge);
+        let within = |record| {
+            times.map_or(period / 2.0, |it| it.start as f32 + it.span as f32 * it.share(record))
+        };
+        seconds.extend(wedge.cloud.records().map(|record| since_first(wedge) + within(record)));
+    }
+    let cloud = Cloud::joined(wedges.iter().map(|wedge| &wedge.cloud), &seconds).ok()?;
+    Some(StampedCloud { header: first.header.clone(), is_dense: false, cloud })
+}

@@ -1,0 +1,131 @@
+//! The square of cells around the robot that the map keeps.
+
+use nalgebra::{Isometry2, Point2, Similarity2, Vector2};
+
+use super::terrain::Xy;
+use crate::config::GridConfig;
+
+/// Metres. The map's rules are made for cells of this size, whatever the grid's resolution.
+const CELL: f64 = 0.1;
+/// A wider window has larger cells.
+const MAX_SIDE: f64 = 1000.0;
+/// Metres. The terrain needs this much, however small the grid is.
+const MIN_SIZE: f64 = 24.0;
+/// The robot may stray from the middle of the published grid by this share of its size.
+pub const GRID_SLACK: f64 = 0.1;
+/// And from the middle of the window by so many cells.
+const SLACK: i64 = 5;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Window {
+    /// Metres along each side of a cell.
+    pub cell: f64,
+    pub side: usize,
+    /// The first cell's number along each axis of the map's frame.
+    pub corner: [i64; 2],
+}
+
+impl Window {
+    /// This window if it will still do for a robot at `place`, and else one around that.
+    pub fn following(&self, place: Vector2<f64>, config: &GridConfig) -> Self {
+        let size = (config.size * (1.0 + 2.0 * GRID_SLACK)).max(MIN_SIZE);
+        let cell = CELL.max(size / MAX_SIDE);
+        let side = (size / cell) as usize + 2 * SLACK as usize + 2;
+        let corner = [place.x, place.y]
+            .map(|metres| (metres / cell).clamp(-1e15, 1e15) as i64 - side as i64 / 2);
+        let is_near = (0..2).all(|axis| (corner[axis] - self.corner[axis]).abs() < SLACK);
+        if is_near && (cell, side) == (self.cell, self.side) {
+            *self
+        } else {
+            Self { cell, side, corner }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.side * self.side
+    }
+
+    /// The cell at a place that is given in cells.
+    #[inline(always)]
+    pub fn index(&self, [x, y]: Xy) -> Option<usize> {
+        let inside = 0.0..self.side as f32;
+        (inside.contains(&x) && inside.contains(&y))
+            .then(|| y as u16 as usize * self.side + x as u16 as usize)
+    }
+
+    pub fn centre_of(&self, index: usize) -> Xy {
+        [index % self.side, index / self.side].map(|cells| cells as f32 + 0.5)
+    }
+
+    /// A cell and the eight around it. At the window's sides, some are those of the other side.
+    #[inline(always)]
+    pub fn around(&self, index: usize) -> impl Iterator<Item = usize> + use<> {
+        let (side, len) = (self.side, self.len());
+        let rows = [index.wrapping_sub(side), index, index + side].into_iter();
+        rows.flat_map(|middle| [middle.wrapping_sub(1), middle, middle.wrapping_add(1)])
+            .filter(move |&it| it < len)
+    }
+
+    /// What to add to a place in `old` to get it in this window, whose cells must be as large.
+    pub fn shift_from(&self, old: &Self) -> [i64; 2] {
+        [0, 1].map(|axis| old.corner[axis] - self.corner[axis])
+    }
+
+    /// Brings a layer of `old` into this window.
+    pub fn carry<T: Copy>(&self, old: &Self, layer: &mut Vec<T>, blank: T) {
+        let (mut carried, [dx, dy]) = (vec![blank; self.len()], self.shift_from(old));
+        let shared = |shift: i64| shift.max(0)..(old.side as i64 + shift).min(self.side as i64);
+        let columns = shared(dx);
+        for row in shared(dy).filter(|_| !columns.is_empty() && layer.len() == old.len()) {
+            let from = ((row - dy) * old.side as i64 + columns.start - dx) as usize;
+            let to = (row * self.side as i64 + columns.start) as usize;
+            let width = (columns.end - columns.start) as usize;
+            carried[to..][..width].copy_from_slice(&layer[from..][..width]);
+        }
+        *layer = carried;
+    }
+}
+
+/// Where the vehicle is in a window.
+#[derive(Debug, Clone, Copy)]
+pub struct Placement {
+    pub window: Window,
+    to_cells: Similarity2<f32>,
+    to_vehicle: Similarity2<f32>,
+}
+
+impl Default for Placement {
+    fn default() -> Self {
+        Self {
+            window: Window::default(),
+            to_cells: Similarity2::identity(),
+            to_vehicle: Similarity2::identity(),
+        }
+    }
+}
+
+impl Placement {
+    /// `pose` is the vehicle's in the map's frame.
+    pub fn new(window: Window, pose: &Isometry2<f64>) -> Self {
+        let place =
+            pose.translation.vector / window.cell - Vector2::from(window.corner).cast::<f64>();
+        let to_cells = Similarity2::from_parts(place.into(), pose.rotation, window.cell.recip());
+        Self { window, to_cells: to_cells.cast(), to_vehicle: to_cells.inverse().cast() }
+    }
+
+    #[inline(always)]
+    pub fn to_cells(&self, place: Xy) -> Xy {
+        (self.to_cells * Point2::from(place)).into()
+    }
+
+    #[inline(always)]
+    pub fn to_vehicle(&self, cells: Xy) -> Xy {
+        (self.to_vehicle * Point2::from(cells)).into()
+    }
+
+    /// The cell at a place in the vehicle's frame.
+    #[inline(always)]
+    pub fn index(&self, place: Xy) -> Option<usize> {
+        self.window.index(self.to_cells(place))
+    }
+}

@@ -1,0 +1,83 @@
+//! Takes out the lidar's motion during a sweep, by each point's own time.
+
+use nalgebra::{Matrix3, Vector3};
+
+use super::rings::{CLEARLY, sharpness};
+use crate::{
+    cloud::PointTimes,
+    frame::{KNOTS, Pose, SweepMotion},
+};
+
+/// A sweep is cut into so many phases. At 10 Hz, one is 8 mm at 10 m/s, or at 10 m and 1 rad/s.
+const PHASES: usize = 128;
+
+/// For each phase, where a cloud's position belongs, in metres.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Deskew {
+    times: PointTimes,
+    poses: Vec<Pose>,
+    scale: f64,
+    affines: Vec<(Matrix3<f32>, Vector3<f32>)>,
+}
+
+impl Deskew {
+    /// To the cloud's frame at its stamp. `correction` leads from that frame to tf's idea of it.
+    pub fn new(times: PointTimes, knots: &SweepMotion, correction: &Pose, scale: f64) -> Self {
+        let pose = |phase: usize| {
+            let knot = (phase as f64 + 0.5) / PHASES as f64 * (KNOTS - 1) as f64;
+            let moved = knots[knot as usize].lerp_slerp(&knots[knot as usize + 1], knot.fract());
+            correction.inv_mul(&moved) * correction
+        };
+        Self::of_poses(times, (0..PHASES).map(pose).collect(), scale)
+    }
+
+    /// The same, and then `onward`.
+    pub fn then(&self, onward: &Pose) -> Self {
+        Self::of_poses(
+            self.times,
+            self.poses.iter().map(|pose| onward * pose).collect(),
+            self.scale,
+        )
+    }
+
+    fn of_poses(times: PointTimes, poses: Vec<Pose>, scale: f64) -> Self {
+        let affine = |pose: &Pose| {
+            let matrix = pose.rotation.to_rotation_matrix().matrix() * scale;
+            (matrix.cast(), pose.translation.vector.cast())
+        };
+        Self { affines: poses.iter().map(affine).collect(), times, poses, scale }
+    }
+
+    /// Where the cloud's origin was in each phase.
+    pub fn origins(&self) -> Vec<[f32; 3]> {
+        self.affines.iter().map(|&(_, shift)| shift.into()).collect()
+    }
+
+    /// A point's phase, and its true place.
+    #[inline(always)]
+    pub fn apply(&self, record: &[u8], position: [f32; 3]) -> (u8, [f32; 3]) {
+        let phase = self.phase(record);
+        let (matrix, shift) = &self.affines[phase];
+        (phase as u8, (matrix * Vector3::from(position) + shift).into())
+    }
+
+    #[inline(always)]
+    fn phase(&self, record: &[u8]) -> usize {
+        usize::from((self.times.share(record) * PHASES as f32) as u8).min(PHASES - 1)
+    }
+
+    /// Whether these points were deskewed already: undoing the motion then sharpens their rings.
+    /// `None` if they do not tell, as without rings or without speed.
+    pub fn has_been_done<'a>(
+        &self,
+        points: impl Iterator<Item = (&'a [u8], [f32; 3])> + Clone,
+    ) -> Option<bool> {
+        let undo = |(record, position): (&[u8], [f32; 3])| {
+            let (matrix, shift) = &self.affines[self.phase(record)];
+            matrix.tr_mul(&(Vector3::from(position) * self.scale as f32 - shift)).into()
+        };
+        let undone = sharpness(points.clone().map(undo));
+        let as_it_is = sharpness(points.map(|(_, position)| position));
+        (undone.max(as_it_is) > CLEARLY * undone.min(as_it_is)).then_some(undone > as_it_is)
+    }
+}

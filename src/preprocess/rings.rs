@@ -1,0 +1,60 @@
+//! A spinning lidar's rings each keep one elevation, but only as seen from where their rays start.
+//! That shows where the lidar is, and whether a cloud has been deskewed.
+
+use nalgebra::Vector3;
+
+/// Of the rise over run, which makes about a tenth of a degree.
+const BIN: f32 = 0.002;
+const BINS: usize = 1000;
+/// One view is sharper than another if by this factor.
+pub const CLEARLY: f32 = 1.2;
+const MIN_POINTS: usize = 200;
+const MAX_POINTS: usize = 1200;
+
+/// How many other points share the elevation of a mean point.
+pub fn sharpness(points: impl Iterator<Item = [f32; 3]>) -> f32 {
+    let (mut counts, mut pairs, mut all) = ([0u32; BINS + 1], 0, 0);
+    for [x, y, z] in points {
+        let bin = z / (x * x + y * y).sqrt() / BIN + BINS as f32 / 2.0;
+        if (0.0..BINS as f32).contains(&bin) {
+            // Two bins at a time, so that a ring on the border of one is as sharp as any other.
+            for count in &mut counts[bin as usize..][..2] {
+                pairs += *count;
+                *count += 1;
+            }
+        }
+        all += 1;
+    }
+    pairs as f32 / all.max(1) as f32
+}
+
+/// The lidar's place, from `points` that are level and off the ground, which is at z = 0. Rings on
+/// level ground look sharp from any height. `None` if no place stands out.
+pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
+    const CONTRAST: f32 = 1.5;
+    let points: Vec<_> = points.iter().step_by(points.len() / MAX_POINTS + 1).collect();
+    if points.len() < MIN_POINTS {
+        return None;
+    }
+    let seen_from = |origin: Vector3<f32>| {
+        (sharpness(points.iter().map(|&&at| (Vector3::from(at) - origin).into())), origin)
+    };
+    let by_sharpness = |a: &(f32, _), b: &(f32, _)| a.0.total_cmp(&b.0);
+    // Along the vehicle's centre line first, from 2 m behind to 4 m ahead and up to 3.5 m high.
+    let places = (-8..=16).flat_map(|x| (2..=70).map(move |z| (x as f32 * 0.25, z as f32 * 0.05)));
+    let mut views: Vec<_> =
+        places.map(|(x, z)| seen_from(Vector3::new(guess[0] + x, guess[1], z))).collect();
+    views.sort_by(by_sharpness);
+    let (usual, mut best) = (views[views.len() / 2].0, *views.last()?);
+    for step in [0.2, 0.2, 0.1, 0.1, 0.05, 0.05, 0.025] {
+        let shifts =
+            (0..27).map(|at| Vector3::new(at % 3 - 1, at / 3 % 3 - 1, at / 9 - 1).cast::<f32>());
+        let around =
+            shifts.map(|shift| best.1 + shift.component_mul(&Vector3::new(step, step, step / 5.0)));
+        best = around.map(seen_from).max_by(by_sharpness)?;
+    }
+    if best.0 < CLEARLY * seen_from(guess.into()).0 {
+        return (best.0 > CONTRAST * usual).then_some(guess);
+    }
+    (best.0 > CONTRAST * usual).then_some(best.1.into())
+}

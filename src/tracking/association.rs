@@ -1,0 +1,22 @@
+//! Greedy nearest-neighbour association.
+
+/// For each of `new` detections, the one of `old` tracks that it continues. `cost` takes a track
+/// and a detection, and is `None` if they cannot be the same.
+pub fn associate(
+    old: usize,
+    new: usize,
+    cost: impl Fn(usize, usize) -> Option<f32>,
+) -> Vec<Option<usize>> {
+    let all = (0..old).flat_map(|old| (0..new).map(move |new| (old, new)));
+    let mut pairs: Vec<_> =
+        all.filter_map(|(old, new)| Some((cost(old, new)?, old, new))).collect();
+    pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut matches, mut is_taken) = (vec![None; new], vec![false; old]);
+    for (_, old, new) in pairs {
+        if matches[new].is_none() && !is_taken[old] {
+            matches[new] = Some(old);
+            is_taken[old] = true;
+        }
+    }
+    matches
+}
