@@ -15,31 +15,33 @@
       topic: ""
       # Metres above the ground; auto measures and watches it
       height: auto
-      # Metres forward of the vehicle's origin
-      x: 0.0
-      # Metres to the left of the vehicle's origin
-      y: 0.0
-      # Radians about x, as in a URDF
-      roll: 0.0
-      # Radians about y, as in a URDF
-      pitch: 0.0
-      # Radians about z, as in a URDF
-      yaw: 0.0
-      # Metres in one unit of the cloud; 0.001 for millimetres
-      scale: 1.0
+      # Metres forward of the vehicle's origin; auto is from tf, or else 0
+      x: auto
+      # Metres to the left of the vehicle's origin; auto is from tf, or else 0
+      y: auto
+      # Radians about x, as in a URDF; auto is from tf, or else measured
+      roll: auto
+      # Radians about y, as in a URDF; auto is from tf, or else measured
+      pitch: auto
+      # Radians about z, as in a URDF; auto is from tf, or else 0
+      yaw: auto
+      # Metres in one unit of the cloud; auto tells metres from millimetres
+      scale: auto
+      # Whether to take out the motion during a sweep; auto does unless that has been done
+      deskew: auto
       # The field that holds intensity; auto finds it by its name, and none turns it off
       intensity_field: auto
       # The brightest intensity; auto judges it by the values
       intensity_max: auto
 
-    # A frame on the ground; if set, every mount comes from tf
-    ground_frame: ""
-    # A frame that is fixed to the world, for steady labels, tracks and the grid
-    odom_frame: ""
-    # With odom_frame, blend each label with what earlier scans saw there
+    # A frame on the ground that gives every mount; auto finds base_link, and empty is none
+    ground_frame: auto
+    # A frame that is fixed to the world; auto finds odom, and empty is none
+    odom_frame: auto
+    # With odometry, blend each label with what earlier scans saw there
     steady_labels: true
     # How long a scan waits for a late transform
-    transform_timeout_ms: 100.0
+    transform_timeout_ms: 500.0
     # The robot's own body, as [x_min, x_max, y_min, y_max, z_min, z_max] in metres
     body: []
     # Names of several lidars, each with parameters of its own under sensors.NAME
@@ -71,10 +73,12 @@
       movable: []
 
     obstacles:
-      # Metres above the local ground from which a point is an obstacle, whatever its label
+      # The step that the robot can take, up or down, in metres
       min_height: 0.1
       # Metres above the local ground from which a point no longer blocks the robot
       max_height: 2.0
+      # The rise over run of the steepest ground that the robot can drive on
+      max_slope: 0.2
 
     grid:
       # Metres along each side of the grid

@@ -57,6 +57,13 @@ pub struct Odometry {
     pub(crate) to_frame_time: Pose,
 }
 
+impl Odometry {
+    /// With no motion during the sweep.
+    pub fn new(frame: &str, pose: Pose) -> Self {
+        Self { frame: frame.into(), pose, sweep: None, to_frame_time: Pose::identity() }
+    }
+}
+
 /// One lidar's sweep, with what tf says of it.
 #[derive(Debug, Clone)]
 pub struct Scan {

@@ -10,7 +10,7 @@ use crate::{
     cloud::{Error, PointTimes},
     config::Config,
     finding::{Finding, Subject},
-    frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion},
+    frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion, scaled},
 };
 
 /// A mount moves little, so one this old is better than no labels at all.
@@ -66,8 +66,7 @@ impl<'a> Lookup<'a> {
             Ok(pose) => {
                 let times = scan.times.filter(|_| !self.stamp.is_zero());
                 let sweep = times.and_then(|times| self.sweep_motion(odom, &pose, &times));
-                let to_frame_time = Pose::identity();
-                scan.odometry = Some(Odometry { frame: odom.clone(), pose, sweep, to_frame_time });
+                scan.odometry = Some(Odometry { sweep, ..Odometry::new(odom, pose) });
                 findings.extend(self.gap(odom));
             }
             Err(why) => {
@@ -152,7 +151,7 @@ impl<'a> Lookup<'a> {
         }
         // The odometry jumped during the sweep, and the lidar did not.
         let steps_to = |knot| seconds(knot) / times.span * (KNOTS - 1) as f64;
-        Some(array::from_fn(|knot| crate::frame::scaled(&usual, steps_to(knot))))
+        Some(array::from_fn(|knot| scaled(&usual, steps_to(knot))))
     }
 }
 

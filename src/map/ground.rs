@@ -88,6 +88,14 @@ impl GroundLayer {
             .collect();
         let tilt =
             LEVELLING_BOUNDS.into_iter().fold(expects, |tilt, bound| refit(&errors, tilt, bound));
+        // Grass biases the fit a little in every scan, so a fit that explains little is left out.
+        let misfit = |tilt: Tilt| {
+            errors
+                .iter()
+                .map(|&(at, error)| (error - tilt.at(at)).abs().min(LEVELLING_BOUNDS[0]))
+                .sum::<f32>()
+        };
+        let tilt = if misfit(tilt) < 0.85 * misfit(expects) { tilt } else { expects };
         let agreeing = errors
             .iter()
             .filter(|&&(place, error)| (error - tilt.at(place)).abs() < LEVELLING_BOUNDS[1]);

@@ -1,8 +1,8 @@
 //! What stands in one cell, and the evidence that it has gone.
 //!
-//! Rays pass beside, over and under thin things all the time. So only three things clear a mark:
-//! rays through the inside of something tall, rays through every layer of something thin, and the
-//! very rays that used to hit it.
+//! Rays pass beside, over and under thin things all the time. So only these clear a mark: rays
+//! through the inside of something tall, rays through every layer of something thin, the very rays
+//! that used to hit it, and ever new rays through what only one scan has shown.
 
 use super::{
     Millis,
@@ -23,6 +23,7 @@ const MIN_ABSENCES: u8 = 2;
 /// Hit in so many scans in a row from one place, a thing is missed only by being gone.
 const STEADY_HITS: u8 = 5;
 const MIN_MISSES: u8 = 8;
+const MIN_DISPROOFS: u8 = 3;
 /// Metres that a lidar may move and still fire the same rays.
 const SAME_VIEWPOINT: f32 = 0.015;
 
@@ -42,6 +43,8 @@ pub struct Mark {
     /// The returns of earlier scans.
     pub support: u8,
     pub is_confirmed: bool,
+    /// The scans that hit it or a cell beside it, counted up to 2.
+    pub witnesses: u8,
     pub created: Millis,
     pub last_hit: Millis,
     /// The cluster that last hit it, or 0, and whether that was moving.
@@ -61,6 +64,8 @@ pub struct Absence {
     sweeps: u8,
     pierced: u8,
     misses: u8,
+    disproofs: u8,
+    last_disproof: Xy,
 }
 
 impl Mark {
@@ -85,17 +90,23 @@ impl Mark {
     }
 
     /// Takes in the current scan's returns, from a lidar at `viewpoint` and `range` metres away.
-    pub fn absorb(&mut self, viewpoint: Xy, cell: f32, range: f32, was_just_hit: bool) {
+    pub fn absorb(&mut self, viewpoint: Xy, cell: f32, range: f32) {
         // Between two rings that hit it, a thing is solid too.
         let ring_gap = ((0.04 * range + 0.02) / self.layer) as u32;
         self.solid |= closed(self.fresh, ring_gap.div_ceil(2).min(16));
         if !self.is_seen_from(viewpoint, cell) {
             (self.viewpoint, self.has_one_viewpoint, self.streak) = (viewpoint, false, 0);
         }
-        let is_steady = was_just_hit || self.streak >= STEADY_HITS;
-        self.streak = if is_steady { self.streak.saturating_add(1) } else { 1 };
         self.support = self.support.saturating_add(self.fresh_returns);
         (self.fresh, self.fresh_returns) = (0, 0);
+    }
+
+    /// Takes whether the current scan hit it, or a cell beside it.
+    pub fn count_hit(&mut self, is_hit: bool) {
+        self.witnesses = (self.witnesses + u8::from(is_hit)).min(2);
+        if self.streak < STEADY_HITS {
+            self.streak = if is_hit { self.streak + 1 } else { 0 };
+        }
     }
 
     pub fn is_seen_from(&self, viewpoint: Xy, cell: f32) -> bool {
@@ -124,6 +135,12 @@ impl Mark {
         if solid & !uncovered != 0 {
             (absence.sweeps, absence.swept) = (absence.sweeps.saturating_add(1), 0);
             self.solid &= if absence.sweeps >= MIN_ABSENCES { uncovered } else { Layers::MAX };
+        }
+        let has_moved =
+            (0..2).any(|axis| (place[axis] - absence.last_disproof[axis]).abs() > RAY_WIDTH);
+        if self.witnesses < 2 && has_moved && passed & self.solid != 0 {
+            (absence.disproofs, absence.last_disproof) = (absence.disproofs + 1, place);
+            self.solid = if absence.disproofs >= MIN_DISPROOFS { 0 } else { self.solid };
         }
         // Against the sky, the ray that used to hit it returns nothing.
         let is_unhindered =

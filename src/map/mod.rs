@@ -9,6 +9,7 @@ mod ground;
 mod history;
 mod mark;
 mod occupancy;
+mod own_parts;
 mod terrain;
 mod window;
 
@@ -22,6 +23,7 @@ use self::{
     ground::{GroundLayer, MAX_HIDDEN_MS, Surface, Tilt},
     history::{History, is_empty},
     occupancy::{Occupancy, View},
+    own_parts::OwnParts,
     terrain::{Limits, RAIN_REACH, Terrain},
     window::Placement,
 };
@@ -68,6 +70,7 @@ pub struct Map {
     placement: Placement,
     ground: GroundLayer,
     occupancy: Occupancy,
+    own_parts: OwnParts,
     history: History,
     grid_frame: GridFrame,
     lidars: Vec<Lidar>,
@@ -155,6 +158,11 @@ impl Map {
                         self.ground.add(cell, point, probabilities[row], verdict, now)
                     }
                     Verdict::Hazard => self.hazards.push(cell),
+                    Verdict::Obstacle | Verdict::Lone
+                        if self.own_parts.hit(point) && !self.occupancy.is_confirmed(cell) =>
+                    {
+                        self.hazards.extend((verdict == Verdict::Obstacle).then_some(cell));
+                    }
                     Verdict::Obstacle | Verdict::Lone => {
                         let create = || Occupancy::blank(placement, terrain, point, limits, now);
                         self.occupancy.hit(
@@ -174,7 +182,7 @@ impl Map {
             }
             let lidar = &mut self.lidars[sweep.input];
             self.hazards.extend(self.ground.add_drops(placement, terrain, now));
-            self.occupancy.absorb(placement, terrain, lidar.last_scan, now);
+            self.occupancy.absorb(placement, terrain, now);
             (lidar.last_scan, lidar.last_seen) = (now, (!sweep.is_blind).then_some(now));
             for (row, _) in lone.into_iter().filter(|&(_, cell)| self.occupancy.is_confirmed(cell))
             {
@@ -329,6 +337,7 @@ impl Map {
         let tilt = self.tilt_since(&before.unwrap_or(pose), &pose, seconds, config);
         if points.pose.is_some() {
             (self.has_odometry, self.last_pose_time) = (true, points.time);
+            self.own_parts.advance(pose.translation.vector.xy());
         }
         let old = self.placement.window;
         let window = old.following(pose.translation.vector.xy(), &config.grid);

@@ -111,15 +111,8 @@ impl Occupancy {
         }
     }
 
-    /// Confirms what one sweep's returns support, and takes them in. `previous` is when the lidar
-    /// last scanned.
-    pub fn absorb(
-        &mut self,
-        placement: &Placement,
-        terrain: &Terrain,
-        previous: Millis,
-        now: Millis,
-    ) {
+    /// Confirms what one sweep's returns support, and takes them in.
+    pub fn absorb(&mut self, placement: &Placement, terrain: &Terrain, now: Millis) {
         let [x, y, _] = terrain.polar.origin;
         let (viewpoint, cell) = (placement.to_cells([x, y]), placement.window.cell as f32);
         let range_of =
@@ -138,8 +131,7 @@ impl Occupancy {
             }
         }
         for mark in self.marks.iter_mut().filter(|mark| mark.fresh != 0) {
-            let was_just_hit = now.wrapping_sub(mark.last_hit) <= now.wrapping_sub(previous);
-            mark.absorb(viewpoint, cell, range_of(mark), was_just_hit);
+            mark.absorb(viewpoint, cell, range_of(mark));
             mark.last_hit = now;
         }
     }
@@ -162,6 +154,7 @@ impl Occupancy {
         }
         self.marks.par_iter_mut().with_min_len(256).for_each(|mark| {
             let is_movers = movers.contains(&mark.owner);
+            mark.count_hit(self.is_hit[mark.cell]);
             if mark.last_hit == now {
                 mark.is_moving = is_movers;
                 // Ages are kept short, since the clock wraps around.

@@ -1,5 +1,7 @@
 //! A measured roll and pitch: taken at once where nothing else is known, and then watched.
 
+use std::f64::consts::PI;
+
 use nalgebra::UnitQuaternion;
 
 use super::{
@@ -50,8 +52,12 @@ impl MeasuredAttitude {
         if !is_far_better && (scans + 1 < SCANS_FOR_A_CHANGE || may_be_a_slope) {
             return false;
         }
-        let is_level = ground.tilt_after(&UnitQuaternion::identity()) <= MAX_TILT;
-        let levelling = if is_level { UnitQuaternion::identity() } else { ground.levelling };
+        // Most lidars are meant to be level, one way up or the other. The rest is the road's tilt.
+        let nominal = [0.0, PI].map(|roll| UnitQuaternion::from_euler_angles(roll, 0.0, 0.0));
+        let levelling = nominal
+            .into_iter()
+            .find(|it| ground.tilt_after(it) <= MAX_TILT)
+            .unwrap_or(ground.levelling);
         *self = Self { levelling, confirmation: Some(*ground), rival: None };
         true
     }

@@ -53,8 +53,8 @@ impl Ground {
         }
         let height = (-f64::from(plane.offset) * up.z * 1e3).round() / 1e3;
         let levelling = levelling_of(&(turn.inverse() * up));
-        let is_surface =
-            !is_one_cone(&near) || (height > 0.1 && 10 * inliers.len() > 8 * cells.len());
+        let is_one_ring = height > 0.1 && 10 * inliers.len() > 8 * cells.len();
+        let is_surface = !is_one_cone(&near) || is_one_ring || has_depth(&inliers);
         is_surface.then_some(Self { levelling, height, sectors, support })
     }
 
@@ -112,4 +112,17 @@ fn is_one_cone(points: &[[f32; 3]]) -> bool {
     let slope = |[x, y, z]: &[f32; 3]| z / (x * x + y * y).sqrt();
     let mut slopes: Vec<_> = points.iter().step_by(4).map(slope).collect();
     quantile(&mut slopes, 0.98) - quantile(&mut slopes, 0.02) < 0.05
+}
+
+/// Whether most bearings meet the cells at several ranges, as they do a floor and not a wall.
+fn has_depth(cells: &[[f32; 3]]) -> bool {
+    const BEARINGS: usize = 180;
+    let mut ends = [[f32::MAX, f32::MIN]; BEARINGS];
+    for [x, y, _] in cells {
+        let bearing = ((y.atan2(*x) / std::f32::consts::TAU + 0.5) * BEARINGS as f32) as usize;
+        let [near, far] = &mut ends[bearing % BEARINGS];
+        (*near, *far) = (near.min(x.hypot(*y)), far.max(x.hypot(*y)));
+    }
+    let count = |depth: f32| ends.iter().filter(|[near, far]| far - near >= depth).count();
+    3 * count(1.0) > 2 * count(0.0)
 }

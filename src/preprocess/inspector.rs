@@ -6,6 +6,7 @@ use super::{Expectations, given::Given, ground::Ground, height::MAX_ERROR, surve
 use crate::{
     config::Lidar,
     finding::{Finding, Subject},
+    frame::CloudFrame,
 };
 
 /// A share of the fewest beams that the model saw. A beam that hits nothing may go uncounted.
@@ -101,6 +102,8 @@ impl Inspector<'_> {
     /// In the open the upper beams meet nothing, and only half of them are counted.
     fn beams(&self) -> Option<Finding> {
         let (beams, fewest) = self.survey.beams.zip(self.expected.fewest_beams)?;
+        // Rings cannot be counted from any other place.
+        (self.given.cloud_frame == CloudFrame::Lidar).then_some(())?;
         let text = format!(
             "the sensor has {beams} beams, and the model never saw fewer than {fewest}; use a \
              model that was trained on a sensor like this"

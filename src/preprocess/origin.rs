@@ -41,7 +41,11 @@ impl OriginFinder {
             CloudFrame::World => [0.0, 0.0, base_height],
             _ => extrinsics.mount.translation.into(),
         };
-        if scan.cloud_frame == CloudFrame::Lidar && own[2] > MAX_VEHICLE_FRAME_HEIGHT {
+        let is_mounted =
+            scan.mount.as_ref().is_some_and(|it| it.pose.translation.z > MIN_LIDAR_HEIGHT);
+        if scan.cloud_frame == CloudFrame::Lidar
+            && (is_mounted || own[2] > MAX_VEHICLE_FRAME_HEIGHT)
+        {
             return None;
         } else if let Some(place) =
             from_parameters.or(from_tf.map(|[x, y, z]| [x, y, z + base_height]))

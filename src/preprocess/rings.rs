@@ -42,10 +42,8 @@ pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
     let by_sharpness = |a: &(f32, _), b: &(f32, _)| a.0.total_cmp(&b.0);
     // Along the vehicle's centre line first, from 2 m behind to 4 m ahead and up to 3.5 m high.
     let places = (-8..=16).flat_map(|x| (2..=70).map(move |z| (x as f32 * 0.25, z as f32 * 0.05)));
-    let mut views: Vec<_> =
-        places.map(|(x, z)| seen_from(Vector3::new(guess[0] + x, guess[1], z))).collect();
-    views.sort_by(by_sharpness);
-    let (usual, mut best) = (views[views.len() / 2].0, *views.last()?);
+    let views = places.map(|(x, z)| seen_from(Vector3::new(guess[0] + x, guess[1], z)));
+    let mut best = views.max_by(by_sharpness)?;
     for step in [0.2, 0.2, 0.1, 0.1, 0.05, 0.05, 0.025] {
         let shifts =
             (0..27).map(|at| Vector3::new(at % 3 - 1, at / 3 % 3 - 1, at / 9 - 1).cast::<f32>());
@@ -53,8 +51,8 @@ pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
             shifts.map(|shift| best.1 + shift.component_mul(&Vector3::new(step, step, step / 5.0)));
         best = around.map(seen_from).max_by(by_sharpness)?;
     }
-    if best.0 < CLEARLY * seen_from(guess.into()).0 {
-        return (best.0 > CONTRAST * usual).then_some(guess);
-    }
-    (best.0 > CONTRAST * usual).then_some(best.1.into())
+    let blurred = [-0.3, 0.3].map(|rise| seen_from(best.1 + Vector3::z() * rise).0);
+    let is_elsewhere = best.0 > CLEARLY * seen_from(guess.into()).0;
+    (best.0 > CONTRAST * blurred[0].max(blurred[1]))
+        .then(|| if is_elsewhere { best.1.into() } else { guess })
 }

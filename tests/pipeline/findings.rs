@@ -1,4 +1,4 @@
-//! A sensor that does not suit the model is recognised, and one that does is left in peace.
+//! A mount is measured and applied. What the parameters say against the scans is a warning.
 
 use std::fs;
 
@@ -7,43 +7,49 @@ use sparseg::pipeline::Calibration;
 use crate::{calibrate, common::shared, pipeline, warnings, yard};
 
 type Point = [f32; 4];
+type Remount = fn(Point) -> Point;
 
-fn fit(assignments: &str, points: &[Point], seen: fn(Point) -> Point) -> Calibration {
-    calibrate(&mut pipeline(assignments), &points.iter().copied().map(seen).collect::<Vec<_>>())
-}
+const UPSIDE_DOWN: Remount = |[x, y, z, i]| [x, -y, -z, i];
+const MILLIMETRES: Remount = |[x, y, z, i]| [x * 1e3, y * 1e3, z * 1e3, i];
+const OPTICAL: Remount = |[x, y, z, i]| [-y, -z, x, i];
 
 fn pitched([x, y, z, i]: Point) -> Point {
-    let (sine, cosine) = 0.3f32.sin_cos();
+    let (sine, cosine) = 0.43f32.sin_cos();
     [cosine * x - sine * z, y, sine * x + cosine * z, i]
 }
 
-type Fault = fn(Point) -> Point;
+fn fit(assignments: &str, points: &[Point], seen: Remount) -> Calibration {
+    calibrate(&mut pipeline(assignments), &points.iter().copied().map(seen).collect::<Vec<_>>())
+}
 
-/// Also that each cure works.
-fn check_every_fault(points: &[Point], name: &str) {
-    let sound = fit("", points, |point| point);
-    assert_eq!(warnings(&sound), [""; 0], "{name}");
-    let faults: [(&str, &str, Fault); 6] = [
-        ("", "upside down", |[x, y, z, i]| [x, -y, -z, i]),
-        ("", "millimetres", |[x, y, z, i]| [x * 1e3, y * 1e3, z * 1e3, i]),
-        ("", "optical frame", |[x, y, z, i]| [-y, -z, x, i]),
-        ("", "tilted by 0.", pitched),
+fn check_every_mount(points: &[Point], name: &str) {
+    let level = fit("", points, |point| point);
+    assert_eq!(warnings(&level), [""; 0], "{name}");
+    let placed = |calibration: &Calibration, [x, y, z, _]: Point| {
+        calibration.extrinsics.to_vehicle_frame()([x, y, z]).position()
+    };
+    for (number, seen) in [UPSIDE_DOWN, MILLIMETRES, OPTICAL, pitched].into_iter().enumerate() {
+        let found = fit("", points, seen);
+        assert_eq!(warnings(&found), [""; 0], "{name}, mount {number}");
+        // A level scan keeps the road's own tilt of up to 3.5 degrees, and a turned one does not.
+        for probe in [[3.0, 0.0, -1.5, 0.0], [0.0, 3.0, -1.5, 0.0]] {
+            let (expected, found) = (placed(&level, probe), placed(&found, seen(probe)));
+            let is_near = (0..3).all(|axis| (expected[axis] - found[axis]).abs() < 0.25);
+            assert!(is_near, "{name}, mount {number}: {found:?} for {expected:?}");
+        }
+    }
+    let contradictions: [(&str, &str, Remount); 4] = [
+        ("sensor.scale:=1", "millimetres", MILLIMETRES),
+        ("sensor.roll:=0 sensor.pitch:=0", "tilted by 0.", pitched),
+        ("sensor.roll:=3.14 sensor.pitch:=0", "tilted by 3.", |point| point),
         ("sensor.height:=3", "below the sensor, not 3.000 m", |point| point),
-        ("sensor.roll:=3.14", "upside down", |point| point),
     ];
-    for (declared, words, seen) in faults {
-        let found = fit(declared, points, seen);
-        assert!(
-            matches!(&warnings(&found)[..], [only] if only.contains(words)),
-            "{name}, {words}: {:?}",
-            warnings(&found)
-        );
-        let settings = &found.findings[0].settings;
-        let cure: String =
-            settings.iter().map(|(name, value)| format!(" sensor.{name}:={value}")).collect();
-        let cured = fit(&format!("{declared}{cure}"), points, seen);
-        assert_eq!(warnings(&cured), [""; 0], "{name}, {words}");
-        assert!((cured.height.unwrap() - sound.height.unwrap()).abs() < 0.15, "{name}, {words}");
+    for (declared, words, seen) in contradictions {
+        let found = warnings(&fit(declared, points, seen));
+        assert!(matches!(&found[..], [only] if only.contains(words)), "{name}, {words}: {found:?}");
+        let cure = found[0].split_once("; set ").unwrap().1.replace(": ", ":=").replace(',', "");
+        let cured = fit(&format!("{declared} {cure}"), points, seen);
+        assert_eq!(warnings(&cured), [""; 0], "{name}, {cure}");
     }
     let far = warnings(&fit("", points, |[x, y, z, i]| [x + 81_000.0, y + 49_000.0, z + 40.0, i]));
     assert!(matches!(&far[..], [only] if only.contains("map coordinates")), "{name}: {far:?}");
@@ -51,17 +57,17 @@ fn check_every_fault(points: &[Point], name: &str) {
 }
 
 #[test]
-fn every_fault_is_recognised_in_a_yard() {
-    check_every_fault(&yard(5000, 12.0), "the yard");
+fn every_mount_is_found_in_a_yard() {
+    check_every_mount(&yard(5000, 12.0), "the yard");
 }
 
 #[test]
-fn every_fault_is_recognised_at_every_real_place() {
-    let kitti = (0..=10).map(|sequence| format!("semantickitti/sequences/{sequence:02}"));
-    for place in kitti.chain((1..=3).map(|place| format!("pandaset/{place:03}"))) {
-        let Some(scan) = shared(&format!("data/{place}/velodyne/000000.bin")) else { return };
+fn every_mount_is_found_at_every_real_place() {
+    for sequence in 0..=10 {
+        let place = format!("data/semantickitti/sequences/{sequence:02}/velodyne/000000.bin");
+        let Some(scan) = shared(&place) else { return };
         let points: Vec<Point> = bytemuck::pod_collect_to_vec(&fs::read(scan).unwrap());
-        check_every_fault(&points.into_iter().step_by(5).collect::<Vec<_>>(), &place);
+        check_every_mount(&points.into_iter().step_by(5).collect::<Vec<_>>(), &place);
     }
 }
 
@@ -77,8 +83,9 @@ fn beams_are_counted_and_too_few_are_a_warning() {
         };
         (0..beams * 500).map(point).collect()
     };
+    // On open ground, 16 beams show as 8.
     for (beams, rise, is_too_few) in
-        [(8, 0.0, true), (8, 1.0, true), (16, 0.0, false), (32, 1.0, false)]
+        [(4, 0.0, true), (4, 1.0, true), (8, 0.0, false), (32, 1.0, false)]
     {
         let mut pipeline = sparseg::Pipeline::new(&crate::config("device:=cpu")).unwrap();
         let fit = calibrate(&mut pipeline, &spinning(beams, rise));

@@ -10,6 +10,7 @@ mod devices;
 mod findings;
 mod import;
 mod layers;
+mod map;
 mod model_file;
 // These need no ROS, so their tests can run here.
 #[allow(dead_code)]

@@ -47,11 +47,28 @@ fn a_file_of_the_first_release_is_read_whole() -> Outcome {
          filter.remove_classes:=road,building output.point_type:=autoware output.remap:=[road=8] \
          diagnostics.latency_budget_ms:=80 diagnostics.timeout_s:=0.5"
     ));
-    assert_eq!((expected.sensor.y, expected.range.max), (-0.25, 80.5));
-    assert_eq!((expected.sensors["rear"].yaw, expected.sensors["rear"].y), (0.0, -0.25));
+    assert_eq!((expected.sensor.y, expected.range.max), (Some(-0.25), 80.5));
+    assert_eq!(
+        (expected.sensors["rear"].yaw, expected.sensors["rear"].y),
+        (Some(0.0), Some(-0.25))
+    );
     let yaml = fs::read_to_string("tests/fixtures/parameters-v1.yaml")?;
     assert_eq!(resolve(&yaml, None)?, expected);
     assert_eq!(resolve(&format!("\u{feff}{}", yaml.replace('\n', "\r\n")), None)?, expected);
+    Ok(())
+}
+
+#[test]
+fn a_copy_of_the_released_file_keeps_its_meaning() -> Outcome {
+    let expected = config(
+        "sensor.x:=0 sensor.y:=0 sensor.roll:=0 sensor.pitch:=0 sensor.yaw:=0 sensor.scale:=1 \
+         ground_frame:='' odom_frame:='' transform_timeout_ms:=100",
+    );
+    assert!(!expected.uses_transforms());
+    assert_eq!(
+        resolve(&fs::read_to_string("tests/fixtures/parameters-0.2.yaml")?, None)?,
+        expected
+    );
     Ok(())
 }
 
@@ -119,7 +136,7 @@ fn mistakes_get_their_cure() {
     assert_refused(start("output.point_type:=autoware"), "=ID to output.remap");
     assert_refused(start("precision:=fp16"), "fp16 needs a GPU");
     let mut direct = config(&format!("model:={SMALL_MODEL}"));
-    direct.sensor.yaw = f64::NAN;
+    direct.sensor.yaw = Some(f64::NAN);
     assert_refused(Segmenter::new(&direct), "sensor.yaw must be");
 }
 

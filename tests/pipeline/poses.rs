@@ -71,7 +71,7 @@ fn without_a_pose_a_scan_is_labelled_alone_and_the_cause_is_named() {
         let mut drive = Drive::new();
         pose_stamp.map(|stamp| drive.pose(0, stamp, 1.0, 0.0));
         let mut all = drive.scan(10, 5000);
-        all.extend(drive.push(111, Event::Transforms(Vec::new())));
+        all.extend(drive.push(511, Event::Transforms(Vec::new())));
         let [Results { pose, header, findings, .. }] = &all[..] else { panic!("{words}") };
         assert!(pose.is_none() && header.frame_id == "lidar");
         assert!(findings[0].text.contains(words), "{}", findings[0].text);
@@ -85,13 +85,52 @@ fn when_time_jumps_back_nothing_of_the_old_drive_is_left() {
         let step = |scan: u64| {
             drive.pose(start + 100 * scan, 5000 + 100 * scan, x, 0.0);
             let mut results = drive.scan(start + 100 * scan, 5000 + 100 * scan);
-            assert_pose(&results, x, 0.0);
+            // Two late stamps may be an accident.
+            if start == 0 || scan >= 2 {
+                assert_pose(&results, x, 0.0);
+            }
+            assert_eq!(results[0].is_first, scan == if start == 0 { 0 } else { 2 });
             results.remove(0).scans.remove(0).labels.probabilities
         };
         (0..30).map(step).collect::<Vec<_>>()
     };
     let first = lap(0, 0.0);
     assert_ne!(first[0], first[1]);
-    assert_eq!(lap(3000, 0.0), first);
+    assert_eq!(lap(3000, 0.0)[2..], first[..28]);
     lap(6000, 7.0);
+}
+
+#[test]
+fn odometry_is_found_under_a_robots_prefix_and_may_always_be_late() {
+    let mut drive = Drive(pipeline("sensor.height:=1.73"));
+    let link = |stamp, parent: &str, child: &str, x| {
+        let (stamp, pose) = (Duration::from_millis(stamp), Pose::translation(x, 0.0, 0.0));
+        Event::Transforms(vec![Transform {
+            stamp,
+            parent: parent.into(),
+            child: child.into(),
+            pose,
+        }])
+    };
+    let mut all = Vec::new();
+    for time in (5000..6000).step_by(100) {
+        all.extend(drive.push(time, link(time - 400, "rover/odom", "lidar", time as f64 / 1e3)));
+        all.extend(drive.scan(time, time));
+    }
+    let seen = all.iter().map(|it| (it.header.frame_id.as_str(), it.pose.unwrap().translation.x));
+    let expected = (0..6).map(|scan| ("rover/odom", f64::from(5400 + 100 * scan) / 1e3));
+    assert_eq!(Vec::from_iter(seen), Vec::from_iter(expected));
+}
+
+#[test]
+fn once_scans_stop_the_last_grid_is_replaced_by_one_with_nothing_free() {
+    let mut drive = Drive::new();
+    drive.pose(0, 5000, 0.0, 0.0);
+    let grid = drive.scan(0, 5000).remove(0).grid.unwrap();
+    let deadline = drive.0.deadline().unwrap();
+    assert!(grid.is_current && grid.costs.contains(&0) && deadline < Duration::from_secs(5));
+    assert_eq!(drive.0.expired_grid(deadline / 2), None);
+    let expired = drive.0.expired_grid(deadline).unwrap();
+    assert!(expired.lethal_cells().eq(grid.lethal_cells()) && !expired.costs.contains(&0));
+    assert_eq!(drive.0.deadline(), None);
 }

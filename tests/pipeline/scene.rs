@@ -1,27 +1,17 @@
-//! Obstacles, tracks and the grid, from probabilities that are right and from ones that are wrong.
+//! Obstacles and tracks, from probabilities that are right and from ones that are wrong.
 
-use std::time::Duration;
-
-use sparseg::{
-    config::{GridConfig, ObstaclesConfig},
-    map::{CostGrid, GroundSegmenter, OccupancyMap, Verdict},
-    model::Class,
-    tracking::{Object, Tracker},
-};
+use sparseg::{map::Verdict, tracking::Object};
 
 use crate::{
     common::Random,
-    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, View, WALL},
+    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, Robot, View, WALL},
 };
 
-const PERIOD: Duration = Duration::from_millis(100);
 const PERSON_SIZE: [f32; 3] = [0.3, 0.45, 1.75];
 const CAR_SIZE: [f32; 3] = [4.3, 1.8, 1.5];
 
-fn verdicts(View { points, probabilities, .. }: &View) -> Vec<Verdict> {
-    GroundSegmenter::default().run(points, probabilities, &ObstaclesConfig::default())[0]
-        .verdicts
-        .clone()
+fn verdicts(view: &View) -> Vec<Verdict> {
+    Robot::default().see(view.clone()).verdicts
 }
 
 #[test]
@@ -38,7 +28,7 @@ fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
             view.points.rows.iter().zip(&view.struck).zip(verdicts(&view))
         {
             is_seen |= point.position()[2] > 0.13;
-            is_found |= verdict == Verdict::Obstacle;
+            is_found |= verdict.is_obstacle();
             let is_beside = |axis: usize| {
                 (thing.low[axis] - 0.5..thing.high[axis] + 0.5).contains(&point.position()[axis])
             };
@@ -58,7 +48,7 @@ fn a_box_that_one_ring_meets_below_min_height_is_an_obstacle() {
         let view = ON_A_ROBOT.scan(0.0, &[parcel]);
         assert!(view.points.rows.iter().all(|point| point.position()[2] < 0.1));
         let pairs = || view.struck.iter().zip(verdicts(&view));
-        assert!(pairs().any(|(_, verdict)| verdict == Verdict::Obstacle), "{range} m");
+        assert!(pairs().any(|(_, verdict)| verdict.is_obstacle()), "{range} m");
         assert!(pairs().all(|(block, verdict)| block.is_some() || verdict == Verdict::Ground));
     }
 }
@@ -77,7 +67,7 @@ fn far_ground_needs_a_surer_network_than_near_ground() {
     for (point, verdict) in view.points.rows.iter().zip(verdicts(&view)) {
         let range = point.position()[0].hypot(point.position()[1]);
         assert!(range > 15.0 || verdict == Verdict::Ground);
-        assert!(range < 20.0 || verdict == Verdict::Obstacle);
+        assert!(range < 20.0 || verdict.is_obstacle());
     }
 }
 
@@ -96,14 +86,9 @@ fn a_ceiling_is_overhead_even_if_it_is_called_road() {
 
 /// Drives along x at 5 m/s. `blocks_at` takes seconds.
 fn track(scans: u32, blocks_at: impl Fn(f32) -> Vec<Block>) -> Vec<Vec<Object>> {
-    let mut tracker = Tracker::default();
-    let class = |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));
-    let classes: [Class; 4] = ["road", "wall", "car", "person"].map(|name| class(name).unwrap());
+    let mut robot = Robot::default();
     let step = |scan: u32| {
-        let x = 0.5 * scan as f32;
-        let mut view = ON_A_CAR.scan(x, &blocks_at(0.1 * scan as f32));
-        view.points.time = PERIOD * scan;
-        tracker.update(&view.points, &view.probabilities, &classes).objects
+        robot.see(ON_A_CAR.scan(0.5 * scan as f32, &blocks_at(0.1 * scan as f32))).objects
     };
     (0..scans).map(step).collect()
 }
@@ -144,29 +129,20 @@ fn companions_stay_apart_and_keep_their_ids_through_an_occlusion() {
     assert!(all[15].iter().all(|object| (object.velocity[0] - 1.4).abs() < 0.3));
 }
 
-fn highest_cost(grid: &CostGrid, [x, y]: [f64; 2]) -> i8 {
-    let [column, row] =
-        [x - grid.origin[0], y - grid.origin[1]].map(|metres| (metres / grid.resolution) as usize);
-    let rows = grid.costs.chunks(grid.side).skip(row - 3).take(7);
-    *rows.flat_map(|costs| &costs[column - 3..=column + 3]).max().unwrap()
-}
-
 #[test]
-fn the_grid_fills_in_keeps_what_it_cannot_see_and_clears_what_has_left() {
-    let parcel = Block::standing([7.0, 0.0], [0.3, 0.3, 0.2], ROAD);
-    let visitor = Block::standing([9.0, 5.0], PERSON_SIZE, PERSON);
-    let (mut map, mut segmenter) = (OccupancyMap::default(), GroundSegmenter::default());
-    let mut costs = [0; 256];
-    costs[usize::from(ROAD.class)] = 30;
-    let mut step = |scan: u32, blocks: &[Block]| {
-        let x = 0.5 * scan as f32;
-        let View { points, probabilities, .. } = &ON_A_CAR.scan(x, blocks);
-        let terrains = segmenter.run(points, probabilities, &ObstaclesConfig::default());
-        map.update(points, probabilities, terrains, &GridConfig::default(), &costs)
-    };
-    let places = [[7.0, 0.0], [9.0, 5.0], [0.0, 1.0]];
-    let first = step(0, &[parcel, visitor]);
-    assert_eq!(places.map(|place| highest_cost(&first, place)), [100, 100, -1]);
-    let last = (1..=12).map(|scan| step(scan, &[parcel])).collect::<Vec<_>>().pop().unwrap();
-    assert_eq!(places.map(|place| highest_cost(&last, place)), [100, 30, 30]);
+fn what_moves_is_tracked_whatever_its_class_and_its_way() {
+    for velocity in [[0.0, 1.0], [-1.0, 0.0], [1.5, 0.0]] {
+        let (mut robot, crate_) = (Robot::default(), Block::standing([5.0, -4.0], [1.0; 3], WALL));
+        let mut see = |scan: u8| {
+            let place =
+                [0, 1].map(|axis| [5.0, 0.0][axis] + velocity[axis] * f32::from(scan) / 10.0);
+            robot
+                .see(ON_A_ROBOT.scan(0.0, &[crate_, Block::standing(place, [0.6, 0.6, 0.9], WALL)]))
+        };
+        let last = (0..10).map(&mut see).last().unwrap();
+        let [Object { class: 255, velocity: found, .. }] = last.objects[..] else {
+            panic!("{:?}", last.objects)
+        };
+        assert!((0..2).all(|axis| (found[axis] - velocity[axis]).abs() < 0.25), "{found:?}");
+    }
 }

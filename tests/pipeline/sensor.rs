@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sparseg::{
     Cloud, Pipeline,
-    cloud::Header,
+    cloud::{Header, UNLABELLED},
     pipeline::{Event, Transform},
 };
 
@@ -32,13 +32,13 @@ fn one_scan_does_not_change_a_measured_height() {
 }
 
 #[test]
-fn without_ground_the_models_height_is_used_with_a_warning() {
+fn without_ground_the_height_stays_unknown() {
     let found = calibrate(
         &mut pipeline(""),
         &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 20.0 * i, i]),
     );
-    assert_eq!(found.height, Some(1.73));
-    assert!(warnings(&found)[0].contains("set sensor.height"));
+    assert_eq!((found.height, found.extrinsics.mount.translation.z), (None, 1.73));
+    assert!(warnings(&found)[0].contains("nothing is free"));
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_declared_mount_is_undone() {
     let seen = changed(&points, |[x, y, z, i]| [y + 0.25, z - 1.0, x - 0.5, i]);
     let quarter = std::f64::consts::FRAC_PI_2;
     let mount = format!(
-        "sensor.height:=2.73 sensor.x:=0.5 sensor.y:=-0.25 sensor.roll:={quarter} sensor.yaw:={quarter}"
+        "sensor.pitch:=0 sensor.height:=2.73 sensor.x:=0.5 sensor.y:=-0.25 sensor.roll:={quarter} sensor.yaw:={quarter}"
     );
     assert!(crate::agreement(&label(&mut segmenter(&mount), &seen).classes, &expected) > 0.999);
 }
@@ -113,5 +113,32 @@ fn a_mount_comes_from_a_chain_of_static_transforms_and_never_from_nothing() -> O
     assert!(crate::agreement(&process(pipeline, &scan)?.all_classes(), &expected) > 0.999);
     assert!(pipeline.calibrations().all(|it| it.findings.is_empty()));
     assert_refused(process(pipeline, &[seen.clone(), seen]), "set inputs");
+    Ok(())
+}
+
+#[test]
+fn a_wrong_transform_gives_way_to_the_ground_after_30_scans_and_a_ramp_ahead_never_does() {
+    let (sine, cosine) = 0.3f32.sin_cos();
+    let level = yard(5000, 12.0);
+    let tilted =
+        changed(&level, |[x, y, z, i]| [cosine * x - sine * z, y, sine * x + cosine * z, i]);
+    let ramp = changed(&level, |[x, y, z, i]| [x, y, z + 0.12 * (x + 1.0).max(0.0), i]);
+    for (points, pitch) in [(tilted, 0.3), (ramp, 0.0)] {
+        let pipeline = &mut pipeline("");
+        link(pipeline, "base_link", "lidar", [0.0, 0.0, 1.73], [0.0, 0.0, 0.0, 1.0]);
+        let all: Vec<_> = (0..31).map(|_| calibrate(pipeline, &points)).collect();
+        let pitches = [28, 30].map(|scan| all[scan].extrinsics.mount.rotation.euler_angles().1);
+        assert!(pitches[0] == 0.0 && (pitches[1] - pitch).abs() < 0.01, "{pitches:?}");
+        assert_eq!(warnings(&all[30]).concat().contains("levelled by the ground"), pitch > 0.0);
+    }
+}
+
+#[test]
+fn the_body_of_an_old_file_stays_around_the_lidar_when_tf_places_that() -> Outcome {
+    let pipeline = &mut pipeline("body:=[0.9,1.1,-0.1,0.1,0,2]");
+    link(pipeline, "base_link", "lidar", [-0.5, 0.0, 1.73], [0.0, 0.0, 1.0, 0.0]);
+    let points = [&[[1.0, 0.0, -0.5, 0.5], [-1.5, 0.0, -0.5, 0.5]][..], &yard(5000, 12.0)].concat();
+    let classes = process(pipeline, &[Cloud::from_xyzi(&points)?])?.all_classes();
+    assert_eq!([0, 1].map(|point| classes[point] == UNLABELLED), [true, false]);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sparseg::{
     Cloud, Pose,
     cloud::{StampedCloud, UNLABELLED},
-    frame::{Points, Scan},
+    frame::{Odometry, Points, Scan},
     model::Model,
     network::Network,
     preprocess::{Expectations, IntensityUse, Preprocessor},
@@ -23,8 +23,10 @@ fn preprocess(assignments: &str, points: &[[f32; 4]], pose: Option<Pose>) -> Poi
     let mut stage = Preprocessor::new(&config(assignments), expected);
     let time = Duration::from_secs(7);
     let message = StampedCloud::new(time, "lidar", Cloud::from_xyzi(points).unwrap());
-    let scan = stage.calibrate(&Scan { input: 0, arrived: time, message, time, mount: None, pose });
-    stage.run(&[scan.unwrap()]).unwrap().clone()
+    let mut scan = Scan::new(0, time, message);
+    scan.odometry = pose.map(|pose| Odometry::new("odom", pose));
+    let scan = stage.calibrate(&scan).unwrap();
+    stage.run(&[scan]).unwrap().clone()
 }
 
 #[test]
@@ -44,7 +46,7 @@ fn returns_come_out_in_the_vehicles_frame_and_keep_their_places() {
     let rounded = |metres: f32| (metres * 1e3).round() / 1e3;
     let rows = points.rows.iter().map(|it| (it.index, it.position().map(rounded), it.is_in_range));
     assert_eq!(Vec::from_iter(rows), [(0, [1.0, 4.0, 0.0], true), (4, [1.25, 0.0, 0.5], false)]);
-    assert_eq!((points.rows[0].intensity, points.sweeps[0].origin), (0.5, [1.0, 0.0, 0.5]));
+    assert_eq!((points.rows[0].intensity, points.sweeps[0].origins[0]), (0.5, [1.0, 0.0, 0.5]));
     let vehicle = points.pose.unwrap().translation.vector;
     assert_eq!([vehicle.x, vehicle.y, vehicle.z].map(|it| rounded(it as f32)), [10.0, 1.0, 0.0]);
 }

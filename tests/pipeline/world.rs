@@ -1,9 +1,14 @@
 //! Boxes on flat ground, ray-cast with the probabilities that a test chooses.
 
+use std::time::Duration;
+
 use sparseg::{
-    Pose,
+    Config, Pose,
     frame::{Point, Points, Sweep},
+    map::{CostGrid, Map, Verdict},
+    model::Class,
     network::Probabilities,
+    tracking::{Object, Tracker},
 };
 
 use crate::common::Random;
@@ -49,7 +54,7 @@ pub struct Lidar {
 pub const ON_A_CAR: Lidar = Lidar { beams: 64, degrees: [-24.5, 2.0], height: 1.73 };
 pub const ON_A_ROBOT: Lidar = Lidar { beams: 16, degrees: [-15.0, 15.0], height: 0.6 };
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct View {
     pub points: Points,
     pub probabilities: Vec<Probabilities>,
@@ -82,9 +87,54 @@ impl Lidar {
                 struck.push((index < blocks.len()).then_some(index));
             }
         }
-        points.sweeps =
-            vec![Sweep { input: 0, origin: [0.0, 0.0, self.height], rows: 0..struck.len() }];
+        points.sweeps = vec![Sweep {
+            origins: vec![[0.0, 0.0, self.height]],
+            rows: 0..struck.len(),
+            ..Sweep::default()
+        }];
         points.pose = Some(Pose::translation(x.into(), 0.0, 0.0));
         View { points, probabilities, struck }
+    }
+}
+
+pub const ROAD_COST: i8 = 30;
+
+/// The stages after the network, fed at 10 Hz.
+#[derive(Default)]
+pub struct Robot {
+    map: Map,
+    tracker: Tracker,
+    scans: u32,
+}
+
+pub struct Outcome {
+    pub verdicts: Vec<Verdict>,
+    pub objects: Vec<Object>,
+    pub grid: CostGrid,
+}
+
+impl Robot {
+    pub fn see(&mut self, mut view: View) -> Outcome {
+        self.scans += 1;
+        view.points.time = Duration::from_millis(100) * self.scans;
+        let class =
+            |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));
+        let classes: [Class; 4] =
+            ["road", "wall", "car", "person"].map(|name| class(name).unwrap());
+        let (config, View { points, probabilities, .. }) = (Config::default(), &view);
+        let mut verdicts = self.map.update_terrain(points, probabilities, &config);
+        let tracks = self.tracker.update(points, probabilities, &verdicts, &self.map, &classes);
+        let clusters = (&tracks.owners[..], &tracks.movers[..]);
+        self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, &config);
+        let grid = self.map.grid(&[ROAD_COST; 256], &config);
+        Outcome { verdicts, objects: tracks.objects, grid }
+    }
+}
+
+impl Outcome {
+    /// Within 0.3 m of a place.
+    pub fn highest_cost(&self, [x, y]: [f64; 2]) -> i8 {
+        let near = |at: f64| (-3..=3).map(move |step| at + 0.1 * f64::from(step));
+        near(x).flat_map(|x| near(y).map(move |y| self.grid.cost_at([x, y]))).max().unwrap()
     }
 }

@@ -80,7 +80,7 @@ fn slope_in_shadow(before: &[Sample], after: &[Sample], limits: Limits) -> f32 {
 /// A polished floor mirrors some rays, while others beside them show that it is whole.
 fn is_mirrored(polar: &Polar, columns: &[Vec<Sample>], column: usize, landing: &Sample) -> bool {
     let slope = polar.slope_to(landing.range, landing.z);
-    columns_around(column, 1).filter(|&other| other != column).any(|other| {
+    columns_around(column, 2).filter(|&other| other != column).any(|other| {
         let nearer = columns[other].iter().take_while(|it| it.range < landing.range);
         nearer
             .filter(|it| {

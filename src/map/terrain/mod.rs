@@ -278,7 +278,7 @@ impl Terrain {
         };
         let is_face = |top: &polar::Return| {
             top.range < FAR
-                && top.z - levels.ground > 2.0 * self.elevation.roughness
+                && top.z - levels.ground > 2.5 * self.elevation.roughness
                 && is_on_face_of_unknown_height(
                     &self.polar,
                     column,

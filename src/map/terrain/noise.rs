@@ -7,7 +7,7 @@ pub const RAIN_REACH: f32 = 10.0;
 /// Nearer, rays are so dense that any real thing gives several returns, and so does rain.
 pub const DENSE_REACH: f32 = 3.0;
 /// A polar cell with more returns holds a surface.
-const MAX_SPARSE_RETURNS: usize = 8;
+const MAX_SPARSE_RETURNS: usize = 12;
 /// Rays into leaves and through windows give lone returns too, but behind a crowd of others.
 const CROWD: usize = 8;
 const CROWD_ROWS: usize = 8;
@@ -82,7 +82,7 @@ impl Located<'_> {
         let has_one_in = |rows| {
             self.around(1, rows).any(|other| is_beside(&other) && other.range != point.range)
         };
-        has_one_in(0..self.row + 1) && has_one_in(self.row..ROWS) && !self.fills(SLIVER, 2)
+        has_one_in(0..self.row + 1) && has_one_in(self.row..ROWS) && !self.fills(SLIVER, 3)
     }
 
     /// Whether a return that the lidar doubts is on a surface, a post or a bar, and not in a cloud.

@@ -94,14 +94,14 @@ impl Store {
             format!("{name} is read at start; change the parameter file and restart the node")
         };
         if use_sim_time != self.clock.is_simulated() {
-            Err(at_start(SIM_TIME))?;
+            bail!(at_start(SIM_TIME));
         }
         let before = self.settings.config.settings();
         let changed =
             config.settings().into_iter().zip(before).filter(|(new, old)| new.value != old.value);
         let changed: Vec<_> = changed.map(|(new, _)| new).collect();
         if let Some(fixed) = changed.iter().find(|setting| setting.parameter.is_fixed()) {
-            Err(at_start(&fixed.name))?;
+            bail!(at_start(&fixed.name));
         } else if config.sensor != self.settings.config.sensor && !config.inputs.is_empty() {
             bail!(
                 "this node has the inputs {:?}; set sensors.NAME.* for one of them",

@@ -1,0 +1,133 @@
+//! The map over time: it keeps what it cannot see, clears what has left, and outlasts faults.
+
+use sparseg::Pose;
+
+use crate::{
+    common::Random,
+    world::{Block, ON_A_CAR, ON_A_ROBOT, Outcome, PERSON, ROAD, ROAD_COST, Robot, View, WALL},
+};
+
+fn parcel() -> Block {
+    Block::standing([4.2, 0.0], [0.4, 0.6, 0.2], ROAD)
+}
+
+fn wall() -> Block {
+    Block::standing([3.0, 5.0], [4.0, 0.3, 2.0], WALL)
+}
+
+/// Drives until the parcel is in the blind ring, and then waits while `spoil` alters each view.
+fn wait_at_the_parcel(spoil: impl Fn(u8, &mut View)) -> Outcome {
+    let mut robot = Robot::default();
+    let mut see = |scan: u8| {
+        let mut view = ON_A_ROBOT.scan(0.15 * f32::from(scan.min(22)), &[parcel(), wall()]);
+        if let Some(waited) = scan.checked_sub(25) {
+            spoil(waited, &mut view);
+        }
+        robot.see(view)
+    };
+    (0..70).map(&mut see).last().unwrap()
+}
+
+#[test]
+fn the_grid_fills_in_keeps_what_it_cannot_see_and_clears_what_has_left() {
+    let parcel = Block::standing([7.0, 0.0], [0.3, 0.3, 0.2], ROAD);
+    let visitor = Block::standing([9.0, 5.0], [0.3, 0.45, 1.75], PERSON);
+    let (mut robot, places) = (Robot::default(), [[7.0, 0.0], [9.0, 5.0], [0.0, 1.0]]);
+    let first = robot.see(ON_A_CAR.scan(0.0, &[parcel, visitor]));
+    assert_eq!(places.map(|place| first.highest_cost(place)), [100, 100, -1]);
+    let last = (1..=12u8)
+        .map(|scan| robot.see(ON_A_CAR.scan(0.5 * f32::from(scan), &[parcel])))
+        .last()
+        .unwrap();
+    assert_eq!(places.map(|place| last.highest_cost(place)), [100, ROAD_COST, ROAD_COST]);
+}
+
+#[test]
+fn a_thin_bar_stays_from_its_first_sighting_at_any_speed() {
+    let mut random = Random(11);
+    for _ in 0..12 {
+        let (z, step) = (1.0 + 0.75 * random.value(), 0.2 + 0.16 * random.value());
+        let bar = Block { low: [6.0, -2.0, z], high: [6.03, 2.0, z + 0.03], probabilities: WALL };
+        let (mut robot, mut was_seen) = (Robot::default(), false);
+        for scan in 0..(5.5 / step) as u16 + 5 {
+            let view = ON_A_ROBOT.scan((step * f32::from(scan)).min(5.5), &[bar]);
+            was_seen |= view.points.rows.iter().any(|point| point.z > 0.15 && point.y.abs() < 0.2);
+            let cost = robot.see(view).highest_cost([6.0, 0.0]);
+            assert!(cost == 100 || !was_seen, "{z} m up, {step} m a scan: lost in scan {scan}");
+        }
+    }
+}
+
+#[test]
+fn a_low_thing_in_the_blind_ring_outlasts_the_faults_of_odometry() {
+    let shift =
+        |view: &mut View, by: Pose| view.points.pose = view.points.pose.map(|pose| by * pose);
+    let faults: [&dyn Fn(u8, &mut View); 4] = [
+        &|scan, view| shift(view, Pose::translation(0.0, 0.0, -0.01 * f64::from(scan))),
+        &|_, view| shift(view, Pose::translation(0.0, 0.0, 0.3)),
+        &|scan, view| shift(view, Pose::translation(if scan == 3 { 1e3 } else { 0.0 }, 0.0, 0.0)),
+        &|scan, view| view.points.pose = view.points.pose.filter(|_| !(3..12).contains(&scan)),
+    ];
+    for (number, fault) in faults.into_iter().enumerate() {
+        let last = wait_at_the_parcel(fault);
+        assert_eq!(
+            [[4.0, 0.0], [3.0, 0.0]].map(|at| last.highest_cost(at)),
+            [100, ROAD_COST],
+            "fault {number}"
+        );
+    }
+    let jumped = wait_at_the_parcel(|_, view| shift(view, Pose::translation(0.0, 2.0, 0.0)));
+    assert_eq!([[4.0, 2.0], [4.0, 0.0]].map(|at| jumped.highest_cost(at) == 100), [true, false]);
+}
+
+#[test]
+fn a_lift_leaves_the_floor_below_behind() {
+    let last = wait_at_the_parcel(|scan, view| {
+        view.points.pose.as_mut().unwrap().translation.z = 0.1 * f64::from(scan.min(30));
+    });
+    assert_eq!(last.highest_cost([4.0, 0.0]), -1);
+}
+
+#[test]
+fn with_a_blind_lidar_or_no_poses_nothing_stays_free_and_nothing_lethal_is_lost() {
+    let blind = |_, view: &mut View| {
+        view.points.rows.clear();
+        view.probabilities.clear();
+        (view.points.sweeps[0].rows, view.points.sweeps[0].is_blind) = (0..0, true);
+    };
+    for last in [wait_at_the_parcel(blind), wait_at_the_parcel(|_, view| view.points.pose = None)] {
+        assert!(!last.grid.is_current && !last.grid.costs.contains(&ROAD_COST));
+        assert_eq!(last.highest_cost([4.0, 0.0]), 100);
+    }
+}
+
+#[test]
+fn a_mast_that_rides_along_leaves_no_trail() {
+    let mut robot = Robot::default();
+    let mut see = |scan: u8| {
+        let x = 0.2 * f32::from(scan);
+        let mirror =
+            Block { low: [x - 1.0, 0.5, 0.58], high: [x - 0.9, 0.7, 0.63], probabilities: WALL };
+        robot.see(ON_A_ROBOT.scan(x, &[mirror]))
+    };
+    let last = (0..=30).map(&mut see).last().unwrap();
+    assert_eq!([[5.1, 0.6], [3.0, 0.6]].map(|at| last.highest_cost(at) == 100), [true, false]);
+}
+
+#[test]
+fn the_grid_is_exact_far_from_the_origin_and_its_corner_seldom_moves() {
+    let (mut robot, far) = (Robot::default(), Pose::translation(5e5, 9.3e6, 0.0));
+    let mut corners = Vec::new();
+    for scan in 0..40u8 {
+        let mut view = ON_A_ROBOT.scan(0.2 * f32::from(scan), &[wall()]);
+        view.points.pose = view.points.pose.map(|pose| far * pose);
+        let grid = robot.see(view).grid;
+        assert!(
+            grid.lethal_cells()
+                .all(|[x, y]| (x - 5e5 - 3.0).abs() < 2.11 && (y - 9.3e6 - 5.0).abs() < 0.25)
+        );
+        corners.push(grid.origin);
+    }
+    corners.dedup();
+    assert_eq!(corners.len(), 3);
+}
