@@ -1,6 +1,11 @@
 # Lets a plain `colcon build` build and install both programs with cargo.
 cmake_minimum_required(VERSION 3.21)
 project(sparseg)
+
+if("$ENV{ROS_DISTRO}" STREQUAL "kilted")
+  message(FATAL_ERROR "sparseg's ROS client, r2r, does not support Kilted. "
+    "Build it on Humble, Iron, Jazzy, Lyrical or Rolling.")
+endif()
 find_package(ament_cmake REQUIRED)
 
 option(SPARSEG_BUILTIN_MODEL "Compile in the model semantickitti, which is for non-commercial use only" ON)

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>sparseg</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.</description>
   <maintainer email="maintainers@sparseg.invalid">The sparseg maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

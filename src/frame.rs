@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use nalgebra::{Isometry2, Point2};
+use nalgebra::{Isometry2, Matrix3, Point2, Rotation3, UnitQuaternion};
 
 use crate::{
     cloud::{PointTimes, StampedCloud},
@@ -11,6 +11,20 @@ use crate::{
 
 /// Where one coordinate frame is in another.
 pub type Pose = nalgebra::Isometry3<f64>;
+
+/// From the first three rows of a matrix, one after another.
+pub(crate) fn pose_of_matrix(rows: &[f64]) -> Result<Pose, &'static str> {
+    let turn = Matrix3::from_fn(|row, column| rows[4 * row + column]);
+    let is_rotation =
+        (turn * turn.transpose() - Matrix3::identity()).amax() < 1e-2 && turn.determinant() > 0.0;
+    if !is_rotation || !rows.iter().all(|number| number.is_finite()) {
+        return Err("a pose must be finite, and its first three columns must be a rotation");
+    }
+    let mut rotation =
+        UnitQuaternion::from_rotation_matrix(&Rotation3::from_matrix_unchecked(turn));
+    rotation.renormalize();
+    Ok(Pose::from_parts([rows[3], rows[7], rows[11]].into(), rotation))
+}
 
 /// A small motion, kept up for `factor` times as long.
 pub(crate) fn scaled(step: &Pose, factor: f64) -> Pose {

@@ -15,8 +15,10 @@
 //!
 //! [`sparse`] is the engine underneath, and builds other sparse networks too.
 //!
-//! Modules that these pages do not show serve the two programs, and may change in any release.
+//! Modules that these pages do not show serve the programs, and may change in any release.
 
+#[doc(hidden)]
+pub mod cli;
 pub mod cloud;
 pub mod config;
 mod cpu;
@@ -37,6 +39,8 @@ pub mod pipeline;
 pub mod preprocess;
 #[doc(hidden)]
 pub mod process;
+#[cfg(feature = "python")]
+mod python;
 #[doc(hidden)]
 pub mod render;
 pub mod sparse;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-use sparseg::{
+use crate::{
     io::{
         bag::{self, BagWriter},
         ros::{
@@ -13,8 +12,9 @@ use sparseg::{
     },
     pipeline::{Output, Outputs, Pipeline, Results, Settings, Topic},
 };
+use anyhow::Result;
 
-use crate::replay::Item;
+use super::replay::Item;
 
 pub struct BagOutput {
     writer: BagWriter,

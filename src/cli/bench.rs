@@ -5,9 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
-use serde_json::json;
-use sparseg::{
+use crate::{
     Cloud, Pose,
     cloud::StampedCloud,
     io::{read_scan_as, ros::encode_output},
@@ -16,8 +14,10 @@ use sparseg::{
     table::aligned,
     timing::{Percentiles, Timing},
 };
+use anyhow::{Context, Result};
+use serde_json::json;
 
-use crate::{input::BinFormat, output, parameters::Parameters};
+use super::{input::BinFormat, output, parameters::Parameters};
 
 const USUAL_DURATION: Duration = Duration::from_secs(5);
 const MIN_RUNS: usize = 5;

@@ -1,8 +1,6 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
-use nalgebra::Point2;
-use sparseg::{
+use crate::{
     Cloud,
     cloud::is_return,
     config::Lidar,
@@ -10,8 +8,10 @@ use sparseg::{
     pipeline::{Calibration, Pipeline},
     preprocess::{BodyFinder, CalibratedScan},
 };
+use anyhow::{Result, bail};
+use nalgebra::Point2;
 
-use crate::{
+use super::{
     check_table::table,
     input::{Input, Scans},
     output,

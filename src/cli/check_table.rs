@@ -1,6 +1,6 @@
 //! What `check` prints of one scan, beside what the model expects.
 
-use sparseg::{
+use crate::{
     cloud::{Cloud, Layout, is_return},
     pipeline::{Calibration, Settings},
     preprocess::Survey,

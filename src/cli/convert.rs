@@ -3,8 +3,7 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, bail};
-use sparseg::{
+use crate::{
     Config,
     config::FrameChoice,
     io::{
@@ -15,8 +14,9 @@ use sparseg::{
     pipeline::Event,
     process,
 };
+use anyhow::{Result, bail};
 
-use crate::{
+use super::{
     guard::Guard,
     input::{BinFormat, Input, Scans},
     output,

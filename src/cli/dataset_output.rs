@@ -1,15 +1,22 @@
 //! A training set in SemanticKITTI's layout: one sequence for each lidar.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
-use nalgebra::Translation3;
-use sparseg::{
-    Pose,
-    pipeline::{LabelledScan, Results, Settings},
+use std::{
+    fs,
+    path::{Path, PathBuf},
 };
 
-use crate::{file_output, guard::Guard};
+use crate::{
+    Pose,
+    io::{
+        draft::Draft,
+        predictions::{LIST, Predictions},
+    },
+    pipeline::{LabelledScan, Results, Settings},
+};
+use anyhow::{Result, bail};
+use nalgebra::Translation3;
+
+use super::{file_output, guard::Guard, output};
 
 /// KITTI's poses are a camera's. Ours are the lidar's own.
 const CALIBRATION: &str = "Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n";
@@ -24,36 +31,57 @@ struct Sequence {
 
 pub struct DatasetOutput<'a> {
     path: &'a Path,
+    /// All is written in here, and then takes the place of an older set.
+    draft: Draft,
+    predictions: Predictions,
     settings: Settings,
     sequences: Vec<Sequence>,
 }
 
 impl<'a> DatasetOutput<'a> {
-    pub fn new(path: &'a Path, settings: &Settings) -> Self {
+    pub fn new(path: &'a Path, settings: &Settings) -> Result<Self> {
         let sequences = vec![Sequence::default(); settings.config.lidars().len()];
-        Self { path, settings: settings.clone(), sequences }
+        let draft = Draft::new_in(path)?;
+        Ok(Self {
+            path,
+            draft,
+            predictions: Predictions::default(),
+            settings: settings.clone(),
+            sequences,
+        })
     }
 
     fn folder(&self, input: usize) -> PathBuf {
-        self.path.join(format!("sequences/{input:02}"))
+        self.draft.path().join(format!("{input:02}"))
     }
 
-    /// Labels that were corrected must keep their scans too.
-    pub fn check(&self, guard: &mut Guard) -> Result<()> {
-        let folders = (0..self.sequences.len())
-            .filter_map(|input| self.folder(input).join("labels").read_dir().ok());
-        folders.flatten().try_for_each(|entry| guard.check(&entry?.path()))
+    /// The sequences of an older set. It fails unless all of their labels are ours and unchanged.
+    pub fn replaceable(path: &Path, guard: &mut Guard) -> Result<Vec<PathBuf>> {
+        let folders = files_in(&path.join("sequences"));
+        for folder in &folders {
+            let (scans, labels) = (files_in(&folder.join("velodyne")), folder.join("labels"));
+            if !scans.is_empty() && !labels.join(LIST).exists() {
+                bail!(
+                    "{} may be ground truth: it has no {LIST}; choose another output",
+                    folder.display()
+                );
+            }
+            scans.iter().chain(&files_in(&labels)).try_for_each(|file| guard.check(file))?;
+        }
+        Ok(folders)
     }
 
-    pub fn write(&mut self, results: &Results, guard: &mut Guard) -> Result<()> {
+    pub fn write(&mut self, results: &Results) -> Result<()> {
         for scan in &results.scans {
             let folder = self.folder(scan.input);
             let sequence = &mut self.sequences[scan.input];
             let name = format!("{:06}", sequence.poses.len());
             let lidar = origin(scan);
             let (points, labels) = levelled(scan, &file_output::labels(scan, &self.settings));
-            guard.write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
-            guard.write(&folder.join(format!("labels/{name}.label")), &labels)?;
+            let label_path = folder.join(format!("labels/{name}.label"));
+            output::write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
+            output::write(&label_path, &labels)?;
+            self.predictions.record(&label_path, &labels)?;
             sequence.poses.push(results.pose.map(|vehicle| vehicle * lidar));
             sequence.stamps.push(scan.message.header.time().as_secs_f64());
             sequence.height = lidar.z;
@@ -91,11 +119,47 @@ impl<'a> DatasetOutput<'a> {
                 ),
                 ("height.txt", format!("{height:.3}\n")),
             ] {
-                guard.write(&self.folder(input).join(name), text.as_bytes())?;
+                output::write(&self.folder(input).join(name), text.as_bytes())?;
             }
+        }
+        self.replace_old_set(guard)
+    }
+
+    /// Files of other kinds that a user has put there stay.
+    fn replace_old_set(&self, guard: &mut Guard) -> Result<()> {
+        let files_of = |sequence: &Path| {
+            let inner = ["velodyne", "labels"].map(|name| files_in(&sequence.join(name))).concat();
+            let is_ours = |file: &PathBuf| {
+                file.ends_with(LIST)
+                    || file.extension().is_some_and(|it| it == "bin" || it == "label")
+            };
+            let texts = ["poses.txt", "calib.txt", "times.txt", "height.txt"]
+                .map(|name| sequence.join(name));
+            inner
+                .into_iter()
+                .filter(is_ours)
+                .chain(texts)
+                .filter(|file| file.exists())
+                .collect::<Vec<_>>()
+        };
+        for sequence in Self::replaceable(self.path, guard)? {
+            files_of(&sequence).into_iter().try_for_each(fs::remove_file)?;
+            // These fail for a folder that still holds something.
+            ["velodyne", "labels", ""]
+                .iter()
+                .for_each(|name| drop(fs::remove_dir(sequence.join(name))));
+        }
+        for file in files_in(self.draft.path()).iter().flat_map(|sequence| files_of(sequence)) {
+            let target = self.path.join("sequences").join(file.strip_prefix(self.draft.path())?);
+            target.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::rename(file, target)?;
         }
         Ok(())
     }
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn origin(scan: &LabelledScan) -> Translation3<f64> {

@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use sparseg::{
+use crate::{
     Config,
-    eval::{Report, SceneScorer, Source, Truth, TruthMap},
+    eval::{Report, SceneScorer, SharedClasses, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
     pipeline::{ClassTable, LabelledScan, Output, Pipeline, Results},
 };
+use anyhow::{Result, bail};
 
-use crate::{
+use super::{
     guard::Guard,
     input::{Input, Scans},
     parameters::{Override, Parameters},
@@ -53,6 +53,8 @@ struct Run {
     table: ClassTable,
     scene_scorer: SceneScorer,
     report: Report,
+    /// Beside a model with other classes, the labels are scored in these.
+    shared: Option<SharedClasses>,
 }
 
 impl Eval {
@@ -78,6 +80,9 @@ impl Eval {
             let pipeline = Pipeline::new(&config)?;
             pipelines.push((self.start_run(&parameters, &pipeline)?, pipeline));
         }
+        if let [(first, _), (second, _)] = &mut pipelines[..] {
+            share_classes([first, second]);
+        }
         let selection = self.scans.selection();
         let replay =
             Replay { recording: &recording, selection, with_truth: true, with_copies: false };
@@ -90,7 +95,7 @@ impl Eval {
         for (mut run, mut pipeline) in pipelines {
             let wanted = Output::Obstacles | Output::Objects;
             summary = replay.label(&mut pipeline, wanted, |item| {
-                let frame = match item {
+                let mut frame = match item {
                     Item::Scans(frame) => frame,
                     Item::Foreign(results) => {
                         self.follow(&mut run, &results);
@@ -98,7 +103,7 @@ impl Eval {
                     }
                     Item::Copy { .. } => return Ok(()),
                 };
-                let truths = self.score(&mut run, &frame)?;
+                let truths = self.score(&mut run, &mut frame)?;
                 match run.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
                     Some(scan) if reports.is_empty() => {
                         worst.consider(scan, &frame.content, &truths)
@@ -185,6 +190,7 @@ impl Eval {
         let model = format!("with CRC-32 {:08x}", pipeline.settings().model_crc32());
         Ok(Run {
             report: Report::new(parameters.to_string(), model, source, classes),
+            shared: None,
             truth_map,
             table: pipeline.settings().table.clone(),
             scene_scorer: SceneScorer::new(pipeline.settings()),
@@ -204,34 +210,57 @@ impl Eval {
         run.scene_scorer.add(results, &truths, &mut Default::default());
     }
 
-    /// Returns the truth of each scan that has any.
-    fn score(&self, run: &mut Run, frame: &Numbered<Results>) -> Result<Vec<Option<Truth>>> {
-        let Run { truth_map, table, scene_scorer, report } = run;
-        let Numbered { index, name, content: results } = frame;
+    /// Returns the truth of each scan that has any. That and the labels end in the report's classes.
+    fn score(&self, run: &mut Run, frame: &mut Numbered<Results>) -> Result<Vec<Option<Truth>>> {
+        let Run { truth_map, table, scene_scorer, report, shared } = run;
+        let (Numbered { index, name, content: results }, field) = (frame, self.truth_field());
         report.add_scan(*index, name, &results.timing);
         report.warnings.extend(results.all_findings().map(|finding| finding.text.clone()));
         let mut truths = Vec::new();
-        for scan in &results.scans {
-            let cloud = &scan.message.cloud;
-            let field = self.truth_field();
+        for cloud in results.scans.iter().map(|scan| &scan.message.cloud) {
             let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
-            if truth.is_none()
-                && !cloud.is_empty()
-                && (self.truth_field.is_some() || self.truth_map.is_some())
-            {
+            let is_expected = self.truth_field.is_some() || self.truth_map.is_some();
+            if truth.is_none() && !cloud.is_empty() && is_expected {
                 let fields: Vec<_> =
                     cloud.layout().fields.iter().map(|field| &field.name).collect();
                 bail!(
                     "scan {name} has no field {field:?}; give one of {fields:?} as --truth-field"
                 );
             }
-            let classes = truth.as_ref().map(|truth| &truth.classes[..]);
-            report.add_cloud(cloud, scan.calibration.extrinsics.scale, &scan.labels, classes);
             truths.push(truth);
         }
         scene_scorer.add(results, &truths, &mut report.scene_counts);
         report.object_counts.count(results, &truths, table);
+        for (scan, truth) in results.scans.iter_mut().zip(&mut truths) {
+            if let Some(SharedClasses { truth_map, of_class, .. }) = shared {
+                *truth = truth_map.apply(&scan.message.cloud, field, &mut Default::default());
+                scan.labels
+                    .classes
+                    .iter_mut()
+                    .for_each(|class| *class = of_class[usize::from(*class)]);
+            }
+            let classes = truth.as_ref().map(|truth| &truth.classes[..]);
+            report.add_cloud(
+                &scan.message.cloud,
+                scan.calibration.extrinsics.scale,
+                &scan.labels,
+                classes,
+            );
+        }
         Ok(truths)
+    }
+}
+
+fn share_classes(runs: [&mut Run; 2]) {
+    if runs[0].table.classes == runs[1].table.classes {
+        return;
+    }
+    let both =
+        SharedClasses::of(runs.each_ref().map(|run| (&run.table.classes[..], &run.truth_map)));
+    for (run, shared) in runs.into_iter().zip(both) {
+        let Report { title, model, sources, .. } = &run.report;
+        run.report = Report::new(title.clone(), model.clone(), sources[0].clone(), &shared.classes);
+        run.shared = Some(shared);
     }
 }
 

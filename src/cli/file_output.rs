@@ -2,28 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use sparseg::{
-    io::{label_file, pcd_file},
+use crate::{
+    io::{label_file, npy_file, pcd_file},
     pipeline::{LabelledScan, Output, Outputs, Results, Settings},
     render::View,
 };
+use anyhow::{Result, bail};
 
-use crate::{guard::Guard, replay::Numbered};
+use super::{guard::Guard, replay::Numbered};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FileForm {
     Label,
+    Npy,
     Pcd,
     Png,
 }
 
 impl FileForm {
-    pub const ALL: [Self; 3] = [Self::Label, Self::Pcd, Self::Png];
+    pub const ALL: [Self; 4] = [Self::Label, Self::Npy, Self::Pcd, Self::Png];
 
     pub fn extension(self) -> &'static str {
         match self {
             Self::Label => "label",
+            Self::Npy => "npy",
             Self::Pcd => "pcd",
             Self::Png => "png",
         }
@@ -73,6 +75,7 @@ impl FileOutput<'_> {
         for scan in results.scans.iter().filter(|scan| scan.has_output(output)) {
             let contents = match self.form {
                 FileForm::Pcd => pcd_file(&scan.output(output, &self.settings)?.cloud),
+                FileForm::Npy => npy_file(&labels(scan, &self.settings))?,
                 _ => labels(scan, &self.settings),
             };
             guard.write(&self.path_of(name, scan.input), &contents)?;

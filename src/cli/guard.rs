@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow, bail};
-use sparseg::io::{
+use crate::io::{
     predictions::{LIST, Predictions},
     recording::{Recording, scan_beside},
 };
+use anyhow::{Result, anyhow, bail};
 
-use crate::output;
+use super::output;
 
 /// A file's device and inode, which are the same through every path and link.
 type Identity = (u64, u64);

@@ -2,12 +2,12 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use anyhow::Result;
-use sparseg::{
+use crate::{
     Config,
     io::recording::{Choices, Mark, Recording, Selection, Shard},
     process,
 };
+use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct Input {

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::model::{Clamp, ImportOptions, Model, import, read_classes};
 use anyhow::Result;
-use sparseg::model::{Clamp, ImportOptions, Model, import, read_classes};
 
-use crate::{guard::Guard, output};
+use super::{guard::Guard, output};
 
 /// Converts a MinkUNet checkpoint of mmdetection3d, SPVNAS or Pointcept
 #[derive(clap::Args)]

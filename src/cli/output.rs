@@ -1,14 +1,16 @@
 //! Writes results, so that a file is either the old one or the whole new one.
 
 use std::{
-    fs::{self, Permissions},
+    fs,
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
     path::{Component, Path, PathBuf},
 };
 
+use crate::{
+    io::draft::Draft,
+    pipeline::{Output, Outputs},
+};
 use anyhow::{Result, anyhow};
-use sparseg::pipeline::{Output, Outputs};
 
 /// Where a path leads once its folders exist: absolute, and with no link or `..` in it.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -25,15 +27,9 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 /// Whether it is a file, or a folder that is not empty.
 pub fn holds_anything(path: &Path) -> bool {
-    path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())
-}
-
-fn draft_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
-    // The usual permissions of a new file, before the umask.
-    tempfile::Builder::new()
-        .prefix(".sparseg-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
+    let is_empty =
+        |entries: fs::ReadDir| entries.flatten().all(|entry| Draft::is_one(&entry.path()));
+    path.exists() && !fs::read_dir(path).is_ok_and(is_empty)
 }
 
 fn cannot_write(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
@@ -47,16 +43,16 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
         if target.metadata().is_ok_and(|found| !found.is_file()) {
             return fs::write(target, contents);
         }
-        let folder = target.parent().unwrap_or(&target);
-        fs::create_dir_all(folder)?;
-        let mut draft = draft_in(folder)?;
-        draft.as_file_mut().write_all(contents)?;
-        draft.persist(&target).map(drop).map_err(|failure| failure.error)
+        let draft = Draft::new_in(target.parent().unwrap_or(&target))?;
+        let file = draft.path().join("file");
+        fs::write(&file, contents)?;
+        fs::rename(file, target)
     };
     write().map_err(cannot_write(path))
 }
 
-/// Checks that the path can be written, before work that may take hours. It leaves no file behind.
+/// Checks that the path can be written, before work that may take hours. It leaves no file behind,
+/// and clears what a killed run left.
 pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
     let probe = || {
         let target = resolve(path)?;
@@ -64,7 +60,14 @@ pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         let mut folders = target.ancestors().skip((!is_folder).into());
-        draft_in(folders.find(|folder| folder.exists()).unwrap_or(&target)).map(drop)
+        let home = folders.find(|folder| folder.exists()).unwrap_or(&target);
+        Draft::new_in(home)?;
+        // Each lidar, and each sequence, has a folder of its own.
+        let inner = fs::read_dir(&target).into_iter().flatten().flatten().map(|entry| entry.path());
+        inner
+            .filter(|path| path.is_dir() && !Draft::is_one(path))
+            .try_for_each(|path| Draft::clear_abandoned(&path))?;
+        Draft::clear_abandoned(home)
     };
     probe().map_err(cannot_write(path))
 }

@@ -2,11 +2,11 @@
 
 use std::{fmt, path::PathBuf};
 
-use clap::{ArgMatches, Args, Command, FromArgMatches};
-use sparseg::{
+use crate::{
     Config,
     config::{Error, Source, node_name},
 };
+use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 #[derive(Args)]
 #[command(next_help_heading = "Parameters")]

@@ -7,9 +7,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail};
-use indicatif::{ProgressBar, ProgressStyle};
-use sparseg::{
+use crate::{
     frame::Frame,
     io::{
         self,
@@ -18,6 +16,8 @@ use sparseg::{
     pipeline::{Event, Outputs, Pipeline, Rejection, Results},
     process,
 };
+use anyhow::{Result, anyhow, bail};
+use indicatif::{ProgressBar, ProgressStyle};
 
 /// Records, or results, that may wait between two threads.
 const QUEUE: usize = 3;
@@ -51,6 +51,8 @@ pub struct Summary {
     pub bad_files: Vec<String>,
     pub first_skip: Option<String>,
     pub was_interrupted: bool,
+    /// Whether the recording was cut short, or is damaged.
+    pub is_damaged: bool,
 }
 
 impl Summary {
@@ -91,13 +93,17 @@ impl Summary {
         Ok(())
     }
 
-    /// Fails after an interruption if the output `replaces` a whole bag. Otherwise the partial bag
-    /// is kept.
+    /// An output that lacks a part of its input is kept, unless it `replaces` an older one.
     pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<()> {
         match (self.was_interrupted, replaces) {
             (true, true) => {
                 bail!("interrupted after {} scans; the old output stays as it was", self.scans)
             }
+            (_, true) if self.is_damaged || !self.bad_files.is_empty() => bail!(
+                "the input is damaged or cut short, so the old output stays as it was; choose \
+                 another output for its {} whole scans",
+                self.scans
+            ),
             _ if self.scans == 0 => self.check(selection),
             _ => Ok(()),
         }
@@ -206,7 +212,8 @@ impl Replay<'_> {
             feeder.pipeline.flush();
             feeder.drain()
         })?;
-        Ok(Summary { was_interrupted: process::is_interrupted(), ..feeder.summary })
+        let is_damaged = !self.recording.warnings().is_empty();
+        Ok(Summary { was_interrupted: process::is_interrupted(), is_damaged, ..feeder.summary })
     }
 
     /// `keeps_ids` says whether the ids of tracks reach the output.

@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::eval::{self, Report, Specimen};
 use anyhow::{Context, Result, anyhow, bail};
-use sparseg::eval::{self, Report, Specimen};
 
-use crate::{guard::Guard, output};
+use super::{guard::Guard, output};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use sparseg::{
+use crate::{
     cloud::UNLABELLED,
     io::recording::Recording,
     pipeline::{Output, Outputs, Pipeline, Results},
 };
+use anyhow::{Result, bail};
 
-use crate::{
+use super::{
     bag_output::{BagOutput, usual_outputs},
     dataset_output::DatasetOutput,
     file_output::{FileForm, FileOutput, check_room_for_object_ids},
@@ -23,7 +23,7 @@ use crate::{
 pub struct Segment {
     #[command(flatten)]
     input: Input,
-    /// Its extension picks the form: .label, .pcd or .png (a folder of them, for several scans), or
+    /// Its extension picks the form: .label, .npy, .pcd or .png (a folder of them, for several scans), or
     /// .mcap. With none, a bag gives a rosbag2 folder, and a folder gives a folder
     #[arg(short, long)]
     output: PathBuf,
@@ -130,7 +130,7 @@ impl Segment {
         }
         let wanted = form.wanted(self.outputs)?;
         let settings = job.pipeline.settings().clone();
-        if form == FileForm::Label {
+        if matches!(form, FileForm::Label | FileForm::Npy) {
             check_room_for_object_ids(&settings)?;
         }
         let files = FileOutput { path: &self.output, form, is_one_file, wanted, settings };
@@ -147,15 +147,16 @@ impl Segment {
 
     fn write_dataset(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary> {
         check_room_for_object_ids(job.pipeline.settings())?;
-        let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings());
-        dataset.check(guard)?;
+        let replaces = !DatasetOutput::replaceable(&self.output, guard)?.is_empty();
         guard.check_bag(&self.output, &self.input.path, job.replay.recording)?;
         guard.check_free(&self.output, self.overwrite)?;
         output::check_writable(&self.output, true)?;
+        let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings())?;
         let summary = job.run(Output::Labeled.into(), |item| match item {
-            Item::Scans(frame) => dataset.write(&frame.content, guard),
+            Item::Scans(frame) => dataset.write(&frame.content),
             _ => Ok(()),
         })?;
+        summary.check_worth_keeping(job.replay.selection, replaces)?;
         dataset.finish(guard)?;
         Ok(summary)
     }
@@ -193,7 +194,7 @@ impl Segment {
                 Ok(Some(if is_pcd { FileForm::Pcd } else { FileForm::Label }))
             }
             _ => bail!(
-                "{}: the output's name must end in .label, .pcd, .png or .mcap{}",
+                "{}: the output's name must end in .label, .npy, .pcd, .png or .mcap{}",
                 self.output.display(),
                 if is_one_file { "" } else { ", or have no extension" }
             ),

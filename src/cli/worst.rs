@@ -1,13 +1,13 @@
 //! Keeps the few worst scans of an evaluation, and draws them.
 
-use anyhow::Result;
-use sparseg::{
+use crate::{
     cloud::UNLABELLED,
     eval::{Picture, Report, ScanRecord, Specimen, Truth},
     model::Class,
     pipeline::Results,
     render::View,
 };
+use anyhow::Result;
 
 const KEPT: usize = 3;
 const RIGHT: [u8; 3] = [200; 3];

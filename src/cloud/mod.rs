@@ -53,7 +53,10 @@ impl Layout {
     ) -> Self {
         let mut point_step = 0u32;
         let place = |(name, datatype, count): (&str, Datatype, u32)| {
-            let field = Field { name: name.into(), offset: point_step, datatype, count };
+            // Some files name their axes in capitals.
+            let name =
+                if ["X", "Y", "Z"].contains(&name) { name.to_lowercase() } else { name.into() };
+            let field = Field { name, offset: point_step, datatype, count };
             point_step = point_step.saturating_add(field.bytes().try_into().unwrap_or(u32::MAX));
             field
         };

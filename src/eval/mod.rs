@@ -8,6 +8,7 @@ mod report;
 mod scene_scorer;
 mod scene_scores;
 mod scores;
+mod shared_classes;
 mod tables;
 mod truth;
 
@@ -17,5 +18,6 @@ pub use report::{Report, ScanRecord, Source};
 pub use scene_scorer::SceneScorer;
 pub use scene_scores::SceneCounts;
 pub use scores::Confusion;
+pub use shared_classes::SharedClasses;
 pub use tables::text;
 pub use truth::{Truth, TruthMap};

@@ -93,7 +93,10 @@ impl TruthMap {
                 let class =
                     match classes.iter().position(|class| name.as_str() == Some(&class.name)) {
                         Some(class) => class as u8,
-                        None if name.is_null() || name.as_str() == Some(IGNORE) => UNLABELLED,
+                        None if name.as_str() == Some(IGNORE) => UNLABELLED,
+                        None if name.is_null() || name.as_str() == Some("") => {
+                            bail!("id {id} has no value; write its class after it, or {IGNORE}")
+                        }
                         None => {
                             let known: Vec<_> =
                                 classes.iter().map(|class| class.name.as_str()).collect();
@@ -152,6 +155,22 @@ impl TruthMap {
         };
         let classes = cloud.records().map(|record| column.read_f64(record)).map(class).collect();
         Some(Truth { classes, details: cloud.records().map(detail).collect() })
+    }
+
+    pub(super) fn class_of(&self, id: i64) -> Option<u8> {
+        self.classes.get(&id).copied().filter(|&class| class != UNLABELLED)
+    }
+
+    pub(super) fn scored(&self) -> impl Iterator<Item = (i64, u8)> {
+        self.classes.keys().filter_map(|&id| Some((id, self.class_of(id)?)))
+    }
+
+    /// The same ids, with other classes.
+    pub(super) fn regrouped(&self, class_of: impl Fn(i64) -> u8) -> Self {
+        Self {
+            classes: self.classes.keys().map(|&id| (id, class_of(id))).collect(),
+            mask: self.mask,
+        }
     }
 
     /// For telling whether two reports had the same one.

@@ -3,6 +3,8 @@
 #[doc(hidden)]
 pub mod bag;
 pub(crate) mod boxes;
+#[doc(hidden)]
+pub mod draft;
 mod kitti;
 mod npy;
 mod packed;
@@ -25,6 +27,7 @@ use anyhow::{Result, anyhow};
 
 use crate::cloud::Cloud;
 pub use kitti::label_file;
+pub use npy::npy_file;
 pub use pcd::pcd_file;
 
 /// Why a file could not be read or written.

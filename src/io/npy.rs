@@ -3,7 +3,7 @@
 use std::{io::BufReader, path::Path};
 
 use anyhow::{Result, anyhow, bail};
-use npyz::{NpyFile, Order};
+use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
 
 use super::open;
 use crate::cloud::{Cloud, Datatype, Layout, MAX_FIELDS, MAX_POINTS, check_limit};
@@ -38,4 +38,17 @@ pub fn read(path: &Path) -> Result<Cloud> {
         Order::Fortran => values[at % columns * rows + at / columns],
     };
     Ok(Cloud::new(layout, (0..values.len()).map(value).flat_map(f32::to_le_bytes).collect())?)
+}
+
+/// The contents of a `.npy` file with the u32 values of a `.label` file.
+pub fn npy_file(labels: &[u8]) -> std::io::Result<Vec<u8>> {
+    let (mut file, words) = (Vec::new(), labels.as_chunks().0);
+    let mut writer = WriteOptions::new()
+        .default_dtype()
+        .shape(&[words.len() as u64])
+        .writer(&mut file)
+        .begin_nd()?;
+    writer.extend(words.iter().map(|&word| u32::from_le_bytes(word)))?;
+    writer.finish()?;
+    Ok(file)
 }

@@ -228,7 +228,7 @@ fn read_ascii(mut reader: impl BufRead, layout: &Layout, header_lines: usize) ->
     }
 }
 
-fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> Option<()> {
+pub(super) fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> Option<()> {
     /// Writers that hold everything as floats print 7 as 7.0.
     fn integer<T: FromStr + TryFrom<i64>>(word: &str) -> Option<T> {
         let whole =

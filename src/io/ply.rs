@@ -5,16 +5,16 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ply_rs_bw::{
     parser::{Parser, Reader},
     ply::{
-        ElementDef, Encoding, Property, PropertyAccess, PropertyAccessResult, PropertyType,
-        ScalarType,
+        ElementDef, Encoding, Header, Property, PropertyAccess, PropertyAccessResult, PropertyDef,
+        PropertyType, ScalarType,
     },
 };
 
-use super::open;
+use super::{open, pcd::push_value};
 use crate::cloud::{Cloud, Datatype, Layout, MAX_POINTS, check_limit};
 
 const LONGEST_HEADER: u64 = 1 << 20;
@@ -46,12 +46,7 @@ impl PropertyAccess for Record {
 
 pub fn read(path: &Path) -> Result<Cloud> {
     let mut file = BufReader::new(open(path)?.0);
-    if file.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-        file.consume('\u{feff}'.len_utf8());
-    }
-    let header = Parser::<Record>::new()
-        .read_header(&mut Reader::new((&mut file).take(LONGEST_HEADER)))
-        .map_err(|why| anyhow!("this is not a whole PLY header ({why}); export the file again"))?;
+    let header = read_header(&mut file)?;
     for element in header.elements.values().filter(|element| !element.properties.is_empty()) {
         check_limit(element.count, MAX_POINTS, "points")?;
         let layout = (element.name == "vertex").then(|| layout_of(element));
@@ -74,37 +69,81 @@ pub fn read(path: &Path) -> Result<Cloud> {
     Err(anyhow!("the PLY file has no element `vertex`"))
 }
 
+/// Comments may be in any encoding, and are left out.
+fn read_header(file: impl BufRead) -> Result<Header> {
+    let mut text = String::new();
+    for line in file.take(LONGEST_HEADER).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim().to_owned();
+        let line = if line.eq_ignore_ascii_case("ply") { "ply".into() } else { line };
+        if line.is_empty() || line.starts_with("comment") || line.starts_with("obj_info") {
+            continue;
+        } else if Parser::<Record>::new().read_header_line(&line).is_err() {
+            bail!(
+                "its header has the line {:?}, which is not PLY; export the file again",
+                line.chars().take(60).collect::<String>()
+            );
+        }
+        text += &format!("{line}\n");
+        if line == "end_header" {
+            break;
+        }
+    }
+    Parser::<Record>::new().read_header(&mut Reader::new(text.as_bytes())).map_err(|_| {
+        anyhow!("its header must have the lines ply, format, element, property and end_header, in that order; export the file again")
+    })
+}
+
+fn read_ascii_record(file: &mut impl BufRead, element: &ElementDef) -> Result<Record> {
+    let mut line = String::new();
+    while line.trim().is_empty() && file.take(LONGEST_LINE).read_line(&mut line)? > 0 {}
+    let (mut words, mut record) = (line.split_whitespace(), Record::new());
+    for PropertyDef { name, data_type } in element.properties.values() {
+        let word = words.next().with_context(|| format!("it has no value for {name:?}"))?;
+        let wrong = || format!("{word:?} is not a value of {name:?}");
+        match data_type {
+            PropertyType::Scalar(scalar) => {
+                push_value(&mut record.0, datatype_of(scalar), word).with_context(wrong)?
+            }
+            PropertyType::List(..) => {
+                words.by_ref().take(word.parse().ok().with_context(wrong)?).for_each(drop)
+            }
+        }
+    }
+    ensure!(words.next().is_none(), "it has more values than the header names");
+    Ok(record)
+}
+
 fn read_record(
     file: &mut impl BufRead,
     encoding: Encoding,
     element: &ElementDef,
 ) -> Result<Record> {
     let parser = Parser::new();
-    Ok(match encoding {
-        Encoding::BinaryLittleEndian => parser.read_little_endian_element(file, element)?,
-        Encoding::BinaryBigEndian => parser.read_big_endian_element(file, element)?,
-        Encoding::Ascii => {
-            let mut line = String::new();
-            while line.trim().is_empty() && file.take(LONGEST_LINE).read_line(&mut line)? > 0 {}
-            parser.read_ascii_element(line.trim(), element)?
-        }
-    })
+    let record = match encoding {
+        Encoding::BinaryLittleEndian => parser.read_little_endian_element(file, element),
+        Encoding::BinaryBigEndian => parser.read_big_endian_element(file, element),
+        Encoding::Ascii => return read_ascii_record(file, element),
+    };
+    record.map_err(|_| anyhow!("the file ends before it"))
 }
 
 fn layout_of(vertex: &ElementDef) -> Layout {
     let fields = vertex.properties.values().filter_map(|property| {
         let PropertyType::Scalar(scalar) = &property.data_type else { return None };
-        let datatype = match scalar {
-            ScalarType::Char => Datatype::Int8,
-            ScalarType::UChar => Datatype::Uint8,
-            ScalarType::Short => Datatype::Int16,
-            ScalarType::UShort => Datatype::Uint16,
-            ScalarType::Int => Datatype::Int32,
-            ScalarType::UInt => Datatype::Uint32,
-            ScalarType::Float => Datatype::Float32,
-            ScalarType::Double => Datatype::Float64,
-        };
-        Some((property.name.as_str(), datatype, 1))
+        Some((property.name.as_str(), datatype_of(scalar), 1))
     });
     Layout::packed(vertex.count as u32, 1, fields)
+}
+
+fn datatype_of(scalar: &ScalarType) -> Datatype {
+    match scalar {
+        ScalarType::Char => Datatype::Int8,
+        ScalarType::UChar => Datatype::Uint8,
+        ScalarType::Short => Datatype::Int16,
+        ScalarType::UShort => Datatype::Uint16,
+        ScalarType::Int => Datatype::Int32,
+        ScalarType::UInt => Datatype::Uint32,
+        ScalarType::Float => Datatype::Float32,
+        ScalarType::Double => Datatype::Float64,
+    }
 }

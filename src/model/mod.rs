@@ -70,7 +70,7 @@ impl Model {
 
     /// As the parameter `model` chooses: a model file, or else `semantickitti` or `open`.
     pub fn named(name: &Path) -> Result<Self, Error> {
-        match name.to_str() {
+        match name.to_str().map(str::to_lowercase).as_deref() {
             Some(builtin @ (SEMANTICKITTI | OPEN)) if !name.is_file() => Self::compiled_in(builtin),
             _ => Self::load(name),
         }

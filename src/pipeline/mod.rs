@@ -126,8 +126,7 @@ impl Pipeline {
 
         let points = self.preprocessor.run(scans)?;
         timing.stages.push(("prepare", began.elapsed()));
-        let semantics =
-            self.network.predict(points, plan.smooths || plan.categories, &mut timing)?;
+        let semantics = self.network.predict(points, plan.categories, &mut timing)?;
         let products = threads.on_threads(|| {
             timing.stage("memory", plan.smooths, || {
                 self.label_filter.smooth(semantics, points, &table.categories)

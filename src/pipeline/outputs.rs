@@ -3,7 +3,7 @@
 use enumset::{EnumSet, EnumSetType};
 use strum::{Display, EnumString};
 
-use crate::config::Config;
+use crate::config::{Config, FrameChoice};
 
 /// One of the node's topics. Labels are made in any case.
 #[derive(Debug, EnumSetType, Display, EnumString)]
@@ -89,9 +89,11 @@ impl Plan {
     pub fn new(wanted: Outputs, has_odometry: bool, config: &Config) -> Self {
         let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
         let terrain = has_odometry || !wanted.is_disjoint(Obstacles | Ground | Grid | Occupied);
+        let categories = object_ids || terrain || wanted.contains(Static);
         Self {
-            smooths: has_odometry && config.steady_labels,
-            categories: object_ids || terrain || wanted.contains(Static),
+            // Also before the first pose, so that every frame of a run has the same stages.
+            smooths: categories && config.steady_labels && config.odom_frame != FrameChoice::None,
+            categories,
             terrain,
             tracks: has_odometry || object_ids,
             grid: !wanted.is_disjoint(Grid | Occupied),

@@ -75,24 +75,15 @@ fn segment_takes_a_folder() -> Outcome {
 }
 
 #[test]
-fn what_check_prints_can_be_pasted_and_cures_what_it_found() -> Outcome {
+fn check_names_the_mount_that_it_applied_and_finds_no_problem() -> Outcome {
     let desk = Desk::new();
-    let seen =
-        yard(5000, 12.0).into_iter().map(|[x, y, z, i]| [x * 1e3, y * -1e3, z * -1e3, i * 900.0]);
-    fs::write(desk.0.path().join("odd.bin"), bytemuck::cast_slice(&seen.collect::<Vec<_>>()))?;
-    let before = desk.run("sparseg check odd.bin").output;
-    for words in [
-        "millimetres",
-        "upside down",
-        "0.0% of points",
-        "x Float32@0",
-        "# sensor.intensity_max: 89",
-    ] {
-        assert!(before.contains(words), "{words:?} is not in\n{before}");
+    let yard = yard(5000, 12.0).into_iter().filter(|point| point[0] <= 6.0);
+    let seen: Vec<_> = yard.map(|[x, y, z, i]| [x * 1e3, y * -1e3, z * -1e3, i * 900.0]).collect();
+    fs::write(desk.0.path().join("odd.bin"), bytemuck::cast_slice(&seen))?;
+    let report = desk.run("sparseg check odd.bin").output;
+    for words in ["millimetres", "upside down", "1.73 m", "x Float32@0", "suits the model"] {
+        assert!(report.contains(words), "{words:?} is not in\n{report}");
     }
-    fs::write(desk.0.path().join("cure.yaml"), &before[before.find("# Paste").unwrap()..])?;
-    let after = desk.run("sparseg check odd.bin --params-file cure.yaml").output;
-    assert!(after.contains("suits the model") && after.contains("1.73 m"), "{after}");
     Ok(())
 }
 

@@ -58,7 +58,9 @@ fn check_every_mount(points: &[Point], name: &str) {
 
 #[test]
 fn every_mount_is_found_in_a_yard() {
-    check_every_mount(&yard(5000, 12.0), "the yard");
+    // The wall hides what is behind it.
+    let seen: Vec<_> = yard(5000, 12.0).into_iter().filter(|point| point[0] <= 6.0).collect();
+    check_every_mount(&seen, "the yard");
 }
 
 #[test]

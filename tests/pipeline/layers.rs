@@ -49,7 +49,7 @@ fn imports_run_one_way() {
     for path in fs::read_dir("src").unwrap().map(|entry| entry.unwrap().path()) {
         let module = path.file_stem().unwrap().to_string_lossy().into_owned();
         // The programs are crates of their own, which the library cannot import.
-        if ["lib", "cli", "node"].contains(&module.as_str()) {
+        if ["lib", "main", "node"].contains(&module.as_str()) {
             continue;
         }
         let row = rows.iter().position(|row| row.contains(&module)).expect(&module);

@@ -8,7 +8,7 @@ use crate::{
         Outcome, assert_refused, assert_within,
         tensors::{Tensor, TensorFile},
     },
-    label, segmenter, yard,
+    segmenter,
 };
 
 #[test]

@@ -11,10 +11,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, params};
 use serde_json::json;
-use tempfile::TempDir;
 
 use super::{folder::METADATA, mcap::QOS_KEY, message::Topic};
-use crate::io::{Error, has_suffix};
+use crate::io::{Error, draft::Draft, has_suffix};
 
 /// With no `schema` table, later distributions know to read the QoS as numbers.
 const TABLES: &str = "
@@ -35,7 +34,7 @@ pub struct BagWriter {
     path: PathBuf,
     storage: Storage,
     /// The bag is written in here, and moved to `path` when it is whole.
-    draft: TempDir,
+    draft: Draft,
     topics: Vec<Topic>,
     /// The earliest and the latest message's time.
     span: Option<[Duration; 2]>,
@@ -51,8 +50,8 @@ impl BagWriter {
                 .filter(|parent| !parent.as_os_str().is_empty())
                 .unwrap_or(".".as_ref());
             let home = if path.is_dir() { path } else { parent };
-            fs::create_dir_all(home)?;
-            let draft = TempDir::with_prefix_in(".sparseg-", home)?;
+            let draft = Draft::new_in(home)?;
+            Draft::clear_abandoned(home)?;
             let name = path.file_name().context("give the bag a name")?;
             let storage = match has_suffix(path, ".mcap") {
                 true if path.is_dir() => bail!("it is a folder; choose another output"),
@@ -82,27 +81,10 @@ impl BagWriter {
             .source()
             .filter(|cause| cause.is::<io::Error>())
             .map_or(why.to_string(), ToString::to_string);
-        let fate = match self.salvage() {
-            Ok(true) => "the bag is incomplete",
-            _ => "nothing was changed",
-        };
-        let text =
-            format!("cannot write ({cause}), so {fate}; free some space, or write elsewhere");
+        let text = format!(
+            "cannot write ({cause}), so nothing was changed; free some space, or write elsewhere"
+        );
         Error::at(&self.path)(anyhow::Error::msg(text))
-    }
-
-    /// Keeps what was written, unless there is an older bag that it would replace.
-    fn salvage(&self) -> io::Result<bool> {
-        if self.path.exists() {
-            return Ok(false);
-        }
-        let written = match self.storage {
-            Storage::Mcap { .. } => {
-                self.draft.path().join(self.path.file_name().unwrap_or_default())
-            }
-            Storage::Sqlite { .. } => self.draft.path().into(),
-        };
-        fs::rename(written, &self.path).map(|()| true)
     }
 
     fn append(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<()> {
@@ -156,7 +138,6 @@ impl BagWriter {
 fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage> {
     let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
     let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
-    // Each chunk is written whole, so that a file that is cut off is readable up to there.
     let options = options.disable_seeking(true).compression_level(1).compression_threads(0);
     let mut writer = options.create(BufWriter::new(File::create(path)?))?;
     let add = |topic: &Topic| {

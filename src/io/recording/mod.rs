@@ -2,6 +2,7 @@
 
 mod files;
 mod poses;
+mod scans;
 mod selection;
 mod topics;
 
@@ -27,12 +28,13 @@ use crate::{
     pipeline::{Event, Transform},
 };
 pub use files::{ScanFile, scan_beside};
+pub use scans::{Progress, RecordedScan, Skipped};
 pub use selection::{Cursor, Mark, Selection, Shard};
 
 /// Files have no stamps. Theirs begin at 1 s, because 0 means "the latest" to tf.
 const FIRST_STAMP: Duration = Duration::from_secs(1);
 const FILE_PERIOD: Duration = Duration::from_millis(100);
-const FILE_FRAME: &str = "lidar";
+pub const FILE_FRAME: &str = "lidar";
 pub const FILE_ODOM_FRAME: &str = "odom";
 /// Files with poses whose numbers are farther apart are not of one drive.
 const MAX_FRAME_STEP: u64 = 5;

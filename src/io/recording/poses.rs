@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use nalgebra::{Matrix3, Rotation3, Vector3};
 
 use super::files::ScanFile;
 use crate::{
-    frame::Pose,
+    frame::{Pose, pose_of_matrix},
     io::{Error, read_text},
 };
 
@@ -48,22 +47,17 @@ fn read_list(list: &Path) -> Result<Vec<Pose>, Error> {
     let to_camera = read_calibration().map_err(Error::at(&calibration))?;
     let of_lidar = |line: &str| Ok(to_camera.inverse() * parse(line)? * to_camera);
     read_text(list)
-        .and_then(|text| text.trim_end().lines().map(of_lidar).collect())
+        .and_then(|text| {
+            text.lines().filter(|line| !line.trim().is_empty()).map(of_lidar).collect()
+        })
         .map_err(Error::at(list))
 }
 
 fn parse(text: &str) -> Result<Pose> {
     let numbers: Vec<f64> =
         text.split_whitespace().map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
-    if ![12, 16].contains(&numbers.len()) || !numbers.iter().all(|number| number.is_finite()) {
+    if ![12, 16].contains(&numbers.len()) {
         bail!("a pose must be the 12 numbers of a 3 x 4 matrix, row after row");
     }
-    let turn = Matrix3::from_fn(|row, column| numbers[4 * row + column]);
-    if (turn * turn.transpose() - Matrix3::identity()).amax() > 1e-2 || turn.determinant() < 0.0 {
-        bail!("a pose's first three columns must be a rotation");
-    }
-    let mut rotation =
-        nalgebra::UnitQuaternion::from_rotation_matrix(&Rotation3::from_matrix_unchecked(turn));
-    rotation.renormalize();
-    Ok(Pose::from_parts(Vector3::from_fn(|row, _| numbers[4 * row + 3]).into(), rotation))
+    pose_of_matrix(&numbers).map_err(anyhow::Error::msg)
 }

@@ -18,7 +18,7 @@ mod reports;
 mod segment;
 mod worst;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
@@ -36,9 +36,10 @@ enum Command {
     Info(models::Info),
 }
 
-fn main() -> ExitCode {
+/// Returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
-    let outcome = match Command::parse() {
+    let outcome = match Command::parse_from(arguments) {
         Command::Segment(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Eval(command) => command.run(),
@@ -48,7 +49,5 @@ fn main() -> ExitCode {
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),
     };
-    outcome
-        .inspect_err(|why| eprintln!("error: {why}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome.inspect_err(|why| eprintln!("error: {why}")).map_or(1, |()| 0)
 }

@@ -1,0 +1,26 @@
+"""Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
+
+    segmenter = sparseg.Segmenter(model="open")
+    labels = segmenter.segment(points)
+
+The code is under Apache-2.0, and the weights of the model `open` under CC BY 4.0. Those of the
+default model, `semantickitti`, are under CC BY-NC-SA 4.0: **for non-commercial use only**.
+"""
+
+from sparseg._native import VERSION as __version__
+from sparseg._pipeline import Pipeline, Segmenter
+from sparseg._reading import Scan, read
+from sparseg._results import Class, Grid, Labels, Object, Result
+
+__all__ = [
+    "Class",
+    "Grid",
+    "Labels",
+    "Object",
+    "Pipeline",
+    "Result",
+    "Scan",
+    "Segmenter",
+    "__version__",
+    "read",
+]

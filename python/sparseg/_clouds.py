@@ -1,0 +1,51 @@
+"""Between NumPy's arrays and clouds as PointCloud2 describes them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cloud = tuple[bytes, list[tuple[str, int, int, int]], int, bool]
+
+# In the order of PointField's numbers, from 1.
+TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1"]
+EXPECTED = (
+    "points must be an N x 3 or N x 4 array of float32 or float64, or a structured array with the "
+    "fields x, y and z"
+)
+
+
+def to_cloud(points: NDArray[Any]) -> Cloud:
+    if not isinstance(points, np.ndarray):
+        raise TypeError(f"{EXPECTED}, not {type(points).__name__}")
+    if points.dtype.names is None:
+        if points.dtype.str[1:] not in ("f4", "f8"):
+            raise TypeError(f"{EXPECTED}, not an array of {points.dtype}")
+        if points.ndim != 2 or points.shape[1] not in (3, 4):
+            raise ValueError(f"{EXPECTED}, not one of the shape {points.shape}")
+        names = ["x", "y", "z", "intensity"][: points.shape[1]]
+        points = np.ascontiguousarray(points, "<f4").view([(name, "<f4") for name in names])
+    dtype = points.dtype.newbyteorder("<")
+    fields = []
+    for name, (kind, offset, *_) in (dtype.fields or {}).items():
+        if kind.base.str[1:] not in TYPES:
+            raise TypeError(f"the field {name!r} must hold integers or floats, not {kind.base}")
+        fields.append((name, offset, TYPES.index(kind.base.str[1:]) + 1, math.prod(kind.shape)))
+    return np.asarray(points, dtype).tobytes(), fields, dtype.itemsize, False
+
+
+def to_array(cloud: Cloud) -> NDArray[np.void]:
+    data, fields, step, is_bigendian = cloud
+    order = ">" if is_bigendian else "<"
+    dtype = {
+        name: (np.dtype((order + TYPES[kind - 1], (count,) if count > 1 else ())), offset)
+        for name, offset, kind, count in fields
+    }
+    layout: Any = {
+        "names": list(dtype),
+        "formats": [kind for kind, _ in dtype.values()],
+        "offsets": [offset for _, offset in dtype.values()],
+        "itemsize": max(step, 1),
+    }
+    return np.frombuffer(data, np.dtype(layout))

@@ -1,0 +1,34 @@
+"""Scans from files and bags."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparseg import _native
+from sparseg._clouds import to_array
+
+
+class Scan:
+    """A scan of a recording. It brings its stamp and its transforms to `Pipeline.process`."""
+
+    def __init__(self, native: _native.Scan) -> None:
+        self._native = native
+        self.name, self.stamp, self.frame = native.header()
+
+    @cached_property
+    def points(self) -> NDArray[np.void]:
+        """A read-only structured array with all of the cloud's fields."""
+        return to_array(self._native.cloud())
+
+
+def read(
+    path: str | os.PathLike[str], topic: str | None = None, floats_per_point: int | None = None
+) -> Iterator[Scan]:
+    """The scans of a bag, a folder or a file. `topic` chooses among a bag's lidars."""
+    os.stat(path)
+    if floats_per_point not in (None, 3, 4, 5, 6):
+        raise ValueError(f"floats_per_point must be from 3 to 6, not {floats_per_point}")
+    return map(Scan, iter(_native.Reader(path, topic, floats_per_point).next, None))

@@ -1,0 +1,33 @@
+//! The extension module `sparseg._native`. Arrays cross as bytes, and `python/sparseg` gives them
+//! their NumPy types.
+
+mod logs;
+mod pipeline;
+mod reader;
+
+use std::{ffi::OsString, fmt::Display};
+
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+fn value_error(why: impl Display) -> PyErr {
+    PyValueError::new_err(why.to_string())
+}
+
+/// Runs the `sparseg` command, and returns its exit status.
+#[pyfunction]
+fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| crate::cli::run(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        main,
+        pipeline::{Pipeline, Results},
+        reader::{Reader, Scan},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
