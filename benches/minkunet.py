@@ -1,6 +1,5 @@
 """MinkUNet18 on spconv with random weights, and the same network as a sparseg model file."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-VOXEL_SIZE, SENSOR_HEIGHT, CLASSES, BLOCKS = 0.05, 1.73, 19, 2
-STEM, ENCODER, DECODER = 32, (32, 64, 128, 256), (256, 128, 96, 96)
+from minkunet_file import BLOCKS, CLASSES, VOXEL_SIZE, metadata, widths
 
 
 def quantize(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -92,14 +90,8 @@ class Stage(nn.Module):
             down = spconv.SparseConv3d(inputs, inputs, 2, 2, bias=False, indice_key=f"to{level}")
             self.down = Layer(inputs, inputs, down)
         entry = outputs if skip else inputs
-        self.shape = {
-            "entry_width": entry,
-            "width": outputs,
-            "blocks": BLOCKS,
-            "convs_per_block": 2,
-        }
-        widths = [entry + skip] + [outputs] * (BLOCKS - 1)
-        self.blocks = nn.ModuleList(Block(width, outputs, level) for width in widths)
+        sizes = [entry + skip] + [outputs] * (BLOCKS - 1)
+        self.blocks = nn.ModuleList(Block(width, outputs, level) for width in sizes)
 
     def forward(self, x: Any, skip: Any = None) -> Any:
         x = relu(self.down(x) if skip is None else self.up(x))
@@ -116,9 +108,7 @@ class MinkUNet(nn.Module):
     def __init__(self, factor: float) -> None:
         super().__init__()
         torch.manual_seed(0)
-        down = [round(factor * width) for width in (STEM, *ENCODER)]
-        up = [down[-1], *(round(factor * width) for width in DECODER)]
-        self.widths = [down[0]] * 2
+        self.factor, (down, up) = factor, widths(factor)
         self.stem = nn.ModuleList(submanifold(width, down[0], 0) for width in (4, down[0]))
         self.encoder = nn.ModuleList(Stage(down[i], down[i + 1], i + 1) for i in range(4))
         self.decoder = nn.ModuleList(Stage(up[i], up[i + 1], 3 - i, down[3 - i]) for i in range(4))
@@ -166,28 +156,4 @@ class MinkUNet(nn.Module):
                     "running_var": one,
                 }
                 tensors |= {f"{name}.norm.{part}": value.clone() for part, value in norm.items()}
-        description = {
-            "architecture": {
-                "stem": self.widths,
-                "stem_kernel_size": 3,
-                "encoder": [stage.shape for stage in self.encoder],
-                "decoder": [stage.shape for stage in self.decoder],
-                "downsampling": "convolution",
-                "skips": "concatenation",
-                "norm_epsilon": 0,
-            },
-            "input": {
-                "voxel_size": VOXEL_SIZE,
-                "rounding": "floor",
-                "origin": "minimum",
-                "reduction": "average",
-                "features": [
-                    {"source": source, "scale": 1} for source in ("x", "y", "z", "intensity")
-                ],
-                "sensor_height": SENSOR_HEIGHT,
-                "intensity_max": 1,
-            },
-            "classes": [{"name": str(i), "id": i, "color": [0, 0, 0]} for i in range(CLASSES)],
-        }
-        metadata = {"sparseg_format": "1", "origin": "Random weights", "licence": "Apache-2.0"}
-        save_file(tensors, path, metadata | {k: json.dumps(v) for k, v in description.items()})
+        save_file(tensors, path, metadata(self.factor))

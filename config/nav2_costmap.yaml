@@ -1,7 +1,8 @@
 # Nav2's local costmap and collision monitor on sparseg's outputs. Launch sparseg with this as its
-# params_file, and copy the other two sections into Nav2's own file. docs/outputs.md explains them.
+# params_file, and copy the other two sections into Nav2's own file. docs/nav2.md explains them.
 /**/sparseg:
   ros__parameters:
+    # Named, so that its absence is a warning and silences the watchdog.
     odom_frame: odom
     # A delivery robot keeps to the sidewalk with:
     # grid.costs: [road=70, terrain=100]
@@ -18,46 +19,31 @@ local_costmap:
       robot_radius: 0.4
       # Otherwise every cost below 100 is free.
       trinary_costmap: false
-      # The grid overwrites earlier layers, so it comes first.
-      plugins: [grid_layer, obstacle_layer, inflation_layer]
+      # Otherwise what the lidar has not shown is free. The ground under the lowest beam is unknown
+      # at the start, so the planner needs allow_unknown.
+      track_unknown_space: true
+      plugins: [grid_layer, watchdog, inflation_layer]
 
-      # Costs by class. It also keeps a low obstacle that has passed into the lidar's blind ring.
       grid_layer:
         plugin: nav2_costmap_2d::StaticLayer
         map_topic: /sparseg/output/grid
         map_subscribe_transient_local: true
 
       # A grid never times out, so this layer is what stops the robot when sparseg is silent.
-      obstacle_layer:
+      watchdog:
         plugin: nav2_costmap_2d::ObstacleLayer
-        # The higher cost wins, so its rays cannot erase what the grid holds.
-        combination_method: 1
-        # Nav2's heights are z in odom, which a hill changes. sparseg has already cut by the
-        # height above the ground, so all of Nav2's limits are wide open.
-        min_obstacle_height: -10000.0
-        max_obstacle_height: 10000.0
-        observation_sources: obstacles ground
-        obstacles:
-          topic: /sparseg/output/obstacles
+        # Otherwise it would call the cells under the robot free.
+        footprint_clearing_enabled: false
+        observation_sources: occupied
+        occupied:
+          topic: /sparseg/output/occupied
           data_type: PointCloud2
+          # Only a source that marks can time out. No point fits these heights, so none is marked.
           marking: true
-          clearing: false
-          min_obstacle_height: -10000.0
-          max_obstacle_height: 10000.0
-          obstacle_max_range: 9.0
+          min_obstacle_height: 1.0
+          max_obstacle_height: -1.0
           # A period, in seconds.
           expected_update_rate: 0.5
-        ground:
-          topic: /sparseg/output/ground
-          data_type: PointCloud2
-          marking: false
-          clearing: true
-          min_obstacle_height: -10000.0
-          max_obstacle_height: 10000.0
-          raytrace_max_range: 10.0
-          # These rays are flat, and erase a low obstacle that they pass over. Without grid_layer,
-          # set this to the radius of the lidar's blind ring.
-          raytrace_min_range: 0.0
 
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
@@ -73,19 +59,25 @@ collision_monitor:
     # Humble drives on.
     source_timeout: 0.6
     polygons: [stop_zone, slow_zone]
+    # A post is one cell, and so one point. Jazzy reads min_points, and Humble max_points.
     stop_zone:
       type: circle
       radius: 0.6
       action_type: stop
+      min_points: 1
+      max_points: 0
     slow_zone:
       type: circle
       radius: 1.5
       action_type: slowdown
       slowdown_ratio: 0.4
-    observation_sources: [obstacles]
-    obstacles:
+      min_points: 1
+      max_points: 0
+    observation_sources: [occupied]
+    # Unlike a scan, it also has what has passed under the lowest beam.
+    occupied:
       type: pointcloud
-      topic: /sparseg/output/obstacles
-      # Wide open, as above: the edge of a drop lies at the height of the ground.
+      topic: /sparseg/output/occupied
+      # Wide open, since sparseg has already cut by the height above the ground.
       min_height: -100.0
       max_height: 100.0

@@ -115,6 +115,7 @@ DEVICE void sum_slices(Sums& sums, TileMemory<Stage>& memory, const Copier<Stage
     if (outputs < OUTPUTS)
       return sum_slices<OUTPUTS - CHANNEL_BLOCK>(sums, memory, copier, pitch, offsets, outputs);
   }
+  mark_loop(OUTPUTS);
   constexpr u32 LAST_STAGE = (STAGES - 1) * sizeof(Stage);
   Cursor<Stage::SLICE> copying{offsets}, multiplying{offsets};
   const auto copy_next_into = [&](u32 stage_offset) {

@@ -3,6 +3,8 @@
 From another launch file, include embedded.launch.py, which takes none of that file's arguments.
 """
 
+import os
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,11 @@ ARGUMENTS = [
 # The node's exit status for bad parameters, after which starting again cannot help.
 REFUSED = 1
 RESTART_SECONDS = 2.0
+PROFILE_VARIABLES = ["FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"]
+# Fast DDS reads these from the working directory.
+PROFILE_FILES = ["DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"]
+# Twice the profile's segment, so that the robot's other nodes still have room.
+SHARED_MEMORY_BYTES = 32 << 20
 
 
 def flag(given: Mapping[str, str], name: str) -> bool:
@@ -68,6 +75,19 @@ def sim_time(given: Mapping[str, str]) -> dict[str, bool]:
     return {"use_sim_time": True} if given["bag"] else {}
 
 
+def large_clouds(environment: Mapping[str, str]) -> dict[str, str]:
+    """Fast DDS's profile for large clouds, unless the user has set up or confined the transport."""
+    is_set_up = any(map(environment.get, [*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"]))
+    is_confined = (
+        environment.get("ROS_LOCALHOST_ONLY") == "1"
+        or (environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") or "SUBNET") != "SUBNET"
+    )
+    has_room = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_BYTES
+    if is_set_up or is_confined or not has_room or any(map(os.path.exists, PROFILE_FILES)):
+        return {}
+    return dict.fromkeys(PROFILE_VARIABLES, str(CONFIG / "fastdds_large_clouds.xml"))
+
+
 def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext], list[Action]]:
     """Never ends the launch, which may be a whole robot's."""
 
@@ -93,7 +113,7 @@ def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext]
     return restart
 
 
-def sparseg(given: Mapping[str, str], companions: list[ExecuteProcess]) -> Node:
+def sparseg(given: Mapping[str, str], environment: Mapping[str, str], companions: list[ExecuteProcess]) -> Node:
     files = [existing(given, name) for name in ("defaults_file", "params_file") if given[name]]
     # An argument that is left empty must not override the parameter file.
     names = {"input": "sensor.topic", "model": "model", "device": "device"}
@@ -108,6 +128,7 @@ def sparseg(given: Mapping[str, str], companions: list[ExecuteProcess]) -> Node:
         name="sparseg",
         namespace=given["namespace"] or None,
         parameters=[*files, *([overrides] if overrides else [])],
+        additional_env=large_clouds(environment),
         output="screen",
         on_exit=restarter(companions),
     )
@@ -131,7 +152,7 @@ def start(context: LaunchContext) -> list[Action]:
             parameters=[{"use_sim_time": False} | sim_time(given)],
         )
         companions.append(viewer)
-    return [sparseg(given, companions), *companions]
+    return [sparseg(given, context.environment, companions), *companions]
 
 
 def generate_launch_description() -> LaunchDescription:

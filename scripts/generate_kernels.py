@@ -9,7 +9,7 @@ from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 # The driver compiles the PTX for a later card, or for one whose cubin it refuses.
-IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (80, 87, 89, 90)} | {
+IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (75, 80, 87, 89, 90)} | {
     "compute_80.ptx": "compute_80"
 }
 # An older driver does not load a newer compiler's output, so this is the oldest CUDA supported.
@@ -73,10 +73,11 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
     parser.add_argument("--verbose", action="store_true", help="show each kernel's registers")
     parser.add_argument("--ptx-of", type=Path, metavar="FOLDER", help="print those kernels' PTX")
+    parser.add_argument("--for", dest="target", default="compute_80", help="with --ptx-of")
     arguments = parser.parse_args()
     nvrtc = load_nvrtc()
     if arguments.ptx_of:
-        print(compile_for(nvrtc, "compute_80", arguments.ptx_of)[0].decode())
+        print(compile_for(nvrtc, arguments.target, arguments.ptx_of)[0].decode())
         return
     for name, architecture in IMAGES.items():
         image, log = compile_for(nvrtc, architecture)

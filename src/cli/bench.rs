@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Cloud, Pose,
-    cloud::StampedCloud,
+    cloud::{Cloud, StampedCloud},
+    frame::Pose,
     io::{read_scan_as, ros::encode_output},
     pipeline::{Event, Outputs, Pipeline, Topic, Transform},
     process,

@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Cloud,
-    cloud::is_return,
+    cloud::{Cloud, is_return},
     config::Lidar,
     finding::{Finding, Subject},
     pipeline::{Calibration, Pipeline},

@@ -32,6 +32,7 @@ pub fn table(
                 )
             },
         );
+    let (roll, pitch, yaw) = calibration.extrinsics.mount.rotation.euler_angles();
     let rows = [
         ("", "This sensor".into(), "The model".into()),
         (
@@ -63,6 +64,11 @@ pub fn table(
             "tilt",
             survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
             "level; points are turned to it".into(),
+        ),
+        (
+            "mount",
+            format!("roll {:.3}, pitch {:.3}, yaw {:.3} rad", roll + 0.0, pitch + 0.0, yaw + 0.0),
+            String::new(),
         ),
         (
             "unit",

@@ -4,8 +4,7 @@ use std::{
 };
 
 use crate::{
-    Config,
-    config::FrameChoice,
+    config::{Config, FrameChoice},
     io::{
         bag::{BagWriter, Topic},
         recording::{Content, Cursor, FILE_ODOM_FRAME, Playback, Record, Recording},

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Pose,
+    frame::Pose,
     io::{
         draft::Draft,
         predictions::{LIST, Predictions},

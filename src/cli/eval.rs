@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    Config,
+    config::Config,
     eval::{Report, SceneScorer, SharedClasses, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
     pipeline::{ClassTable, LabelledScan, Output, Pipeline, Results},

@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use crate::{
-    Config,
+    config::Config,
     io::recording::{Choices, Mark, Recording, Selection, Shard},
     process,
 };

@@ -2,10 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use crate::{
-    Config,
-    config::{Error, Source, node_name},
-};
+use crate::config::{Config, Error, Source, node_name};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 #[derive(Args)]

@@ -101,11 +101,10 @@ pub struct ConvolutionJob<'a> {
 
 impl Argument for ConvolutionJob<'_> {
     fn words(&self) -> Vec<Word> {
-        let matrices =
-            [Some(self.input), self.concatenated, self.residual, self.skip, Some(self.output)];
+        let matrices = [Some(self.input), self.concatenated, self.residual, self.skip];
         let matrices = matrices.map(|matrix| matrix.map_or([0u64; 3].words(), Features::words));
         let options = [self.relu.into(), self.blocks_to_fill];
         let rest = members(&[self.map, self.weights, self.bias, &options]);
-        matrices.into_iter().flatten().chain(rest).collect()
+        matrices.into_iter().flatten().chain(self.output.written_words()).chain(rest).collect()
     }
 }

@@ -187,6 +187,11 @@ impl Argument for KernelMap {
 }
 
 impl Argument for Features {
+    /// Its number of rows is only read.
+    fn written_words(&self) -> Vec<Word> {
+        self.values.written_words().into_iter().chain(self.words().into_iter().skip(1)).collect()
+    }
+
     fn words(&self) -> Vec<Word> {
         members(&[&self.values, &self.rows, &[self.width as u32, self.is_half.into()]])
     }

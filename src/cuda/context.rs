@@ -9,12 +9,13 @@ use crate::sparse::{Error, Result};
 
 const OLDEST_DRIVER: i32 = 12_020;
 const NON_BLOCKING_STREAM: u32 = 1;
-/// The driver compiles it for any card that we support.
+/// The driver compiles it for any card from sm_80 on.
 pub const PTX: &str = include_str!("../../kernels/generated/compute_80.ptx");
 
 /// A cubin also runs on later minor versions.
 fn cubin(capability: [i32; 2]) -> Option<&'static [u8]> {
     Some(match capability {
+        [7, 5] => include_bytes!("../../kernels/generated/sm_75.cubin"),
         [8, 9] => include_bytes!("../../kernels/generated/sm_89.cubin"),
         [8, 0 | 6] => include_bytes!("../../kernels/generated/sm_80.cubin"),
         [8, _] => include_bytes!("../../kernels/generated/sm_87.cubin"),
@@ -48,8 +49,8 @@ impl Context {
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let name = format!("{}, sm_{major}{minor}", name_of(driver, device)?);
-        if major < 8 {
-            let why = format!("the GPU ({name}) is older than sm_80, which sparseg needs");
+        if (major, minor) < (7, 5) {
+            let why = format!("the GPU ({name}) is older than sm_75, which sparseg needs");
             return Err(Error::Unavailable(why));
         }
         // From here on `drop` releases whatever was made.

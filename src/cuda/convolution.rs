@@ -15,8 +15,6 @@ use crate::sparse::{
 // As in `kernels/`.
 const TILE_ROWS: usize = 64;
 const NARROW_PANEL: usize = 64;
-/// Enough blocks that one can multiply while another waits for its copies.
-const BLOCKS_TO_FILL_A_MULTIPROCESSOR: usize = 2;
 
 pub struct Weights {
     values: Buffer<u8>,
@@ -73,13 +71,12 @@ impl Cuda {
             false => kernels::convolve_fp32,
         };
         let tasks = output.rows.capacity.div_ceil(TILE_ROWS) * output.width.div_ceil(CHANNEL_BLOCK);
-        let blocks_to_fill = BLOCKS_TO_FILL_A_MULTIPROCESSOR * device.context.multiprocessors;
         // SAFETY: the operation has checked that map, weights, inputs and residual fit each other.
         unsafe {
             launcher(
                 device,
                 device.blocks_for_tasks(tasks),
-                &argument(job, &output, blocks_to_fill),
+                &argument(job, &output, self.blocks_to_fill),
             )
         }?;
         Ok(output)

@@ -9,9 +9,10 @@ use std::{
 };
 
 use cudarc::driver::sys::{
-    self, CUDA_KERNEL_NODE_PARAMS, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent,
+    CUDA_KERNEL_NODE_PARAMS, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent,
     CUfunction, CUgraph, CUgraphExec, CUgraphNode, CUmodule, CUstream,
 };
+use libloading::Library;
 
 use crate::sparse::{Error, Result};
 
@@ -98,21 +99,27 @@ driver_calls! {
     launch_graph = cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
 }
 
-pub fn is_installed() -> bool {
+/// By its versioned name: a plain `libcuda.so` may be a toolkit's stub, which has no GPU behind it.
+fn library() -> Option<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     // SAFETY: loading the driver runs only its own initialisers.
-    unsafe { sys::is_culib_present() }
+    LIBRARY.get_or_init(|| unsafe { Library::new("libcuda.so.1") }.ok()).as_ref()
+}
+
+pub fn is_installed() -> bool {
+    library().is_some()
 }
 
 /// # Safety
 /// `T` is the symbol's type.
 unsafe fn symbol<T: Copy>(name: &str) -> Result<T> {
-    if !is_installed() {
+    let Some(library) = library() else {
         return Err(Error::Unavailable(
-            "no NVIDIA driver is installed (libcuda.so was not found)".into(),
+            "no NVIDIA driver is installed (libcuda.so.1 was not found)".into(),
         ));
-    }
-    // SAFETY: the caller's promise; cudarc keeps the library loaded for good.
-    unsafe { sys::culib().get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| {
+    };
+    // SAFETY: the caller's promise; the library stays loaded for good.
+    unsafe { library.get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| {
         Error::Unavailable(format!(
             "the NVIDIA driver has no {name}, and sparseg needs the one for CUDA 12.2 or later"
         ))

@@ -1,4 +1,4 @@
-//! A recording as a CUDA graph, with an event between its stages.
+//! A recording as a CUDA graph, with an event at the end of each stage.
 //!
 //! It is built node by node: other CUDA calls in the process could invalidate a stream capture.
 
@@ -6,7 +6,7 @@ use std::{ptr, sync::Arc, time::Duration};
 
 use cudarc::driver::sys;
 
-use super::{context::Context, device::Step, driver::output};
+use super::{context::Context, dependencies::Dependencies, device::Step, driver::output};
 use crate::sparse::Result;
 
 pub struct Graph {
@@ -23,7 +23,7 @@ unsafe impl Send for Graph {}
 
 impl Graph {
     /// The buffers of `steps` must have been placed.
-    pub fn new(context: &Arc<Context>, steps: Vec<Step>) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, steps: Vec<Step>, order: &Dependencies) -> Result<Self> {
         let driver = context.driver;
         let mut graph = Self {
             executable: ptr::null_mut(),
@@ -36,7 +36,7 @@ impl Graph {
         unsafe {
             let template = output(|template| driver.create_graph(template, 0))?;
             let outcome = graph
-                .add_nodes(template)
+                .add_nodes(template, order)
                 .and_then(|()| driver.instantiate(&mut graph.executable, template, 0));
             driver.destroy_graph(template).and(outcome)?;
         }
@@ -45,14 +45,20 @@ impl Graph {
 
     /// # Safety
     /// `template` is an empty graph of the current context.
-    unsafe fn add_nodes(&mut self, template: sys::CUgraph) -> Result<()> {
+    unsafe fn add_nodes(&mut self, template: sys::CUgraph, order: &Dependencies) -> Result<()> {
         let driver = self.context.driver;
-        let mut last: sys::CUgraphNode = ptr::null_mut();
-        for step in [&Step::EndOfStage("")].into_iter().chain(&self.steps) {
+        // The first node starts the clock, and each step is the node after its own number.
+        let mut nodes: Vec<sys::CUgraphNode> = Vec::new();
+        let steps = self.steps.iter().zip(order.direct.iter().map(Vec::as_slice));
+        for (step, awaited) in [(&Step::EndOfStage(""), &[][..])].into_iter().chain(steps) {
+            let awaited: Vec<_> = match awaited {
+                [] => nodes.first().copied().into_iter().collect(),
+                _ => awaited.iter().map(|step| nodes[step + 1]).collect(),
+            };
             let (after, count) =
-                if last.is_null() { (ptr::null(), 0) } else { (&raw const last, 1) };
+                (awaited.first().map_or(ptr::null(), |_| awaited.as_ptr()), awaited.len());
             // SAFETY: the caller's promise, and the driver copies a launch's arguments.
-            last = output(|node| unsafe {
+            let node = output(|node| unsafe {
                 match step {
                     Step::Launch(launch) => launch.submit(&self.context, |parameters| {
                         driver.add_kernel_node(node, template, after, count, parameters)
@@ -64,6 +70,7 @@ impl Graph {
                     }
                 }
             })?;
+            nodes.push(node);
         }
         Ok(())
     }

@@ -15,12 +15,30 @@ use crate::sparse::Result;
 pub enum Word {
     Value(u64),
     /// A block's, plus some bytes.
-    Address(Arc<Block>, usize),
+    Address {
+        block: Arc<Block>,
+        start: usize,
+        is_written: bool,
+    },
 }
 
 /// A value that a kernel takes as one parameter.
 pub trait Argument {
     fn words(&self) -> Vec<Word>;
+
+    /// As an argument that the kernel writes.
+    fn written_words(&self) -> Vec<Word> {
+        self.words().into_iter().map(Word::written).collect()
+    }
+}
+
+impl Word {
+    pub fn written(mut self) -> Self {
+        if let Self::Address { is_written, .. } = &mut self {
+            *is_written = true;
+        }
+        self
+    }
 }
 
 impl<T: Pod> Argument for T {
@@ -32,7 +50,7 @@ impl<T: Pod> Argument for T {
 
 impl<T> Argument for Buffer<T> {
     fn words(&self) -> Vec<Word> {
-        vec![Word::Address(self.block.clone(), self.start)]
+        vec![Word::Address { block: self.block.clone(), start: self.start, is_written: false }]
     }
 }
 
@@ -58,9 +76,10 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn blocks_of_memory(&self) -> impl Iterator<Item = &Arc<Block>> {
+    /// Each with whether it is written.
+    pub fn blocks_of_memory(&self) -> impl Iterator<Item = (&Arc<Block>, bool)> {
         self.arguments.iter().flatten().filter_map(|word| match word {
-            Word::Address(block, _) => Some(block),
+            Word::Address { block, is_written, .. } => Some((block, *is_written)),
             Word::Value(_) => None,
         })
     }
@@ -73,7 +92,7 @@ impl Launch {
     ) -> Result<()> {
         let value = |word: &Word| match word {
             Word::Value(value) => Ok(*value),
-            Word::Address(block, start) => Ok(block.memory()?.address + *start as u64),
+            Word::Address { block, start, .. } => Ok(block.memory()?.address + *start as u64),
         };
         let arguments = self.arguments.iter().map(|words| words.iter().map(value).collect());
         let mut arguments: Vec<Vec<u64>> = arguments.collect::<Result<_>>()?;

@@ -82,7 +82,7 @@ pub fn group(
         group_of_row: device.buffer(keys.rows.capacity)?,
         groups: map.rows.clone(),
     };
-    let blocks = spans(&keys.rows);
+    let blocks = spans(device, &keys.rows);
     let in_span = device.buffer(blocks)?;
     // SAFETY: one count for each block, at most one group for each key, and the kernel keeps the
     // map within its capacity.
@@ -107,7 +107,7 @@ pub fn halve(device: &Device, children: &Keys, stride: Stride) -> Result<Keys> {
     let parents = Keys::unwritten(device, Rows::up_to(device, capacity)?)?;
     let children_of = device.buffer(capacity * CORNERS)?;
     let parent_of = device.buffer(children.rows.capacity)?;
-    let blocks = spans(&children.rows);
+    let blocks = spans(device, &children.rows);
     let tallies = device.buffer(children.rows.capacity)?;
     let in_span = device.buffer(blocks)?;
     // SAFETY: one count for each block, one tally and one link for each child, and the kernel keeps

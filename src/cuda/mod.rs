@@ -9,6 +9,7 @@ mod arrays;
 mod buffer;
 mod context;
 mod convolution;
+mod dependencies;
 mod device;
 mod driver;
 mod graph;
@@ -36,11 +37,16 @@ use crate::sparse::{
     coordinate::{Bounds, Key},
 };
 
-/// Runs sparse operations on an NVIDIA GPU of compute capability 8.0 or later.
+/// Enough blocks that one can multiply while another waits for its copies.
+const BLOCKS_TO_FILL_A_MULTIPROCESSOR: usize = 2;
+
+/// Runs sparse operations on an NVIDIA GPU of compute capability 7.5 or later.
 #[derive(Clone)]
 pub struct Cuda {
     device: Arc<Device>,
     precision: Precision,
+    /// A convolution with fewer tiles than this splits them into more panels.
+    blocks_to_fill: usize,
 }
 
 impl Cuda {
@@ -52,7 +58,14 @@ impl Cuda {
                 "{precision} is for the CPU; on a GPU use fp16 or fp32"
             )));
         }
-        Ok(Self { device: Arc::new(Device::new(Context::open(kernels::NAMES)?)), precision })
+        let context = Context::open(kernels::NAMES)?;
+        let blocks_to_fill = BLOCKS_TO_FILL_A_MULTIPROCESSOR * context.multiprocessors;
+        Ok(Self { device: Arc::new(Device::new(context)), precision, blocks_to_fill })
+    }
+
+    /// The same GPU, on which a convolution of one tile is split into at least so many panels.
+    pub(crate) fn in_panels(&self, blocks_to_fill: usize) -> Self {
+        Self { blocks_to_fill, ..self.clone() }
     }
 
     pub(crate) fn has_driver() -> bool {

@@ -1,48 +1,67 @@
-//! Gives a recording's buffers their memory. Those that are never in use together share it.
+//! Gives a recording's buffers their memory. Those that can never be in use together share it.
 
-use std::{cmp::Reverse, collections::HashMap, ops::RangeInclusive, sync::Arc};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
-use super::{buffer::Block, context::Context, device::Step, memory::Allocation};
+use super::{
+    buffer::Block, context::Context, dependencies::Dependencies, device::Step, memory::Allocation,
+};
 use crate::sparse::Result;
 
-/// From the first step that uses a block to the last.
-type Lifetime = RangeInclusive<usize>;
+struct Tenant<'a> {
+    block: &'a Block,
+    /// The steps that use it, in their order.
+    users: Vec<usize>,
+    /// Whether it is read after the last step, or in the next run.
+    stays: bool,
+}
+
+impl Tenant<'_> {
+    fn is_gone_before(&self, next: &Self, order: &Dependencies) -> bool {
+        let precedes_all = |&ours: &usize| next.users.iter().all(|&its| order.is_before(ours, its));
+        !self.stays && next.block.constant.is_none() && self.users.iter().all(precedes_all)
+    }
+}
 
 /// `results` are read after the last step.
-pub fn place(context: &Arc<Context>, steps: &[Step], results: &[&Arc<Block>]) -> Result<()> {
-    let mut unplaced = lifetimes(steps, results);
+pub fn place(
+    context: &Arc<Context>,
+    steps: &[Step],
+    order: &Dependencies,
+    results: &[&Arc<Block>],
+) -> Result<()> {
+    let mut unplaced = tenants(steps, results);
     // The largest first, so that any later block fits any allocation.
-    unplaced.sort_by_key(|(block, lifetime)| (Reverse(block.bytes), *lifetime.start()));
-    let mut allocations: Vec<(Arc<Allocation>, Vec<Lifetime>)> = Vec::new();
-    for (block, lifetime) in unplaced {
-        let is_apart =
-            |other: &Lifetime| other.end() < lifetime.start() || lifetime.end() < other.start();
-        let index = match allocations.iter().rposition(|(_, users)| users.iter().all(is_apart)) {
+    unplaced.sort_by_key(|tenant| (Reverse(tenant.block.bytes), tenant.users[0]));
+    let mut allocations: Vec<(Arc<Allocation>, Vec<Tenant>)> = Vec::new();
+    for tenant in unplaced {
+        let block = tenant.block;
+        let is_apart = |other: &Tenant| {
+            other.is_gone_before(&tenant, order) || tenant.is_gone_before(other, order)
+        };
+        let index = match allocations.iter().rposition(|(_, others)| others.iter().all(is_apart)) {
             Some(index) => index,
             None => {
                 allocations.push((Arc::new(Allocation::new(context, block.bytes)?), Vec::new()));
                 allocations.len() - 1
             }
         };
-        let (memory, users) = &mut allocations[index];
-        users.push(lifetime);
+        let (memory, others) = &mut allocations[index];
+        others.push(tenant);
         block.constant.iter().try_for_each(|bytes| memory.upload(bytes))?;
         block.memory.get_or_init(|| memory.clone());
     }
     Ok(())
 }
 
-fn lifetimes<'a>(steps: &'a [Step], results: &[&'a Arc<Block>]) -> Vec<(&'a Block, Lifetime)> {
-    let launches = steps.iter().enumerate().filter_map(|(index, step)| match step {
-        Step::Launch(launch) => Some(launch.blocks_of_memory().map(move |block| (index, block))),
-        Step::EndOfStage(_) => None,
-    });
-    let uses = launches.flatten().chain(results.iter().map(|&block| (steps.len(), block)));
-    let mut found = HashMap::<_, (&Block, Lifetime)>::new();
-    for (step, block) in uses.filter(|(_, block)| block.memory.get().is_none()) {
-        let (_, lifetime) = found.entry(Arc::as_ptr(block)).or_insert((block, step..=step));
-        *lifetime =
-            if block.constant.is_some() { 0..=steps.len() } else { *lifetime.start()..=step };
+fn tenants<'a>(steps: &'a [Step], results: &[&Arc<Block>]) -> Vec<Tenant<'a>> {
+    let mut found = HashMap::new();
+    for (index, step) in steps.iter().enumerate() {
+        let Step::Launch(launch) = step else { continue };
+        for (block, _) in launch.blocks_of_memory().filter(|(it, _)| it.memory.get().is_none()) {
+            let stays = block.constant.is_some() || results.iter().any(|it| Arc::ptr_eq(it, block));
+            let tenant = Tenant { block, users: Vec::new(), stays };
+            found.entry(Arc::as_ptr(block)).or_insert(tenant).users.push(index);
+        }
     }
     found.into_values().collect()
 }

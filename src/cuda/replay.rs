@@ -1,8 +1,8 @@
 //! A recorded scan, which is replayed as one upload, one graph launch and one download.
 
 use super::{
-    arrays::Rows, buffer::Buffer, convolution::Classified, device::Device, graph::Graph,
-    memory::Pinned, placement::place,
+    arrays::Rows, buffer::Buffer, convolution::Classified, dependencies::Dependencies,
+    device::Device, graph::Graph, memory::Pinned, placement::place,
 };
 use crate::sparse::{
     Result,
@@ -115,9 +115,10 @@ impl Replay {
         let mut transfer = Transfer::new(device, capacity.points)?;
         let steps = device.record(&capacity.voxels, || network(&mut transfer))?;
         let results = transfer.classified.iter().map(|classified| &classified.distributions.block);
-        place(context, &steps, &results.collect::<Vec<_>>())?;
+        let order = Dependencies::of(&steps);
+        place(context, &steps, &order, &results.collect::<Vec<_>>())?;
         Ok(Self {
-            graph: Graph::new(context, steps)?,
+            graph: Graph::new(context, steps, &order)?,
             upload: Pinned::new(context, upload_bytes(capacity.points))?,
             download: Pinned::new(context, download_bytes(capacity.points))?,
             capacity,

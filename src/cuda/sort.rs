@@ -6,19 +6,18 @@ use super::{
     arguments::{Histogram, SortItems},
     arrays::Rows,
     buffer::Buffer,
-    device::Device,
+    device::{Device, THREADS},
     kernels,
 };
 use crate::sparse::Result;
 
 pub const DIGIT_BITS: u32 = 8;
-const ITEMS_PER_SPAN: usize = 512;
 /// Each block reads every block's counts, and some kernels have a thread for each block.
-const MAX_SPANS: usize = 128;
+const MAX_SPANS: usize = THREADS;
 
 /// The blocks for a kernel that works in the spans of `kernels/spans.cuh`.
-pub fn spans(rows: &Rows) -> usize {
-    rows.capacity.div_ceil(ITEMS_PER_SPAN).clamp(1, MAX_SPANS)
+pub fn spans(device: &Device, rows: &Rows) -> usize {
+    device.blocks_for(rows.capacity).min(MAX_SPANS)
 }
 
 /// Sorts `rows` by the lowest `bits` of their ranks, of which there are at least eight.
@@ -34,7 +33,7 @@ pub unsafe fn sort(
     let unwritten = || -> Result<_> {
         Ok(SortItems { ranks: device.buffer(rows.capacity)?, rows: device.buffer(rows.capacity)? })
     };
-    let blocks = spans(rows);
+    let blocks = spans(device, rows);
     let histograms = device.buffer(blocks)?;
     let mut items = unwritten()?;
     let mut spare = unwritten()?;

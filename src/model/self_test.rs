@@ -2,7 +2,8 @@
 
 use super::labeller::Labeller;
 use crate::sparse::{
-    Error, Result,
+    Backend, Convolution, CoordinateManager, Cpu, Cuda, Error, Kernel, Reduction, Result,
+    SparseTensor,
     encoding::{Encoding, LidarPoint},
     scan::{Outcome, Prediction},
 };
@@ -51,6 +52,48 @@ pub fn compare(gpu: &mut dyn Labeller, cpu: &mut dyn Labeller, encoding: &Encodi
             "other results than the CPU for {count} of the {POINTS} points of the built-in test scan"
         ))),
     }
+}
+
+/// The convolution has a loop for each width of panel. Which ones a scan runs depends on its size
+/// and on the card's, so all are tried here.
+pub fn compare_loops(gpu: &Cuda, cpu: &Cpu) -> Result<()> {
+    // Layers of more than 64 outputs have a kernel of their own, which five panels always reach.
+    let alone = (16..=128).step_by(16).map(|width| (width, 1));
+    for (width, panels) in alone.chain((16..=64).step_by(16).map(|width| (width, 5))) {
+        let outputs = width * panels;
+        if test_layer(&gpu.in_panels(panels), outputs)? != test_layer(cpu, outputs)? {
+            return Err(Error::wrong_result(&format!(
+                "other results than the CPU for a test layer of {outputs} outputs"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Its values are small whole numbers, whose sums are exact in every precision.
+fn test_layer<B: Backend>(backend: &B, outputs: usize) -> Result<Vec<f32>> {
+    const INPUTS: usize = 48;
+    let values =
+        |count: usize| Vec::from_iter((0..count).map(|at| (at * at % 251 % 5) as f32 - 2.0));
+    let cells = Vec::from_iter((0..16).map(|x| [0, x, 0, 0]));
+    let input = SparseTensor::new(
+        &CoordinateManager::new(backend),
+        &cells,
+        1,
+        &values(cells.len() * INPUTS),
+        INPUTS,
+        Reduction::First,
+    )?;
+    let weights = values(3 * INPUTS * outputs);
+    input
+        .convolve(&Convolution::new(
+            backend,
+            Kernel::cube([3, 1, 1])?,
+            [INPUTS, outputs],
+            &weights,
+            None,
+        )?)?
+        .features()
 }
 
 /// Whether a network of `classes` outputs can have given it. A NaN marks an overflow, and passes.

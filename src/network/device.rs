@@ -148,8 +148,9 @@ fn tested_gpu(config: &Config, model: &Model) -> Result<Box<dyn Labeller>> {
     let is_fp32 = config.precision == PrecisionChoice::Fp32;
     let cuda = Cuda::new(if is_fp32 { Precision::Fp32 } else { Precision::Fp16 })?;
     let mut gpu = labeller(&cuda, model)?;
-    let mut cpu = labeller(&Cpu::new(Some(NonZeroUsize::MIN))?, model)?;
-    self_test::compare(&mut *gpu, &mut *cpu, &model.description.input)?;
+    let cpu = Cpu::new(Some(NonZeroUsize::MIN))?;
+    self_test::compare_loops(&cuda, &cpu)?;
+    self_test::compare(&mut *gpu, &mut *labeller(&cpu, model)?, &model.description.input)?;
     Ok(gpu)
 }
 

@@ -60,36 +60,18 @@ impl Ground {
 
     /// Ground of any tilt that leaves z pointing up, once the points are turned by `turn`.
     pub fn under(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
+        let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
         let rough =
             Plane::ransac(&bare_cells(&near_after(points, turn), MAX_SLOPE), MAX_SLOPE, ITERATIONS);
         let tilted = rough
-            .and_then(|plane| Self::level_after(points, &(levelling_of(&plane.normal()) * turn)))
-            .filter(|tilted| tilted.height > 0.0);
-        // A bracket tilts a lidar about one axis. A tilt about both is more often a bank of the road.
-        let tilted = tilted.and_then(|tilted| {
-            let up = turn * tilted.levelling.inverse() * Vector3::z();
-            let axis = usize::from(up.x.abs() > up.y.abs());
-            let mut upright = up;
-            upright[axis] = 0.0;
-            Self::preferring_level(points, &(levelling_of(&upright) * turn), Some(tilted))
-        });
-        Self::preferring_level(points, turn, tilted)
-    }
-
-    /// Ground that is level after `turn`, unless `other` has far more support.
-    fn preferring_level(
-        points: &[[f32; 3]],
-        turn: &UnitQuaternion<f64>,
-        other: Option<Self>,
-    ) -> Option<Self> {
-        let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
-        match (level, other) {
-            (Some(level), Some(other)) if other.tilt_after(turn) > MAX_TILT => {
-                let is_apart = other.tilt_after(&level.levelling) > MAX_TILT;
+            .and_then(|plane| Self::level_after(points, &(levelling_of(&plane.normal()) * turn)));
+        match (level, tilted.filter(|tilted| tilted.height > 0.0)) {
+            (Some(level), Some(tilted)) if tilted.tilt_after(turn) > MAX_TILT => {
+                let is_apart = tilted.tilt_after(&level.levelling) > MAX_TILT;
                 let preference = if is_apart { PREFERENCE_FOR_LEVEL } else { 1.0 };
-                Some(if preference * level.support >= other.support { level } else { other })
+                Some(if preference * level.support >= tilted.support { level } else { tilted })
             }
-            (level, other) => level.or(other),
+            (level, tilted) => level.or(tilted),
         }
     }
 

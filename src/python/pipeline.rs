@@ -10,12 +10,11 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyByteArray};
 
 use super::{logs::detached, reader::Scan, value_error};
 use crate::{
-    Cloud, Config, Error,
-    cloud::{self, Field, Layout, StampedCloud},
-    config::Source,
+    cloud::{self, Cloud, Field, Layout, StampedCloud},
+    config::{Config, Source},
     frame::{Frame, pose_of_matrix},
     io::recording::{FILE_FRAME, FILE_ODOM_FRAME, Progress},
-    pipeline::{self, Event, Output, Outputs, Rejection, Transform},
+    pipeline::{self, Error, Event, Output, Outputs, Rejection, Transform},
 };
 
 /// The bytes, each field's name, offset, type and count, the step, and whether it is big-endian.

@@ -15,7 +15,7 @@ use pyo3::{prelude::*, types::PyBytes};
 
 use super::{logs::detached, value_error};
 use crate::{
-    Config,
+    config::Config,
     io::recording::{Choices, RecordedScan, Recording, Skipped},
 };
 

@@ -37,6 +37,14 @@ class Desk:
             for path in sorted(out.rglob("*.label"))
         }
 
+    def outputs(self, messages, *flags):
+        """Each output's messages, by its last word."""
+        name = str(len(list(self.folder.iterdir())))
+        bag = bagging.write(self / name, messages)
+        self.run("segment", bag, "-o", f"{name}.mcap", "--outputs", "all", *flags)
+        topics = bagging.read(self / f"{name}.mcap").items()
+        return {name.split("/output/")[-1]: [it for _, it in heard] for name, heard in topics}
+
 
 @pytest.fixture
 def desk(tmp_path):

@@ -181,3 +181,12 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
 def test_semantickitti(desk, shared):
     found = report(desk, "eval", shared / "semantickitti", "--sequence", "08")
     assert (found["scans"], found["unknown_ids"]) == (3, {}) and found["accuracy"] > 0.8
+
+
+def test_two_models_are_scored_on_the_same_points_in_the_classes_that_both_have(desk, sequence):
+    first = json.loads(desk.run("eval", sequence, "--versus", "open", "--json").stdout)
+    ours, theirs = (
+        [(entry["name"], entry["true_points"]) for entry in report["classes"]]
+        for report in (first, first["versus"])
+    )
+    assert ours == theirs and first["scored_points"] == first["versus"]["scored_points"] > 0

@@ -1,9 +1,9 @@
 """Labels are about as good as with no intensity and the true mount, or `check` says why not."""
 
 import json
+import re
 
 import numpy as np
-import pytest
 
 import bagging
 import stage
@@ -76,18 +76,21 @@ def test_intensity_is_found_under_its_other_names(desk):
         assert desk.labels(recording(desk, renamed)) == expected
 
 
-def test_a_later_change_of_the_mount_is_a_problem(desk):
-    points = stage.view(0)[0]
+def test_a_lasting_change_of_the_mount_is_followed(desk):
+    points = scan(0)
     x, z = points["x"], points["z"]
-    assert not problems(desk, recording(desk, points, points))
-    for later, words in [
-        (changed(points, x=0.966 * x - 0.259 * z, z=0.259 * x + 0.966 * z), "tilted by 0.2"),
-        (changed(points, z=z - 1), "below the sensor"),
-        (changed(points, x=x + 300), "map coordinates"),
-    ]:
-        bag = recording(desk, points, later)
-        assert words in problems(desk, bag)
-        assert words in " ".join(json.loads(desk.run("eval", bag, "--json").stdout)["warnings"])
+    for later in (
+        changed(points, x=0.966 * x - 0.259 * z, z=0.259 * x + 0.966 * z),
+        changed(points, z=z - 1),
+    ):
+        (expected,) = desk.labels(recording(desk, later)).values()
+        assert list(desk.labels(recording(desk, points, *[later] * 31)).values())[-1] == expected
+
+
+def test_map_coordinates_are_a_problem(desk):
+    bag = recording(desk, scan(0), changed(scan(0), x=scan(0)["x"] + 300))
+    assert "map coordinates" in problems(desk, bag)
+    assert "map coordinates" in json.loads(desk.run("eval", bag, "--json").stdout)["warnings"][0]
 
 
 def test_the_own_roof_is_not_the_ground(desk):
@@ -95,7 +98,7 @@ def test_the_own_roof_is_not_the_ground(desk):
     x, y = np.random.default_rng(0).uniform((-6, -1.2), (6, 1.2), (20_000, 2)).T
     roof = changed(points[:20_000], x=x, y=y, z=-0.5)
     bag = recording(desk, np.concatenate([changed(points, z=points["z"] - 1.9), roof]))
-    assert "sensor.height: 3.6" in desk.run("check", bag).stdout
+    assert re.search(r"3\.6\d+ m", desk.run("check", bag).stdout)
     assert not problems(desk, bag, "-p", "sensor.height:=3.63")
 
 
@@ -135,15 +138,6 @@ def test_each_robot_of_a_bag_has_its_own_transforms(desk):
     bag = bagging.write(desk / "bag", [mount("a", 1.73), mount("b", 0.3), points])
     expected = desk.labels(bag, "-p", "sensor.height:=1.73")
     assert desk.labels(bag, "-p", "ground_frame:=base") == expected
-
-
-@pytest.mark.parametrize("node", ["/sparseg", "/car/seg"])
-def test_what_check_prints_can_be_appended(desk, node):
-    bag = recording(desk, changed(scan(0), y=-scan(0)["y"], z=-scan(0)["z"]))
-    printed = desk.run("check", bag, "--node", node).stdout
-    shipped = (bagging.ROOT / "config/sparseg.yaml").read_text()
-    (desk / "robot.yaml").write_text(shipped + printed[printed.index("# Paste") :])
-    assert not problems(desk, bag, "--node", node, "--params-file", "robot.yaml")
 
 
 def test_no_false_alarm_outdoors(desk, shared):

@@ -81,6 +81,39 @@ def test_a_full_disk_leaves_the_old_output(desk, out):
     assert contents(desk.folder) == before
 
 
+def test_a_bag_that_was_cut_short_leaves_the_old_output(desk):
+    bag = bagging.write_ros1(desk / "in.bag", drive(6, bagging.ROS1))
+    desk.run("segment", bag, "-o", "out.mcap")
+    bag.write_bytes(bag.read_bytes()[: bag.stat().st_size // 2])
+    before = contents(desk.folder)
+    desk.run("segment", bag, "-o", "out.mcap", "--overwrite", status=1, says="cut short")
+    assert contents(desk.folder) == before
+
+
+def test_the_next_run_clears_what_a_killed_one_left(desk):
+    bag = bagging.write(desk / "bag", drive(60))
+    process = subprocess.Popen([desk.program, "segment", bag, "-o", desk / "out.mcap"])
+    while process.poll() is None and not any(desk.folder.glob(".*/*.mcap")):
+        time.sleep(0.002)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    desk.run("segment", bag, "-o", "out.mcap", "--end", 1)
+    assert {path.name for path in desk.folder.iterdir()} == {"bag", "out.mcap"}
+
+
+def test_a_training_set_is_replaced_whole_until_it_is_corrected(desk):
+    bag = bagging.write(desk / "bag", stage.drive(3))
+    command, folder = ["segment", bag, "-o", "set", "--dataset", "--overwrite"], desk / "set/sequences/00"
+    desk.run(*command)
+    desk.run(*command, "--end", 2)
+    assert len(list(folder.glob("*/00*"))) == 4 and len(np.loadtxt(folder / "poses.txt")) == 2
+    corrected = folder / "labels/000001.label"
+    corrected.write_bytes(bytes(corrected.stat().st_size))
+    before = contents(desk.folder)
+    desk.run(*command, "--end", 1, status=1, says="may be ground truth")
+    assert contents(desk.folder) == before
+
+
 def test_one_bad_file_costs_that_file_only(desk, copy):
     cut = copy / "velodyne/000001.bin"
     cut.write_bytes(cut.read_bytes()[:-3])
@@ -121,7 +154,7 @@ def test_a_bag_becomes_a_training_set_that_is_marked_as_predicted(desk):
         return points
 
     bag = bagging.write(desk / "bag", stage.drive(3))
-    desk.run("segment", bag, "-o", "set", "--dataset", "-p", "odom_frame:=odom")
+    desk.run("segment", bag, "-o", "set", "--dataset")
     folder = desk / "set/sequences/00"
     assert np.loadtxt(folder / "poses.txt")[:, 3].tolist() == [0, 0.5, 1]
     assert float((folder / "height.txt").read_text()) == pytest.approx(1.73, abs=0.05)
@@ -129,7 +162,7 @@ def test_a_bag_becomes_a_training_set_that_is_marked_as_predicted(desk):
     desk.run("eval", "set", says="predict")
 
     flipped = bagging.write(desk / "flipped", stage.drive(1, tilted))
-    desk.run("segment", flipped, "-o", "level", "--dataset", "-p", f"sensor.roll:={np.pi}")
+    desk.run("segment", flipped, "-o", "level", "--dataset")
     scans = [
         np.fromfile(desk / f"{name}/sequences/00/velodyne/000000.bin", "<f4")
         for name in ("set", "level")

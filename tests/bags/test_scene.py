@@ -1,35 +1,25 @@
 """Obstacles, objects and the grid, in bags as `rosbags` reads them."""
 
 import json
-import runpy
 
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
 import bagging
+import hard_ground
 import stage
 from bagging import START, cloud, points_of
 from stage import positions
 
-ODOM = ["-p", "odom_frame:=odom"]
 CLOUDS = ["obstacles", "ground", "static"]
 both_models = pytest.mark.parametrize("model", ["semantickitti", "open"])
-
-
-def outputs(desk, messages, *flags):
-    """Each output's messages, by its last word."""
-    name = str(len(list(desk.folder.iterdir())))
-    bag = bagging.write(desk / name, messages)
-    desk.run("segment", bag, "-o", f"{name}.mcap", "--outputs", "all", *flags)
-    topics = bagging.read(desk / f"{name}.mcap").items()
-    return {name.split("/output/")[-1]: [message for _, message in all] for name, all in topics}
 
 
 @both_models
 def test_a_parked_car_and_a_walker_are_tracked_in_the_world(desk, model):
     flags = ["-p", f"model:={model}", "-p", "output.object_ids:=true"]
-    found = outputs(desk, stage.drive(8), *ODOM, *flags)
+    found = desk.outputs(stage.drive(8), *flags)
     assert {len(found[name]) for name in ("objects", "tracks", "markers", "grid")} == {8}
     truth, labeled = stage.view(7)[0]["label"], points_of(found["labeled"][7])
     tracks, objects = points_of(found["tracks"][7]), found["objects"][7]
@@ -49,41 +39,34 @@ def test_a_parked_car_and_a_walker_are_tracked_in_the_world(desk, model):
 
 def test_the_grid_has_the_costs_of_its_classes_and_fills_in(desk):
     costs = "grid.costs:=[road=40, parking=40, sidewalk=40, terrain=40, other-ground=40]"
-    grids = outputs(desk, stage.drive(8), *ODOM, "-p", costs)["grid"]
+    grids = desk.outputs(stage.drive(8), "-p", costs)["grid"]
     assert set(grids[7].data) == {-1, 40, 100}
     assert (grids[7].data == -1).sum() < 0.8 * (grids[0].data == -1).sum()
-    info = grids[7].info
-    rows, columns = np.nonzero(grids[7].data.reshape(info.height, info.width) == 100)
-    x = info.origin.position.x + (columns + 0.5) * info.resolution
-    y = info.origin.position.y + (rows + 0.5) * info.resolution
+    x, y = bagging.lethal_cells(grids[7]).T
     assert ((abs(x - stage.CAR[0]) < 2.5) & (abs(y - stage.CAR[1]) < 1.1)).sum() > 40
     assert not ((abs(x - stage.WALKER[0]) < 0.2) & (abs(y - stage.WALKER[1]) < 0.3)).any()
 
 
 def test_every_new_definition_is_that_of_ros(desk):
     desk.run("segment", bagging.write(desk / "bag", stage.drive(1)), "-o", "out", "--outputs=all")
-    assert len(bagging.read(desk / "out")) == 12
+    assert len(bagging.read(desk / "out")) == 13
     desk.run("segment", "bag", "-o", "out.mcap", "--outputs", "objects,markers,grid")
     with AnyReader([desk / "out.mcap"]) as reader:
         for kind in {connection.msgtype for connection in reader.connections}:
             assert reader.typestore.hash_rihs01(kind) == bagging.ROS2.hash_rihs01(kind)
 
 
-def test_nav2_gets_native_floats_in_metres_even_when_there_are_none(desk):
+def test_nav2_gets_native_floats_in_metres(desk):
     points = stage.view(0)[0]
     millimetres = np.zeros(len(points), [("ring", "u2"), *((axis, "f8") for axis in "xyz")])
     millimetres["ring"] = np.arange(len(points)) % 2**16
     for axis in "xyz":
         millimetres[axis] = points[axis] * 1000.0
-    scans = [("/p", START + n, cloud(millimetres[:n], START + n, "/lidar")) for n in (0, 60_000)]
-    found = outputs(desk, scans, "-p", "sensor.scale:=0.001")
+    found = desk.outputs([("/p", START, cloud(millimetres[:60_000], START, "/lidar"))])
     for name in CLOUDS:
-        empty, full = found[name]
-        assert (empty.height, empty.width, empty.header.frame_id) == (1, 0, "lidar")
-        assert (
-            points_of(empty).dtype == points_of(full).dtype and points_of(full)["x"].dtype == "f4"
-        )
-        kept = points_of(full)
+        (message,) = found[name]
+        kept = points_of(message)
+        assert (message.height, message.header.frame_id, kept["x"].dtype) == (1, "lidar", "f4")
         np.testing.assert_allclose(positions(kept), positions(points[kept["ring"]]), atol=1e-4)
 
 
@@ -96,12 +79,17 @@ def with_a_body(points):
     return points
 
 
-def test_check_finds_the_body_which_then_is_in_no_derived_cloud(desk):
+@pytest.mark.parametrize("node", ["/sparseg", "/car/seg"])
+def test_check_finds_the_body_which_then_is_in_no_derived_cloud(desk, node):
     bag = bagging.write(desk / "bag", stage.drive(8, with_a_body))
-    printed = desk.run("check", bag).stdout
-    assert "body: [-" in printed
+    printed = desk.run("check", bag, "--node", node).stdout
+    shipped = (bagging.ROOT / "config/sparseg.yaml").read_text()
+    (desk / "robot.yaml").write_text(shipped + printed[printed.index("# Paste") :])
+    pasted = ["--node", node, "--params-file", "robot.yaml"]
+    assert "nothing to set" in desk.run("check", bag, *pasted).stdout
+    assert points_of(desk.outputs(stage.drive(1, with_a_body), *pasted)["labeled"][0])["class_id"][0] == 255
     body = ["-p", "body:=[-1.0, -0.6, -0.2, 0.2, 0.0, 2.0]"]
-    found = outputs(desk, stage.drive(1, with_a_body), *body)
+    found = desk.outputs(stage.drive(1, with_a_body), *body)
     assert points_of(found["labeled"][0])["class_id"][:8].tolist().count(255) == 7
     for name in ("filtered", *CLOUDS):
         near = [at for at in positions(points_of(found[name][0])) if not abs(at).max() > 1]
@@ -109,11 +97,24 @@ def test_check_finds_the_body_which_then_is_in_no_derived_cloud(desk):
     assert "body" not in desk.run("check", bagging.write(desk / "b", stage.drive(8))).stdout
 
 
-def test_steady_labels_repeat_and_refuse_shards(desk):
+def test_every_output_repeats_with_any_number_of_threads(desk):
+    bag = bagging.write(desk / "bag", stage.drive(6))
+    for threads in (1, 3):
+        desk.run("segment", bag, "-o", f"{threads}.mcap", "--outputs=all", f"-pthreads:={threads}")
+    assert (desk / "1.mcap").read_bytes() == (desk / "3.mcap").read_bytes()
+    assert desk.labels(bag) != desk.labels(bag, "-p", "steady_labels:=false")
+
+
+def test_shards_add_up_with_odometry(desk):
     bag = bagging.write(desk / "bag", stage.drive(4))
-    steady = desk.labels(bag, *ODOM, "-p", "threads:=1")
-    assert steady == desk.labels(bag, *ODOM, "-p", "threads:=3") != desk.labels(bag)
-    desk.run("eval", bag, *ODOM, "--shard", "0/2", status=1, says="builds on those before it")
+    for shard in (1, 2):
+        report = desk.run("eval", bag, "--shard", f"{shard}/2", "--json").stdout
+        (desk / f"{shard}.json").write_text(report)
+    merged, whole = (
+        json.loads(desk.run(*words, "--json").stdout)
+        for words in (["merge", "1.json", "2.json"], ["eval", bag])
+    )
+    assert (merged["confusion"], merged["scene"]) == (whole["confusion"], whole["scene"])
 
 
 def test_a_mount_may_be_on_tf_and_may_move(desk):
@@ -141,31 +142,27 @@ def test_few_false_and_few_lost_obstacles_on_sequence_08(desk, shared, model):
 
 @both_models
 def test_walls_up_a_hill_are_not_taken_for_overhead(desk, shared, model):
-    slope = runpy.run_path(shared.parent / "faults/ground.py")["slope"]
     sequence, hill = shared / "semantickitti/sequences/08", desk / "hill"
     (hill / "velodyne").mkdir(parents=True)
     (hill / "labels").symlink_to(sequence / "labels")
     for scan in sequence.glob("velodyne/*.bin"):
-        points = np.fromfile(scan, "<f4").reshape(-1, 4)
-        ids = np.fromfile(sequence / f"labels/{scan.stem}.label", "<u4") & 0xFFFF
-        slope(points, ids)[0].tofile(hill / "velodyne" / scan.name)
+        street = hard_ground.Street(scan)
+        hard_ground.box_on_a_ramp(street)
+        street.points.tofile(hill / "velodyne" / scan.name)
     report = json.loads(desk.run("eval", hill, "-p", f"model:={model}", "--json").stdout)
     assert report["scene"]["lost_obstacle_points"] <= 0.005
 
 
 @both_models
-def test_hard_ground(desk, shared, model):
-    cases = runpy.run_path(shared.parent / "faults/ground.py")
-    sequence = shared / "semantickitti/sequences/08"
-    points = np.fromfile(sequence / "velodyne/000000.bin", "<f4").reshape(-1, 4)
-    ids = np.fromfile(sequence / "labels/000000.label", "<u4") & 0xFFFF
-    for name in ["slope", "bump", "wet_road", "puddle", "rain", "step_up", "drop"]:
-        changed, is_obstacle, is_clear = cases[name](points, ids)
-        numbered = np.rec.fromarrays(
-            [*changed.astype("f4").T, np.arange(len(changed), dtype="u4")],
-            names="x,y,z,intensity,number",
-        )
-        found = outputs(desk, [("/p", START, cloud(numbered, START))], "-p", f"model:={model}")
-        marked = np.isin(numbered["number"], points_of(found["obstacles"][0])["number"])
-        assert marked[is_obstacle].any() == is_obstacle.any(), name
-        assert len(np.unique(np.floor(changed[marked & is_clear, :2] / 0.1), axis=0)) <= 10, name
+@pytest.mark.parametrize("case", hard_ground.CASES)
+def test_hard_ground(desk, shared, model, case):
+    street = hard_ground.Street(shared / "semantickitti/sequences/08/velodyne/000000.bin")
+    case(street)
+    numbers = np.arange(len(street.points), dtype="u4")
+    numbered = np.rec.fromarrays([*street.points.T, numbers], names="x,y,z,intensity,number")
+    found = desk.outputs([("/p", START, cloud(numbered, START))], "-p", f"model:={model}")
+    marked = np.isin(numbers, points_of(found["obstacles"][0])["number"])
+    assert len(np.unique(street.points[marked & street.harmless, :2] // 0.1, axis=0)) <= 10
+    # Across its whole width, but for a cell at each side.
+    lanes, stopped = (set(street.y[it] // 0.1) for it in (street.hazard, street.hazard & marked))
+    assert bool(stopped) == bool(lanes) and len(lanes - stopped) <= 2

@@ -1,4 +1,4 @@
-# Builds $(OUT)/libcuda.so for scripts/cuda-on-cpu. SANITIZE=1 adds the address and undefined-behaviour
+# Builds $(OUT)/libcuda.so.1 for scripts/cuda-on-cpu. SANITIZE=1 adds the address and undefined-behaviour
 # sanitizers. The kernels of $(OUT)/kernels.ptx take the place of those compiled from source.
 KERNELS := ../../kernels
 CXXFLAGS := -std=c++17 -O2 -g1 -Wall -Wextra -Werror -Wno-unknown-pragmas -fPIC -fvisibility=hidden \
@@ -11,7 +11,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 $(COMMON)/scheduler.o $(COMMON)/warp.o: SANITIZERS := -O2
 endif
 
-$(OUT)/libcuda.so: $(OUT)/translated.o $(addprefix $(COMMON)/,kernels.o driver.o scheduler.o warp.o)
+$(OUT)/libcuda.so.1: $(OUT)/translated.o $(addprefix $(COMMON)/,kernels.o driver.o scheduler.o warp.o)
 	$(CXX) -shared $(SANITIZERS) $^ -o $@
 
 $(COMMON)/%.o: %.cpp $(wildcard *.h) Makefile

@@ -1,9 +1,10 @@
-// A stand-in libcuda.so: the driver calls that sparseg makes, on host memory, done at once.
+// A stand-in libcuda.so.1: the driver calls that sparseg makes, on host memory, done at once.
 //
 // It is given the real cubin or PTX, checks that each kernel is in there, and runs the CPU build of
 // the same source or PTX. docs/development.md lists the variables that it reads.
 #include <elf.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -31,7 +32,11 @@ enum Status : int {
 };
 
 using Work = std::function<void()>;
-using Graph = std::vector<Work>;
+struct Node {
+  Work work;
+  std::vector<std::size_t> after;
+};
+using Graph = std::vector<Node>;
 using Event = std::chrono::steady_clock::time_point;
 using Module = std::string;  // Text in which each kernel's name appears.
 
@@ -89,17 +94,38 @@ Work bind(const Launch& launch) {
   if (blocks[0] == 0 || threads[0] != kernel->threads) return {};
   return [launch, body = kernel->bind(arguments)] {
     stand_in::run_grid(launch.kernel->name, launch.blocks[0], launch.threads[0], body);
+    for (unsigned width : std::exchange(stand_in::loops_run, {}))
+      trace("loop", std::string(launch.kernel->name) + " " + std::to_string(width));
   };
 }
 
-// Only a chain is modelled. A node's handle is its number, from 1.
+// A node's handle is its number, from 1.
 Status add_node(std::size_t* node, Graph* graph, const std::size_t* after, std::size_t count,
                 Work work) {
-  const bool follows = graph->empty() ? count == 0 : count == 1 && *after == graph->size();
-  if (!follows || !work) return INVALID_VALUE;
-  graph->push_back(std::move(work));
+  const std::set<std::size_t> earlier(after, after + count);
+  const bool are_known = count == 0 || (*earlier.begin() > 0 && *earlier.rbegin() <= graph->size());
+  if (!are_known || earlier.size() < count || !work) return INVALID_VALUE;
+  graph->push_back({std::move(work), {after, after + count}});
   *node = graph->size();
   return SUCCESS;
+}
+
+// Of the nodes that wait for nothing, it takes the one that CUDA_ON_CPU_ORDER puts first.
+void run(const Graph& graph) {
+  std::vector<unsigned> turns(graph.size());
+  stand_in::arrange(turns);
+  std::vector<bool> is_done(graph.size());
+  const auto is_ready = [&](unsigned index) {
+    const auto& after = graph[index].after;
+    return std::all_of(after.begin(), after.end(), [&](auto node) { return is_done[node - 1]; });
+  };
+  while (!turns.empty()) {
+    const auto next = std::find_if(turns.begin(), turns.end(), is_ready);
+    trace("node", std::to_string(*next));
+    graph[*next].work();
+    is_done[*next] = true;
+    turns.erase(next);
+  }
 }
 
 Status copy(const char* call, void* to, const void* from, const void* on_device,
@@ -163,7 +189,8 @@ DRIVER_CALL cuDeviceGetAttribute(int* value, int attribute, int) {
   enum { MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
   const int capability = setting("CUDA_ON_CPU_CAPABILITY", 87);
   switch (attribute) {
-    case MULTIPROCESSORS: return answer(value, 1);  // So that even small tests make grids loop.
+    // One, so that even small tests make grids loop.
+    case MULTIPROCESSORS: return answer<int>(value, setting("CUDA_ON_CPU_MULTIPROCESSORS", 1));
     case CAPABILITY_MAJOR: return answer(value, capability / 10);
     case CAPABILITY_MINOR: return answer(value, capability % 10);
     default: return INVALID_VALUE;
@@ -286,9 +313,7 @@ DRIVER_CALL cuGraphLaunch(Graph* executable, Stream*) {
   // As on a GPU, the launch itself succeeds, the last results stay, and the failure is for good.
   if (++graph_launches == setting("CUDA_ON_CPU_FAILING_LAUNCH", 0)) has_failed = true;
   if (has_failed) return SUCCESS;
-  return enqueue(__func__, [=] {
-    for (const Work& work : *executable) work();
-  });
+  return enqueue(__func__, [=] { run(*executable); });
 }
 
 // Not CUDA's: the tensor cores' multiply-adds in the kernels that this thread has launched.

@@ -49,6 +49,10 @@ T& shared_memory() {
 using SharedAddress = unsigned;
 inline SharedAddress shared_address(const void* pointer) { return stand_in::shared_offset(pointer); }
 
+inline void mark_loop(unsigned outputs) {
+  if (threadIdx.x == 0) stand_in::loops_run.insert(outputs);
+}
+
 template <class... Values>
 void keep_in_registers(Values&...) {}
 

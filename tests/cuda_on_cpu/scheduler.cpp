@@ -65,15 +65,6 @@ unsigned lanes_done;
 
 Fiber& own_fiber() { return fibers[threadIdx.x]; }
 
-// Blocks, warps and lanes all run in the order that CUDA_ON_CPU_ORDER names.
-void arrange(std::vector<unsigned>& turns) {
-  static const std::string_view order = std::getenv("CUDA_ON_CPU_ORDER") ?: "ascending";
-  static std::mt19937 random(1);
-  std::iota(turns.begin(), turns.end(), 0);
-  if (order == "descending") std::reverse(turns.begin(), turns.end());
-  if (order == "shuffled") std::shuffle(turns.begin(), turns.end(), random);
-}
-
 void announce_arrival() {
 #ifdef WITH_SANITIZER
   __sanitizer_finish_switch_fiber(nullptr, &previous_context->stack,
@@ -169,6 +160,14 @@ void run_block(unsigned threads) {
 }
 
 }  // namespace
+
+void arrange(std::vector<unsigned>& turns) {
+  static const std::string_view order = std::getenv("CUDA_ON_CPU_ORDER") ?: "ascending";
+  static std::mt19937 random(1);
+  std::iota(turns.begin(), turns.end(), 0);
+  if (order == "descending") std::reverse(turns.begin(), turns.end());
+  if (order == "shuffled") std::shuffle(turns.begin(), turns.end(), random);
+}
 
 void run_grid(const char* kernel, unsigned blocks, unsigned threads,
               const std::function<void()>& body) {

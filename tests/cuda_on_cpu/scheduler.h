@@ -31,6 +31,10 @@ struct CopyQueue {
   unsigned committed_groups = 0;
 };
 
+// Fills it with 0, 1, 2 and so on, in the order that CUDA_ON_CPU_ORDER names. A graph's nodes,
+// blocks, warps and lanes all run in that order.
+void arrange(std::vector<unsigned>& turns);
+
 void run_grid(const char* kernel, unsigned blocks, unsigned threads,
               const std::function<void()>& body);
 

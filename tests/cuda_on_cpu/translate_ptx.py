@@ -183,7 +183,11 @@ def load_matrices(it: Instruction) -> str:
 def multiply_matrices(it: Instruction) -> str:
     results, a, b, sums = map(vector, it.operands)
     writes = (write(to, f"sums[{n}]", "f32") for n, to in enumerate(results))
-    a_list, b_list = (", ".join(read(pair, "b32") for pair in pairs) for pairs in (a, b))
+    # m16n8k8 has the first half of m16n8k16's operands, and the rest is as if it were zeros.
+    a_list, b_list = (
+        ", ".join([*(read(pair, "b32") for pair in pairs), *["0"] * (count - len(pairs))])
+        for pairs, count in ((a, 4), (b, 2))
+    )
     return (
         f"float sums[] = {{{', '.join(read(value, 'f32') for value in sums)}}}; "
         f"multiply_matrices(sums, {{{a_list}}}, {b_list}); {' '.join(writes)}"
@@ -208,7 +212,7 @@ SPECIAL: dict[str, Callable[[Instruction], str]] = {
     r"shfl\.sync\.up\.b32": shuffle_up,
     r"cp\.async\.cg\.shared\.global": copy_async,
     r"ldmatrix\.sync\.aligned\.m8n8\.x4(\.trans)?\.shared\.b16": load_matrices,
-    r"mma\.sync\.aligned\.m16n8k16\.row\.col\.f32\.f16\.f16\.f32": multiply_matrices,
+    r"mma\.sync\.aligned\.m16n8k(8|16)\.row\.col\.f32\.f16\.f16\.f32": multiply_matrices,
 }
 
 

@@ -49,6 +49,7 @@ __m256 widen(const void* eight_halves) {
 }  // namespace
 
 thread_local std::uint64_t multiply_adds;
+thread_local std::set<unsigned> loops_run;
 
 void ballot(Operands exchanges) {
   const unsigned mask = lanes_where(exchanges, [](unsigned value) { return value != 0; });

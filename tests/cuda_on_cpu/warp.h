@@ -1,6 +1,8 @@
 // Warp-wide instructions, with the fragment layouts of the PTX manual.
 #pragma once
 
+#include <set>
+
 #include "scheduler.h"
 
 namespace stand_in {
@@ -29,5 +31,7 @@ void multiply_matrices(void* const (&products)[LANES]);
 
 // Of all tensor-core instructions so far.
 extern thread_local std::uint64_t multiply_adds;
+// The widths of the convolution's loops that the last kernel ran.
+extern thread_local std::set<unsigned> loops_run;
 
 }  // namespace stand_in

@@ -81,7 +81,7 @@ fn check_names_the_mount_that_it_applied_and_finds_no_problem() -> Outcome {
     let seen: Vec<_> = yard.map(|[x, y, z, i]| [x * 1e3, y * -1e3, z * -1e3, i * 900.0]).collect();
     fs::write(desk.0.path().join("odd.bin"), bytemuck::cast_slice(&seen))?;
     let report = desk.run("sparseg check odd.bin").output;
-    for words in ["millimetres", "upside down", "1.73 m", "x Float32@0", "suits the model"] {
+    for words in ["0.001 m", "roll 3.142", "1.73 m", "x Float32@0", "suits the model"] {
         assert!(report.contains(words), "{words:?} is not in\n{report}");
     }
     Ok(())
@@ -131,7 +131,7 @@ fn a_failure_is_one_message() {
     desk.expect(
         "sparseg segment scan.bin -o a.txt",
         false,
-        "must end in .label, .pcd, .png or .mcap",
+        "must end in .label, .npy, .pcd, .png or .mcap",
     );
     desk.expect(
         "sparseg segment scan.bin -o scan.bin/a.label -p device:=cpu",

@@ -1,6 +1,6 @@
 //! The command line on GPUs that are old, full or broken, and what it asks of a sound one.
 
-use std::{env, fs};
+use std::{collections::BTreeSet, env, fs};
 
 use crate::{
     common::{Outcome, shared, skip},
@@ -20,7 +20,7 @@ fn stand_in_desk() -> Option<Desk> {
 #[test]
 fn every_supported_card_is_taken_even_with_a_bad_cubin_or_timer() {
     let Some(desk) = stand_in_desk() else { return };
-    for capability in [80, 86, 87, 89, 90, 120] {
+    for capability in [75, 80, 86, 87, 89, 90, 120] {
         let line = format!("CUDA_ON_CPU_CAPABILITY={capability} {SEGMENT}");
         desk.expect(&line, true, &format!("sm_{capability}) in fp16"));
     }
@@ -38,7 +38,7 @@ fn under_auto_the_cpu_labels_the_same_scan_and_otherwise_it_is_an_error() {
     let expected = desk.read("a.label");
     // The first launch is the self-test's.
     for (setting, why) in [
-        ("CAPABILITY=75", "older than sm_80"),
+        ("CAPABILITY=72", "older than sm_75"),
         ("VERSION=11080", "CUDA 11.8"),
         ("DEVICES=0", "no usable GPU"),
         ("MEGABYTES=0", "out of memory"),
@@ -71,6 +71,7 @@ fn a_warm_scan_is_one_upload_one_graph_and_one_download() {
     let calls: Vec<_> = log
         .lines()
         .filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.split(' ').next())
+        .filter(|call| call.starts_with("cu"))
         .collect();
     let last = calls.iter().rposition(|&call| call == "cuGraphLaunch").unwrap() + 2;
     let scan =
@@ -90,4 +91,54 @@ fn a_whole_scan_is_recorded_in_few_launches_and_150_megabytes() -> Outcome {
     assert!(after_self_test.contains("LAUNCH_FAILED"), "{:?}", log.lines().last());
     assert!((30..=80).contains(&after_self_test.matches("cuGraphAddKernelNode").count()));
     Ok(())
+}
+
+/// What follows `event` in each line of a trace.
+fn traced<'a>(log: &'a str, event: &str) -> Vec<&'a str> {
+    log.lines().filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.strip_prefix(event)).collect()
+}
+
+#[test]
+fn on_any_card_the_self_test_runs_every_loop_and_every_kernel_of_a_scan() {
+    let Some(desk) = stand_in_desk() else { return };
+    let fp16 = [("convolve_fp16", 64), ("convolve_wide_fp16", 128)];
+    for (multiprocessors, precision, kernels) in [
+        (1, "fp16", &fp16[..]),
+        (16, "fp16", &fp16),
+        (132, "fp16", &fp16),
+        (132, "fp32", &[("convolve_fp32", 32)]),
+    ] {
+        let settings = format!("CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_MULTIPROCESSORS={multiprocessors}");
+        let log = desk.run(&format!("{settings} {SEGMENT} -p precision:={precision}")).log;
+        let (self_test, scan) = log.split_once("running on cuda").unwrap();
+        let loops = traced(self_test, "loop ");
+        for (kernel, widest) in kernels {
+            for name in (16..=*widest).step_by(16).map(|width| format!("{kernel} {width}")) {
+                assert!(loops.contains(&name.as_str()), "{name} on {multiprocessors}");
+            }
+        }
+        for event in ["loop ", "cuGraphAddKernelNode_v2 "] {
+            let [tested, used] =
+                [self_test, scan].map(|log| BTreeSet::from_iter(traced(log, event)));
+            assert!(!used.is_empty() && used.is_subset(&tested), "{used:?} on {multiprocessors}");
+        }
+    }
+}
+
+#[test]
+fn layers_may_run_before_the_coarse_maps_and_every_order_gives_the_same_labels() {
+    let Some(desk) = stand_in_desk() else { return };
+    let run = |order: &str| {
+        let log = desk
+            .run(&format!(
+                "CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_ORDER={order} {SEGMENT} -p device:=cuda"
+            ))
+            .log;
+        let (_, scan) = log.split_once("running on cuda").unwrap();
+        let (before_a_layer, _) = scan.split_once("loop convolve").unwrap();
+        (traced(before_a_layer, "node ").len(), desk.read("a.label"))
+    };
+    let [in_turn, layers_first, shuffled] = ["ascending", "descending", "shuffled"].map(run);
+    assert!(layers_first.0 + 20 < in_turn.0, "{} and {}", layers_first.0, in_turn.0);
+    assert!(in_turn.1 == layers_first.1 && in_turn.1 == shuffled.1);
 }

@@ -210,7 +210,7 @@ fn cuda_issues_at_most_1_9_times_the_useful_multiply_adds() -> Outcome {
     };
     // SAFETY: the library is the stand-in, which has this function with this signature.
     let counted = || unsafe {
-        let (stand_in, mut count) = (libloading::Library::new("libcuda.so").unwrap(), 0u64);
+        let (stand_in, mut count) = (libloading::Library::new("libcuda.so.1").unwrap(), 0u64);
         stand_in.get::<extern "C" fn(&mut u64) -> i32>(b"standInMultiplyAdds").unwrap()(&mut count);
         count as f64
     };

@@ -58,8 +58,9 @@ fn check_every_mount(points: &[Point], name: &str) {
 
 #[test]
 fn every_mount_is_found_in_a_yard() {
-    // The wall hides what is behind it.
-    let seen: Vec<_> = yard(5000, 12.0).into_iter().filter(|point| point[0] <= 6.0).collect();
+    // The wall is cut down to 0.6 m, and hides the ground behind it.
+    let is_seen = |&[x, _, z, _]: &Point| z < -1.13 && (x <= 6.0 || x > 9.2);
+    let seen: Vec<_> = yard(8000, 12.0).into_iter().filter(is_seen).collect();
     check_every_mount(&seen, "the yard");
 }
 

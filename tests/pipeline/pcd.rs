@@ -97,7 +97,7 @@ fn damaged_files_say_what_is_wrong() {
         read("scan.bin", "version https://git-lfs.github.com/spec/v1\noid s"),
         "not float32",
     );
-    assert_refused(read("scan.ply", ""), "not a whole PLY header");
+    assert_refused(read("scan.ply", ""), "its header must have the lines");
     assert_refused(read("scan.las", ""), "must end in");
 }
 

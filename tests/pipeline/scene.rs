@@ -106,7 +106,8 @@ fn a_parked_car_stands_still_while_its_outline_changes() {
 #[test]
 fn a_moving_car_has_its_speed() {
     let all = track(12, |time| vec![Block::standing([25.0 - 8.0 * time, 4.0], CAR_SIZE, CAR)]);
-    let [Object { id: 1, velocity: [vx, vy], .. }] = all[11][..] else { panic!("{all:?}") };
+    let [Object { id, velocity: [vx, vy], .. }] = all[11][..] else { panic!("{all:?}") };
+    assert!(all.iter().all(|objects| objects.iter().any(|it| it.id == id)), "{all:?}");
     assert!((vx + 8.0).abs() < 0.5 && vy.abs() < 0.5, "{vx}, {vy}");
 }
 
@@ -124,6 +125,9 @@ fn companions_stay_apart_and_keep_their_ids_through_an_occlusion() {
         objects.sort_by(|a, b| a.centre[1].total_cmp(&b.centre[1]));
         objects.iter().map(|object| object.id).collect::<Vec<_>>()
     };
+    for o in &all {
+        eprintln!("{:?}", o.iter().map(|o| (o.id, o.class, o.centre, o.size)).collect::<Vec<_>>());
+    } //DBG
     assert_eq!([0, 8, 15].map(|scan| all[scan].len()), [2, 0, 2]);
     assert_eq!(ids_from_the_right(&all[15]), ids_from_the_right(&all[0]));
     assert!(all[15].iter().all(|object| (object.velocity[0] - 1.4).abs() < 0.3));

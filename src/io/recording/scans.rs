@@ -12,11 +12,10 @@ use std::{
 
 use super::{Content, Playback, Record, Recording};
 use crate::{
-    Pipeline,
     cloud::StampedCloud,
     frame::Frame,
     io::Error,
-    pipeline::{Event, Rejection, WedgeAssembler},
+    pipeline::{Event, Pipeline, Rejection, WedgeAssembler},
 };
 
 /// A scan carries the transforms of this long before and after it. No scan waits longer for one.

@@ -1,0 +1,13 @@
+"""One seeded drive of `benches/drives.py` for each kind of hazard."""
+
+import pytest
+
+import drives
+
+
+@pytest.mark.parametrize("seed", range(1000, 1000 + len(drives.KINDS)))
+def test_the_robot_stops_at_hazards_and_nowhere_else(desk, seed):
+    scores = drives.score(desk.program, "open", drives.Drive(seed))
+    tracked = scores.pop("tracked", [])
+    assert all(map(all, scores.values())), scores
+    assert sum(tracked) >= 0.9 * len(tracked)
