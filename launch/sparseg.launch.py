@@ -82,7 +82,9 @@ def large_clouds(environment: Mapping[str, str]) -> dict[str, str]:
         environment.get("ROS_LOCALHOST_ONLY") == "1"
         or (environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") or "SUBNET") != "SUBNET"
     )
-    has_room = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_BYTES
+    has_room = (
+        os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_BYTES
+    )
     if is_set_up or is_confined or not has_room or any(map(os.path.exists, PROFILE_FILES)):
         return {}
     return dict.fromkeys(PROFILE_VARIABLES, str(CONFIG / "fastdds_large_clouds.xml"))
@@ -113,7 +115,9 @@ def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext]
     return restart
 
 
-def sparseg(given: Mapping[str, str], environment: Mapping[str, str], companions: list[ExecuteProcess]) -> Node:
+def sparseg(
+    given: Mapping[str, str], environment: Mapping[str, str], companions: list[ExecuteProcess]
+) -> Node:
     files = [existing(given, name) for name in ("defaults_file", "params_file") if given[name]]
     # An argument that is left empty must not override the parameter file.
     names = {"input": "sensor.topic", "model": "model", "device": "device"}

@@ -149,40 +149,49 @@ impl Map {
             self.hazards.clear();
         }
         for View { sweep, terrain } in &views {
+            let in_cells = || {
+                let located = |row: usize| {
+                    let point = &points.rows[row];
+                    Some((row, point, placement.index([point.x, point.y])?))
+                };
+                sweep.rows.clone().filter_map(located)
+            };
             let mut lone = Vec::new();
-            for row in sweep.rows.clone() {
-                let (point, verdict) = (&points.rows[row], verdicts[row]);
-                let Some(cell) = placement.index([point.x, point.y]) else { continue };
-                match verdict {
-                    Verdict::Ground | Verdict::CutOff => {
-                        self.ground.add(cell, point, probabilities[row], verdict, now)
+            let lay_ground = || {
+                for (row, point, cell) in in_cells() {
+                    if let verdict @ (Verdict::Ground | Verdict::CutOff) = verdicts[row] {
+                        self.ground.add(cell, point, probabilities[row], verdict, now);
                     }
-                    Verdict::Hazard => self.hazards.push(cell),
-                    Verdict::Obstacle | Verdict::Lone
-                        if self.own_parts.hit(point) && !self.occupancy.is_confirmed(cell) =>
-                    {
-                        self.hazards.extend((verdict == Verdict::Obstacle).then_some(cell));
-                    }
-                    Verdict::Obstacle | Verdict::Lone => {
-                        let create = || Occupancy::blank(placement, terrain, point, limits, now);
-                        self.occupancy.hit(
-                            placement,
-                            cell,
-                            point,
-                            owners.get(row).copied().unwrap_or(0),
-                            create,
-                        );
-                        lone.extend((verdict == Verdict::Lone).then_some((row, cell)));
-                        if point.x * point.x + point.y * point.y > RAIN_REACH * RAIN_REACH {
-                            self.hazards.push(cell);
-                        }
-                    }
-                    Verdict::Doubtful | Verdict::Overhead | Verdict::Noise => {}
                 }
-            }
+                self.ground.add_drops(placement, terrain, now)
+            };
+            let mark_obstacles = || {
+                for (row, point, cell) in in_cells() {
+                    match verdicts[row] {
+                        Verdict::Hazard => self.hazards.push(cell),
+                        verdict @ (Verdict::Obstacle | Verdict::Lone)
+                            if self.own_parts.hit(point) && !self.occupancy.is_confirmed(cell) =>
+                        {
+                            self.hazards.extend((verdict == Verdict::Obstacle).then_some(cell));
+                        }
+                        verdict @ (Verdict::Obstacle | Verdict::Lone) => {
+                            let create =
+                                || Occupancy::blank(placement, terrain, point, limits, now);
+                            let owner = owners.get(row).copied().unwrap_or(0);
+                            self.occupancy.hit(placement, cell, point, owner, create);
+                            lone.extend((verdict == Verdict::Lone).then_some((row, cell)));
+                            if point.x * point.x + point.y * point.y > RAIN_REACH * RAIN_REACH {
+                                self.hazards.push(cell);
+                            }
+                        }
+                        _ => {}
+                    }
+                }
+                self.occupancy.absorb(placement, terrain, now);
+            };
+            let (drops, ()) = rayon::join(lay_ground, mark_obstacles);
+            self.hazards.extend(drops);
             let lidar = &mut self.lidars[sweep.input];
-            self.hazards.extend(self.ground.add_drops(placement, terrain, now));
-            self.occupancy.absorb(placement, terrain, now);
             (lidar.last_scan, lidar.last_seen) = (now, (!sweep.is_blind).then_some(now));
             for (row, _) in lone.into_iter().filter(|&(_, cell)| self.occupancy.is_confirmed(cell))
             {
@@ -190,19 +199,17 @@ impl Map {
             }
         }
         if self.has_odometry {
-            let lost = if self.is_live {
-                self.occupancy.review(placement, &views, movers, limits, now)
-            } else {
-                Vec::new()
-            };
-            for cell in lost {
+            let terrains = Vec::from_iter(views.iter().map(|view| view.terrain));
+            let (lost, ()) = rayon::join(
+                || {
+                    self.is_live
+                        .then(|| self.occupancy.review(placement, &views, movers, limits, now))
+                },
+                || self.ground.review(placement, &terrains, now),
+            );
+            for cell in lost.into_iter().flatten() {
                 self.ground.surfaces[cell] = Surface::Unknown;
             }
-            self.ground.review(
-                placement,
-                &Vec::from_iter(views.iter().map(|view| view.terrain)),
-                now,
-            );
         }
     }
 

@@ -1,8 +1,13 @@
 //! Steady labels: blends each voxel's probabilities with what earlier scans saw at that place.
 
-use std::{array, time::Duration};
+use std::{
+    array,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::Duration,
+};
 
 use nalgebra::Vector3;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Categories, Category, HALF, Label, Semantics};
@@ -25,6 +30,12 @@ const MAX_VOXELS_IN_A_CELL: u16 = 250;
 /// Makes the index of every cell within `range.max` positive, so that a cast rounds it down.
 const BIAS: f32 = 65_536.0;
 
+/// Threads share the world by strips of cells. Each shard has every so many strips.
+const SHARDS: usize = 4;
+const CELLS_IN_A_STRIP: u64 = 16;
+/// Of a voxel that is not blended.
+const NO_VISIT: u32 = u32::MAX;
+
 type Block = [u16; CLASS_BLOCK];
 
 #[derive(Clone, Copy)]
@@ -44,80 +55,81 @@ struct Visit {
 
 #[derive(Default)]
 pub struct LabelFilter {
+    shards: [Shard; SHARDS],
+    tick: f64,
+    last_purge: f64,
+    last_time: Option<Duration>,
+    // For each voxel of the current scan: one of its points, its cell, and its visit in that
+    // cell's shard.
+    rows: Vec<u32>,
+    cells: Vec<Option<u64>>,
+    visits: Vec<AtomicU32>,
+}
+
+#[derive(Default)]
+struct Shard {
     slot_of_cell: FxHashMap<u64, u32>,
     slots: Vec<Slot>,
     free_slots: Vec<u32>,
     /// Each slot's faded sum of distributions.
     pasts: Vec<Block>,
-    tick: f64,
-    last_purge: f64,
-    last_time: Option<Duration>,
-    // Buffers for the current scan.
-    positions: Vec<[f32; 3]>,
     visits: Vec<Visit>,
-    presents: Vec<Block>,
+    /// For each visit, the sum of its voxels' distributions, and then its cell's past without them.
+    sums: Vec<Block>,
+}
+
+fn shard_of(cell: u64) -> usize {
+    ((cell >> 42) / CELLS_IN_A_STRIP) as usize % SHARDS
 }
 
 impl LabelFilter {
     /// Blends each voxel's distribution and label with the past. It needs a pose to do so.
     pub fn smooth(&mut self, semantics: &mut Semantics, points: &Points, categories: &Categories) {
         let Some(pose) = &points.pose else { return };
-        let Semantics { voxel_of_point, labels, distributions } = semantics;
-        self.positions.resize(labels.len(), [0.0; 3]);
-        for (point, &voxel) in
-            points.rows.iter().zip(&*voxel_of_point).filter(|(it, _)| it.is_in_range)
-        {
-            self.positions[voxel as usize] = point.position();
-        }
         self.advance(points.time);
-        let blocks = categories.pitch() / CLASS_BLOCK;
-        let cell_of = cell_finder(pose);
+        self.locate(semantics, points, pose, categories);
+        let (pitch, blocks) = (categories.pitch(), categories.pitch() / CLASS_BLOCK);
+        self.visits.resize_with(self.cells.len(), AtomicU32::default);
+        self.shards.par_iter_mut().enumerate().for_each(|(index, shard)| {
+            let own = (0..).zip(&self.cells).filter_map(|(voxel, &cell)| {
+                Some((voxel, cell.filter(|&it| shard_of(it) == index)?))
+            });
+            shard.update(own, &semantics.distributions, blocks, self.tick, &self.visits);
+        });
+
         let [no_movable, no_ground, all] =
             [&[Category::Vehicle, Category::Human][..], &[Category::Ground], &[]]
                 .map(|left_out| mask(categories, left_out));
-        let mut blended = vec![[0; CLASS_BLOCK]; blocks];
-        // Each step has a short loop, so that the processor waits for many scattered cells at once.
-        let cells: Vec<_> = self.positions.iter().map(|&position| cell_of(position)).collect();
-        let slots: Vec<_> = cells.into_iter().map(|cell| self.slot_of(cell, blocks)).collect();
-        let visits: Vec<_> = slots.into_iter().map(|slot| self.visit(slot)).collect();
-        self.fade(blocks);
-        let voxels = distributions.chunks_exact_mut(categories.pitch()).zip(labels);
-        for ((distribution, label), index) in voxels.zip(visits) {
-            let [ground, vehicle, human] = categories.sums(distribution);
-            // People are neither outvoted nor remembered: they appear at once, and leave no trail.
-            if human > HALF || categories.of(label.class) == Category::Human {
-                continue;
-            }
-            let visit = &mut self.visits[index as usize];
-            let shares = distribution.as_chunks::<CLASS_BLOCK>().0;
-            if visit.voxels < MAX_VOXELS_IN_A_CELL {
-                visit.voxels += 1;
-                for (sums, shares) in
-                    self.presents[index as usize * blocks..].iter_mut().zip(shares)
-                {
-                    *sums = array::from_fn(|lane| sums[lane].wrapping_add(shares[lane].into()));
-                }
-            }
-            if visit.age <= LIFETIME as f32 {
-                // A remembered vehicle never outvotes ground, and remembered ground never outvotes
-                // a vehicle.
-                let mask = if ground > HALF {
-                    &no_movable
-                } else if vehicle > HALF {
-                    &no_ground
-                } else {
-                    &all
+        let voxels = (
+            semantics.distributions.par_chunks_exact_mut(pitch),
+            &mut semantics.labels,
+            &self.cells,
+            &self.visits,
+        );
+        let scratch = || vec![[0; CLASS_BLOCK]; blocks];
+        voxels.into_par_iter().for_each_init(
+            scratch,
+            |blended, (distribution, label, cell, visit)| {
+                let visit = visit.load(Relaxed);
+                let Some(cell) = cell.filter(|_| visit != NO_VISIT) else { return };
+                // A remembered vehicle never outvotes ground, and remembered ground never outvotes a
+                // vehicle.
+                let mask = match categories.sums(distribution) {
+                    [ground, ..] if ground > HALF => &no_movable,
+                    [_, vehicle, _] if vehicle > HALF => &no_ground,
+                    _ => &all,
                 };
-                let past = self.pasts[visit.slot as usize * blocks..].iter().zip(mask);
+                let past =
+                    self.shards[shard_of(cell)].sums[visit as usize * blocks..].iter().zip(mask);
+                let shares = distribution.as_chunks::<CLASS_BLOCK>().0;
                 for ((sums, shares), (past, mask)) in blended.iter_mut().zip(shares).zip(past) {
                     *sums = array::from_fn(|lane| {
                         (u16::from(shares[lane]) * UNIT).wrapping_add(past[lane] & mask[lane])
                     });
                 }
-                normalize(&blended, distribution, label);
-            }
-        }
-        self.remember(blocks);
+                normalize(blended, distribution, label);
+            },
+        );
     }
 
     fn advance(&mut self, time: Duration) {
@@ -125,16 +137,80 @@ impl LabelFilter {
         self.tick += elapsed.div_duration_f64(TICK).clamp(1.0, 2.0 * LIFETIME);
         if self.tick - self.last_purge >= LIFETIME / 3.0 {
             self.last_purge = self.tick;
-            self.slot_of_cell.retain(|_, slot| {
-                let is_alive = self.tick - self.slots[*slot as usize].last_tick <= LIFETIME;
-                self.free_slots.extend((!is_alive).then_some(*slot));
-                is_alive
-            });
+            self.shards.par_iter_mut().for_each(|shard| shard.purge(self.tick));
         }
-        self.visits.clear();
-        self.presents.clear();
     }
 
+    /// People get no cell, and so are neither outvoted nor remembered: they appear at once, and
+    /// leave no trail.
+    fn locate(
+        &mut self,
+        semantics: &Semantics,
+        points: &Points,
+        pose: &Pose,
+        categories: &Categories,
+    ) {
+        self.rows.resize(semantics.labels.len(), 0);
+        for (row, &voxel) in (0..).zip(&semantics.voxel_of_point) {
+            if let Some(of_voxel) = self.rows.get_mut(voxel as usize) {
+                *of_voxel = row;
+            }
+        }
+        let cell_of = cell_finder(pose);
+        let distributions = semantics.distributions.par_chunks_exact(categories.pitch());
+        let cells = (distributions, &semantics.labels, &self.rows).into_par_iter().map(
+            |(distribution, label, &row)| {
+                let [.., human] = categories.sums(distribution);
+                let is_human = human > HALF || categories.of(label.class) == Category::Human;
+                (!is_human).then(|| cell_of(points.rows[row as usize].position()))
+            },
+        );
+        cells.collect_into_vec(&mut self.cells);
+    }
+}
+
+impl Shard {
+    /// Takes in `voxels`, each with its cell. Those whose cell has a past get their visit.
+    fn update(
+        &mut self,
+        voxels: impl Iterator<Item = (usize, u64)>,
+        distributions: &[u8],
+        blocks: usize,
+        tick: f64,
+        visit_of_voxel: &[AtomicU32],
+    ) {
+        self.visits.clear();
+        // Each step has a short loop, so that the processor waits for many scattered cells at once.
+        let mut own: Vec<_> =
+            voxels.map(|(voxel, cell)| (voxel, self.slot_of(cell, blocks))).collect();
+        own.iter_mut().for_each(|(_, slot)| *slot = self.visit(*slot, tick));
+        self.sums.clear();
+        self.sums.resize(self.visits.len() * blocks, [0; CLASS_BLOCK]);
+        let distributions = distributions.as_chunks::<CLASS_BLOCK>().0;
+        for (voxel, index) in own {
+            let visit = &mut self.visits[index as usize];
+            visit_of_voxel[voxel]
+                .store(if visit.age <= LIFETIME as f32 { index } else { NO_VISIT }, Relaxed);
+            if visit.voxels < MAX_VOXELS_IN_A_CELL {
+                visit.voxels += 1;
+                let shares = &distributions[voxel * blocks..][..blocks];
+                for (sums, shares) in self.sums[index as usize * blocks..].iter_mut().zip(shares) {
+                    *sums = array::from_fn(|lane| sums[lane].wrapping_add(shares[lane].into()));
+                }
+            }
+        }
+        self.remember(blocks);
+    }
+
+    fn purge(&mut self, tick: f64) {
+        self.slot_of_cell.retain(|_, slot| {
+            let is_alive = tick - self.slots[*slot as usize].last_tick <= LIFETIME;
+            self.free_slots.extend((!is_alive).then_some(*slot));
+            is_alive
+        });
+    }
+
+    #[inline(always)]
     fn slot_of(&mut self, cell: u64, blocks: usize) -> u32 {
         *self.slot_of_cell.entry(cell).or_insert_with(|| {
             self.free_slots.pop().unwrap_or_else(|| {
@@ -146,45 +222,37 @@ impl LabelFilter {
     }
 
     /// The slot's place among this scan's visits.
-    fn visit(&mut self, index: u32) -> u32 {
+    fn visit(&mut self, index: u32, tick: f64) -> u32 {
         let slot = &mut self.slots[index as usize];
-        let age = (self.tick - slot.last_tick) as f32;
+        let age = (tick - slot.last_tick) as f32;
         if age > 0.0 {
-            *slot = Slot { last_tick: self.tick, visit: self.visits.len() as u32 };
+            *slot = Slot { last_tick: tick, visit: self.visits.len() as u32 };
             self.visits.push(Visit { slot: index, voxels: 0, age });
         }
         slot.visit
     }
 
-    /// Ages each visited cell's past, and makes room for its present.
-    fn fade(&mut self, blocks: usize) {
-        for &Visit { slot, age, .. } in &self.visits {
-            let fade = match age {
+    /// Fades each visited cell's past, and adds the visit's mean distribution to it.
+    fn remember(&mut self, blocks: usize) {
+        for (visit, sums) in self.visits.iter().zip(self.sums.chunks_exact_mut(blocks)) {
+            let fade = match visit.age {
                 1.0 => DECAY,
-                _ if age <= LIFETIME as f32 => DECAY.powf(age),
+                age if age <= LIFETIME as f32 => DECAY.powf(age),
                 _ => 0.0,
             };
-            let fade = (fade * 65_536.0) as u16;
-            for past in &mut self.pasts[slot as usize * blocks..][..blocks] {
-                *past = past.map(|sum| multiply_high(sum, fade));
-            }
-        }
-        self.presents.resize(self.visits.len() * blocks, [0; CLASS_BLOCK]);
-    }
-
-    /// Adds each visited cell's mean distribution to its past.
-    fn remember(&mut self, blocks: usize) {
-        for (visit, present) in self.visits.iter().zip(self.presents.chunks_exact(blocks)) {
-            let scale = f32::from(UNIT) / f32::from(visit.voxels.max(1));
+            let scale = f32::from(UNIT) / f32::from(visit.voxels);
             let whole = scale as u16;
-            let fraction = (scale.fract() * 65_536.0) as u16;
-            for (past, sums) in self.pasts[visit.slot as usize * blocks..].iter_mut().zip(present) {
+            let [fade, fraction] =
+                [fade, scale - f32::from(whole)].map(|it| (it * 65_536.0) as u16);
+            for (past, sums) in self.pasts[visit.slot as usize * blocks..].iter_mut().zip(sums) {
+                let faded = past.map(|sum| multiply_high(sum, fade));
                 *past = array::from_fn(|lane| {
                     let mean = sums[lane]
                         .wrapping_mul(whole)
                         .wrapping_add(multiply_high(sums[lane], fraction));
-                    past[lane].wrapping_add(mean)
+                    faded[lane].wrapping_add(mean)
                 });
+                *sums = faded;
             }
         }
     }
@@ -293,6 +361,8 @@ mod tests {
         for scan in 0..2000 {
             see(&mut filter, 0, f64::from(scan) * 100.0, ROAD);
         }
-        assert!(filter.slots.len() < 2 * LIFETIME as usize);
+        assert!(
+            filter.shards.iter().map(|it| it.slots.len()).sum::<usize>() < 2 * LIFETIME as usize
+        );
     }
 }

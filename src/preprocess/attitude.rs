@@ -31,6 +31,11 @@ impl MeasuredAttitude {
         self.confirmation.is_none() && self.rival.is_some()
     }
 
+    /// Whether `ground` is a gentle slope ahead of a lidar that is declared to be `height` up.
+    pub fn is_slope(&self, ground: &Ground, height: f64) -> bool {
+        ground.tilt_after(&self.levelling) <= 2.0 * MAX_TILT && misses_the_wheels(ground, height)
+    }
+
     /// Takes one scan's ground, and returns whether the levelling has changed. An attitude that
     /// `is_given` yields only to a lasting contradiction.
     pub fn update(&mut self, ground: &Ground, is_given: bool) -> bool {
@@ -45,9 +50,8 @@ impl MeasuredAttitude {
             |(rival, _): &(Ground, usize)| ground.tilt_after(&rival.levelling) <= MAX_TILT;
         let (first, scans) = self.rival.filter(is_alike).unwrap_or((*ground, 0));
         self.rival = Some((first, scans + 1));
-        let may_be_a_slope = self.confirmation.is_some_and(|known| {
-            (known.height - ground.height).abs() > SAME_HEIGHT && 4 * ground.sectors < 3 * SECTORS
-        });
+        let may_be_a_slope =
+            self.confirmation.is_some_and(|known| misses_the_wheels(ground, known.height));
         let is_far_better = !is_given && ground.sectors >= 2 * widest;
         if !is_far_better && (scans + 1 < SCANS_FOR_A_CHANGE || may_be_a_slope) {
             return false;
@@ -61,4 +65,8 @@ impl MeasuredAttitude {
         *self = Self { levelling, confirmation: Some(*ground), rival: None };
         true
     }
+}
+
+fn misses_the_wheels(ground: &Ground, height: f64) -> bool {
+    (height - ground.height).abs() > SAME_HEIGHT && 4 * ground.sectors < 3 * SECTORS
 }

@@ -286,7 +286,8 @@ impl Calibrator {
         let expected = last.and(height.metres()).map(|metres| metres + lift);
         let survey = Survey::of(sample, &attitude.levelling, expected, given.is_upright)?;
         if let Some(ground) = &survey.ground {
-            if given.is_tilt_open && attitude.update(ground, given.is_upright) {
+            let is_slope = given.base_height.is_some_and(|it| attitude.is_slope(ground, it + lift));
+            if given.is_tilt_open && !is_slope && attitude.update(ground, given.is_upright) {
                 let (roll, pitch, _) =
                     given.mount(&attitude.levelling, 0.0).rotation.euler_angles();
                 tracing::info!(

@@ -1,6 +1,8 @@
 //! Upright boxes around points, seen from above.
 
 const ANGLES: usize = 30;
+/// More points than this make no better heading.
+const MAX_SAMPLES: usize = 128;
 
 pub type Xy = [f32; 2];
 
@@ -28,6 +30,7 @@ pub fn ends_along(points: &[Xy], axis: Xy) -> [f32; 2] {
 /// The heading of the longer side of the box whose edges the points hug best. A lidar sees two
 /// sides of a car, and the box of least area would lie along their diagonal.
 pub fn heading(points: &[Xy]) -> f32 {
+    let points = &Vec::from_iter(points.iter().copied().step_by(points.len() / MAX_SAMPLES + 1));
     let fit = |step: usize| {
         let yaw = step as f32 * std::f32::consts::FRAC_PI_2 / ANGLES as f32;
         let sides = axes(yaw).map(|axis| (axis, ends_along(points, axis)));

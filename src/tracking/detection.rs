@@ -1,5 +1,7 @@
 //! The objects of one frame: clusters of the movable classes, and whatever else is seen to move.
 
+use rayon::prelude::*;
+
 use super::{
     boxes::{Xy, axes, dot, ends, ends_along, heading},
     clusters::{Cluster, Rules, connect},
@@ -51,7 +53,7 @@ pub struct Detector<'a> {
 
 impl Detector<'_> {
     /// Also returns whether there were more than `MAX_OBJECTS`, of which the smallest are left out.
-    pub fn detect(&self, movers: Vec<Mover>) -> (Vec<Detection>, bool) {
+    pub fn detect(&self) -> (Vec<Detection>, bool) {
         let mut is_cut = false;
         let mut clusters = |category, rules| {
             let rows = self
@@ -81,22 +83,30 @@ impl Detector<'_> {
             let large = clusters.into_iter().filter(|cluster| cluster.rows.len() >= least);
             detections.extend(large.map(|cluster| self.describe(cluster, category)));
         }
-        let mut is_movers = vec![false; if movers.is_empty() { 0 } else { self.points.rows.len() }];
-        for mover in movers {
-            self.add_mover(mover, &mut detections, &mut is_movers);
-        }
         (detections, is_cut)
     }
 
+    pub fn add_movers(&self, movers: Vec<Mover>, detections: &mut Vec<Detection>) {
+        let mut is_movers = vec![false; if movers.is_empty() { 0 } else { self.points.rows.len() }];
+        let movers =
+            movers.into_iter().filter_map(|mover| self.gather(mover, detections, &mut is_movers));
+        let movers = Vec::from_iter(movers);
+        detections.par_extend(movers.into_par_iter().map(|mover| self.describe_mover(mover)));
+    }
+
     /// It takes the place of the parts that the network found of it, unless those are several people.
-    fn add_mover(&self, mover: Mover, detections: &mut Vec<Detection>, is_its: &mut [bool]) {
+    fn gather(
+        &self,
+        mover: Mover,
+        detections: &mut Vec<Detection>,
+        is_its: &mut [bool],
+    ) -> Option<Mover> {
         let Mover { mut cluster, velocity, footprint } = mover;
         cluster.rows.iter().for_each(|&row| is_its[row as usize] = true);
         let is_part = |it: &mut Detection| {
             let shared = || it.rows.iter().filter(|&&row| is_its[row as usize]).count();
-            it.velocity.is_none()
-                && (footprint.is_some_and(|footprint| footprint.holds(it.centroid))
-                    || 2 * shared() > it.rows.len().min(cluster.rows.len()))
+            footprint.is_some_and(|footprint| footprint.holds(it.centroid))
+                || 2 * shared() > it.rows.len().min(cluster.rows.len())
         };
         let mut parts: Vec<_> = detections.extract_if(.., is_part).collect();
         let is_person = |it: &&Detection| {
@@ -110,8 +120,12 @@ impl Detector<'_> {
         }
         own.iter().for_each(|&row| is_its[row as usize] = false);
         if is_group {
-            return detections.append(&mut parts);
+            detections.append(&mut parts);
         }
+        (!is_group).then_some(Mover { cluster, velocity, footprint })
+    }
+
+    fn describe_mover(&self, Mover { cluster, velocity, footprint }: Mover) -> Detection {
         let of_row = |&row: &u32| self.probabilities[row as usize];
         let movable: Vec<_> =
             cluster.rows.iter().copied().filter(|row| of_row(row).is_movable()).collect();
@@ -125,7 +139,7 @@ impl Detector<'_> {
             if class == UNLABELLED { footprint.is_some() } else { 2 * humans < movable.len() };
         let detection =
             self.describe(cluster, if is_vehicle { Category::Vehicle } else { Category::Human });
-        detections.push(Detection { class, score: 1.0, velocity: Some(velocity), ..detection });
+        Detection { class, score: 1.0, velocity: Some(velocity), ..detection }
     }
 
     fn position(&self, row: u32) -> [f32; 3] {

@@ -117,13 +117,15 @@ impl Tracker {
     ) -> Tracks {
         let (time, is_in_world, pose) =
             (points.time, map.pose().is_some(), map.pose().unwrap_or_default());
-        let Motion { movers, owners, moving } = self.motion.update(points, verdicts, map);
+        let detector = Detector { points, probabilities, classes };
+        let (Motion { movers, owners, moving }, (mut detections, is_cut)) =
+            rayon::join(|| self.motion.update(points, verdicts, map), || detector.detect());
         let mut is_moving = vec![false; if movers.is_empty() { 0 } else { points.rows.len() }];
         movers
             .iter()
             .flat_map(|mover| &mover.cluster.rows)
             .for_each(|&row| is_moving[row as usize] = true);
-        let (detections, is_cut) = Detector { points, probabilities, classes }.detect(movers);
+        detector.add_movers(movers, &mut detections);
 
         self.tracks.retain(|track| track.trail.unseen_for(time) <= MAX_OCCLUSION);
         let seen: Vec<_> =

@@ -177,9 +177,11 @@ impl Blob {
         let distance = (shift - Vector2::from(self.velocity.unwrap_or_default()) * seconds).norm();
         // A centroid moves by half of what comes into view. Only what is large is also fast.
         let growth = (length - self.length).abs();
+        // A thing that is many times as long is another one, which has come in front of it.
+        let shift_by_growth = (growth / 2.0).min(self.length + MAX_SPEED * seconds.min(0.1));
         let top_speed =
             if self.velocity.is_some() { 2.0 } else { MAX_SPEED.min(3.0 + 3.0 * self.length) };
-        (distance < 0.4 + top_speed * seconds.min(0.2) + growth / 2.0)
+        (distance < 0.4 + top_speed * seconds.min(0.2) + shift_by_growth)
             .then_some(distance + 0.3 * growth + seconds)
     }
 

@@ -5,11 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from bagging import points_of, read
 from training import boxes
 from training.simulator import ids
 from training.simulator.places import kitti_sensor, simulate
-
-from bagging import points_of, read
 
 # The lidar is 0.27 m behind the camera, and 0.08 m above it.
 CALIBRATION = """P2: 721.5 0 609.6 44.9 0 721.5 172.9 0.2 0 0 1 0.003

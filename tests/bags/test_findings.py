@@ -8,7 +8,7 @@ import numpy as np
 import bagging
 import stage
 from bagging import PERIOD, START, cloud, records, scan
-from training.simulator.places import kitti_sensor, simulate
+from training.simulator.places import simulate
 from training.simulator.sensors import Sensor, spinning
 
 SUITS = "suits the model"

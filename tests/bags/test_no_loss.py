@@ -103,7 +103,10 @@ def test_the_next_run_clears_what_a_killed_one_left(desk):
 
 def test_a_training_set_is_replaced_whole_until_it_is_corrected(desk):
     bag = bagging.write(desk / "bag", stage.drive(3))
-    command, folder = ["segment", bag, "-o", "set", "--dataset", "--overwrite"], desk / "set/sequences/00"
+    command, folder = (
+        ["segment", bag, "-o", "set", "--dataset", "--overwrite"],
+        desk / "set/sequences/00",
+    )
     desk.run(*command)
     desk.run(*command, "--end", 2)
     assert len(list(folder.glob("*/00*"))) == 4 and len(np.loadtxt(folder / "poses.txt")) == 2

@@ -87,7 +87,10 @@ def test_check_finds_the_body_which_then_is_in_no_derived_cloud(desk, node):
     (desk / "robot.yaml").write_text(shipped + printed[printed.index("# Paste") :])
     pasted = ["--node", node, "--params-file", "robot.yaml"]
     assert "nothing to set" in desk.run("check", bag, *pasted).stdout
-    assert points_of(desk.outputs(stage.drive(1, with_a_body), *pasted)["labeled"][0])["class_id"][0] == 255
+    assert (
+        points_of(desk.outputs(stage.drive(1, with_a_body), *pasted)["labeled"][0])["class_id"][0]
+        == 255
+    )
     body = ["-p", "body:=[-1.0, -0.6, -0.2, 0.2, 0.0, 2.0]"]
     found = desk.outputs(stage.drive(1, with_a_body), *body)
     assert points_of(found["labeled"][0])["class_id"][:8].tolist().count(255) == 7

@@ -125,9 +125,6 @@ fn companions_stay_apart_and_keep_their_ids_through_an_occlusion() {
         objects.sort_by(|a, b| a.centre[1].total_cmp(&b.centre[1]));
         objects.iter().map(|object| object.id).collect::<Vec<_>>()
     };
-    for o in &all {
-        eprintln!("{:?}", o.iter().map(|o| (o.id, o.class, o.centre, o.size)).collect::<Vec<_>>());
-    } //DBG
     assert_eq!([0, 8, 15].map(|scan| all[scan].len()), [2, 0, 2]);
     assert_eq!(ids_from_the_right(&all[15]), ids_from_the_right(&all[0]));
     assert!(all[15].iter().all(|object| (object.velocity[0] - 1.4).abs() < 0.3));

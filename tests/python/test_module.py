@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import sparseg
 
 import bagging
+import sparseg
 import stage
 from bagging import points_of
 
