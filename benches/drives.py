@@ -8,6 +8,7 @@ import math
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,14 +46,13 @@ class Drive:
     def __init__(self, seed: int) -> None:
         self.seed, self.kind, dice = seed, KINDS[seed % len(KINDS)], Dice(seed)
         self.rng = rng = dice.for_arrays()
-        self.lidar, self.pattern, heights = dice.choice(
-            [
-                ("16 beams", lambda: spinning(np.linspace(-15, 15, 16), 900, rng), (0.4, 0.9)),
-                ("32 beams", lambda: spinning(np.linspace(-22, 22, 32), 900, rng), (0.5, 1.2)),
-                ("64 beams", lambda: spinning(two_blocks(), 700, rng), (1.5, 1.9)),
-                ("Mid-360, upside down", lambda: mid_360(rng), (0.7, 1.2)),
-            ]
-        )
+        lidars: list[tuple[str, Callable[[], Pattern], tuple[float, float]]] = [
+            ("16 beams", lambda: spinning(np.linspace(-15, 15, 16), 900, rng), (0.4, 0.9)),
+            ("32 beams", lambda: spinning(np.linspace(-22, 22, 32), 900, rng), (0.5, 1.2)),
+            ("64 beams", lambda: spinning(two_blocks(), 700, rng), (1.5, 1.9)),
+            ("Mid-360, upside down", lambda: mid_360(rng), (0.7, 1.2)),
+        ]
+        self.lidar, self.pattern, heights = dice.choice(lidars)
         self.height, self.speed = dice.uniform(*heights), dice.uniform(1, 2)
         self.roll = math.pi * ("upside down" in self.lidar)
         self.crossing_speed = dice.sign() * dice.uniform(0.8, 1.6)

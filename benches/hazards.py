@@ -1,4 +1,4 @@
-"""What a simulated robot meets. Each thing begins at x = 0, across the lane, and brings its ground."""
+"""What a simulated robot meets. Each begins at x = 0, across the lane, and has its own ground."""
 
 import math
 from collections.abc import Callable

@@ -24,7 +24,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from minkunet import SENSOR_HEIGHT, MinkUNet, quantize
+from minkunet import MinkUNet, quantize
+from minkunet_file import SENSOR_HEIGHT
 
 # A network of random weights has many more near-ties than a trained one.
 MIN_AGREEMENT = {"fp32": 0.999, "bf16": 0.9, "int8": 0.9, "fp16": 0.9}

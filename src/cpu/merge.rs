@@ -49,38 +49,32 @@ fn link_column(
     column: &[Offset],
     found: &mut impl FnMut(usize, &[Link]),
 ) {
-    // A short column repeats its last offset, whose links are then found twice and given once.
-    let deltas: [i64; COLUMN] = array::from_fn(|step| delta(column[step.min(column.len() - 1)].0));
+    let deltas: [i64; COLUMN] =
+        array::from_fn(|step| column.get(step).map_or(i64::MAX, |offset| delta(offset.0)));
+    let lowest = deltas[0];
+    let highest = deltas[column.len() - 1];
     let mut links = [[Link::default(); TILE_ROWS]; COLUMN];
     let mut counts = [0; COLUMN];
-    let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add_signed(deltas[0]));
+    let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add_signed(lowest));
     for (&key, output) in outputs.iter().zip(0..) {
-        cursor = seek::<4>(inputs, cursor, key.wrapping_add_signed(deltas[0]));
+        while inputs[cursor] < key.wrapping_add_signed(lowest) {
+            cursor += 1;
+        }
         let mut input = cursor;
-        for step in 0..COLUMN {
-            let wanted = key.wrapping_add_signed(deltas[step]);
-            if step > 0 {
-                input = seek::<1>(inputs, input, wanted);
+        while inputs[input] <= key.wrapping_add_signed(highest) {
+            let distance = inputs[input].wrapping_sub(key) as i64;
+            let step =
+                deltas[1..].iter().map(|&delta| usize::from(distance >= delta)).sum::<usize>();
+            if distance == deltas[step] {
+                links[step][counts[step]] = Link { input: input as u32, output };
+                counts[step] += 1;
             }
-            links[step][counts[step]] = Link { input: input as u32, output };
-            counts[step] += usize::from(inputs[input] == wanted);
+            input += 1;
         }
     }
     for ((offset, links), count) in column.iter().zip(&links).zip(counts) {
         found(offset.1, &links[..count]);
     }
-}
-
-/// The first of `keys` from `start` on that is no less than `wanted`. It takes up to `USUAL` steps
-/// with no branch, since no processor can guess where neighbours are.
-#[inline(always)]
-fn seek<const USUAL: usize>(keys: &[Key], start: usize, wanted: Key) -> usize {
-    let mut found =
-        start + keys[start..][..USUAL].iter().map(|&key| usize::from(key < wanted)).sum::<usize>();
-    while keys[found] < wanted {
-        found += 1;
-    }
-    found
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -93,6 +87,7 @@ mod avx512 {
     const LANES: usize = 8;
 
     /// Looks up eight outputs at once in a window of sixteen inputs that is held in registers.
+    /// Unlike the plain walk it has no branch that depends on where the neighbours are.
     #[target_feature(enable = "avx512f,popcnt")]
     pub fn link(
         inputs: &Keys,

@@ -52,6 +52,8 @@ pub type Released = Result<Frame, Box<(Scan, Error)>>;
 struct Lidar {
     assembler: WedgeAssembler,
     waiting: VecDeque<Scan>,
+    /// Whether a scan of it has been passed on.
+    has_begun: bool,
     clock: Clock,
     /// Its last scan's time, and when that arrived.
     last: Option<(Duration, Duration)>,
@@ -192,7 +194,9 @@ impl Intake {
 
     /// `None` if the scan has nothing to wait for.
     fn timeout_of(&self, scan: &Scan) -> Option<Duration> {
-        let patience = Lookup::new(scan, &self.tf, &self.config).patience()?;
+        let lookup = Lookup::new(scan, &self.tf, &self.config);
+        let at_first = lookup.first_patience().filter(|_| !self.lidars[scan.input].has_begun);
+        let patience = lookup.patience().max(at_first)?;
         scan.is_fresh.then_some(scan.arrived + patience)
     }
 
@@ -210,6 +214,7 @@ impl Intake {
             let Some(scan) = first.and_then(|input| self.lidars[input].waiting.pop_front()) else {
                 return;
             };
+            self.lidars[scan.input].has_begun = true;
             self.attach_poses(scan);
         }
     }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cloud::{Error, PointTimes},
-    config::Config,
+    config::{Config, FrameChoice},
     finding::{Finding, Subject},
     frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion, scaled},
 };
@@ -49,6 +49,12 @@ impl<'a> Lookup<'a> {
             LookupError::Invalid(_) => None,
         };
         self.frames.base.iter().chain(&self.frames.odom).filter_map(patience).max()
+    }
+
+    /// How long a lidar's first scan may wait for an odometry that tf does not have yet.
+    pub fn first_patience(&self) -> Option<Duration> {
+        let is_sought = self.config.odom_frame == FrameChoice::Auto && self.frames.odom.is_none();
+        is_sought.then_some(MAX_WAIT_FOR_A_CHAIN / 2)
     }
 
     /// Fills in the scan, and returns what is wrong. It fails without a mount that it must have.

@@ -73,6 +73,8 @@ struct Shard {
     free_slots: Vec<u32>,
     /// Each slot's faded sum of distributions.
     pasts: Vec<Block>,
+    /// Those of the current scan, each with its cell.
+    voxels: Vec<(u32, u64)>,
     visits: Vec<Visit>,
     /// For each visit, the sum of its voxels' distributions, and then its cell's past without them.
     sums: Vec<Block>,
@@ -90,12 +92,14 @@ impl LabelFilter {
         self.locate(semantics, points, pose, categories);
         let (pitch, blocks) = (categories.pitch(), categories.pitch() / CLASS_BLOCK);
         self.visits.resize_with(self.cells.len(), AtomicU32::default);
-        self.shards.par_iter_mut().enumerate().for_each(|(index, shard)| {
-            let own = (0..).zip(&self.cells).filter_map(|(voxel, &cell)| {
-                Some((voxel, cell.filter(|&it| shard_of(it) == index)?))
-            });
-            shard.update(own, &semantics.distributions, blocks, self.tick, &self.visits);
-        });
+        self.shards.iter_mut().for_each(|shard| shard.voxels.clear());
+        for (voxel, cell) in (0..).zip(&self.cells) {
+            cell.iter().for_each(|&cell| self.shards[shard_of(cell)].voxels.push((voxel, cell)));
+        }
+        let update = |shard: &mut Shard| {
+            shard.update(&semantics.distributions, blocks, self.tick, &self.visits)
+        };
+        self.shards.par_iter_mut().for_each(update);
 
         let [no_movable, no_ground, all] =
             [&[Category::Vehicle, Category::Human][..], &[Category::Ground], &[]]
@@ -170,10 +174,9 @@ impl LabelFilter {
 }
 
 impl Shard {
-    /// Takes in `voxels`, each with its cell. Those whose cell has a past get their visit.
+    /// Takes in its voxels. Those whose cell has a past get their visit.
     fn update(
         &mut self,
-        voxels: impl Iterator<Item = (usize, u64)>,
         distributions: &[u8],
         blocks: usize,
         tick: f64,
@@ -181,13 +184,13 @@ impl Shard {
     ) {
         self.visits.clear();
         // Each step has a short loop, so that the processor waits for many scattered cells at once.
-        let mut own: Vec<_> =
-            voxels.map(|(voxel, cell)| (voxel, self.slot_of(cell, blocks))).collect();
-        own.iter_mut().for_each(|(_, slot)| *slot = self.visit(*slot, tick));
+        let voxels = std::mem::take(&mut self.voxels);
+        let slots: Vec<_> = voxels.iter().map(|&(_, cell)| self.slot_of(cell, blocks)).collect();
+        let visits: Vec<_> = slots.into_iter().map(|slot| self.visit(slot, tick)).collect();
         self.sums.clear();
         self.sums.resize(self.visits.len() * blocks, [0; CLASS_BLOCK]);
         let distributions = distributions.as_chunks::<CLASS_BLOCK>().0;
-        for (voxel, index) in own {
+        for (voxel, index) in voxels.iter().map(|&(voxel, _)| voxel as usize).zip(visits) {
             let visit = &mut self.visits[index as usize];
             visit_of_voxel[voxel]
                 .store(if visit.age <= LIFETIME as f32 { index } else { NO_VISIT }, Relaxed);
@@ -199,6 +202,7 @@ impl Shard {
                 }
             }
         }
+        self.voxels = voxels;
         self.remember(blocks);
     }
 

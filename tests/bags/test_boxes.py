@@ -27,7 +27,7 @@ PROBES = [
     (CENTRE + 2.2 * ALONG, boxes.UNKNOWN),
     (CENTRE + 2.4 * ALONG, boxes.NO_BOXED_OBJECT),
     (CENTRE + 1.9 * ALONG * [1, -1, 1], boxes.NO_BOXED_OBJECT),
-    (CENTRE + [0, 0, -0.7], boxes.UNKNOWN),
+    (CENTRE - np.array([0, 0, 0.7]), boxes.UNKNOWN),
 ]
 
 

@@ -63,9 +63,14 @@ def run(desk, motion, clouds, scans=SCANS):
 
 def wall_error(obstacles, motion):
     seconds = (bagging.stamp_of(obstacles) - START) / 1e9
-    world = in_world(positions(points_of(obstacles)), motion, seconds)
-    assert len(world) > 3000
-    return abs(abs(world[:, :2]).max(1) - WALL).max()
+    return from_the_walls(in_world(positions(points_of(obstacles)), motion, seconds))
+
+
+def from_the_walls(world):
+    """The floor at their feet may be an obstacle too, and is left out."""
+    standing = world[world[:, 2] > 0.05, :2]
+    assert len(standing) > 3000
+    return abs(abs(standing).max(1) - WALL).max()
 
 
 @pytest.mark.parametrize("motion", [TURNING, DRIVING])
@@ -92,8 +97,7 @@ def test_a_cloud_that_was_deskewed_is_not_bent_again(desk, frame):
         done = records(in_world(points, DRIVING, began + seconds) - origin[frame], time=seconds)
         clouds.append((began + 0.1, cloud(done, START + round(began * 1e9), frame)))
     found = run(desk, DRIVING, clouds)
-    x, y, _ = (positions(points_of(found["obstacles"][-1])) + origin[frame]).T
-    assert len(x) > 3000 and abs(np.maximum(abs(x), abs(y)) - WALL).max() < 0.1
+    assert from_the_walls(positions(points_of(found["obstacles"][-1])) + origin[frame]) < 0.1
     assert bagging.cost_at(found["grid"][-1], 7, 0) == 0
 
 

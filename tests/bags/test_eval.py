@@ -129,7 +129,7 @@ def test_two_runs_stand_side_by_side(desk, sequence):
     for change, same in [
         ("b.yaml", ["eval", sequence, "--params-file", "b.yaml"]),
         ("range.min:=5", [*command, "-p", "range.min:=5"]),
-        (model, [*command, "-p", f"model:={model}"]),
+        ("sensor.height:=2", [*command, "-p", "sensor.height:=2"]),
     ]:
         both = report(desk, *command, "--versus", change)
         assert scores(both) == alone != scores(both["versus"]) == scores(report(desk, *same))
@@ -168,7 +168,7 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
     desk.run("eval", shutil.copytree(sequence, desk / name), "--report", "a.html")
     page = Page(desk / "a.html")
     assert name in page.text and "script" not in page.tags
-    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [9, 3, 6]
+    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [9, 3, 7]
 
     unlabelled = shutil.copytree(sequence / "velodyne", desk / "scans")
     assert report(desk, "eval", unlabelled, "--report", "b.html")["accuracy"] is None

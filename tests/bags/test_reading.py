@@ -240,7 +240,7 @@ def test_lidars_are_fused_with_their_mounts_from_tf_static(desk, store):
     for name, part in [("front", is_front), ("rear", is_rear)]:
         assert (found[f"{name}/000000"] == expected[part]).mean() > 0.99
     desk.labels(bag, *inputs, "-p", "ground_frame:=odom", status=1, says="front -> base -> ground")
-    assert "sensors.rear.roll: " in desk.run("check", bag, *inputs).stdout
+    assert "roll 3.142" in desk.run("check", bag, *inputs).stdout
 
 
 def test_real_recordings(desk, shared):

@@ -102,9 +102,15 @@ def test_check_finds_the_body_which_then_is_in_no_derived_cloud(desk, node):
 
 def test_every_output_repeats_with_any_number_of_threads(desk):
     bag = bagging.write(desk / "bag", stage.drive(6))
-    for threads in (1, 3):
-        desk.run("segment", bag, "-o", f"{threads}.mcap", "--outputs=all", f"-pthreads:={threads}")
-    assert (desk / "1.mcap").read_bytes() == (desk / "3.mcap").read_bytes()
+    one, three = (
+        {
+            name: [bagging.ROS2.serialize_cdr(it, it.__msgtype__) for it in messages]
+            for name, messages in desk.outputs(stage.drive(6), f"-pthreads:={threads}").items()
+            if "timing" not in name
+        }
+        for threads in (1, 3)
+    )
+    assert one == three and len(one) == 12
     assert desk.labels(bag) != desk.labels(bag, "-p", "steady_labels:=false")
 
 

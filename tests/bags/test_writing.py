@@ -128,7 +128,7 @@ def test_ctrl_c_leaves_a_whole_bag(desk, out):
 
 
 @both_forms
-def test_a_full_disk_is_a_clear_error_and_leaves_what_was_written(desk, expected, out):
+def test_a_full_disk_is_a_clear_error_and_leaves_no_part_of_a_bag(desk, out):
     def fill_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
@@ -136,7 +136,7 @@ def test_a_full_disk_is_a_clear_error_and_leaves_what_was_written(desk, expected
     bag = bagging.write(desk / "bag", drive(30))
     options = {"preexec_fn": fill_disk, "restore_signals": False}
     desk.run("segment", bag, "-o", out, status=1, says="free some space", **options)
-    assert desk.labels(out, "--topic", LABELED, "--end", "2") == dict(list(expected.items())[:2])
+    assert [path.name for path in desk.folder.iterdir()] == ["bag"]
 
 
 @both_forms

@@ -67,10 +67,11 @@ def _is_glass(part: trimesh.Trimesh) -> bool:
 
 def _mesh(entry: Entry, unpacked: Path) -> trimesh.Trimesh:
     """Without its glass, which a lidar sees through."""
-    parts = trimesh.load_scene(unpacked / entry["model"].lstrip("/")).dump()
-    parts = [part for part in parts if isinstance(part, trimesh.Trimesh)]
+    shapes = trimesh.load_scene(unpacked / entry["model"].lstrip("/")).dump()
+    parts = [part for part in shapes if isinstance(part, trimesh.Trimesh)]
     opaque = [part for part in parts if not _is_glass(part)] or parts
     mesh = trimesh.util.concatenate([trimesh.Trimesh(p.vertices, p.faces) for p in opaque])
+    assert isinstance(mesh, trimesh.Trimesh)
     turn = np.array(entry.get("modelRotation", "1 0 0 0 1 0 0 0 1").split(), float).reshape(3, 3)
     # The library's models have y up, face along z, and get their size from the catalogue.
     whole = (np.vstack([part.vertices for part in parts]) @ turn.T)[:, [2, 0, 1]]

@@ -75,8 +75,8 @@ def _line_walls(hall: Hall, per_metre: float) -> None:
     for _ in dice.times(count / 5):
         spot, yaw = _spot_at_wall(hall, 0.05)
         if math.dist(spot, scene.spot) > 1.2:
-            make = dice.choice([structures.door, partial(structures.pillar, height=hall.height)])
-            scene.build(make, spot, yaw, 1)
+            makers: list[Maker] = [structures.door, partial(structures.pillar, height=hall.height)]
+            scene.build(dice.choice(makers), spot, yaw, 1)
 
 
 def _add_heap(scene: Scene, spot: Spot) -> None:

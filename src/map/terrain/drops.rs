@@ -32,8 +32,10 @@ pub fn find_drop(
     let samples = &columns[column];
     // The fall since `edge` that no drivable slope explains.
     let (mut edge, mut unexplained) = (samples[0], 0.0);
-    for (index, pair) in samples.windows(2).enumerate() {
-        let (near, far) = (Sample { z: level(&pair[0]), ..pair[0] }, pair[1]);
+    // The last sample that is no reflection.
+    let mut last = 0;
+    for (index, &far) in samples.iter().enumerate().skip(1) {
+        let near = Sample { z: level(&samples[last]), ..samples[last] };
         if unexplained <= 0.0 {
             (edge, unexplained) = (near, 0.0);
         }
@@ -45,17 +47,16 @@ pub fn find_drop(
         let is_shadow =
             fall > limits.min_height && far.range - crossing(near.z) > SHADOW_SHARE * run;
         let slope = match is_shadow {
-            true => slope_in_shadow(&samples[..=index], &samples[index + 1..], limits),
+            true => slope_in_shadow(&samples[..=last], &samples[index..], limits),
             false => limits.max_slope,
         };
-        unexplained += fall - slope * run;
-        if unexplained > limits.min_height + MARGIN {
-            if !is_mirrored(polar, columns, column, &far) {
-                let void = Some(crossing(edge.z))
-                    .filter(|range| far.is_fresh && (0.0..far.range).contains(range));
-                return Some(Drop { edge, void });
-            }
-            unexplained = 0.0;
+        let with_far = unexplained + fall - slope * run;
+        if with_far <= limits.min_height + MARGIN {
+            (last, unexplained) = (index, with_far);
+        } else if !is_mirrored(polar, columns, column, &far) {
+            let void = Some(crossing(edge.z))
+                .filter(|range| far.is_fresh && (0.0..far.range).contains(range));
+            return Some(Drop { edge, void });
         }
     }
     None

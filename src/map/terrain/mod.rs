@@ -42,6 +42,8 @@ const GEOMETRY_REACH: f32 = 20.0;
 const USUAL_ROUGHNESS: f32 = 0.02;
 /// A lone return that is lower may be all of a low thing.
 const MIN_RAIN_HEIGHT: f32 = 0.25;
+/// Metres from the lidar.
+const LENS_REACH: f32 = 0.5;
 /// The ground between two samples that are so many metres apart is known.
 const MAX_BRIDGE: f32 = 0.6;
 /// Metres of headroom that the robot needs beyond `obstacles.max_height`, for the ground's noise.
@@ -323,15 +325,18 @@ impl Terrain {
 /// Of a return that is higher than the robot can climb.
 #[inline(always)]
 fn standing(located: Located, levels: &Levels) -> Verdict {
+    let floor = levels.ground + MIN_RAIN_HEIGHT / 2.0;
+    let is_in_the_air = located.point.z > levels.ground + MIN_RAIN_HEIGHT;
     if located.point.is_suspect && !located.is_coherent() {
         return Verdict::Noise;
-    } else if !located.is_sparse() {
+    } else if !located.is_sparse(if is_in_the_air { floor } else { f32::MIN }) {
         return Verdict::Obstacle;
     }
-    let is_in_the_air = located.point.z > levels.ground + MIN_RAIN_HEIGHT;
-    let is_lone = is_in_the_air && located.is_lone(levels.ground + MIN_RAIN_HEIGHT / 2.0);
+    let is_lone = is_in_the_air && located.is_lone(floor);
     match (is_lone, located.is_twin() || located.is_veil()) {
         (true, true) => Verdict::Noise,
+        // This near, there is no time to wait for a second scan.
+        (true, false) if located.point.range < LENS_REACH => Verdict::Doubtful,
         (true, false) => Verdict::Lone,
         (false, true) => Verdict::Doubtful,
         (false, false) => Verdict::Obstacle,

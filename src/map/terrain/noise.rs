@@ -34,8 +34,10 @@ fn is_same_echo(a: &Return, b: &Return) -> bool {
 }
 
 impl Located<'_> {
-    pub fn is_sparse(&self) -> bool {
-        self.point.range < RAIN_REACH && self.in_cell().len() <= MAX_SPARSE_RETURNS
+    /// Only returns above `floor` count.
+    pub fn is_sparse(&self, floor: f32) -> bool {
+        self.point.range < RAIN_REACH
+            && self.in_cell().iter().filter(|it| it.z > floor).nth(MAX_SPARSE_RETURNS).is_none()
     }
 
     /// In dual-return mode, a ray with one echo gives it twice.
