@@ -11,7 +11,7 @@ use super::{
     Limits,
     drops::{Drop, find_drop, keep_shared},
     polar::{COLUMNS, Polar, ROWS, Xy, cell, column_width, range_of},
-    walk::{MAX_OBJECT_WIDTH, Sample, walk},
+    walk::{MAX_OBJECT_WIDTH, SLOPE_RUN, Sample, walk},
 };
 
 /// A narrower rise is no speed bump, however gentle its sides look. In metres.
@@ -98,7 +98,7 @@ impl Elevation {
             )
         });
         *drops = keep_shared(&found.collect::<Vec<_>>());
-        *roughness = roughness_of(samples);
+        *roughness = roughness_of(polar, samples);
     }
 }
 
@@ -142,15 +142,27 @@ fn find_feet(samples: &[Sample], ranges: &[f32; ROWS], limits: Limits, heights: 
     }
 }
 
-/// What nine in ten fresh samples stay within, of the one in the next column.
-fn roughness_of(columns: &[Vec<Sample>]) -> f32 {
+/// What nine in ten fresh samples stay within, of the line between their ring's samples to either
+/// side. A slope is no roughness.
+fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
+    /// Columns, which make more than a tuft's width.
+    const APART: usize = 3;
     let is_used = |it: &&Sample| it.is_fresh && it.is_bare && it.range < ROUGHNESS_REACH;
+    let slope_of = |it: &Sample| polar.slope_to(it.range, it.z);
     let mut differences = Vec::new();
-    for pair in columns.chunks_exact(3) {
-        let beside = |it: &Sample| pair[1].iter().filter(is_used).find(|other| other.row == it.row);
-        differences.extend(
-            pair[0].iter().filter(is_used).filter_map(|it| Some((beside(it)?.z - it.z).abs())),
-        );
+    for group in columns.chunks_exact(2 * APART + 1) {
+        let difference = |middle: &Sample| {
+            let by_ring = |it: &Sample| (slope_of(it) - slope_of(middle)).abs();
+            let beside = |column: usize| {
+                let near = group[column]
+                    .iter()
+                    .filter(is_used)
+                    .filter(|it| (it.range - middle.range).abs() < SLOPE_RUN);
+                near.min_by(|a, b| by_ring(a).total_cmp(&by_ring(b))).map(|it| it.z)
+            };
+            Some(((beside(0)? + beside(2 * APART)?) / 2.0 - middle.z).abs())
+        };
+        differences.extend(group[APART].iter().filter(is_used).filter_map(difference));
     }
     let rank = differences.len() * 9 / 10;
     if rank < 20 { 0.0 } else { *differences.select_nth_unstable_by(rank, f32::total_cmp).1 }
