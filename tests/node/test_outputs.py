@@ -8,7 +8,7 @@ import pytest
 from vision_msgs.msg import LabelInfo
 
 from client import XYZI, to_array, to_message, values
-from rig import CONFIG, DEFAULTS, IDS, LATCHED, PROGRAM, WARN, await_status, change
+from rig import DEFAULTS, IDS, LATCHED, PROGRAM, change
 from training.simulator import ids as street
 
 GROUND = [8, 9, 10, 11, 16]
@@ -83,15 +83,10 @@ def test_the_filter_removes_only_what_is_certain(start, scene):
     assert len(filtered.data) == filtered.row_step < len(cloud.data)
 
 
-def test_the_nav2_example_gives_obstacles_and_warns_without_odometry(start, scene):
-    client = start("--params-file", CONFIG / "nav2_costmap.yaml", outputs=("obstacles", "ground"))
+def test_with_no_odometry_only_what_is_heard_is_made(start, scene):
+    client = start(outputs=("obstacles",))
     client.connect()
-    (points, truth), cloud = scene, to_message(scene[0], 1)
-    client.driver.publish(cloud)
-    for output, thing in [("obstacles", street.CAR), ("ground", street.ROAD)]:
-        found = to_array(client.reply_to(cloud, output))
-        assert np.isin(points["x"][truth == thing], found["x"]).mean() > 0.95
-    await_status(client, "transforms", WARN, 'to odom_frame "odom"')
+    client.driver.publish(cloud := to_message(scene[0], 1))
     timing = values(client.reply_to(cloud, "timing"))
     assert "obstacles_ms" in timing and "objects_ms" not in timing and "grid_ms" not in timing
 

@@ -33,6 +33,7 @@ OUTPUTS = {
     "objects": Detection3DArray,
     "tracks": PointCloud2,
     "markers": MarkerArray,
+    "occupied": PointCloud2,
     "grid": OccupancyGrid,
 }
 

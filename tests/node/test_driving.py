@@ -1,0 +1,82 @@
+"""What Nav2 hears from the node with our example's parameters, as things go wrong."""
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import TransformStamped
+from nav_msgs.msg import OccupancyGrid
+from tf2_msgs.msg import TFMessage
+
+from client import seconds_of, to_array, to_message
+from rig import CONFIG, ERROR, LATCHED, WARN, await_status, change
+from training.simulator import ids as street
+
+
+class Robot:
+    """It stands still, with a scan for each tenth of a second."""
+
+    def __init__(self, client):
+        self.client, self.heard, self.scans = client, client.heard, 0
+        client.listen("/sparseg/output/grid", OccupancyGrid, "grid", LATCHED)
+        self.tf = client.node.create_publisher(TFMessage, "/tf", 10)
+        client.connect()
+        client.wait_for(self.tf.get_subscription_count, "the node to hear /tf")
+
+    def see(self, points, pose_after=0.0):
+        """With no pose if `pose_after` is None. Returns the grid."""
+        self.scans += 1
+        cloud = to_message(points, 1 + self.scans / 10)
+        pose = TransformStamped(child_frame_id="lidar")
+        pose.header.stamp, pose.header.frame_id = cloud.header.stamp, "odom"
+        pose.transform.translation.z = 1.73
+        self.client.driver.publish(cloud)
+        if pose_after is not None:
+            self.client.spin(pose_after)
+            self.tf.publish(TFMessage(transforms=[pose]))
+        self.client.reply_to(cloud, "timing")
+        grids = self.heard["grid"]
+        self.client.wait_for(lambda: grids and grids[-1].header.stamp == cloud.header.stamp, "grid")
+        return np.array(grids[-1].data)
+
+    def beats(self):
+        """The scans for which `occupied` came."""
+        self.client.next_diagnostics()
+        return [round(10 * seconds_of(message)) - 10 for message in self.heard["occupied"]]
+
+
+@pytest.fixture
+def robot(start):
+    outputs = ("obstacles", "ground", "occupied")
+    return Robot(start("--params-file", CONFIG / "nav2_costmap.yaml", outputs=outputs))
+
+
+def test_late_odometry_costs_no_scan_and_a_lost_one_stops_the_robot(robot, scene):
+    points, truth = scene
+    robot.see(points)
+    grid = robot.see(points, pose_after=0.3)
+    assert robot.beats() == [1, 2]
+    for output, thing in [("obstacles", street.CAR), ("ground", street.ROAD)]:
+        found = to_array(robot.heard[output][-1])
+        assert np.isin(points["x"][truth == thing], found["x"]).mean() > 0.95
+
+    without_cars = points[truth != street.CAR]
+    assert np.array_equal(robot.see(without_cars, pose_after=None) == 100, grid == 100)
+    assert robot.heard["grid"][-1].header.frame_id == "odom"
+    await_status(robot.client, "transforms", WARN, 'to odom_frame "odom"')
+    assert robot.beats() == [1, 2]
+
+
+def test_a_blind_lidar_is_an_error_and_a_dead_one_leaves_nothing_free(robot, scene, small):
+    assert 0 in robot.see(scene[0])
+    await_status(robot.client, "sensor", ERROR, "sees nothing", lambda: robot.see(small[:0]))
+    assert robot.beats() == [1] and len(robot.heard["obstacles"]) == len(robot.heard["ground"]) == 1
+
+    assert 0 in robot.see(scene[0])
+    robot.client.wait_for(lambda: set(robot.heard["grid"][-1].data) == {-1, 100}, "it to expire")
+
+
+def test_the_map_outlasts_a_changed_parameter(robot, scene):
+    points, truth = scene
+    lethal = robot.see(points) == 100
+    assert not change(robot.client, {"grid.costs": ["road=40"]})
+    grid = robot.see(points[truth == street.ROAD])
+    assert 40 in grid and (grid[lethal] == 100).mean() > 0.9
