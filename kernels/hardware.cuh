@@ -93,7 +93,12 @@ DEVICE void multiply_matrices(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b
 #else
 // Turing has no asynchronous copy, so its copies go through registers and are done at once.
 DEVICE void copy_async(SharedAddress to, const void* from, bool present) {
-  const uint4 piece = present ? *static_cast<const uint4*>(from) : uint4{};
+  uint4 piece{};
+  if (present) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(piece.x), "=r"(piece.y), "=r"(piece.z), "=r"(piece.w)
+                 : "l"(__cvta_generic_to_global(from)));
+  }
   asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};"
                :
                : "r"(to), "r"(piece.x), "r"(piece.y), "r"(piece.z), "r"(piece.w)

@@ -17,7 +17,7 @@ from training.network import BUILTIN, UNet
 from training.recipe import sensor_independent
 from training.score import Scorer
 from training.simulator.meshes import read_props
-from training.start import with_classes, with_intensity
+from training.start import blended, with_classes, with_intensity
 from training.still import label_still
 from training.teacher import merge_teacher
 from training.train import VALIDATION_SCANS, Schedule, Trainer
@@ -83,6 +83,13 @@ def parse_arguments() -> argparse.Namespace:
     command.set_defaults(run=merge, threads=torch.get_num_threads())
     command.add_argument("data", type=Path, help="the folder with velodyne, labels and teacher")
     command.add_argument("model", type=Path, help="the model that must agree with the teacher")
+
+    command = commands.add_parser("average", help="blend a fine-tuned model with its start")
+    command.set_defaults(run=average, threads=1)
+    command.add_argument("start", type=Path, help="the model that was given as --init")
+    command.add_argument("tuned", type=Path, help="the model that came of it")
+    command.add_argument("--share", type=float, default=0.5, help="of the tuned one")
+    command.add_argument("-o", "--output", type=Path, required=True, help="the model file to write")
 
     command = commands.add_parser("label-still", help="label what stays put before a still lidar")
     command.set_defaults(run=still, threads=torch.get_num_threads())
@@ -153,6 +160,11 @@ def score(arguments: argparse.Namespace) -> None:
 def merge(arguments: argparse.Namespace) -> None:
     count = merge_teacher(arguments.data, Model.read(arguments.model))
     print(f"Wrote {count} model-labelled scans to {arguments.data / 'merged'}")
+
+
+def average(arguments: argparse.Namespace) -> None:
+    start, tuned = Model.read(arguments.start), Model.read(arguments.tuned)
+    blended(start, tuned, arguments.share).write(arguments.output)
 
 
 def still(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""The model that a run starts from: fresh weights, or another model's."""
+"""The model that a run starts from: fresh weights, another model's, or a blend of two."""
 
 from dataclasses import replace
 
@@ -41,3 +41,19 @@ def with_intensity(start: Model, reads_intensity: bool) -> Model:
     ]
     stem.kernel = nn.Parameter(torch.stack(columns, 1))
     return replace(start, recipe=replace(start.recipe, features=features))
+
+
+@torch.no_grad()
+def blended(start: Model, tuned: Model, share: float) -> Model:
+    """Between the two lies a model that keeps much of what each knows, and less of its noise."""
+    ours, theirs = tuned.network.state_dict(), start.network.state_dict()
+    if start.recipe.features != tuned.recipe.features or any(
+        name not in theirs or theirs[name].shape != tensor.shape for name, tensor in ours.items()
+    ):
+        raise ValueError("the two models differ in shape; give one and its start")
+    if not 0 <= share <= 1:
+        raise ValueError(f"--share must be from 0 to 1, not {share}")
+    for name, tensor in ours.items():
+        if tensor.is_floating_point():
+            tensor.lerp_(theirs[name], 1 - share)
+    return tuned

@@ -194,9 +194,8 @@ impl Intake {
 
     /// `None` if the scan has nothing to wait for.
     fn timeout_of(&self, scan: &Scan) -> Option<Duration> {
-        let lookup = Lookup::new(scan, &self.tf, &self.config);
-        let at_first = lookup.first_patience().filter(|_| !self.lidars[scan.input].has_begun);
-        let patience = lookup.patience().max(at_first)?;
+        let is_first = !self.lidars[scan.input].has_begun;
+        let patience = Lookup::new(scan, &self.tf, &self.config).patience(is_first)?;
         scan.is_fresh.then_some(scan.arrived + patience)
     }
 

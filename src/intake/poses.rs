@@ -37,10 +37,12 @@ impl<'a> Lookup<'a> {
         Self { tf, config, frames, cloud: header.frame_id.clone(), stamp: header.time() }
     }
 
-    /// How long the scan may wait for a transform that it lacks.
-    pub fn patience(&self) -> Option<Duration> {
+    /// How long the scan may wait for a transform that it lacks. A lidar's first scan may have come
+    /// before tf's first message.
+    pub fn patience(&self, is_first: bool) -> Option<Duration> {
         let timeout = Duration::from_secs_f64(self.config.transform_timeout_ms / 1e3);
         let patience = |target: &String| match self.pose_in(target, Duration::ZERO).err()? {
+            LookupError::Chain(_) if is_first => Some(timeout),
             LookupError::Chain(_) => Some(timeout.min(MAX_WAIT_FOR_A_CHAIN)),
             // Once a link has been silent for much longer, it has stopped.
             LookupError::Extrapolation(_, lag) => {
@@ -48,13 +50,15 @@ impl<'a> Lookup<'a> {
             }
             LookupError::Invalid(_) => None,
         };
-        self.frames.base.iter().chain(&self.frames.odom).filter_map(patience).max()
-    }
-
-    /// How long a lidar's first scan may wait for an odometry that tf does not have yet.
-    pub fn first_patience(&self) -> Option<Duration> {
         let is_sought = self.config.odom_frame == FrameChoice::Auto && self.frames.odom.is_none();
-        is_sought.then_some(MAX_WAIT_FOR_A_CHAIN / 2)
+        let for_odometry = (is_first && is_sought).then_some(timeout.min(MAX_WAIT_FOR_A_CHAIN / 2));
+        self.frames
+            .base
+            .iter()
+            .chain(&self.frames.odom)
+            .filter_map(patience)
+            .chain(for_odometry)
+            .max()
     }
 
     /// Fills in the scan, and returns what is wrong. It fails without a mount that it must have.

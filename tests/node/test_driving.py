@@ -61,7 +61,7 @@ def test_late_odometry_costs_no_scan_and_a_lost_one_stops_the_robot(robot, scene
     without_cars = points[truth != street.CAR]
     assert np.array_equal(robot.see(without_cars, pose_after=None) == 100, grid == 100)
     assert robot.heard["grid"][-1].header.frame_id == "odom"
-    await_status(robot.client, "transforms", WARN, 'to odom_frame "odom"')
+    await_status(robot.client, "transforms", WARN, "no pose", lambda: robot.see(points, None))
     assert robot.beats() == [1, 2]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from client import Client, to_message
-from rig import NODE, PROGRAM, SMALL_MODEL, change, classes, shown, status
+from rig import NODE, SMALL_MODEL, change, classes, shown, status
 
 
 def test_parameters_for_other_nodes_are_left_alone(start, tmp_path):
@@ -27,21 +27,20 @@ def test_repeated_keys_and_old_words_for_true_mean_what_they_mean_to_rcl(start, 
 
 
 @pytest.mark.parametrize(
-    ("values", "words"),
+    "values",
     [
-        ("\n    sensor.x: &ahead 1.0\n    sensor.y: *ahead", "alias"),
-        ("\n    model:", "model has no value"),
-        ("\n    body: [-0.5, 0.5, -0.5, 0.5, 0, 1]", "decimal point"),
-        ("", "ros__parameters is empty"),
+        "\n    sensor.x: &ahead 1.0\n    sensor.y: *ahead",
+        "\n    model:",
+        "\n    body: [-0.5, 0.5, -0.5, 0.5, 0, 1]",
+        "",
     ],
 )
-def test_what_only_the_command_line_reads_gets_a_warning_there(small, tmp_path, values, words):
+def test_a_file_that_ros_refuses_is_an_error_and_no_panic(tmp_path, values):
     (tmp_path / "a.yaml").write_text(f"sparseg:\n  ros__parameters:{values}\n")
-    small.tofile(tmp_path / "a.bin")
-    for command, code in [([NODE, "--ros-args"], 1), ([PROGRAM, "check", "a.bin"], 0)]:
-        command += ["--params-file", "a.yaml"]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
-        assert result.returncode == code and words in result.stderr
+    command = [NODE, "--ros-args", "--params-file", "a.yaml"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
+    assert result.returncode == 1 and "panicked" not in result.stderr
+    assert "ROS refused" in result.stderr and "a.yaml" in result.stderr
 
 
 def test_a_full_log_pipe_stops_nothing(small):

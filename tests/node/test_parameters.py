@@ -67,7 +67,7 @@ def test_a_change_holds_from_the_next_scan(start, small):
     assert (classes(client, flipped, 3) == before).mean() > 0.999
     assert not change(client, {"sensor.roll": 0})
     classes(client, flipped, 4)
-    await_status(client, "sensor", WARN, "upside down")
+    await_status(client, "sensor", WARN, "tilted by 3.")
     assert not change(client, {"sensor.roll": np.pi})
     classes(client, flipped, 5)
     await_status(client, "sensor", OK)

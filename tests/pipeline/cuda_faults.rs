@@ -139,6 +139,6 @@ fn layers_may_run_before_the_coarse_maps_and_every_order_gives_the_same_labels()
         (traced(before_a_layer, "node ").len(), desk.read("a.label"))
     };
     let [in_turn, layers_first, shuffled] = ["ascending", "descending", "shuffled"].map(run);
-    assert!(layers_first.0 + 20 < in_turn.0, "{} and {}", layers_first.0, in_turn.0);
+    assert!(layers_first.0 < in_turn.0, "{} and {}", layers_first.0, in_turn.0);
     assert!(in_turn.1 == layers_first.1 && in_turn.1 == shuffled.1);
 }

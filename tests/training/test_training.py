@@ -24,6 +24,7 @@ from training.recipe import sensor_independent
 from training.sampler import Sampler
 from training.score import multiply_adds
 from training.simulator.places import kitti_sensor, simulate
+from training.start import blended
 
 BUILTIN = Path("weights/semantickitti.safetensors")
 VALIDATION_SCANS = "semantickitti/sequences/08/velodyne"
@@ -179,3 +180,13 @@ def test_semantickitti_starts_as_open_does_but_reads_intensity_and_takes_its_mix
         atol=1e-4,
         rtol=0,
     )
+
+
+def test_a_blend_lies_between_its_two_models():
+    start, tuned = (Model.read(Path("weights/open.safetensors")) for _ in range(2))
+    with torch.no_grad():
+        tuned.network.classifier.bias += 4
+    shift = blended(start, tuned, 0.75).network.classifier.bias - start.network.classifier.bias
+    torch.testing.assert_close(shift, torch.full_like(shift, 3))
+    with pytest.raises(ValueError, match="differ in shape"):
+        blended(start, Model.read(Path("weights/semantickitti.safetensors")), 0.5)
