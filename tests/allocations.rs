@@ -55,6 +55,7 @@ fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outc
         let cloud = StampedCloud::new(stamp, "lidar", scan(points)?);
         LARGEST.store(0, Ordering::Relaxed);
         pipeline.push(stamp, Event::Cloud { input: 0, cloud });
+        pipeline.flush();
         let frame = pipeline.next_frame().unwrap()?;
         pipeline.process(&frame, Outputs::empty())?.remove(0)?;
         let largest = LARGEST.load(Ordering::Relaxed);

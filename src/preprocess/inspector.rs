@@ -57,12 +57,20 @@ impl Inspector<'_> {
     }
 
     fn no_ground(&self) -> Option<Finding> {
-        let text = format!(
-            "found no ground, so nothing is free; publish the lidar's transform to base_footprint, \
-             or set {0}.height, {0}.roll and {0}.pitch",
-            self.lidar.group()
-        );
-        self.height.is_none().then(|| Finding::new(Subject::NoGround, text))
+        let (problem, sensor) = ("found no ground, so nothing is free", self.lidar.sensor);
+        self.height.is_none().then(|| match sensor.roll.or(sensor.pitch) {
+            Some(_) => {
+                let problem = format!("{problem}, as when the mount's angles are wrong");
+                self.remount(Subject::NoGround, problem, &["roll", "pitch"])
+            }
+            None => {
+                let cure = format!(
+                    "publish the lidar's transform to base_footprint, or set {}.height",
+                    self.lidar.group()
+                );
+                Finding::new(Subject::NoGround, format!("{problem}; {cure}"))
+            }
+        })
     }
 
     fn attitude(&self, ground: &Ground) -> Option<Finding> {

@@ -41,7 +41,7 @@ fn check_every_mount(points: &[Point], name: &str) {
     let contradictions: [(&str, &str, Remount); 4] = [
         ("sensor.scale:=1", "millimetres", MILLIMETRES),
         ("sensor.roll:=0 sensor.pitch:=0", "tilted by 0.", pitched),
-        ("sensor.roll:=3.14 sensor.pitch:=0", "tilted by 3.", |point| point),
+        ("sensor.roll:=3.14 sensor.pitch:=0", "sensor.roll: auto", |point| point),
         ("sensor.height:=3", "below the sensor, not 3.000 m", |point| point),
     ];
     for (declared, words, seen) in contradictions {
