@@ -20,6 +20,8 @@ const LAPSE_MS: Millis = 700;
 const SETTLED_MS: Millis = 1000;
 /// Metres that a mark's column reaches under the ground, and over the robot's height.
 const COLUMN_MARGINS: [f32; 2] = [0.04, 0.52];
+/// Cells within which two returns may be of one surface, by their noise.
+const SAME_SURFACE: f32 = 1.7;
 /// Nothing stays where the lidar has been, within so many metres.
 const LIDAR_RADIUS: f32 = 0.2;
 
@@ -36,8 +38,9 @@ pub struct Occupancy {
     mark_of_cell: Vec<u32>,
     /// Whether each cell is at or beside a mark that has settled.
     pub is_settled: Vec<bool>,
-    /// Whether the current scan has hit each cell, or one beside it.
-    is_hit: Vec<bool>,
+    /// For each cell that the current scan has hit or hit beside: the square of the cells from its
+    /// mark to the nearest such return.
+    nearest_hits: Vec<f32>,
 }
 
 impl Occupancy {
@@ -121,13 +124,18 @@ impl Occupancy {
             let mark = &self.marks[index];
             if mark.fresh != 0 && !mark.is_confirmed {
                 let around =
-                    placement.window.around(mark.cell).filter_map(|cell| self.mark_at(cell));
+                    || placement.window.around(mark.cell).filter_map(|cell| self.mark_at(cell));
                 let support = |other: &Mark| {
                     u32::from(other.fresh_returns)
                         + if other.holds(mark.fresh_z) { other.support.into() } else { 0 }
                 };
                 let needed = MIN_SUPPORT[usize::from(range_of(mark) > DENSE_REACH)];
-                self.marks[index].is_confirmed = around.map(support).sum::<u32>() >= needed.into();
+                let is_confirmed = around().map(support).sum::<u32>() >= needed.into();
+                // Noise carries a return of a steady thing into the next cell now and then.
+                let alike = around()
+                    .filter(|it| it.holds(mark.fresh_z) && it.is_seen_from(viewpoint, cell));
+                let streak = alike.map(|it| it.streak).max().unwrap_or(0);
+                (self.marks[index].is_confirmed, self.marks[index].streak) = (is_confirmed, streak);
             }
         }
         for mark in self.marks.iter_mut().filter(|mark| mark.fresh != 0) {
@@ -147,14 +155,19 @@ impl Occupancy {
         now: Millis,
     ) -> Vec<usize> {
         let window = &placement.window;
-        self.is_hit.clear();
-        self.is_hit.resize(window.len(), false);
+        self.nearest_hits.clear();
+        self.nearest_hits.resize(window.len(), f32::INFINITY);
         for mark in self.marks.iter().filter(|mark| mark.last_hit == now && mark.is_confirmed) {
-            window.around(mark.cell).for_each(|cell| self.is_hit[cell] = true);
+            for cell in window.around(mark.cell) {
+                let Some(other) = self.mark_at(cell) else { continue };
+                let [x, y] = [0, 1].map(|axis| other.place[axis] - mark.place[axis]);
+                self.nearest_hits[cell] = self.nearest_hits[cell].min(x * x + y * y);
+            }
         }
         self.marks.par_iter_mut().with_min_len(256).for_each(|mark| {
             let is_movers = movers.contains(&mark.owner);
-            mark.count_hit(self.is_hit[mark.cell]);
+            let nearest_hit = self.nearest_hits[mark.cell].sqrt();
+            mark.count_hit(nearest_hit.is_finite());
             if mark.last_hit == now {
                 mark.is_moving = is_movers;
                 // Ages are kept short, since the clock wraps around.
@@ -165,7 +178,7 @@ impl Occupancy {
                 mark.solid = 0;
             } else {
                 for view in views {
-                    review_mark(mark, placement, view, self.is_hit[mark.cell], limits);
+                    review_mark(mark, placement, view, nearest_hit < SAME_SURFACE, limits);
                 }
             }
         });

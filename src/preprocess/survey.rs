@@ -56,17 +56,27 @@ impl Survey {
         is_given_upright: bool,
     ) -> Option<Self> {
         let (points, has_enough) = (&sample.positions, sample.cloud_returns >= MIN_RETURNS);
-        let level = || {
+        let up = (levelling.inverse() * Vector3::z()).cast::<f32>();
+        let level = |points: &[[f32; 3]]| {
             Ground::level_after(points, levelling).filter(|it| it.tilt_after(levelling) <= MAX_TILT)
         };
-        let as_expected = expected
-            .and_then(|height| level().filter(|it| (it.height - height).abs() <= MAX_ERROR));
+        let as_expected = |points: &[[f32; 3]]| {
+            let height = expected?;
+            level(points).filter(|it| (it.height - height).abs() <= MAX_ERROR)
+        };
+        // At the edge of a dock there is a lower floor too, while the robot's own is still there.
+        let above_a_drop = |lower: &Ground| {
+            let lowest = -(expected.filter(|&height| height < lower.height)? + MAX_ERROR) as f32;
+            let higher = points.iter().copied().filter(|&at| up.dot(&Vector3::from(at)) > lowest);
+            as_expected(&Vec::from_iter(higher)).filter(|own| 2 * own.sectors >= lower.sectors)
+        };
+        let anywhere =
+            || find_ground(points, is_given_upright).map(|it| above_a_drop(&it).unwrap_or(it));
         let ground = match has_enough {
-            true => as_expected.or_else(|| find_ground(points, is_given_upright)),
-            false => Some(level()?),
+            true => as_expected(points).or_else(anywhere),
+            false => Some(level(points)?),
         };
         let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
-        let up = (levelling.inverse() * Vector3::z()).cast::<f32>();
         let mut heights: Vec<_> = points.iter().map(|&at| up.dot(&Vector3::from(at))).collect();
         Some(Self {
             ground,

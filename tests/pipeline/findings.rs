@@ -65,6 +65,18 @@ fn every_mount_is_found_in_a_yard() {
 }
 
 #[test]
+fn the_lower_floor_at_a_dock_is_not_a_new_height() {
+    let floor = Vec::from_iter(yard(8000, 8.0).into_iter().filter(|point| point[2] < -1.7));
+    let at_the_edge =
+        floor.iter().map(|&[x, y, z, i]| [x, y, if x > -0.5 { z - 0.6 } else { z }, i]);
+    let (at_the_edge, pipeline) = (Vec::from_iter(at_the_edge), &mut pipeline(""));
+    calibrate(pipeline, &floor);
+    for _ in 0..40 {
+        assert!((calibrate(pipeline, &at_the_edge).height.unwrap() - 1.73).abs() < 0.02);
+    }
+}
+
+#[test]
 fn every_mount_is_found_at_every_real_place() {
     for sequence in 0..=10 {
         let place = format!("data/semantickitti/sequences/{sequence:02}/velodyne/000000.bin");
