@@ -83,7 +83,25 @@ pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> 
             Surface::Void => LETHAL,
         };
     }
+    widen_voids(surfaces, side, &mut costs);
     costs
+}
+
+/// Rays show only a part of a hole, so the unknown cells that adjoin a void are lethal too.
+fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
+    /// Cells.
+    const REACH: usize = 5;
+    let voids = surfaces.iter().enumerate().filter(|(_, it)| matches!(it, Surface::Void));
+    let mut frontier = Vec::from_iter(voids.map(|(cell, _)| cell));
+    for _ in 0..REACH {
+        let inner = frontier.into_iter().filter(|cell| (1..side - 1).contains(&(cell % side)));
+        let beside =
+            inner.flat_map(|cell| [cell.wrapping_sub(side), cell - 1, cell + 1, cell + side]);
+        let mut widen = |cell: usize| {
+            costs.get_mut(cell).filter(|cost| **cost == UNKNOWN).map(|cost| *cost = LETHAL)
+        };
+        frontier = beside.filter(|&cell| widen(cell).is_some()).collect();
+    }
 }
 
 /// `pick` over each value and the two that are `step` away.

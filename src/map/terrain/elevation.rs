@@ -26,6 +26,9 @@ const CLIMB_RUN: f32 = 4.0;
 /// Within so many metres, neighbouring columns are near enough to differ only by roughness.
 const ROUGHNESS_REACH: f32 = 7.0;
 
+/// A lawn beside a road is rough, and the road is not.
+pub const SECTORS: usize = 8;
+
 /// The ground in one polar cell.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Height {
@@ -49,8 +52,8 @@ pub struct Elevation {
     pub drops: Vec<Option<Drop>>,
     /// For each of the polar grid's returns: whether its ray passed under the ground.
     pub is_mirrored: Vec<bool>,
-    /// Metres by which neighbouring ground returns differ, by grass or by noise.
-    pub roughness: f32,
+    /// Metres by which neighbouring ground returns differ, by grass or by noise, in each sector.
+    pub roughness: [f32; SECTORS],
     /// A buffer, by row and then by column.
     bare: Vec<[f32; COLUMNS]>,
 }
@@ -98,7 +101,12 @@ impl Elevation {
             )
         });
         *drops = keep_shared(&found.collect::<Vec<_>>());
-        *roughness = roughness_of(polar, samples);
+        let sectors = (roughness, samples.par_chunks(COLUMNS / SECTORS)).into_par_iter();
+        sectors.for_each(|(roughness, columns)| *roughness = roughness_of(polar, columns));
+        // A sector has few samples, and may seem smooth by chance.
+        let mut sorted = *roughness;
+        sorted.sort_by(f32::total_cmp);
+        *roughness = roughness.map(|own| own.max(sorted[SECTORS / 2]));
     }
 }
 
@@ -150,7 +158,7 @@ fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
     let is_used = |it: &&Sample| it.is_fresh && it.is_bare && it.range < ROUGHNESS_REACH;
     let slope_of = |it: &Sample| polar.slope_to(it.range, it.z);
     let mut differences = Vec::new();
-    for group in columns.chunks_exact(2 * APART + 1) {
+    for group in columns.windows(2 * APART + 1).step_by(2) {
         let difference = |middle: &Sample| {
             let by_ring = |it: &Sample| (slope_of(it) - slope_of(middle)).abs();
             let beside = |column: usize| {
@@ -164,8 +172,14 @@ fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
         };
         differences.extend(group[APART].iter().filter(is_used).filter_map(difference));
     }
-    let rank = differences.len() * 9 / 10;
-    if rank < 20 { 0.0 } else { *differences.select_nth_unstable_by(rank, f32::total_cmp).1 }
+    // By the median, which a kerb or a parcel does not move.
+    const NINE_IN_TEN: f32 = 2.4;
+    let rank = differences.len() / 2;
+    if rank < 10 {
+        0.0
+    } else {
+        NINE_IN_TEN * *differences.select_nth_unstable_by(rank, f32::total_cmp).1
+    }
 }
 
 /// A pit of one column is a stray return.

@@ -252,7 +252,7 @@ impl Terrain {
             (0.045 * (range - 5.0).max(0.0)).powi(2) * if is_blocked { 3.0 } else { 1.0 };
         Levels {
             ground: filled.min(bare),
-            obstacle: foot + min_height + self.extra_roughness(),
+            obstacle: foot + min_height + self.extra_roughness(column),
             overhead: filled
                 + climb
                 + max_height
@@ -264,9 +264,12 @@ impl Terrain {
         }
     }
 
-    fn extra_roughness(&self) -> f32 {
-        (2.0 * (self.elevation.roughness - USUAL_ROUGHNESS))
-            .clamp(0.0, self.limits.min_height / 2.0)
+    fn roughness(&self, column: usize) -> f32 {
+        self.elevation.roughness[column * elevation::SECTORS / polar::COLUMNS]
+    }
+
+    fn extra_roughness(&self, column: usize) -> f32 {
+        (2.0 * (self.roughness(column) - USUAL_ROUGHNESS)).clamp(0.0, self.limits.min_height / 2.0)
     }
 
     /// Whether a cell is at the edge of a drop, or holds a face of unknown height.
@@ -280,7 +283,7 @@ impl Terrain {
         };
         let is_face = |top: &polar::Return| {
             top.range < FAR
-                && top.z - levels.ground > 2.5 * self.elevation.roughness
+                && top.z - levels.ground > 2.5 * self.roughness(column)
                 && is_on_face_of_unknown_height(
                     &self.polar,
                     column,
@@ -294,7 +297,7 @@ impl Terrain {
 
     #[inline(always)]
     fn verdict(&self, located: Located, at: usize, levels: &Levels, is_hazard: bool) -> Verdict {
-        let point = located.point;
+        let Located { point, column, .. } = located;
         let (height, probabilities) = (point.z - levels.ground, point.probabilities);
         if point.z > levels.overhead {
             return Verdict::Overhead;
@@ -305,7 +308,7 @@ impl Terrain {
         }
         let is_flush = levels.is_amid_ground
             && (point.range < GEOMETRY_REACH || probabilities.class == UNLABELLED)
-            && height.abs() < FLUSH + self.extra_roughness()
+            && height.abs() < FLUSH + self.extra_roughness(column)
             && probabilities.human <= HALF;
         let sure = if point.range < FAR { SURE } else { SURE_WHEN_FAR };
         // The network may know a low thing, where the ground under it is unknown or it is a person.

@@ -1,0 +1,64 @@
+"""Counts the seated, crouching and lying people that a model finds in simulated offices.
+
+Bodies and furniture are the meshes that training holds out.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from training.model_file import Model
+from training.objects import MIN_POINTS
+from training.simulator import clutter, ids, people
+from training.simulator.dice import Dice
+from training.simulator.meshes import find_meshes
+from training.simulator.places import simulate
+from training.simulator.props import OBJECTS, Props
+from training.simulator.solids import Maker, Thing
+
+MAKERS: dict[str, Maker] = {
+    "seated": clutter.seat,
+    "crouching": people.person,
+    "lying": people.person,
+}
+HUMAN_IDS = [30, 31, 32]
+FIRST_SEED, ROOMS = 10**12, 80
+
+
+class OnePosture(Props):
+    def __init__(self, folder: Path, posture: str) -> None:
+        meshes = find_meshes(folder, held_out=True)
+        super().__init__({k: meshes[k] for k in (*OBJECTS, posture) if k in meshes}, share=1)
+        self.maker = MAKERS[posture]
+
+    def make(self, plain: Maker, dice: Dice) -> Thing:
+        thing = super().make(plain, dice)
+        is_other = plain is not self.maker and ids.PERSON in thing.placed((0, 0, 0), 0)["label"]
+        return Thing() if is_other else thing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("meshes", type=Path)
+    parser.add_argument("models", type=Path, nargs="+")
+    arguments = parser.parse_args()
+    for posture in MAKERS:
+        props = OnePosture(arguments.meshes, posture)
+        scans = [simulate(FIRST_SEED + room, "office", props=props) for room in range(ROOMS)]
+        for path in arguments.models:
+            model, found = Model.read(path), []
+            is_human = np.isin([entry.id for entry in model.classes], HUMAN_IDS)
+            for scan in scans:
+                points = scan.points.copy()
+                points[:, 2] += scan.sensor_height - model.recipe.sensor_height
+                says = is_human[model.logits(torch.from_numpy(points)).argmax(1)]
+                whose = scan.instances[scan.ids == ids.PERSON]
+                sizes, hits = np.bincount(whose), np.bincount(whose, says[scan.ids == ids.PERSON])
+                found += list((2 * hits > sizes)[sizes >= MIN_POINTS])
+            print(f"{path.stem}, {posture}: {sum(found)} of {len(found)}")
+
+
+if __name__ == "__main__":
+    main()
