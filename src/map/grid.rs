@@ -98,9 +98,10 @@ fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
         let beside =
             inner.flat_map(|cell| [cell.wrapping_sub(side), cell - 1, cell + 1, cell + side]);
         let mut widen = |cell: usize| {
-            costs.get_mut(cell).filter(|cost| **cost == UNKNOWN).map(|cost| *cost = LETHAL)
+            let is_unseen = matches!(surfaces.get(cell), Some(Surface::Unknown));
+            is_unseen && std::mem::replace(&mut costs[cell], LETHAL) != LETHAL
         };
-        frontier = beside.filter(|&cell| widen(cell).is_some()).collect();
+        frontier = beside.filter(|&cell| widen(cell)).collect();
     }
 }
 

@@ -76,11 +76,9 @@ impl Plane {
         let score = |plane: &Self| {
             let heights =
                 xs.iter().zip(&ys).zip(&zs).map(|((&x, &y), &z)| plane.height_of([x, y, z]));
-            // The nearer the better, or a plane through both a road and its verge would win.
             let vote = |(height, &weight): (f32, &i32)| {
-                let nearness =
-                    i32::from(height.abs() < TOLERANCE) + i32::from(height.abs() < TOLERANCE / 2.0);
-                weight * (nearness - i32::from(height < -CLEARANCE))
+                (if height.abs() < TOLERANCE { weight } else { 0 })
+                    - if height < -CLEARANCE { weight / 2 } else { 0 }
             };
             heights.zip(&weights).map(vote).sum::<i32>()
         };

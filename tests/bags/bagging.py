@@ -135,11 +135,6 @@ def stamp_of(message):
     return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
 
 
-def cost_at(grid, x, y):
-    corner, size = grid.info.origin.position, grid.info.resolution
-    return grid.data[int((y - corner.y) / size) * grid.info.width + int((x - corner.x) / size)]
-
-
 def lethal_cells(grid):
     """The x and y of their centres."""
     corner = grid.info.origin.position

@@ -98,7 +98,7 @@ def test_a_cloud_that_was_deskewed_is_not_bent_again(desk, frame):
         clouds.append((began + 0.1, cloud(done, START + round(began * 1e9), frame)))
     found = run(desk, DRIVING, clouds)
     assert from_the_walls(positions(points_of(found["obstacles"][-1])) + origin[frame]) < 0.1
-    assert bagging.cost_at(found["grid"][-1], 7, 0) == 0
+    assert 0 in found["grid"][-1].data and not lethal_inside(found["grid"][-1])
 
 
 def test_times_that_make_no_sense_are_ignored(desk):

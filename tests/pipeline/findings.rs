@@ -82,7 +82,7 @@ fn every_mount_is_found_at_every_real_place() {
         let place = format!("data/semantickitti/sequences/{sequence:02}/velodyne/000000.bin");
         let Some(scan) = shared(&place) else { return };
         let points: Vec<Point> = bytemuck::pod_collect_to_vec(&fs::read(scan).unwrap());
-        check_every_mount(&points.into_iter().step_by(5).collect::<Vec<_>>(), &place);
+        check_every_mount(&points, &place);
     }
 }
 

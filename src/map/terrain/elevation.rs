@@ -101,7 +101,7 @@ impl Elevation {
             )
         });
         *drops = keep_shared(&found.collect::<Vec<_>>());
-        let sectors = (roughness, samples.par_chunks(COLUMNS / SECTORS)).into_par_iter();
+        let sectors = (&mut roughness[..], samples.par_chunks(COLUMNS / SECTORS)).into_par_iter();
         sectors.for_each(|(roughness, columns)| *roughness = roughness_of(polar, columns));
         // A sector has few samples, and may seem smooth by chance.
         let mut sorted = *roughness;
