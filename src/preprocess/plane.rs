@@ -13,6 +13,8 @@ const TOLERANCE: f32 = 0.05;
 const CLEARANCE: f32 = 0.25;
 /// A vehicle's frame may begin a little under the road, and no sensor lies deeper.
 const MAX_OFFSET: f32 = 0.5;
+/// On a crowned road, fewer leave the plane where the best candidate happened to lie.
+const REFITS: usize = 10;
 const MIN_CELLS: usize = 40;
 /// A share of all cells. Any cloud has some level plane through a few of them.
 const MIN_SHARE: f32 = 0.1;
@@ -90,7 +92,7 @@ impl Plane {
             Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_plausible)
         });
         let mut plane = candidates.max_by_key(score)?;
-        for _ in 0..3 {
+        for _ in 0..REFITS {
             plane = Self::fit(inliers_of(plane), 0.0).filter(is_plausible)?;
         }
         let enough = MIN_CELLS.max((MIN_SHARE * cells.len() as f32) as usize);
