@@ -23,7 +23,9 @@ def main() -> None:
         Drive(arguments.seed).write(drive)
         command = [arguments.program, "segment", drive, "-o", pictures, "--outputs=objects,grid"]
         subprocess.run(command, check=True)
-        frames = [Image.open(path).convert("RGB") for path in sorted(pictures.glob("*.png"))[::EVERY]]
+        frames = [
+            Image.open(path).convert("RGB") for path in sorted(pictures.glob("*.png"))[::EVERY]
+        ]
     width, height = frames[0].size
     near = (frame.crop((0, 0, width, 3 * height // 4)).reduce(SHRINK) for frame in frames)
     first, *rest = (frame.quantize(COLORS, Image.Quantize.FASTOCTREE) for frame in near)
