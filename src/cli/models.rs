@@ -54,8 +54,8 @@ impl Import {
         Guard::of_files([&*self.checkpoint].into_iter().chain(self.classes.as_deref()))
             .check(&self.output)?;
         output::check_writable(&self.output, false)?;
-        let mut options = ImportOptions::default();
-        options.classes = self.classes.as_deref().map(read_classes).transpose()?;
+        let classes = self.classes.as_deref().map(read_classes).transpose()?;
+        let mut options = ImportOptions { classes, ..Default::default() };
         (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
         (options.sensor_height, options.intensity_max) = (self.sensor_height, self.intensity_max);
         options.beams = self.beams;

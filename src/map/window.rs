@@ -87,7 +87,7 @@ impl Window {
 }
 
 /// Where the vehicle is in a window.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub struct Placement {
     pub window: Window,
     to_cells: Similarity2<f32>,

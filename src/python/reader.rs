@@ -19,6 +19,9 @@ use crate::{
     io::recording::{Choices, RecordedScan, Recording, Skipped},
 };
 
+/// Its name, offset, type and count.
+type RawField<'a> = (&'a str, u32, u8, u32);
+
 /// How often a wait looks for Ctrl-C.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -74,10 +77,7 @@ impl Scan {
     }
 
     /// In the form that `Pipeline.process` takes.
-    fn cloud<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (Bound<'py, PyBytes>, Vec<(&str, u32, u8, u32)>, u32, bool) {
+    fn cloud<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, Vec<RawField<'_>>, u32, bool) {
         let (cloud, layout) = (&self.0.message.cloud, self.0.message.cloud.layout());
         let fields = layout
             .fields

@@ -74,6 +74,9 @@ pub struct Motion {
     pub moving: Vec<u32>,
 }
 
+/// A place in the map's frame, with the lowest and the highest z there.
+type Column = (Point2<f64>, [f32; 2]);
+
 /// A cluster in the map's frame.
 struct Blob {
     id: u32,
@@ -82,7 +85,7 @@ struct Blob {
     velocity: Option<Xy>,
     is_moving: bool,
     /// Its tall columns at an earlier time, and at a later one that will take their place.
-    columns: [(Duration, Vec<(Point2<f64>, [f32; 2])>); 2],
+    columns: [(Duration, Vec<Column>); 2],
 }
 
 #[derive(Default)]
@@ -215,7 +218,7 @@ impl Blob {
 
 /// Of the columns at the end that `velocity` points to, which is all that a move uncovers or fills.
 fn are_mostly_empty(
-    columns: &[(Point2<f64>, [f32; 2])],
+    columns: &[Column],
     velocity: Vector2<f64>,
     pose: &Isometry2<f64>,
     is_empty: impl Fn(Xy, std::ops::Range<f32>) -> Option<bool>,

@@ -83,5 +83,5 @@ fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn temporary_folder() -> Result<TempDir> {
-    Ok(TempDir::with_prefix("sparseg-").map_err(|error| anyhow!("{error}; set TMPDIR"))?)
+    TempDir::with_prefix("sparseg-").map_err(|error| anyhow!("{error}; set TMPDIR"))
 }
