@@ -55,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add = command.add_argument
     add("-o", "--output", type=Path, required=True, help="the model file to write")
     add("--init", type=Path, help="a model file to fine-tune")
+    add("--teacher", type=Path, metavar="MODEL", help="keep what this model gets right")
     add("--resume", action="store_true", help="go on from the checkpoint beside the output")
     add("--steps", type=positive, default=5000, help="optimiser steps")
     add("--sectors", type=positive, default=3, help="75-degree sectors in a step")
@@ -133,7 +134,8 @@ def train(arguments: argparse.Namespace) -> None:
     model.recipe = replace(model.recipe, beams=[arguments.beams // THINNEST, arguments.beams])
     if any(source.dataset is None for source in mix.sources):
         model.recipe = replace(model.recipe, beams=SIMULATED_BEAMS)
-    trainer = Trainer(model, mix, schedule, arguments.device, read_props(arguments.meshes))
+    teacher = Model.read(arguments.teacher) if arguments.teacher else None
+    trainer = Trainer(model, mix, schedule, arguments.device, read_props(arguments.meshes), teacher)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:

@@ -5,6 +5,10 @@ from torch import Tensor
 
 from training.classes import IGNORED
 
+TEACHER_WEIGHT = 2.0
+# Softer probabilities also show which class the teacher would have said next.
+TEMPERATURE = 2.0
+
 
 class SegmentationLoss:
     """A target is a set of classes, and its probability is their sum."""
@@ -14,7 +18,10 @@ class SegmentationLoss:
         # Rare classes weigh more, but far less than their rarity.
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
-    def __call__(self, logits: Tensor, voxel_of_point: Tensor, targets: Tensor) -> Tensor:
+    def __call__(
+        self, logits: Tensor, voxel_of_point: Tensor, targets: Tensor, taught: Tensor | None = None
+    ) -> Tensor:
+        """`taught` are a teacher's logits for the same voxels."""
         voxels, (sets, classes) = len(logits), self.membership.shape
         cells = (voxel_of_point * sets + targets)[targets != IGNORED]
         counts = torch.bincount(cells, minlength=voxels * sets).view(voxels, sets).float()
@@ -31,4 +38,13 @@ class SegmentationLoss:
         union = totals + (probabilities * (truth @ (1 - self.membership))).sum(0)
         present = totals > 5
         misses = (1 - overlap / union.clamp(min=1)) * present
-        return cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)
+        loss = cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)
+        return loss if taught is None else loss + self._distillation(logits, taught, weighted)
+
+    def _distillation(self, logits: Tensor, taught: Tensor, truth: Tensor) -> Tensor:
+        """Only where the teacher is right, so that its mistakes can still be unlearnt."""
+        is_right = self.membership.T[taught.argmax(1)]
+        ours, theirs = ((scores / TEMPERATURE).log_softmax(1) for scores in (logits, taught))
+        divergence = (theirs.exp() * (theirs - ours)).sum(1) * TEMPERATURE**2
+        weights = (truth * is_right).sum(1)
+        return TEACHER_WEIGHT * (divergence * weights).sum() / truth.sum().clamp(min=1)

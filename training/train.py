@@ -1,7 +1,7 @@
 """The training loop, with checkpoints."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from training.loss import SegmentationLoss
 from training.mix import Mix
 from training.model_file import Model
 from training.optimizer import Optimizer
+from training.recipe import Recipe
 from training.sampler import Sampler
 from training.score import AS_IT_IS, Scorer
 from training.simulator.props import Props
@@ -62,8 +63,17 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
 class Trainer:
     def __init__(
-        self, model: Model, mix: Mix, schedule: Schedule, device: str, props: Props
+        self,
+        model: Model,
+        mix: Mix,
+        schedule: Schedule,
+        device: str,
+        props: Props,
+        teacher: Model | None = None,
     ) -> None:
+        if teacher and _inputs_and_outputs(teacher) != _inputs_and_outputs(model):
+            raise ValueError("--teacher needs the model's classes, features, voxel size and height")
+        self.teacher = teacher and teacher.network.to(device).eval().requires_grad_(False)
         self.model, self.schedule, self.device = model, schedule, device
         self.optimizer = Optimizer(model.network.to(device))
         sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height, props)
@@ -98,7 +108,8 @@ class Trainer:
         clouds, targets = batch
         voxels = self.model.recipe.quantize([cloud.to(self.device) for cloud in clouds])
         logits = self.model.network.train()(voxels.features, voxels.keys)
-        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device))
+        taught = self.teacher(voxels.features, voxels.keys) if self.teacher else None
+        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device), taught)
 
     @torch.no_grad()
     def _settle_statistics(self) -> None:
@@ -128,3 +139,7 @@ class Trainer:
         self.model.network.load_state_dict(state["network"])
         self.optimizer.adam.load_state_dict(state["adam"])
         self.optimizer.momenta = state["momenta"]
+
+
+def _inputs_and_outputs(model: Model) -> tuple[Recipe, list[str]]:
+    return replace(model.recipe, beams=[]), [entry.name for entry in model.classes]

@@ -62,7 +62,8 @@ fn a_thin_bar_stays_from_its_first_sighting_at_any_speed() {
 fn a_low_thing_in_the_blind_ring_outlasts_the_faults_of_odometry() {
     let shift =
         |view: &mut View, by: Pose| view.points.pose = view.points.pose.map(|pose| by * pose);
-    let faults: [&dyn Fn(u8, &mut View); 4] = [
+    type Fault<'a> = &'a dyn Fn(u8, &mut View);
+    let faults: [Fault; 4] = [
         &|scan, view| shift(view, Pose::translation(0.0, 0.0, -0.01 * f64::from(scan))),
         &|_, view| shift(view, Pose::translation(0.0, 0.0, 0.3)),
         &|scan, view| shift(view, Pose::translation(if scan == 3 { 1e3 } else { 0.0 }, 0.0, 0.0)),

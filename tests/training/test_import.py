@@ -110,8 +110,8 @@ def test_a_users_own_training_run_is_described_by_flags(convert, tmp_path):
     flags = "--classes classes.yaml --voxel-size 0.02 --sensor-height 0.4 --intensity-max 255"
     assert convert(spvnas_state(2), *flags.split()).returncode == 0
     shown = subprocess.check_output([PROGRAM, "info", tmp_path / "model.safetensors"], text=True)
-    for words in ["0.02 m", "0.4 m above", "0 to 255", "7  #ff0010  static   shelf", "SPVNAS"]:
-        assert words in shown
+    for words in ["0.02 m", "0.4 m above", "0 to 255", "7 #ff0010 static shelf", "SPVNAS"]:
+        assert words in " ".join(shown.split())
 
 
 def test_the_voxel_size_comes_from_mmdetection3ds_configuration(convert):
