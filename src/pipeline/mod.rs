@@ -150,7 +150,9 @@ impl Pipeline {
         });
         let findings = findings::of_scene(&products, self.map.has_jumped(), plan);
         Finding::update(&mut self.findings, findings);
-        let mut results = Results::new(scans, products, plan, self.odom_frame.as_deref(), config);
+        let odom_frame = self.odom_frame.as_deref();
+        let mut results =
+            threads.on_threads(|| Results::new(scans, products, plan, odom_frame, config));
         results.findings.clone_from(&self.findings);
         results.is_first = !mem::replace(&mut self.has_history, true);
         results.timing = Timing { total: began.elapsed(), ..timing };

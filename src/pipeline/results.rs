@@ -182,35 +182,42 @@ impl Products<'_> {
         let places =
             || rows.clone().zip(self.points.rows[rows.clone()].iter().map(|it| it.index as usize));
 
-        let mut labels = Labels {
-            classes: vec![UNLABELLED; length(true)],
-            probabilities: vec![0.0; length(true)],
+        let labels = || {
+            let mut labels = Labels {
+                classes: vec![UNLABELLED; length(true)],
+                probabilities: vec![0.0; length(true)],
+            };
+            for (row, place) in places() {
+                let label = self.semantics.label_of(row);
+                let is_sure = label.probability >= config.min_probability as f32;
+                labels.classes[place] = if is_sure { label.class } else { UNLABELLED };
+                labels.probabilities[place] = label.probability;
+            }
+            labels
         };
-        for (row, place) in places() {
-            let label = self.semantics.label_of(row);
-            let is_sure = label.probability >= config.min_probability as f32;
-            labels.classes[place] = if is_sure { label.class } else { UNLABELLED };
-            labels.probabilities[place] = label.probability;
-        }
-        let [returns, obstacles, ground, r#static] =
-            [true, plan.terrain, plan.terrain, plan.categories]
-                .map(|it| vec![false; length(it && plan.masks)]);
-        let mut masks = Masks { returns, obstacles, ground, r#static };
-        let mut object_ids = vec![0; length(plan.object_ids)];
-        for (row, place) in places().take_while(|_| plan.masks) {
-            masks.returns[place] = true;
-            if plan.categories {
-                masks.r#static[place] = !self.probabilities[row].is_movable()
-                    && self.tracks.is_moving.get(row) != Some(&true);
+        let masks_and_ids = || {
+            let [returns, obstacles, ground, r#static] =
+                [true, plan.terrain, plan.terrain, plan.categories]
+                    .map(|it| vec![false; length(it && plan.masks)]);
+            let mut masks = Masks { returns, obstacles, ground, r#static };
+            let mut object_ids = vec![0; length(plan.object_ids)];
+            for (row, place) in places().take_while(|_| plan.masks) {
+                masks.returns[place] = true;
+                if plan.categories {
+                    masks.r#static[place] = !self.probabilities[row].is_movable()
+                        && self.tracks.is_moving.get(row) != Some(&true);
+                }
+                if plan.terrain {
+                    masks.obstacles[place] = self.verdicts[row].is_obstacle();
+                    masks.ground[place] = self.verdicts[row].is_ground();
+                }
+                if plan.object_ids {
+                    object_ids[place] = self.tracks.id_of_point[row];
+                }
             }
-            if plan.terrain {
-                masks.obstacles[place] = self.verdicts[row].is_obstacle();
-                masks.ground[place] = self.verdicts[row].is_ground();
-            }
-            if plan.object_ids {
-                object_ids[place] = self.tracks.id_of_point[row];
-            }
-        }
+            (masks, object_ids)
+        };
+        let (labels, (masks, object_ids)) = rayon::join(labels, masks_and_ids);
         let calibration = each.calibration.clone();
         LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
     }

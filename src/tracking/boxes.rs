@@ -1,5 +1,7 @@
 //! Upright boxes around points, seen from above.
 
+use std::{array, f32::consts::FRAC_PI_2};
+
 const ANGLES: usize = 30;
 /// More points than this make no better heading.
 const MAX_SAMPLES: usize = 128;
@@ -30,19 +32,34 @@ pub fn ends_along(points: &[Xy], axis: Xy) -> [f32; 2] {
 /// The heading of the longer side of the box whose edges the points hug best. A lidar sees two
 /// sides of a car, and the box of least area would lie along their diagonal.
 pub fn heading(points: &[Xy]) -> f32 {
-    let points = &Vec::from_iter(points.iter().copied().step_by(points.len() / MAX_SAMPLES + 1));
-    let fit = |step: usize| {
-        let yaw = step as f32 * std::f32::consts::FRAC_PI_2 / ANGLES as f32;
-        let sides = axes(yaw).map(|axis| (axis, ends_along(points, axis)));
-        let gap = |&point: &Xy| {
-            let [a, b] = sides
-                .map(|(axis, [low, high])| (dot(point, axis) - low).min(high - dot(point, axis)));
-            // Points far inside the box are the roof, and are ignored.
-            a.min(b).min(0.3)
-        };
-        let [length, width] = sides.map(|(_, [low, high])| high - low);
-        let yaw = if length < width { yaw - std::f32::consts::FRAC_PI_2 } else { yaw };
-        (points.iter().map(gap).sum::<f32>(), yaw)
+    let points = || points.iter().copied().step_by(points.len() / MAX_SAMPLES + 1);
+    let yaws: [f32; ANGLES] = array::from_fn(|step| step as f32 * FRAC_PI_2 / ANGLES as f32);
+    // All angles go side by side, so that the loops vectorise.
+    let [sines, cosines] = [yaws.map(f32::sin), yaws.map(f32::cos)];
+    let turned = |point: Xy, angle: usize| {
+        [dot(point, [cosines[angle], sines[angle]]), dot(point, [-sines[angle], cosines[angle]])]
     };
-    (0..ANGLES).map(fit).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |(_, yaw)| yaw)
+    let (mut lows, mut highs) = ([[f32::MAX; ANGLES]; 2], [[f32::MIN; ANGLES]; 2]);
+    for point in points() {
+        for angle in 0..ANGLES {
+            for (axis, place) in turned(point, angle).into_iter().enumerate() {
+                lows[axis][angle] = lows[axis][angle].min(place);
+                highs[axis][angle] = highs[axis][angle].max(place);
+            }
+        }
+    }
+    let mut gaps = [0.0f32; ANGLES];
+    for point in points() {
+        for (angle, sum) in gaps.iter_mut().enumerate() {
+            let place = turned(point, angle);
+            let gap = |axis: usize| {
+                (place[axis] - lows[axis][angle]).min(highs[axis][angle] - place[axis])
+            };
+            // Points far inside the box are the roof, and are ignored.
+            *sum += gap(0).min(gap(1)).min(0.3);
+        }
+    }
+    let best = (0..ANGLES).min_by(|&a, &b| gaps[a].total_cmp(&gaps[b])).unwrap_or(0);
+    let [length, width] = [0, 1].map(|axis| highs[axis][best] - lows[axis][best]);
+    if length < width { yaws[best] - FRAC_PI_2 } else { yaws[best] }
 }

@@ -47,6 +47,32 @@ struct Cell {
     cluster: usize,
 }
 
+/// The cells that no cluster has taken yet.
+struct Untaken {
+    index_of_cell: FxHashMap<[i32; 2], usize>,
+    /// By the low byte of x and y. Most searches find nothing, which this shows without hashing.
+    counts: Vec<u32>,
+}
+
+impl Untaken {
+    fn new(index_of_cell: FxHashMap<[i32; 2], usize>) -> Self {
+        let mut counts = vec![0; 1 << 16];
+        index_of_cell.keys().for_each(|&key| counts[Self::slot(key)] += 1);
+        Self { index_of_cell, counts }
+    }
+
+    #[inline(always)]
+    fn slot([x, y]: [i32; 2]) -> usize {
+        usize::from(u16::from_be_bytes([x as u8, y as u8]))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, key: [i32; 2]) -> Option<usize> {
+        let count = Some(&mut self.counts[Self::slot(key)]).filter(|count| **count > 0)?;
+        self.index_of_cell.remove(&key).inspect(|_| *count -= 1)
+    }
+}
+
 /// The connected components, the largest first.
 pub fn connect(points: &Points, rows: impl Iterator<Item = usize>, rules: &Rules) -> Vec<Cluster> {
     let key_of = |place: Xy| place.map(|metres| (metres / rules.cell + 1e5) as i32);
@@ -66,28 +92,24 @@ pub fn connect(points: &Points, rows: impl Iterator<Item = usize>, rules: &Rules
         }
         members.push((row as u32, index));
     }
-    let mut clusters = Vec::new();
+    let (mut untaken, mut clusters) = (Untaken::new(index_of_cell), Vec::new());
     for first in 0..cells.len() {
-        let mut frontier = Vec::from_iter(index_of_cell.remove(&cells[first].key));
+        let mut frontier = Vec::from_iter(untaken.take(cells[first].key));
         let mut cluster = Cluster::default();
         while let Some(index) = frontier.pop() {
             let Cell { key: [x, y], first: at, span, .. } = cells[index];
             let range = at[0].hypot(at[1]);
             let reach = (rules.gap + 0.005 * range.min(50.0)) / rules.cell;
-            let steps = -(reach as i32)..=reach as i32;
-            for (dx, dy) in steps.clone().flat_map(|dx| steps.clone().map(move |dy| (dx, dy))) {
-                if (dx * dx + dy * dy) as f32 <= reach * reach {
-                    frontier.extend(index_of_cell.remove(&[x + dx, y + dy]));
-                }
+            for dx in -(reach as i32)..=reach as i32 {
+                let half = ((reach * reach) as i32 - dx * dx).isqrt();
+                frontier.extend((-half..half + 1).filter_map(|dy| untaken.take([x + dx, y + dy])));
             }
             for step in reach as i32 + 1..=(rules.radial_gap * range / rules.cell) as i32 {
                 for share in [-1.0, 1.0].map(|side| 1.0 + side * step as f32 * rules.cell / range) {
                     let [x, y] = key_of(at.map(|metres| metres * share));
                     let [dx, dy] = if at[0].abs() > at[1].abs() { [0, 1] } else { [1, 0] };
                     frontier.extend(
-                        (-1..=1).filter_map(|side| {
-                            index_of_cell.remove(&[x + side * dx, y + side * dy])
-                        }),
+                        (-1..=1).filter_map(|side| untaken.take([x + side * dx, y + side * dy])),
                     );
                 }
             }

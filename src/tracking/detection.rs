@@ -80,8 +80,8 @@ impl Detector<'_> {
             (people, Category::Human, MIN_HUMAN_POINTS),
             (vehicles, Category::Vehicle, MIN_VEHICLE_POINTS),
         ] {
-            let large = clusters.into_iter().filter(|cluster| cluster.rows.len() >= least);
-            detections.extend(large.map(|cluster| self.describe(cluster, category)));
+            let large = clusters.into_par_iter().filter(|cluster| cluster.rows.len() >= least);
+            detections.par_extend(large.map(|cluster| self.describe(cluster, category)));
         }
         (detections, is_cut)
     }
@@ -216,23 +216,24 @@ impl Detector<'_> {
             ends(rows.iter().map(|&row| self.position(row)[2])),
         ];
         let [ahead, aside, z] = spans.map(|[low, high]| (low + high) / 2.0);
-        let mean = |of: &dyn Fn(u32) -> f32| {
-            rows.iter().map(|&row| of(row)).sum::<f32>() / rows.len() as f32
-        };
         let share = |it: Probabilities| f32::from(it.vehicle.saturating_add(it.human)) / 255.0;
         Detection {
             category,
             class: self.likeliest_class(&rows),
-            score: mean(&|row| share(self.probabilities[row as usize])),
+            score: mean(&rows, |row| share(self.probabilities[row as usize])),
             centre: [ahead * along[0] + aside * across[0], ahead * along[1] + aside * across[1], z],
             size: spans.map(|[low, high]| (high - low).max(0.1)),
             yaw,
-            centroid: [0, 1].map(|axis| mean(&|row| self.xy(row)[axis])),
+            centroid: [0, 1].map(|axis| mean(&rows, |row| self.xy(row)[axis])),
             rows,
             outline,
             velocity: None,
         }
     }
+}
+
+fn mean(rows: &[u32], of: impl Fn(u32) -> f32) -> f32 {
+    rows.iter().map(|&row| of(row)).sum::<f32>() / rows.len() as f32
 }
 
 /// Glass and grazing rays break a car into its bonnet, roof and sides.

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use nalgebra::{Isometry2, Point2, Vector2};
+use rayon::prelude::*;
 
 use super::{
     association::associate,
@@ -147,7 +148,11 @@ impl MotionDetector {
                 motion.moving.push(blob.id);
             }
         }
-        motion.movers.iter_mut().for_each(|mover| add_upper_part(mover, points, verdicts));
+        if motion.movers.iter().any(|mover| mover.footprint.is_some()) {
+            let is_overhead = |&row: &usize| verdicts[row] == Verdict::Overhead;
+            let overhead = Vec::from_iter((0..verdicts.len()).filter(is_overhead));
+            motion.movers.par_iter_mut().for_each(|mover| add_upper_part(mover, points, &overhead));
+        }
         motion
     }
 
@@ -239,16 +244,13 @@ fn are_mostly_empty(
 }
 
 /// What is over the robot's height belongs to a vehicle too, as far as it goes on without a gap.
-fn add_upper_part(mover: &mut Mover, points: &Points, verdicts: &[Verdict]) {
+fn add_upper_part(mover: &mut Mover, points: &Points, overhead: &[usize]) {
     const MAX_GAP: f32 = 0.5;
     let Some(footprint) = mover.footprint else { return };
-    let is_over = |&row: &usize| {
-        verdicts[row] == Verdict::Overhead
-            && footprint.holds([points.rows[row].x, points.rows[row].y])
-    };
-    let mut over: Vec<_> = (0..verdicts.len())
-        .filter(is_over)
-        .map(|row| (points.rows[row].z as f32, row as u32))
+    let mut over: Vec<_> = overhead
+        .iter()
+        .map(|&row| (points.rows[row].position(), row as u32))
+        .filter_map(|([x, y, z], row)| footprint.holds([x, y]).then_some((z, row)))
         .collect();
     over.sort_by(|a, b| a.0.total_cmp(&b.0));
     let [_, mut top] = ends(mover.cluster.spans.iter().map(|span| span[1]));

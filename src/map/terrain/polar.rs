@@ -54,8 +54,9 @@ pub struct Polar {
     origins: Vec<Xy>,
     column_origins: Vec<Xy>,
     starts: Vec<u32>,
-    /// A buffer for each point's cell.
+    /// Buffers for each point's cell, and for each return's point.
     cells: Vec<u32>,
+    order: Vec<u32>,
 }
 
 pub fn cell(column: usize, row: usize) -> usize {
@@ -128,18 +129,18 @@ impl Polar {
             *count += total;
             *count
         });
-        let return_of = |point: &Point, probabilities, index| {
+        self.order.resize(points.len(), 0);
+        for (&cell, index) in self.cells.iter().zip(0..) {
+            self.starts[cell as usize] -= 1;
+            self.order[self.starts[cell as usize] as usize] = index;
+        }
+        let returns = self.order.par_iter().map(|&index| {
+            let (point, probabilities) = (&points[index as usize], probabilities[index as usize]);
             let ((xy, range), z) = (from_lidar(point), point.z as f32);
             let (slope, Point { phase, is_suspect, .. }) = ((z - self.origin[2]) / range, *point);
             Return { xy, range, z, slope, probabilities, index, phase, is_suspect }
-        };
-        self.returns.resize(points.len(), return_of(&Point::default(), Probabilities::NONE, 0));
-        let labelled = points.iter().zip(probabilities);
-        for (((point, &probabilities), &cell), index) in labelled.zip(&self.cells).zip(0..) {
-            self.starts[cell as usize] -= 1;
-            self.returns[self.starts[cell as usize] as usize] =
-                return_of(point, probabilities, index);
-        }
+        });
+        returns.collect_into_vec(&mut self.returns);
         self.column_origins = (0..COLUMNS).map(|column| self.origin_of(column)).collect();
     }
 
