@@ -58,6 +58,8 @@ collision_monitor:
     # From the scan's stamp, so it includes sparseg's latency. Past it Jazzy stops the robot, but
     # Humble drives on.
     source_timeout: 0.6
+    # The points are in odom already. Otherwise odometry that is 0.1 s late stops the robot.
+    base_shift_correction: false
     polygons: [stop_zone, slow_zone]
     # A post is one cell, and so one point. Jazzy reads min_points, and Humble max_points.
     stop_zone:

@@ -47,8 +47,8 @@ pub struct Mark {
     pub witnesses: u8,
     pub created: Millis,
     pub last_hit: Millis,
-    /// The cluster that last hit it, or 0, and whether that was moving.
-    pub owner: u32,
+    /// The clusters of the last two scans that hit it, the latest first, or 0.
+    pub owners: [u32; 2],
     pub is_moving: bool,
     /// Where the lidar was for its latest hits, in cells, and how steadily it hit it from there.
     pub viewpoint: Xy,
@@ -72,6 +72,11 @@ impl Mark {
     #[inline(always)]
     pub fn layer_of(&self, z: f32) -> Layers {
         1 << (((z - self.base) / self.layer) as u8).min(Layers::BITS as u8 - 1)
+    }
+
+    /// The last glimpse of a mover's limb is too small for a cluster, but still is the mover's.
+    pub fn owner(&self) -> u32 {
+        if self.owners[0] == 0 { self.owners[1] } else { self.owners[0] }
     }
 
     /// Whether anything was seen at about that height.

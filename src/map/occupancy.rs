@@ -86,9 +86,10 @@ impl Occupancy {
             self.marks.push(Mark { cell, ..create() });
         }
         let (mark, z) = (&mut self.marks[self.mark_of_cell[cell] as usize], point.z as f32);
+        mark.owners = [owner, mark.owners[usize::from(mark.fresh != 0)]];
         mark.fresh |= mark.layer_of(z);
         mark.fresh_returns = mark.fresh_returns.saturating_add(1);
-        (mark.place, mark.fresh_z, mark.owner) = (placement.to_cells([point.x, point.y]), z, owner);
+        (mark.place, mark.fresh_z) = (placement.to_cells([point.x, point.y]), z);
     }
 
     /// A mark with nothing in it yet.
@@ -165,7 +166,7 @@ impl Occupancy {
             }
         }
         self.marks.par_iter_mut().with_min_len(256).for_each(|mark| {
-            let is_movers = movers.contains(&mark.owner);
+            let is_movers = movers.contains(&mark.owner());
             let nearest_hit = self.nearest_hits[mark.cell].sqrt();
             mark.count_hit(nearest_hit.is_finite());
             if mark.last_hit == now {

@@ -95,12 +95,13 @@ impl<B: Backend> UNet<B> {
             if self.architecture.classifier_taps.contains(&stage) {
                 taps.push(x.interpolate_onto(voxels.key(), Absent::Renormalize)?);
             }
-            x = match self.architecture.skips {
-                Skips::Concatenation => {
-                    run_blocks(blocks, x.convolve_transposed(up, skip.key())?, Some(skip))?
-                }
-                Skips::Union => run_blocks(blocks, x.convolve_transposed_plus(up, &skip)?, None)?,
+            // Assigned first, which frees the coarser tensor before the blocks need their memory.
+            let concatenated;
+            (x, concatenated) = match self.architecture.skips {
+                Skips::Concatenation => (x.convolve_transposed(up, skip.key())?, Some(skip)),
+                Skips::Union => (x.convolve_transposed_plus(up, &skip)?, None),
             };
+            x = run_blocks(blocks, x, concatenated)?;
             observe(&x);
         }
         SparseTensor::concatenate(&taps.iter().chain([&x]).collect::<Vec<_>>())

@@ -4,8 +4,11 @@ import pytest
 
 import drives
 
+# In this drive, the last glimpse of the crosser's hand is a single return.
+TRAILING_HAND = 5015
 
-@pytest.mark.parametrize("seed", range(1000, 1000 + len(drives.KINDS)))
+
+@pytest.mark.parametrize("seed", [*range(1000, 1000 + len(drives.KINDS)), TRAILING_HAND])
 def test_the_robot_stops_at_hazards_and_nowhere_else(desk, seed):
     scores = drives.score(desk.program, "open", drives.Drive(seed))
     tracked = scores.pop("tracked", [])
