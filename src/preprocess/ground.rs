@@ -3,7 +3,7 @@
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
-    plane::{Plane, bare_cells, count_sectors, is_near, weight},
+    plane::{COARSE_CELL, FINE_CELL, Plane, bare_cells, count_sectors, is_near, weight},
     sample::{SECTORS, quantile},
 };
 
@@ -17,6 +17,8 @@ const ROOF_REACH: f32 = 8.0;
 /// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
 const ITERATIONS: usize = 400;
+/// They make a hundred square metres.
+const MIN_COARSE_CELLS: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ground {
@@ -35,7 +37,10 @@ impl Ground {
     /// Ground that is about level once the points are turned by `turn`.
     pub fn level_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let near = near_after(points, turn);
-        let cells = bare_cells(&near, LEVEL_SLOPE);
+        let mut cells = bare_cells(&near, COARSE_CELL, LEVEL_SLOPE);
+        if cells.len() < MIN_COARSE_CELLS {
+            cells = bare_cells(&near, FINE_CELL, LEVEL_SLOPE);
+        }
         let plane = Plane::ransac(&cells, LEVEL_SLOPE, ITERATIONS / 2)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
         // A ceiling just over the origin has the room under it.
@@ -61,8 +66,8 @@ impl Ground {
     /// Ground of any tilt that leaves z pointing up, once the points are turned by `turn`.
     pub fn under(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
-        let rough =
-            Plane::ransac(&bare_cells(&near_after(points, turn), MAX_SLOPE), MAX_SLOPE, ITERATIONS);
+        let cells = bare_cells(&near_after(points, turn), FINE_CELL, MAX_SLOPE);
+        let rough = Plane::ransac(&cells, MAX_SLOPE, ITERATIONS);
         let tilted = rough
             .and_then(|plane| Self::level_after(points, &(levelling_of(&plane.normal()) * turn)));
         match (level, tilted.filter(|tilted| tilted.height > 0.0)) {

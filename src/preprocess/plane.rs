@@ -5,8 +5,9 @@ use nalgebra::{Matrix3, Vector3};
 use super::sample::{SECTORS, sector_of};
 
 const RADIUS: f32 = 20.0;
-const CELL: f32 = 0.25;
-const SIDE: usize = (2.0 * RADIUS / CELL) as usize;
+/// Metres. Coarse cells are quicker, but a room has too few of them that are bare.
+pub const FINE_CELL: f32 = 0.25;
+pub const COARSE_CELL: f32 = 0.5;
 /// Less than a kerb, so that road and pavement are different planes.
 const TOLERANCE: f32 = 0.05;
 /// What lies deeper under a plane speaks against its being the ground.
@@ -106,13 +107,14 @@ pub fn is_near(&[x, y, _]: &[f32; 3]) -> bool {
 
 /// The lowest point of each cell that has nothing standing in it, since a wall's lowest returns
 /// are no floor. `points` must be near.
-pub fn bare_cells(points: &[[f32; 3]], max_slope: f32) -> Vec<[f32; 3]> {
+pub fn bare_cells(points: &[[f32; 3]], cell: f32, max_slope: f32) -> Vec<[f32; 3]> {
+    let side = (2.0 * RADIUS / cell) as usize;
     let cell_of = |point: &[f32; 3]| {
         let [row, column] =
-            [0, 1].map(|axis| (((point[axis] + RADIUS) / CELL) as usize).min(SIDE - 1));
-        row * SIDE + column
+            [0, 1].map(|axis| (((point[axis] + RADIUS) / cell) as usize).min(side - 1));
+        row * side + column
     };
-    let mut slot_of_cell = vec![u16::MAX; SIDE * SIDE];
+    let mut slot_of_cell = vec![u16::MAX; side * side];
     let mut cells: Vec<([f32; 3], bool)> = Vec::new();
     for point in points {
         match cells.get_mut(usize::from(slot_of_cell[cell_of(point)])) {
@@ -124,7 +126,7 @@ pub fn bare_cells(points: &[[f32; 3]], max_slope: f32) -> Vec<[f32; 3]> {
             }
         }
     }
-    let standing = 2.0 * TOLERANCE + 1.5 * CELL * max_slope..1.0;
+    let standing = 2.0 * TOLERANCE + 1.5 * cell * max_slope..1.0;
     for point in points {
         let (lowest, is_bare) = &mut cells[usize::from(slot_of_cell[cell_of(point)])];
         *is_bare &= !standing.contains(&(point[2] - lowest[2]));
