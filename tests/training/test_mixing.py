@@ -86,6 +86,13 @@ def test_the_loss_of_a_set_depends_on_its_summed_probability_alone():
     assert of(0.5, 0.1, 0.4) == pytest.approx(np.log(2)) == of(0.5, 0.25, 0.25)
 
 
+def test_a_teacher_counts_only_where_it_is_right():
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)))
+    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD])
+    says = 5 * torch.eye(len(CLASSES))[:, None]
+    assert loss(*undecided, says[ROAD]) > loss(*undecided) == loss(*undecided, says[TERRAIN])
+
+
 def test_rings_are_found_in_any_point_order():
     sensor = Sensor(spinning(np.linspace(-25, -2, 32), 500, Dice(0).for_arrays()), 1.5)
     scan = flat_ground(sensor)
