@@ -37,12 +37,14 @@ impl Ground {
     /// Ground that is about level once the points are turned by `turn`.
     pub fn level_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let near = near_after(points, turn);
-        let mut cells = bare_cells(&near, COARSE_CELL, LEVEL_SLOPE);
-        if cells.len() < MIN_COARSE_CELLS {
-            cells = bare_cells(&near, FINE_CELL, LEVEL_SLOPE);
-        }
+        let cells = bare_cells(&near, FINE_CELL, LEVEL_SLOPE);
         let plane = Plane::ransac(&cells, LEVEL_SLOPE, ITERATIONS / 2)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
+        // On open ground, the lowest point of a larger cell is less often the tip of the grass.
+        let coarse = bare_cells(&near, COARSE_CELL, LEVEL_SLOPE);
+        if coarse.len() >= MIN_COARSE_CELLS {
+            plane = plane.refitted(&coarse).unwrap_or(plane);
+        }
         // A ceiling just over the origin has the room under it.
         let count = |side: f32| near.iter().filter(|&&at| side * plane.height_of(at) > 0.3).count();
         if plane.offset > 0.0 && count(-1.0) > count(1.0) {

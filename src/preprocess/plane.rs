@@ -5,7 +5,7 @@ use nalgebra::{Matrix3, Vector3};
 use super::sample::{SECTORS, sector_of};
 
 const RADIUS: f32 = 20.0;
-/// Metres. Coarse cells are quicker, but a room has too few of them that are bare.
+/// Metres. A room has too few bare cells of the coarse size.
 pub const FINE_CELL: f32 = 0.25;
 pub const COARSE_CELL: f32 = 0.5;
 /// Less than a kerb, so that road and pavement are different planes.
@@ -71,8 +71,6 @@ impl Plane {
         let is_plausible = |plane: &Self| {
             plane.slope[0].hypot(plane.slope[1]) < max_slope && plane.offset < MAX_OFFSET
         };
-        let inliers_of =
-            |plane: Self| cells.iter().copied().filter(move |&cell| plane.is_inlier(cell));
         // Whole numbers, whose sum the compiler may vectorise.
         let [xs, ys, zs] = [0, 1, 2].map(|axis| Vec::from_iter(cells.iter().map(|at| at[axis])));
         let weights: Vec<_> = cells.iter().map(|&[x, y, _]| (1e5 * weight(x, y)) as i32).collect();
@@ -92,12 +90,17 @@ impl Plane {
         let candidates = (1..=iterations).filter_map(|candidate| {
             Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_plausible)
         });
-        let mut plane = candidates.max_by_key(score)?;
-        for _ in 0..REFITS {
-            plane = Self::fit(inliers_of(plane), 0.0).filter(is_plausible)?;
-        }
+        let plane = candidates.max_by_key(score)?.refitted(cells).filter(is_plausible)?;
         let enough = MIN_CELLS.max((MIN_SHARE * cells.len() as f32) as usize);
-        (inliers_of(plane).count() >= enough).then_some(plane)
+        (plane.inliers(cells).count() >= enough).then_some(plane)
+    }
+
+    pub fn refitted(self, cells: &[[f32; 3]]) -> Option<Self> {
+        (0..REFITS).try_fold(self, |plane, _| Self::fit(plane.inliers(cells), 0.0))
+    }
+
+    fn inliers(self, cells: &[[f32; 3]]) -> impl Iterator<Item = [f32; 3]> {
+        cells.iter().copied().filter(move |&cell| self.is_inlier(cell))
     }
 }
 
