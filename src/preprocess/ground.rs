@@ -17,7 +17,7 @@ const ROOF_REACH: f32 = 8.0;
 /// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
 const ITERATIONS: usize = 400;
-/// They make a hundred square metres.
+/// They make about fifty square metres.
 const MIN_COARSE_CELLS: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -7,7 +7,7 @@ use super::sample::{SECTORS, sector_of};
 const RADIUS: f32 = 20.0;
 /// Metres. A room has too few bare cells of the coarse size.
 pub const FINE_CELL: f32 = 0.25;
-pub const COARSE_CELL: f32 = 0.5;
+pub const COARSE_CELL: f32 = 0.35;
 /// Less than a kerb, so that road and pavement are different planes.
 const TOLERANCE: f32 = 0.05;
 /// What lies deeper under a plane speaks against its being the ground.
