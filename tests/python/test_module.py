@@ -115,6 +115,8 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_is_answered(segmenter):
     interval = sys.getswitchinterval()
     timer = threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT))
     sys.setswitchinterval(1000)
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             timer.start()
