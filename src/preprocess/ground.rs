@@ -40,7 +40,7 @@ impl Ground {
         let cells = bare_cells(&near, FINE_CELL, LEVEL_SLOPE);
         let plane = Plane::ransac(&cells, LEVEL_SLOPE, ITERATIONS / 2)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
-        // On open ground, the lowest point of a larger cell is less often the tip of the grass.
+        // Larger cells put open ground a few millimetres lower, and labels change with that much.
         let coarse = bare_cells(&near, COARSE_CELL, LEVEL_SLOPE);
         if coarse.len() >= MIN_COARSE_CELLS {
             plane = plane.refitted(&coarse).unwrap_or(plane);
