@@ -17,7 +17,29 @@ use crate::sparse::recycler::Recycler;
 pub struct CacheLine([u8; 64]);
 
 pub fn zeroed_lines(bytes: usize) -> Vec<CacheLine> {
-    vec![CacheLine::zeroed(); bytes.div_ceil(size_of::<CacheLine>())]
+    let count = bytes.div_ceil(size_of::<CacheLine>());
+    let mut lines = Vec::with_capacity(count);
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(lines.spare_capacity_mut());
+    lines.resize(count, CacheLine::zeroed());
+    lines
+}
+
+/// Rows are read all over a matrix, and with small pages the TLB covers too little of it.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    const MADV_HUGEPAGE: std::ffi::c_int = 14;
+    unsafe extern "C" {
+        fn madvise(start: *mut u8, bytes: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
+    }
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the pages lie within `memory`, and the advice changes no value.
+        unsafe { madvise(start.add(skipped), bytes, MADV_HUGEPAGE) };
+    }
 }
 
 #[derive(Clone, Default)]

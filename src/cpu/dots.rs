@@ -5,9 +5,10 @@ use std::{array, mem::transmute};
 
 use super::vector::{Portable, Vector};
 
-/// `$dot` takes the sums, the four input bytes of every lane, and the weights.
+/// `$dot` takes the sums, the four input bytes of every lane, and the weights. If its sums have
+/// 16 bits, `$carry` adds them to whole ones.
 macro_rules! dot_vector {
-    ($name:ident($floats:ty), $integers:ty, $splat:expr, $to_floats:expr, $dot:expr) => {
+    ($name:ident($floats:ty), $integers:ty, $splat:expr, $to_floats:expr, $dot:expr $(, $carry:expr)?) => {
         /// Its lanes are integers from `zeros` until `scaled_onto`, and floats otherwise.
         #[derive(Clone, Copy)]
         pub struct $name($floats);
@@ -19,6 +20,18 @@ macro_rules! dot_vector {
             const HAS_INTEGER_SUMS: bool = true;
 
             $crate::cpu::vector::delegate_to_floats!();
+
+            $(
+                const HAS_SHORT_SUMS: bool = true;
+
+                #[inline(always)]
+                unsafe fn carry(self, short: Self) -> Self {
+                    let integers = transmute::<$floats, $integers>;
+                    unsafe {
+                        Self(transmute::<$integers, $floats>($carry(integers(self.0), integers(short.0))))
+                    }
+                }
+            )?
 
             #[inline(always)]
             unsafe fn add_product(self, bytes: f32, weights: Self) -> Self {
@@ -74,10 +87,19 @@ pub mod x86 {
     #[inline(always)]
     unsafe fn dot_256(sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
         // SAFETY: `Vector`'s contract.
-        unsafe {
-            let pairs = _mm256_maddubs_epi16(inputs, weights);
-            settled_256(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
-        }
+        unsafe { settled_256(carry_256(sums, _mm256_maddubs_epi16(inputs, weights))) }
+    }
+
+    #[inline(always)]
+    unsafe fn short_dot_256(sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
+        // SAFETY: `Vector`'s contract.
+        unsafe { settled_256(_mm256_add_epi16(sums, _mm256_maddubs_epi16(inputs, weights))) }
+    }
+
+    #[inline(always)]
+    unsafe fn carry_256(sums: __m256i, short: __m256i) -> __m256i {
+        // SAFETY: `Vector`'s contract.
+        unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(short, _mm256_set1_epi16(1))) }
     }
 
     /// Keeps the compiler from regrouping integer sums, which would spill registers.
@@ -112,6 +134,14 @@ pub mod x86 {
     );
     dot_vector!(Dots512(__m512), __m512i, _mm512_set1_ps, _mm512_cvtepi32_ps, dot_512);
     dot_vector!(Dots256(__m256), __m256i, _mm256_set1_ps, _mm256_cvtepi32_ps, dot_256);
+    dot_vector!(
+        ShortDots256(__m256),
+        __m256i,
+        _mm256_set1_ps,
+        _mm256_cvtepi32_ps,
+        short_dot_256,
+        carry_256
+    );
 }
 
 #[cfg(target_arch = "aarch64")]

@@ -1,8 +1,9 @@
 //! Bytes, with which each 32-bit lane multiplies four channels at once.
 //!
 //! An input row has 7 bits a channel and a scale of its own, and weights have 8 bits and a scale
-//! for each offset and output channel. With 7 bits, AVX2's pairs of products cannot saturate and Arm's signed
-//! dot product applies, so each row's sum is the same exact integer on every processor.
+//! for each offset and output channel. With 7 bits, Arm's signed dot product applies, and AVX2
+//! can sum a run of lanes in 16 bits. So each row's sum is the same exact integer on
+//! every processor.
 #![allow(unsafe_code)]
 
 use std::array;
@@ -17,7 +18,15 @@ use super::{
 };
 
 pub const CHANNELS_IN_A_LANE: usize = 4;
+/// With AVX2, each half of a lane sums its two channels of so many lanes in 16 bits.
+pub const LANES_IN_A_RUN: usize = 4;
+pub const CHANNELS_IN_A_RUN: usize = LANES_IN_A_RUN * CHANNELS_IN_A_LANE;
 const LEVELS: f32 = 127.0;
+/// Keeps the gain finite.
+const SMALLEST_RANGE: f32 = 1e-30;
+/// What a half's eight weights of one sign may add up to. Rounding adds at most 8, and 256 times
+/// the largest input fits in 16 bits.
+const STEPS_IN_A_HALF: f32 = 248.0;
 
 /// The instructions that multiply bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +38,7 @@ pub enum DotProduct {
     AvxVnni,
     /// AVX-512 BW, in three instructions where VNNI has one.
     Avx512,
-    /// AVX2, in the same way.
+    /// AVX2, which sums in 16 bits for as long as it can.
     Avx2,
     /// Arm's `sdot`.
     Neon,
@@ -71,14 +80,48 @@ impl DotProduct {
 /// Turns one offset's \[input, output\] matrix into whole steps. Returns each output's step.
 pub fn quantize_weights(matrix: &mut [f32], outputs: usize) -> Vec<f32> {
     let quantize_column = |output: usize| {
-        let column = || matrix[output..].iter().step_by(outputs);
-        let largest = column().map(|&weight| magnitude(weight)).max().unwrap_or(0);
-        let (scale, gain) = scale_and_gain(f32::from_bits(largest));
-        let steps = round_keeping_sum(&column().map(|weight| weight * gain).collect::<Vec<_>>());
+        let column: Vec<f32> = matrix[output..].iter().step_by(outputs).copied().collect();
+        let (scale, gain) = scale_and_gain(best_range(&column));
+        let steps = round_keeping_sum(&Vec::from_iter(column.iter().map(|weight| weight * gain)));
         matrix[output..].iter_mut().step_by(outputs).zip(steps).for_each(|(to, step)| *to = step);
         scale
     };
     (0..outputs).map(quantize_column).collect()
+}
+
+/// What the highest step should stand for. Of a few ranges that are just wide enough, one happens
+/// to round the weights best.
+fn best_range(column: &[f32]) -> f32 {
+    const TRIES: usize = 16;
+    let halves = column.chunks(CHANNELS_IN_A_RUN).flat_map(sums_of_halves);
+    let needed = halves.map(|sum| sum * LEVELS / STEPS_IN_A_HALF).chain(column.iter().copied());
+    let narrowest = f32::from_bits(needed.map(magnitude).max().unwrap_or(0));
+    let widths: [f32; TRIES] = array::from_fn(|index| 1.0 + index as f32 / 256.0);
+    let gains = widths.map(|width| scale_and_gain(narrowest * width).1);
+    let (mut sums, mut squares) = ([0.0; TRIES], [0.0; TRIES]);
+    for weight in column {
+        for index in 0..TRIES {
+            let error = from_whole(weight * gains[index]);
+            sums[index] += error;
+            squares[index] += error * error;
+        }
+    }
+    // `round_keeping_sum` cancels the whole steps of a sum.
+    let cost = |at: usize| (squares[at] + from_whole(sums[at]).powi(2)) * widths[at].powi(2);
+    narrowest * widths[(0..TRIES).min_by(|&a, &b| cost(a).total_cmp(&cost(b))).unwrap_or(0)]
+}
+
+fn from_whole(value: f32) -> f32 {
+    value - (value + ROUNDER - ROUNDER)
+}
+
+/// The positive and the negative weights of each half. No input is negative, so these bound its sum.
+fn sums_of_halves(run: &[f32]) -> [f32; 4] {
+    let mut sums = [[0.0; 2]; 2];
+    for (channel, &weight) in run.iter().enumerate() {
+        sums[channel / 2 % 2][usize::from(weight < 0.0)] += weight;
+    }
+    bytemuck::cast(sums)
 }
 
 /// Inputs are never negative, so errors in one direction would add up. The values that are nearest
@@ -144,9 +187,7 @@ fn quantize_row(row: &[f32], to: &mut [f32]) {
 /// What one step of a row's bytes stands for, and the factor that gives them.
 #[inline(always)]
 fn scale_and_gain(largest: f32) -> (f32, f32) {
-    // So that the factor stays finite.
-    const SMALLEST: f32 = 1e-30;
-    let largest = if largest < SMALLEST { SMALLEST } else { largest };
+    let largest = if largest < SMALLEST_RANGE { SMALLEST_RANGE } else { largest };
     (largest * LEVELS.recip(), LEVELS / largest)
 }
 
@@ -160,7 +201,7 @@ fn magnitude(value: f32) -> u32 {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{CHANNEL_BLOCK, pitch, row_lanes, scale_and_gain};
+    use super::{CHANNEL_BLOCK, LEVELS, SMALLEST_RANGE, pitch, quantize_row, row_lanes};
 
     /// As many as a vector has lanes, so that their largest values are found side by side.
     const ROWS: usize = 8;
@@ -168,30 +209,59 @@ mod x86 {
     /// As `quantize_row`, whose short loops the compiler does not vectorise well.
     #[target_feature(enable = "avx2")]
     pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
-        let blocks = pitch(width) / CHANNEL_BLOCK;
-        let lanes = row_lanes(width);
-        let rows = rows.as_chunks::<CHANNEL_BLOCK>().0;
-        for (rows, to) in rows.chunks(ROWS * blocks).zip(to.chunks_mut(ROWS * lanes)) {
+        let (pitch, lanes) = (pitch(width), row_lanes(width));
+        let (mut groups, mut to) =
+            (rows.chunks_exact(ROWS * pitch), to.chunks_exact_mut(ROWS * lanes));
+        for (rows, to) in groups.by_ref().zip(to.by_ref()) {
+            // SAFETY: each has just so many rows.
+            unsafe { quantize_group(rows.as_ptr(), pitch, to.as_mut_ptr(), lanes) };
+        }
+        let rest = groups.remainder().chunks_exact(pitch);
+        rest.zip(to.into_remainder().chunks_exact_mut(lanes))
+            .for_each(|(row, to)| quantize_row(row, to));
+    }
+
+    /// The inner loops go over the rows, whose number the compiler knows.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn quantize_group(rows: *const f32, pitch: usize, to: *mut f32, lanes: usize) {
+        // SAFETY: the caller gives `ROWS` rows of `pitch` values, and as many of `lanes`.
+        unsafe {
+            let block = |row: usize, first: usize| _mm256_loadu_ps(rows.add(row * pitch + first));
             let mut largest = [_mm256_setzero_si256(); ROWS];
-            for (largest, row) in largest.iter_mut().zip(rows.chunks_exact(blocks)) {
-                for &block in row {
-                    let magnitudes =
-                        _mm256_and_si256(bytemuck::cast(block), _mm256_set1_epi32(i32::MAX));
-                    *largest = _mm256_max_epi32(*largest, magnitudes);
+            for first in (0..pitch).step_by(CHANNEL_BLOCK) {
+                for (row, largest) in largest.iter_mut().enumerate() {
+                    let magnitudes = _mm256_andnot_ps(_mm256_set1_ps(-0.0), block(row, first));
+                    *largest = _mm256_max_epi32(*largest, _mm256_castps_si256(magnitudes));
                 }
             }
-            let factors = largest_of_each(largest).map(scale_and_gain);
-            let pairs = rows.chunks_exact(blocks).zip(to.chunks_exact_mut(lanes));
-            for ((row, to), (scale, gain)) in pairs.zip(factors) {
-                to[lanes - 1] = scale;
-                write_bytes(row, gain, bytemuck::cast_slice_mut(&mut to[..lanes - 1]));
+            let largest = _mm256_max_ps(_mm256_set1_ps(SMALLEST_RANGE), largest_of_each(largest));
+            let [scales, gains]: [[f32; ROWS]; 2] = bytemuck::cast([
+                _mm256_mul_ps(largest, _mm256_set1_ps(LEVELS.recip())),
+                _mm256_div_ps(_mm256_set1_ps(LEVELS), largest),
+            ]);
+            (0..ROWS).for_each(|row| *to.add((row + 1) * lanes - 1) = scales[row]);
+            for first in (0..pitch).step_by(CHANNEL_BLOCK) {
+                let whole = |row: usize| {
+                    _mm256_cvtps_epi32(_mm256_mul_ps(block(row, first), _mm256_set1_ps(gains[row])))
+                };
+                for top in [0, 4] {
+                    let bytes =
+                        as_bytes([whole(top), whole(top + 1), whole(top + 2), whole(top + 3)]);
+                    for (row, bytes) in (top..).zip(bytes) {
+                        to.add(row * lanes)
+                            .cast::<[u8; CHANNEL_BLOCK]>()
+                            .byte_add(first)
+                            .write(bytes);
+                    }
+                }
             }
         }
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn largest_of_each([a, b, c, d, e, f, g, h]: [__m256i; ROWS]) -> [f32; ROWS] {
+    fn largest_of_each([a, b, c, d, e, f, g, h]: [__m256i; ROWS]) -> __m256 {
         let two = |a, b| _mm256_max_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
         let four =
             |a, b| _mm256_max_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
@@ -205,24 +275,10 @@ mod x86 {
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn write_bytes(row: &[[f32; CHANNEL_BLOCK]], gain: f32, to: &mut [[u8; CHANNEL_BLOCK]]) {
-        let whole = |block: [f32; CHANNEL_BLOCK]| {
-            _mm256_cvtps_epi32(_mm256_mul_ps(bytemuck::cast(block), _mm256_set1_ps(gain)))
-        };
-        let bytes = |first, second| -> [[u8; CHANNEL_BLOCK]; 2] {
-            let words = _mm256_packs_epi32(whole(first), whole(second));
-            // Packing works within each half of the vector, which interleaves the two blocks.
-            let in_order = _mm256_setr_epi32(0, 4, 1, 5, 0, 0, 0, 0);
-            let bytes = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words, words), in_order);
-            bytemuck::cast(_mm256_castsi256_si128(bytes))
-        };
-        let (pairs, odd) = row.as_chunks::<2>();
-        let (to_pairs, to_odd) = to.as_chunks_mut::<2>();
-        for (&[first, second], to) in pairs.iter().zip(to_pairs) {
-            *to = bytes(first, second);
-        }
-        for (&last, to) in odd.iter().zip(to_odd) {
-            *to = bytes(last, last)[0];
-        }
+    fn as_bytes([a, b, c, d]: [__m256i; 4]) -> [[u8; CHANNEL_BLOCK]; 4] {
+        let bytes = _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+        // Packing works within each half of the vector, which interleaves the blocks.
+        let in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+        bytemuck::cast(_mm256_permutevar8x32_epi32(bytes, in_order))
     }
 }

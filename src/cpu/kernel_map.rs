@@ -218,8 +218,9 @@ impl Turned {
         let first_tile = self.reached.partition_point(|&reached| reached <= first_row);
         for (index, tile) in map.tiles.iter().enumerate().skip(first_tile) {
             let links = tile.links_of(self.from);
-            let [start, end] =
-                [first_row, end_row].map(|row| links.partition_point(|link| link.input < row));
+            // Counted: a binary search would wait for one cache line after another.
+            let before = |row| links.iter().filter(|link| link.input < row).count();
+            let (start, end) = (before(first_row), before(end_row));
             let turn = |link: &Link| Link {
                 input: (index * TILE_ROWS) as u32 + link.output,
                 output: link.input - first_row,

@@ -1,13 +1,11 @@
 //! Finds the neighbours of a tile of outputs, by walking two sorted maps side by side.
 #![allow(unsafe_code)]
 
-use std::array;
-
 use super::{InstructionSet, features::TILE_ROWS, keys::Keys};
 use crate::sparse::coordinate::{Key, delta};
 
-/// The most offsets along z that share one walk.
-const COLUMN: usize = 3;
+/// The inputs that a walk looks at together.
+const WINDOW: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -36,9 +34,7 @@ pub fn link(
     }
     let _ = instructions;
     // Offsets that differ only in z have their inputs side by side.
-    for column in
-        ascending.chunk_by(|a, b| a.0[..2] == b.0[..2]).flat_map(|column| column.chunks(COLUMN))
-    {
+    for column in ascending.chunk_by(|a, b| a.0[..2] == b.0[..2]) {
         link_column(inputs.with_sentinels(), outputs, column, &mut found);
     }
 }
@@ -49,31 +45,33 @@ fn link_column(
     column: &[Offset],
     found: &mut impl FnMut(usize, &[Link]),
 ) {
-    let deltas: [i64; COLUMN] =
-        array::from_fn(|step| column.get(step).map_or(i64::MAX, |offset| delta(offset.0)));
-    let lowest = deltas[0];
-    let highest = deltas[column.len() - 1];
-    let mut links = [[Link::default(); TILE_ROWS]; COLUMN];
-    let mut counts = [0; COLUMN];
+    let lowest = delta(column[0].0);
+    let mut cursors = [0u32; TILE_ROWS];
     let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add_signed(lowest));
-    for (&key, output) in outputs.iter().zip(0..) {
-        while inputs[cursor] < key.wrapping_add_signed(lowest) {
+    // Where the neighbours are cannot be predicted, so the usual cases take no branch.
+    for (&key, start) in outputs.iter().zip(&mut cursors) {
+        let wanted = key.wrapping_add_signed(lowest);
+        cursor += inputs[cursor..cursor + WINDOW].iter().filter(|&&input| input < wanted).count();
+        while inputs[cursor] < wanted {
             cursor += 1;
         }
-        let mut input = cursor;
-        while inputs[input] <= key.wrapping_add_signed(highest) {
-            let distance = inputs[input].wrapping_sub(key) as i64;
-            let step =
-                deltas[1..].iter().map(|&delta| usize::from(distance >= delta)).sum::<usize>();
-            if distance == deltas[step] {
-                links[step][counts[step]] = Link { input: input as u32, output };
-                counts[step] += 1;
-            }
-            input += 1;
-        }
+        *start = cursor as u32;
     }
-    for ((offset, links), count) in column.iter().zip(&links).zip(counts) {
-        found(offset.1, &links[..count]);
+    let mut links = [Link::default(); TILE_ROWS];
+    for &(offset, place) in column {
+        let (delta, mut count) = (delta(offset), 0);
+        for ((&key, cursor), output) in outputs.iter().zip(&mut cursors).zip(0..) {
+            let wanted = key.wrapping_add_signed(delta);
+            let mut input = *cursor as usize;
+            while inputs[input] < wanted {
+                input += 1;
+            }
+            let is_found = usize::from(inputs[input] == wanted);
+            links[count] = Link { input: input as u32, output };
+            count += is_found;
+            *cursor = (input + is_found) as u32;
+        }
+        found(place, &links[..count]);
     }
 }
 

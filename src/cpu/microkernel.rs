@@ -1,14 +1,14 @@
 //! One tile of rows times one panel of output channels, through a register-blocked inner loop.
 //!
 //! Inputs are broadcast straight from their rows, with no gathered copy, against weights that
-//! were packed at load. The sums live in the output itself, which stays in cache for the tile.
+//! were packed at load. The panel's sums lie close together, and stay in cache for the tile.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::float32x4_t;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m256, __m512};
-use std::array;
+use std::{array, mem::MaybeUninit};
 
 #[cfg(target_arch = "aarch64")]
 use super::dots::arm::NeonDots;
@@ -16,6 +16,7 @@ use super::dots::arm::NeonDots;
 use super::{bf16::Pairs, dots::x86::*};
 use super::{
     dots::PortableDots,
+    features::TILE_ROWS,
     int8::{self, DotProduct},
     kernel_map::Tile,
     merge::Link,
@@ -129,7 +130,7 @@ variants! {
     int8_avx512_vnni: "x86_64", "avx512vl,avx512vnni" => run_wide::<Vnni512, Vnni256>;
     int8_avx_vnni: "x86_64", "avx2,fma,avxvnni" => run_narrow::<AvxVnni, 6, 3>;
     int8_avx512: "x86_64", "avx512vl,avx512bw" => run_wide::<Dots512, Dots256>;
-    int8_avx2: "x86_64", "avx2,fma" => run_narrow::<Dots256, 5, 2>;
+    int8_avx2: "x86_64", "avx2,fma" => run_narrow::<ShortDots256, 5, 2>;
     int8_neon: "aarch64", "dotprod" => run_narrow::<Both<NeonDots>, 5, 2>;
 }
 
@@ -169,36 +170,37 @@ unsafe fn run_narrow<V8: Vector, const ROWS: usize, const TAIL: usize>(task: &Ta
 #[inline(always)]
 unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task) {
     let channels: usize = task.inputs.iter().map(|input| input.width).sum();
-    let mut prefetch = task.prefetch;
+    let prefetch = &mut { task.prefetch };
+    let mut sums = [MaybeUninit::<V>::uninit(); TILE_ROWS];
     // SAFETY: as for `run`.
     unsafe {
         let bias = V::load(task.bias.as_ptr());
-        for row in 0..task.rows {
-            plus(bias, task.residual, row * task.pitch).store(task.output.add(row * task.pitch));
+        for (row, sums) in sums[..task.rows].iter_mut().enumerate() {
+            sums.write(plus(bias, task.residual, row * task.pitch));
         }
         for (offset, links) in task.tile.offsets() {
-            let mut weights = &task.weights[offset * channels * V::LANES..];
-            let scales = task.scales.as_ptr().wrapping_add(offset * V::LANES);
-            for input in task.inputs {
-                // Links go `ROWS` at a time, and the last few `TAIL` at a time.
-                let (blocks, rest) = links.as_chunks::<ROWS>();
-                let last = (rest.len() > TAIL).then(|| padded(rest));
-                for block in blocks.iter().chain(&last) {
-                    accumulate::<V, ROWS>(task, input, weights, scales, block);
-                    prefetch.step();
+            let mut product = Product::<V> {
+                input: Operand::default(),
+                weights: task.weights[offset * channels * V::LANES..].as_ptr(),
+                weight_scales: task.scales.as_ptr().wrapping_add(offset * V::LANES),
+                sums: sums.as_mut_ptr().cast(),
+            };
+            for &input in task.inputs {
+                product.input = input;
+                // With short sums, the usual widths gain from being known to the compiler.
+                match V::HAS_SHORT_SUMS.then_some(input.width) {
+                    Some(4) => product.at_width(4).add::<ROWS, TAIL>(links, prefetch),
+                    Some(6) => product.at_width(6).add::<ROWS, TAIL>(links, prefetch),
+                    Some(8) => product.at_width(8).add::<ROWS, TAIL>(links, prefetch),
+                    Some(12) => product.at_width(12).add::<ROWS, TAIL>(links, prefetch),
+                    Some(16) => product.at_width(16).add::<ROWS, TAIL>(links, prefetch),
+                    _ => product.add::<ROWS, TAIL>(links, prefetch),
                 }
-                if (1..=TAIL).contains(&rest.len()) {
-                    accumulate::<V, TAIL>(task, input, weights, scales, &padded(rest));
-                }
-                weights = &weights[input.width * V::LANES..];
+                product.weights = product.weights.add(input.width * V::LANES);
             }
         }
-        if !task.relu && task.skip.is_none() {
-            return;
-        }
-        for row in 0..task.rows {
-            let start = row * task.pitch;
-            let sums = V::load(task.output.add(start));
+        for (row, sums) in sums[..task.rows].iter().enumerate() {
+            let (sums, start) = (sums.assume_init(), row * task.pitch);
             plus(if task.relu { sums.relu() } else { sums }, task.skip, start)
                 .store(task.output.add(start));
         }
@@ -220,44 +222,81 @@ fn padded<const ROWS: usize>(links: &[Link]) -> [Link; ROWS] {
     array::from_fn(|row| links[row.min(links.len() - 1)])
 }
 
-/// Adds each link's input row times `weights` to its output row.
-#[inline(always)]
-unsafe fn accumulate<V: Vector, const ROWS: usize>(
-    task: &Task,
-    input: &Operand,
-    weights: &[f32],
+/// One input times one offset's weights.
+#[derive(Clone, Copy)]
+struct Product<'a, V> {
+    input: Operand<'a>,
+    weights: *const f32,
     weight_scales: *const f32,
-    links: &[Link; ROWS],
-) {
-    let output = task.output;
-    let output_pitch = task.pitch;
+    /// One for each row of the tile.
+    sums: *mut V,
+}
+
+impl<V: Vector> Product<'_, V> {
+    /// For an int8 input of an even `width`, whose rows have no padding.
+    #[inline(always)]
+    fn at_width(self, width: usize) -> Self {
+        Self { input: Operand { width, pitch: width + 1, ..self.input }, ..self }
+    }
+
+    /// Links go `ROWS` at a time, and the last few `TAIL` at a time.
+    #[inline(always)]
+    unsafe fn add<const ROWS: usize, const TAIL: usize>(
+        self,
+        links: &[Link],
+        prefetch: &mut Prefetch,
+    ) {
+        let (blocks, rest) = links.as_chunks::<ROWS>();
+        let last = (rest.len() > TAIL).then(|| padded(rest));
+        // SAFETY: as for `run`.
+        unsafe {
+            for block in blocks.iter().chain(&last) {
+                accumulate::<V, ROWS>(self, block);
+                prefetch.step();
+            }
+            if (1..=TAIL).contains(&rest.len()) {
+                accumulate::<V, TAIL>(self, &padded(rest));
+            }
+        }
+    }
+}
+
+/// Adds each link's input row times the weights to its output row.
+#[inline(always)]
+unsafe fn accumulate<V: Vector, const ROWS: usize>(product: Product<V>, links: &[Link; ROWS]) {
+    let Product { input, mut weights, weight_scales, sums: output } = product;
     // SAFETY: as for `run`.
     unsafe {
         let mut inputs = [input.values.as_ptr(); ROWS];
-        let mut weights = weights.as_ptr();
         let mut sums = [V::zeros(); ROWS];
         for row in 0..ROWS {
             inputs[row] = inputs[row].add(links[row].input as usize * input.pitch);
             if !V::HAS_INTEGER_SUMS {
-                sums[row] = V::load(output.add(links[row].output as usize * output_pitch));
+                sums[row] = *output.add(links[row].output as usize);
             }
         }
         // Written out, because the compiler leaves the loop rolled for some widths.
         macro_rules! take_channels {
             ($($channel:literal)+) => {
+                let mut run = if V::HAS_SHORT_SUMS { [V::zeros(); ROWS] } else { sums };
                 $(
-                    let products = V::load(weights);
+                    let products = V::load(weights.add($channel * V::LANES));
                     for row in 0..ROWS {
-                        sums[row] = sums[row].add_product(*inputs[row].add($channel), products);
+                        run[row] = run[row].add_product(*inputs[row].add($channel), products);
                     }
-                    weights = weights.add(V::LANES);
                 )+
+                let taken = [$($channel),+].len();
+                weights = weights.add(taken * V::LANES);
+                for row in 0..ROWS {
+                    sums[row] = sums[row].carry(run[row]);
+                }
                 for pointer in &mut inputs {
-                    *pointer = opaque(pointer.add([$($channel),+].len()));
+                    let next = pointer.add(taken);
+                    *pointer = if V::HAS_SHORT_SUMS { next } else { opaque(next) };
                 }
             };
         }
-        let unrolled = if V::HAS_INTEGER_SUMS { 4 } else { 8 };
+        let unrolled = if V::HAS_INTEGER_SUMS { int8::LANES_IN_A_RUN } else { 8 };
         for _ in 0..input.width / unrolled {
             if V::HAS_INTEGER_SUMS {
                 take_channels!(0 1 2 3);
@@ -265,16 +304,19 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(
                 take_channels!(0 1 2 3 4 5 6 7);
             }
         }
-        for _ in 0..input.width % unrolled {
+        for _ in 0..input.width % unrolled / 2 {
+            take_channels!(0 1);
+        }
+        for _ in 0..input.width % 2 {
             take_channels!(0);
         }
         for row in 0..if V::HAS_INTEGER_SUMS { ROWS } else { 0 } {
             let scale = *inputs[row].add(input.pitch - 1 - input.width);
-            let so_far = V::load(output.add(links[row].output as usize * output_pitch));
+            let so_far = *output.add(links[row].output as usize);
             sums[row] = sums[row].scaled_onto(scale, V::load(weight_scales), so_far);
         }
         for row in 0..ROWS {
-            sums[row].store(output.add(links[row].output as usize * output_pitch));
+            *output.add(links[row].output as usize) = sums[row];
         }
     }
 }

@@ -38,6 +38,7 @@ use crate::sparse::{
     coordinate::{Bounds, Key, check_rows, delta},
 };
 pub use int8::DotProduct;
+pub use prefetch::fetch_all;
 pub use vector::InstructionSet;
 
 /// Runs sparse operations on the processor's cores.

@@ -54,10 +54,10 @@ impl Prefetch {
 
 /// Asks for values that are about to be read.
 #[inline(always)]
-pub fn fetch_all(values: &[f32]) {
-    values
-        .chunks(size_of::<CacheLine>() / size_of::<f32>())
-        .for_each(|line| fetch(line.as_ptr().cast()));
+pub fn fetch_all<T>(values: &[T]) {
+    let (first, lines) =
+        (values.as_ptr().cast::<CacheLine>(), size_of_val(values).div_ceil(size_of::<CacheLine>()));
+    (0..lines).for_each(|line| fetch(first.wrapping_add(line)));
 }
 
 #[inline(always)]

@@ -63,13 +63,18 @@ fn write_distributions(
 #[inline(always)]
 fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
     let mut highest = columns[0];
-    let mut best = [0; VOXELS];
+    let mut best = [u32::MAX; VOXELS];
     let mut totals = [0.0; VOXELS];
-    for (class, column) in (0..).zip(&*columns) {
+    for column in &*columns {
+        highest =
+            array::from_fn(
+                |row| if column[row] > highest[row] { column[row] } else { highest[row] },
+            );
+    }
+    // As a minimum: a choice would become a masked store, which is slow on AMD's cores.
+    for (column, class) in columns.iter().zip(0..) {
         for row in 0..VOXELS {
-            let better = column[row] > highest[row];
-            best[row] = if better { class } else { best[row] };
-            highest[row] = if better { column[row] } else { highest[row] };
+            best[row] = best[row].min(class | u32::from(column[row] < highest[row]).wrapping_neg());
         }
     }
     for column in columns {

@@ -14,6 +14,9 @@ use crate::sparse::coordinate::{Bounds, Key, ROW_BITS, unpack};
 const WIDEST_DIGIT: u32 = 12;
 /// Less work than this is not worth another thread's counts.
 const SHORTEST_SHARE: usize = 8192;
+/// So many entries are read before any is written: a read may have to wait until the places of all
+/// earlier writes are known.
+const BATCH: usize = 8;
 
 /// A row in the low `ROW_BITS`, and above it as much of that row's rank as fits.
 pub type Entry = u64;
@@ -85,8 +88,9 @@ pub fn sort(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> 
 
 fn sort_by_digit(entries: &[Entry], sorted: &mut [Entry], shift: u32, bits: u32) {
     assert_eq!(entries.len(), sorted.len());
-    let digit =
-        |entry: Entry| (entry >> shift) as usize & ((1 << bits) - 1) & ((1 << WIDEST_DIGIT) - 1);
+    let digit = move |entry: Entry| {
+        (entry >> shift) as usize & ((1 << bits) - 1) & ((1 << WIDEST_DIGIT) - 1)
+    };
     let shares = || entries.par_chunks(share_of(entries.len()));
     let count = |share: &[Entry]| {
         let mut counts = [0u32; 1 << WIDEST_DIGIT];
@@ -101,11 +105,18 @@ fn sort_by_digit(entries: &[Entry], sorted: &mut [Entry], shift: u32, bits: u32)
     }
     let sorted = Shared::new(sorted);
     shares().zip(&mut places).for_each(|(share, places)| {
-        for &entry in share {
+        let mut take_place = |entry| {
             let place = &mut places[digit(entry)];
-            // SAFETY: each share and digit has a range of its own, as long as its count.
-            unsafe { sorted.at(*place as usize).write(entry) };
-            *place += 1;
+            mem::replace(place, *place + 1)
+        };
+        // SAFETY: each share and digit has a range of its own, as long as its count.
+        let write = |place: u32, entry| unsafe { sorted.at(place as usize).write(entry) };
+        let (batches, rest) = share.as_chunks::<BATCH>();
+        for &batch in batches {
+            let mut taken = [0; BATCH];
+            (0..BATCH).for_each(|at| taken[at] = take_place(batch[at]));
+            (0..BATCH).for_each(|at| write(taken[at], batch[at]));
         }
+        rest.iter().for_each(|&entry| write(take_place(entry), entry));
     });
 }

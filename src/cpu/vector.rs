@@ -72,6 +72,8 @@ pub trait Vector: Copy {
     const LANES: usize;
     /// Whether `add_product` sums integers, which `scaled_onto` must then make floats of.
     const HAS_INTEGER_SUMS: bool = false;
+    /// Whether those integers have 16 bits, and hold only one run's sums until `carry` takes them.
+    const HAS_SHORT_SUMS: bool = false;
 
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
@@ -86,6 +88,12 @@ pub trait Vector: Copy {
     unsafe fn zeros() -> Self {
         // SAFETY: the trait's contract, and no vector is wider.
         unsafe { Self::load([0.0; 64].as_ptr()) }
+    }
+
+    /// The sums after a `run` of products, which began from these unless its sums are short.
+    #[inline(always)]
+    unsafe fn carry(self, run: Self) -> Self {
+        run
     }
 
     /// `sums + scale * (self * weight_scales)`
@@ -136,6 +144,12 @@ pub struct Both<A, B = A>(A, B);
 impl<A: Vector, B: Vector> Vector for Both<A, B> {
     const LANES: usize = A::LANES + B::LANES;
     const HAS_INTEGER_SUMS: bool = A::HAS_INTEGER_SUMS;
+    const HAS_SHORT_SUMS: bool = A::HAS_SHORT_SUMS;
+
+    #[inline(always)]
+    unsafe fn carry(self, run: Self) -> Self {
+        unsafe { Self(self.0.carry(run.0), self.1.carry(run.1)) }
+    }
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {

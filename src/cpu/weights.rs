@@ -108,9 +108,13 @@ impl Packing {
         Self { format, panels }
     }
 
-    /// Whether the first of two inputs can be this wide: a lane cannot hold channels of both.
+    /// Whether the first of two inputs can be this wide: no lane, and in int8 no run of lanes, can
+    /// hold channels of both.
     pub fn can_split_at(&self, width: usize) -> bool {
-        width.is_multiple_of(self.format.channels_in_a_lane())
+        width.is_multiple_of(match self.format {
+            Format::Int8(_) => int8::CHANNELS_IN_A_RUN,
+            format => format.channels_in_a_lane(),
+        })
     }
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Categories, Category, HALF, Label, Semantics};
 use crate::{
+    cpu::fetch_all,
     frame::{Points, Pose},
     sparse::scan::CLASS_BLOCK,
 };
@@ -35,6 +36,8 @@ const SHARDS: usize = 4;
 const CELLS_IN_A_STRIP: u64 = 16;
 /// Of a voxel that is not blended.
 const NO_VISIT: u32 = u32::MAX;
+/// How far ahead a shard asks for its cells' pasts, which lie scattered in memory.
+const VISITS_AHEAD: usize = 16;
 
 type Block = [u16; CLASS_BLOCK];
 
@@ -61,7 +64,7 @@ pub struct LabelFilter {
     last_time: Option<Duration>,
     // For each voxel of the current scan: one of its points, its cell, and its visit in that
     // cell's shard.
-    rows: Vec<u32>,
+    positions: Vec<[f32; 3]>,
     cells: Vec<Option<u64>>,
     visits: Vec<AtomicU32>,
 }
@@ -154,19 +157,19 @@ impl LabelFilter {
         pose: &Pose,
         categories: &Categories,
     ) {
-        self.rows.resize(semantics.labels.len(), 0);
-        for (row, &voxel) in (0..).zip(&semantics.voxel_of_point) {
-            if let Some(of_voxel) = self.rows.get_mut(voxel as usize) {
-                *of_voxel = row;
+        self.positions.resize(semantics.labels.len(), [0.0; 3]);
+        for (point, &voxel) in points.rows.iter().zip(&semantics.voxel_of_point) {
+            if let Some(of_voxel) = self.positions.get_mut(voxel as usize) {
+                *of_voxel = point.position();
             }
         }
         let cell_of = cell_finder(pose);
         let distributions = semantics.distributions.par_chunks_exact(categories.pitch());
-        let cells = (distributions, &semantics.labels, &self.rows).into_par_iter().map(
-            |(distribution, label, &row)| {
+        let cells = (distributions, &semantics.labels, &self.positions).into_par_iter().map(
+            |(distribution, label, &position)| {
                 let [.., human] = categories.sums(distribution);
                 let is_human = human > HALF || categories.of(label.class) == Category::Human;
-                (!is_human).then(|| cell_of(points.rows[row as usize].position()))
+                (!is_human).then(|| cell_of(position))
             },
         );
         cells.collect_into_vec(&mut self.cells);
@@ -238,7 +241,11 @@ impl Shard {
 
     /// Fades each visited cell's past, and adds the visit's mean distribution to it.
     fn remember(&mut self, blocks: usize) {
-        for (visit, sums) in self.visits.iter().zip(self.sums.chunks_exact_mut(blocks)) {
+        let visits = self.visits.iter().zip(self.sums.chunks_exact_mut(blocks));
+        for (index, (visit, sums)) in visits.enumerate() {
+            if let Some(later) = self.visits.get(index + VISITS_AHEAD) {
+                fetch_all(&self.pasts[later.slot as usize * blocks..][..blocks]);
+            }
             let fade = match visit.age {
                 1.0 => DECAY,
                 age if age <= LIFETIME as f32 => DECAY.powf(age),
@@ -269,11 +276,8 @@ fn multiply_high(a: u16, b: u16) -> u16 {
 
 #[inline(always)]
 fn normalize(blended: &[Block], distribution: &mut [u8], label: &mut Label) {
-    let lanes = blended.iter().fold([0u16; CLASS_BLOCK], |sums, block| {
-        array::from_fn(|lane| sums[lane].wrapping_add(block[lane]))
-    });
-    let total = f32::from(lanes.into_iter().fold(0, u16::wrapping_add)).max(256.0);
     let sums = blended.as_flattened();
+    let total = f32::from(sums.iter().copied().fold(0, u16::wrapping_add)).max(256.0);
     let mut best = usize::from(label.class);
     if 2.0 * f32::from(sums[best]) < total {
         best = (0..sums.len())
@@ -281,8 +285,8 @@ fn normalize(blended: &[Block], distribution: &mut [u8], label: &mut Label) {
     }
     *label = Label { class: best as u8, probability: f32::from(sums[best]) / total };
     let scale = (255.5 * 65_536.0 / total) as u16;
-    for (shares, block) in distribution.as_chunks_mut::<CLASS_BLOCK>().0.iter_mut().zip(blended) {
-        *shares = block.map(|sum| multiply_high(sum, scale) as u8);
+    for (share, &sum) in distribution.iter_mut().zip(sums) {
+        *share = multiply_high(sum, scale) as u8;
     }
 }
 

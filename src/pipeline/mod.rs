@@ -124,7 +124,7 @@ impl Pipeline {
         let Settings { config, table, .. } = &self.settings;
         let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
 
-        let points = self.preprocessor.run(scans)?;
+        let points = threads.on_threads(|| self.preprocessor.run(scans))?;
         timing.stages.push(("prepare", began.elapsed()));
         let semantics = self.network.predict(points, plan.categories, &mut timing)?;
         let products = threads.on_threads(|| {

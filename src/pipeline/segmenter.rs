@@ -37,7 +37,7 @@ impl Segmenter {
         let (frame, width) = (self.frame_of(cloud)?, self.classes().len());
         let Pipeline { preprocessor, network, .. } = &mut self.0;
         let scan = preprocessor.calibrate(&frame.scans[0])?;
-        let points = preprocessor.run(&[scan])?;
+        let points = network.device.cpu.on_threads(|| preprocessor.run(&[scan]))?;
         let labelled = points.rows.iter().filter(|point| point.is_in_range);
         let mut logits = vec![f32::NAN; cloud.len() * width];
         for (point, row) in labelled.zip(network.logits(points)?.chunks(width)) {

@@ -21,6 +21,7 @@ mod survey;
 mod upright;
 
 use nalgebra::Point3;
+use rayon::prelude::*;
 
 use self::calibration::Calibrator;
 pub use self::{
@@ -124,21 +125,23 @@ impl Preprocessor {
         let Points { rows, sweeps, time, pose } = &mut self.points;
         let leader = CalibratedScan::leader(scans);
         (*time, *pose) = (leader.scan.time, leader.vehicle_pose());
-        rows.clear();
+        rows.resize(count, Point::default());
         sweeps.clear();
+        let mut first = 0;
         for each @ CalibratedScan { scan, calibration } in scans {
-            let first = rows.len();
-            let origins = append_returns(each, &self.config.range, rows);
+            let (written, origins) = write_returns(each, &self.config.range, &mut rows[first..]);
             sweeps.push(Sweep {
                 input: scan.input,
                 origins,
-                rows: first..rows.len(),
+                rows: first..first + written,
                 floor: calibration.floor,
                 body: calibration.body,
                 is_stale: !scan.is_fresh || scan.odometry.is_some() != pose.is_some(),
                 is_blind: calibration.is_blind,
             });
+            first += written;
         }
+        rows.truncate(first);
         Ok(&self.points)
     }
 
@@ -147,12 +150,13 @@ impl Preprocessor {
     }
 }
 
-/// Deskews, leaves out missing returns, and crops the robot's body. Returns where the rays start.
-fn append_returns(
+/// Deskews, leaves out missing returns, and crops the robot's body. Returns how many rows it
+/// wrote, and where the rays start.
+fn write_returns(
     each: &CalibratedScan,
     range: &RangeConfig,
-    rows: &mut Vec<Point>,
-) -> Vec<[f32; 3]> {
+    rows: &mut [Point],
+) -> (usize, Vec<[f32; 3]>) {
     let (cloud, extrinsics) = (&each.scan.message.cloud, each.extrinsics_at_frame_time());
     let Calibration { intensity, body, full_range, deskew, .. } = &each.calibration;
     let deskew = deskew.as_ref().map(|deskew| deskew.then(&extrinsics.mount));
@@ -161,26 +165,40 @@ fn append_returns(
     let (to_vehicle_frame, squared_range) =
         (extrinsics.to_vehicle_frame(), extrinsics.squared_range());
     let in_range = range.min.powi(2)..=range.max.powi(2);
-    for (record, index) in cloud.records().zip(0..) {
+    let point_of = |(record, index): (&[u8], u32)| {
         let position = reader.position(record);
         let squared_range = squared_range(position);
         if !is_return(position) || squared_range >= full_range * full_range {
-            continue;
+            return None;
         }
         let placed = match deskew.as_ref().map(|deskew| deskew.apply(record, position)) {
             Some((phase, [x, y, z])) => Point { x, y, z: z.into(), phase, ..Point::default() },
             None => to_vehicle_frame(position),
         };
-        if !body.is_some_and(|body| body.contains(placed.position())) {
-            rows.push(Point {
-                intensity: intensity.read(record),
-                index,
-                is_in_range: in_range.contains(&squared_range),
-                is_suspect: tag.is_some_and(|tag| record[tag.offset] & NOISE_TAGS != 0),
-                ..placed
-            });
+        (!body.is_some_and(|body| body.contains(placed.position()))).then(|| Point {
+            intensity: intensity.read(record),
+            index,
+            is_in_range: in_range.contains(&squared_range),
+            is_suspect: tag.is_some_and(|tag| record[tag.offset] & NOISE_TAGS != 0),
+            ..placed
+        })
+    };
+    // Each share fills its own rows from their start, and they then close up.
+    let share = cloud.len().div_ceil(rayon::current_num_threads()).max(1);
+    let fill = |(index, rows): (usize, &mut [Point])| {
+        let first = index * share;
+        let records = cloud.records().skip(first).zip(first as u32..).take(rows.len());
+        let points = records.filter_map(point_of);
+        first..first + rows.iter_mut().zip(points).map(|(row, point)| *row = point).count()
+    };
+    let filled: Vec<_> = rows[..cloud.len()].par_chunks_mut(share).enumerate().map(fill).collect();
+    let mut written = 0;
+    for part in filled {
+        if part.start > written {
+            rows.copy_within(part.clone(), written);
         }
+        written += part.len();
     }
     let own = deskew.filter(|_| extrinsics.lidar.is_none());
-    own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins())
+    (written, own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins()))
 }

@@ -24,9 +24,10 @@ impl Case {
     fn random(rows: usize, [inputs, outputs]: [usize; 2]) -> Self {
         let mut random = Random(inputs as u64);
         let coordinates = random.coordinates(rows, 2 + rows as u32 / 500);
-        // Whole 127ths, so that no weight lies between two steps.
+        // Whole 127ths, so that no weight lies between two steps. Seven of them and the largest fit
+        // in a 16-bit sum.
         let mut weights = random.values(27 * inputs * outputs);
-        weights.iter_mut().for_each(|weight| *weight = (127.0 * *weight).round());
+        weights.iter_mut().for_each(|weight| *weight = (17.0 * *weight).round());
         for (offset, matrix) in weights.chunks_mut(inputs * outputs).enumerate() {
             matrix[..outputs].fill(-127.0);
             matrix.iter_mut().for_each(|weight| *weight *= (1 << (offset % 3)) as f32);
@@ -98,6 +99,27 @@ fn the_largest_bytes_do_not_saturate() -> Outcome {
         case.features.fill(1.0);
         case.weights.fill(weight);
         case.check(&cpu)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn any_weights_stay_within_half_a_step_for_the_largest_bytes() -> Outcome {
+    for (inputs, shift) in (16..=72).step_by(4).zip([0.0, 0.5, -0.5, 3.0].into_iter().cycle()) {
+        let mut case = Case::random(1, [inputs, 24]);
+        case.features.fill(1.0);
+        case.weights = Random(7).values(case.weights.len()).iter().map(|it| it + shift).collect();
+        let expected = case.convolve(&case.input(&Cpu::new(None)?)?)?;
+        // The errors cancel to half a step, and the largest weight has at least 29 steps.
+        let half_step = largest(&case.weights) / 58.0;
+        for cpu in backends(1) {
+            assert_within(
+                &case.convolve(&case.input(&cpu)?.relu()?)?,
+                &expected,
+                half_step,
+                "sums",
+            );
+        }
     }
     Ok(())
 }

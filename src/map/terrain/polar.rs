@@ -7,8 +7,10 @@ use std::{
 
 use rayon::prelude::*;
 
-use crate::{frame::Point, network::Probabilities};
+use crate::{cpu::fetch_all, frame::Point, network::Probabilities};
 
+/// How far ahead `fill` asks for its points, which lie scattered in memory.
+const POINTS_AHEAD: usize = 24;
 pub const COLUMNS: usize = 360;
 pub const ROWS: usize = 150;
 /// Rows are this long out to `EVEN_REACH`, and then grow with the gaps between a lidar's rings.
@@ -134,7 +136,10 @@ impl Polar {
             self.starts[cell as usize] -= 1;
             self.order[self.starts[cell as usize] as usize] = index;
         }
-        let returns = self.order.par_iter().map(|&index| {
+        let returns = self.order.par_iter().enumerate().map(|(at, &index)| {
+            if let Some(&later) = self.order.get(at + POINTS_AHEAD) {
+                fetch_all(&points[later as usize..][..1]);
+            }
             let (point, probabilities) = (&points[index as usize], probabilities[index as usize]);
             let ((xy, range), z) = (from_lidar(point), point.z as f32);
             let (slope, Point { phase, is_suspect, .. }) = ((z - self.origin[2]) / range, *point);
