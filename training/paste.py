@@ -27,6 +27,7 @@ SIMULATED: list[Maker] = [
     *(structures.bollard, structures.gatepost, structures.traffic_sign, structures.street_light),
     *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
     *(clutter.oddment, clutter.stand, plants.pot_plant),
+    *(vehicles.car, vehicles.car, vehicles.lorry, vehicles.trailer),
 ]
 
 
@@ -124,7 +125,8 @@ class Paster:
         solids = self.props.make(dice.choice(SIMULATED), dice).placed((0, 0, 0), dice.angle())
         solids["label"] = targets[solids["label"]]
         solids["reflectivity"] *= _brightness(scan) / 0.27
-        return solids, 2.0
+        reach = np.hypot(*(np.abs(solids["centre"]) + solids["half_size"]).max(0)[:2])
+        return solids, 1.5 + float(reach)
 
 
 def _free_spot(

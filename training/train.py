@@ -71,9 +71,9 @@ class Trainer:
         props: Props,
         teacher: Model | None = None,
     ) -> None:
-        if teacher and _inputs_and_outputs(teacher) != _inputs_and_outputs(model):
+        if teacher is not None and _inputs_and_outputs(teacher) != _inputs_and_outputs(model):
             raise ValueError("--teacher needs the model's classes, features, voxel size and height")
-        self.teacher = teacher and teacher.network.to(device).eval().requires_grad_(False)
+        self.teacher = None if teacher is None else teacher.network.to(device).eval()
         self.model, self.schedule, self.device = model, schedule, device
         self.optimizer = Optimizer(model.network.to(device))
         sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height, props)
@@ -108,7 +108,8 @@ class Trainer:
         clouds, targets = batch
         voxels = self.model.recipe.quantize([cloud.to(self.device) for cloud in clouds])
         logits = self.model.network.train()(voxels.features, voxels.keys)
-        taught = self.teacher(voxels.features, voxels.keys) if self.teacher else None
+        with torch.no_grad():
+            taught = None if self.teacher is None else self.teacher(voxels.features, voxels.keys)
         return self.loss(logits, voxels.voxel_of_point, targets.to(self.device), taught)
 
     @torch.no_grad()

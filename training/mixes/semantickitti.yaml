@@ -18,7 +18,7 @@ train:
     data: {folders: [semantickitti/sequences/*], sensor_height: 1.73}
   - share: 18
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
-  - share: 35
+  - share: 60
     data: simulator
   - share: 5
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}

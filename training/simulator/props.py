@@ -9,7 +9,7 @@ from training.simulator import clutter, ids, people, plants, vehicles
 from training.simulator.dice import Dice
 from training.simulator.solids import Maker, Material, Surface, Thing, Vector
 
-POSTURES = {"standing": 76, "crouching": 16, "lying": 8}
+POSTURES = {"standing": 66, "crouching": 16, "lying": 18}
 VEHICLES = {
     "car": ids.CAR,
     "truck": ids.TRUCK,
