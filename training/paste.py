@@ -26,7 +26,7 @@ SIMULATED: list[Maker] = [
     *(vehicles.parked_two_wheeler, plants.shrub, plants.sapling, clutter.seat),
     *(structures.bollard, structures.gatepost, structures.traffic_sign, structures.street_light),
     *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
-    *(clutter.oddment, clutter.stand, plants.pot_plant),
+    *(clutter.oddment, clutter.jumble, clutter.stand, plants.pot_plant),
     *(vehicles.car, vehicles.car, vehicles.lorry, vehicles.trailer),
 ]
 

@@ -106,3 +106,14 @@ def test_a_bad_folder_names_its_cure(tmp_path):
     save(tmp_path, "chairs/a.ply", block([0, 0, 0], [1, 1, 1]))
     with pytest.raises(ValueError, match=r"move it into one of .*seat"):
         find_meshes(tmp_path)
+
+
+def test_a_jumble_is_of_loose_meshes_any_way_up_and_never_of_bodies(tmp_path):
+    loose, body = (
+        Mesh(save(tmp_path, name, block([0, 0, 0], [1, 1, 1]))) for name in ("a.ply", "b.ply")
+    )
+    props = Props({"small": [loose], "standing": [body]}, share=1)
+    jumbles = [props.make(clutter.jumble, Dice(seed)).placed((0, 0, 0), 0) for seed in range(30)]
+    solids = np.concatenate(jumbles)
+    assert set(solids["mesh"]) == {loose} and set(solids["label"]) == {ids.OTHER_OBJECT}
+    assert 0.2 < (np.cos(solids["pitch"]) < 0).mean() < 0.8

@@ -7,9 +7,11 @@ import pytest
 
 from training.simulator import ids
 from training.simulator.dice import Dice
-from training.simulator.people import person
+from training.simulator.ground import Floor
+from training.simulator.people import lying_person, person
 from training.simulator.places import PLACES, kitti_sensor, simulate
 from training.simulator.raycast import BEAM_RADIUS, MISSED, cast
+from training.simulator.scene import Scene
 from training.simulator.solids import Material, Shape, Thing
 from training.simulator.streets import street_ground
 
@@ -81,3 +83,14 @@ def test_people_stand_crouch_and_lie_on_the_ground():
     tops = np.array([centres.max() for centres in figures])
     assert (tops < 0.5).any() and ((tops > 0.7) & (tops < 1.2)).any() and 1.7 < tops.max() < 2
     assert max(centres.min() for centres in figures) < 0.2
+
+
+@pytest.mark.parametrize(("crate_y", "stays"), [(0.3, False), (2.0, True)])
+def test_nobody_lies_inside_furniture(crate_y, stays):
+    crate = Thing()
+    crate.box((0, 0, 0.3), (0.4, 0.4, 0.3), Material(ids.OTHER_OBJECT))
+    scene = Scene(Dice(0), Floor(), kitti_sensor(300), (0, 0), 0, math.tau)
+    scene.build(lying_person, (6, 0), 0, 1)
+    scene.build(lambda _: crate, (6, crate_y), 0, 1)
+    seen = scene.scan().ids
+    assert ids.PERSON in seen and (ids.OTHER_OBJECT in seen) == stays

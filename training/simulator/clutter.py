@@ -1,6 +1,7 @@
 """Loose objects and furniture: what a robot must not hit, nor take for a person."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,8 +16,9 @@ def _plain(dice: Dice) -> Material:
 
 
 def worn(dice: Dice) -> Material:
-    """Screens, black plastic and chrome often return nothing."""
-    return _plain(dice)._replace(lost=dice.random() ** 4 * 0.8)
+    """Screens and chrome often return nothing, and cushions are as crumpled as clothes."""
+    folds = dice.uniform(0, dice.choice([0.012, 0.03]))
+    return _plain(dice)._replace(lost=dice.random() ** 4 * 0.8, roughness=folds)
 
 
 def low_box(dice: Dice) -> Thing:
@@ -170,6 +172,23 @@ def knick_knack(dice: Dice) -> Thing:
     size = (dice.uniform(0.05, 0.25), dice.uniform(0.05, 0.25), height)
     thing.add(dice.choice(list(Shape)), (0, 0, height), size, worn(dice))
     return thing
+
+
+def jumble(dice: Dice) -> Thing:
+    """Bags, cables and tools, as they were dropped."""
+    thing = Thing()
+    for centre, size in jumbled_boxes(dice):
+        thing.add(dice.choice(list(Shape)), centre, size, worn(dice), dice.angle(), dice.angle())
+    return thing
+
+
+def jumbled_boxes(dice: Dice) -> Iterator[tuple[Vector, Vector]]:
+    """The centre and half size of each of a few things that lean on each other."""
+    top = 0.0
+    for _ in range(dice.randint(1, 4)):
+        x, y, z = (dice.log_uniform(0.06, 0.38) for _ in range(3))
+        yield (dice.gauss(0, 0.15), dice.gauss(0, 0.15), top + z), (x, y, z)
+        top += dice.uniform(0, 1.2) * z
 
 
 def monitor(dice: Dice) -> Thing:

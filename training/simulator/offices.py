@@ -17,11 +17,12 @@ ALONG_WALLS: list[Maker] = [
 ]
 ON_THE_FLOOR: list[Maker] = [
     *(clutter.seat, clutter.furniture, clutter.office_chair) * 3,
-    *(clutter.stand, clutter.pile) * 2,
+    *(clutter.stand, clutter.pile, clutter.jumble) * 2,
     *(clutter.oddment, clutter.bin_or_cabinet, clutter.knick_knack, clutter.low_box),
     *(plants.pot_plant, clutter.screen),
 ]
 HEAPED: list[Maker] = [clutter.pile, clutter.stand, clutter.drapery, clutter.oddment]
+ON_DESKS: list[Maker] = [clutter.monitor, clutter.knick_knack, clutter.jumble]
 DESK_HEIGHT = 0.75
 
 
@@ -35,11 +36,11 @@ def _add_desk(scene: Scene, spot: Spot, yaw: float) -> None:
     dice = scene.dice
     if not scene.put(clutter.table, spot, 0.55, yaw + dice.choice([0, math.pi / 2])):
         return
-    for _ in dice.times(2):
-        make = dice.choice([clutter.monitor, clutter.knick_knack])
+    for _ in dice.times(3):
         place = _ahead(spot, yaw, dice.uniform(-0.3, 0.1), dice.uniform(-0.6, 0.6))
         if math.dist(place, scene.spot) > 0.6:
-            scene.build(make, place, yaw + dice.gauss(0, 0.4), 0.5, DESK_HEIGHT)
+            lift = DESK_HEIGHT * dice.chance(0.85)
+            scene.build(dice.choice(ON_DESKS), place, yaw + dice.gauss(0, 0.4), 0.5, lift)
     if dice.chance(0.8):
         chair = _ahead(spot, yaw, dice.uniform(0.7, 1.2), dice.gauss(0, 0.2))
         make = dice.choice([clutter.seat, clutter.office_chair])
@@ -71,7 +72,8 @@ def _line_walls(hall: Hall, per_metre: float) -> None:
             scene.put(dice.choice(ALONG_WALLS), spot, 0.35, yaw + dice.gauss(0, 0.1))
     for _ in dice.times(count / 3):
         spot, yaw = _spot_at_wall(hall, dice.uniform(0.1, 0.25))
-        scene.build(clutter.drapery, spot, yaw, 1, dice.uniform(0.5, 1.7))
+        make = dice.choice([clutter.drapery, clutter.drapery, clutter.jumble])
+        scene.build(make, spot, yaw, 1, dice.uniform(0.5, 1.7))
     for _ in dice.times(count / 5):
         spot, yaw = _spot_at_wall(hall, 0.05)
         if math.dist(spot, scene.spot) > 1.2:
@@ -89,7 +91,8 @@ def _add_heap(scene: Scene, spot: Spot) -> None:
         if dice.chance(0.4):
             scene.build(dice.choice(HEAPED), place, dice.angle(), 0.5)
         else:
-            scene.build(clutter.knick_knack, place, dice.angle(), 0.5, dice.uniform(0, 1.2))
+            make = dice.choice([clutter.knick_knack, clutter.jumble])
+            scene.build(make, place, dice.angle(), 0.5, dice.uniform(0, 1.2))
 
 
 def _add_carrier(scene: Scene) -> None:
@@ -98,8 +101,8 @@ def _add_carrier(scene: Scene) -> None:
     if height > 0.5 and dice.chance(0.4):
         make = partial(_desk_top, height=height - dice.uniform(0.05, 0.3))
         scene.build(make, scene.spot, dice.angle(), math.inf)
-    for _ in dice.times(1):
-        add_people(scene, _ahead(scene.spot, dice.angle(), dice.log_uniform(0.75, 3.5)))
+    for _ in dice.times(2.5):
+        add_people(scene, _ahead(scene.spot, dice.angle(), dice.log_uniform(0.75, 3)))
 
 
 def _desk_top(dice: Dice, height: float) -> Thing:

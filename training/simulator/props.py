@@ -20,6 +20,7 @@ VEHICLES = {
 }
 OBJECTS = ["seat", "table", "furniture", "small", "hanging", "plant", "goods", "street"]
 KINDS = [*POSTURES, "seated", *OBJECTS, *VEHICLES]
+LOOSE = ["seat", "small", "hanging", "plant", "street", "bicycle", "motorcycle"]
 OCCUPIED_SEATS = 0.25
 
 
@@ -46,8 +47,11 @@ class Props:
             vehicles.parked_two_wheeler: ["bicycle", "motorcycle"],
         }
         self._kinds = {make: [k for k in ks if k in meshes] for make, ks in stand_ins.items()}
+        self._loose = [mesh for kind in LOOSE for mesh in meshes.get(kind, [])]
 
     def make(self, plain: Maker, dice: Dice) -> Thing:
+        if plain is clutter.jumble and self._loose and dice.chance(self.share):
+            return self._jumble(dice)
         kinds = self._kinds.get(plain)
         if not kinds:
             return plain(dice)
@@ -67,11 +71,12 @@ class Props:
 
     def _person(self, posture: str, dice: Dice) -> Thing:
         thing, mesh = Thing(), dice.choice(self.meshes[posture])
-        half_size = _stretched(mesh, dice, 0.05)
-        cloth = _cloth(dice)
-        thing.mesh(mesh, (0, 0, 0), half_size, cloth)
+        (x, y, z), cloth = _stretched(mesh, dice, 0.05), _cloth(dice)
+        bulk = 1.0
         if posture == "standing":
-            people.add_belongings(thing, dice, 2 * half_size[2], cloth)
+            bulk = dice.uniform(0.95, 1.2)
+            people.add_belongings(thing, dice, 2 * z, cloth)
+        thing.mesh(mesh, (0, 0, 0), (x * bulk, y * bulk, z), cloth)
         return thing
 
     def _vehicle(self, kind: str, dice: Dice) -> Thing:
@@ -91,6 +96,13 @@ class Props:
             x, y, z = np.multiply((x, y, z), max(dice.uniform(0.25, 0.9) / z, 1))
             material = material._replace(label=ids.VEGETATION, holes=dice.uniform(0, 0.3))
         thing.mesh(mesh, (0, 0, 0), (x, y, z), material)
+        return thing
+
+    def _jumble(self, dice: Dice) -> Thing:
+        """Any way up and of any size, a few hundred meshes give outlines without end."""
+        thing = Thing()
+        for centre, size in clutter.jumbled_boxes(dice):
+            thing.tumbled(dice.choice(self._loose), centre, size, clutter.worn(dice), dice)
         return thing
 
     def _seat(self, dice: Dice) -> Thing:

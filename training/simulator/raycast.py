@@ -5,7 +5,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from training.simulator.dice import Floats, bumps
-from training.simulator.solids import Shape, Solids
+from training.simulator.solids import Shape, Solids, axes_of
 
 Indices = NDArray[np.intp]
 MISSED = -1
@@ -28,7 +28,7 @@ def cast(rays: Floats, limits: Floats, solids: Solids, rng: Generator) -> tuple[
     ranges, struck = limits.copy(), np.full(len(limits), MISSED)
     if not len(solids):
         return ranges, struck
-    axes = _axes(solids)
+    axes = axes_of(solids)
     ray, solid = _candidates(rays, solids, axes)
     directions = rays.take(ray, axis=1)
     origin, direction = _in_unit_cubes(directions, solid, solids, axes)
@@ -46,18 +46,6 @@ def cast(rays: Floats, limits: Floats, solids: Solids, rng: Generator) -> tuple[
     nearest = stop == ranges[ray]
     struck[ray[nearest]] = solid[nearest]
     return ranges, struck
-
-
-def _axes(solids: Solids) -> Floats:
-    """[solid, its axis, world axis]"""
-    cos_yaw, sin_yaw = np.cos(solids["yaw"]), np.sin(solids["yaw"])
-    cos_pitch, sin_pitch = np.cos(solids["pitch"]), np.sin(solids["pitch"])
-    rows = [
-        [cos_yaw * cos_pitch, sin_yaw * cos_pitch, -sin_pitch],
-        [-sin_yaw, cos_yaw, np.zeros_like(cos_yaw)],
-        [cos_yaw * sin_pitch, sin_yaw * sin_pitch, cos_pitch],
-    ]
-    return np.array(rows).transpose(2, 0, 1)
 
 
 def _candidates(rays: Floats, solids: Solids, axes: Floats) -> tuple[Indices, Indices]:

@@ -13,7 +13,7 @@ from training.simulator.ground import Ground, Labels
 from training.simulator.props import NO_PROPS, Props
 from training.simulator.raycast import MISSED, cast
 from training.simulator.sensors import Sensor
-from training.simulator.solids import SOLID, Maker, Solids, Thing
+from training.simulator.solids import SOLID, Maker, Solids, Thing, axes_of
 
 Spot = tuple[float, float]
 GROUND_REFLECTIVITY = {ids.ROAD: 0.2, ids.PARKING: 0.25, ids.SIDEWALK: 0.3, ids.TERRAIN: 0.34}
@@ -37,6 +37,18 @@ def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
     gaps = np.roll(ranges, rng.choice([-1, 1])) - ranges
     is_mixed = (gaps > 0.1) & (gaps < 1) & (rng.random(len(ranges)) < share)
     return np.where(is_mixed, ranges + gaps * rng.random(len(ranges), np.float32), ranges)
+
+
+def _clear_of_people(solids: Solids) -> Solids:
+    """Leaves out what someone would be inside. Limbs that stick out of a sofa teach nothing."""
+    things = solids[solids["label"] == ids.OTHER_OBJECT]
+    is_seated = np.isin(solids["instance"], things["instance"])
+    people = solids[(solids["label"] == ids.PERSON) & ~is_seated]
+    reaches = 0.6 * axes_of(people) * people["half_size"][..., None]
+    probes = people["centre"][:, None] + np.concatenate([reaches, -reaches], axis=1)
+    offsets = (probes.reshape(-1, 3) - things["centre"][:, None]) @ axes_of(things).mT
+    holds_someone = (np.abs(offsets) < things["half_size"][:, None]).all(2).any(1)
+    return solids[~np.isin(solids["instance"], things["instance"][holds_someone])]
 
 
 class Scene:
@@ -129,6 +141,6 @@ class Scene:
                 zip(self._things, positions, strict=True), start=1
             )
         ]
-        solids = np.concatenate([np.empty(0, SOLID), *placed], dtype=SOLID)
+        solids = _clear_of_people(np.concatenate([np.empty(0, SOLID), *placed], dtype=SOLID))
         solids["instance"][solids["label"] >= ids.ROAD] = 0
         return solids

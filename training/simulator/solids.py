@@ -78,6 +78,12 @@ class Thing:
         centre = foot[0], foot[1], foot[2] + half_size[2]
         self._rows.append((Shape.BOX, centre, half_size, yaw, 0.0, 0, mesh, *material))
 
+    def tumbled(
+        self, mesh: Surface, centre: Vector, half_size: Vector, material: Material, dice: Dice
+    ) -> None:
+        turn = dice.angle(), dice.angle()
+        self._rows.append((Shape.BOX, centre, half_size, *turn, 0, mesh, *material))
+
     def box(self, centre: Vector, half_size: Vector, material: Material, pitch: float = 0) -> None:
         self.add(Shape.BOX, centre, half_size, material, pitch=pitch)
 
@@ -117,3 +123,15 @@ def moved(solids: Solids, position: Vector, yaw: float, instance: int) -> Solids
     solids["yaw"] += yaw
     solids["instance"] = instance
     return solids
+
+
+def axes_of(solids: Solids) -> Floats:
+    """[solid, its axis, world axis]"""
+    cos_yaw, sin_yaw = np.cos(solids["yaw"]), np.sin(solids["yaw"])
+    cos_pitch, sin_pitch = np.cos(solids["pitch"]), np.sin(solids["pitch"])
+    rows = [
+        [cos_yaw * cos_pitch, sin_yaw * cos_pitch, -sin_pitch],
+        [-sin_yaw, cos_yaw, np.zeros_like(cos_yaw)],
+        [cos_yaw * sin_pitch, sin_yaw * sin_pitch, cos_pitch],
+    ]
+    return np.array(rows).transpose(2, 0, 1)
