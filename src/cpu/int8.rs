@@ -53,7 +53,10 @@ impl DotProduct {
             #[cfg(target_arch = "x86_64")]
             (Self::Avx512Vnni, is_x86_feature_detected!("avx512vnni")),
             #[cfg(target_arch = "x86_64")]
-            (Self::AvxVnni, is_x86_feature_detected!("avxvnni")),
+            (
+                Self::AvxVnni,
+                is_x86_feature_detected!("avxvnni") && !super::vector::is_held_to_avx2(),
+            ),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx512, is_x86_feature_detected!("avx512bw")),
             #[cfg(target_arch = "x86_64")]

@@ -21,16 +21,12 @@ pub enum InstructionSet {
 }
 
 impl InstructionSet {
-    /// Those that this processor has, the fastest first. To see how a processor without AVX-512
+    /// Those that this processor has, the fastest first. To see how a processor with AVX2 alone
     /// would do, set the environment variable `SPARSEG_NO_AVX512`.
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
-            (
-                Self::Avx512,
-                is_x86_feature_detected!("avx512vl")
-                    && std::env::var_os("SPARSEG_NO_AVX512").is_none(),
-            ),
+            (Self::Avx512, is_x86_feature_detected!("avx512vl") && !is_held_to_avx2()),
             #[cfg(target_arch = "x86_64")]
             (Self::Avx2, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
             (Self::Neon, cfg!(target_arch = "aarch64")),
@@ -38,6 +34,11 @@ impl InstructionSet {
         ];
         detected.into_iter().filter_map(|(set, present)| present.then_some(set)).collect()
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(super) fn is_held_to_avx2() -> bool {
+    std::env::var_os("SPARSEG_NO_AVX512").is_some()
 }
 
 impl fmt::Display for InstructionSet {
