@@ -43,6 +43,7 @@ pub mod process;
 mod python;
 #[doc(hidden)]
 pub mod render;
+mod shares;
 pub mod sparse;
 #[doc(hidden)]
 pub mod table;

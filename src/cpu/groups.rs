@@ -8,9 +8,12 @@ use rayon::prelude::*;
 use super::{
     buffer::{Buffer, Memory, Shared},
     keys::Keys,
-    sort::{Entry, row_of, share_of, sort},
+    sort::{Entry, row_of, sort},
 };
-use crate::sparse::coordinate::{Bounds, Key};
+use crate::{
+    shares::share_of,
+    sparse::coordinate::{Bounds, Key},
+};
 
 pub struct Groups {
     sorted: Buffer<Entry>,

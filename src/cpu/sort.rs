@@ -9,11 +9,12 @@ use super::{
     buffer::{Buffer, Memory, Shared},
     keys::update,
 };
-use crate::sparse::coordinate::{Bounds, Key, ROW_BITS, unpack};
+use crate::{
+    shares::share_of,
+    sparse::coordinate::{Bounds, Key, ROW_BITS, unpack},
+};
 
 const WIDEST_DIGIT: u32 = 12;
-/// Less work than this is not worth another thread's counts.
-const SHORTEST_SHARE: usize = 8192;
 /// So many entries are read before any is written: a read may have to wait until the places of all
 /// earlier writes are known.
 const BATCH: usize = 8;
@@ -24,11 +25,6 @@ pub type Entry = u64;
 #[inline(always)]
 pub fn row_of(entry: Entry) -> usize {
     (entry & ((1 << ROW_BITS) - 1)) as usize
-}
-
-/// How many of `len` values each thread takes.
-pub fn share_of(len: usize) -> usize {
-    len.div_ceil(rayon::current_num_threads()).max(SHORTEST_SHARE)
 }
 
 /// Numbers the cells of a box in key order, which takes far fewer bits than a key has.

@@ -7,6 +7,8 @@ mod semantics;
 
 use std::{array, mem};
 
+use rayon::prelude::*;
+
 pub use self::{
     categories::{Categories, Categorizer, Category, HALF, Probabilities},
     device::Device,
@@ -15,8 +17,9 @@ pub use self::{
 };
 use crate::{
     config::Config,
-    frame::Points,
+    frame::{Point, Points},
     model::Model,
+    shares::{fill_in_shares, share_of},
     sparse::{Result, encoding::LidarPoint, scan::Outcome},
     timing::Timing,
 };
@@ -46,7 +49,7 @@ impl Network {
         self.device.predict(&self.input, reach, &mut self.outcome)?;
         timing.stages.extend(&self.outcome.stages);
         timing.voxels.clone_from(&self.outcome.voxels_per_level);
-        self.semantics.fill(points, &self.outcome);
+        self.device.cpu.on_threads(|| self.semantics.fill(points, &self.outcome));
         mem::swap(&mut self.semantics.distributions, &mut self.outcome.distributions);
         Ok(&mut self.semantics)
     }
@@ -67,17 +70,22 @@ impl Network {
     fn load(&mut self, points: &Points) -> [f32; 3] {
         let encoding = &self.device.model.description.input;
         let (height, gain) = (encoding.sensor_height, encoding.intensity_max as f32);
-        let mut reach = [0.0f32; 4];
-        self.input.clear();
-        for point in points.rows.iter().filter(|point| point.is_in_range) {
-            let row = [point.x, point.y, (point.z - height) as f32, point.intensity * gain];
-            // Unlike `max`, this is one vector instruction.
-            reach =
-                array::from_fn(
-                    |at| if row[at].abs() > reach[at] { row[at].abs() } else { reach[at] },
-                );
-            self.input.push(row);
-        }
-        [reach[0], reach[1], reach[2]]
+        let in_model_frame = |it: &Point| [it.x, it.y, (it.z - height) as f32, it.intensity * gain];
+        let input = &mut self.input;
+        input.resize(points.rows.len(), LidarPoint::default());
+        let [x, y, z, _] = self.device.cpu.on_threads(|| {
+            let written = fill_in_shares(input, |share| {
+                points.rows[share].iter().filter(|point| point.is_in_range).map(in_model_frame)
+            });
+            input.truncate(written);
+            let reach_of = |rows: &[LidarPoint]| rows.iter().copied().fold([0.0; 4], farther);
+            input.par_chunks(share_of(written)).map(reach_of).reduce(|| [0.0; 4], farther)
+        });
+        [x, y, z]
     }
+}
+
+/// Unlike `max`, this is one vector instruction.
+fn farther(reach: [f32; 4], row: LidarPoint) -> [f32; 4] {
+    array::from_fn(|axis| if row[axis].abs() > reach[axis] { row[axis].abs() } else { reach[axis] })
 }

@@ -32,15 +32,20 @@ impl Semantics {
     }
 
     pub(super) fn fill(&mut self, points: &Points, outcome: &Outcome) {
-        self.labels.resize(outcome.voxels_per_level[0], Label::NONE);
-        let mut predictions = outcome.predictions.iter();
-        self.voxel_of_point.clear();
-        self.voxel_of_point.extend(points.rows.iter().map(|point| {
-            let prediction = if point.is_in_range { predictions.next() } else { None };
-            prediction.map_or(NO_VOXEL, |it| {
+        let label_voxels = || {
+            self.labels.resize(outcome.voxels_per_level[0], Label::NONE);
+            for it in &outcome.predictions {
                 self.labels[it.voxel()] = Label { class: it.class(), probability: it.probability };
-                it.voxel() as u32
-            })
-        }));
+            }
+        };
+        let find_voxels = || {
+            let mut predictions = outcome.predictions.iter();
+            self.voxel_of_point.clear();
+            self.voxel_of_point.extend(points.rows.iter().map(|point| {
+                let prediction = if point.is_in_range { predictions.next() } else { None };
+                prediction.map_or(NO_VOXEL, |it| it.voxel() as u32)
+            }));
+        };
+        rayon::join(find_voxels, label_voxels);
     }
 }

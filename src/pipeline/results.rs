@@ -1,6 +1,8 @@
 //! The results for one frame.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
+
+use rayon::prelude::*;
 
 use super::{Error, outputs::Plan};
 use crate::{
@@ -9,8 +11,9 @@ use crate::{
     finding::Finding,
     frame::{Points, Pose, Scan},
     map::{CostGrid, Verdict},
-    network::{Probabilities, Semantics},
+    network::{Label, Probabilities, Semantics},
     preprocess::{CalibratedScan, Calibration},
+    shares::share_of,
     timing::Timing,
     tracking::{Object, Tracks},
 };
@@ -182,19 +185,7 @@ impl Products<'_> {
         let places =
             || rows.clone().zip(self.points.rows[rows.clone()].iter().map(|it| it.index as usize));
 
-        let labels = || {
-            let mut labels = Labels {
-                classes: vec![UNLABELLED; length(true)],
-                probabilities: vec![0.0; length(true)],
-            };
-            for (row, place) in places() {
-                let label = self.semantics.label_of(row);
-                let is_sure = label.probability >= config.min_probability as f32;
-                labels.classes[place] = if is_sure { label.class } else { UNLABELLED };
-                labels.probabilities[place] = label.probability;
-            }
-            labels
-        };
+        let labels = || self.labels(rows.clone(), length(true), config.min_probability as f32);
         let masks_and_ids = || {
             let [returns, obstacles, ground, r#static] =
                 [true, plan.terrain, plan.terrain, plan.categories]
@@ -220,5 +211,23 @@ impl Products<'_> {
         let (labels, (masks, object_ids)) = rayon::join(labels, masks_and_ids);
         let calibration = each.calibration.clone();
         LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
+    }
+
+    /// `rows` are in the order of their places in a cloud of `length` points.
+    fn labels(&self, rows: Range<usize>, length: usize, min_probability: f32) -> Labels {
+        let (mut classes, mut probabilities) = (vec![UNLABELLED; length], vec![0.0; length]);
+        let (points, share) = (&self.points.rows[rows.clone()], share_of(length));
+        let shares = classes.par_chunks_mut(share).zip(probabilities.par_chunks_mut(share));
+        shares.enumerate().for_each(|(index, (classes, probabilities))| {
+            let [first, end] = [index, index + 1]
+                .map(|at| points.partition_point(|point| (point.index as usize) < at * share));
+            for (row, point) in (rows.start + first..).zip(&points[first..end]) {
+                let Label { class, probability } = self.semantics.label_of(row);
+                let place = point.index as usize - index * share;
+                classes[place] = if probability >= min_probability { class } else { UNLABELLED };
+                probabilities[place] = probability;
+            }
+        });
+        Labels { classes, probabilities }
     }
 }

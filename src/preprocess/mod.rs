@@ -21,7 +21,6 @@ mod survey;
 mod upright;
 
 use nalgebra::Point3;
-use rayon::prelude::*;
 
 use self::calibration::Calibrator;
 pub use self::{
@@ -32,6 +31,7 @@ use crate::{
     cloud::{Datatype, Error, MAX_POINTS, check_limit, is_return},
     config::{Config, RangeConfig},
     frame::{Point, Points, Pose, Scan, Sweep},
+    shares::fill_in_shares,
 };
 
 /// The bits of Livox's `tag` that mark a point between two things, and rain, fog or dust.
@@ -183,22 +183,10 @@ fn write_returns(
             ..placed
         })
     };
-    // Each share fills its own rows from their start, and they then close up.
-    let share = cloud.len().div_ceil(rayon::current_num_threads()).max(1);
-    let fill = |(index, rows): (usize, &mut [Point])| {
-        let first = index * share;
-        let records = cloud.records().skip(first).zip(first as u32..).take(rows.len());
-        let points = records.filter_map(point_of);
-        first..first + rows.iter_mut().zip(points).map(|(row, point)| *row = point).count()
-    };
-    let filled: Vec<_> = rows[..cloud.len()].par_chunks_mut(share).enumerate().map(fill).collect();
-    let mut written = 0;
-    for part in filled {
-        if part.start > written {
-            rows.copy_within(part.clone(), written);
-        }
-        written += part.len();
-    }
+    let written = fill_in_shares(&mut rows[..cloud.len()], |share| {
+        let records = cloud.records().skip(share.start).take(share.len());
+        records.zip(share.start as u32..).filter_map(&point_of)
+    });
     let own = deskew.filter(|_| extrinsics.lidar.is_none());
     (written, own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins()))
 }
