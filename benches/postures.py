@@ -23,7 +23,6 @@ MAKERS: dict[str, Maker] = {
     "crouching": people.person,
     "lying": people.person,
 }
-HUMAN_IDS = [30, 31, 32]
 FIRST_SEED, ROOMS = 10**12, 80
 
 
@@ -49,7 +48,7 @@ def main() -> None:
         scans = [simulate(FIRST_SEED + room, "office", props=props) for room in range(ROOMS)]
         for path in arguments.models:
             model, found = Model.read(path), []
-            is_human = np.isin([entry.id for entry in model.classes], HUMAN_IDS)
+            is_human = np.isin([entry.id for entry in model.classes], ids.HUMANS)
             for scan in scans:
                 points = scan.points.copy()
                 points[:, 2] += scan.sensor_height - model.recipe.sensor_height

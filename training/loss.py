@@ -1,5 +1,7 @@
 """Class-weighted cross-entropy plus soft IoU, on voxels whose points may disagree."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor
 
@@ -13,8 +15,12 @@ TEMPERATURE = 2.0
 class SegmentationLoss:
     """A target is a set of classes, and its probability is their sum."""
 
-    def __init__(self, membership: Tensor, class_counts: Tensor) -> None:
+    def __init__(
+        self, membership: Tensor, class_counts: Tensor, untaught: Collection[int] = ()
+    ) -> None:
+        """A teacher has no say in how likely the classes in `untaught` are."""
         self.membership = membership
+        self.taught_classes = [i for i in range(len(class_counts)) if i not in untaught]
         # Rare classes weigh more, but far less than their rarity.
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
@@ -43,7 +49,8 @@ class SegmentationLoss:
 
     def _distillation(self, logits: Tensor, taught: Tensor, truth: Tensor) -> Tensor:
         """Only where the teacher is right, so that its mistakes can still be unlearnt."""
-        is_right = self.membership.T[taught.argmax(1)]
+        logits, taught = logits[:, self.taught_classes], taught[:, self.taught_classes]
+        is_right = self.membership.T[self.taught_classes][taught.argmax(1)]
         ours, theirs = ((scores / TEMPERATURE).log_softmax(1) for scores in (logits, taught))
         divergence = (theirs.exp() * (theirs - ours)).sum(1) * TEMPERATURE**2
         weights = (truth * is_right).sum(1)

@@ -32,7 +32,10 @@ def with_intensity(start: Model, reads_intensity: bool) -> Model:
     """Features that are added get weights of zero, so the model starts out as it was."""
     old = start.recipe.features
     geometry = [feature for feature in old if feature not in INTENSITY_FEATURES]
-    features = geometry + INTENSITY_FEATURES * reads_intensity
+    # The constant comes last, as in a fresh model, so that one of those can be the teacher.
+    features = sorted(
+        geometry + INTENSITY_FEATURES * reads_intensity, key=lambda feature: feature.source == "one"
+    )
     stem = start.network.stem[0]
     assert isinstance(stem.kernel, nn.Parameter)
     columns = [

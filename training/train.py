@@ -17,6 +17,7 @@ from training.optimizer import Optimizer
 from training.recipe import Recipe
 from training.sampler import Sampler
 from training.score import AS_IT_IS, Scorer
+from training.simulator import ids
 from training.simulator.props import Props
 
 Batch = tuple[list[Tensor], Tensor]
@@ -80,7 +81,11 @@ class Trainer:
         self.batches = Batches(sampler, schedule)
         counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
         membership = torch.from_numpy(sampler.targets.membership())
-        self.loss = SegmentationLoss(membership.to(device), torch.from_numpy(counts).to(device))
+        # A teacher that takes furniture for people would pass that on, even where it is right.
+        humans = [i for i, entry in enumerate(model.classes) if entry.id in ids.HUMANS]
+        self.loss = SegmentationLoss(
+            membership.to(device), torch.from_numpy(counts).to(device), humans
+        )
         self.scorers = [Scorer(model, entry, VALIDATION_SCANS) for entry in mix.validations]
         self.step = 0
 

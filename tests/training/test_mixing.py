@@ -93,6 +93,14 @@ def test_a_teacher_counts_only_where_it_is_right():
     assert loss(*undecided, says[ROAD]) > loss(*undecided) == loss(*undecided, says[TERRAIN])
 
 
+def test_a_teacher_has_no_say_in_an_untaught_class():
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), untaught=[TERRAIN])
+    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD])
+    says = 5 * torch.eye(len(CLASSES))[:, None]
+    sure, in_doubt = says[ROAD], says[ROAD] + 0.9 * says[TERRAIN]
+    assert loss(*undecided, sure) == loss(*undecided, in_doubt) > loss(*undecided)
+
+
 def test_rings_are_found_in_any_point_order():
     sensor = Sensor(spinning(np.linspace(-25, -2, 32), 500, Dice(0).for_arrays()), 1.5)
     scan = flat_ground(sensor)

@@ -170,7 +170,7 @@ def test_semantickitti_starts_as_open_does_but_reads_intensity_and_takes_its_mix
     licence = yaml.safe_load(Path("training/mixes/semantickitti.yaml").read_text())["licence"]
     start, model = Model.read(path), starting_model(arguments, classes, Mix([], [], None, licence))
     assert model.licence == "CC-BY-NC-SA-4.0"
-    assert {"intensity", "has_intensity"} < {feature.source for feature in model.recipe.features}
+    assert model.recipe.features == sensor_independent(0.1, 1.73, intensity=True).features
     points = torch.from_numpy(simulate(0, "street", kitti_sensor(100)).points)
     before, after = ([entry.id for entry in each.classes] for each in (start, model))
     shared = sorted(set(before) & set(after))
