@@ -184,8 +184,8 @@ fn write_returns(
         })
     };
     let written = fill_in_shares(&mut rows[..cloud.len()], |share| {
-        let records = cloud.records().skip(share.start).take(share.len());
-        records.zip(share.start as u32..).filter_map(&point_of)
+        let records = cloud.records().skip(share.start).zip(share.start as u32..);
+        records.take(share.len()).filter_map(point_of)
     });
     let own = deskew.filter(|_| extrinsics.lidar.is_none());
     (written, own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins()))

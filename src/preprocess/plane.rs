@@ -26,7 +26,7 @@ pub fn weight(x: f32, y: f32) -> f32 {
 }
 
 /// z = slope . (x, y) + offset
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Plane {
     pub slope: [f32; 2],
     pub offset: f32,
@@ -95,8 +95,15 @@ impl Plane {
         (plane.inliers(cells).count() >= enough).then_some(plane)
     }
 
-    pub fn refitted(self, cells: &[[f32; 3]]) -> Option<Self> {
-        (0..REFITS).try_fold(self, |plane, _| Self::fit(plane.inliers(cells), 0.0))
+    pub fn refitted(mut self, cells: &[[f32; 3]]) -> Option<Self> {
+        for _ in 0..REFITS {
+            let next = Self::fit(self.inliers(cells), 0.0)?;
+            if next == self {
+                break;
+            }
+            self = next;
+        }
+        Some(self)
     }
 
     fn inliers(self, cells: &[[f32; 3]]) -> impl Iterator<Item = [f32; 3]> {
