@@ -16,6 +16,7 @@ from training.dataset import (
     is_prediction,
     label_path,
 )
+from training.simulator.places import PLACES
 
 KITTI_HEIGHT = 1.73
 
@@ -25,6 +26,7 @@ class Source:
     dataset: Dataset | None  # None for the simulator.
     share: float = 1.0
     sets: IdSets = field(default_factory=dict)
+    places: list[str] = field(default_factory=lambda: list(PLACES))  # Of the simulator.
     lends_objects: bool = True
 
 
@@ -137,6 +139,10 @@ def single_dataset(
 def read_mix(path: Path, root: Path, training: bool) -> Mix:
     def source(data: Any, sets: IdSets | None = None, **rest: Any) -> Source:
         dataset = None if data == "simulator" else _dataset(root, **data)
+        if unknown := set(rest.get("places", [])) - set(PLACES):
+            raise ValueError(
+                f"{path}: {unknown.pop()} is no place; choose from {', '.join(PLACES)}"
+            )
         return Source(dataset, sets={**document.get("sets", {}), **(sets or {})}, **rest)
 
     def validation(data: list[dict[str, Any]], **rest: Any) -> Validation:

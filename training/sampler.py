@@ -55,12 +55,12 @@ class RealSectors:
 
 
 class SimulatedSectors:
-    def __init__(self, props: Props, default_height: float) -> None:
-        self.props, self.default_height = props, default_height
+    def __init__(self, places: list[str], props: Props, default_height: float) -> None:
+        self.places, self.props, self.default_height = places, props, default_height
 
     def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
         seed = int(rng.integers(1 << 62))
-        place = random_place(Dice(seed + 1))
+        place = random_place(Dice(seed + 1), self.places)
         is_cramped = PLACES[place].is_cramped
         # A room has so few voxels that most of it costs no more than a sector of a street.
         scan = _simulate(seed, place, None, ROOM_VIEW if is_cramped else view, self.props)
@@ -82,8 +82,10 @@ class Sampler:
         props: Props = NO_PROPS,
     ) -> None:
         self.model_height, self.targets = model_height, Targets(classes)
-        simulated = SimulatedSectors(props, model_height)
-        self.sectors = [RealSectors(s.dataset) if s.dataset else simulated for s in sources]
+        self.sectors = [
+            RealSectors(s.dataset) if s.dataset else SimulatedSectors(s.places, props, model_height)
+            for s in sources
+        ]
         self.tables = [self._table(source) for source in sources]
         self.shares = np.array([source.share for source in sources]) / sum(s.share for s in sources)
         with_tables = list(zip(sources, self.tables, strict=True))
@@ -122,6 +124,9 @@ class Sampler:
         if rng.random() < (0.3 if is_real else 0.6):
             miscalibrate(scan, rng)
         vary_intensity(scan, rng)
+        # A simulated thing has one reflectivity, which would set it apart too easily.
+        if not is_real and rng.random() < 0.6:
+            scan.points[:, 3] = np.nan
         remount(scan.points, height, self.model_height, rng)
         return scan
 

@@ -73,6 +73,19 @@ def test_predictions_and_misspelt_keys_are_refused(mix_file):
         read_mix(mix_file, mix_file.parent, training=True)
 
 
+def test_a_simulator_keeps_to_its_places_and_a_misspelt_one_is_refused(mix_file):
+    mix_file.write_text("{train: [{data: simulator, places: [corridor]}], validate: []}")
+    sampler = Sampler(read_mix(mix_file, mix_file.parent, training=True).sources, CLASSES, 1.73)
+    rng = np.random.default_rng(0)
+    samples = [sampler.sample(rng) for _ in range(12)]
+    assert not np.isin(Scan.join(samples).labels, [SIDEWALK, TERRAIN]).any()
+    assert 6 <= sum(np.isnan(sample.points[:, 3]).all() for sample in samples) < 12
+
+    mix_file.write_text(mix_file.read_text().replace("corridor", "hall"))
+    with pytest.raises(ValueError, match="hall is no place; choose from street"):
+        read_mix(mix_file, mix_file.parent, training=True)
+
+
 def test_the_loss_of_a_set_depends_on_its_summed_probability_alone():
     targets = Targets(CLASSES)
     target = targets.table({1002: [48, 72]})[1002]

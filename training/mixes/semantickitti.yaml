@@ -14,12 +14,18 @@ sets:
   99: [50, 51, 80, 81]
 
 train:
-  - share: 33
+  - share: 42
     data: {folders: [semantickitti/sequences/*], sensor_height: 1.73}
-  - share: 18
+  - share: 14
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
-  - share: 60
+  - share: 32
     data: simulator
+    # Furniture needs a class apart from walls, or the model tells it from people far less well.
+    sets: {99: [51]}
+  - share: 36
+    data: simulator
+    places: [office, corridor]
+    sets: {99: [51]}
   - share: 5
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
     # Most of its trucks are pick-ups, which would teach that a large car is a truck.

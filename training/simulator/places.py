@@ -1,7 +1,7 @@
 """The kinds of place, and a scan of a random one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from training.simulator import lots, offices, streets
@@ -38,8 +38,8 @@ def kitti_sensor(columns: int = 1900) -> Sensor:
     return Sensor(spinning(two_blocks(), columns, Dice(0).for_arrays()), height=1.73)
 
 
-def random_place(dice: Dice) -> str:
-    return dice.choices(list(PLACES), [place.share for place in PLACES.values()])[0]
+def random_place(dice: Dice, names: Collection[str] = PLACES) -> str:
+    return dice.choices(list(names), [PLACES[name].share for name in names])[0]
 
 
 def simulate(
