@@ -7,6 +7,8 @@ from torch import Tensor
 
 from training.classes import IGNORED
 
+# Metres. IoU is counted apart beyond this, or one near person would outweigh dozens of far ones.
+FAR = 8.0
 TEACHER_WEIGHT = 2.0
 # Softer probabilities also show which class the teacher would have said next.
 TEMPERATURE = 2.0
@@ -25,10 +27,17 @@ class SegmentationLoss:
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
     def __call__(
-        self, logits: Tensor, voxel_of_point: Tensor, targets: Tensor, taught: Tensor | None = None
+        self,
+        logits: Tensor,
+        voxel_of_point: Tensor,
+        targets: Tensor,
+        ranges: Tensor,
+        taught: Tensor | None = None,
     ) -> Tensor:
-        """`taught` are a teacher's logits for the same voxels."""
-        voxels, (sets, classes) = len(logits), self.membership.shape
+        """`ranges` are the points', and `taught` are a teacher's logits for the same voxels."""
+        is_far = torch.zeros(len(logits), device=logits.device)
+        is_far[voxel_of_point[ranges > FAR]] = 1
+        voxels, sets = len(logits), len(self.membership)
         cells = (voxel_of_point * sets + targets)[targets != IGNORED]
         counts = torch.bincount(cells, minlength=voxels * sets).view(voxels, sets).float()
         # Between counting points, as the score does, and voxels, which is fair to far things.
@@ -38,14 +47,19 @@ class SegmentationLoss:
         surprise = -(probabilities @ self.membership.T + 1e-12).log()
         cross_entropy = (surprise * weighted).sum() / weighted.sum().clamp(min=1)
 
+        bands = torch.stack([1 - is_far, is_far])
+        loss = cross_entropy + 1.5 * self._missed_iou(probabilities, truth, bands)
+        return loss if taught is None else loss + self._distillation(logits, taught, weighted)
+
+    def _missed_iou(self, probabilities: Tensor, truth: Tensor, bands: Tensor) -> Tensor:
+        """The mean over each class in each band of voxels."""
         # A set says nothing for the classes in it, but still counts against those outside.
-        totals = truth[:, :classes].sum(0)
-        overlap = (probabilities * truth[:, :classes]).sum(0)
-        union = totals + (probabilities * (truth @ (1 - self.membership))).sum(0)
+        alone = truth[:, : probabilities.shape[1]]
+        totals, overlap = bands @ alone, bands @ (probabilities * alone)
+        union = totals + bands @ (probabilities * (truth @ (1 - self.membership)))
         present = totals > 5
         misses = (1 - overlap / union.clamp(min=1)) * present
-        loss = cross_entropy + 1.5 * misses.sum() / present.sum().clamp(min=1)
-        return loss if taught is None else loss + self._distillation(logits, taught, weighted)
+        return misses.sum() / present.sum().clamp(min=1)
 
     def _distillation(self, logits: Tensor, taught: Tensor, truth: Tensor) -> Tensor:
         """Only where the teacher is right, so that its mistakes can still be unlearnt."""

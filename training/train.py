@@ -115,7 +115,8 @@ class Trainer:
         logits = self.model.network.train()(voxels.features, voxels.keys)
         with torch.no_grad():
             taught = None if self.teacher is None else self.teacher(voxels.features, voxels.keys)
-        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device), taught)
+        ranges = torch.cat(clouds)[:, :2].to(self.device).norm(dim=1)
+        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device), ranges, taught)
 
     @torch.no_grad()
     def _settle_statistics(self) -> None:

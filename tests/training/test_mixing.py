@@ -94,21 +94,30 @@ def test_the_loss_of_a_set_depends_on_its_summed_probability_alone():
     def of(road, sidewalk, terrain):
         probabilities = torch.full((2, len(CLASSES)), 1e-9)
         probabilities[:, [ROAD, SIDEWALK, TERRAIN]] = torch.tensor([road, sidewalk, terrain])
-        return loss(probabilities.log(), torch.arange(2), torch.tensor([target, IGNORED])).item()
+        truth = torch.tensor([target, IGNORED])
+        return loss(probabilities.log(), torch.arange(2), truth, torch.ones(2)).item()
 
     assert of(0.5, 0.1, 0.4) == pytest.approx(np.log(2)) == of(0.5, 0.25, 0.25)
 
 
+def test_a_missed_far_person_is_not_drowned_by_a_near_one():
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)))
+    said = torch.tensor([PERSON] * 990 + [ROAD] * 10)
+    outcome = 20 * torch.eye(len(CLASSES))[said], torch.arange(1000), torch.full((1000,), PERSON)
+    far, near = (loss(*outcome, torch.where(said == ROAD, metres, 2.0)) for metres in (30.0, 2.0))
+    assert far - near == pytest.approx(1.5 * (1 / 2 - 10 / 1000), abs=1e-3)
+
+
 def test_a_teacher_counts_only_where_it_is_right():
     loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)))
-    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD])
+    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
     says = 5 * torch.eye(len(CLASSES))[:, None]
     assert loss(*undecided, says[ROAD]) > loss(*undecided) == loss(*undecided, says[TERRAIN])
 
 
 def test_a_teacher_has_no_say_in_an_untaught_class():
     loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), untaught=[TERRAIN])
-    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD])
+    undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
     says = 5 * torch.eye(len(CLASSES))[:, None]
     sure, in_doubt = says[ROAD], says[ROAD] + 0.9 * says[TERRAIN]
     assert loss(*undecided, sure) == loss(*undecided, in_doubt) > loss(*undecided)
