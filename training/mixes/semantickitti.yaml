@@ -20,7 +20,7 @@ train:
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
   - share: 32
     data: simulator
-    # Furniture needs a class apart from walls, or the model tells it from people far less well.
+    # No class is meant for furniture. As fence, it is at least kept apart from walls.
     sets: {99: [51]}
   - share: 36
     data: simulator
