@@ -187,14 +187,11 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
             };
             for &input in task.inputs {
                 product.input = input;
-                // With short sums, the usual widths gain from being known to the compiler.
-                match V::HAS_SHORT_SUMS.then_some(input.width) {
-                    Some(4) => product.at_width(4).add::<ROWS, TAIL>(links, prefetch),
-                    Some(6) => product.at_width(6).add::<ROWS, TAIL>(links, prefetch),
-                    Some(8) => product.at_width(8).add::<ROWS, TAIL>(links, prefetch),
-                    Some(12) => product.at_width(12).add::<ROWS, TAIL>(links, prefetch),
-                    Some(16) => product.at_width(16).add::<ROWS, TAIL>(links, prefetch),
-                    _ => product.add::<ROWS, TAIL>(links, prefetch),
+                // Even an unoptimised build drops a constant `if`'s other arm, and its stack space.
+                if V::HAS_SHORT_SUMS {
+                    product.add_by_width::<ROWS, TAIL>(links, prefetch);
+                } else {
+                    product.add::<ROWS, TAIL>(links, prefetch);
                 }
                 product.weights = product.weights.add(input.width * V::LANES);
             }
@@ -237,6 +234,26 @@ impl<V: Vector> Product<'_, V> {
     #[inline(always)]
     fn at_width(self, width: usize) -> Self {
         Self { input: Operand { width, pitch: width + 1, ..self.input }, ..self }
+    }
+
+    /// With short sums, the usual widths gain from being known to the compiler.
+    #[inline(always)]
+    unsafe fn add_by_width<const ROWS: usize, const TAIL: usize>(
+        self,
+        links: &[Link],
+        prefetch: &mut Prefetch,
+    ) {
+        // SAFETY: as for `run`.
+        unsafe {
+            match self.input.width {
+                4 => self.at_width(4).add::<ROWS, TAIL>(links, prefetch),
+                6 => self.at_width(6).add::<ROWS, TAIL>(links, prefetch),
+                8 => self.at_width(8).add::<ROWS, TAIL>(links, prefetch),
+                12 => self.at_width(12).add::<ROWS, TAIL>(links, prefetch),
+                16 => self.at_width(16).add::<ROWS, TAIL>(links, prefetch),
+                _ => self.add::<ROWS, TAIL>(links, prefetch),
+            }
+        }
     }
 
     /// Links go `ROWS` at a time, and the last few `TAIL` at a time.

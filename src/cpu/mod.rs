@@ -41,6 +41,9 @@ pub use int8::DotProduct;
 pub use prefetch::fetch_all;
 pub use vector::InstructionSet;
 
+/// Unoptimised, an inlined kernel takes 1.7 MB, nearly all of a thread's usual stack.
+const STACK_BYTES: usize = 8 << 20;
+
 /// Runs sparse operations on the processor's cores.
 #[derive(Clone)]
 pub struct Cpu {
@@ -67,6 +70,7 @@ impl Cpu {
         let count = threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let threads = ThreadPoolBuilder::new()
             .num_threads(count)
+            .stack_size(STACK_BYTES)
             .thread_name(|index| format!("sparseg-{index}"))
             .build()
             .map_err(|error| {
