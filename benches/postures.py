@@ -18,10 +18,10 @@ from training.simulator.places import simulate
 from training.simulator.props import OBJECTS, Props
 from training.simulator.solids import Maker, Thing
 
-MAKERS: dict[str, Maker] = {
-    "seated": clutter.seat,
-    "crouching": people.person,
-    "lying": people.person,
+MAKERS: dict[str, list[Maker]] = {
+    "seated": [clutter.seat, clutter.sitter],
+    "crouching": [people.person],
+    "lying": [people.person],
 }
 FIRST_SEED, ROOMS = 10**12, 80
 
@@ -30,11 +30,11 @@ class OnePosture(Props):
     def __init__(self, folder: Path, posture: str) -> None:
         meshes = find_meshes(folder, held_out=True)
         super().__init__({k: meshes[k] for k in (*OBJECTS, posture) if k in meshes}, share=1)
-        self.maker = MAKERS[posture]
+        self.makers = MAKERS[posture]
 
     def make(self, plain: Maker, dice: Dice) -> Thing:
         thing = super().make(plain, dice)
-        is_other = plain is not self.maker and ids.PERSON in thing.placed((0, 0, 0), 0)["label"]
+        is_other = plain not in self.makers and ids.PERSON in thing.placed((0, 0, 0), 0)["label"]
         return Thing() if is_other else thing
 
 

@@ -7,22 +7,41 @@ from torch import Tensor
 
 from training.classes import IGNORED
 
-# Metres. IoU is counted apart beyond this, or one near person would outweigh dozens of far ones.
-FAR = 8.0
+# Metres. IoU is counted in each band of range, or one near thing would outweigh dozens of far ones.
+BANDS = (8.0,)
+# People are counted once more, in narrower bands: each of them matters, however few their points.
+HUMAN_BANDS = (2.5, 5.0, 10.0, 20.0)
+IOU_WEIGHT, HUMAN_WEIGHT = 1.5, 0.4
 TEACHER_WEIGHT = 2.0
 # Softer probabilities also show which class the teacher would have said next.
 TEMPERATURE = 2.0
+
+
+def _bands(ranges: Tensor, limits: tuple[float, ...]) -> Tensor:
+    """[band, voxel]: 1 where the voxel lies in the band."""
+    band = torch.bucketize(ranges, ranges.new_tensor(limits))
+    return torch.nn.functional.one_hot(band, len(limits) + 1).T.float()
+
+
+def _missed_iou(probabilities: Tensor, inside: Tensor, outside: Tensor, bands: Tensor) -> Tensor:
+    """The mean over each class in each band. Points weigh as `inside` or `outside` of a class."""
+    totals, overlap = bands @ inside, bands @ (probabilities * inside)
+    union = totals + bands @ (probabilities * outside)
+    present = totals > 5
+    misses = (1 - overlap / union.clamp(min=1)) * present
+    return misses.sum() / present.sum().clamp(min=1)
 
 
 class SegmentationLoss:
     """A target is a set of classes, and its probability is their sum."""
 
     def __init__(
-        self, membership: Tensor, class_counts: Tensor, untaught: Collection[int] = ()
+        self, membership: Tensor, class_counts: Tensor, humans: Collection[int] = ()
     ) -> None:
-        """A teacher has no say in how likely the classes in `untaught` are."""
-        self.membership = membership
-        self.taught_classes = [i for i in range(len(class_counts)) if i not in untaught]
+        """`humans` are the classes of people and riders."""
+        self.membership, self.humans = membership, list(humans)
+        # A teacher that takes furniture for people would pass that on, even where it is right.
+        self.taught_classes = [i for i in range(len(class_counts)) if i not in humans]
         # Rare classes weigh more, but far less than their rarity.
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
@@ -35,9 +54,8 @@ class SegmentationLoss:
         taught: Tensor | None = None,
     ) -> Tensor:
         """`ranges` are the points', and `taught` are a teacher's logits for the same voxels."""
-        is_far = torch.zeros(len(logits), device=logits.device)
-        is_far[voxel_of_point[ranges > FAR]] = 1
         voxels, sets = len(logits), len(self.membership)
+        ranges = ranges.new_zeros(voxels).scatter_reduce(0, voxel_of_point, ranges, "amax")
         cells = (voxel_of_point * sets + targets)[targets != IGNORED]
         counts = torch.bincount(cells, minlength=voxels * sets).view(voxels, sets).float()
         # Between counting points, as the score does, and voxels, which is fair to far things.
@@ -47,19 +65,21 @@ class SegmentationLoss:
         surprise = -(probabilities @ self.membership.T + 1e-12).log()
         cross_entropy = (surprise * weighted).sum() / weighted.sum().clamp(min=1)
 
-        bands = torch.stack([1 - is_far, is_far])
-        loss = cross_entropy + 1.5 * self._missed_iou(probabilities, truth, bands)
+        loss = cross_entropy + IOU_WEIGHT * self._missed_classes(probabilities, truth, ranges)
+        loss = loss + HUMAN_WEIGHT * self._missed_humans(probabilities, truth, ranges)
         return loss if taught is None else loss + self._distillation(logits, taught, weighted)
 
-    def _missed_iou(self, probabilities: Tensor, truth: Tensor, bands: Tensor) -> Tensor:
-        """The mean over each class in each band of voxels."""
+    def _missed_classes(self, probabilities: Tensor, truth: Tensor, ranges: Tensor) -> Tensor:
         # A set says nothing for the classes in it, but still counts against those outside.
-        alone = truth[:, : probabilities.shape[1]]
-        totals, overlap = bands @ alone, bands @ (probabilities * alone)
-        union = totals + bands @ (probabilities * (truth @ (1 - self.membership)))
-        present = totals > 5
-        misses = (1 - overlap / union.clamp(min=1)) * present
-        return misses.sum() / present.sum().clamp(min=1)
+        inside, outside = truth[:, : probabilities.shape[1]], truth @ (1 - self.membership)
+        return _missed_iou(probabilities, inside, outside, _bands(ranges, BANDS))
+
+    def _missed_humans(self, probabilities: Tensor, truth: Tensor, ranges: Tensor) -> Tensor:
+        humans_in_set = self.membership[:, self.humans].sum(1, keepdim=True)
+        inside = truth @ (humans_in_set == self.membership.sum(1, keepdim=True)).float()
+        outside = truth @ (humans_in_set == 0).float()
+        is_human = probabilities[:, self.humans].sum(1, keepdim=True)
+        return _missed_iou(is_human, inside, outside, _bands(ranges, HUMAN_BANDS))
 
     def _distillation(self, logits: Tensor, taught: Tensor, truth: Tensor) -> Tensor:
         """Only where the teacher is right, so that its mistakes can still be unlearnt."""

@@ -20,6 +20,7 @@ from training.simulator.solids import SOLID, Maker, Shape, Solids, moved
 
 MIN_POINTS = 25
 MAX_POINTS = 1200
+SIDESTEP = 2.0  # Metres from ground that the sensor sees, to ground that it may not.
 SIMULATED: list[Maker] = [
     *(people.person,) * 8,
     *(vehicles.rider,) * 2,
@@ -100,7 +101,7 @@ class Paster:
             objects += [self._simulated(self.simulated, scan, rng) for _ in range(rng.integers(6))]
         placed = [np.empty(0, SOLID)]
         for solids, nearest in objects:
-            spot = _free_spot(scan, sensor_height, nearest, rng)
+            spot = free_spot(scan, sensor_height, nearest, rng)
             if spot is not None:
                 bearing = float(np.arctan2(spot[1], spot[0]))
                 placed.append(moved(solids, tuple(spot), bearing + rng.normal(0, 0.15), 0))
@@ -129,10 +130,10 @@ class Paster:
         return solids, 1.5 + float(reach)
 
 
-def _free_spot(
+def free_spot(
     scan: Scan, sensor_height: float, nearest: float, rng: Generator
 ) -> NDArray[np.float32] | None:
-    """A point of flat ground with nothing on it."""
+    """A place on flat ground with nothing on it. It may be half hidden, as behind a car."""
     distances = np.hypot(scan.points[:, 0], scan.points[:, 1])
     is_low = np.abs(scan.points[:, 2] + sensor_height) < 0.3 + 0.02 * distances
     rows = np.flatnonzero(is_low & (distances > nearest) & (distances < 45))
@@ -141,8 +142,10 @@ def _free_spot(
     # Points thin out with range, and people do not.
     weights = distances[rows].astype(np.float64) ** 2
     for spot in scan.points[rng.choice(rows, 4, p=weights / weights.sum()), :3]:
+        if rng.random() < 0.5:
+            spot = rotation(2, rng.normal(0, SIDESTEP) / np.hypot(*spot[:2])) @ spot
         rises = scan.points[_near(scan, spot, 0.45), 2] - spot[2]
-        if np.abs(rises[rises < 2]).max() < 0.15:
+        if np.abs(rises[rises < 2]).max(initial=0) < 0.15:
             return spot
     return None
 

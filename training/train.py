@@ -81,7 +81,6 @@ class Trainer:
         self.batches = Batches(sampler, schedule)
         counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
         membership = torch.from_numpy(sampler.targets.membership())
-        # A teacher that takes furniture for people would pass that on, even where it is right.
         humans = [i for i, entry in enumerate(model.classes) if entry.id in ids.HUMANS]
         self.loss = SegmentationLoss(
             membership.to(device), torch.from_numpy(counts).to(device), humans

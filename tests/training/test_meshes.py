@@ -72,6 +72,18 @@ def test_whoever_sits_is_on_the_seat_and_before_its_back(tmp_path):
     np.testing.assert_allclose(feet, 0.8 - 0.44, atol=0.11)
 
 
+def test_a_body_takes_the_place_of_the_figure_on_an_office_chair(tmp_path):
+    props = Props(
+        {"seated": [Mesh(save(tmp_path, "body.ply", block([0, 0, 0], [0.7, 0.5, 1.3])))]}, 1
+    )
+    for seed in range(10):
+        solids = props.make(clutter.sitter, Dice(seed)).placed((0, 0, 0), 0)
+        (body,) = solids[solids["label"] == ids.PERSON]
+        back, _, feet = body["centre"] - body["half_size"]
+        assert -0.27 < back < -0.09 and 0 <= feet < 0.1
+        assert (solids["label"] == ids.OTHER_OBJECT).sum() >= 8
+
+
 def test_held_out_meshes_never_reach_training(tmp_path):
     for number in range(40):
         save(tmp_path, f"standing/{number}.ply", block([0, 0, 0], [0.3, 0.5, 1.7]))

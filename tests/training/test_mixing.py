@@ -11,7 +11,7 @@ from training.classes import IGNORED, Targets, read_classes
 from training.dataset import Scan
 from training.loss import SegmentationLoss
 from training.mix import read_mix
-from training.paste import Paster
+from training.paste import Paster, free_spot
 from training.rings import find_rings
 from training.sampler import Sampler
 from training.simulator.dice import Dice
@@ -19,7 +19,7 @@ from training.simulator.places import kitti_sensor, simulate
 from training.simulator.sensors import Sensor, spinning
 
 CLASSES = read_classes(Path("training/open.yaml"))
-PERSON, ROAD, SIDEWALK, TERRAIN = 1, 3, 4, 5
+PERSON, RIDER, ROAD, SIDEWALK, TERRAIN = 1, 2, 3, 4, 5
 MIX = """
 sets: {1002: [48, 72]}
 train:
@@ -108,6 +108,18 @@ def test_a_missed_far_person_is_not_drowned_by_a_near_one():
     assert far - near == pytest.approx(1.5 * (1 / 2 - 10 / 1000), abs=1e-3)
 
 
+def test_people_count_again_in_narrow_bands_where_a_rider_is_as_good_as_a_person():
+    plain, human = (
+        SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), humans)
+        for humans in ([], [PERSON, RIDER])
+    )
+    ranges = torch.tensor([2.0] * 990 + [6.0] * 10)
+    for far_one_as, missed in ((ROAD, 1 / 2), (RIDER, 0)):
+        logits = 20 * torch.eye(len(CLASSES))[[PERSON] * 990 + [far_one_as] * 10]
+        outcome = logits, torch.arange(1000), torch.full((1000,), PERSON), ranges
+        assert human(*outcome) - plain(*outcome) == pytest.approx(0.4 * missed, abs=1e-3)
+
+
 def test_a_teacher_counts_only_where_it_is_right():
     loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)))
     undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
@@ -115,11 +127,11 @@ def test_a_teacher_counts_only_where_it_is_right():
     assert loss(*undecided, says[ROAD]) > loss(*undecided) == loss(*undecided, says[TERRAIN])
 
 
-def test_a_teacher_has_no_say_in_an_untaught_class():
-    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), untaught=[TERRAIN])
+def test_a_teacher_has_no_say_in_who_is_human():
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), humans=[PERSON])
     undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
     says = 5 * torch.eye(len(CLASSES))[:, None]
-    sure, in_doubt = says[ROAD], says[ROAD] + 0.9 * says[TERRAIN]
+    sure, in_doubt = says[ROAD], says[ROAD] + 0.9 * says[PERSON]
     assert loss(*undecided, sure) == loss(*undecided, in_doubt) > loss(*undecided)
 
 
@@ -151,6 +163,15 @@ def test_pasted_people_lie_on_the_receiving_rays_and_hide_what_is_behind():
             assert np.array_equal(scan.labels == PERSON, (ranges[0] != ranges[1]).ravel())
             pasted[-1] += (scan.labels == PERSON).sum()
     assert pasted[1] > 2 * pasted[0] > 0
+
+
+def test_things_are_also_pasted_on_ground_that_the_sensor_does_not_see():
+    scan = flat_ground(kitti_sensor(450))
+    ahead = scan.select((scan.points[:, 0] > 0) & (np.abs(scan.points[:, 1]) < 0.3))
+    rng = np.random.default_rng(0)
+    _, y, z = np.transpose([free_spot(ahead, 1.73, 5, rng) for _ in range(100)])
+    assert 25 < (np.abs(y) > 0.3).sum() < 60
+    np.testing.assert_allclose(z, -1.73, atol=0.01)
 
 
 @pytest.mark.parametrize("kind", WRONG_INTENSITIES)

@@ -10,15 +10,18 @@ sets:
   1006: [50, 51, 80, 81, 99]              # another static thing
 
 train:
-  - share: 71
+  - share: 56
     data: simulator
-  - share: 18
+  - share: 17
+    data: simulator
+    places: [office, corridor]
+  - share: 17
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
     sets: {70: [70, 72]}
   - share: 2
     data: {folders: [ika], sensor_height: 1.6}
     sets: {50: [50, 99]}
-  - share: 6
+  - share: 5
     data: {folders: [ika_auto], sensor_height: 1.7}
     # A camera network made these labels, and they spill over the edges of small things.
     sets: {50: [50, 99], 30: [], 80: [], 1005: []}

@@ -240,6 +240,13 @@ def office_chair(dice: Dice) -> Thing:
     return thing
 
 
+def sitter(dice: Dice) -> Thing:
+    """Someone on an office chair."""
+    thing = office_chair(dice)
+    add_figure(thing, dice, seated(dice), ids.PERSON, dice.uniform(0.88, 1.08), (-0.1, 0, 0.62))
+    return thing
+
+
 def stand(dice: Dice) -> Thing:
     """A tripod, a lamp, a fan or a coat stand."""
     thing, metal, height = Thing(), worn(dice), dice.uniform(0.9, 1.9)

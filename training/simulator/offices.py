@@ -17,7 +17,7 @@ ALONG_WALLS: list[Maker] = [
 ]
 ON_THE_FLOOR: list[Maker] = [
     *(clutter.seat, clutter.furniture, clutter.office_chair) * 3,
-    *(clutter.stand, clutter.pile, clutter.jumble) * 2,
+    *(clutter.stand, clutter.pile, clutter.jumble, clutter.sitter) * 2,
     *(clutter.oddment, clutter.bin_or_cabinet, clutter.knick_knack, clutter.low_box),
     *(plants.pot_plant, clutter.screen),
 ]
@@ -43,7 +43,7 @@ def _add_desk(scene: Scene, spot: Spot, yaw: float) -> None:
             scene.build(dice.choice(ON_DESKS), place, yaw + dice.gauss(0, 0.4), 0.5, lift)
     if dice.chance(0.8):
         chair = _ahead(spot, yaw, dice.uniform(0.7, 1.2), dice.gauss(0, 0.2))
-        make = dice.choice([clutter.seat, clutter.office_chair])
+        make = dice.choice([clutter.seat, clutter.office_chair, clutter.sitter])
         scene.put(make, chair, 0.25, yaw + math.pi + dice.gauss(0, 0.6))
 
 

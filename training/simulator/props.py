@@ -21,7 +21,7 @@ VEHICLES = {
 OBJECTS = ["seat", "table", "furniture", "small", "hanging", "plant", "goods", "street"]
 KINDS = [*POSTURES, "seated", *OBJECTS, *VEHICLES]
 LOOSE = ["seat", "small", "hanging", "plant", "street", "bicycle", "motorcycle"]
-OCCUPIED_SEATS = 0.25
+OCCUPIED_SEATS = 0.35
 
 
 class Props:
@@ -32,6 +32,7 @@ class Props:
         stand_ins: dict[Maker, list[str]] = {
             people.person: list(POSTURES),
             clutter.seat: ["seat"],
+            clutter.sitter: ["seated"],
             clutter.table: ["table"],
             clutter.furniture: ["furniture"],
             clutter.knick_knack: ["small"],
@@ -67,6 +68,8 @@ class Props:
             return partial(self._person, kind)
         if kind in VEHICLES:
             return partial(self._vehicle, kind)
+        if kind == "seated":
+            return self._sitter
         return self._seat if kind == "seat" else partial(self._object, kind)
 
     def _person(self, posture: str, dice: Dice) -> Thing:
@@ -113,15 +116,23 @@ class Props:
         seat = 2 - _distance(mesh, (0.25, 0, 2), (0, 0, -1), otherwise=2)
         back = 2 - _distance(mesh, (2, 0, seat + 0.25 / z), (-1, 0, 0), otherwise=2 + 0.2 / x)
         if "seated" in self.meshes and dice.chance(OCCUPIED_SEATS):
-            body = dice.choice(self.meshes["seated"])
-            half_size = _stretched(body, dice, 0.05)
-            # Someone seated reaches nearly three times as high as the seat.
-            lift = max((seat + 1) * z - 0.68 * half_size[2], 0)
-            foot = (back * x + half_size[0], dice.uniform(-1, 1) * max(y - 0.4, 0), lift)
-            thing.mesh(body, foot, half_size, _cloth(dice))
+            sideways = dice.uniform(-1, 1) * max(y - 0.4, 0)
+            self._sit_down(thing, dice, (back * x, sideways, (seat + 1) * z))
         elif dice.chance(0.2):
             clutter.add_coat(thing, dice, (back * x, 0, 2 * z))
         return thing
+
+    def _sitter(self, dice: Dice) -> Thing:
+        thing = clutter.office_chair(dice)
+        self._sit_down(thing, dice, (dice.uniform(-0.26, -0.1), 0, 0.5))
+        return thing
+
+    def _sit_down(self, thing: Thing, dice: Dice, back_of_seat: Vector) -> None:
+        body, (x, y, z) = dice.choice(self.meshes["seated"]), back_of_seat
+        half_size = _stretched(body, dice, 0.05)
+        # Someone seated reaches nearly three times as high as the seat.
+        lift = max(z - 0.68 * half_size[2], 0)
+        thing.mesh(body, (x + half_size[0], y, lift), half_size, _cloth(dice))
 
 
 def _cloth(dice: Dice) -> Material:
