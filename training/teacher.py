@@ -8,8 +8,8 @@ import torch
 from training.boxes import NO_BOXED_OBJECT, UNKNOWN
 from training.dataset import label_path
 from training.model_file import Model
+from training.simulator.ids import GROUND
 
-GROUND = [40, 44, 48, 49, 72]
 BOXED = [10, 18, 20, 30, 31, 32]
 # Metres around a box's points in which nothing is filled in: its rim and the feet are there.
 RIM = 0.4

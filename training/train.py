@@ -17,7 +17,6 @@ from training.optimizer import Optimizer
 from training.recipe import Recipe
 from training.sampler import Sampler
 from training.score import AS_IT_IS, Scorer
-from training.simulator import ids
 from training.simulator.props import Props
 
 Batch = tuple[list[Tensor], Tensor]
@@ -81,9 +80,9 @@ class Trainer:
         self.batches = Batches(sampler, schedule)
         counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
         membership = torch.from_numpy(sampler.targets.membership())
-        humans = [i for i, entry in enumerate(model.classes) if entry.id in ids.HUMANS]
+        class_ids = [entry.id for entry in model.classes]
         self.loss = SegmentationLoss(
-            membership.to(device), torch.from_numpy(counts).to(device), humans
+            membership.to(device), torch.from_numpy(counts).to(device), class_ids
         )
         self.scorers = [Scorer(model, entry, VALIDATION_SCANS) for entry in mix.validations]
         self.step = 0

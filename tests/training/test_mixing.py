@@ -19,7 +19,8 @@ from training.simulator.places import kitti_sensor, simulate
 from training.simulator.sensors import Sensor, spinning
 
 CLASSES = read_classes(Path("training/open.yaml"))
-PERSON, RIDER, ROAD, SIDEWALK, TERRAIN = 1, 2, 3, 4, 5
+IDS = [entry.id for entry in CLASSES]
+VEHICLE, PERSON, RIDER, ROAD, SIDEWALK, TERRAIN = 0, 1, 2, 3, 4, 5
 MIX = """
 sets: {1002: [48, 72]}
 train:
@@ -110,14 +111,30 @@ def test_a_missed_far_person_is_not_drowned_by_a_near_one():
 
 def test_people_count_again_in_narrow_bands_where_a_rider_is_as_good_as_a_person():
     plain, human = (
-        SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), humans)
-        for humans in ([], [PERSON, RIDER])
+        SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), class_ids)
+        for class_ids in ([], IDS)
     )
     ranges = torch.tensor([2.0] * 990 + [6.0] * 10)
-    for far_one_as, missed in ((ROAD, 1 / 2), (RIDER, 0)):
+    for far_one_as, missed in ((VEHICLE, 1 / 2), (RIDER, 0)):
         logits = 20 * torch.eye(len(CLASSES))[[PERSON] * 990 + [far_one_as] * 10]
         outcome = logits, torch.arange(1000), torch.full((1000,), PERSON), ranges
         assert human(*outcome) - plain(*outcome) == pytest.approx(0.4 * missed, abs=1e-3)
+
+
+def test_a_vehicle_taken_for_ground_costs_extra_unless_its_voxel_holds_ground_too():
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), IDS)
+
+    def extra(truth):
+        costs = []
+        for other in (TERRAIN, RIDER):
+            probabilities = torch.full((1, len(CLASSES)), 1e-9)
+            probabilities[0, [VEHICLE, ROAD, other]] = torch.tensor([0.25, 0.25, 0.5])
+            points = torch.tensor([0, 0]), torch.tensor(truth), torch.ones(2)
+            costs.append(loss(probabilities.log(), *points).item())
+        return costs[0] - costs[1]
+
+    assert extra([VEHICLE, VEHICLE]) == pytest.approx(0.2 * np.log(3), abs=1e-4)
+    assert extra([VEHICLE, ROAD]) == pytest.approx(0, abs=1e-4)
 
 
 def test_a_teacher_counts_only_where_it_is_right():
@@ -128,7 +145,7 @@ def test_a_teacher_counts_only_where_it_is_right():
 
 
 def test_a_teacher_has_no_say_in_who_is_human():
-    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), humans=[PERSON])
+    loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), IDS)
     undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
     says = 5 * torch.eye(len(CLASSES))[:, None]
     sure, in_doubt = says[ROAD], says[ROAD] + 0.9 * says[PERSON]
