@@ -94,3 +94,14 @@ def test_nobody_lies_inside_furniture(crate_y, stays):
     scene.build(lambda _: crate, (6, crate_y), 0, 1)
     seen = scene.scan().ids
     assert ids.PERSON in seen and (ids.OTHER_OBJECT in seen) == stays
+
+
+@pytest.mark.parametrize(("wall_x", "stays"), [(6.1, False), (8.0, True)])
+def test_nobody_lies_through_a_thin_wall(wall_x, stays):
+    wall = Thing()
+    wall.box((0, 0, 1), (0.01, 3, 1), Material(ids.BUILDING))
+    scene = Scene(Dice(0), Floor(), kitti_sensor(300), (0, 0), 0, math.tau)
+    scene.build(lying_person, (6, 0), 0, 1)
+    scene.build(lambda _: wall, (wall_x, 0), 0, 1)
+    seen = scene.scan().ids
+    assert ids.BUILDING in seen and (ids.PERSON in seen) == stays

@@ -39,16 +39,33 @@ def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
     return np.where(is_mixed, ranges + gaps * rng.random(len(ranges), np.float32), ranges)
 
 
-def _clear_of_people(solids: Solids) -> Solids:
-    """Leaves out what someone would be inside. Limbs that stick out of a sofa teach nothing."""
-    things = solids[solids["label"] == ids.OTHER_OBJECT]
-    is_seated = np.isin(solids["instance"], things["instance"])
-    people = solids[(solids["label"] == ids.PERSON) & ~is_seated]
-    reaches = 0.6 * axes_of(people) * people["half_size"][..., None]
-    probes = people["centre"][:, None] + np.concatenate([reaches, -reaches], axis=1)
-    offsets = (probes.reshape(-1, 3) - things["centre"][:, None]) @ axes_of(things).mT
-    holds_someone = (np.abs(offsets) < things["half_size"][:, None]).all(2).any(1)
-    return solids[~np.isin(solids["instance"], things["instance"][holds_someone])]
+def _crossings(bodies: Solids, boxes: Solids) -> NDArray[np.bool_]:
+    """[box, body]: whether the middle part of any of the body's axes passes through the box."""
+    to_unit = (axes_of(boxes) / boxes["half_size"][..., None]).mT
+    middles = ((bodies["centre"] - boxes["centre"][:, None]) @ to_unit)[:, :, None]
+    reaches = (0.6 * axes_of(bodies) * bodies["half_size"][..., None]) @ to_unit[:, None]
+    reaches[reaches == 0] = 1e-12
+    closest, half = -middles / reaches, 1 / np.abs(reaches)
+    enter, leave = (closest - half).max(3, initial=-1), (closest + half).min(3, initial=1)
+    return np.asarray((enter < leave).any(2))
+
+
+def _without_overlaps(solids: Solids) -> Solids:
+    """Leaves out whoever is in a wall, and then what someone is in.
+
+    Limbs that stick out of a wall or a sofa would teach that any bump is a person.
+    """
+
+    def labelled(label: int) -> Solids:
+        return solids[solids["label"] == label]
+
+    people = labelled(ids.PERSON)
+    walled_in = people["instance"][_crossings(people, labelled(ids.BUILDING)).any(0)]
+    solids = solids[~np.isin(solids["instance"], walled_in)]
+    people, things = labelled(ids.PERSON), labelled(ids.OTHER_OBJECT)
+    unseated = people[~np.isin(people["instance"], things["instance"])]
+    in_the_way = things["instance"][_crossings(unseated, things).any(1)]
+    return solids[~np.isin(solids["instance"], in_the_way)]
 
 
 class Scene:
@@ -141,6 +158,6 @@ class Scene:
                 zip(self._things, positions, strict=True), start=1
             )
         ]
-        solids = _clear_of_people(np.concatenate([np.empty(0, SOLID), *placed], dtype=SOLID))
+        solids = _without_overlaps(np.concatenate([np.empty(0, SOLID), *placed], dtype=SOLID))
         solids["instance"][solids["label"] >= ids.ROAD] = 0
         return solids
