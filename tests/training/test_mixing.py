@@ -165,12 +165,13 @@ def test_pasted_people_lie_on_the_receiving_rays_and_hide_what_is_behind():
     table, donor = Targets(CLASSES).table({}), simulate(0, "street", kitti_sensor())
     paster = Paster([PERSON], None)
     paster.collect(Scan(donor.points, table[donor.ids], donor.instances, donor.rings))
-    rng, pasted = np.random.default_rng(0), []
+    pasted = []
     for columns in (450, 1800):
         pasted.append(0)
-        for _ in range(15):
+        for seed in range(40):
             scan, before = flat_ground(kitti_sensor(columns)), flat_ground(kitti_sensor(columns))
-            paster.paste(scan, 1.73, True, rng)
+            # Both sensors get the same people at the same places.
+            paster.paste(scan, 1.73, True, np.random.default_rng(seed))
             ranges = [
                 np.linalg.norm(s.points[:, :3], axis=1, keepdims=True) for s in (scan, before)
             ]
@@ -179,7 +180,7 @@ def test_pasted_people_lie_on_the_receiving_rays_and_hide_what_is_behind():
             assert (ranges[0] < ranges[1] + 0.1).all()
             assert np.array_equal(scan.labels == PERSON, (ranges[0] != ranges[1]).ravel())
             pasted[-1] += (scan.labels == PERSON).sum()
-    assert pasted[1] > 2 * pasted[0] > 0
+    assert pasted[1] / pasted[0] == pytest.approx(1800 / 450, rel=0.1)
 
 
 def test_things_are_also_pasted_on_ground_that_the_sensor_does_not_see():
