@@ -9,7 +9,7 @@ pub struct Timing {
     /// From the clouds in memory to their results in memory.
     pub total: Duration,
     /// `prepare`, `quantize`, `maps`, `network` and `classify`, and then any later stage that ran.
-    /// On a GPU, copies are only in the total.
+    /// On a GPU, `maps` and `network` overlap, and copies are only in the total.
     pub stages: Vec<(&'static str, Duration)>,
     /// The number of voxels at stride 1, 2, 4 and so on.
     pub voxels: Vec<usize>,

@@ -2,6 +2,7 @@ use std::{
     hint::black_box,
     num::NonZeroUsize,
     path::PathBuf,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,7 @@ use crate::{
     table::aligned,
     timing::{Percentiles, Timing},
 };
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{input::BinFormat, output, parameters::Parameters};
@@ -22,7 +23,7 @@ use super::{input::BinFormat, output, parameters::Parameters};
 const USUAL_DURATION: Duration = Duration::from_secs(5);
 const MIN_RUNS: usize = 5;
 const FRAME: &str = "lidar";
-const PERIOD: Duration = Duration::from_millis(100);
+const USUAL_PERIOD: Duration = Duration::from_millis(100);
 /// With `odom_frame`, so that the memory and the grid meet new places as on a drive.
 const METRES_A_SCAN: f64 = 0.5;
 
@@ -39,11 +40,20 @@ pub struct Bench {
     /// How many runs to time [default: five seconds' worth, and at least five]
     #[arg(long)]
     runs: Option<NonZeroUsize>,
+    /// Start this many runs a second, as a lidar would [default: no pause between runs]
+    #[arg(long, value_name = "HZ", value_parser = parse_rate)]
+    rate: Option<f64>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     parameters: Parameters,
+}
+
+fn parse_rate(text: &str) -> Result<f64> {
+    let rate = text.parse().unwrap_or(f64::NAN);
+    ensure!((0.1..=1000.0).contains(&rate), "give a number of scans a second, from 0.1 to 1000");
+    Ok(rate)
 }
 
 impl Bench {
@@ -53,14 +63,21 @@ impl Bench {
         let mut pipeline = Pipeline::new(&config)?;
         // The first scan measures the sensor, allocates memory and records the GPU's graph.
         let Timing { stages, voxels, .. } = self.time_once(&mut pipeline, &cloud, 1)?;
+        pipeline.device().start_profiler()?;
 
         let began = Instant::now();
+        let mut last_start = began;
         let mut runs = Vec::new();
         let is_enough = |count: usize| match self.runs {
             Some(wanted) => count >= wanted.get(),
             None => count >= MIN_RUNS && began.elapsed() >= USUAL_DURATION,
         };
         while !is_enough(runs.len()) {
+            // Clocks drop and caches cool in a pause, so a paced run can be the slower one.
+            if let Some(period) = self.period() {
+                thread::sleep(period.saturating_sub(last_start.elapsed()));
+                last_start = Instant::now();
+            }
             runs.push(self.time_once(&mut pipeline, &cloud, runs.len() as u32 + 2)?);
         }
         let names = stages.iter().map(|(name, _)| *name).chain(["total"]);
@@ -80,6 +97,7 @@ impl Bench {
                 "points": cloud.len(),
                 "voxels": voxels,
                 "runs": runs.len(),
+                "rate_hz": self.rate,
                 "peak_memory_mb": memory,
             });
             rows.for_each(|(name, times)| report[format!("{name}_ms")] = json!(times));
@@ -91,9 +109,10 @@ impl Bench {
         });
         let table = aligned([head].into_iter().chain(rows), 1, 4);
         output::print(&format!(
-            "{device}, {precision}, {} runs\n{} points; voxels at each stride: \
+            "{device}, {precision}, {} runs{}\n{} points; voxels at each stride: \
              {voxels:?}{}\n\n{table}",
             runs.len(),
+            self.rate.map(|rate| format!(" at {rate} Hz")).unwrap_or_default(),
             cloud.len(),
             memory
                 .map(|megabytes| format!("\npeak host memory: {megabytes} MB"))
@@ -101,8 +120,12 @@ impl Bench {
         ))
     }
 
+    fn period(&self) -> Option<Duration> {
+        self.rate.map(|rate| Duration::from_secs_f64(rate.recip()))
+    }
+
     fn time_once(&self, pipeline: &mut Pipeline, cloud: &Cloud, number: u32) -> Result<Timing> {
-        let stamp = PERIOD * number;
+        let stamp = self.period().unwrap_or(USUAL_PERIOD) * number;
         if let Some(parent) = pipeline.settings().config.odom_frame.name().map(String::from) {
             let pose = Pose::translation(METRES_A_SCAN * f64::from(number), 0.0, 0.0);
             pipeline.push(

@@ -1,6 +1,6 @@
 //! The first GPU, with the kernels loaded and one stream on which everything is ordered.
 
-use std::{collections::HashMap, ffi::CStr, ffi::CString, ptr};
+use std::{collections::HashMap, env, ffi::CStr, ffi::CString, ptr};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
@@ -9,6 +9,9 @@ use crate::sparse::{Error, Result};
 
 const OLDEST_DRIVER: i32 = 12_020;
 const NON_BLOCKING_STREAM: u32 = 1;
+/// Set it to try on any card the path of those that have no cubin. The driver's own
+/// `CUDA_FORCE_PTX_JIT` is documented only for a cubin that has its PTX embedded, and ours do not.
+const FORCE_PTX: &str = "SPARSEG_FORCE_PTX";
 /// The driver compiles it for any card from sm_80 on.
 pub const PTX: &str = include_str!("../../kernels/generated/compute_80.ptx");
 
@@ -40,6 +43,20 @@ unsafe impl Send for Context {}
 // SAFETY: as above; the driver locks them itself.
 unsafe impl Sync for Context {}
 
+/// While this lives, our context is the thread's current one. After that the caller's is again,
+/// since the same thread may use another GPU through PyTorch.
+pub struct Current {
+    driver: &'static Driver,
+    pub stream: sys::CUstream,
+}
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        // SAFETY: this thread pushed a context, since a `Current` cannot be sent to another.
+        let _ = output(|popped| unsafe { self.driver.pop_context(popped) });
+    }
+}
+
 impl Context {
     pub fn open(kernels: &[&'static str]) -> Result<Self> {
         let driver = Driver::get()?;
@@ -65,17 +82,25 @@ impl Context {
             functions: HashMap::new(),
             stream: ptr::null_mut(),
         };
-        opened.stream()?;
+        let _current = opened.enter()?;
         // SAFETY: the context is current.
         opened.stream = output(|to| unsafe { driver.create_stream(to, NON_BLOCKING_STREAM) })?;
-        let from_cubin = cubin([major, minor]).map(|image| opened.load(image, kernels));
-        if let Some(Err(why)) = &from_cubin {
-            tracing::info!("compiling the kernels from PTX, because their cubin is refused: {why}");
-        }
-        if !matches!(from_cubin, Some(Ok(()))) {
-            opened.load(PTX.as_bytes(), kernels)?;
-        }
+        opened.load_kernels([major, minor], kernels)?;
         Ok(opened)
+    }
+
+    fn load_kernels(&mut self, capability: [i32; 2], kernels: &[&'static str]) -> Result<()> {
+        let reason = match cubin(capability) {
+            None => "there is no cubin for this GPU".into(),
+            Some(_) if env::var_os(FORCE_PTX).is_some() => format!("{FORCE_PTX} is set"),
+            Some(image) => match self.load(image, kernels) {
+                Ok(()) => return Ok(()),
+                Err(why) => format!("their cubin is refused: {why}"),
+            },
+        };
+        self.load(PTX.as_bytes(), kernels)?;
+        tracing::info!("compiled the kernels from PTX, because {reason}");
+        Ok(())
     }
 
     /// Looks up every kernel, because the driver may load one only then.
@@ -103,11 +128,18 @@ impl Context {
         }
     }
 
-    /// Also makes the context current on this thread, as every driver call needs.
-    pub fn stream(&self) -> Result<sys::CUstream> {
+    /// Every call of the driver needs this first.
+    pub fn enter(&self) -> Result<Current> {
         // SAFETY: we hold a reference on the context.
-        unsafe { self.driver.set_current(self.context) }?;
-        Ok(self.stream)
+        unsafe { self.driver.push_context(self.context) }?;
+        Ok(Current { driver: self.driver, stream: self.stream })
+    }
+
+    /// Tells a profiler that waits for this to begin. Without one it does nothing.
+    pub fn start_profiler(&self) -> Result<()> {
+        let _current = self.enter()?;
+        // SAFETY: the context is current.
+        unsafe { self.driver.start_profiler() }
     }
 
     /// `kernel` is one of those that it was opened with.
@@ -116,13 +148,15 @@ impl Context {
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        let current = self.enter()?;
         // SAFETY: the stream lives until we are dropped.
-        unsafe { self.driver.synchronize(self.stream()?) }
+        unsafe { self.driver.synchronize(current.stream) }
     }
 
     /// Releases an object once the GPU is done with it. If that fails, so has the context, and
     /// the next operation reports it.
     pub fn release(&self, release: impl FnOnce(&Driver) -> Result<()>) {
+        let _current = self.enter();
         let _ = self.synchronize();
         let _ = release(self.driver);
     }
@@ -155,12 +189,11 @@ fn name_of(driver: &Driver, device: sys::CUdevice) -> Result<String> {
 impl Drop for Context {
     fn drop(&mut self) {
         self.unload();
-        // SAFETY: whatever uses these holds the context, so nothing does any more.
-        self.release(|driver| unsafe {
-            if !self.stream.is_null() {
-                let _ = driver.destroy_stream(self.stream);
-            }
-            driver.release_context(self.device)
-        });
+        if !self.stream.is_null() {
+            // SAFETY: whatever uses the stream holds the context, so nothing does any more.
+            self.release(|driver| unsafe { driver.destroy_stream(self.stream) });
+        }
+        // SAFETY: we retained it, and it is no longer current by our doing.
+        let _ = unsafe { self.driver.release_context(self.device) };
     }
 }

@@ -57,7 +57,9 @@ driver_calls! {
     attribute = cuDeviceGetAttribute(value: *mut c_int, which: CUdevice_attribute, device: CUdevice);
     retain_context = cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice);
     release_context = cuDevicePrimaryCtxRelease_v2(device: CUdevice);
-    set_current = cuCtxSetCurrent(context: CUcontext);
+    push_context = cuCtxPushCurrent_v2(context: CUcontext);
+    pop_context = cuCtxPopCurrent_v2(context: *mut CUcontext);
+    start_profiler = cuProfilerStart();
 
     allocate = cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
     free = cuMemFree_v2(address: CUdeviceptr);

@@ -1,4 +1,4 @@
-//! A recording as a CUDA graph, with an event at the end of each stage.
+//! A recording as a CUDA graph, with an event at the start and at the end of each stage.
 //!
 //! It is built node by node: other CUDA calls in the process could invalidate a stream capture.
 
@@ -11,7 +11,7 @@ use crate::sparse::Result;
 
 pub struct Graph {
     executable: sys::CUgraphExec,
-    /// One before each stage, and one after the last.
+    /// Two for each stage.
     events: Vec<sys::CUevent>,
     /// They hold the memory.
     steps: Vec<Step>,
@@ -31,7 +31,7 @@ impl Graph {
             steps,
             context: context.clone(),
         };
-        context.stream()?;
+        let _current = context.enter()?;
         // SAFETY: the context is current, and the executable does not depend on its template.
         unsafe {
             let template = output(|template| driver.create_graph(template, 0))?;
@@ -47,53 +47,66 @@ impl Graph {
     /// `template` is an empty graph of the current context.
     unsafe fn add_nodes(&mut self, template: sys::CUgraph, order: &Dependencies) -> Result<()> {
         let driver = self.context.driver;
-        // The first node starts the clock, and each step is the node after its own number.
-        let mut nodes: Vec<sys::CUgraphNode> = Vec::new();
-        let steps = self.steps.iter().zip(order.direct.iter().map(Vec::as_slice));
-        for (step, awaited) in [(&Step::EndOfStage(""), &[][..])].into_iter().chain(steps) {
-            let awaited: Vec<_> = match awaited {
-                [] => nodes.first().copied().into_iter().collect(),
-                _ => awaited.iter().map(|step| nodes[step + 1]).collect(),
-            };
-            let (after, count) =
-                (awaited.first().map_or(ptr::null(), |_| awaited.as_ptr()), awaited.len());
-            // SAFETY: the caller's promise, and the driver copies a launch's arguments.
-            let node = output(|node| unsafe {
-                match step {
-                    Step::Launch(launch) => launch.submit(&self.context, |parameters| {
-                        driver.add_kernel_node(node, template, after, count, parameters)
-                    }),
-                    Step::EndOfStage(_) => {
-                        let event = output(|event| driver.create_event(event, 0))?;
-                        self.events.push(event);
-                        driver.add_event_node(node, template, after, count, event)
-                    }
-                }
-            })?;
-            nodes.push(node);
+        let mut add_event = |after: &[sys::CUgraphNode]| {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let event = output(|event| driver.create_event(event, 0))?;
+                self.events.push(event);
+                output(|node| {
+                    driver.add_event_node(node, template, first_of(after), after.len(), event)
+                })
+            }
+        };
+        let mut node_of_step: Vec<sys::CUgraphNode> = Vec::new();
+        let mut begins_stage = true;
+        for (step, awaited) in self.steps.iter().zip(&order.direct) {
+            let mut after: Vec<_> = awaited.iter().map(|&step| node_of_step[step]).collect();
+            // A stage's clock starts when its first kernel can. For the layers that is long before
+            // the stage of the maps ends.
+            if begins_stage {
+                after = vec![add_event(&after)?];
+            }
+            node_of_step.push(match step {
+                // SAFETY: the caller's promise, and the driver copies a launch's arguments.
+                Step::Launch(launch) => output(|node| unsafe {
+                    launch.submit(&self.context, |kernel| {
+                        let first = first_of(&after);
+                        driver.add_kernel_node(node, template, first, after.len(), kernel)
+                    })
+                })?,
+                Step::EndOfStage(_) => add_event(&after)?,
+            });
+            begins_stage = matches!(step, Step::EndOfStage(_));
         }
         Ok(())
     }
 
     pub fn launch(&self) -> Result<()> {
+        let current = self.context.enter()?;
         // SAFETY: each launch was sound when it was recorded, and we hold its memory.
-        unsafe { self.context.driver.launch_graph(self.executable, self.context.stream()?) }
+        unsafe { self.context.driver.launch_graph(self.executable, current.stream) }
     }
 
-    /// Of the last launch, which must have finished. A stage whose timer failed takes no time.
+    /// Of the last launch, which must have finished. Stages may overlap. One whose timer failed
+    /// takes no time.
     pub fn stage_times(&self) -> Vec<(&'static str, Duration)> {
+        let _current = self.context.enter();
         let stages = self.steps.iter().filter_map(|step| match step {
             Step::EndOfStage(name) => Some(*name),
             Step::Launch(_) => None,
         });
-        let time = |ends: &[sys::CUevent]| {
+        let time = |&[start, end]: &[sys::CUevent; 2]| {
             // SAFETY: the events are alive.
-            let milliseconds =
-                output(|to| unsafe { self.context.driver.elapsed(to, ends[0], ends[1]) });
+            let milliseconds = output(|to| unsafe { self.context.driver.elapsed(to, start, end) });
             Duration::try_from_secs_f32(milliseconds.unwrap_or_default() / 1e3).unwrap_or_default()
         };
-        stages.zip(self.events.windows(2).map(time)).collect()
+        stages.zip(self.events.as_chunks().0.iter().map(time)).collect()
     }
+}
+
+/// The driver takes an empty list as a null pointer.
+fn first_of(nodes: &[sys::CUgraphNode]) -> *const sys::CUgraphNode {
+    if nodes.is_empty() { ptr::null() } else { nodes.as_ptr() }
 }
 
 impl Drop for Graph {

@@ -117,7 +117,7 @@ impl Launch {
     /// # Safety
     /// The buffers are large enough for the counts on the device.
     pub unsafe fn enqueue(&self, context: &Context) -> Result<()> {
-        let stream = context.stream()?;
+        let current = context.enter()?;
         self.submit(context, |launch| {
             let CUDA_KERNEL_NODE_PARAMS { func, gridDimX, blockDimX, kernelParams, extra, .. } =
                 *launch;
@@ -132,7 +132,7 @@ impl Launch {
                     1,
                     1,
                     0,
-                    stream,
+                    current.stream,
                     kernelParams,
                     extra,
                 )

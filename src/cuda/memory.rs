@@ -13,7 +13,7 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        context.stream()?;
+        let _current = context.enter()?;
         // SAFETY: the context is current, and the host never dereferences the address.
         let address = output(|address| unsafe { context.driver.allocate(address, bytes.max(1)) })?;
         Ok(Self { address, bytes, context: context.clone() })
@@ -30,10 +30,15 @@ impl Allocation {
     pub unsafe fn start_upload(&self, bytes: &[u8]) -> Result<()> {
         assert!(bytes.len() <= self.bytes);
         if !bytes.is_empty() {
-            let stream = self.context.stream()?;
+            let current = self.context.enter()?;
             // SAFETY: the allocation is large enough, and the caller's promise.
             unsafe {
-                self.context.driver.upload(self.address, bytes.as_ptr(), bytes.len(), stream)
+                self.context.driver.upload(
+                    self.address,
+                    bytes.as_ptr(),
+                    bytes.len(),
+                    current.stream,
+                )
             }?;
         }
         Ok(())
@@ -43,10 +48,15 @@ impl Allocation {
     pub fn download(&self, bytes: &mut [u8]) -> Result<()> {
         assert!(bytes.len() <= self.bytes);
         if !bytes.is_empty() {
-            let stream = self.context.stream()?;
+            let current = self.context.enter()?;
             // SAFETY: the allocation is large enough, and we wait while `bytes` is borrowed.
             unsafe {
-                self.context.driver.download(bytes.as_mut_ptr(), self.address, bytes.len(), stream)
+                self.context.driver.download(
+                    bytes.as_mut_ptr(),
+                    self.address,
+                    bytes.len(),
+                    current.stream,
+                )
             }?;
         }
         self.context.synchronize()
@@ -72,7 +82,7 @@ unsafe impl Send for Pinned {}
 
 impl Pinned {
     pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        context.stream()?;
+        let _current = context.enter()?;
         // SAFETY: the context is current, and we initialise just what we were given.
         let address = unsafe {
             let address = output(|to| context.driver.allocate_pinned(to, bytes, 0))?.cast::<u8>();

@@ -124,6 +124,10 @@ impl ScanBackend for Cuda {
         self.device.release_free_memory();
     }
 
+    fn start_profiler(&self) -> Result<()> {
+        self.device.context.start_profiler()
+    }
+
     fn end_stage(&self, _: &mut Transfer, name: &'static str) -> Result<()> {
         self.device.end_stage(name);
         Ok(())

@@ -19,6 +19,7 @@ pub trait Labeller: Send {
     fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>>;
     /// Frees what is kept from scan to scan.
     fn release_memory(&mut self);
+    fn start_profiler(&self) -> Result<()>;
     fn device(&self) -> String;
     fn precision(&self) -> Precision;
 }
@@ -148,6 +149,10 @@ impl<B: ScanBackend> Labeller for OnBackend<B> {
         self.bounds = Bounds::default();
         self.network.manager.clear();
         self.network.manager.backend().release_memory();
+    }
+
+    fn start_profiler(&self) -> Result<()> {
+        self.network.manager.backend().start_profiler()
     }
 
     fn device(&self) -> String {

@@ -78,6 +78,11 @@ impl Device {
         self.labeller.precision()
     }
 
+    /// Tells a GPU profiler that the work from here on is to be recorded.
+    pub(crate) fn start_profiler(&self) -> Result<()> {
+        self.labeller.start_profiler()
+    }
+
     pub(super) fn release_memory(&mut self) {
         self.labeller.release_memory();
     }

@@ -109,6 +109,11 @@ pub(crate) trait ScanBackend: Backend {
     /// Gives the memory that is kept for reuse back to the system.
     fn release_memory(&self);
 
+    /// Tells a profiler of the device to begin. The CPU has none.
+    fn start_profiler(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Ends a stage, which began where the last one ended.
     fn end_stage(&self, scan: &mut Self::ScanState<'_>, name: &'static str) -> Result<()>;
 }

@@ -55,7 +55,8 @@ std::mutex device;
 std::map<char*, std::size_t> allocations;
 std::atomic<long> graph_launches;
 std::atomic<bool> has_failed;
-thread_local void* current_context;
+// Each thread's stack of contexts. Ours is the address of `device`.
+thread_local std::vector<void*> contexts;
 
 long setting(const char* name, long otherwise) {
   const char* text = std::getenv(name);
@@ -73,10 +74,14 @@ void trace(const char* call, const std::string& detail = "") {
   if (enabled) std::fprintf(stderr, "cuda-on-cpu: %s %s\n", call, detail.c_str());
 }
 
+std::string name_of(const Event* event) {
+  return std::to_string(reinterpret_cast<std::uintptr_t>(event));
+}
+
 // For calls that need a context.
 Status immediate(const char* call, const std::string& detail = "") {
   trace(call, detail);
-  return current_context ? SUCCESS : INVALID_CONTEXT;
+  return !contexts.empty() && contexts.back() == &device ? SUCCESS : INVALID_CONTEXT;
 }
 
 Status enqueue(const char* call, const Work& work, const std::string& detail = "") {
@@ -174,7 +179,20 @@ DRIVER_CALL cuDevicePrimaryCtxRetain(void** context, int) {
   return answer<void*>(context, &device);
 }
 DRIVER_CALL cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
-DRIVER_CALL cuCtxSetCurrent(void* context) { return answer(&current_context, context); }
+DRIVER_CALL cuCtxPushCurrent_v2(void* context) {
+  contexts.push_back(context);
+  return SUCCESS;
+}
+DRIVER_CALL cuCtxPopCurrent_v2(void** context) {
+  if (contexts.empty()) return INVALID_CONTEXT;
+  *context = contexts.back();
+  contexts.pop_back();
+  return SUCCESS;
+}
+DRIVER_CALL cuCtxGetCurrent(void** context) {
+  return answer(context, contexts.empty() ? nullptr : contexts.back());
+}
+DRIVER_CALL cuProfilerStart() { return immediate(__func__); }
 DRIVER_CALL cuGetErrorName(int code, const char** name) {
   *name = code == LAUNCH_FAILED ? "CUDA_ERROR_LAUNCH_FAILED" : nullptr;
   return *name ? SUCCESS : INVALID_VALUE;
@@ -242,8 +260,8 @@ DRIVER_CALL cuMemcpyDtoHAsync_v2(char* to, const void* from, std::size_t bytes, 
 // Kernels.
 
 DRIVER_CALL cuModuleLoadData(Module** module, const char* image) {
-  if (Status status = immediate(__func__)) return status;
   const bool is_cubin = std::memcmp(image, ELFMAG, SELFMAG) == 0;
+  if (Status status = immediate(__func__, is_cubin ? "cubin" : "PTX")) return status;
   if (setting("CUDA_ON_CPU_REFUSED_IMAGES", 0) >= (is_cubin ? 1 : 2)) return NO_BINARY_FOR_GPU;
   if (is_cubin) return answer(module, new Module(section_names(image)));
   const long target = std::atol(std::strstr(image, ".target sm_") + std::strlen(".target sm_"));
@@ -277,12 +295,18 @@ DRIVER_CALL cuLaunchKernel(const stand_in::Kernel* kernel, unsigned blocks, unsi
 
 // Streams, events and graphs.
 
-DRIVER_CALL cuStreamCreate(Stream** stream, unsigned) { return answer(stream, new Stream); }
+DRIVER_CALL cuStreamCreate(Stream** stream, unsigned) {
+  if (Status status = immediate(__func__)) return status;
+  return answer(stream, new Stream);
+}
 DRIVER_CALL cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
 DRIVER_CALL cuStreamSynchronize(Stream*) {
   return has_failed ? Status(setting("CUDA_ON_CPU_ERROR", LAUNCH_FAILED)) : immediate(__func__);
 }
-DRIVER_CALL cuEventCreate(Event** event, unsigned) { return answer(event, new Event); }
+DRIVER_CALL cuEventCreate(Event** event, unsigned) {
+  if (Status status = immediate(__func__)) return status;
+  return answer(event, new Event);
+}
 DRIVER_CALL cuEventDestroy_v2(Event* event) { return destroy(event); }
 DRIVER_CALL cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long) {
   return answer(executable, new Graph(*graph));
@@ -300,10 +324,14 @@ DRIVER_CALL cuGraphAddKernelNode_v2(std::size_t* node, Graph* graph, const std::
 
 DRIVER_CALL cuGraphAddEventRecordNode(std::size_t* node, Graph* graph, const std::size_t* after,
                                       std::size_t count, Event* event) {
-  return add_node(node, graph, after, count, [=] { *event = Event::clock::now(); });
+  return add_node(node, graph, after, count, [=] {
+    trace("event", name_of(event));
+    *event = Event::clock::now();
+  });
 }
 
 DRIVER_CALL cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+  trace("timed", name_of(start) + " " + name_of(end));
   if (*start == Event{} || *end == Event{} || setting("CUDA_ON_CPU_BROKEN_TIMERS", 0))
     return INVALID_VALUE;
   return answer(milliseconds, std::chrono::duration<float, std::milli>(*end - *start).count());

@@ -88,6 +88,17 @@ fn check_names_the_mount_that_it_applied_and_finds_no_problem() -> Outcome {
 }
 
 #[test]
+fn bench_paces_its_runs_and_refuses_a_rate_that_no_lidar_has() {
+    let (desk, began) = (Desk::new(), std::time::Instant::now());
+    let output = desk.run("sparseg bench scan.bin --runs 4 --rate 8 -p device:=cpu").output;
+    assert!(output.contains("4 runs at 8 Hz"), "{output}");
+    assert!(began.elapsed().as_secs_f64() >= 4.0 / 8.0);
+    for rate in ["0", "-3", "nan", "inf", "fast"] {
+        desk.expect(&format!("sparseg bench scan.bin --rate={rate}"), false, "from 0.1 to 1000");
+    }
+}
+
+#[test]
 fn bench_prints_one_json_object() -> Outcome {
     let report: serde_json::Value = serde_json::from_str(
         &Desk::new().run("sparseg bench scan.bin --json --runs 3 -p device:=cpu").output,

@@ -76,7 +76,37 @@ fn a_warm_scan_is_one_upload_one_graph_and_one_download() {
     let last = calls.iter().rposition(|&call| call == "cuGraphLaunch").unwrap() + 2;
     let scan =
         ["cuMemcpyHtoDAsync_v2", "cuGraphLaunch", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"];
-    assert_eq!(calls[last - 15..=last], scan.repeat(4));
+    // The profiler leaves out the self-test and the scan that records the graph.
+    assert_eq!(
+        calls[last - 16..=last],
+        [&scan[..], &["cuProfilerStart"], &scan.repeat(3)].concat()
+    );
+}
+
+#[test]
+fn forced_ptx_is_the_only_image_that_the_driver_gets() {
+    let Some(desk) = stand_in_desk() else { return };
+    for (setting, image) in [("", "cubin"), ("SPARSEG_FORCE_PTX=1", "PTX")] {
+        let log = desk.run(&format!("CUDA_ON_CPU_TRACE=1 {setting} {SEGMENT} -p device:=cuda")).log;
+        assert_eq!(traced(&log, "cuModuleLoadData "), [image]);
+        assert_eq!(log.contains("compiled the kernels from PTX"), image == "PTX");
+    }
+}
+
+#[test]
+fn the_stage_network_times_every_layer_though_they_overlap_the_maps() {
+    let Some(desk) = stand_in_desk() else { return };
+    let settings = "CUDA_ON_CPU_TRACE=1 CUDA_ON_CPU_ORDER=descending";
+    let log = desk.run(&format!("{settings} {SEGMENT} -p device:=cuda")).log;
+    let (_, scan) = log.rsplit_once("cuGraphLaunch").unwrap();
+    let [_quantize, _maps, network, _classify] = traced(scan, "timed ")[..] else {
+        panic!("four stages should be timed: {scan}");
+    };
+    let (start, end) = network.split_once(' ').unwrap();
+    let [start, end] = [start, end].map(|event| scan.find(&format!("event {event}")).unwrap());
+    let layers = |log: &str| traced(log, "loop convolve").len();
+    assert!(layers(scan) > 0);
+    assert_eq!(layers(&scan[start..end]), layers(scan));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! The CPU and the GPU as a scan meets them.
 
+use bytemuck::cast_slice;
 use sparseg::{
-    Cloud, Segmenter,
+    Cloud, Labels, Segmenter,
     cloud::UNLABELLED,
     io::read_scan,
     model::Model,
@@ -192,6 +193,50 @@ fn cuda_fp16_overflow_is_an_error_and_never_labels() -> Outcome {
     assert!(
         agreement(&label(&mut half, &usual).classes, &label(&mut single, &usual).classes) > 0.99
     );
+    Ok(())
+}
+
+/// Only a real GPU runs a graph's kernels at the same time, so only there can a race show.
+/// `scripts/gpu-check` names a whole scan for that.
+#[test]
+fn cuda_gives_the_same_bytes_in_every_run() -> Outcome {
+    let Some(_) = cuda(Precision::Fp16) else { return Ok(()) };
+    let (cloud, model, runs) = match std::env::var_os("SPARSEG_REPEATED_SCAN") {
+        Some(scan) => (read_scan(scan.as_ref())?, "open", 200),
+        None => (Cloud::from_xyzi(&yard(500, 2.0))?, SMALL_MODEL, 3),
+    };
+    let mut gpu = Segmenter::new(&config(&format!(
+        "model:={model} device:=cuda sensor.height:=1.73 sensor.intensity_max:=1"
+    )))?;
+    let bytes =
+        |labels: Labels| [labels.classes, cast_slice(&labels.probabilities).into()].concat();
+    let first = bytes(gpu.segment(&cloud)?);
+    for run in 2..=runs {
+        assert!(bytes(gpu.segment(&cloud)?) == first, "run {run} differs from the first");
+    }
+    note(&format!("{runs} runs of {} points gave the same bytes", cloud.len()));
+    Ok(())
+}
+
+/// As PyTorch needs when it works on another GPU in the same thread.
+#[test]
+#[allow(unsafe_code)]
+fn cuda_leaves_the_callers_context_current() -> Outcome {
+    let Some(_) = cuda(Precision::Fp16) else { return Ok(()) };
+    // SAFETY: the driver is loaded already, and has this function with this signature.
+    let current = || unsafe {
+        let (driver, mut context) = (libloading::Library::new("libcuda.so.1").unwrap(), 1usize);
+        let get = driver.get::<extern "C" fn(&mut usize) -> i32>(b"cuCtxGetCurrent").unwrap();
+        assert_eq!(get(&mut context), 0);
+        context
+    };
+    // A new thread has no context, so any that we leave behind shows.
+    assert_eq!(current(), 0);
+    let mut gpu = segmenter("device:=cuda");
+    label(&mut gpu, &yard(300, 2.0));
+    assert_eq!(current(), 0);
+    drop(gpu);
+    assert_eq!(current(), 0);
     Ok(())
 }
 

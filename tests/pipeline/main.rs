@@ -8,6 +8,7 @@ mod cuda_faults;
 mod desk;
 mod devices;
 mod findings;
+mod gpu_check;
 mod import;
 mod layers;
 mod map;
