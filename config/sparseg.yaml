@@ -71,6 +71,8 @@
       static: []
       # Classes that count as movable, and are tracked
       movable: []
+      # Classes that count as noise, and are no obstacle where geometry agrees
+      noise: []
 
     obstacles:
       # The step that the robot can take, up or down, in metres

@@ -61,7 +61,7 @@ class Result(Labels):
     obstacles: NDArray[np.bool_]
     ground: NDArray[np.bool_]
     static: NDArray[np.bool_]
-    """The returns that neither move nor are of a movable class."""
+    """The returns that neither move, nor are of a movable class, nor are noise."""
     object_ids: NDArray[np.uint16]
     """Each point's object, or 0."""
     objects: list[Object]

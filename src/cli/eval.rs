@@ -160,7 +160,7 @@ impl Eval {
     }
 
     fn start_run(&self, parameters: &Parameters, pipeline: &Pipeline) -> Result<Run> {
-        let classes = pipeline.classes();
+        let classes = &pipeline.settings().table.classes;
         let truth_map = match &self.truth_map {
             Some(path) => TruthMap::read(path, classes)?,
             None => TruthMap::of_data_set(classes),
@@ -266,10 +266,10 @@ fn share_classes(runs: [&mut Run; 2]) {
 
 /// Catches our own labels used as truth, after a move or conversion lost their `predictions.txt`.
 fn too_perfect(report: &Report) -> Option<String> {
-    let confusion = report.confusion();
+    let scores = report.scores();
     let warning =
         "every point is right, so the ground truth seems to be this model's own predictions";
-    (confusion.points() >= 1000 && confusion.accuracy() == Some(1.0)).then(|| warning.into())
+    (scores.points() >= 1000 && scores.accuracy() == Some(1.0)).then(|| warning.into())
 }
 
 fn only_boxes(recording: &Recording) -> Option<String> {

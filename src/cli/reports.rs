@@ -66,7 +66,7 @@ impl Delivery {
         let Some(least) = self.min_miou else { return Ok(()) };
         for report in reports {
             let miou = report
-                .confusion()
+                .scores()
                 .miou_present()
                 .context("--min-miou needs ground truth, and no point was scored")?;
             if miou < least {

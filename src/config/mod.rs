@@ -73,7 +73,7 @@ pub struct Config {
     pub min_probability: f64,
     /// What the filtered cloud leaves out.
     pub filter: FilterConfig,
-    /// Which classes are ground, static or movable.
+    /// Which classes are ground, static, movable or noise.
     pub groups: GroupsConfig,
     /// What blocks the robot.
     pub obstacles: ObstaclesConfig,
@@ -210,6 +210,8 @@ pub struct GroupsConfig {
     pub r#static: Vec<String>,
     /// Obstacles that are tracked.
     pub movable: Vec<String>,
+    /// Returns from nothing solid.
+    pub noise: Vec<String>,
 }
 
 /// The `obstacles.*` parameters: what the robot can drive over and under.

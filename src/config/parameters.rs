@@ -258,6 +258,12 @@ const PARAMETERS: &[Parameter] = &[
         names
     ),
     parameter!(
+        groups.noise,
+        "Classes that count as noise, and are no obstacle where geometry agrees",
+        Value::from,
+        names
+    ),
+    parameter!(
         obstacles.min_height,
         "The step that the robot can take, up or down, in metres",
         Value::from,

@@ -38,7 +38,7 @@ pub fn page(reports: &[Report], specimens: &[Specimen]) -> String {
             &format!("Class shares over time{letter}"),
             &(plots::class_shares(report) + &legend(report)),
         );
-        if report.confusion().points() > 0 {
+        if report.scores().points() > 0 {
             let title =
                 format!("Confusion{letter}: % of each true class (rows) by predicted class");
             body += &section(&title, &matrix(&Matrix::of(report)));

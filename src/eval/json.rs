@@ -4,19 +4,19 @@ use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Confusion, Report, report::BANDS};
+use super::{Confusion, Report, Scores, report::BANDS};
 
 const FORMAT_KEY: &str = "sparseg_report";
 const FORMAT_VERSION: u64 = 1;
 /// No run counts this many points, and a million of them still add up without overflow.
 const LARGEST_COUNT: u64 = 1 << 44;
 
-fn scores(confusion: &Confusion) -> Value {
+fn headline(scores: &Scores) -> Value {
     json!({
-        "accuracy": confusion.accuracy(),
-        "miou_present": confusion.miou_present(),
-        "miou_all": confusion.miou_all(),
-        "scored_points": confusion.points(),
+        "accuracy": scores.accuracy(),
+        "miou_present": scores.miou_present(),
+        "miou_all": scores.miou_all(),
+        "scored_points": scores.points(),
     })
 }
 
@@ -32,28 +32,29 @@ impl Report {
     /// The first report, with any second one as its `versus`.
     pub fn to_json(reports: &[Self]) -> Value {
         let [first, rest @ ..] = reports else { return Value::Null };
-        let confusion = first.confusion();
+        let scores = first.scores();
         let class = |(index, class)| {
             joined([
                 json!(class),
                 json!({
-                    "iou": confusion.iou(index),
-                    "true_points": confusion.true_points(index),
+                    "iou": scores.iou(index),
+                    "true_points": scores.confusion.true_points(index),
                     "predicted_points": first.predicted_points(index),
                     "confidence": first.confidence(index),
                 }),
             ])
         };
-        let band = |(index, band)| {
-            joined([json!({ "from_m": BANDS[index], "to_m": BANDS.get(index + 1) }), scores(band)])
+        let band = |index: usize| {
+            let limits = json!({ "from_m": BANDS[index], "to_m": BANDS.get(index + 1) });
+            joined([limits, headline(&first.scores_in(index))])
         };
         let mut object = joined([
             json!({ FORMAT_KEY: FORMAT_VERSION, "scans": first.per_scan.len() }),
-            scores(&confusion),
+            headline(&scores),
             json!({
                 "latency_ms": first.latencies().map(|(stage, times)| (stage, json!(times))).collect::<Value>(),
-                "by_distance": first.confusion_by_distance.iter().enumerate().map(band).collect::<Value>(),
-                "confusion": confusion,
+                "by_distance": (0..BANDS.len()).map(band).collect::<Value>(),
+                "confusion": scores.confusion,
             }),
             json!(first),
             json!({ "classes": first.classes.iter().enumerate().map(class).collect::<Value>() }),

@@ -17,7 +17,7 @@ pub use objects::ObjectCounts;
 pub use report::{Report, ScanRecord, Source};
 pub use scene_scorer::SceneScorer;
 pub use scene_scores::SceneCounts;
-pub use scores::Confusion;
+pub use scores::{Confusion, Scores};
 pub use shared_classes::SharedClasses;
 pub use tables::text;
 pub use truth::{Truth, TruthMap};

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Confusion, ObjectCounts, SceneCounts, scores::ratio};
+use super::{Confusion, ObjectCounts, SceneCounts, Scores, scores::ratio};
 use crate::{
     cloud::Cloud,
     model::Class,
@@ -132,11 +132,14 @@ impl Report {
                 self.probability_histogram[bin.min(PROBABILITY_BINS - 1)] += 1;
             }
         }
+        let is_noise: Vec<_> = self.classes.iter().map(Class::is_noise).collect();
         let pairs = truth.unwrap_or_default().iter().zip(&labels.classes);
         for ([x, y, z], (&truth, &predicted)) in cloud.positions().zip(pairs) {
             let metres = f64::from((x * x + y * y + z * z).sqrt()) * scale;
             let band = BANDS[1..].partition_point(|&from| f64::from(from) <= metres);
-            if self.confusion_by_distance[band].count(truth, predicted) {
+            if self.confusion_by_distance[band].count(truth, predicted)
+                && !is_noise[usize::from(truth)]
+            {
                 scan.scored_points += 1;
                 scan.right_points += u64::from(truth == predicted);
             }
@@ -147,6 +150,15 @@ impl Report {
         let mut all = Confusion::new(self.classes.len());
         self.confusion_by_distance.iter().for_each(|band| all.add(band));
         all
+    }
+
+    pub fn scores(&self) -> Scores {
+        Scores::new(self.confusion(), &self.classes)
+    }
+
+    /// Within one of `BANDS`.
+    pub fn scores_in(&self, band: usize) -> Scores {
+        Scores::new(self.confusion_by_distance[band].clone(), &self.classes)
     }
 
     /// Scored or not.

@@ -102,9 +102,11 @@ impl SceneScorer {
         }
     }
 
+    /// `None` for noise too, which is neither ground nor an obstacle.
     fn true_category(&self, point: &Point) -> Option<Category> {
         (point.true_class != UNLABELLED || point.detail.is_other_obstacle)
             .then(|| self.categories.of(point.true_class))
+            .filter(|&category| category != Category::Noise)
     }
 
     fn count_ground(&self, points: &[Point], counts: &mut SceneCounts) {

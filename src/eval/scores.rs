@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Class;
+
 /// Points by true class and then by predicted class. The last column is for no label.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Confusion(pub Vec<Vec<u64>>);
@@ -29,24 +31,39 @@ impl Confusion {
             .for_each(|(sum, more)| *sum += more);
     }
 
-    pub fn points(&self) -> u64 {
-        self.0.iter().flatten().sum()
-    }
-
     pub fn true_points(&self, class: usize) -> u64 {
         self.0[class].iter().sum()
     }
+}
+
+/// SemanticKITTI's scorer leaves out the points that are truly noise, and so do these figures. Only
+/// the IoU of noise itself is over all points. A real point that is called noise is a miss.
+pub struct Scores {
+    pub confusion: Confusion,
+    is_noise: Vec<bool>,
+}
+
+impl Scores {
+    pub fn new(confusion: Confusion, classes: &[Class]) -> Self {
+        Self { confusion, is_noise: classes.iter().map(Class::is_noise).collect() }
+    }
+
+    pub fn points(&self) -> u64 {
+        self.real_classes().map(|class| self.confusion.true_points(class)).sum()
+    }
 
     pub fn accuracy(&self) -> Option<f64> {
-        ratio(self.classes().map(|class| self.0[class][class]).sum(), self.points())
+        ratio(self.real_classes().map(|class| self.confusion.0[class][class]).sum(), self.points())
     }
 
     /// `None` for a class that has no true point.
     pub fn iou(&self, class: usize) -> Option<f64> {
-        let right = self.0[class][class];
-        let predicted = self.0.iter().map(|row| row[class]).sum::<u64>();
-        ratio(right, self.true_points(class) + predicted - right)
-            .filter(|_| self.true_points(class) > 0)
+        let (right, true_points) =
+            (self.confusion.0[class][class], self.confusion.true_points(class));
+        let rows = self.confusion.0.iter().zip(&self.is_noise);
+        let scored_rows = rows.filter(|&(_, &is_noise)| !is_noise || self.is_noise[class]);
+        let predicted = scored_rows.map(|(row, _)| row[class]).sum::<u64>();
+        ratio(right, true_points + predicted - right).filter(|_| true_points > 0)
     }
 
     /// The mean over the classes with at least one true point.
@@ -57,15 +74,15 @@ impl Confusion {
 
     /// SemanticKITTI's mean, in which a class that is absent counts as 0.
     pub fn miou_all(&self) -> Option<f64> {
-        (self.points() > 0).then(|| self.ious().sum::<f64>() / self.0.len() as f64)
+        (self.points() > 0).then(|| self.ious().sum::<f64>() / self.real_classes().count() as f64)
     }
 
     fn ious(&self) -> impl Iterator<Item = f64> {
-        self.classes().filter_map(|class| self.iou(class))
+        self.real_classes().filter_map(|class| self.iou(class))
     }
 
-    fn classes(&self) -> std::ops::Range<usize> {
-        0..self.0.len()
+    fn real_classes(&self) -> impl Iterator<Item = usize> {
+        (0..self.is_noise.len()).filter(|&class| !self.is_noise[class])
     }
 }
 
@@ -73,15 +90,31 @@ impl Confusion {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_two_means_are_semantickittis() {
-        let mut confusion = Confusion::new(19);
-        for (truth, predicted) in [(0, 0), (0, 8), (8, 8), (8, 8), (255, 0)] {
+    const NOISE: u8 = 19;
+
+    /// Of 19 classes and noise, from pairs of a true and a predicted class.
+    fn scores(pairs: &[(u8, u8)]) -> Scores {
+        let mut confusion = Confusion::new(20);
+        for &(truth, predicted) in pairs {
             confusion.count(truth, predicted);
         }
+        Scores { confusion, is_noise: (0..20).map(|class| class == NOISE).collect() }
+    }
+
+    #[test]
+    fn the_two_means_are_semantickittis() {
+        let pairs = [(0, 0), (0, 8), (8, 8), (8, 8), (255, 0), (8, 255)];
         let near = |found: Option<f64>, expected: f64| (found.unwrap() - expected).abs() < 5e-5;
-        assert!(near(confusion.miou_all(), 0.0614) && near(confusion.miou_present(), 0.5833));
-        confusion.count(8, 255);
-        assert_eq!((confusion.accuracy(), confusion.iou(8)), (Some(0.6), Some(0.5)));
+        let first = scores(&pairs[..5]);
+        assert!(near(first.miou_all(), 0.0614) && near(first.miou_present(), 0.5833));
+        assert_eq!((scores(&pairs).accuracy(), scores(&pairs).iou(8)), (Some(0.6), Some(0.5)));
+    }
+
+    #[test]
+    fn true_noise_counts_only_for_its_own_iou_and_false_noise_is_a_miss() {
+        let scores = scores(&[(0, 0), (0, NOISE), (NOISE, NOISE), (NOISE, 0), (NOISE, 0)]);
+        assert_eq!((scores.points(), scores.accuracy()), (2, Some(0.5)));
+        assert_eq!((scores.miou_present(), scores.miou_all()), (Some(0.5), Some(0.5 / 19.0)));
+        assert_eq!((scores.iou(0), scores.iou(NOISE.into())), (Some(0.5), Some(0.25)));
     }
 }

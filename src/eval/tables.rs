@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Confusion, Report, report::BANDS, scores::ratio};
+use super::{Report, Scores, report::BANDS, scores::ratio};
 use crate::table::aligned;
 
 /// SemanticKITTI's validation set.
@@ -61,20 +61,19 @@ fn side_by_side(
     }
 }
 
-fn headline(confusion: &Confusion) -> [Option<f64>; 3] {
-    [confusion.accuracy(), confusion.miou_present(), confusion.miou_all()]
-        .map(|share| Some(100.0 * share?))
+fn headline(scores: &Scores) -> [Option<f64>; 3] {
+    [scores.accuracy(), scores.miou_present(), scores.miou_all()].map(|share| Some(100.0 * share?))
 }
 
 /// Those that need ground truth are left out where there is none.
 pub fn figures(reports: &[Report]) -> Vec<Table> {
-    let confusions: Vec<_> = reports.iter().map(Report::confusion).collect();
-    let has_truth = confusions.iter().any(|confusion| confusion.points() > 0);
+    let all_scores: Vec<_> = reports.iter().map(Report::scores).collect();
+    let has_truth = all_scores.iter().any(|scores| scores.points() > 0);
     let names =
         ["accuracy", "miou_present (classes with a true point)", "miou_all (an absent class is 0)"];
     let scores =
         side_by_side("Scores", reports, names.map(String::from), &[("%", 1)], |report, row, _| {
-            headline(&confusions[report])[row]
+            headline(&all_scores[report])[row]
         });
 
     let mut classes = Vec::new();
@@ -90,11 +89,11 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
         &columns[first..],
         |index, row, column| {
             let report = &reports[index];
-            let confusion = &confusions[index];
+            let scores = &all_scores[index];
             let class = report.classes.iter().position(|class| class.name == classes[row])?;
             match first + column {
-                0 => Some(100.0 * confusion.iou(class)?),
-                1 => Some(confusion.true_points(class) as f64),
+                0 => Some(100.0 * scores.iou(class)?),
+                1 => Some(scores.confusion.true_points(class) as f64),
                 2 => Some(
                     100.0
                         * ratio(
@@ -117,8 +116,8 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
         bands,
         &columns,
         |report, band, column| {
-            let confusion = &reports[report].confusion_by_distance[band];
-            if column < 2 { headline(confusion)[column] } else { Some(confusion.points() as f64) }
+            let scores = reports[report].scores_in(band);
+            if column < 2 { headline(&scores)[column] } else { Some(scores.points() as f64) }
         },
     );
 
@@ -224,7 +223,7 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
         .extend((first.skipped_messages > 0).then(|| {
             format!("Warning: {} messages or files were skipped", first.skipped_messages)
         }));
-    if first.confusion().points() == 0 {
+    if first.scores().points() == 0 {
         remarks.push("There is no ground truth, and so no score.".into());
     } else if first.per_scan.len() < SCANS_OF_A_BENCHMARK {
         remarks.push("Scores on so few scans are not comparable with published ones.".into());

@@ -26,8 +26,10 @@ const FOLDED: [(i64, i64); 11] = [
     (258, 18),
     (259, 20),
 ];
-/// Unlabelled, outlier, other structure and other object.
-const NOT_SCORED: [i64; 4] = [0, 1, 52, 99];
+/// Unlabelled, other structure and other object.
+const NOT_SCORED: [i64; 3] = [0, 52, 99];
+/// SemanticKITTI's outlier, and falling snow in the data set WADS.
+const NOISE: [i64; 2] = [1, 110];
 const OTHER_OBSTACLES: [i64; 2] = [52, 99];
 
 /// What the ground truth says of each point of a cloud.
@@ -66,9 +68,11 @@ impl TruthMap {
             .iter()
             .zip(0..)
             .flat_map(|(class, index)| class.also.iter().map(move |&id| (id.into(), index)));
+        let noise = classes.iter().position(Class::is_noise).map_or(UNLABELLED, |at| at as u8);
         let all = NOT_SCORED
             .map(|id| (id, UNLABELLED))
             .into_iter()
+            .chain(NOISE.map(|id| (id, noise)))
             .chain(folded)
             .chain(declared)
             .chain(first.clone());

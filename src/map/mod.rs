@@ -10,12 +10,13 @@ mod history;
 mod mark;
 mod occupancy;
 mod own_parts;
+mod recurrence;
 mod terrain;
 mod window;
 
 use std::{ops::Range, time::Duration};
 
-use nalgebra::{Isometry2, Point3, Vector3};
+use nalgebra::{Isometry2, Point2, Point3, Vector3};
 
 use self::{
     anchor::{Anchor, Step, planar},
@@ -24,13 +25,14 @@ use self::{
     history::{History, is_empty},
     occupancy::{Occupancy, View},
     own_parts::OwnParts,
+    recurrence::Recurrence,
     terrain::{Limits, RAIN_REACH, Terrain},
     window::Placement,
 };
 pub use self::{grid::CostGrid, terrain::Verdict};
 use crate::{
     config::Config,
-    frame::{Points, Pose},
+    frame::{Point, Points, Pose},
     network::Probabilities,
 };
 
@@ -52,6 +54,7 @@ struct Lidar {
     last_scan: Millis,
     /// Without odometry: the grid of its latest frame alone.
     grid: Option<CostGrid>,
+    recurrence: Recurrence,
 }
 
 #[derive(Default)]
@@ -81,6 +84,26 @@ pub struct Map {
     hazards: Vec<usize>,
 }
 
+/// Of the `sparse` places among `points`: those that have come back, and the rest.
+fn split_by_recurrence(
+    sparse: Vec<usize>,
+    points: &[Point],
+    pose: &Isometry2<f64>,
+    recurrence: &mut Recurrence,
+) -> (Vec<usize>, Vec<usize>) {
+    let in_map = |&place: &usize| {
+        let point = &points[place];
+        let at = pose * Point2::new(point.x, point.y).cast::<f64>();
+        Point3::new(at.x, at.y, point.z)
+    };
+    let is_back = recurrence.update(&Vec::from_iter(sparse.iter().map(in_map)));
+    let (mut real, mut noise) = (Vec::new(), Vec::new());
+    for (place, is_back) in sparse.into_iter().zip(is_back) {
+        if is_back { real.push(place) } else { noise.push(place) }
+    }
+    (real, noise)
+}
+
 impl Map {
     /// Finds the ground, and gives each point its verdict.
     pub fn update_terrain(
@@ -106,6 +129,8 @@ impl Map {
 
         let mut verdicts = vec![Verdict::Obstacle; points.rows.len()];
         self.terrains.resize_with(points.sweeps.len(), Terrain::default);
+        // Without a pose, the vehicle is taken to stand still. Heights stay those over the ground.
+        let pose = self.pose().unwrap_or_default();
         for (terrain, sweep) in self.terrains.iter_mut().zip(&points.sweeps) {
             let (rows, remembers) = (sweep.rows.clone(), points.pose.is_some() && !sweep.is_stale);
             let recall = |place| {
@@ -113,14 +138,16 @@ impl Map {
             };
             let (points, probabilities) =
                 (&points.rows[rows.clone()], &probabilities[rows.clone()]);
-            terrain.update(
-                sweep,
-                points,
-                probabilities,
-                (&config.obstacles).into(),
-                recall,
-                &mut verdicts[rows],
-            );
+            let sparse = terrain.load(sweep, points, probabilities);
+            let recurrence = &mut self.lidars[sweep.input].recurrence;
+            let (real, noise) = split_by_recurrence(sparse, points, &pose, recurrence);
+            let verdicts = &mut verdicts[rows];
+            terrain.judge(&noise, (&config.obstacles).into(), recall, verdicts);
+            for place in real {
+                if matches!(verdicts[place], Verdict::Lone | Verdict::Noise) {
+                    verdicts[place] = Verdict::Obstacle;
+                }
+            }
         }
         self.inputs = points
             .sweeps

@@ -51,6 +51,8 @@ pub enum ClassGroup {
     Static,
     /// An obstacle that may move, and is tracked.
     Movable,
+    /// A return from nothing solid, such as snow. It is an obstacle unless geometry agrees.
+    Noise,
 }
 
 impl Class {
@@ -60,9 +62,23 @@ impl Class {
             ClassGroup::Ground
         } else if self.is_on_foot() || self.is_among(&SMALL_MOVERS) || self.is_vehicle() {
             ClassGroup::Movable
+        } else if self.is_among(&["noise"]) {
+            ClassGroup::Noise
         } else {
             ClassGroup::Static
         })
+    }
+
+    pub(crate) fn in_group(&self, group: ClassGroup) -> Self {
+        if group == self.group() {
+            self.clone()
+        } else {
+            Self { group: Some(group), ..self.clone() }
+        }
+    }
+
+    pub(crate) fn is_noise(&self) -> bool {
+        self.group() == ClassGroup::Noise
     }
 
     /// With four wheels or more.

@@ -20,14 +20,15 @@ pub enum Category {
     Vehicle,
     /// People, riders, two-wheelers, and any movable class that we do not know.
     Human,
+    Noise,
 }
 
 /// Each class's category.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Categories {
     of_class: Vec<Category>,
-    /// For each block of a distribution, the bytes of the ground, vehicle and human classes.
-    masks: Vec<[u64; 3]>,
+    /// For each block of a distribution, the bytes of the ground, vehicle, human and noise classes.
+    masks: Vec<[u64; 4]>,
 }
 
 /// Of each category, in 255ths. The rest is the static category's.
@@ -38,13 +39,18 @@ pub struct Probabilities {
     pub ground: u8,
     pub vehicle: u8,
     pub human: u8,
+    pub noise: u8,
 }
 
 impl Probabilities {
-    pub const NONE: Self = Self { class: UNLABELLED, ground: 0, vehicle: 0, human: 0 };
+    pub const NONE: Self = Self { class: UNLABELLED, ground: 0, vehicle: 0, human: 0, noise: 0 };
 
     pub fn is_ground(self) -> bool {
         self.ground > HALF
+    }
+
+    pub fn is_noise(self) -> bool {
+        self.noise > HALF
     }
 
     pub fn is_movable(self) -> bool {
@@ -56,6 +62,7 @@ impl Probabilities {
             true if self.human >= self.vehicle => Category::Human,
             true => Category::Vehicle,
             false if self.is_ground() => Category::Ground,
+            false if self.is_noise() => Category::Noise,
             false => Category::Static,
         }
     }
@@ -89,10 +96,11 @@ impl Categories {
             ClassGroup::Static => Category::Static,
             ClassGroup::Movable if class.is_vehicle() => Category::Vehicle,
             ClassGroup::Movable => Category::Human,
+            ClassGroup::Noise => Category::Noise,
         };
         let of_class: Vec<_> = classes.iter().zip(groups).map(category).collect();
         let masks = of_class.chunks(CLASS_BLOCK).map(|block| {
-            [Category::Ground, Category::Vehicle, Category::Human].map(|wanted| {
+            [Category::Ground, Category::Vehicle, Category::Human, Category::Noise].map(|wanted| {
                 let bytes = block.iter().map(|&category| if category == wanted { 0xff } else { 0 });
                 bytes.rev().fold(0, |mask, byte| mask << 8 | byte)
             })
@@ -112,8 +120,8 @@ impl Categories {
 
     /// Of a voxel whose likeliest class is `top`.
     fn probabilities(&self, distribution: &[u8], top: u8) -> Probabilities {
-        let [ground, vehicle, human] = self.sums(distribution);
-        let probabilities = Probabilities { class: top, ground, vehicle, human };
+        let [ground, vehicle, human, noise] = self.sums(distribution);
+        let probabilities = Probabilities { class: top, ground, vehicle, human, noise };
         let category = probabilities.category();
         if category == Category::Static || category == self.of(top) {
             return probabilities;
@@ -124,12 +132,12 @@ impl Categories {
         Probabilities { class: likeliest.map_or(top, |(class, _)| class), ..probabilities }
     }
 
-    /// Of the ground, vehicle and human classes.
+    /// Of the ground, vehicle, human and noise classes.
     #[inline(always)]
-    pub(super) fn sums(&self, distribution: &[u8]) -> [u8; 3] {
+    pub(super) fn sums(&self, distribution: &[u8]) -> [u8; 4] {
         const EVEN_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
         const ADD_QUARTERS: u64 = 0x0001_0001_0001_0001;
-        let mut quarters = [0; 3];
+        let mut quarters = [0; 4];
         for (block, masks) in distribution.as_chunks().0.iter().zip(&self.masks) {
             for (sum, mask) in quarters.iter_mut().zip(masks) {
                 let bytes = u64::from_le_bytes(*block) & mask;

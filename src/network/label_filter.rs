@@ -123,7 +123,7 @@ impl LabelFilter {
                 // vehicle.
                 let mask = match categories.sums(distribution) {
                     [ground, ..] if ground > HALF => &no_movable,
-                    [_, vehicle, _] if vehicle > HALF => &no_ground,
+                    [_, vehicle, ..] if vehicle > HALF => &no_ground,
                     _ => &all,
                 };
                 let past =
@@ -148,8 +148,8 @@ impl LabelFilter {
         }
     }
 
-    /// People get no cell, and so are neither outvoted nor remembered: they appear at once, and
-    /// leave no trail.
+    /// People and noise get no cell, and so are neither outvoted nor remembered: they appear at
+    /// once, and leave no trail.
     fn locate(
         &mut self,
         semantics: &Semantics,
@@ -167,9 +167,10 @@ impl LabelFilter {
         let distributions = semantics.distributions.par_chunks_exact(categories.pitch());
         let cells = (distributions, &semantics.labels, &self.positions).into_par_iter().map(
             |(distribution, label, &position)| {
-                let [.., human] = categories.sums(distribution);
-                let is_human = human > HALF || categories.of(label.class) == Category::Human;
-                (!is_human).then(|| cell_of(position))
+                let [.., human, noise] = categories.sums(distribution);
+                let is_passing = human.max(noise) > HALF
+                    || matches!(categories.of(label.class), Category::Human | Category::Noise);
+                (!is_passing).then(|| cell_of(position))
             },
         );
         cells.collect_into_vec(&mut self.cells);
@@ -322,15 +323,16 @@ mod tests {
     const SIDEWALK: u8 = 1;
     const PERSON: u8 = 2;
     const CAR: u8 = 3;
+    const NOISE: u8 = 4;
 
     /// Sees one place of the world as `class`, with a probability of 0.6, from `x` metres along.
     fn see(filter: &mut LabelFilter, scan: u32, x: f64, class: u8) -> u8 {
         let class_named =
             |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));
-        let classes: [Class; 4] =
-            ["road", "sidewalk", "person", "car"].map(|name| class_named(name).unwrap());
+        let classes: [Class; 5] =
+            ["road", "sidewalk", "person", "car", "noise"].map(|name| class_named(name).unwrap());
         let categories = Categories::new(&classes, &classes.each_ref().map(Class::group));
-        let mut distribution = [34, 34, 34, 34, 0, 0, 0, 0];
+        let mut distribution = [25, 25, 25, 25, 25, 0, 0, 0];
         distribution[usize::from(class)] = 153;
         let labels = vec![Label { class, probability: 0.6 }];
         let mut semantics =
@@ -357,7 +359,7 @@ mod tests {
 
     #[test]
     fn what_moves_appears_at_once_and_leaves_no_trail() {
-        for mover in [PERSON, CAR] {
+        for mover in [PERSON, CAR, NOISE] {
             let seen = [[ROAD; 8], [mover; 8], [ROAD; 8]].concat();
             assert_eq!(labels(&seen), seen);
         }

@@ -29,6 +29,7 @@ const AUTOWARE: [(&str, &[&str]); 12] = [
 /// Lookup tables indexed by class, each with an entry for `UNLABELLED` too.
 #[derive(Clone)]
 pub struct ClassTable {
+    /// Each in the group that the parameters give it.
     pub classes: Vec<Class>,
     pub categories: Categories,
     pub published_ids: [u8; 256],
@@ -59,7 +60,7 @@ impl ClassTable {
             costs[class] = *cost as i8;
         }
         Ok(Self {
-            classes: classes.to_vec(),
+            classes: classes.iter().zip(&groups).map(|(it, &group)| it.in_group(group)).collect(),
             categories: Categories::new(classes, &groups),
             published_ids: published_ids(config, classes)?,
             is_removed,
@@ -111,6 +112,7 @@ fn groups(config: &Config, classes: &[Class]) -> Result<Vec<ClassGroup>, Error> 
         ("groups.ground", &config.groups.ground, ClassGroup::Ground),
         ("groups.static", &config.groups.r#static, ClassGroup::Static),
         ("groups.movable", &config.groups.movable, ClassGroup::Movable),
+        ("groups.noise", &config.groups.noise, ClassGroup::Noise),
     ] {
         for name in names {
             if declared[find(classes, parameter, name)?]

@@ -88,8 +88,9 @@ impl Plan {
     /// With odometry the map takes in every frame, whoever is listening.
     pub fn new(wanted: Outputs, has_odometry: bool, config: &Config) -> Self {
         let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
-        let terrain = has_odometry || !wanted.is_disjoint(Obstacles | Ground | Grid | Occupied);
-        let categories = object_ids || terrain || wanted.contains(Static);
+        let terrain =
+            has_odometry || !wanted.is_disjoint(Obstacles | Ground | Static | Grid | Occupied);
+        let categories = object_ids || terrain;
         Self {
             // Also before the first pose, so that every frame of a run has the same stages.
             smooths: categories && config.steady_labels && config.odom_frame != FrameChoice::None,

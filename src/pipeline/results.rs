@@ -42,7 +42,7 @@ pub struct Masks {
     pub obstacles: Vec<bool>,
     /// Safely ground.
     pub ground: Vec<bool>,
-    /// A return from something that neither moves nor is of a movable class.
+    /// A return from something that neither moves, nor is of a movable class, nor is noise.
     pub r#static: Vec<bool>,
 }
 
@@ -188,17 +188,16 @@ impl Products<'_> {
         let labels = || self.labels(rows.clone(), length(true), config.min_probability as f32);
         let masks_and_ids = || {
             let [returns, obstacles, ground, r#static] =
-                [true, plan.terrain, plan.terrain, plan.categories]
+                [true, plan.terrain, plan.terrain, plan.terrain]
                     .map(|it| vec![false; length(it && plan.masks)]);
             let mut masks = Masks { returns, obstacles, ground, r#static };
             let mut object_ids = vec![0; length(plan.object_ids)];
             for (row, place) in places().take_while(|_| plan.masks) {
                 masks.returns[place] = true;
-                if plan.categories {
-                    masks.r#static[place] = !self.probabilities[row].is_movable()
-                        && self.tracks.is_moving.get(row) != Some(&true);
-                }
                 if plan.terrain {
+                    masks.r#static[place] = !self.probabilities[row].is_movable()
+                        && self.tracks.is_moving.get(row) != Some(&true)
+                        && self.verdicts[row] != Verdict::Noise;
                     masks.obstacles[place] = self.verdicts[row].is_obstacle();
                     masks.ground[place] = self.verdicts[row].is_ground();
                 }

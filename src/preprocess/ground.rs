@@ -3,7 +3,7 @@
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
-    plane::{COARSE_CELL, FINE_CELL, Plane, bare_cells, count_sectors, is_near, weight},
+    plane::{Plane, bare_cells, count_sectors, is_near, weight},
     sample::{SECTORS, quantile},
 };
 
@@ -17,8 +17,6 @@ const ROOF_REACH: f32 = 8.0;
 /// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
 const ITERATIONS: usize = 400;
-/// They make about fifty square metres.
-const MIN_COARSE_CELLS: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ground {
@@ -37,14 +35,9 @@ impl Ground {
     /// Ground that is about level once the points are turned by `turn`.
     pub fn level_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let near = near_after(points, turn);
-        let cells = bare_cells(&near, FINE_CELL, LEVEL_SLOPE);
+        let cells = bare_cells(&near, LEVEL_SLOPE);
         let plane = Plane::ransac(&cells, LEVEL_SLOPE, ITERATIONS / 2)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
-        // Larger cells put open ground a few millimetres lower, and labels change with that much.
-        let coarse = bare_cells(&near, COARSE_CELL, LEVEL_SLOPE);
-        if coarse.len() >= MIN_COARSE_CELLS {
-            plane = plane.refitted(&coarse).unwrap_or(plane);
-        }
         // A ceiling just over the origin has the room under it.
         let count = |side: f32| near.iter().filter(|&&at| side * plane.height_of(at) > 0.3).count();
         if plane.offset > 0.0 && count(-1.0) > count(1.0) {
@@ -68,7 +61,7 @@ impl Ground {
     /// Ground of any tilt that leaves z pointing up, once the points are turned by `turn`.
     pub fn under(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
-        let cells = bare_cells(&near_after(points, turn), FINE_CELL, MAX_SLOPE);
+        let cells = bare_cells(&near_after(points, turn), MAX_SLOPE);
         let rough = Plane::ransac(&cells, MAX_SLOPE, ITERATIONS);
         let tilted = rough
             .and_then(|plane| Self::level_after(points, &(levelling_of(&plane.normal()) * turn)));

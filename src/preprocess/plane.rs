@@ -5,9 +5,8 @@ use nalgebra::{Matrix3, Vector3};
 use super::sample::{SECTORS, sector_of};
 
 const RADIUS: f32 = 20.0;
-/// Metres. A room has too few bare cells of the coarse size.
-pub const FINE_CELL: f32 = 0.25;
-pub const COARSE_CELL: f32 = 0.35;
+/// Metres. A room has too few bare cells of a larger size.
+const CELL: f32 = 0.25;
 /// Less than a kerb, so that road and pavement are different planes.
 const TOLERANCE: f32 = 0.05;
 /// What lies deeper under a plane speaks against its being the ground.
@@ -95,7 +94,7 @@ impl Plane {
         (plane.inliers(cells).count() >= enough).then_some(plane)
     }
 
-    pub fn refitted(mut self, cells: &[[f32; 3]]) -> Option<Self> {
+    fn refitted(mut self, cells: &[[f32; 3]]) -> Option<Self> {
         for _ in 0..REFITS {
             let next = Self::fit(self.inliers(cells), 0.0)?;
             if next == self {
@@ -117,11 +116,11 @@ pub fn is_near(&[x, y, _]: &[f32; 3]) -> bool {
 
 /// The lowest point of each cell that has nothing standing in it, since a wall's lowest returns
 /// are no floor. `points` must be near.
-pub fn bare_cells(points: &[[f32; 3]], cell: f32, max_slope: f32) -> Vec<[f32; 3]> {
-    let side = (2.0 * RADIUS / cell) as usize;
+pub fn bare_cells(points: &[[f32; 3]], max_slope: f32) -> Vec<[f32; 3]> {
+    let side = (2.0 * RADIUS / CELL) as usize;
     let cell_of = |point: &[f32; 3]| {
         let [row, column] =
-            [0, 1].map(|axis| (((point[axis] + RADIUS) / cell) as usize).min(side - 1));
+            [0, 1].map(|axis| (((point[axis] + RADIUS) / CELL) as usize).min(side - 1));
         row * side + column
     };
     let mut slot_of_cell = vec![u16::MAX; side * side];
@@ -136,7 +135,7 @@ pub fn bare_cells(points: &[[f32; 3]], cell: f32, max_slope: f32) -> Vec<[f32; 3
             }
         }
     }
-    let standing = 2.0 * TOLERANCE + 1.5 * cell * max_slope..1.0;
+    let standing = 2.0 * TOLERANCE + 1.5 * CELL * max_slope..1.0;
     for point in points {
         let (lowest, is_bare) = &mut cells[usize::from(slot_of_cell[cell_of(point)])];
         *is_bare &= !standing.contains(&(point[2] - lowest[2]));

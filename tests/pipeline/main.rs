@@ -19,6 +19,7 @@ mod model_file;
 mod node_arguments;
 #[path = "../../src/node/diagnostics/losses.rs"]
 mod node_losses;
+mod noise;
 mod parameters;
 mod pcd;
 mod poses;

@@ -13,10 +13,11 @@ use sparseg::{
 
 use crate::common::Random;
 
-pub const ROAD: Probabilities = Probabilities { class: 0, ground: 255, vehicle: 0, human: 0 };
-pub const WALL: Probabilities = Probabilities { class: 1, ground: 0, vehicle: 0, human: 0 };
-pub const CAR: Probabilities = Probabilities { class: 2, ground: 0, vehicle: 255, human: 0 };
-pub const PERSON: Probabilities = Probabilities { class: 3, ground: 0, vehicle: 0, human: 255 };
+pub const ROAD: Probabilities = Probabilities { class: 0, ground: 255, ..Probabilities::NONE };
+pub const WALL: Probabilities = Probabilities { class: 1, ..Probabilities::NONE };
+pub const CAR: Probabilities = Probabilities { class: 2, vehicle: 255, ..Probabilities::NONE };
+pub const PERSON: Probabilities = Probabilities { class: 3, human: 255, ..Probabilities::NONE };
+pub const NOISE: Probabilities = Probabilities { class: 4, noise: 255, ..Probabilities::NONE };
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -119,8 +120,8 @@ impl Robot {
         view.points.time = Duration::from_millis(100) * self.scans;
         let class =
             |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));
-        let classes: [Class; 4] =
-            ["road", "wall", "car", "person"].map(|name| class(name).unwrap());
+        let classes: [Class; 5] =
+            ["road", "wall", "car", "person", "noise"].map(|name| class(name).unwrap());
         let (config, View { points, probabilities, .. }) = (Config::default(), &view);
         let mut verdicts = self.map.update_terrain(points, probabilities, &config);
         let tracks = self.tracker.update(points, probabilities, &verdicts, &self.map, &classes);

@@ -6,6 +6,7 @@ mod elevation;
 mod faces;
 mod noise;
 mod polar;
+mod solidity;
 mod walk;
 
 use rayon::prelude::*;
@@ -15,6 +16,7 @@ use self::{
     faces::{MIN_FACE_HEIGHT, is_on_face_of_unknown_height},
     noise::Located,
     polar::{ROWS, cell, row_of},
+    walk::REFLECTION_DEPTH,
 };
 pub use self::{
     noise::{DENSE_REACH, RAIN_REACH},
@@ -66,7 +68,7 @@ pub enum Verdict {
     Lone,
     /// The robot passes under it.
     Overhead,
-    /// A reflection, or dust.
+    /// A reflection, or snow, rain or dust.
     Noise,
 }
 
@@ -122,23 +124,53 @@ pub struct Terrain {
 }
 
 impl Terrain {
-    /// Gives each of a sweep's points its verdict. `recall` gives the remembered ground, or NaN.
-    pub fn update(
+    /// Takes in a sweep. Returns the places in it of the returns that the network calls noise, and
+    /// that are in the air and not solid.
+    pub fn load(
         &mut self,
         sweep: &Sweep,
         points: &[Point],
         probabilities: &[Probabilities],
+    ) -> Vec<usize> {
+        self.floor = sweep.floor;
+        self.polar.fill(&sweep.origins, points, probabilities);
+        let polar = &self.polar;
+        let in_column = |column: usize| {
+            polar.returns_in(column, 0..ROWS).iter().filter_map(move |point| {
+                // A lower return may be all that shows a hole, so the terrain must see it.
+                let is_in_the_air = point.z > FLUSH || sweep.floor != Floor::Known;
+                if !point.probabilities.is_noise() || !is_in_the_air {
+                    return None;
+                }
+                let located = Located { polar, point, column, row: row_of(point.range) };
+                (!located.is_solid()).then_some(point.index as usize)
+            })
+        };
+        (0..polar::COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
+    }
+
+    /// Gives each point of the loaded sweep its verdict. The places in `noise` take no part in the
+    /// others' verdicts. `recall` gives the remembered ground, or NaN.
+    pub fn judge(
+        &mut self,
+        noise: &[usize],
         limits: Limits,
         recall: impl Fn(Xy) -> f32 + Sync,
         verdicts: &mut [Verdict],
     ) {
-        (self.floor, self.limits) = (sweep.floor, limits);
-        self.polar.fill(&sweep.origins, points, probabilities);
+        self.limits = limits;
+        if !noise.is_empty() {
+            let mut is_noise = vec![false; verdicts.len()];
+            for &place in noise {
+                (is_noise[place], verdicts[place]) = (true, Verdict::Noise);
+            }
+            self.polar.remove(&is_noise);
+        }
         if self.floor == Floor::Known {
             self.elevation.estimate(&self.polar, limits, &recall);
         }
         let (mut sorted, ranges) = (std::mem::take(&mut self.verdicts), row_ranges());
-        sorted.resize(points.len(), Verdict::Obstacle);
+        sorted.resize(self.polar.returns.len(), Verdict::Obstacle);
         let columns = self.polar.by_column(&mut sorted).into_par_iter().enumerate();
         self.reaches =
             columns.map(|(column, verdicts)| self.classify(column, &ranges, verdicts)).collect();
@@ -304,6 +336,11 @@ impl Terrain {
         } else if point.z > levels.obstacle {
             return standing(located, levels);
         } else if levels.is_amid_ground && height < -FLUSH && self.elevation.is_mirrored[at] {
+            return Verdict::Noise;
+        }
+        // Only the network tells these from a dip. At a drop they are its far side, and stay.
+        let is_under_the_ground = height < -REFLECTION_DEPTH && !levels.is_past_drop && !is_hazard;
+        if probabilities.is_noise() && is_under_the_ground {
             return Verdict::Noise;
         }
         let is_flush = levels.is_amid_ground

@@ -27,7 +27,7 @@ pub struct Located<'a> {
     pub row: usize,
 }
 
-fn is_same_echo(a: &Return, b: &Return) -> bool {
+pub fn is_same_echo(a: &Return, b: &Return) -> bool {
     [a.xy[0] - b.xy[0], a.xy[1] - b.xy[1], a.z - b.z]
         .iter()
         .all(|it| it.abs() < TWIN_DISTANCE / 2.0)

@@ -149,6 +149,23 @@ impl Polar {
         self.column_origins = (0..COLUMNS).map(|column| self.origin_of(column)).collect();
     }
 
+    /// Takes out the returns whose entry in `is_removed`, in the order of the sweep, is true.
+    pub fn remove(&mut self, is_removed: &[bool]) {
+        let mut kept = 0;
+        for cell in 0..COLUMNS * ROWS {
+            let span = self.starts[cell] as usize..self.starts[cell + 1] as usize;
+            self.starts[cell] = kept as u32;
+            for at in span {
+                if !is_removed[self.returns[at].index as usize] {
+                    self.returns[kept] = self.returns[at];
+                    kept += 1;
+                }
+            }
+        }
+        self.starts[COLUMNS * ROWS] = kept as u32;
+        self.returns.truncate(kept);
+    }
+
     /// A spinning lidar fires a column's rays from one place. Any other, from all along its way.
     fn origin_of(&self, column: usize) -> Xy {
         let returns = self.returns_in(column, 0..ROWS);

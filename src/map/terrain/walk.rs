@@ -15,7 +15,7 @@ const MAX_STEP: f32 = 0.3;
 const MIN_CEILING_HEIGHT: f32 = 1.5;
 const CEILING_GAP: f32 = 4.0;
 /// A reflection lies at least this far under the ground.
-const REFLECTION_DEPTH: f32 = 0.12;
+pub const REFLECTION_DEPTH: f32 = 0.12;
 /// A rise that is wider is taken for ground. A lying person is narrower.
 pub const MAX_OBJECT_WIDTH: f32 = 2.4;
 /// Slopes are taken over at least this many metres, so that noise does not pass for one.

@@ -103,8 +103,11 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
     let mut state = State::new(tensors)?;
     let architecture = architecture(&state)?;
     let outputs = state.length(&[state.framework.names(Place::Classifier).1])?;
-    let classes =
-        options.classes.clone().map_or_else(|| parse_classes(SEMANTICKITTI_CLASSES), Ok)?;
+    let classes = match &options.classes {
+        Some(classes) => classes.clone(),
+        // Our own model's list goes on with `noise`, which the data set does not have.
+        None => parse_classes(SEMANTICKITTI_CLASSES)?[..SEMANTICKITTI_CLASS_COUNT].to_vec(),
+    };
     if classes.len() != outputs {
         return Err(format!(
             "the network has {outputs} outputs, and the class list {}; give its classes with \

@@ -1,0 +1,119 @@
+//! Finds the sparse returns that come back in one place, as those of a chain do.
+//!
+//! In thick snow some flakes also fall where others just were. So this is a test with a constant
+//! false alarm rate (CFAR): the denser the noise around a place, the more scans must have hit it.
+
+use std::collections::VecDeque;
+
+use nalgebra::{Point3, Vector3};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Returns that are within about this of each other, along each axis, are in one place.
+const PLACE_SIZE_M: f64 = 0.05;
+/// The density of the noise is taken over a cube of this size.
+const SURROUNDINGS_SIZE_M: f64 = 0.5;
+/// Flakes are seen only along the rings, and there they are so many times as dense as in the mean.
+const CONCENTRATION: f64 = 2.0;
+/// One second of a usual lidar.
+const REMEMBERED_SCANS: usize = 10;
+/// How many flakes of a mean scan may be taken for something real.
+const FALSE_ALARMS_A_SCAN: f64 = 0.02;
+
+type Cell = [i32; 3];
+
+/// The sparse returns of one scan.
+#[derive(Default, Clone)]
+struct Sighting {
+    /// The eight cells that are nearest to each return.
+    places: FxHashSet<Cell>,
+    counts: FxHashMap<Cell, u32>,
+}
+
+/// Of one lidar.
+#[derive(Default, Clone)]
+pub struct Recurrence {
+    sightings: VecDeque<Sighting>,
+}
+
+/// Cells repeat far beyond what one second's drive covers.
+fn cell_of(place: Point3<f64>, size: f64) -> Cell {
+    [place.x, place.y, place.z].map(|metres| (metres / size).floor() as i64 as i32)
+}
+
+impl Recurrence {
+    /// Takes a scan's sparse returns, in a frame that stays put, and says which have come back.
+    pub fn update(&mut self, returns: &[Point3<f64>]) -> Vec<bool> {
+        let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
+        let is_back =
+            returns.iter().map(|&place| self.chance_of_hits(place) < max_chance).collect();
+        if self.sightings.len() == REMEMBERED_SCANS {
+            self.sightings.pop_front();
+        }
+        self.sightings.push_back(Sighting::of(returns));
+        is_back
+    }
+
+    /// The chance that noise alone would have hit a place in as many of the remembered scans.
+    fn chance_of_hits(&self, place: Point3<f64>) -> f64 {
+        let cell = cell_of(place, PLACE_SIZE_M);
+        let hits = self.sightings.iter().filter(|it| it.places.contains(&cell)).count();
+        if hits == 0 {
+            return 1.0;
+        }
+        let surroundings = cell_of(place, SURROUNDINGS_SIZE_M);
+        let around: u32 = self.sightings.iter().filter_map(|it| it.counts.get(&surroundings)).sum();
+        // The hits themselves are not counted, and one return is added so that none is never sure.
+        let others = f64::from(around.saturating_sub(hits as u32) + 1);
+        let share_of_volume = (2.0 * PLACE_SIZE_M / SURROUNDINGS_SIZE_M).powi(3);
+        let expected = CONCENTRATION * share_of_volume * others / self.sightings.len() as f64;
+        binomial_tail(self.sightings.len(), hits, 1.0 - (-expected).exp())
+    }
+}
+
+impl Sighting {
+    fn of(returns: &[Point3<f64>]) -> Self {
+        let mut sighting = Self::default();
+        sighting.places.reserve(8 * returns.len());
+        for &place in returns {
+            *sighting.counts.entry(cell_of(place, SURROUNDINGS_SIZE_M)).or_default() += 1;
+            let [x, y, z] = cell_of(place - Vector3::repeat(PLACE_SIZE_M / 2.0), PLACE_SIZE_M);
+            for corner in 0..8 {
+                let [dx, dy, dz] = [corner & 1, corner >> 1 & 1, corner >> 2];
+                sighting.places.insert([
+                    x.wrapping_add(dx),
+                    y.wrapping_add(dy),
+                    z.wrapping_add(dz),
+                ]);
+            }
+        }
+        sighting
+    }
+}
+
+/// The chance of at least `successes` in `trials`.
+fn binomial_tail(trials: usize, successes: usize, chance: f64) -> f64 {
+    let exactly = |count: usize| {
+        let ways: f64 = (0..count).map(|at| (trials - at) as f64 / (at + 1) as f64).product();
+        ways * chance.powi(count as i32) * (1.0 - chance).powi((trials - count) as i32)
+    };
+    (successes..=trials).map(exactly).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tail_is_the_binomial_distributions() {
+        assert!((binomial_tail(10, 8, 0.5) - 56.0 / 1024.0).abs() < 1e-12);
+        assert!((binomial_tail(3, 0, 0.2) - 1.0).abs() < 1e-12);
+    }
+
+    #[test]
+    fn in_clear_air_a_return_is_real_the_second_time_and_elsewhere_it_is_not() {
+        let (mut recurrence, link) = (Recurrence::default(), Point3::new(5e5, -4e6, 0.8));
+        assert_eq!(recurrence.update(&[link]), [false]);
+        assert_eq!(recurrence.update(&[link + Vector3::repeat(0.02)]), [true]);
+        assert_eq!(recurrence.update(&[link + Vector3::x() * 0.2]), [false]);
+    }
+}
