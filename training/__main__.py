@@ -1,7 +1,9 @@
 """Trains and scores sparseg models on folders in SemanticKITTI's layout."""
 
 import argparse
+import math
 import sys
+import time
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from training.network import BUILTIN, UNet
 from training.recipe import sensor_independent
 from training.score import Scorer
 from training.simulator.meshes import read_props
-from training.start import blended, with_classes, with_intensity
+from training.start import blended, lacks_only_noise, with_classes, with_intensity
 from training.still import label_still
 from training.teacher import merge_teacher
 from training.train import VALIDATION_SCANS, Schedule, Trainer
@@ -58,6 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--teacher", type=Path, metavar="MODEL", help="keep what this model gets right")
     add("--resume", action="store_true", help="go on from the checkpoint beside the output")
     add("--steps", type=positive, default=5000, help="optimiser steps")
+    add("--minutes", type=float, default=math.inf, help="then pause, and leave a checkpoint")
     add("--sectors", type=positive, default=3, help="75-degree sectors in a step")
     add("--rate", type=float, default=0.01, help="peak learning rate")
     add("--seed", type=int, default=0, help="of the first weights and of every sample")
@@ -124,6 +127,7 @@ def starting_model(arguments: argparse.Namespace, classes: list[Class], mix: Mix
 
 
 def train(arguments: argparse.Namespace) -> None:
+    deadline = time.monotonic() + 60 * arguments.minutes
     if arguments.native:
         native.load()
     torch.manual_seed(arguments.seed)
@@ -135,12 +139,18 @@ def train(arguments: argparse.Namespace) -> None:
     if any(source.dataset is None for source in mix.sources):
         model.recipe = replace(model.recipe, beams=SIMULATED_BEAMS)
     teacher = Model.read(arguments.teacher) if arguments.teacher else None
+    if teacher is not None and lacks_only_noise(teacher, classes):
+        teacher = with_classes(teacher, classes)
     trainer = Trainer(model, mix, schedule, arguments.device, read_props(arguments.meshes), teacher)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:
         trainer.resume(checkpoint)
-    trainer.run(checkpoint)
+    if not trainer.run(checkpoint, deadline):
+        print(
+            f"Paused at step {trainer.step} of {schedule.steps}, in {checkpoint}; --resume goes on"
+        )
+        return
     model.write(arguments.output)
     stored = replace(Model.read(arguments.output), classes=classes)
     for validation in mix.validations:
@@ -149,6 +159,8 @@ def train(arguments: argparse.Namespace) -> None:
 
 def score(arguments: argparse.Namespace) -> None:
     model, classes = Model.read(arguments.model), read_classes(arguments.classes)
+    if lacks_only_noise(model, classes):
+        classes = classes[:-1]
     if [entry.name for entry in model.classes] != [entry.name for entry in classes]:
         raise ValueError(f"the model's classes are not those of {arguments.classes}; set --classes")
     model.network.to(arguments.device)

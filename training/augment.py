@@ -13,8 +13,9 @@ Floats = NDArray[np.float32]
 THINNEST = 4  # A thinned sample keeps at least one ring in this many,
 FEWEST_RINGS = 14  # and about this many rings.
 
-# The spreads of tilt and height, in radians and metres.
-MOUNT_ERRORS = [(0.005, 0.03), (0.018, 0.09), (0.04, 0.12)]
+# The spreads of tilt and height, in radians and metres. The height is never known to better than
+# a kerb's, so that the network tells a sidewalk by its step and not by its level.
+MOUNT_ERRORS = [(0.005, 0.08), (0.018, 0.1), (0.04, 0.13)]
 
 # What other lidars and drivers make of an intensity, given it and the range.
 WRONG_INTENSITIES: dict[str, Callable[[Floats, Floats, Generator], NDArray[np.floating]]] = {
@@ -73,7 +74,6 @@ def miscalibrate(scan: Scan, rng: Generator) -> None:
 
 def remount(points: Floats, height: float, model_height: float, rng: Generator) -> None:
     """Turns, flips, scales about the ground, tilts and shifts, into the model's frame."""
-    # Most mounts are well known, and then a few centimetres of height tell a kerb.
     tilt_spread, height_spread = rng.choice(MOUNT_ERRORS, p=[0.58, 0.34, 0.08])
     tilt = rotation(0, rng.normal(0, tilt_spread)) @ rotation(1, rng.normal(0, tilt_spread))
     shape = tilt @ rotation(2, rng.uniform(0, 2 * np.pi)) * rng.uniform(0.92, 1.08)

@@ -30,8 +30,10 @@ def read_classes(path: Path) -> list[Class]:
     except (TypeError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
     for entry in classes:
-        if entry.group not in (None, "ground", "static", "movable"):
-            raise ValueError(f"{path}: {entry.name}'s group must be ground, static or movable")
+        if entry.group not in (None, "ground", "static", "movable", "noise"):
+            raise ValueError(
+                f"{path}: {entry.name}'s group must be ground, static, movable or noise"
+            )
     return classes
 
 

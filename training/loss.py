@@ -12,7 +12,9 @@ from training.simulator import ids
 BANDS = (8.0,)
 # People are counted once more, in narrower bands: each of them matters, however few their points.
 HUMAN_BANDS = (2.5, 5.0, 10.0, 20.0)
-IOU_WEIGHT, HUMAN_WEIGHT, OVERLOOKED_WEIGHT = 1.5, 0.4, 0.2
+IOU_WEIGHT, HUMAN_WEIGHT, OVERLOOKED_WEIGHT, EACH_PERSON_WEIGHT = 1.5, 0.4, 0.2, 0.15
+# Someone with fewer points than this counts for less than a whole person.
+WHOLE_PERSON_POINTS = 15
 TEACHER_WEIGHT = 2.0
 # Softer probabilities also show which class the teacher would have said next.
 TEMPERATURE = 2.0
@@ -39,14 +41,16 @@ class SegmentationLoss:
     def __init__(
         self, membership: Tensor, class_counts: Tensor, class_ids: Sequence[int] = ()
     ) -> None:
-        """SemanticKITTI's `class_ids` tell which classes are people, vehicles and ground."""
+        """SemanticKITTI's `class_ids` tell which classes are people, vehicles, ground and noise."""
         self.membership = membership
-        self.humans, self.road_users, self.ground = (
+        self.humans, self.road_users, self.harmless = (
             [index for index, class_id in enumerate(class_ids) if class_id in kind]
-            for kind in (ids.HUMANS, ids.ROAD_USERS, ids.GROUND)
+            for kind in (ids.HUMANS, ids.ROAD_USERS, (*ids.GROUND, ids.NOISE))
         )
         # A teacher that takes furniture for people would pass that on, even where it is right.
-        self.taught_classes = [i for i in range(len(class_counts)) if i not in self.humans]
+        # It may also have never seen noise.
+        noise = [index for index, class_id in enumerate(class_ids) if class_id == ids.NOISE]
+        self.taught_classes = [i for i in range(len(class_counts)) if i not in self.humans + noise]
         # Rare classes weigh more, but far less than their rarity.
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
@@ -57,8 +61,9 @@ class SegmentationLoss:
         targets: Tensor,
         ranges: Tensor,
         taught: Tensor | None = None,
+        instances: Tensor | None = None,
     ) -> Tensor:
-        """`ranges` are the points', and `taught` are a teacher's logits for the same voxels."""
+        """`ranges` and `instances` are the points'. `taught` are a teacher's logits."""
         voxels, sets = len(logits), len(self.membership)
         ranges = ranges.new_zeros(voxels).scatter_reduce(0, voxel_of_point, ranges, "amax")
         cells = (voxel_of_point * sets + targets)[targets != IGNORED]
@@ -73,6 +78,9 @@ class SegmentationLoss:
         loss = cross_entropy + IOU_WEIGHT * self._missed_classes(probabilities, truth, ranges)
         loss = loss + HUMAN_WEIGHT * self._missed_humans(probabilities, truth, ranges)
         loss = loss + OVERLOOKED_WEIGHT * self._overlooked(probabilities, truth)
+        if instances is not None:
+            missed = self._missed_people(probabilities, voxel_of_point, targets, instances)
+            loss = loss + EACH_PERSON_WEIGHT * missed
         return loss if taught is None else loss + self._distillation(logits, taught, weighted)
 
     def _missed_classes(self, probabilities: Tensor, truth: Tensor, ranges: Tensor) -> Tensor:
@@ -85,13 +93,24 @@ class SegmentationLoss:
         is_human = probabilities[:, self.humans].sum(1, keepdim=True)
         return _missed_iou(is_human, inside, outside, _bands(ranges, HUMAN_BANDS))
 
+    def _missed_people(
+        self, probabilities: Tensor, voxel_of_point: Tensor, targets: Tensor, instances: Tensor
+    ) -> Tensor:
+        """Each person weighs the same, or one in full view would outweigh ten behind desks."""
+        rows = torch.isin(targets, targets.new_tensor(self.humans)) & (instances > 0)
+        _, person, sizes = instances[rows].unique(return_inverse=True, return_counts=True)
+        weights = 1 / sizes.clamp(min=WHOLE_PERSON_POINTS)[person]
+        is_human = probabilities[voxel_of_point[rows]][:, self.humans].sum(1)
+        surprise = -is_human.clamp(min=1e-6).log()
+        return (surprise * weights).sum() / weights.sum().clamp(min=1)
+
     def _overlooked(self, probabilities: Tensor, truth: Tensor) -> Tensor:
-        """Taking a vehicle or a person for ground is the worst mistake, and so costs extra."""
+        """Taking a vehicle or a person for ground or noise is the worst mistake of all."""
         inside, outside = self._split(truth, self.road_users)
         # Where a tyre meets the road, either answer will do.
         weights = inside * (outside == 0)
-        is_ground = probabilities[:, self.ground].sum(1, keepdim=True)
-        surprise = -(1 - is_ground).clamp(min=1e-6).log()
+        is_harmless = probabilities[:, self.harmless].sum(1, keepdim=True)
+        surprise = -(1 - is_harmless).clamp(min=1e-6).log()
         return (surprise * weights).sum() / weights.sum().clamp(min=1)
 
     def _split(self, truth: Tensor, classes: list[int]) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from training.dataset import Scan, rotation
-from training.simulator import clutter, people, plants, structures, vehicles
+from training.simulator import clutter, people, plants, structures, thin, vehicles
 from training.simulator.dice import Dice
 from training.simulator.props import NO_PROPS, Props
 from training.simulator.raycast import MISSED, cast
@@ -20,6 +20,7 @@ from training.simulator.solids import SOLID, Maker, Shape, Solids, moved
 
 MIN_POINTS = 25
 MAX_POINTS = 1200
+FARTHEST_M, FARTHEST_THIN_M = 45.0, 14.0
 SIDESTEP = 2.0  # Metres from ground that the sensor sees, to ground that it may not.
 SIMULATED: list[Maker] = [
     *(people.person,) * 8,
@@ -29,6 +30,7 @@ SIMULATED: list[Maker] = [
     *(clutter.bin_or_cabinet, clutter.box_on_post, clutter.oddment, clutter.low_box),
     *(clutter.oddment, clutter.jumble, clutter.stand, plants.pot_plant),
     *(vehicles.car, vehicles.car, vehicles.lorry, vehicles.trailer),
+    *(clutter.sitter, thin.chain, thin.twigs),
 ]
 
 
@@ -98,14 +100,14 @@ class Paster:
         count = rng.integers(min(len(self.cutouts), 4) + 1)
         objects = [self._real(scan, rng) for _ in range(count)]
         if is_real and self.simulated is not None:
-            objects += [self._simulated(self.simulated, scan, rng) for _ in range(rng.integers(6))]
-        placed = [np.empty(0, SOLID)]
-        for solids, nearest in objects:
-            spot = free_spot(scan, sensor_height, nearest, rng)
-            if spot is not None:
-                bearing = float(np.arctan2(spot[1], spot[0]))
-                placed.append(moved(solids, tuple(spot), bearing + rng.normal(0, 0.15), 0))
-        _cast_into(scan, np.concatenate(placed, dtype=SOLID), rng)
+            objects += [self._simulated(SIMULATED, scan, rng) for _ in range(rng.integers(6))]
+        _place(objects, scan, sensor_height, FARTHEST_M, rng)
+
+    def paste_thin_things(self, scan: Scan, sensor_height: float, rng: Generator) -> None:
+        """Among the noise, so that the network must tell the two apart."""
+        if self.simulated is not None:
+            objects = [self._simulated(thin.THIN_THINGS, scan, rng) for _ in range(rng.integers(5))]
+            _place(objects, scan, sensor_height, FARTHEST_THIN_M, rng)
 
     def _real(self, scan: Scan, rng: Generator) -> tuple[Solids, float]:
         """An object, and the nearest range at which it has enough detail."""
@@ -119,24 +121,40 @@ class Paster:
         discs["reflectivity"] *= rng.uniform(0.7, 1.3) * _brightness(scan) / cutout.brightness
         return discs, 0.7 * cutout.distance
 
-    def _simulated(
-        self, targets: NDArray[np.int64], scan: Scan, rng: Generator
-    ) -> tuple[Solids, float]:
+    def _simulated(self, makers: list[Maker], scan: Scan, rng: Generator) -> tuple[Solids, float]:
+        assert self.simulated is not None
         dice = Dice(int(rng.integers(1 << 62)))
-        solids = self.props.make(dice.choice(SIMULATED), dice).placed((0, 0, 0), dice.angle())
-        solids["label"] = targets[solids["label"]]
+        solids = self.props.make(dice.choice(makers), dice).placed((0, 0, 0), dice.angle())
+        solids["label"] = self.simulated[solids["label"]]
         solids["reflectivity"] *= _brightness(scan) / 0.27
         reach = np.hypot(*(np.abs(solids["centre"]) + solids["half_size"]).max(0)[:2])
         return solids, 1.5 + float(reach)
 
 
+def _place(
+    objects: list[tuple[Solids, float]],
+    scan: Scan,
+    sensor_height: float,
+    farthest: float,
+    rng: Generator,
+) -> None:
+    """Each object comes with the nearest range at which it may stand."""
+    placed = [np.empty(0, SOLID)]
+    for instance, (solids, nearest) in enumerate(objects, start=scan.instances.max() + 1):
+        spot = free_spot(scan, sensor_height, nearest, rng, farthest)
+        if spot is not None:
+            bearing = float(np.arctan2(spot[1], spot[0]))
+            placed.append(moved(solids, tuple(spot), bearing + rng.normal(0, 0.15), instance))
+    _cast_into(scan, np.concatenate(placed, dtype=SOLID), rng)
+
+
 def free_spot(
-    scan: Scan, sensor_height: float, nearest: float, rng: Generator
+    scan: Scan, sensor_height: float, nearest: float, rng: Generator, farthest: float = FARTHEST_M
 ) -> NDArray[np.float32] | None:
     """A place on flat ground with nothing on it. It may be half hidden, as behind a car."""
     distances = np.hypot(scan.points[:, 0], scan.points[:, 1])
     is_low = np.abs(scan.points[:, 2] + sensor_height) < 0.3 + 0.02 * distances
-    rows = np.flatnonzero(is_low & (distances > nearest) & (distances < 45))
+    rows = np.flatnonzero(is_low & (distances > nearest) & (distances < farthest))
     if not len(rows):
         return None
     # Points thin out with range, and people do not.
@@ -160,3 +178,4 @@ def _cast_into(scan: Scan, solids: Solids, rng: Generator) -> None:
     intensity = solids["reflectivity"][struck[hit]] * rng.normal(1, 0.15, len(hit))
     scan.points[hit, 3] = np.where(np.isnan(scan.points[hit, 3]), np.nan, intensity.clip(0, 1))
     scan.labels[hit] = solids["label"][struck[hit]]
+    scan.instances[hit] = solids["instance"][struck[hit]]

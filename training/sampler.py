@@ -1,6 +1,7 @@
 """Training samples: sectors of scans, drawn from the sources of a mix."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,6 +17,7 @@ from training.simulator import ids
 from training.simulator.dice import Dice
 from training.simulator.places import PLACES, random_place, simulate
 from training.simulator.props import NO_PROPS, Props
+from training.weather import with_noise
 
 # In radians and metres. A sector is too narrow near the sensor to show where a kerb runs, so some
 # samples are wide and short.
@@ -26,22 +28,29 @@ SURVEYED_SCANS = 200
 MIN_POINTS = 500
 # With less of its points on the floor, a scan's height may be misjudged, or be the default.
 MIN_FLOOR_SHARE = 0.04
+NOISY_SHARE = 0.4
+STACKED_SHARE, MAX_SWEEPS = 0.05, 10
 
 _simulate = lru_cache(maxsize=256)(simulate)
+
+
+class Sector(NamedTuple):
+    scan: Scan
+    sensor_height: float
+    is_indoors: bool = False
 
 
 class RealSectors:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, self.places = dataset, group_by_place(dataset.paths)
 
-    def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
-        """A sector, and the height of its sensor."""
+    def draw(self, view: float, rng: Generator) -> Sector:
         scan = self._sector(view, rng)
         if rng.random() < 0.1:
             scan = mix_by_elevation(scan, self._sector(view, rng), rng)
         if rng.random() < 0.5:
             scan = drop_rings(scan, rng)
-        return scan, self.dataset.sensor_height
+        return Sector(scan, self.dataset.sensor_height)
 
     def _sector(self, view: float, rng: Generator) -> Scan:
         place = self.places[rng.integers(len(self.places))]
@@ -58,19 +67,24 @@ class SimulatedSectors:
     def __init__(self, places: list[str], props: Props, default_height: float) -> None:
         self.places, self.props, self.default_height = places, props, default_height
 
-    def draw(self, view: float, rng: Generator) -> tuple[Scan, float]:
+    def draw(self, view: float, rng: Generator) -> Sector:
         seed = int(rng.integers(1 << 62))
         place = random_place(Dice(seed + 1), self.places)
         is_cramped = PLACES[place].is_cramped
         # A room has so few voxels that most of it costs no more than a sector of a street.
-        scan = _simulate(seed, place, None, ROOM_VIEW if is_cramped else view, self.props)
+        view, sweeps = ROOM_VIEW if is_cramped else view, 1
+        if rng.random() < STACKED_SHARE:
+            # A narrower view keeps down the cost of so many points.
+            view, sweeps = NARROW[0], int(rng.integers(2, MAX_SWEEPS + 1))
+        scan = _simulate(seed, place, None, view, self.props, sweeps)
         if len(scan.ids) < MIN_POINTS:
             return self.draw(view, rng)
         height = scan.sensor_height
         if is_cramped and (scan.ids == ids.ROAD).mean() < MIN_FLOOR_SHARE and rng.random() < 0.5:
             height = rng.choice([self.default_height, rng.uniform(0.2, 2)])
         labels, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
-        return Scan(scan.points.copy(), labels, instances, scan.rings), height
+        sector = Scan(scan.points.copy(), labels, instances, scan.rings)
+        return Sector(sector, height, PLACES[place].is_indoors)
 
 
 class Sampler:
@@ -82,6 +96,7 @@ class Sampler:
         props: Props = NO_PROPS,
     ) -> None:
         self.model_height, self.targets = model_height, Targets(classes)
+        self.knows_noise = any(ids.NOISE in (entry.id, *entry.also) for entry in classes)
         self.sectors = [
             RealSectors(s.dataset) if s.dataset else SimulatedSectors(s.places, props, model_height)
             for s in sources
@@ -115,12 +130,16 @@ class Sampler:
         source = scene_rng.choice(len(self.shares), p=self.shares)
         view, reach = WIDE if scene_rng.random() < WIDE_SHARE else NARROW
         is_real = isinstance(self.sectors[source], RealSectors)
-        scan, height = self.sectors[source].draw(view, rng if is_real else scene_rng)
+        scan, height, is_indoors = self.sectors[source].draw(view, rng if is_real else scene_rng)
         is_near = np.hypot(scan.points[:, 0], scan.points[:, 1]) < reach
         if is_near.sum() >= MIN_POINTS:
             scan = scan.select(is_near)
-        scan.labels = self.tables[source][scan.labels]
+        table = self.tables[source]
+        scan.labels = table[scan.labels]
         self.paster.paste(scan, height, is_real, rng)
+        if self.knows_noise and rng.random() < NOISY_SHARE:
+            self.paster.paste_thin_things(scan, height, rng)
+            scan = with_noise(scan, table, height, is_indoors, rng)
         if rng.random() < (0.3 if is_real else 0.6):
             miscalibrate(scan, rng)
         vary_intensity(scan, rng)

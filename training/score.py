@@ -16,6 +16,7 @@ from training.dataset import Scan
 from training.mix import Validation
 from training.model_file import Model
 from training.objects import MIN_POINTS, ObjectCounts
+from training.simulator.ids import NOISE, TRUE_NOISE
 
 MIN_CLASS_POINTS = 500
 MIN_GROUP_POINTS = 200
@@ -59,6 +60,19 @@ class PeopleScore:
 
 
 @dataclass
+class NoiseScore:
+    true_points: int
+    iou: float
+    false_share: float  # Of the real points, the percentage that is called noise.
+
+    def __str__(self) -> str:
+        false = f"{self.false_share:.3f}% of the real points are called noise."
+        if self.true_points < MIN_CLASS_POINTS:
+            return false
+        return f"Noise has an IoU of {self.iou:.1f}. {false}"
+
+
+@dataclass
 class Scorer:
     model: Model
     validation: Validation
@@ -68,7 +82,9 @@ class Scorer:
         return self.people(condition) if self.validation.people else self.classes(condition)
 
     def classes(self, condition: Condition) -> ClassScore:
-        groups = self.validation.groups or {c.name: [c.id, *c.also] for c in self.model.classes}
+        """Noise is left out, but a real point that is called noise is a miss for its class."""
+        own_classes = {c.name: [c.id, *c.also] for c in self.model.classes if c.id != NOISE}
+        groups = self.validation.groups or own_classes
         group_of_id, count = index_of_id(list(groups.values())), len(groups)
         # The last column is for a predicted class that is in no group.
         confusion = np.zeros((count, count + 1), np.int64)
@@ -97,6 +113,16 @@ class Scorer:
             hits = np.bincount(scan.instances[is_person & says_person], minlength=len(sizes))
             found += list((2 * hits > sizes)[sizes >= MIN_POINTS])
         return PeopleScore(sum(found), len(found), 100 * right / max(claimed, 1))
+
+    def noise(self) -> NoiseScore:
+        counts = np.zeros((2, 2), np.int64)
+        for scan, predicted in self._predictions(AS_IT_IS):
+            known = scan.labels != UNKNOWN
+            is_true, is_called = np.isin(scan.labels[known], TRUE_NOISE), predicted[known] == NOISE
+            counts += np.bincount(2 * is_true + is_called, minlength=4).reshape(2, 2)
+        (kept, false), (missed, found) = counts.tolist()
+        iou = 100 * found / max(found + missed + false, 1)
+        return NoiseScore(found + missed, iou, 100 * false / max(kept + false, 1))
 
     def objects(self) -> ObjectCounts:
         """By class, but with all the ids under `people` as one."""
@@ -147,6 +173,8 @@ class Scorer:
         else:
             body = _table([self.classes(condition) for condition in CONDITIONS])
         parts = [f"## {self.validation.name}", body, str(self.objects())]
+        if any(entry.id == NOISE for entry in self.model.classes):
+            parts.append(str(self.noise()))
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def wrong_intensity_report(self) -> str:

@@ -2,7 +2,7 @@
 #   id:      the class's id in .label files
 #   also:    other ids that count as this class; any id not listed is ignored
 #   color:   red, green, blue
-#   group:   ground, static or movable, for a name that sparseg does not know
+#   group:   ground, static, movable or noise, for a name that sparseg does not know
 #   paste:   a rare object, whose instances are pasted into other scans
 - {name: car, id: 10, also: [252], color: [100, 150, 245]}
 - {name: bicycle, id: 11, color: [100, 230, 245], paste: true}
@@ -23,3 +23,4 @@
 - {name: terrain, id: 72, color: [150, 240, 80]}
 - {name: pole, id: 80, color: [255, 240, 150], paste: true}
 - {name: traffic-sign, id: 81, color: [0, 255, 190], paste: true}
+- {name: noise, id: 1, also: [110], color: [128, 128, 128]}

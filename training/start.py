@@ -9,6 +9,13 @@ from training.classes import IGNORED, Class, index_of_id
 from training.model_file import Model
 from training.network import Classifier
 from training.recipe import INTENSITY_FEATURES
+from training.simulator.ids import NOISE
+
+
+def lacks_only_noise(model: Model, classes: list[Class]) -> bool:
+    """Whether these are its classes, with noise added as the last."""
+    *others, last = classes
+    return last.id == NOISE and [c.name for c in others] == [c.name for c in model.classes]
 
 
 @torch.no_grad()
@@ -49,6 +56,11 @@ def with_intensity(start: Model, reads_intensity: bool) -> Model:
 @torch.no_grad()
 def blended(start: Model, tuned: Model, share: float) -> Model:
     """Between the two lies a model that keeps much of what each knows, and less of its noise."""
+    if lacks_only_noise(start, tuned.classes):
+        # The start knows nothing of that class, so there the tuned model's weights stay.
+        start = with_classes(start, tuned.classes)
+        start.network.classifier.kernel[..., -1] = tuned.network.classifier.kernel[..., -1]
+        start.network.classifier.bias[-1] = tuned.network.classifier.bias[-1]
     ours, theirs = tuned.network.state_dict(), start.network.state_dict()
     if start.recipe.features != tuned.recipe.features or any(
         name not in theirs or theirs[name].shape != tensor.shape for name, tensor in ours.items()

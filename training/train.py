@@ -1,7 +1,9 @@
 """The training loop, with checkpoints."""
 
 import math
+import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +21,11 @@ from training.sampler import Sampler
 from training.score import AS_IT_IS, Scorer
 from training.simulator.props import Props
 
-Batch = tuple[list[Tensor], Tensor]
+# The clouds, and each point's target and instance.
+Batch = tuple[list[Tensor], Tensor, Tensor]
 CHECKPOINT_EVERY = 100
 ECHO_STEPS = 32
-COUNTED_BATCHES = 40
+COUNTED_SAMPLES = 240
 STATISTICS_BATCHES = 100
 VALIDATION_SCANS = 100
 
@@ -55,7 +58,12 @@ class Batches(torch.utils.data.Dataset[Batch]):
         seeds = scenes.integers(1 << 62, size=self.schedule.sectors)
         scans = [self.sampler.sample(rng, int(seed)) for seed in seeds]
         targets = np.concatenate([scan.labels for scan in scans])
-        return [torch.from_numpy(scan.points) for scan in scans], torch.from_numpy(targets)
+        # Each scan numbers its own instances, and 0 is none.
+        instances = np.concatenate(
+            [(scan.instances > 0) * (scan.instances + (n << 32)) for n, scan in enumerate(scans)]
+        )
+        clouds = [torch.from_numpy(scan.points) for scan in scans]
+        return clouds, torch.from_numpy(targets), torch.from_numpy(instances)
 
     def load(self, steps: range) -> DataLoader[Batch]:
         return DataLoader(self, batch_size=None, sampler=steps, num_workers=self.schedule.workers)
@@ -78,16 +86,23 @@ class Trainer:
         self.optimizer = Optimizer(model.network.to(device))
         sampler = Sampler(mix.sources, model.classes, model.recipe.sensor_height, props)
         self.batches = Batches(sampler, schedule)
-        counts = sampler.class_counts(min(COUNTED_BATCHES, schedule.steps) * schedule.sectors)
-        membership = torch.from_numpy(sampler.targets.membership())
-        class_ids = [entry.id for entry in model.classes]
-        self.loss = SegmentationLoss(
-            membership.to(device), torch.from_numpy(counts).to(device), class_ids
-        )
         self.scorers = [Scorer(model, entry, VALIDATION_SCANS) for entry in mix.validations]
         self.step = 0
 
-    def run(self, checkpoint: Path) -> None:
+    @cached_property
+    def class_counts(self) -> Tensor:
+        """They take a minute to count, so a resumed run takes them from its checkpoint."""
+        samples = min(COUNTED_SAMPLES, self.schedule.steps * self.schedule.sectors)
+        return torch.from_numpy(self.batches.sampler.class_counts(samples)).to(self.device)
+
+    @cached_property
+    def loss(self) -> SegmentationLoss:
+        membership = torch.from_numpy(self.batches.sampler.targets.membership()).to(self.device)
+        class_ids = [entry.id for entry in self.model.classes]
+        return SegmentationLoss(membership, self.class_counts, class_ids)
+
+    def run(self, checkpoint: Path, deadline: float = math.inf) -> bool:
+        """Says whether it finished. It pauses when `time.monotonic` passes `deadline`."""
         steps = self.schedule.steps
         with tqdm(initial=self.step, total=steps, unit="step", mininterval=1) as progress:
             for batch in self.batches.load(range(self.step, steps)):
@@ -97,24 +112,29 @@ class Trainer:
                 self.step += 1
                 progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
                 progress.update()
-                if self.step % CHECKPOINT_EVERY == 0 or self.step == steps:
+                is_out_of_time = time.monotonic() > deadline and self.step < steps
+                if self.step % CHECKPOINT_EVERY == 0 or self.step == steps or is_out_of_time:
                     self._save(checkpoint)
+                if is_out_of_time:
+                    return False
                 if self.step % self.schedule.validate_every == 0:
                     self._validate()
         self._settle_statistics()
+        return True
 
     def _validate(self) -> None:
         for scorer in self.scorers:
             tqdm.write(f"step {self.step}, {scorer.validation.name}: {scorer.score(AS_IT_IS)}")
 
     def _loss(self, batch: Batch) -> Tensor:
-        clouds, targets = batch
+        clouds, targets, instances = batch
         voxels = self.model.recipe.quantize([cloud.to(self.device) for cloud in clouds])
         logits = self.model.network.train()(voxels.features, voxels.keys)
         with torch.no_grad():
             taught = None if self.teacher is None else self.teacher(voxels.features, voxels.keys)
         ranges = torch.cat(clouds)[:, :2].to(self.device).norm(dim=1)
-        return self.loss(logits, voxels.voxel_of_point, targets.to(self.device), ranges, taught)
+        targets, instances = targets.to(self.device), instances.to(self.device)
+        return self.loss(logits, voxels.voxel_of_point, targets, ranges, taught, instances)
 
     @torch.no_grad()
     def _settle_statistics(self) -> None:
@@ -133,6 +153,7 @@ class Trainer:
             "network": self.model.network.state_dict(),
             "adam": self.optimizer.adam.state_dict(),
             "momenta": self.optimizer.momenta,
+            "class_counts": self.class_counts,
         }
         partial = checkpoint.with_suffix(".partial")
         torch.save(state, partial)
@@ -144,6 +165,8 @@ class Trainer:
         self.model.network.load_state_dict(state["network"])
         self.optimizer.adam.load_state_dict(state["adam"])
         self.optimizer.momenta = state["momenta"]
+        if "class_counts" in state:
+            self.class_counts = state["class_counts"]
 
 
 def _inputs_and_outputs(model: Model) -> tuple[Recipe, list[str]]:

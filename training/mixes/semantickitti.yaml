@@ -83,3 +83,11 @@ validate:
       other ground: [48, 49, 1002]
       man-made: [50, 51, 80, 81, 99, 1003, 1006]
       vegetation or terrain: [70, 71, 72, 1004]
+  - name: Falling snow in five classes
+    data: [{folders: [snow], sensor_height: 2.19}]
+    groups:
+      vehicle: [10, 11, 13, 15, 16, 18, 20, 252, 256, 257, 258, 259]
+      person: [30, 31, 32, 253, 254, 255]
+      ground: [40, 44, 48, 49, 60, 72, 111]
+      man-made: [50, 51, 52, 80, 81, 99]
+      vegetation: [70, 71]

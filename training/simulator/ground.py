@@ -57,6 +57,9 @@ class Ground:
     paving: float = 0.0  # How much more uneven a sidewalk is than the road.
     hill_height: float = 0.0
     grass_height: float = 0.0
+    tall_grass_height: float = 0.0  # It grows in patches.
+    roughness: float = 0.0  # Of ruts and tussocks.
+    reach_share: float = 1.0  # A glossy floor returns rays only within this share of their reach.
     phase: float = 0.0  # Shifts the hills and the driveways.
 
     def side(self, sign: int) -> Side:
@@ -95,6 +98,8 @@ class Ground:
         z += self.paving * bumps(x, y, 2.1) * (labels == ids.SIDEWALK)
         z += self.hill_height * bumps(x, y + self.phase, 23) * np.minimum(beyond / 5, 1)
         z += (labels == ids.TERRAIN) * (0.01 + 0.4 * self.grass_height) * bumps(x, y, 1.3)
+        if self.roughness:
+            z += self.roughness * (bumps(x, y + self.phase, 3.7) + 0.5 * bumps(y, x, 1.1))
         return z.astype(np.float32), labels
 
     def _round_corner(self, past_edge: Floats, past_crossing: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from training.simulator import clutter, ids, plants, structures, vehicles
+from training.simulator import clutter, ids, plants, structures, thin, vehicles
 from training.simulator.dice import Dice
 from training.simulator.ground import Floor, Ground, Side
 from training.simulator.scene import Scene, Spot
@@ -15,6 +15,7 @@ from training.simulator.streets import Roadside, add_people, add_vehicle, lay_la
 GOODS: list[Maker] = [
     *(clutter.pallet, clutter.low_box) * 3,
     *(clutter.bin_or_cabinet, clutter.cone, clutter.barrier, structures.bollard),
+    *(thin.chain, thin.handrail),
 ]
 FURNITURE: list[Maker] = [
     *(clutter.seat,) * 5,
@@ -41,7 +42,8 @@ def car_park_ground(dice: Dice) -> Ground:
 
 
 def floor(dice: Dice) -> Ground:
-    return Floor(unevenness=dice.uniform(0, 0.004))
+    reach_share = dice.log_uniform(0.03, 0.3) if dice.chance(0.25) else 1
+    return Floor(unevenness=dice.uniform(0, 0.004), reach_share=reach_share)
 
 
 def _surround(scene: Scene) -> None:
@@ -146,6 +148,8 @@ def fill_warehouse(scene: Scene) -> None:
             length = dice.uniform(2, 9)
             make = partial(clutter.rack, half_length=length, height=height)
             scene.build(make, (hall.spot()[0], y), 0, length)
+    for _ in dice.times(1.5):
+        scene.put(dice.choice([thin.forklift, thin.mesh_fence]), hall.spot(), 1.5)
     hall.furnish(GOODS, per_square_metre=0.06, crowd=12)
 
 

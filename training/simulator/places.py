@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from training.simulator import lots, offices, streets
+from training.simulator import lots, offices, streets, wilds
 from training.simulator.dice import Dice
 from training.simulator.ground import Ground
 from training.simulator.props import NO_PROPS, Props
@@ -17,19 +17,23 @@ class Place(NamedTuple):
     fill: Callable[[Scene], None]
     share: float  # Of all scans.
     vehicle_share: float  # Of its scans, those from a vehicle's roof rather than a small robot.
+    is_indoors: bool = False
     is_cramped: bool = False
 
 
 PLACES = {
     "street": Place(streets.street_ground, streets.fill_street, 0.46, 0.8),
-    "field": Place(streets.field_ground, streets.fill_field, 0.06, 0.8),
+    "field": Place(streets.field_ground, streets.fill_field, 0.04, 0.8),
+    "off-road": Place(wilds.wild_ground, wilds.fill_wilds, 0.07, 0.4),
     "park": Place(streets.park_ground, streets.fill_park, 0.05, 0.2),
     "car-park": Place(lots.car_park_ground, lots.fill_car_park, 0.04, 0.6),
     "yard": Place(lots.lot_ground, lots.fill_yard, 0.05, 0.5),
-    "warehouse": Place(lots.floor, lots.fill_warehouse, 0.05, 0.15),
-    "room": Place(lots.floor, lots.fill_room, 0.05, 0.0),
-    "office": Place(lots.floor, offices.fill_office, 0.2, 0.0, is_cramped=True),
-    "corridor": Place(lots.floor, offices.fill_corridor, 0.04, 0.0, is_cramped=True),
+    "warehouse": Place(lots.floor, lots.fill_warehouse, 0.05, 0.15, is_indoors=True),
+    "room": Place(lots.floor, lots.fill_room, 0.05, 0.0, is_indoors=True),
+    "office": Place(lots.floor, offices.fill_office, 0.2, 0.0, is_indoors=True, is_cramped=True),
+    "corridor": Place(
+        lots.floor, offices.fill_corridor, 0.06, 0.0, is_indoors=True, is_cramped=True
+    ),
 }
 
 
@@ -48,8 +52,12 @@ def simulate(
     sensor: Sensor | None = None,
     view: float = math.tau,
     props: Props = NO_PROPS,
+    sweeps: int = 1,
 ) -> SimulatedScan:
-    """A scan of `view` radians around the x axis. What is not given is drawn from the seed."""
+    """A scan of `view` radians around the x axis. What is not given is drawn from the seed.
+
+    Several `sweeps` are stacked into one cloud, as if taken on the move.
+    """
     dice = Dice(seed)
     kind = PLACES[place or random_place(dice)]
     if sensor is None and kind.is_cramped:
@@ -66,4 +74,7 @@ def simulate(
     heading = dice.gauss(0, 0.05) if view >= math.tau else dice.angle()
     scene = Scene(dice, ground, sensor, (0, sign * across), heading, view, props)
     kind.fill(scene)
-    return scene.scan()
+    if sweeps == 1:
+        return scene.scan()
+    fastest = 0.05 if kind.is_indoors else 1.2 if sensor.height > 1.5 else 0.2
+    return scene.stacked_scan(sweeps, metres_per_sweep=dice.uniform(0, fastest))

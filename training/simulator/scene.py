@@ -16,6 +16,8 @@ from training.simulator.sensors import Sensor
 from training.simulator.solids import SOLID, Maker, Solids, Thing, axes_of
 
 Spot = tuple[float, float]
+# From one sweep to the next, along each axis.
+WALKER_STRIDE_M, POSE_ERROR_M = 0.09, 0.01
 GROUND_REFLECTIVITY = {ids.ROAD: 0.2, ids.PARKING: 0.25, ids.SIDEWALK: 0.3, ids.TERRAIN: 0.34}
 
 
@@ -30,6 +32,11 @@ class SimulatedScan:
     def labels(self) -> NDArray[np.uint32]:
         """As in a .label file."""
         return (self.ids | self.instances << 16).astype("<u4")
+
+
+def _turn(heading: float) -> Floats:
+    cos, sin = math.cos(heading), math.sin(heading)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], np.float32)
 
 
 def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
@@ -104,32 +111,58 @@ class Scene:
         return len(self._things) > count
 
     def scan(self) -> SimulatedScan:
+        origin = self._origin(behind=0)
+        return self._sweep(origin, self._solids_around(origin))
+
+    def stacked_scan(self, sweeps: int, metres_per_sweep: float) -> SimulatedScan:
+        """Sweeps from along the way, in the frame of the newest. Whoever walks leaves a trail."""
+        rng, newest = self.dice.for_arrays(), self._origin(behind=0)
+        solids = self._solids_around(newest)
+        strides = rng.normal(0, WALKER_STRIDE_M, (len(self._things) + 1, 3)) * [1, 1, 0]
+        strides *= rng.random((len(strides), 1)) < 0.5
+        is_walker = np.isin(solids["label"], ids.HUMANS)
+        parts = []
+        for age in range(sweeps):
+            origin, moved = self._origin(age * metres_per_sweep), solids.copy()
+            moved["centre"] += newest - origin
+            moved["centre"][is_walker] += age * strides[solids["instance"][is_walker]]
+            part = self._sweep(origin, moved)
+            travelled = (origin - newest) @ _turn(self.heading)
+            part.points[:, :3] += travelled + rng.normal(0, POSE_ERROR_M, 3)
+            parts.append(part)
+        return SimulatedScan(
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.instances for part in parts]),
+            np.concatenate([part.rings for part in parts]),
+            self.sensor.height,
+        )
+
+    def _origin(self, behind: float) -> Floats:
+        x, y = self.spot[0] - behind, self.spot[1]
+        return np.array([x, y, self.ground.height_at(x, y) + self.sensor.height], np.float32)
+
+    def _sweep(self, origin: Floats, solids: Solids) -> SimulatedScan:
         rng, sensor = self.dice.for_arrays(), self.sensor
         rays = sensor.rays()
         seen = np.abs(np.arctan2(rays[1], rays[0])) <= self.view / 2
         rays, rings = rays[:, seen], sensor.pattern.rings[seen]
-        cos, sin = math.cos(self.heading), math.sin(self.heading)
-        world_rays = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], np.float32) @ rays
-        origin = np.array([*self.spot, self.ground.height_at(*self.spot) + sensor.height], "f4")
+        world_rays = _turn(self.heading) @ rays
 
         ranges, labels, reflectivity = self._ground_returns(origin, world_rays, rng)
-        solids = self._solids_around(origin)
         ranges, struck = cast(world_rays, ranges, solids, rng)
         hit, instances = struck != MISSED, np.zeros_like(labels)
         labels[hit], instances[hit] = solids["label"][struck[hit]], solids["instance"][struck[hit]]
         reflectivity[hit] = solids["reflectivity"][struck[hit]]
 
         # The ground is seen at a grazing angle, and fades much sooner than what stands on it.
-        faintness = (ranges / (sensor.reach * np.where(hit, 2.5, 1))) ** 4
+        faintness = (ranges / (sensor.reach * np.where(hit, 2.5, self.ground.reach_share))) ** 4
         returned = rng.random(len(ranges)) > sensor.dropout + faintness / (1 + faintness)
         returned &= labels != ids.UNKNOWN
         returned[hit] &= rng.random(hit.sum()) >= solids["lost"][struck[hit]]
         ranges = _blur_edges(ranges, sensor.mixed_returns, rng)
         ranges += rng.normal(0, sensor.ring_bias, rings.max(initial=0) + 1)[rings]
         ranges += rng.normal(0, sensor.range_noise, len(ranges))
-        drops = rng.random(len(ranges)) < sensor.rain
-        ranges[drops] = np.minimum(ranges[drops], 12) * rng.uniform(0.1, 0.9, drops.sum())
-        labels[drops], instances[drops], reflectivity[drops] = ids.UNKNOWN, 0, 0
         intensity = (reflectivity + rng.normal(0, 0.05, len(ranges))).clip(0, 0.99)
         points = np.vstack([rays * ranges, intensity]).T[returned].astype(np.float32, order="C")
         return SimulatedScan(
@@ -142,6 +175,12 @@ class Scene:
         ranges, labels = self.ground.cast(origin, rays)
         blades = rng.exponential(0.45 * self.ground.grass_height, len(ranges))
         earlier = np.minimum(blades / np.maximum(-rays[2], 0.04), 0.2 * ranges)
+        if self.ground.tall_grass_height:
+            patches = bumps(rays[0] * ranges + self.ground.phase, rays[1] * ranges, 11)
+            stalks = self.ground.tall_grass_height * (patches + 0.6).clip(0, 1)
+            # Most rays are stopped by the tops of the stalks, and few get down to the soil.
+            stalks *= rng.beta(2, 1.5, len(ranges))
+            earlier = np.minimum(earlier + stalks / np.maximum(-rays[2], 0.04), 0.5 * ranges)
         ranges -= earlier * (labels == ids.TERRAIN)
         reflectivity = 0.04 * bumps(rays[0] * ranges, rays[1] * ranges, 4)
         for label, usual in GROUND_REFLECTIVITY.items():

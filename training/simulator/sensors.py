@@ -31,7 +31,6 @@ class Sensor:
     ring_bias: float = 0.005  # The spread of the rings' range errors, in metres.
     dropout: float = 0.01
     reach: float = 70.0  # Metres at which half of the returns from asphalt are lost.
-    rain: float = 0.0  # The share of rays that a drop stops.
     mixed_returns: float = 0.0  # The share of rays at an edge that end between two surfaces.
 
     def rays(self) -> Floats:
@@ -126,14 +125,13 @@ def random_sensor(dice: Dice, on_vehicle: bool) -> Sensor:
         ring_bias=dice.uniform(0, 0.16) ** 2,
         dropout=dice.uniform(0, 0.4) ** 2,
         reach=dice.log_uniform(25, 130),
-        rain=dice.uniform(0, 0.003) * dice.chance(0.08),
         mixed_returns=dice.uniform(0, 0.6) * dice.chance(0.6),
     )
 
 
 def indoor_sensor(dice: Dice) -> Sensor:
     """On a small robot, a desk or a tripod. Most have 16 beams or a dome, level or tilted."""
-    sensor = replace(random_sensor(dice, on_vehicle=False), rain=0, height=dice.uniform(0.2, 1.5))
+    sensor = replace(random_sensor(dice, on_vehicle=False), height=dice.uniform(0.2, 1.8))
     draw = dice.random()
     if draw < 0.3:
         columns = dice.choice([900, 1800])

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from training.simulator import clutter, ids, people, plants, structures, vehicles
+from training.simulator import clutter, ids, people, plants, structures, thin, vehicles
 from training.simulator.dice import Dice
 from training.simulator.ground import NOWHERE, Ground, Side
 from training.simulator.scene import Scene, Spot
@@ -168,6 +168,7 @@ class Roadside:
         self.scatter(plants.bush, 20 * density, back + 1, back + 22, 0.5)
         self.scatter(plants.shrub, 3 * density, back + 0.4, back + 6, 0.3)
         self.scatter(plants.sapling, 2 * density, back + 0.4, back + 12, 0.3)
+        self.scatter(thin.twigs, density, back + 0.4, back + 12, 0.3)
         for _ in self.dice.times(4 * density):
             x, length = self.dice.gauss(0, 22), self.dice.uniform(1, 7)
             tallest = self.dice.log_uniform(0.3, 5)
@@ -234,6 +235,7 @@ def fill_street(scene: Scene) -> None:
         roadside.scatter(structures.bollard, 3, 0.3, back + 1, 0.2)
         roadside.scatter(structures.traffic_sign, 3, 0.4, back + 1, 0.2)
         roadside.scatter(structures.signboard, 0.7, back, back + 4, 0.8)
+        roadside.scatter(dice.choice(thin.BARRIERS), 1.5, 0.4, back + 4, 1)
         roadside.scatter(structures.shelter, 0.4, back, back + 5, 2)
         for _ in dice.times(6 + 10 * bustle):
             roadside.scatter(dice.choice(STREET_FURNITURE), 1, 0.4, back + 3, 0.4)
