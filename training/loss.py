@@ -12,7 +12,9 @@ from training.simulator import ids
 BANDS = (8.0,)
 # People are counted once more, in narrower bands: each of them matters, however few their points.
 HUMAN_BANDS = (2.5, 5.0, 10.0, 20.0)
-IOU_WEIGHT, HUMAN_WEIGHT, OVERLOOKED_WEIGHT, EACH_PERSON_WEIGHT = 1.5, 0.4, 0.2, 0.15
+IOU_WEIGHT, HUMAN_WEIGHT, OVERLOOKED_WEIGHT, EACH_PERSON_WEIGHT = 1.5, 0.4, 0.2, 0.1
+# Most scans of a robot have no noise at all, and far more of the training samples do.
+FALSE_NOISE_WEIGHT = 1.5
 # Someone with fewer points than this counts for less than a whole person.
 WHOLE_PERSON_POINTS = 15
 TEACHER_WEIGHT = 2.0
@@ -47,10 +49,11 @@ class SegmentationLoss:
             [index for index, class_id in enumerate(class_ids) if class_id in kind]
             for kind in (ids.HUMANS, ids.ROAD_USERS, (*ids.GROUND, ids.NOISE))
         )
+        self.noise = [index for index, class_id in enumerate(class_ids) if class_id == ids.NOISE]
+        self.real_classes = [i for i in range(len(class_counts)) if i not in self.noise]
         # A teacher that takes furniture for people would pass that on, even where it is right.
         # It may also have never seen noise.
-        noise = [index for index, class_id in enumerate(class_ids) if class_id == ids.NOISE]
-        self.taught_classes = [i for i in range(len(class_counts)) if i not in self.humans + noise]
+        self.taught_classes = [i for i in self.real_classes if i not in self.humans]
         # Rare classes weigh more, but far less than their rarity.
         self.weights = (membership @ (class_counts / class_counts.sum()).float() + 0.002) ** -0.4
 
@@ -78,6 +81,7 @@ class SegmentationLoss:
         loss = cross_entropy + IOU_WEIGHT * self._missed_classes(probabilities, truth, ranges)
         loss = loss + HUMAN_WEIGHT * self._missed_humans(probabilities, truth, ranges)
         loss = loss + OVERLOOKED_WEIGHT * self._overlooked(probabilities, truth)
+        loss = loss + FALSE_NOISE_WEIGHT * self._false_noise(probabilities, truth)
         if instances is not None:
             missed = self._missed_people(probabilities, voxel_of_point, targets, instances)
             loss = loss + EACH_PERSON_WEIGHT * missed
@@ -86,7 +90,10 @@ class SegmentationLoss:
     def _missed_classes(self, probabilities: Tensor, truth: Tensor, ranges: Tensor) -> Tensor:
         # A set says nothing for the classes in it, but still counts against those outside.
         inside, outside = truth[:, : probabilities.shape[1]], truth @ (1 - self.membership)
-        return _missed_iou(probabilities, inside, outside, _bands(ranges, BANDS))
+        # Noise is left out. Its few far points would weigh as a whole class, and then every lone
+        # far return would be called noise.
+        real, bands = self.real_classes, _bands(ranges, BANDS)
+        return _missed_iou(probabilities[:, real], inside[:, real], outside[:, real], bands)
 
     def _missed_humans(self, probabilities: Tensor, truth: Tensor, ranges: Tensor) -> Tensor:
         inside, outside = self._split(truth, self.humans)
@@ -112,6 +119,12 @@ class SegmentationLoss:
         is_harmless = probabilities[:, self.harmless].sum(1, keepdim=True)
         surprise = -(1 - is_harmless).clamp(min=1e-6).log()
         return (surprise * weights).sum() / weights.sum().clamp(min=1)
+
+    def _false_noise(self, probabilities: Tensor, truth: Tensor) -> Tensor:
+        _, real = self._split(truth, self.noise)
+        is_noise = probabilities[:, self.noise].sum(1, keepdim=True)
+        surprise = -(1 - is_noise).clamp(min=1e-6).log()
+        return (surprise * real).sum() / real.sum().clamp(min=1)
 
     def _split(self, truth: Tensor, classes: list[int]) -> tuple[Tensor, Tensor]:
         """[voxel, 1] each: the points that are surely of these classes, and surely not."""

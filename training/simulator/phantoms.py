@@ -15,6 +15,8 @@ from training.simulator.dice import Floats, bumps
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 NEAREST_M = 0.4
+# Farther out, a flake or a split beam is too faint to be seen.
+FARTHEST_M = 20.0
 # A return that is nearer than this to a real surface cannot be told from that surface.
 MIN_GAP_M = 0.25
 # Two returns that follow each other within this angle are neighbours on one ring.
@@ -72,6 +74,7 @@ def veil(rays: Floats, ranges: Floats, has_edges: Mask, rng: Generator) -> Phant
     is_neighbour = (rays * np.roll(rays, step, axis=0)).sum(1) > np.cos(NEIGHBOUR_RAD)
     gaps = np.roll(ranges, step) - ranges
     is_edge = has_edges & is_neighbour & (gaps > 3 * MIN_GAP_M) & (gaps < MAX_VEIL_M)
+    is_edge &= ranges < FARTHEST_M
     rows = np.flatnonzero(is_edge & (rng.random(len(ranges)) < rng.uniform(0.2, 0.9)))
     behind = rng.uniform(MIN_GAP_M, gaps[rows] - MIN_GAP_M)
     return Phantoms(rows, (ranges[rows] + behind).astype(np.float32))
@@ -106,5 +109,5 @@ def _direction_cells(xyz: Floats) -> NDArray[np.int64]:
 
 
 def _in_front(rows: Rows, stops: NDArray[np.floating], ranges: Floats) -> Phantoms:
-    is_seen = (stops > NEAREST_M) & (stops < ranges[rows] - MIN_GAP_M)
+    is_seen = (stops > NEAREST_M) & (stops < np.minimum(ranges[rows] - MIN_GAP_M, FARTHEST_M))
     return Phantoms(rows[is_seen], stops[is_seen].astype(np.float32))
