@@ -34,6 +34,7 @@ pub mod map;
 pub mod model;
 #[doc(hidden)]
 pub mod network;
+mod odometry;
 pub mod pipeline;
 #[doc(hidden)]
 pub mod preprocess;

@@ -77,5 +77,5 @@ def _sky(scan: Scan, rng: Generator) -> Scan:
     degrees, turned_degrees = (np.degrees(azimuths(s.points)).astype(int) for s in (scan, turned))
     has_return = np.zeros((scan.rings.max() + 1, 361), bool)
     has_return[scan.rings, degrees] = True
-    is_in_view = has_return.any(0)[turned_degrees]
+    is_in_view = np.isin(turned_degrees, degrees)
     return turned.select(is_in_view & ~has_return[turned.rings, turned_degrees])

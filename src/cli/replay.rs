@@ -216,12 +216,12 @@ impl Replay<'_> {
         Ok(Summary { was_interrupted: process::is_interrupted(), is_damaged, ..feeder.summary })
     }
 
-    /// `keeps_ids` says whether the ids of tracks reach the output.
-    pub fn check_shard(&self, keeps_ids: bool) -> Result<()> {
-        if keeps_ids && self.selection.shard.count.get() > 1 {
+    /// `needs_all_scans` says whether the ids of tracks, or the odometry, reach the output.
+    pub fn check_shard(&self, needs_all_scans: bool) -> Result<()> {
+        if needs_all_scans && self.selection.shard.count.get() > 1 {
             bail!(
-                "shards would not add up to the whole, because the ids of objects depend on all \
-                 earlier scans; leave out --shard, or those outputs"
+                "shards would not add up to the whole, because the ids of objects and the \
+                 odometry depend on all earlier scans; leave out --shard, or those outputs"
             );
         }
         Ok(())

@@ -64,7 +64,7 @@ impl Job<'_> {
     ) -> Result<Summary> {
         let config = &self.pipeline.settings().config;
         let keeps_ids = self.shows_ids && wanted.iter().any(|output| output.needs_tracks(config));
-        self.replay.check_shard(keeps_ids)?;
+        self.replay.check_shard(keeps_ids || wanted.contains(Output::Odometry))?;
         self.replay.label(&mut self.pipeline, wanted, |item| {
             if let Item::Scans(frame) = &item {
                 for classes in frame.content.scans.iter().map(|scan| &scan.labels.classes) {

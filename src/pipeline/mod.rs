@@ -21,7 +21,10 @@ pub use self::{
     outputs::Topic,
     settings::{Change, Settings},
 };
-use self::{outputs::Plan, results::Products};
+use self::{
+    outputs::Plan,
+    results::{Products, vehicle_frame},
+};
 pub use self::{
     outputs::{Output, Outputs},
     results::{LabelledScan, Labels, Masks, Rejection, Results},
@@ -38,6 +41,7 @@ use crate::{
     map::{MAX_GRID_AGE, Map},
     model::{self, Class, Model},
     network::{Categorizer, Device, LabelFilter, Network},
+    odometry::{Odometry, still_points},
     preprocess::{CalibratedScan, Preprocessor},
     sparse,
     timing::Timing,
@@ -46,6 +50,7 @@ use crate::{
 pub use crate::{
     intake::{Event, Transform},
     map::CostGrid,
+    odometry::{Motion, Velocity},
     preprocess::{Calibration, Extrinsics},
     tracking::Object,
 };
@@ -77,6 +82,9 @@ pub struct Pipeline {
     network: Network,
     label_filter: LabelFilter,
     categorizer: Categorizer,
+    odometry: Odometry,
+    /// The frame whose motion `odometry` follows.
+    vehicle_frame: String,
     tracker: Tracker,
     map: Map,
     /// The frame that the map is in, once there has been odometry.
@@ -104,6 +112,8 @@ impl Pipeline {
             network: Network::open(config, model)?,
             label_filter: LabelFilter::default(),
             categorizer: Categorizer::default(),
+            odometry: Odometry::default(),
+            vehicle_frame: String::new(),
             tracker: Tracker::default(),
             map: Map::default(),
             odom_frame: None,
@@ -124,6 +134,11 @@ impl Pipeline {
         let Settings { config, table, .. } = &self.settings;
         let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
 
+        let (vehicle_frame, to_vehicle_frame) = vehicle_frame(scans, config);
+        if self.vehicle_frame != vehicle_frame {
+            (self.vehicle_frame, self.odometry) = (vehicle_frame.into(), Odometry::default());
+        }
+
         let points = threads.on_threads(|| self.preprocessor.run(scans))?;
         timing.stages.push(("prepare", began.elapsed()));
         let semantics = self.network.predict(points, plan.categories, &mut timing)?;
@@ -133,6 +148,11 @@ impl Pipeline {
             });
             let probabilities = timing.stage("groups", plan.categories, || {
                 self.categorizer.run(semantics, &table.categories)
+            });
+            let motion = timing.stage("odometry", plan.odometry, || {
+                let still = still_points(points, probabilities, &to_vehicle_frame);
+                let given = points.pose.map(|pose| pose * to_vehicle_frame.inverse());
+                self.odometry.update(&still, points.time, given)
             });
             let mut verdicts = timing.stage("obstacles", plan.terrain, || {
                 self.map.update_terrain(points, probabilities, config)
@@ -146,7 +166,7 @@ impl Pipeline {
             });
             let grid =
                 timing.stage("grid", plan.grid, || Some(self.map.grid(&table.costs, config)));
-            Products { points, semantics, probabilities, verdicts, tracks, grid }
+            Products { points, semantics, probabilities, verdicts, tracks, grid, motion }
         });
         let findings = findings::of_scene(&products, self.map.has_jumped(), plan);
         Finding::update(&mut self.findings, findings);
@@ -204,6 +224,9 @@ impl Pipeline {
                 Ok(calibrated) => scans.push(calibrated),
                 Err(why) => rejected.push(Rejection::new(scan, why)),
             }
+        }
+        if frame.is_restart {
+            self.odometry = Odometry::default();
         }
         if frame.is_restart || scans.iter().any(|each| each.calibration.is_remounted) {
             self.forget_history();

@@ -21,6 +21,7 @@ pub enum Output {
     Markers,
     Grid,
     Occupied,
+    Odometry,
 }
 
 use Output::*;
@@ -31,7 +32,7 @@ pub type Outputs = EnumSet<Output>;
 impl Output {
     /// The others are of all lidars together.
     pub fn is_per_lidar(self) -> bool {
-        !matches!(self, Objects | Tracks | Markers | Grid | Occupied)
+        !matches!(self, Objects | Tracks | Markers | Grid | Occupied | Odometry)
     }
 
     /// Whether it holds the ids of tracks, which depend on all earlier scans.
@@ -74,6 +75,7 @@ impl Topic {
 pub(super) struct Plan {
     pub smooths: bool,
     pub categories: bool,
+    pub odometry: bool,
     pub terrain: bool,
     pub tracks: bool,
     pub grid: bool,
@@ -90,11 +92,13 @@ impl Plan {
         let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
         let terrain =
             has_odometry || !wanted.is_disjoint(Obstacles | Ground | Static | Grid | Occupied);
-        let categories = object_ids || terrain;
+        let odometry = wanted.contains(Odometry);
+        let categories = object_ids || terrain || odometry;
         Self {
             // Also before the first pose, so that every frame of a run has the same stages.
             smooths: categories && config.steady_labels && config.odom_frame != FrameChoice::None,
             categories,
+            odometry,
             terrain,
             tracks: has_odometry || object_ids,
             grid: !wanted.is_disjoint(Grid | Occupied),

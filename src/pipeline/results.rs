@@ -12,6 +12,7 @@ use crate::{
     frame::{Points, Pose, Scan},
     map::{CostGrid, Verdict},
     network::{Label, Probabilities, Semantics},
+    odometry::Motion,
     preprocess::{CalibratedScan, Calibration},
     shares::share_of,
     timing::Timing,
@@ -75,6 +76,10 @@ pub struct Results {
     /// The vehicle's pose in `odom_frame`. If it is known, `objects` are in that frame, and
     /// otherwise in the vehicle's. Once there has been a pose, `grid` stays in that frame.
     pub pose: Option<Pose>,
+    /// If it is wanted and known: the motion that the scans show, of the frame `vehicle_frame`.
+    pub motion: Option<Motion>,
+    /// The vehicle's frame on tf, or else the lidar's.
+    pub vehicle_frame: String,
     /// Empty unless wanted.
     pub objects: Vec<Object>,
     /// If wanted.
@@ -118,6 +123,17 @@ pub(super) struct Products<'a> {
     pub verdicts: Vec<Verdict>,
     pub tracks: Tracks,
     pub grid: Option<CostGrid>,
+    pub motion: Option<Motion>,
+}
+
+/// The name of a frame that moves with the vehicle, and the way to it from the points' frame.
+pub(super) fn vehicle_frame<'a>(scans: &'a [CalibratedScan], config: &Config) -> (&'a str, Pose) {
+    let leader @ CalibratedScan { scan, calibration } = CalibratedScan::leader(scans);
+    match &scan.mount {
+        Some(mount) => (&mount.frame, mount.pose * leader.cloud_from_vehicle()),
+        None if config.inputs.len() > 1 => (VEHICLE_FRAME, Pose::identity()),
+        None => (&scan.message.header.frame_id, calibration.extrinsics.mount.inverse()),
+    }
 }
 
 impl Results {
@@ -129,14 +145,10 @@ impl Results {
         config: &Config,
     ) -> Self {
         let pose = products.points.pose;
-        let leader @ CalibratedScan { scan: Scan { message, mount, .. }, calibration } =
-            CalibratedScan::leader(scans);
+        let message = &CalibratedScan::leader(scans).scan.message;
         let placed = |frame: &str, pose| (message.header.in_frame(frame), pose);
-        let in_vehicle = match mount {
-            Some(mount) => placed(&mount.frame, mount.pose * leader.cloud_from_vehicle()),
-            None if config.inputs.len() > 1 => placed(VEHICLE_FRAME, Pose::identity()),
-            None => placed(&message.header.frame_id, calibration.extrinsics.mount.inverse()),
-        };
+        let (vehicle_frame, to_vehicle_frame) = vehicle_frame(scans, config);
+        let in_vehicle = placed(vehicle_frame, to_vehicle_frame);
         let in_world = odom_frame.map(|frame| placed(frame, Pose::identity()));
         let (header, to_header_frame) = pose.and(in_world.clone()).unwrap_or(in_vehicle.clone());
         let labelled = scans.iter().enumerate();
@@ -145,6 +157,8 @@ impl Results {
                 .map(|(sweep, each)| products.of_scan(sweep, each, plan, config))
                 .collect(),
             pose,
+            motion: products.motion,
+            vehicle_frame: vehicle_frame.into(),
             objects: products.tracks.objects,
             grid: products.grid.map(|grid| {
                 let (header, to_header_frame) = in_world.unwrap_or(in_vehicle);

@@ -49,8 +49,8 @@ def test_the_grid_has_the_costs_of_its_classes_and_fills_in(desk):
 
 def test_every_new_definition_is_that_of_ros(desk):
     desk.run("segment", bagging.write(desk / "bag", stage.drive(1)), "-o", "out", "--outputs=all")
-    assert len(bagging.read(desk / "out")) == 13
-    desk.run("segment", "bag", "-o", "out.mcap", "--outputs", "objects,markers,grid")
+    assert len(bagging.read(desk / "out")) == 14
+    desk.run("segment", "bag", "-o", "out.mcap", "--outputs", "objects,markers,grid,odometry")
     with AnyReader([desk / "out.mcap"]) as reader:
         for kind in {connection.msgtype for connection in reader.connections}:
             assert reader.typestore.hash_rihs01(kind) == bagging.ROS2.hash_rihs01(kind)

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
@@ -35,6 +35,7 @@ OUTPUTS = {
     "markers": MarkerArray,
     "occupied": PointCloud2,
     "grid": OccupancyGrid,
+    "odometry": Odometry,
 }
 
 

@@ -15,7 +15,7 @@ def _compressed(*tables: NDArray[np.integer]) -> bytes:
     """Neighbouring rows are alike, so their differences compress well, a byte plane at a time."""
     file = io.BytesIO()
     for table in tables:
-        differences = np.diff(table.astype(np.int64), axis=0, prepend=0)
+        differences = np.diff(table, axis=0, prepend=0).astype(np.int64)
         # Zigzag coding keeps the high bytes of a small negative number zero.
         codes = ((differences << 1) ^ (differences >> 63)).astype("<u8")
         np.save(file, np.ascontiguousarray(codes[..., None].view(np.uint8).transpose(1, 2, 0)))

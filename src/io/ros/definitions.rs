@@ -6,6 +6,7 @@ pub const LABEL_INFO: &str = "vision_msgs/msg/LabelInfo";
 pub const DETECTIONS: &str = "vision_msgs/msg/Detection3DArray";
 pub const MARKERS: &str = "visualization_msgs/msg/MarkerArray";
 pub const OCCUPANCY_GRID: &str = "nav_msgs/msg/OccupancyGrid";
+pub const ODOMETRY: &str = "nav_msgs/msg/Odometry";
 pub const TF_MESSAGE: &str = "tf2_msgs/msg/TFMessage";
 
 /// Its drivers publish their own type by default.
@@ -87,6 +88,13 @@ const MEMBERS: &[(&str, &str)] = &[
          visualization_msgs/MeshFile mesh_file, bool mesh_use_embedded_materials",
     ),
     (MARKERS, "visualization_msgs/Marker[] markers"),
+    ("geometry_msgs/msg/Twist", "geometry_msgs/Vector3 linear, geometry_msgs/Vector3 angular"),
+    ("geometry_msgs/msg/TwistWithCovariance", "geometry_msgs/Twist twist, float64[36] covariance"),
+    (
+        ODOMETRY,
+        "std_msgs/Header header, string child_frame_id, geometry_msgs/PoseWithCovariance pose, \
+         geometry_msgs/TwistWithCovariance twist",
+    ),
     // Common types for `--keep-topics`, because Humble's bags hold no definitions.
     (
         "sensor_msgs/msg/Image",
@@ -133,14 +141,7 @@ const MEMBERS: &[(&str, &str)] = &[
         "geometry_msgs/msg/PoseWithCovarianceStamped",
         "std_msgs/Header header, geometry_msgs/PoseWithCovariance pose",
     ),
-    ("geometry_msgs/msg/Twist", "geometry_msgs/Vector3 linear, geometry_msgs/Vector3 angular"),
     ("geometry_msgs/msg/TwistStamped", "std_msgs/Header header, geometry_msgs/Twist twist"),
-    ("geometry_msgs/msg/TwistWithCovariance", "geometry_msgs/Twist twist, float64[36] covariance"),
-    (
-        "nav_msgs/msg/Odometry",
-        "std_msgs/Header header, string child_frame_id, geometry_msgs/PoseWithCovariance pose, \
-         geometry_msgs/TwistWithCovariance twist",
-    ),
     ("nav_msgs/msg/Path", "std_msgs/Header header, geometry_msgs/PoseStamped[] poses"),
     ("rosgraph_msgs/msg/Clock", "builtin_interfaces/Time clock"),
     ("std_msgs/msg/String", "string data"),

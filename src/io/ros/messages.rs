@@ -146,3 +146,14 @@ pub struct OccupancyGrid<'a> {
     #[serde(serialize_with = "as_bytes")]
     pub data: &'a [u8],
 }
+
+#[derive(Serialize)]
+pub struct Odometry<'a> {
+    pub header: Header,
+    pub child_frame_id: &'a str,
+    pub pose: Pose,
+    pub pose_covariance: [[f64; 6]; 6],
+    pub linear: Vector3,
+    pub angular: Vector3,
+    pub twist_covariance: [[f64; 6]; 6],
+}

@@ -1,24 +1,28 @@
 //! A frame's results as messages, alike for the node and for a bag.
 
 use anyhow::Result;
-use nalgebra::{Point3, Translation3, UnitQuaternion, Vector3};
+use nalgebra::{Matrix6, Point3, Translation3, UnitQuaternion, Vector3};
 
 use super::{
-    definitions::{DETECTIONS, MARKERS, OCCUPANCY_GRID, POINT_CLOUD},
+    definitions::{DETECTIONS, MARKERS, OCCUPANCY_GRID, ODOMETRY, POINT_CLOUD},
     encode::{cdr, encode_cloud},
     messages::{self, Detection3D, Marker, ObjectHypothesisWithPose, OccupancyGrid, StampedArray},
 };
 use crate::{
     cloud::{Cloud, Datatype, Layout, StampedCloud},
     frame::Pose,
-    pipeline::{ClassTable, CostGrid, Object, Output, Results, Settings, Topic},
+    pipeline::{ClassTable, CostGrid, Motion, Object, Output, Results, Settings, Topic},
 };
+
+/// It is not on tf, where it could clash with the robot's own odometry.
+const ODOMETRY_FRAME: &str = "sparseg_odom";
 
 pub fn message_type(output: Output) -> &'static str {
     match output {
         Output::Objects => DETECTIONS,
         Output::Markers => MARKERS,
         Output::Grid => OCCUPANCY_GRID,
+        Output::Odometry => ODOMETRY,
         _ => POINT_CLOUD,
     }
 }
@@ -37,6 +41,7 @@ pub fn encode_output(
         Output::Markers => markers(results, &settings.table),
         Output::Grid => encode_grid(results.grid.as_ref()?),
         Output::Occupied => occupied(results.grid.as_ref().filter(|grid| grid.is_current)?),
+        Output::Odometry => odometry(results, results.motion.as_ref()?),
         output if !scan.has_output(output) => return None,
         output => {
             scan.output(output, settings).map_err(Into::into).and_then(|cloud| encode_cloud(&cloud))
@@ -51,6 +56,31 @@ fn pose_message(results: &Results, position: [f64; 3], yaw: f32) -> messages::Po
 
 fn message_of(pose: Pose) -> messages::Pose {
     messages::Pose { position: pose.translation.into(), orientation: pose.rotation.coords.into() }
+}
+
+fn odometry(results: &Results, motion: &Motion) -> Result<Vec<u8>> {
+    /// So large that a filter gives no weight to a velocity that is not known.
+    const UNKNOWN_VARIANCE: f64 = 1e6;
+    // The message wants the pose's covariance along the axes of its header's frame.
+    let turn = motion.pose.rotation.to_rotation_matrix();
+    let mut to_header = Matrix6::zeros();
+    for first in [0, 3] {
+        to_header.fixed_view_mut::<3, 3>(first, first).copy_from(turn.matrix());
+    }
+    let (linear, angular, twist_covariance) = match motion.velocity {
+        Some(velocity) => (velocity.linear, velocity.angular, velocity.covariance),
+        None => (Vector3::zeros(), Vector3::zeros(), Matrix6::identity() * UNKNOWN_VARIANCE),
+    };
+    let message = messages::Odometry {
+        header: results.header.in_frame(ODOMETRY_FRAME),
+        child_frame_id: &results.vehicle_frame,
+        pose: message_of(motion.pose),
+        pose_covariance: (to_header * motion.covariance * to_header.transpose()).into(),
+        linear: linear.into(),
+        angular: angular.into(),
+        twist_covariance: twist_covariance.into(),
+    };
+    cdr(&message, 0)
 }
 
 fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {

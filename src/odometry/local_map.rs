@@ -1,0 +1,134 @@
+//! The surfaces around the vehicle, as planes in cells of several sizes.
+//!
+//! Small cells follow fine shapes. Large ones still hold a plane where the rings are far apart.
+
+use std::sync::OnceLock;
+
+use nalgebra::{Point3, Vector3};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::plane::{Moments, Plane};
+use crate::frame::Pose;
+
+const CELL_SIZES_M: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
+/// Beyond so many times its size from the lidar, a cell gets too few points to be worth keeping.
+const REACH_IN_CELLS: f64 = 40.0;
+/// The weight that a cell's points keep when a scan adds more, so that what has left fades.
+const FADE: f32 = 0.97;
+/// A cell that has had no point for so many scans is forgotten. This bounds the memory.
+const LIFETIME_SCANS: u32 = 100;
+/// A cell's plane is fitted again once this share of its points are new.
+const STALE_SHARE: f32 = 0.2;
+
+#[derive(Default)]
+struct Cell {
+    moments: Moments,
+    last_scan: u32,
+    new_points: f32,
+    /// Most cells are never asked for theirs, so it is fitted on demand.
+    plane: OnceLock<Option<Plane>>,
+}
+
+struct Level {
+    size: f64,
+    cells: FxHashMap<u64, Cell>,
+}
+
+pub struct LocalMap {
+    /// From the finest to the coarsest.
+    levels: [Level; CELL_SIZES_M.len()],
+    scans: u32,
+}
+
+/// How a place lies to the plane around it.
+pub struct Contact {
+    pub normal: Vector3<f32>,
+    /// Metres along `normal`.
+    pub distance: f32,
+    pub variance: f32,
+    /// Tells the plane from all others nearby.
+    pub plane_id: u64,
+}
+
+impl Default for LocalMap {
+    fn default() -> Self {
+        Self {
+            levels: CELL_SIZES_M.map(|size| Level { size, cells: FxHashMap::default() }),
+            scans: 0,
+        }
+    }
+}
+
+impl LocalMap {
+    pub fn add(&mut self, points: &[Vector3<f32>], pose: &Pose) {
+        self.scans = self.scans.wrapping_add(1);
+        let in_map =
+            |point: &Vector3<f32>| (pose * Point3::from(point.cast()), point.norm().into());
+        let places: Vec<_> = points.iter().map(in_map).collect();
+        self.levels.par_iter_mut().for_each(|level| level.add(&places, self.scans));
+    }
+
+    /// With the finest plane at `place`, of the cells that are at least `min_size` metres large.
+    pub fn contact(&self, place: &Point3<f64>, min_size: f64) -> Option<Contact> {
+        let large_enough = self.levels.partition_point(|level| level.size < min_size);
+        let first = large_enough.min(self.levels.len() - 1);
+        self.levels[first..].iter().find_map(|level| level.contact(place))
+    }
+
+    #[cfg(test)]
+    pub fn cell_count(&self) -> usize {
+        self.levels.iter().map(|level| level.cells.len()).sum()
+    }
+}
+
+impl Level {
+    /// A place's cell, and the metres from that cell's corner. Cells repeat after 500 km.
+    fn locate(&self, place: &Point3<f64>) -> (u64, Vector3<f32>) {
+        // So that a floor at z = 0 does not lie on the border between two cells.
+        const SHIFT_IN_CELLS: f64 = 0.37;
+        // Makes the number positive, so that a cast rounds it down.
+        const BIAS_IN_CELLS: f64 = (1u64 << 32) as f64;
+        let in_cells =
+            place.coords.add_scalar(self.size * (SHIFT_IN_CELLS + BIAS_IN_CELLS)) / self.size;
+        let whole = in_cells.map(|cells| cells as i64);
+        let key = whole.iter().fold(0, |key, &cells| key << 21 | (cells as u64 & 0x1f_ffff));
+        (key, ((in_cells - whole.cast::<f64>()) * self.size).cast())
+    }
+
+    /// Each place comes with its range.
+    fn add(&mut self, places: &[(Point3<f64>, f64)], scan: u32) {
+        for (place, range) in places {
+            if *range > REACH_IN_CELLS * self.size {
+                continue;
+            }
+            let (key, in_cell) = self.locate(place);
+            let cell = self.cells.entry(key).or_default();
+            if cell.last_scan != scan {
+                cell.moments.fade(FADE);
+                cell.last_scan = scan;
+            }
+            cell.moments.add(in_cell, self.size as f32);
+            cell.new_points += 1.0;
+            if cell.new_points > STALE_SHARE * cell.moments.count {
+                (cell.plane, cell.new_points) = (OnceLock::new(), 0.0);
+            }
+        }
+        if scan.is_multiple_of(LIFETIME_SCANS / 10) {
+            self.cells.retain(|_, cell| scan.wrapping_sub(cell.last_scan) < LIFETIME_SCANS);
+        }
+    }
+
+    fn contact(&self, place: &Point3<f64>) -> Option<Contact> {
+        let (key, in_cell) = self.locate(place);
+        let cell = self.cells.get(&key)?;
+        let Plane { centre, normal, variance } =
+            (*cell.plane.get_or_init(|| cell.moments.plane(self.size as f32)))?;
+        Some(Contact {
+            normal,
+            distance: normal.dot(&(in_cell - centre)),
+            variance,
+            plane_id: key ^ self.size.to_bits(),
+        })
+    }
+}
