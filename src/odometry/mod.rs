@@ -126,8 +126,10 @@ impl Odometry {
         let from = |step: Pose| register(&self.map, samples, anchor.pose * step, USUAL_ERROR_M);
         let mut best = given_step.or(steady_step).map(from);
         if best.as_ref().is_none_or(|found| found.agreement < CLEAR_AGREEMENT) {
-            let other = search(&self.map, samples, &anchor.pose);
-            let other = other.filter(|found| found.is_fixed || best.is_none());
+            // Among so many starts, one may fit another place halfway by chance.
+            let other = search(&self.map, samples, &anchor.pose)
+                .filter(|found| found.agreement >= CLEAR_AGREEMENT)
+                .filter(|found| found.is_fixed || best.is_none());
             best = other.into_iter().chain(best).max_by(|a, b| a.score.total_cmp(&b.score));
         }
         best.filter(|found| found.agreement >= MIN_AGREEMENT)

@@ -87,7 +87,7 @@ pub fn register(map: &LocalMap, points: &[Vector3<f32>], guess: Pose, scale: f32
         if final_steps == MAX_FINAL_STEPS || (final_steps > 0 && squared_step.sqrt() < SETTLED_M) {
             pose.rotation.renormalize();
             let inliers = matches.iter().filter(|it| it.is_inlier()).count();
-            let overlaps = inliers as f32 >= MIN_OVERLAP * points.len() as f32;
+            let overlaps = inliers as f32 > MIN_OVERLAP * points.len() as f32;
             return Registration::new(pose, &guess, &directions, overlaps);
         }
         scale = (scale * NARROWING).max(FINAL_SCALE_M);

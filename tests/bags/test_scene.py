@@ -110,7 +110,7 @@ def test_every_output_repeats_with_any_number_of_threads(desk):
         }
         for threads in (1, 3)
     )
-    assert one == three and len(one) == 12
+    assert one == three and len(one) == 13
     assert desk.labels(bag) != desk.labels(bag, "-p", "steady_labels:=false")
 
 

@@ -34,7 +34,7 @@ def test_the_nodes_topics_with_the_original_stamps(desk, expected, out):
     }
     ((_, info),) = topics.pop("output/label_info")
     names = {entry.class_id: entry.class_name for entry in info.class_map}
-    assert (names[ROAD], names[255], len(names)) == ("road", "unlabelled", 20)
+    assert (names[ROAD], names[255], len(names)) == ("road", "unlabelled", 21)
 
     assert set(topics) == {"output/labeled", "output/colored", "output/filtered", "debug/timing"}
     stamps = [START + index * PERIOD for index in range(6)]

@@ -132,7 +132,7 @@ def test_classes_are_remapped_and_named(start, small):
         ("x", 0, 7), ("y", 4, 7), ("z", 8, 7),
         ("class_id", 12, 2), ("probability", 16, 7), ("entropy", 20, 7),
     ]  # fmt: skip
-    autoware = np.array([0, 4, 3, 1, 1, 5, 4, 3, 8, 8, 8, 8, 9, 9, 10, 10, 8, 9, 9])
+    autoware = np.array([0, 4, 3, 1, 1, 5, 4, 3, 8, 8, 8, 8, 9, 9, 10, 10, 8, 9, 9, 11])
     points, same = to_array(message), ["x", "y", "z", "probability"]
     assert np.array_equal(points["class_id"], autoware[before["class_id"]])
     assert points[same].tolist() == before[same].tolist() and names()[8] == "flat_surface"

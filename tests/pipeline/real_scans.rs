@@ -6,6 +6,7 @@ use sparseg::{
     Cloud, Pipeline,
     cloud::UNLABELLED,
     io::{read_scan, recording::Recording},
+    model::{Class, ClassGroup},
     sparse::Precision,
 };
 
@@ -72,7 +73,8 @@ fn score(sequence: &Path, assignments: &str, remount: impl Fn([f32; 4]) -> [f32;
             .into_iter()
             .zip(process_points(&mut pipeline, &moved).all_classes());
         pairs.filter_map(move |(id, predicted)| {
-            let class = pipeline.classes().iter().position(|class| class.id == id)?;
+            let is_scored = |class: &Class| class.id == id && class.group() != ClassGroup::Noise;
+            let class = pipeline.classes().iter().position(is_scored)?;
             Some((class, predicted.into()))
         })
     }))
