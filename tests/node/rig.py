@@ -15,7 +15,7 @@ NODE, PROGRAM = str(PREFIX / "lib/sparseg/sparseg_node"), str(PREFIX / "bin/spar
 CONFIG = PREFIX / "share/sparseg/config"
 DEFAULTS = ["--params-file", str(CONFIG / "sparseg.yaml")]
 SMALL_MODEL = str(Path(__file__).parents[1] / "fixtures/model-v1.safetensors")
-IDS = np.array([10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81])
+IDS = np.array([10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81, 1])
 OK, WARN, ERROR = b"\0", b"\1", b"\2"
 LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

@@ -10,6 +10,7 @@ from vision_msgs.msg import LabelInfo
 from client import XYZI, to_array, to_message, values
 from rig import DEFAULTS, IDS, LATCHED, PROGRAM, change
 from training.simulator import ids as street
+from training.simulator.places import kitti_sensor, simulate
 
 GROUND = [8, 9, 10, 11, 16]
 
@@ -36,19 +37,22 @@ def test_a_real_scan_comes_back_with_its_labels_and_timings(start, shared, tmp_p
     assert voxels == sorted(voxels, reverse=True) and 10_000 < voxels[0] < len(ids)
 
 
-def test_the_synthetic_street_comes_out_as_what_it_is(start, scene):
+def test_the_synthetic_street_comes_out_as_what_it_is(start):
     client = start()
     client.connect()
-    points, truth = scene
+    # The first street that has plenty of each of these.
+    scan = simulate(1, "street", kitti_sensor())
+    points, truth = scan.points.view(XYZI).ravel(), scan.ids
     ids = IDS[to_array(client.label(to_message(points, 1)))["class_id"]]
     for thing in (street.ROAD, street.CAR, street.BUILDING, street.VEGETATION):
+        assert (truth == thing).sum() > 1000
         assert (ids[truth == thing] == thing).mean() > 0.8, thing
 
 
 def test_outputs_keep_the_inputs_shape_order_and_fields(start, scene):
     velodyne = np.zeros((500, 16), [*XYZI.descr, ("ring", "u2"), ("time", "f4")])
     for name in XYZI.names:
-        velodyne[name] = scene[0][name][: 8000 * 14 : 14].reshape(500, 16)
+        velodyne[name] = scene[0][name][: 8000 * 13 : 13].reshape(500, 16)
     velodyne["ring"], velodyne["x"][3] = np.arange(16), np.nan
     client, cloud = start(), to_message(velodyne, 2)
     client.connect()
