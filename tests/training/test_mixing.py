@@ -59,7 +59,8 @@ def test_samples_are_in_the_models_frame_and_hold_nothing_of_a_validation_scan(m
     sampler = Sampler(read_mix(mix_file, mix_file.parent, training=True).sources, CLASSES, 1.73)
     rng = np.random.default_rng(0)
     samples = Scan.join([sampler.sample(rng) for _ in range(20)])
-    (target,) = set(samples.labels)
+    noise = len(CLASSES) - 1
+    (target,) = set(samples.labels) - {noise}
     assert list(np.flatnonzero(sampler.targets.membership()[target])) == [SIDEWALK, TERRAIN]
     assert np.median(samples.points[:, 2]) == pytest.approx(-1.73, abs=0.1)
 

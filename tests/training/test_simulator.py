@@ -65,7 +65,8 @@ def test_a_seed_fixes_the_scan_and_every_place_has_ground_and_people(place):
     scans = [simulate(seed, place, kitti_sensor(200)) for seed in (1, 1, 2, 3)]
     assert scans[0].points.tobytes() == scans[1].points.tobytes() != scans[2].points.tobytes()
     seen = set(np.concatenate([scan.ids for scan in scans]))
-    assert ids.PERSON in seen and seen & {ids.ROAD, ids.SIDEWALK}
+    ground = {ids.TERRAIN} if place == "off-road" else {ids.ROAD, ids.SIDEWALK}
+    assert ids.PERSON in seen and seen & ground
     for scan in scans:
         assert np.isfinite(scan.points).all() and scan.instances[scan.ids == ids.PERSON].all()
 
