@@ -15,7 +15,7 @@ from rosbags.highlevel import AnyReader
 import bagging
 from bagging import PERIOD, ROS1, START, drive, points_of, scan, stamp_of, transforms
 
-IDS = np.array([10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81])
+IDS = np.array([10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81, 1])
 ROAD = 8
 LABELED = "/sparseg/output/labeled"
 both_forms = pytest.mark.parametrize("out", ["out", "out.mcap"])
