@@ -8,4 +8,4 @@
 - {name: structure, id: 50, also: [51, 52, 80, 81], color: [255, 200, 0]}
 - {name: vegetation, id: 70, also: [71], color: [0, 175, 0]}
 - {name: other-obstacle, id: 99, color: [50, 255, 255]}
-- {name: noise, id: 1, also: [110], color: [128, 128, 128]}
+- {name: noise, id: 1, also: [110], color: [0, 150, 170]}

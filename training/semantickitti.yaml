@@ -23,4 +23,4 @@
 - {name: terrain, id: 72, color: [150, 240, 80]}
 - {name: pole, id: 80, color: [255, 240, 150], paste: true}
 - {name: traffic-sign, id: 81, color: [0, 255, 190], paste: true}
-- {name: noise, id: 1, also: [110], color: [128, 128, 128]}
+- {name: noise, id: 1, also: [110], color: [0, 150, 170]}
