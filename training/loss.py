@@ -37,6 +37,12 @@ def _missed_iou(probabilities: Tensor, inside: Tensor, outside: Tensor, bands: T
     return misses.sum() / present.sum().clamp(min=1)
 
 
+def _taken_for(classes: list[int], probabilities: Tensor, weights: Tensor) -> Tensor:
+    """The mean cross-entropy of voxels that are none of these classes. `weights` are [voxel, 1]."""
+    surprise = -(1 - probabilities[:, classes].sum(1, keepdim=True)).clamp(min=1e-6).log()
+    return (surprise * weights).sum() / weights.sum().clamp(min=1)
+
+
 class SegmentationLoss:
     """A target is a set of classes, and its probability is their sum."""
 
@@ -115,16 +121,11 @@ class SegmentationLoss:
         """Taking a vehicle or a person for ground or noise is the worst mistake of all."""
         inside, outside = self._split(truth, self.road_users)
         # Where a tyre meets the road, either answer will do.
-        weights = inside * (outside == 0)
-        is_harmless = probabilities[:, self.harmless].sum(1, keepdim=True)
-        surprise = -(1 - is_harmless).clamp(min=1e-6).log()
-        return (surprise * weights).sum() / weights.sum().clamp(min=1)
+        return _taken_for(self.harmless, probabilities, inside * (outside == 0))
 
     def _false_noise(self, probabilities: Tensor, truth: Tensor) -> Tensor:
         _, real = self._split(truth, self.noise)
-        is_noise = probabilities[:, self.noise].sum(1, keepdim=True)
-        surprise = -(1 - is_noise).clamp(min=1e-6).log()
-        return (surprise * real).sum() / real.sum().clamp(min=1)
+        return _taken_for(self.noise, probabilities, real)
 
     def _split(self, truth: Tensor, classes: list[int]) -> tuple[Tensor, Tensor]:
         """[voxel, 1] each: the points that are surely of these classes, and surely not."""
