@@ -39,7 +39,7 @@ def by_sparseg(scans: list[Path], program: str, threads: int) -> tuple[Poses, li
     poses, times, first_stamp = np.full((len(scans), 4, 4), np.nan), [], None
     with tempfile.TemporaryDirectory() as folder:
         bag = Path(folder, "out.mcap")
-        options = ["--outputs=odometry", "-p", f"threads:={threads}", "-p", 'odom_frame:=""']
+        options = ["--outputs=odometry", "-p", f"threads:={threads}"]
         command = [program, "segment", str(scans[0].parent), "-o", str(bag), *options]
         subprocess.run(command, check=True, capture_output=True)
         with AnyReader([bag]) as reader:
@@ -80,7 +80,11 @@ def row(name: str, truth: Poses, found: Poses, times: list[float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("sequence", type=Path, help="with velodyne/*.bin, and the lidar's 3 x 4 poses in truth.txt")
+    add(
+        "sequence",
+        type=Path,
+        help="with velodyne/*.bin and truth.txt, and no poses.txt or times.txt",
+    )
     add("--program", default="sparseg")
     add("--threads", type=int, default=2)
     add("--voxel-size", type=float, default=1.0, help="KISS-ICP's, in metres")

@@ -36,9 +36,13 @@
 
     # A frame on the ground that gives every mount; auto finds base_link, and empty is none
     ground_frame: auto
-    # A frame that is fixed to the world; auto finds odom, and empty is none
+    # The given odometry's frame; auto finds it on tf, and with empty each scan stands alone
     odom_frame: auto
-    # With odometry, blend each label with what earlier scans saw there
+    # An Odometry topic, if tf has no odometry; auto takes the only one, and empty is none
+    odom_topic: auto
+    # Estimate the motion from the scans; false believes the given odometry as it is
+    lidar_odometry: true
+    # While the pose is known, blend each label with what earlier scans saw there
     steady_labels: true
     # How long a scan waits for a late transform
     transform_timeout_ms: 500.0

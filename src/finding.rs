@@ -22,6 +22,7 @@ pub enum Subject {
     Clocks,
     Objects,
     Precision,
+    LostPose,
 }
 
 /// A reason to expect poor results.

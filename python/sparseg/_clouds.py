@@ -4,19 +4,21 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Cloud = tuple[bytes, list[tuple[str, int, int, int]], int, bool]
 
 # In the order of PointField's numbers, from 1.
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "b1"]
+MAX_SWEEP_SECONDS = 0.6
 EXPECTED = (
     "points must be an N x 3 or N x 4 array of float32 or float64, or a structured array with the "
     "fields x, y and z"
 )
 
 
-def to_cloud(points: NDArray[Any]) -> Cloud:
+def to_cloud(points: NDArray[Any], times: ArrayLike | None = None) -> Cloud:
+    """`times` become the field `time`."""
     if not isinstance(points, np.ndarray):
         raise TypeError(f"{EXPECTED}, not {type(points).__name__}")
     if points.dtype.names is None:
@@ -26,6 +28,8 @@ def to_cloud(points: NDArray[Any]) -> Cloud:
             raise ValueError(f"{EXPECTED}, not one of the shape {points.shape}")
         names = ["x", "y", "z", "intensity"][: points.shape[1]]
         points = np.ascontiguousarray(points, "<f4").view([(name, "<f4") for name in names])
+    if times is not None:
+        points = _with_times(points.ravel(), np.asarray(times, float))
     dtype = points.dtype.newbyteorder("<")
     fields = []
     for name, (kind, offset, *_) in (dtype.fields or {}).items():
@@ -33,6 +37,19 @@ def to_cloud(points: NDArray[Any]) -> Cloud:
             raise TypeError(f"the field {name!r} must hold integers or floats, not {kind.base}")
         fields.append((name, offset, TYPES.index(kind.base.str[1:]) + 1, math.prod(kind.shape)))
     return np.asarray(points, dtype).tobytes(), fields, dtype.itemsize, False
+
+
+def _with_times(points: NDArray[Any], times: NDArray[np.float64]) -> NDArray[Any]:
+    if times.shape != points.shape or not np.isfinite(times).all():
+        raise ValueError(f"times must be {len(points)} finite seconds, one for each point")
+    if len(times) and np.ptp(times) > MAX_SWEEP_SECONDS:
+        raise ValueError(f"times must be seconds, but they span {np.ptp(times):g}; scale them")
+    kept = [name for name in points.dtype.names or () if name != "time"]
+    timed = np.empty(len(points), [*((name, points.dtype[name]) for name in kept), ("time", "<f8")])
+    for name in kept:
+        timed[name] = points[name]
+    timed["time"] = times
+    return timed
 
 
 def to_array(cloud: Cloud) -> NDArray[np.void]:

@@ -50,10 +50,14 @@ class _Front:
         self.classes = [Class(*entry) for entry in self._native.classes()]
 
     def _run(
-        self, points: NDArray[Any], stamp: float | None, pose: list[float] | None
+        self,
+        points: NDArray[Any],
+        stamp: float | None = None,
+        pose: list[float] | None = None,
+        times: ArrayLike | None = None,
     ) -> _native.Results:
         stamp = self._stamp + PERIOD if stamp is None else stamp
-        results = self._native.process(to_cloud(points), stamp, pose)
+        results = self._native.process(to_cloud(points, times), stamp, pose)
         self._stamp = stamp
         return results
 
@@ -63,6 +67,15 @@ def _labels(results: _native.Results) -> tuple[NDArray[np.uint8], NDArray[np.flo
     return np.frombuffer(classes, np.uint8), np.frombuffer(probabilities, np.float32)
 
 
+def _rows(pose: ArrayLike) -> list[float]:
+    matrix = np.asarray(pose, float)
+    if matrix.shape not in ((3, 4), (4, 4)):
+        raise ValueError(f"pose must be a 4 x 4 or 3 x 4 matrix, not {matrix.shape}")
+    if not np.allclose(matrix[3:, :3], 0):
+        raise ValueError("a pose has its shift in the last column, not the last row; transpose it")
+    return list(matrix[:3].flat)
+
+
 class Segmenter(_Front):
     """Labels the scans of one lidar, each by itself. It finds the lidar's mount from them."""
 
@@ -70,7 +83,7 @@ class Segmenter(_Front):
 
     def segment(self, points: NDArray[Any]) -> Labels:
         """Takes N x 3 or N x 4 floats (x, y, z and intensity), or a structured array."""
-        return Labels(*_labels(self._run(points, None, None)))
+        return Labels(*_labels(self._run(points)))
 
 
 class Pipeline(_Front):
@@ -79,22 +92,24 @@ class Pipeline(_Front):
     _only_labels = False
 
     def process(
-        self, points: NDArray[Any] | Scan, stamp: float | None = None, pose: ArrayLike | None = None
+        self,
+        points: NDArray[Any] | Scan,
+        stamp: float | None = None,
+        pose: ArrayLike | None = None,
+        times: ArrayLike | None = None,
     ) -> Result:
         """Takes a scan from `read`, or an array as `Segmenter.segment` does.
 
-        An array may have its `stamp` in seconds, and the lidar's `pose` in the world as a 4 x 4 or
-        3 x 4 matrix.
+        An array may have its `stamp` in seconds, the lidar's `pose` by any other odometry as a
+        4 x 4 or 3 x 4 matrix, and `times`: each point's seconds since the stamp.
         """
         if isinstance(points, Scan):
-            if stamp is not None or pose is not None:
+            if stamp is not None or pose is not None or times is not None:
                 raise TypeError("a Scan has its own stamp and pose; give its points with others")
             results = self._native.process_recorded(points._native)
-        elif pose is not None and np.shape(pose) not in ((3, 4), (4, 4)):
-            raise ValueError(f"pose must be a 4 x 4 or 3 x 4 matrix, not {np.shape(pose)}")
         else:
-            rows = None if pose is None else np.asarray(pose, float)[:3].ravel().tolist()
-            results = self._run(points, stamp, rows)
+            results = self._run(points, stamp, None if pose is None else _rows(pose), times)
+        own_pose = results.pose()
         obstacles, ground, static, ids = results.masks()
         costs, side, origin, resolution, is_current = results.grid()
         return Result(
@@ -105,4 +120,5 @@ class Pipeline(_Front):
             np.frombuffer(ids, np.uint16),
             [Object(*entry) for entry in results.objects()],
             Grid(np.frombuffer(costs, np.int8).reshape(side, side), origin, resolution, is_current),
+            None if own_pose is None else np.reshape(own_pose, (4, 4)),
         )

@@ -25,10 +25,16 @@ class Scan:
 
 
 def read(
-    path: str | os.PathLike[str], topic: str | None = None, floats_per_point: int | None = None
+    path: str | os.PathLike[str],
+    topic: str | None = None,
+    floats_per_point: int | None = None,
+    poses: str | os.PathLike[str] | None = None,
 ) -> Iterator[Scan]:
-    """The scans of a bag, a folder or a file. `topic` chooses among a bag's lidars."""
+    """The scans of a bag, a folder or a file.
+
+    `topic` chooses among a bag's lidars, and `poses` is a file in KITTI's or TUM's form.
+    """
     os.stat(path)
     if floats_per_point not in (None, 3, 4, 5, 6):
         raise ValueError(f"floats_per_point must be from 3 to 6, not {floats_per_point}")
-    return map(Scan, iter(_native.Reader(path, topic, floats_per_point).next, None))
+    return map(Scan, iter(_native.Reader(path, topic, floats_per_point, poses).next, None))

@@ -51,7 +51,7 @@ class Grid:
     """The x, y and z of the outer corner of the cell [0, 0]."""
     resolution: float
     is_current: bool
-    """False if the lidar is blind, or the scan is stale or has lost its pose."""
+    """False if the lidar is blind, or the scan is stale or a pose has been lost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +66,5 @@ class Result(Labels):
     """Each point's object, or 0."""
     objects: list[Object]
     grid: Grid
+    pose: NDArray[np.float64] | None
+    """The lidar's 4 x 4 pose by our own odometry, or None if it is not known."""

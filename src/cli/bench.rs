@@ -24,8 +24,6 @@ const USUAL_DURATION: Duration = Duration::from_secs(5);
 const MIN_RUNS: usize = 5;
 const FRAME: &str = "lidar";
 const USUAL_PERIOD: Duration = Duration::from_millis(100);
-/// With `odom_frame`, so that the memory and the grid meet new places as on a drive.
-const METRES_A_SCAN: f64 = 0.5;
 
 /// Times the pipeline, from points in memory to labels in memory
 #[derive(clap::Args)]
@@ -127,7 +125,7 @@ impl Bench {
     fn time_once(&self, pipeline: &mut Pipeline, cloud: &Cloud, number: u32) -> Result<Timing> {
         let stamp = self.period().unwrap_or(USUAL_PERIOD) * number;
         if let Some(parent) = pipeline.settings().config.odom_frame.name().map(String::from) {
-            let pose = Pose::translation(METRES_A_SCAN * f64::from(number), 0.0, 0.0);
+            let pose = Pose::identity();
             pipeline.push(
                 stamp,
                 Event::Transforms(vec![Transform { stamp, parent, child: FRAME.into(), pose }]),

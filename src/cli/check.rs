@@ -117,9 +117,9 @@ impl Check {
         let mut of_all = Problems::default();
         let replay =
             Replay { recording: &recording, selection, with_truth: false, with_copies: false };
-        let summary = replay.visit(&mut pipeline, &mut |pipeline, item, summary| {
+        let summary = replay.visit(&mut pipeline, false, &mut |pipeline, item, summary| {
             let Item::Scans(Numbered { name, content: frame, .. }) = item else { return Ok(()) };
-            let (scans, rejected) = pipeline.calibrate(&frame);
+            let (scans, rejected) = pipeline.skip(&frame);
             summary.reject(&name, rejected);
             summary.scans += usize::from(!scans.is_empty());
             of_all.add(&name, &frame.findings);
@@ -165,6 +165,7 @@ impl Check {
             });
             yaml.extend(intensity_hint(lidar, calibration));
         }
+        sections.push(format!("Poses come from {}.", pipeline.pose_source()));
         sections.push(shared.join("\n"));
         let bodies =
             sensors.iter().filter_map(|sensor| sensor.body.or_else(|| sensor.body_finder.body()));

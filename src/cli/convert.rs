@@ -24,12 +24,15 @@ use super::{
 
 const TOPIC: &str = "/points";
 
-/// Writes a SemanticKITTI sequence, or other scan files, as a 10 Hz bag on /points, with any labels
+/// Writes a SemanticKITTI sequence, or other scan files, as a bag on /points, with any labels
 /// as the fields `label` and `instance`, and any poses on /tf
 #[derive(clap::Args)]
 pub struct Convert {
     /// A sequence's folder, or a folder of scans
     input: PathBuf,
+    /// The lidar's poses, in KITTI's or TUM's form, in place of any that the input has
+    #[arg(long, value_name = "FILE")]
+    poses: Option<PathBuf>,
     #[command(flatten)]
     bin: BinFormat,
     /// An .mcap file, or else a rosbag2 folder
@@ -44,16 +47,17 @@ pub struct Convert {
 
 impl Convert {
     pub fn run(self) -> Result<()> {
-        let input = Input { path: self.input, topic: Vec::new(), bin: self.bin };
-        let recording = input.open(&Config::default(), "")?;
-        let Recording::Files(files) = &recording else {
+        let input = Input { path: self.input, topic: Vec::new(), poses: self.poses, bin: self.bin };
+        let recording = input.open(&Config::default(), "/")?;
+        let Recording::Files { files, .. } = &recording else {
             bail!("{} is a bag already", input.path.display());
         };
         let mut guard = Guard::of_recording(&input.path, &recording)?;
         guard.check_bag(&self.output, &input.path, &recording)?;
         guard.check_free(&self.output, self.overwrite)?;
         recording.predicted_truth().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let tf = files.iter().any(|file| file.has_pose()).then(|| Topic::new("/tf", TF_MESSAGE));
+        let has_poses = input.poses.is_some() || files.iter().any(|file| file.has_pose());
+        let tf = has_poses.then(|| Topic::new("/tf", TF_MESSAGE));
         let playback = Playback {
             with_truth: true,
             odom_frame: tf
@@ -69,8 +73,8 @@ impl Convert {
         )?;
 
         let selection = self.scans.selection();
-        let mut converter =
-            Converter { bag, cursor: Cursor::new(selection), summary: Summary::default() };
+        let cursor = Cursor::new(selection, || recording.frame_times(&Config::default()));
+        let mut converter = Converter { bag, cursor, summary: Summary::default() };
         let mut outcome = Ok(());
         recording.play(&playback, &mut |record| {
             converter.summary.was_interrupted = process::is_interrupted();
@@ -103,10 +107,8 @@ impl Converter {
                 self.summary.scans += 1;
                 self.bag.write(TOPIC, time, &encode_cloud(&cloud)?)?;
             }
-            Content::Event(Event::Transforms(poses)) if self.cursor.has_started(time) => {
-                for pose in poses {
-                    self.bag.write("/tf", time, &encode_transform(pose)?)?;
-                }
+            Content::Event(Event::Pose(given)) if self.cursor.has_started(time) => {
+                self.bag.write("/tf", time, &encode_transform(given.transform)?)?;
             }
             Content::BadFile(why) if self.cursor.take(time) => self.summary.skip_file(&why),
             _ => {}

@@ -82,7 +82,7 @@ impl<'a> DatasetOutput<'a> {
             output::write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
             output::write(&label_path, &labels)?;
             self.predictions.record(&label_path, &labels)?;
-            sequence.poses.push(results.pose.map(|vehicle| vehicle * lidar));
+            sequence.poses.push(results.pose.or(results.own_pose).map(|vehicle| vehicle * lidar));
             sequence.stamps.push(scan.message.header.time().as_secs_f64());
             sequence.height = lidar.z;
         }
@@ -95,7 +95,7 @@ impl<'a> DatasetOutput<'a> {
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
             if missing > 0 {
                 tracing::warn!(
-                    "{missing} scans have no pose, and get the one before; for poses, record /tf with the odometry"
+                    "{missing} scans have no pose, and get the one before; for more, give odometry or --poses"
                 );
             }
             let to_first = poses.iter().flatten().next().copied().unwrap_or_default().inverse();

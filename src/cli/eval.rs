@@ -97,7 +97,7 @@ impl Eval {
             summary = replay.label(&mut pipeline, wanted, |item| {
                 let mut frame = match item {
                     Item::Scans(frame) => frame,
-                    Item::Foreign(results) => {
+                    Item::RunUp(results) => {
                         self.follow(&mut run, &results);
                         return Ok(());
                     }
@@ -136,7 +136,7 @@ impl Eval {
     }
 
     fn choose_sequences(&self, mut recording: Recording) -> Result<Recording> {
-        let Recording::Files(files) = &mut recording else {
+        let Recording::Files { files, .. } = &mut recording else {
             return if self.sequence.is_empty() {
                 Ok(recording)
             } else {
@@ -172,10 +172,12 @@ impl Eval {
             .settings()
             .into_iter()
             .map(|setting| Ok((setting.name, serde_json::to_value(setting.value)?)));
+        // Shards were once interleaved, and the two kinds must not be merged with each other.
+        let kind_of_shard = if selection.shard.count.get() > 1 { "; in stretches" } else { "" };
         let source = Source {
             input: self.input.path.components().as_path().display().to_string(),
             selection: format!(
-                "{}; sequences {:?}; topics {:?}; truth in {:?} by map {:08x}",
+                "{}; sequences {:?}; topics {:?}; truth in {:?} by map {:08x}{kind_of_shard}",
                 selection.flags(),
                 self.sequence,
                 self.input.topic,
@@ -201,7 +203,7 @@ impl Eval {
         self.truth_field.as_deref().unwrap_or(USUAL_TRUTH_FIELD)
     }
 
-    /// Changes of labels and ids count from the frame before, which may be another shard's.
+    /// Changes of labels and ids count from the frame before, which may not be selected.
     fn follow(&self, run: &mut Run, results: &Results) {
         let truth = |scan: &LabelledScan| {
             run.truth_map.apply(&scan.message.cloud, self.truth_field(), &mut Default::default())
@@ -273,7 +275,7 @@ fn too_perfect(report: &Report) -> Option<String> {
 }
 
 fn only_boxes(recording: &Recording) -> Option<String> {
-    let Recording::Files(files) = recording else { return None };
+    let Recording::Files { files, .. } = recording else { return None };
     let warning = "the truth is boxes, so accuracy and IoU cover only the points inside them; \
                    the table of objects counts what is false outside";
     files.iter().any(ScanFile::has_boxes).then(|| warning.into())
@@ -292,7 +294,7 @@ fn change(text: &str) -> Override {
 
 /// A warning if SemanticKITTI's training sequences are scored beside its validation sequence.
 fn trained_on(recording: &Recording) -> Option<String> {
-    let Recording::Files(files) = recording else { return None };
+    let Recording::Files { files, .. } = recording else { return None };
     let is_validation = |file: &&ScanFile| file.sequence.as_deref() == Some(VALIDATION_SEQUENCE);
     (1..files.len()).contains(&files.iter().filter(is_validation).count()).then(|| {
         format!(

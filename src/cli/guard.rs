@@ -36,8 +36,9 @@ impl Guard {
 
     pub fn of_recording(path: &Path, recording: &Recording) -> Result<Self> {
         let whole = output::resolve(path)?;
-        let mut guard = Self::of_files(recording.files().into_iter().chain(whole.ancestors()));
-        if let Recording::Files(files) = recording {
+        let files = recording.files().into_iter().chain(recording.pose_file());
+        let mut guard = Self::of_files(files.chain(whole.ancestors()));
+        if let Recording::Files { files, .. } = recording {
             guard.truths = files.iter().filter_map(|file| identity(&file.truth_path()?)).collect();
         }
         Ok(guard)
@@ -78,7 +79,7 @@ impl Guard {
         {
             bail!("{} is the input, or holds it; choose another output", path.display());
         }
-        let is_whole_folder = matches!(recording, Recording::Bag { .. }) && files != [input];
+        let is_whole_folder = matches!(recording, Recording::Bag(_)) && files != [input];
         if is_whole_folder
             && target.parent().and_then(identity) == files[0].parent().and_then(identity)
         {

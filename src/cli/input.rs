@@ -17,6 +17,9 @@ pub struct Input {
     /// A bag's cloud topic, if it has several; once for each of the parameter `inputs`
     #[arg(long)]
     pub topic: Vec<String>,
+    /// The lidar's poses, in KITTI's or TUM's form, in place of any that the input has
+    #[arg(long, value_name = "FILE")]
+    pub poses: Option<PathBuf>,
     #[command(flatten)]
     pub bin: BinFormat,
 }
@@ -32,8 +35,11 @@ impl Input {
     pub fn open(&self, config: &Config, node: &str) -> Result<Recording> {
         // From here on there may be temporary files to remove.
         process::catch_interrupts()?;
-        let choices =
-            Choices { topics: self.topic.clone(), floats_per_point: self.bin.floats_per_point };
+        let choices = Choices {
+            topics: self.topic.clone(),
+            floats_per_point: self.bin.floats_per_point,
+            poses: self.poses.clone(),
+        };
         Ok(Recording::open(&self.path, &choices, config, node)?)
     }
 }
@@ -50,7 +56,7 @@ pub struct Scans {
     /// Only each Nth
     #[arg(long, value_name = "N", default_value = "1")]
     every: NonZeroUsize,
-    /// Only the Ith of N equal shares, counted from 0 or from 1
+    /// Only the Ith of N stretches of equal length, counted from 0 or from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }

@@ -15,6 +15,7 @@ mod output;
 mod parameters;
 mod replay;
 mod reports;
+mod run_up;
 mod segment;
 mod worst;
 

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
+use super::run_up::RunUp;
 use crate::{
+    config::FrameChoice,
     frame::Frame,
     io::{
         self,
@@ -34,8 +36,8 @@ pub struct Numbered<T> {
 
 pub enum Item<T> {
     Scans(Numbered<T>),
-    /// Another shard's. With odometry it is labelled here too, since later frames build on it.
-    Foreign(T),
+    /// It is not selected, but one that builds on it is.
+    RunUp(T),
     Copy {
         topic: String,
         time: Duration,
@@ -138,17 +140,20 @@ impl Replay<'_> {
         wanted: Outputs,
         take: impl FnMut(Item<Results>) -> Result<()> + Send,
     ) -> Result<Summary> {
+        let config = &pipeline.settings().config;
+        let with_run_up = config.odom_frame != FrameChoice::None
+            || wanted.iter().any(|output| output.needs_scene(config));
         let (sender, items) = sync_channel(QUEUE);
         thread::scope(|scope| {
             let taker = scope.spawn(|| items.into_iter().try_for_each(take));
-            let summary = self.visit(pipeline, &mut move |pipeline, item, summary| {
+            let summary = self.visit(pipeline, with_run_up, &mut move |pipeline, item, summary| {
                 let send =
                     |item| sender.send(item).map_err(|_| anyhow!("the results have no taker"));
                 match item {
                     Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
-                    Item::Foreign(frame) => {
+                    Item::RunUp(frame) => {
                         for results in pipeline.process(&frame, wanted)?.into_iter().flatten() {
-                            send(Item::Foreign(results))?;
+                            send(Item::RunUp(results))?;
                         }
                     }
                     Item::Scans(Numbered { index, name, content }) => {
@@ -175,24 +180,26 @@ impl Replay<'_> {
     }
 
     /// Gives `visit` the selected frames. The others still calibrate the sensors, as on the robot.
-    pub fn visit(&self, pipeline: &mut Pipeline, visit: &mut Visit) -> Result<Summary> {
+    pub fn visit(
+        &self,
+        pipeline: &mut Pipeline,
+        with_run_up: bool,
+        visit: &mut Visit,
+    ) -> Result<Summary> {
         let config = &pipeline.settings().config;
-        let playback = Playback {
-            with_truth: self.with_truth,
-            with_copies: self.with_copies,
-            with_transforms: config.uses_transforms(),
-            odom_frame: config.odom_frame.clone(),
-        };
+        let (with_truth, with_copies) = (self.with_truth, self.with_copies);
+        let playback = Playback { with_truth, with_copies, ..Playback::for_config(config) };
+        let cursor = Cursor::new(self.selection, || self.recording.frame_times(config));
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {eta} left")?;
         let bar = ProgressBar::new(PROGRESS_STEPS).with_style(style);
         let mut feeder = Feeder {
             recording: self.recording,
             pipeline,
             visit,
-            cursor: Cursor::new(self.selection),
+            cursor,
             summary: Summary::default(),
             has_ended: false,
-            has_odometry: false,
+            run_up: with_run_up.then(RunUp::default),
         };
         let (sender, records) = sync_channel(QUEUE);
         thread::scope(|scope| {
@@ -235,15 +242,17 @@ struct Feeder<'a, 'b> {
     cursor: Cursor,
     summary: Summary,
     has_ended: bool,
-    has_odometry: bool,
+    run_up: Option<RunUp>,
 }
 
 impl Feeder<'_, '_> {
     fn feed(&mut self, Record { time, content, .. }: Record) -> Result<()> {
         match content {
             Content::Event(event) => {
-                let is_file =
-                    matches!((&event, self.recording), (Event::Cloud { .. }, Recording::Files(_)));
+                let is_file = matches!(
+                    (&event, self.recording),
+                    (Event::Cloud { .. }, Recording::Files { .. })
+                );
                 self.pipeline.push(time, event);
                 if is_file {
                     self.pipeline.flush();
@@ -252,7 +261,7 @@ impl Feeder<'_, '_> {
             }
             Content::BadMessage(why) if self.is_ours(time) => self.summary.skip(why),
             Content::BadFile(why) if self.take(time) => self.summary.skip_file(&why),
-            Content::Copy { topic, is_latched, data } if is_latched || self.is_in_span(time) => {
+            Content::Copy { topic, is_latched, data } if is_latched || self.is_ours(time) => {
                 (self.visit)(self.pipeline, Item::Copy { topic, time, data }, &mut self.summary)?;
             }
             _ => {}
@@ -262,26 +271,32 @@ impl Feeder<'_, '_> {
 
     fn drain(&mut self) -> Result<()> {
         while let Some(released) = self.pipeline.next_frame().filter(|_| !self.has_ended) {
-            let index = self.cursor.index;
-            let is_wanted =
-                released.as_ref().is_ok_and(|it| self.cursor.is_in_any_shard(it.arrived()));
-            self.has_odometry |=
-                released.iter().flat_map(|it| &it.scans).any(|it| it.odometry.is_some());
             match released {
-                Ok(frame) if self.take(frame.arrived()) => {
-                    let numbered =
-                        Numbered { index, name: self.recording.name_of(index), content: frame };
-                    (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
-                }
-                Ok(frame) if is_wanted && self.has_odometry && !self.has_ended => {
-                    (self.visit)(self.pipeline, Item::Foreign(frame), &mut self.summary)?;
-                }
-                Ok(frame) => drop(self.pipeline.calibrate(&frame)),
+                Ok(frame) => self.take_frame(frame)?,
                 Err(Rejection { arrived, why, .. }) if self.is_ours(arrived) => {
                     self.summary.skip(format!("the scan at {:.3} s: {why}", arrived.as_secs_f64()));
                 }
                 Err(_) => {}
             }
+        }
+        Ok(())
+    }
+
+    fn take_frame(&mut self, frame: Frame) -> Result<()> {
+        let index = self.cursor.index;
+        for outdated in self.run_up.iter_mut().flat_map(|run_up| run_up.outdated_by(&frame)) {
+            self.pipeline.skip(&outdated);
+        }
+        if self.take(frame.arrived()) {
+            for earlier in self.run_up.iter_mut().flat_map(RunUp::take) {
+                (self.visit)(self.pipeline, Item::RunUp(earlier), &mut self.summary)?;
+            }
+            let numbered = Numbered { index, name: self.recording.name_of(index), content: frame };
+            (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
+        } else if let Some(run_up) = &mut self.run_up {
+            run_up.push(frame);
+        } else {
+            self.pipeline.skip(&frame);
         }
         Ok(())
     }

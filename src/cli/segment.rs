@@ -81,7 +81,7 @@ impl Segment {
     pub fn run(self) -> Result<()> {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
-        let is_one_file = matches!(recording, Recording::Files(_)) && !self.input.path.is_dir();
+        let is_one_file = matches!(recording, Recording::Files { .. }) && !self.input.path.is_dir();
         let form = if self.dataset { None } else { self.file_form(&recording, is_one_file)? };
         let guard = &mut Guard::of_recording(&self.input.path, &recording)?;
         let selection = self.scans.selection();
@@ -134,7 +134,7 @@ impl Segment {
             check_room_for_object_ids(&settings)?;
         }
         let files = FileOutput { path: &self.output, form, is_one_file, wanted, settings };
-        if let Recording::Files(scans) = job.replay.recording {
+        if let Recording::Files { files: scans, .. } = job.replay.recording {
             scans.iter().try_for_each(|scan| guard.check(&files.path_of(&scan.name, 0)))?;
         }
         guard.check_free(&self.output, self.overwrite || is_one_file)?;
@@ -185,8 +185,8 @@ impl Segment {
         let has_none = !extension.starts_with(char::is_alphabetic);
         match recording {
             _ if named.is_some() || extension == "mcap" => Ok(named),
-            Recording::Bag { .. } if has_none => Ok(None),
-            Recording::Files(files) if has_none && !is_one_file => {
+            Recording::Bag(_) if has_none => Ok(None),
+            Recording::Files { files, .. } if has_none && !is_one_file => {
                 let is_pcd = files[0]
                     .path
                     .extension()

@@ -48,9 +48,14 @@ pub struct Config {
     pub sensor: SensorConfig,
     /// The vehicle's frame, from which transforms give the mounts.
     pub ground_frame: FrameChoice,
-    /// A frame that is fixed to the world, for deskewing, steady labels, tracks and the map.
+    /// The frame of the given odometry. With none, each scan stands alone.
     pub odom_frame: FrameChoice,
-    /// Whether labels are blended with earlier scans', where there is odometry.
+    /// A `nav_msgs/Odometry` topic, for a robot with no odometry on tf.
+    pub odom_topic: FrameChoice,
+    /// Whether the motion is estimated from the scans, starting from any odometry that is given.
+    #[default = true]
+    pub lidar_odometry: bool,
+    /// Whether labels are blended with earlier scans', where the pose is known.
     #[default = true]
     pub steady_labels: bool,
     /// How long a scan waits for its transforms.
@@ -85,15 +90,15 @@ pub struct Config {
     pub diagnostics: DiagnosticsConfig,
 }
 
-/// The parameters `ground_frame` and `odom_frame`.
+/// The parameters `ground_frame`, `odom_frame` and `odom_topic`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum FrameChoice {
-    /// The frame of the usual name, if tf links it to the lidar.
+    /// The one that the robot offers, if any.
     #[default]
     Auto,
-    /// No frame.
+    /// None at all.
     None,
-    /// This frame, which tf must have.
+    /// This one, which must be there.
     Named(String),
 }
 

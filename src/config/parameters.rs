@@ -17,7 +17,7 @@ pub struct Parameter {
 impl Parameter {
     /// Whether it decides a running node's subscriptions, and so cannot change.
     pub fn is_fixed(&self) -> bool {
-        ["inputs", "sensor.topic", "reliability"].contains(&self.name)
+        ["inputs", "sensor.topic", "odom_topic", "reliability"].contains(&self.name)
     }
 
     /// `called` is the name that the user gave.
@@ -175,13 +175,25 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         odom_frame,
-        "A frame that is fixed to the world; auto finds odom, and empty is none",
+        "The given odometry's frame; auto finds it on tf, and with empty each scan stands alone",
         show_frame,
         frame
     ),
     parameter!(
+        odom_topic,
+        "An Odometry topic, if tf has no odometry; auto takes the only one, and empty is none",
+        show_frame,
+        topic_choice
+    ),
+    parameter!(
+        lidar_odometry,
+        "Estimate the motion from the scans; false believes the given odometry as it is",
+        Value::from,
+        switch
+    ),
+    parameter!(
         steady_labels,
-        "With odometry, blend each label with what earlier scans saw there",
+        "While the pose is known, blend each label with what earlier scans saw there",
         Value::from,
         switch
     ),

@@ -88,6 +88,11 @@ pub fn topic(value: &Value) -> Result<Option<String>, Expected> {
     topic.ok_or("a topic's name, such as /points".into())
 }
 
+pub fn topic_choice(value: &Value) -> Result<FrameChoice, Expected> {
+    topic(value)?;
+    frame(value)
+}
+
 fn is_ros_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')

@@ -2,20 +2,30 @@
 
 mod clock;
 mod frames;
+mod given_poses;
+mod namespaces;
 mod poses;
 mod synchronizer;
 mod tf_buffer;
+mod twins;
 mod wedges;
 
 use std::{collections::VecDeque, mem, time::Duration};
 
 use self::{
     clock::{Clock, Stamp},
+    given_poses::GivenPoses,
     poses::Lookup,
     synchronizer::{Group, Synchronizer},
     tf_buffer::TfBuffer,
+    twins::TwinJoiner,
+    wedges::WedgeAssembler,
 };
-pub use self::{tf_buffer::Transform, wedges::WedgeAssembler};
+pub use self::{
+    given_poses::GivenPose,
+    namespaces::{namespaces_of, odometry_topic},
+    tf_buffer::Transform,
+};
 use crate::{
     cloud::{Error, StampedCloud},
     config::Config,
@@ -41,6 +51,8 @@ pub enum Event {
     StaticTransforms(Vec<Transform>),
     /// From `/tf`.
     Transforms(Vec<Transform>),
+    /// From an Odometry topic, or a file of poses.
+    Pose(GivenPose),
     /// What follows is from another drive.
     Restart,
 }
@@ -48,9 +60,31 @@ pub enum Event {
 /// A frame, or a scan that cannot be in one.
 pub type Released = Result<Frame, Box<(Scan, Error)>>;
 
+/// Makes whole sweeps of the clouds on one topic. Those that are whole pass through at once.
+#[derive(Default)]
+pub struct SweepAssembler {
+    twins: TwinJoiner,
+    wedges: WedgeAssembler,
+}
+
+impl SweepAssembler {
+    /// Returns the sweeps that are now complete.
+    pub fn push(&mut self, message: StampedCloud) -> Vec<StampedCloud> {
+        self.twins.push(message).into_iter().flat_map(|it| self.wedges.push(it)).collect()
+    }
+
+    /// What has come so far.
+    pub fn flush(&mut self) -> Vec<StampedCloud> {
+        let mut sweeps: Vec<_> =
+            self.twins.flush().into_iter().flat_map(|it| self.wedges.push(it)).collect();
+        sweeps.extend(self.wedges.flush());
+        sweeps
+    }
+}
+
 #[derive(Default)]
 struct Lidar {
-    assembler: WedgeAssembler,
+    assembler: SweepAssembler,
     waiting: VecDeque<Scan>,
     /// Whether a scan of it has been passed on.
     has_begun: bool,
@@ -66,6 +100,7 @@ struct Lidar {
 pub struct Intake {
     config: Config,
     tf: TfBuffer,
+    given: GivenPoses,
     lidars: Vec<Lidar>,
     synchronizer: Synchronizer<Scan>,
     ready: VecDeque<Released>,
@@ -84,6 +119,7 @@ impl Intake {
         Self {
             config: config.clone(),
             tf: TfBuffer::default(),
+            given: GivenPoses::default(),
             lidars: config.lidars().iter().map(|_| Lidar::default()).collect(),
             synchronizer: Synchronizer::new(
                 config.lidars().len(),
@@ -108,7 +144,11 @@ impl Intake {
             Event::Cloud { input, cloud } => self.receive(input, cloud, arrived),
             Event::StaticTransforms(all) => all.iter().for_each(|link| self.tf.insert_static(link)),
             Event::Transforms(all) => all.iter().for_each(|link| self.tf.insert_sample(link)),
-            Event::Restart => self.restart(),
+            Event::Pose(pose) => self.given.insert(pose),
+            Event::Restart => {
+                self.restart();
+                self.given = GivenPoses::default();
+            }
         }
         self.release(self.now);
     }
@@ -161,6 +201,7 @@ impl Intake {
             tracing::info!("time jumped back by {seconds:.3} s; starting afresh");
             self.restart();
             self.tf.rewind(from, stamp);
+            self.given.buffer.rewind(from, stamp);
             self.lidars[input].clock.judge(stamp);
         }
         scan.is_fresh = verdict != Stamp::Stale;
@@ -192,10 +233,14 @@ impl Intake {
         *self.latest_time.insert(shifted(stamp, offset))
     }
 
+    fn lookup(&self, scan: &Scan) -> Lookup<'_> {
+        Lookup::new(scan, &self.tf, &self.given, &self.config)
+    }
+
     /// `None` if the scan has nothing to wait for.
     fn timeout_of(&self, scan: &Scan) -> Option<Duration> {
         let is_first = !self.lidars[scan.input].has_begun;
-        let patience = Lookup::new(scan, &self.tf, &self.config).patience(is_first)?;
+        let patience = self.lookup(scan).patience(is_first)?;
         scan.is_fresh.then_some(scan.arrived + patience)
     }
 
@@ -220,26 +265,24 @@ impl Intake {
 
     /// Gives a scan its poses, and hands it to the synchronizer.
     fn attach_poses(&mut self, mut scan: Scan) {
-        let mut findings = match Lookup::new(&scan, &self.tf, &self.config).attach(&mut scan) {
+        let mut findings = match self.lookup(&scan).attach(&mut scan) {
             Ok(findings) => findings,
             Err(why) => return self.ready.push_back(Err((scan, why).into())),
         };
         findings.extend(stamp_finding(&scan));
         self.lidars[scan.input].findings = findings;
-        let middle = scan.times.map_or(0.0, |times| times.middle());
-        let middle = shifted(scan.message.header.time(), middle);
+        let middle = shifted(scan.message.header.time(), scan.middle());
         let groups = self.synchronizer.push(scan.input, middle, self.now, scan);
         self.emit(groups);
     }
 
     /// Finds how far each lidar moved between its own stamp and the first one that has a pose.
     fn align(&self, scans: &mut [Scan]) {
-        let mut posed =
-            scans.iter_mut().filter_map(|it| Some((&it.message.header, it.odometry.as_mut()?)));
-        let Some((leader, _)) = posed.next() else { return };
-        for (header, odometry) in posed {
-            let then = self.tf.extrapolate(&header.frame_id, &odometry.frame, leader.time());
-            if let Some(then) = then.filter(|_| header.stamp != leader.stamp) {
+        let mut posed = scans.iter_mut().filter(|scan| scan.odometry.is_some());
+        let Some(leader) = posed.next().map(|scan| scan.message.header.time()) else { return };
+        for scan in posed.filter(|scan| scan.message.header.time() != leader) {
+            let then = self.lookup(scan).extrapolated_pose(leader);
+            if let Some((then, odometry)) = then.zip(scan.odometry.as_mut()) {
                 odometry.to_frame_time = then.inv_mul(&odometry.pose);
             }
         }

@@ -4,6 +4,7 @@ use std::{array, time::Duration};
 
 use super::{
     frames::{Frames, is_lidar},
+    given_poses::{GivenPose, GivenPoses},
     tf_buffer::{LookupError, TfBuffer},
 };
 use crate::{
@@ -26,22 +27,82 @@ pub struct Lookup<'a> {
     tf: &'a TfBuffer,
     config: &'a Config,
     frames: Frames,
+    route: Option<Route<'a>>,
+    /// Why poses that were given cannot be used.
+    unlinked: Option<String>,
     cloud: String,
     stamp: Duration,
 }
 
+/// The way from a cloud's frame to the odometry's, on tf or by poses from elsewhere.
+struct Route<'a> {
+    buffer: &'a TfBuffer,
+    /// Two frames of that buffer.
+    start: String,
+    end: String,
+    /// The cloud's frame in `start`.
+    mount: Pose,
+    odom: String,
+    source: &'a str,
+}
+
+impl<'a> Route<'a> {
+    fn on_tf(cloud: &str, odom: &str, tf: &'a TfBuffer) -> Self {
+        let (start, end, mount) = (cloud.into(), odom.into(), Pose::identity());
+        Self { buffer: tf, start, end, mount, odom: odom.into(), source: "tf" }
+    }
+
+    fn by_given(given: &'a GivenPose, buffer: &'a TfBuffer, mount: Pose) -> Self {
+        let (start, end) = (GivenPoses::CHILD.into(), GivenPoses::PARENT.into());
+        let odom = given.transform.parent.clone();
+        Self { buffer, start, end, mount, odom, source: &given.source }
+    }
+
+    fn pose_at(&self, stamp: Duration) -> Result<Pose, LookupError> {
+        match self.buffer.look_up(&self.start, &self.end, stamp, Duration::ZERO) {
+            Err(LookupError::Extrapolation(_, seconds)) if self.source != "tf" => {
+                Err(LookupError::Extrapolation(format!("of {}", self.source), seconds))
+            }
+            found => Ok(found? * self.mount),
+        }
+    }
+}
+
 impl<'a> Lookup<'a> {
-    pub fn new(scan: &Scan, tf: &'a TfBuffer, config: &'a Config) -> Self {
-        let header = &scan.message.header;
-        let frames = Frames::of(&header.frame_id, tf, config);
-        Self { tf, config, frames, cloud: header.frame_id.clone(), stamp: header.time() }
+    pub fn new(scan: &Scan, tf: &'a TfBuffer, given: &'a GivenPoses, config: &'a Config) -> Self {
+        let (cloud, stamp) = (scan.message.header.frame_id.clone(), scan.message.header.time());
+        let frames = Frames::of(&cloud, tf, config);
+        let on_tf = frames.odom.as_ref().map(|odom| Route::on_tf(&cloud, odom, tf));
+        let is_on_tf =
+            frames.odom.as_ref().is_some_and(|it| tf.common_ancestor(&cloud, it).is_some());
+        let latest = given.latest.as_ref().filter(|latest| match &config.odom_frame {
+            FrameChoice::None => false,
+            _ if latest.overrules_tf => true,
+            FrameChoice::Named(name) => !is_on_tf && *name == latest.transform.parent,
+            FrameChoice::Auto => !is_on_tf,
+        });
+        let (mut route, mut unlinked) = (on_tf, None);
+        if let Some(latest) = latest {
+            let child = Some(&latest.transform.child).filter(|it| !it.is_empty()).unwrap_or(&cloud);
+            match tf.look_up(&cloud, child, stamp, Duration::MAX) {
+                Ok(mount) => route = Some(Route::by_given(latest, &given.buffer, mount)),
+                Err(_) => {
+                    unlinked = Some(format!(
+                        "{} is not used, because tf does not join its frame {child:?} to the \
+                         cloud's {cloud:?}; publish that on /tf_static, or clear odom_topic",
+                        latest.source
+                    ));
+                }
+            }
+        }
+        Self { tf, config, frames, route, unlinked, cloud, stamp }
     }
 
     /// How long the scan may wait for a transform that it lacks. A lidar's first scan may have come
     /// before tf's first message.
     pub fn patience(&self, is_first: bool) -> Option<Duration> {
         let timeout = Duration::from_secs_f64(self.config.transform_timeout_ms / 1e3);
-        let patience = |target: &String| match self.pose_in(target, Duration::ZERO).err()? {
+        let patience = |found: Result<Pose, LookupError>| match found.err()? {
             LookupError::Chain(_) if is_first => Some(timeout),
             LookupError::Chain(_) => Some(timeout.min(MAX_WAIT_FOR_A_CHAIN)),
             // Once a link has been silent for much longer, it has stopped.
@@ -50,15 +111,11 @@ impl<'a> Lookup<'a> {
             }
             LookupError::Invalid(_) => None,
         };
-        let is_sought = self.config.odom_frame == FrameChoice::Auto && self.frames.odom.is_none();
+        let is_sought = self.config.odom_frame == FrameChoice::Auto && self.route.is_none();
         let for_odometry = (is_first && is_sought).then_some(timeout.min(MAX_WAIT_FOR_A_CHAIN / 2));
-        self.frames
-            .base
-            .iter()
-            .chain(&self.frames.odom)
-            .filter_map(patience)
-            .chain(for_odometry)
-            .max()
+        let mount = self.frames.base.iter().map(|base| self.pose_in(base, Duration::ZERO));
+        let pose = self.route.iter().map(|route| route.pose_at(self.stamp));
+        mount.chain(pose).filter_map(patience).chain(for_odometry).max()
     }
 
     /// Fills in the scan, and returns what is wrong. It fails without a mount that it must have.
@@ -66,26 +123,36 @@ impl<'a> Lookup<'a> {
         let mut findings = Vec::new();
         scan.cloud_frame = self.frames.cloud;
         scan.mount = self.mount(&mut findings)?;
-        let Some(odom) = self.frames.odom.as_ref().filter(|_| scan.is_fresh) else {
-            return Ok(findings);
-        };
         // A cloud in the world's frame needs no transform to get there, but its vehicle does.
         let is_unplaced = self.frames.cloud == CloudFrame::World && !findings.is_empty();
-        match self.pose_in(odom, Duration::ZERO) {
+        findings.extend(self.unlinked.clone().map(|text| Finding::new(Subject::Pose, text)));
+        let Some(route) = self.route.as_ref().filter(|_| scan.is_fresh) else {
+            return Ok(findings);
+        };
+        match route.pose_at(self.stamp) {
             Ok(_) if is_unplaced => {}
             Ok(pose) => {
                 let times = scan.times.filter(|_| !self.stamp.is_zero());
-                let sweep = times.and_then(|times| self.sweep_motion(odom, &pose, &times));
-                scan.odometry = Some(Odometry { sweep, ..Odometry::new(odom, pose) });
-                findings.extend(self.gap(odom));
+                let sweep = times.and_then(|times| self.sweep_motion(&pose, &times));
+                let source = route.source.into();
+                scan.odometry =
+                    Some(Odometry { sweep, source, ..Odometry::new(&route.odom, pose) });
+                findings.extend(self.gap(route));
             }
             Err(why) => {
-                let why = why.explain(&self.cloud, "odom_frame", odom);
-                let text = format!("scans have no pose and are labelled alone, because {why}");
+                let why = why.explain(&self.cloud, "odom_frame", &route.odom);
+                let text =
+                    format!("scans have no pose from the odometry, so occupied is silent: {why}");
                 findings.push(Finding::new(Subject::Pose, text));
             }
         }
         Ok(findings)
+    }
+
+    /// The cloud's frame in the odometry's. Beyond the samples, the motion goes on as it did.
+    pub fn extrapolated_pose(&self, time: Duration) -> Option<Pose> {
+        let Route { buffer, start, end, mount, .. } = self.route.as_ref()?;
+        Some(buffer.extrapolate(start, end, time)? * mount)
     }
 
     fn pose_in(&self, target: &str, tolerance: Duration) -> Result<Pose, LookupError> {
@@ -139,18 +206,18 @@ impl<'a> Lookup<'a> {
         (is_one && last.amax() <= MAX_MOUNT_OFFSET).then_some((*last).into())
     }
 
-    fn gap(&self, odom: &str) -> Option<Finding> {
-        let gap = self.tf.gap_at(&self.cloud, odom, self.stamp)?.as_secs_f64();
+    fn gap(&self, Route { buffer, start, end, odom, .. }: &Route) -> Option<Finding> {
+        let gap = buffer.gap_at(start, end, self.stamp)?.as_secs_f64();
         let text = format!("{odom:?} had no transforms for {gap:.1} s; check the odometry");
         Some(Finding::new(Subject::Pose, text))
     }
 
-    fn sweep_motion(&self, odom: &str, pose: &Pose, times: &PointTimes) -> Option<SweepMotion> {
+    fn sweep_motion(&self, pose: &Pose, times: &PointTimes) -> Option<SweepMotion> {
         let seconds = |knot: usize| times.start + times.span * knot as f64 / (KNOTS - 1) as f64;
         let knots = (0..KNOTS).map(|knot| {
             let time =
                 Duration::try_from_secs_f64(self.stamp.as_secs_f64() + seconds(knot)).ok()?;
-            Some(pose.inv_mul(&self.tf.extrapolate(&self.cloud, odom, time)?))
+            Some(pose.inv_mul(&self.extrapolated_pose(time)?))
         });
         let knots: SweepMotion = knots.collect::<Option<Vec<_>>>()?.try_into().ok()?;
         let mut steps: Vec<_> = knots.windows(2).map(|pair| pair[0].inv_mul(&pair[1])).collect();

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use nalgebra::{Quaternion, UnitQuaternion};
+use nalgebra::{Quaternion, UnitQuaternion, Vector3};
 
 use crate::{
     cloud::{Error, Header, tf_name},
@@ -24,6 +24,10 @@ const MAX_DISORDER: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_millis(500);
 /// Extrapolation keeps up the motion of this long.
 const VELOCITY_BASELINE: f64 = 0.05;
+/// A link travels once its child has moved so far sideways. A joint that only turns never does.
+const MIN_TRAVEL_M: f64 = 0.001;
+/// An odometry begins this near to its origin, and a thing that a camera tracks does not.
+const MAX_START_OFFSET_M: f64 = 0.1;
 const MAX_SAMPLES: usize = 20_000;
 const MAX_FRAMES: usize = 10_000;
 
@@ -91,7 +95,7 @@ impl LookupError {
                     }
                 };
                 format!(
-                    "the scan's stamp lies {:.3} s {side} transform {link} on /tf, which \
+                    "the scan's stamp lies {:.3} s {side} transform {link}, which \
                      {parameter} needs; {cure}",
                     seconds.abs()
                 )
@@ -117,6 +121,9 @@ enum Motion {
 struct Link {
     parent: String,
     motion: Motion,
+    /// Its first translation.
+    start: Vector3<f64>,
+    has_travelled: bool,
 }
 
 /// Each frame's link to its parent.
@@ -135,7 +142,11 @@ impl TfBuffer {
     pub fn insert_sample(&mut self, transform: &Transform) {
         let stamp = transform.stamp;
         let link = self.0.get_mut(tf_name(&transform.child));
-        let link = link.filter(|link| link.parent == tf_name(&transform.parent));
+        let mut link = link.filter(|link| link.parent == tf_name(&transform.parent));
+        if let Some(link) = &mut link {
+            let travel = (transform.pose.translation.vector - link.start).xy().norm();
+            link.has_travelled |= travel > MIN_TRAVEL_M;
+        }
         match (transform.checked_pose(), link.map(|link| &mut link.motion)) {
             (Ok(pose), Some(Motion::Sampled { samples, last_heard, stragglers }))
                 if stamp + MAX_DISORDER < samples[samples.len() - 1].0 =>
@@ -255,11 +266,28 @@ impl TfBuffer {
         linked.min_by_key(|frame| self.path(from, frame).count())
     }
 
-    pub fn only_moving_child(&self, parent: &str) -> Option<&str> {
-        let mut children = self.0.iter().filter(|(_, link)| {
-            link.parent == parent && matches!(link.motion, Motion::Sampled { .. })
-        });
-        children.next().filter(|_| children.next().is_none()).map(|(child, _)| child.as_str())
+    /// Those whose link is on `/tf`.
+    pub fn moving_children<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a str> {
+        let children = self.0.iter().filter(move |(_, link)| link.parent == parent);
+        children.map(|(child, _)| child.as_str()).filter(|child| self.is_moving(child))
+    }
+
+    /// Whether the link to its parent is on `/tf`.
+    pub fn is_moving(&self, child: &str) -> bool {
+        self.0.get(child).is_some_and(|link| matches!(link.motion, Motion::Sampled { .. }))
+    }
+
+    pub fn moves_between(&self, a: &str, b: &str) -> bool {
+        self.moving_links(a, b).next().is_some()
+    }
+
+    /// Whether it has ever moved sideways in its parent.
+    pub fn has_travelled(&self, child: &str) -> bool {
+        self.0.get(child).is_some_and(|link| link.has_travelled)
+    }
+
+    pub fn began_at_parent(&self, child: &str) -> bool {
+        self.0.get(child).is_some_and(|link| link.start.norm() < MAX_START_OFFSET_M)
     }
 
     /// The links between two frames, if they are linked.
@@ -285,12 +313,16 @@ impl TfBuffer {
         let child = tf_name(&transform.child);
         let parent = tf_name(&transform.parent);
         if child != parent && (self.0.len() < MAX_FRAMES || self.0.contains_key(child)) {
-            self.0.insert(child.into(), Link { parent: parent.into(), motion });
+            let start = transform.pose.translation.vector;
+            self.0.insert(
+                child.into(),
+                Link { parent: parent.into(), motion, start, has_travelled: false },
+            );
         }
     }
 
     /// The frame and its ancestors. It ends even if the transforms form a loop.
-    fn lineage<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
+    pub fn lineage<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
         iter::successors(Some(tf_name(frame)), |&frame| Some(&self.0.get(frame)?.parent))
             .take(self.0.len() + 1)
     }
@@ -316,7 +348,7 @@ impl Link {
             }
             None if stamp.abs_diff(before) <= tolerance => Ok(earlier),
             None => Err(LookupError::Extrapolation(
-                format!("from {:?} to {child:?}", self.parent),
+                format!("from {:?} to {child:?} on /tf", self.parent),
                 stamp.as_secs_f64() - before.as_secs_f64(),
             )),
         }

@@ -17,7 +17,7 @@ const SAMPLES: usize = 500;
 
 /// Takes one lidar's clouds. Whole sweeps pass through at once, as they are.
 #[derive(Default)]
-pub struct WedgeAssembler {
+pub(super) struct WedgeAssembler {
     previous: Option<(Duration, Coverage)>,
     wedges: Vec<StampedCloud>,
     covered: Coverage,
@@ -74,7 +74,7 @@ fn coverage_of(cloud: &Cloud) -> Coverage {
 }
 
 /// With the first wedge's stamp, and each point's seconds since then in the field `time`.
-fn join(wedges: &[StampedCloud]) -> Option<StampedCloud> {
+pub(super) fn join(wedges: &[StampedCloud]) -> Option<StampedCloud> {
     let [first, .., last] = wedges else { return None };
     let since_first =
         |wedge: &StampedCloud| (wedge.header.time() - first.header.time()).as_secs_f32();

@@ -1,9 +1,10 @@
 //! The map as a grid of costs: what stands or drops is lethal, and ground costs what its class does.
 
-use nalgebra::{Matrix2, Vector2};
+use nalgebra::{Isometry2, Matrix2, Vector2};
 
 use super::{
     ground::Surface,
+    upright,
     window::{GRID_SLACK, Window},
 };
 use crate::{cloud::Header, config::GridConfig, frame::Pose};
@@ -16,7 +17,7 @@ pub const LETHAL: i8 = 100;
 pub struct CostGrid {
     /// For its message: it names a frame that tf knows.
     pub header: Header,
-    /// From the grid's frame to the header's. It is the identity, with odometry.
+    /// From the grid's frame to the header's. It is the identity, with given odometry.
     pub to_header_frame: Pose,
     /// The outer corner of the first cell, at the height of the ground under the robot.
     pub origin: [f64; 3],
@@ -27,7 +28,7 @@ pub struct CostGrid {
     /// Row after row of increasing y: 100 is lethal, 0 to 99 is ground that the lidar has shown to
     /// be there and clear, and -1 is all else.
     pub costs: Vec<i8>,
-    /// Whether every lidar gives the map fresh scans.
+    /// Whether every lidar gives the map fresh scans, and no pose has been lost.
     pub is_current: bool,
 }
 
@@ -52,16 +53,6 @@ impl CostGrid {
     pub(crate) fn expired(mut self) -> Self {
         self.costs.iter_mut().filter(|cost| **cost != LETHAL).for_each(|cost| *cost = UNKNOWN);
         Self { is_current: false, ..self }
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        if (self.origin, self.resolution, self.side) == (other.origin, other.resolution, other.side)
-        {
-            self.costs
-                .iter_mut()
-                .zip(&other.costs)
-                .for_each(|(cost, other)| *cost = *other.max(cost));
-        }
     }
 }
 
@@ -120,17 +111,18 @@ fn sliding(values: &[i8], step: usize, pick: impl Fn(i8, i8) -> i8) -> Vec<i8> {
 pub struct GridFrame(Option<[f64; 2]>);
 
 impl GridFrame {
-    /// Resamples the `costs` of a window. `vehicle` is the vehicle's pose in the map's frame.
+    /// Resamples the `costs` of a window. `vehicle` is the vehicle's pose in the map's frame, and
+    /// `in_output` its pose in the grid's.
     pub fn render(
         &mut self,
         window: &Window,
         costs: &[i8],
-        vehicle: &Pose,
-        odom_from_map: &Pose,
+        vehicle: &Isometry2<f64>,
+        in_output: &Pose,
         config: &GridConfig,
     ) -> CostGrid {
         let (side, resolution) = (config.side(), config.resolution);
-        let robot = (odom_from_map * vehicle).translation.vector;
+        let robot = in_output.translation.vector;
         let is_near = |centre: &[f64; 2]| {
             (Vector2::from(*centre) - robot.xy()).amax() <= GRID_SLACK * config.size
         };
@@ -139,10 +131,11 @@ impl GridFrame {
             .map(|metres| ((metres / resolution).floor() - (side / 2) as f64) * resolution);
 
         // From the window's cells to the grid's, within the plane of the vehicle.
+        let output_from_map = in_output.rotation * upright(vehicle).rotation.inverse();
         let turn: Matrix2<f64> =
-            odom_from_map.rotation.to_rotation_matrix().matrix().fixed_view::<2, 2>(0, 0).into();
-        let window_corner = Vector2::from(window.corner).cast::<f64>() * window.cell
-            - vehicle.translation.vector.xy();
+            output_from_map.to_rotation_matrix().matrix().fixed_view::<2, 2>(0, 0).into();
+        let window_corner =
+            Vector2::from(window.corner).cast::<f64>() * window.cell - vehicle.translation.vector;
         let shift = ((turn * window_corner + robot.xy() - corner) / resolution).cast::<f32>();
         let forward = (turn * window.cell / resolution).cast::<f32>();
         let mut grid = vec![UNKNOWN; side * side];

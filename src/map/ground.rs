@@ -2,7 +2,7 @@
 //!
 //! Heights are in the vehicle's latest frame, so that no drift of the odometry adds up in them.
 
-use nalgebra::{Matrix3, Vector3};
+use nalgebra::{Point3, Vector3};
 use rayon::prelude::*;
 
 use super::{
@@ -10,7 +10,10 @@ use super::{
     terrain::{MEMORY_REACH, Terrain, Verdict, Xy},
     window::{Placement, Window},
 };
-use crate::{frame::Point, network::Probabilities};
+use crate::{
+    frame::{Point, Pose},
+    network::Probabilities,
+};
 
 /// Ground that no ray has passed over for this long is unknown.
 pub const MAX_HIDDEN_MS: Millis = 4000;
@@ -18,10 +21,6 @@ pub const MAX_HIDDEN_MS: Millis = 4000;
 const WATCH_PERIOD_MS: Millis = 500;
 /// The weight of one return in its cell's height.
 const BLEND: f32 = 0.25;
-/// Metres within which returns count for levelling, in each round of the fit.
-const LEVELLING_BOUNDS: [f32; 3] = [0.12, 0.06, 0.03];
-const LEVELLING_POINTS: usize = 4000;
-const MIN_LEVELLING_POINTS: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Surface {
@@ -34,9 +33,19 @@ pub enum Surface {
 
 /// A change of height, which is linear in the vehicle's x and y.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tilt(pub Vector3<f32>);
+pub struct Tilt(Vector3<f32>);
 
 impl Tilt {
+    /// What a `step` of the vehicle does to the heights around it.
+    pub fn after(step: &Pose) -> Self {
+        let height_at = |x, y| (step * Point3::new(x, y, 0.0)).z;
+        let middle = height_at(0.0, 0.0);
+        Self(
+            -Vector3::new(height_at(1.0, 0.0) - middle, height_at(0.0, 1.0) - middle, middle)
+                .cast(),
+        )
+    }
+
     #[inline(always)]
     pub fn at(&self, [x, y]: Xy) -> f32 {
         self.0.x * x + self.0.y * y + self.0.z
@@ -69,44 +78,8 @@ impl GroundLayer {
         placement.index(place).map_or(f32::NAN, |cell| self.heights[cell])
     }
 
-    /// Brings the heights into the frame of a new scan, and returns their change. Wheel odometry
-    /// knows nothing of a wobble, so a plane through the scan's ground corrects what it `expects`.
-    pub fn level(
-        &mut self,
-        placement: &Placement,
-        expects: Tilt,
-        points: &[Point],
-        probabilities: &[Probabilities],
-    ) -> Tilt {
-        let some = points.iter().zip(probabilities).step_by((points.len() / LEVELLING_POINTS) | 1);
-        let errors: Vec<_> = some
-            .filter(|(point, probabilities)| probabilities.is_ground() || point.z.abs() < 0.05)
-            .map(|(point, _)| {
-                ([point.x, point.y], point.z as f32 - self.height_at(placement, [point.x, point.y]))
-            })
-            .filter(|(_, error)| !error.is_nan())
-            .collect();
-        let tilt =
-            LEVELLING_BOUNDS.into_iter().fold(expects, |tilt, bound| refit(&errors, tilt, bound));
-        // Grass biases the fit a little in every scan, so a fit that explains little is left out.
-        let misfit = |tilt: Tilt| {
-            errors
-                .iter()
-                .map(|&(at, error)| (error - tilt.at(at)).abs().min(LEVELLING_BOUNDS[0]))
-                .sum::<f32>()
-        };
-        let tilt = if misfit(tilt) < 0.85 * misfit(expects) { tilt } else { expects };
-        let agreeing = errors
-            .iter()
-            .filter(|&&(place, error)| (error - tilt.at(place)).abs() < LEVELLING_BOUNDS[1]);
-        if errors.len() > 2 * MIN_LEVELLING_POINTS && 3 * agreeing.count() < errors.len() {
-            self.heights.fill(f32::NAN);
-            return expects;
-        }
-        // The bias of many tiny changes would add up in cells that a robot at rest never sees again.
-        if tilt.0.xy().norm() * MEMORY_REACH + tilt.0.z.abs() < 0.01 {
-            return Tilt::default();
-        }
+    /// Brings the heights into the frame of a new scan.
+    pub fn tilt(&mut self, placement: &Placement, tilt: Tilt) {
         let at = |cells| tilt.at(placement.to_vehicle(cells));
         let step = at([1.5, 0.5]) - at([0.5, 0.5]);
         for (row, y) in self.heights.chunks_exact_mut(placement.window.side).zip(0u16..) {
@@ -115,7 +88,6 @@ impl GroundLayer {
                 .zip(0u16..)
                 .for_each(|(height, x)| *height += first + step * f32::from(x));
         }
-        tilt
     }
 
     /// Adds one return's verdict.
@@ -194,20 +166,4 @@ impl GroundLayer {
             }
         });
     }
-}
-
-/// By least squares, over the errors that are within `bound` of `tilt`.
-fn refit(errors: &[(Xy, f32)], tilt: Tilt, bound: f32) -> Tilt {
-    // A single ring or a narrow view leaves the slopes open. They then stay as they were.
-    let (mut normal, mut moments) =
-        (Matrix3::from_diagonal(&[100.0, 100.0, 0.0].into()), Vector3::zeros());
-    for &([x, y], error) in errors {
-        let (place, residual) = (Vector3::new(x, y, 1.0), error - tilt.at([x, y]));
-        if residual.abs() < bound {
-            normal += place * place.transpose();
-            moments += place * residual;
-        }
-    }
-    let inverse = normal.try_inverse().filter(|_| normal.m33 >= MIN_LEVELLING_POINTS as f32);
-    inverse.map_or(tilt, |inverse| Tilt(tilt.0 + inverse * moments))
 }

@@ -61,7 +61,7 @@ impl Occupancy {
         self.is_settled.fill(false);
     }
 
-    pub fn level(&mut self, placement: &Placement, tilt: Tilt) {
+    pub fn tilt(&mut self, placement: &Placement, tilt: Tilt) {
         self.marks
             .iter_mut()
             .for_each(|mark| mark.base += tilt.at(placement.to_vehicle(mark.place)));

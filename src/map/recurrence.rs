@@ -5,8 +5,10 @@
 
 use std::collections::VecDeque;
 
-use nalgebra::{Point3, Vector3};
+use nalgebra::{Isometry2, Point2, Point3, Vector3};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::frame::Point;
 
 /// Returns that are within about this of each other, along each axis, are in one place.
 const PLACE_SIZE_M: f64 = 0.05;
@@ -41,8 +43,29 @@ fn cell_of(place: Point3<f64>, size: f64) -> Cell {
 }
 
 impl Recurrence {
+    /// Of the `sparse` places among the `points` of a vehicle at `pose`: those that have come back,
+    /// and the rest.
+    pub fn split(
+        &mut self,
+        sparse: Vec<usize>,
+        points: &[Point],
+        pose: &Isometry2<f64>,
+    ) -> (Vec<usize>, Vec<usize>) {
+        let in_map = |&place: &usize| {
+            let point = &points[place];
+            let at = pose * Point2::new(point.x, point.y).cast::<f64>();
+            Point3::new(at.x, at.y, point.z)
+        };
+        let is_back = self.update(&Vec::from_iter(sparse.iter().map(in_map)));
+        let (mut real, mut noise) = (Vec::new(), Vec::new());
+        for (place, is_back) in sparse.into_iter().zip(is_back) {
+            if is_back { real.push(place) } else { noise.push(place) }
+        }
+        (real, noise)
+    }
+
     /// Takes a scan's sparse returns, in a frame that stays put, and says which have come back.
-    pub fn update(&mut self, returns: &[Point3<f64>]) -> Vec<bool> {
+    fn update(&mut self, returns: &[Point3<f64>]) -> Vec<bool> {
         let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
         let is_back =
             returns.iter().map(|&place| self.chance_of_hits(place) < max_chance).collect();

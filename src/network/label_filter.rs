@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::{Categories, Category, HALF, Label, Semantics};
 use crate::{
     cpu::fetch_all,
-    frame::{Points, Pose},
+    frame::{Motion, Points, Pose, PoseStatus},
     sparse::scan::CLASS_BLOCK,
 };
 
@@ -88,11 +88,22 @@ fn shard_of(cell: u64) -> usize {
 }
 
 impl LabelFilter {
-    /// Blends each voxel's distribution and label with the past. It needs a pose to do so.
-    pub fn smooth(&mut self, semantics: &mut Semantics, points: &Points, categories: &Categories) {
-        let Some(pose) = &points.pose else { return };
+    /// Blends each voxel's distribution and label with the past.
+    pub fn smooth(
+        &mut self,
+        semantics: &mut Semantics,
+        points: &Points,
+        motion: &Motion,
+        categories: &Categories,
+    ) {
+        if motion.is_fresh_start {
+            *self = Self::default();
+        }
+        if motion.status == PoseStatus::Skipped {
+            return;
+        }
         self.advance(points.time);
-        self.locate(semantics, points, pose, categories);
+        self.locate(semantics, points, &motion.pose, categories);
         let (pitch, blocks) = (categories.pitch(), categories.pitch() / CLASS_BLOCK);
         self.visits.resize_with(self.cells.len(), AtomicU32::default);
         self.shards.iter_mut().for_each(|shard| shard.voxels.clear());
@@ -339,9 +350,10 @@ mod tests {
             Semantics { voxel_of_point: vec![0], labels, distributions: distribution.into() };
         let point =
             Point { x: 5.0 - (x % 100.0) as f32, z: 0.1, is_in_range: true, ..Point::default() };
-        let pose = Some(Pose::translation(500_000.0 + x, -4e6, 0.0));
-        let points = Points { rows: vec![point], sweeps: Vec::new(), time: TICK * scan, pose };
-        filter.smooth(&mut semantics, &points, &categories);
+        let pose = Pose::translation(500_000.0 + x, -4e6, 0.0);
+        let motion = Motion { status: PoseStatus::Known, pose, ..Motion::default() };
+        let points = Points { rows: vec![point], time: TICK * scan, ..Points::default() };
+        filter.smooth(&mut semantics, &points, &motion, &categories);
         semantics.labels[0].class
     }
 

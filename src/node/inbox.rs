@@ -52,7 +52,9 @@ impl Inbox {
             let outdated = match input_of(&event) {
                 Some(input) => events.iter().position(|(_, older)| input_of(older) == Some(input)),
                 None if events.len() < MAX_EVENTS => None,
-                None => events.iter().position(|(_, older)| matches!(older, Event::Transforms(_))),
+                None => events
+                    .iter()
+                    .position(|(_, older)| matches!(older, Event::Transforms(_) | Event::Pose(_))),
             };
             let displaced = outdated.and_then(|index| events.remove(index));
             events.push_back((self.now(), event));

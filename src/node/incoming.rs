@@ -2,6 +2,7 @@
 
 use r2r::{
     geometry_msgs::msg::TransformStamped,
+    nav_msgs::msg::Odometry,
     sensor_msgs::msg::{PointCloud2, PointField},
     std_msgs::msg as std_msgs,
 };
@@ -26,6 +27,12 @@ pub fn cloud(message: PointCloud2) -> Result<StampedCloud, Error> {
         is_dense,
         cloud: Cloud::new(layout, message.data)?,
     })
+}
+
+pub fn odometry(message: Odometry) -> Transform {
+    let (shift, turn) = (message.pose.pose.position, message.pose.pose.orientation);
+    let (shift, turn) = ([shift.x, shift.y, shift.z], [turn.x, turn.y, turn.z, turn.w]);
+    Transform::from_message(header(message.header), message.child_frame_id, shift, turn)
 }
 
 pub fn transform(message: TransformStamped) -> Transform {

@@ -3,36 +3,27 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use futures::{StreamExt, stream::BoxStream};
-use r2r::{Node, QosProfile, tf2_msgs::msg::TFMessage};
+use r2r::Node;
 use sparseg::{
     Config,
-    pipeline::{Event, WedgeAssembler},
+    pipeline::{Event, SweepAssembler},
 };
 use tokio::sync::watch;
 
 use crate::{
-    arguments::Arguments,
-    diagnostics::Monitor,
-    inbox::Inbox,
-    incoming,
-    subscription::{Subscription, arrived},
+    arguments::Arguments, diagnostics::Monitor, inbox::Inbox, incoming, poses::PoseInput,
+    subscription::Subscription,
 };
 
 const SPIN_TIMEOUT: Duration = Duration::from_millis(50);
 const DISCOVERY_PERIOD: Duration = Duration::from_millis(100);
-/// As tf2's own listener has it.
-const TF_DEPTH: usize = 100;
 
 pub struct Input {
     node: Node,
     lidars: Vec<Subscription>,
     /// Here, because the inbox keeps only the newest cloud of each lidar.
-    assemblers: Vec<WedgeAssembler>,
-    /// Subscribed even while both frame parameters are empty, since one may be set later.
-    tf_static: BoxStream<'static, TFMessage>,
-    /// `/tf` can be busy, so it is not subscribed until then.
-    tf: Option<BoxStream<'static, TFMessage>>,
+    assemblers: Vec<SweepAssembler>,
+    poses: PoseInput,
     config: watch::Receiver<Config>,
     monitor: Monitor,
 }
@@ -44,8 +35,6 @@ impl Input {
         config: watch::Receiver<Config>,
         monitor: Monitor,
     ) -> Result<Self> {
-        let latched = QosProfile::default().keep_last(TF_DEPTH).transient_local();
-        let tf_static = node.subscribe("/tf_static", latched)?.boxed();
         let first = config.borrow().clone();
         let namespace = node.namespace()?;
         let name = node.name()?;
@@ -53,11 +42,12 @@ impl Input {
             let topic = arguments.resolve_topic(&lidar.input_topic(), &namespace, &name);
             Subscription::new(&mut node, lidar.input_topic(), topic, first.reliability)
         });
-        let lidars = lidars.collect::<Result<_, _>>()?;
-        let assemblers = first.lidars().iter().map(|_| WedgeAssembler::default()).collect();
-        let mut input = Self { node, lidars, assemblers, tf_static, tf: None, config, monitor };
+        let lidars: Vec<_> = lidars.collect::<Result<_, _>>()?;
+        let poses = PoseInput::new(&mut node, lidars.iter().map(|lidar| lidar.topic.clone()))?;
+        let assemblers = first.lidars().iter().map(|_| SweepAssembler::default()).collect();
+        let mut input = Self { node, lidars, assemblers, poses, config, monitor };
         input.match_publishers()?;
-        input.follow_tf()?;
+        input.follow_poses()?;
         Ok(input)
     }
 
@@ -67,17 +57,12 @@ impl Input {
         while !inbox.is_closed() {
             if discovered.elapsed() >= DISCOVERY_PERIOD {
                 self.match_publishers()?;
-                self.follow_tf()?;
+                self.follow_poses()?;
                 discovered = Instant::now();
             }
             self.node.spin_once(SPIN_TIMEOUT);
-            let links =
-                |message: TFMessage| message.transforms.into_iter().map(incoming::transform);
-            for message in arrived(&mut self.tf_static) {
-                inbox.put(Event::StaticTransforms(links(message).collect()));
-            }
-            for message in self.tf.iter_mut().flat_map(arrived) {
-                inbox.put(Event::Transforms(links(message).collect()));
+            for event in self.poses.arrived(&self.config.borrow()) {
+                inbox.put(event);
             }
             for (input, lidar) in self.lidars.iter_mut().enumerate() {
                 for message in lidar.arrived() {
@@ -98,14 +83,8 @@ impl Input {
         Ok(self.node)
     }
 
-    fn follow_tf(&mut self) -> r2r::Result<()> {
-        let config = self.config.borrow();
-        if self.tf.is_none() && config.uses_transforms() {
-            self.tf = Some(
-                self.node.subscribe("/tf", QosProfile::default().keep_last(TF_DEPTH))?.boxed(),
-            );
-        }
-        Ok(())
+    fn follow_poses(&mut self) -> r2r::Result<()> {
+        self.poses.discover(&mut self.node, &self.config.borrow())
     }
 
     fn match_publishers(&mut self) -> r2r::Result<()> {

@@ -9,6 +9,7 @@ mod incoming;
 mod input;
 mod logs;
 mod parameters;
+mod poses;
 mod subscription;
 mod text;
 mod worker;

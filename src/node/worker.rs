@@ -115,7 +115,7 @@ impl Worker {
                 failures.push((topic.input.unwrap_or(first.input), why));
             }
         }
-        self.monitor.fused(results, self.pipeline.device());
+        self.monitor.fused(results, &self.pipeline);
         for scan in &results.scans {
             let latency = inbox.now().saturating_sub(scan.arrived);
             let age = self.clock.now().saturating_sub(scan.message.header.time());

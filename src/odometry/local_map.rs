@@ -47,6 +47,7 @@ pub struct Contact {
     /// Metres along `normal`.
     pub distance: f32,
     pub variance: f32,
+    pub is_thin: bool,
     /// Tells the plane from all others nearby.
     pub plane_id: u64,
 }
@@ -63,17 +64,33 @@ impl Default for LocalMap {
 impl LocalMap {
     pub fn add(&mut self, points: &[Vector3<f32>], pose: &Pose) {
         self.scans = self.scans.wrapping_add(1);
-        let in_map =
-            |point: &Vector3<f32>| (pose * Point3::from(point.cast()), point.norm().into());
-        let places: Vec<_> = points.iter().map(in_map).collect();
-        self.levels.par_iter_mut().for_each(|level| level.add(&places, self.scans));
+        self.levels.par_iter_mut().for_each(|level| level.add(points, pose, self.scans));
     }
 
-    /// With the finest plane at `place`, of the cells that are at least `min_size` metres large.
+    /// It keeps its memory.
+    pub fn clear(&mut self) {
+        self.levels.iter_mut().for_each(|level| level.cells.clear());
+        self.scans = 0;
+    }
+
+    /// With the finest thin plane at `place`, or else the finest clump, of the cells that are at least
+    /// `min_size` metres large.
     pub fn contact(&self, place: &Point3<f64>, min_size: f64) -> Option<Contact> {
         let large_enough = self.levels.partition_point(|level| level.size < min_size);
         let first = large_enough.min(self.levels.len() - 1);
-        self.levels[first..].iter().find_map(|level| level.contact(place))
+        let mut finest_clump = None;
+        for contact in self.levels[first..].iter().filter_map(|level| level.contact(place)) {
+            if contact.is_thin {
+                return Some(contact);
+            }
+            finest_clump.get_or_insert(contact);
+        }
+        finest_clump
+    }
+
+    /// How many it has been given.
+    pub fn scans(&self) -> u32 {
+        self.scans
     }
 
     #[cfg(test)]
@@ -96,13 +113,12 @@ impl Level {
         (key, ((in_cells - whole.cast::<f64>()) * self.size).cast())
     }
 
-    /// Each place comes with its range.
-    fn add(&mut self, places: &[(Point3<f64>, f64)], scan: u32) {
-        for (place, range) in places {
-            if *range > REACH_IN_CELLS * self.size {
-                continue;
-            }
-            let (key, in_cell) = self.locate(place);
+    fn add(&mut self, points: &[Vector3<f32>], pose: &Pose, scan: u32) {
+        let (turn, reach) =
+            (pose.rotation.to_rotation_matrix(), (REACH_IN_CELLS * self.size) as f32);
+        for point in points.iter().filter(|point| point.norm_squared() <= reach * reach) {
+            let (key, in_cell) =
+                self.locate(&(turn * point.cast() + pose.translation.vector).into());
             let cell = self.cells.entry(key).or_default();
             if cell.last_scan != scan {
                 cell.moments.fade(FADE);
@@ -122,12 +138,13 @@ impl Level {
     fn contact(&self, place: &Point3<f64>) -> Option<Contact> {
         let (key, in_cell) = self.locate(place);
         let cell = self.cells.get(&key)?;
-        let Plane { centre, normal, variance } =
+        let Plane { centre, normal, variance, is_thin } =
             (*cell.plane.get_or_init(|| cell.moments.plane(self.size as f32)))?;
         Some(Contact {
             normal,
             distance: normal.dot(&(in_cell - centre)),
             variance,
+            is_thin,
             plane_id: key ^ self.size.to_bits(),
         })
     }

@@ -1,151 +1,182 @@
 //! The vehicle's own motion, from registering each frame against a local map of the earlier ones.
 
+mod deskew_trial;
+mod estimate;
+mod given;
+mod lift;
 mod local_map;
-mod motion;
+mod localizer;
 mod plane;
 mod registration;
 mod sampling;
 mod search;
+mod standstill;
+mod support;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use nalgebra::Translation3;
 
-use nalgebra::{Matrix6, Point3, Vector3};
-
+pub use self::estimate::{Estimate, Velocity};
 use self::{
-    local_map::LocalMap,
-    registration::{Registration, register, unfixed_covariance},
-    sampling::thin_out,
-    search::search,
+    deskew_trial::DeskewTrial,
+    lift::Lift,
+    localizer::{Localizer, Located, Scenery},
+    sampling::{Sampler, View},
 };
-pub use self::{
-    motion::{Motion, Velocity},
-    sampling::still_points,
+use crate::{
+    config::Config,
+    frame::{Motion, Points, Pose, PoseStatus, Prediction},
+    network::Category,
 };
-use crate::frame::{Pose, scaled};
 
-/// How far the points may be from where the last velocity, or the given odometry, puts them.
-const USUAL_ERROR_M: f32 = 0.3;
-/// A pose with less `Registration::agreement` is wrong. With less than clear, another may be better.
-const MIN_AGREEMENT: f32 = 0.5;
-const CLEAR_AGREEMENT: f32 = 0.7;
-/// After so many frames in a row with no pose, the map is given up.
-const MAX_SKIPPED_FRAMES: u32 = 3;
-/// Until a map has so many frames, it may be too thin to fix a pose. A frame that fits it then
-/// goes in all the same, though its pose is not given out.
-const YOUNG_MAP_FRAMES: u32 = 4;
-/// The pose stays exactly as it was until the mean point has moved by this much.
-const STANDSTILL_M: f64 = 0.01;
-/// A lidar that stands still adds nothing new to the map after so many frames.
-const MAPPED_FRAMES_AT_REST: u32 = 10;
+/// Sweeps that are bent by more than this do not fit straight ones.
+const MAX_HARMLESS_SKEW_M: f64 = 0.1;
 
-/// The last frame that went into the map.
-#[derive(Clone, Copy)]
-struct Anchor {
-    time: Duration,
-    pose: Pose,
-    /// The vehicle's pose by the given odometry.
-    given: Option<Pose>,
-    /// The step that led to it, and the seconds which that took.
-    step: Option<(Pose, f64)>,
+/// What the odometry makes of one frame.
+pub struct Outcome {
+    pub motion: Motion,
+    /// If the pose is known.
+    pub estimate: Option<Estimate>,
+    /// How far the given step was off, if it was clearly wrong.
+    pub given_error: Option<Pose>,
+    /// Whether the scans once gave a pose, and have not for some frames.
+    pub has_lost_track: bool,
+}
+
+/// Of a frame that stands alone.
+impl Default for Outcome {
+    fn default() -> Self {
+        Self { motion: Motion::alone(), estimate: None, given_error: None, has_lost_track: false }
+    }
 }
 
 #[derive(Default)]
 pub struct Odometry {
-    map: LocalMap,
-    anchor: Option<Anchor>,
-    skipped_frames: u32,
-    /// Those that have fitted the map.
-    frames: u32,
-    frames_at_rest: u32,
+    localizer: Localizer,
+    deskew_trial: DeskewTrial,
+    lift: Lift,
+    /// From the frame that is registered to the vehicle's frame on tf. It is the first scan's level
+    /// frame, and stays so when the ground is measured anew.
+    registered_to_vehicle: Option<Pose>,
+    last: Option<Motion>,
+    was_deskewed: bool,
+    /// Whether a frame has ever been placed against an earlier one.
+    has_had_pose: bool,
+    has_had_given: bool,
 }
 
 impl Odometry {
-    /// `points` are in the vehicle's frame, and of nothing that may move. `given` is the vehicle's
-    /// pose by any other odometry. Returns `None` if neither fixes the pose.
+    pub fn predict(&self) -> Prediction {
+        let has_pose = self.last.is_some_and(|last| last.status != PoseStatus::Unknown);
+        Prediction {
+            velocity: self.localizer.velocity().filter(|_| has_pose),
+            are_clouds_deskewed: self.deskew_trial.are_clouds_deskewed(),
+        }
+    }
+
+    /// `category_of` takes a row. `to_vehicle` leads from the frame of the points to the vehicle's frame on tf.
     pub fn update(
         &mut self,
-        points: &[Vector3<f32>],
-        time: Duration,
-        given: Option<Pose>,
-    ) -> Option<Motion> {
-        let Some(anchor) = self.anchor else {
-            let pose = Pose::identity();
-            self.start_afresh(points, Anchor { time, pose, given, step: None });
-            return Some(Motion { pose, covariance: Matrix6::zeros(), velocity: None });
-        };
-        if time <= anchor.time {
-            return None;
+        points: &Points,
+        category_of: impl Fn(usize) -> Category,
+        to_vehicle: &Pose,
+        config: &Config,
+    ) -> Outcome {
+        let registered_to_vehicle = *self.registered_to_vehicle.get_or_insert(*to_vehicle);
+        // A sweep is registered at its middle. There a wrong velocity bends it, but does not shift
+        // it, so the error cannot feed on itself.
+        let to_registered = registered_to_vehicle.inv_mul(to_vehicle) * points.to_middle;
+        let sampler = Sampler { frame: points, category_of, to_registered: to_registered.cast() };
+        let view = sampler.view();
+        let given = points.given_pose.map(|pose| pose * to_registered.inverse());
+        let mut located = self.locate(points, (&view, &|| sampler.scenery()), given, config);
+        if located.status == PoseStatus::Known && self.deskew_trial.update(&view, &located.pose) {
+            tracing::info!("the clouds arrive deskewed, so they are not deskewed again");
+            self.localizer.forget_map();
+            located.status = PoseStatus::Skipped;
         }
-        let seconds = (time - anchor.time).as_secs_f64();
-        let given_step = anchor.given.zip(given).map(|(before, now)| before.inv_mul(&now));
-        let samples = thin_out(points);
-        let found = self.locate(&samples, &anchor, seconds, given_step);
-        let is_young = self.frames < YOUNG_MAP_FRAMES;
-        let Some(found) = found.filter(|it| it.is_fixed || given_step.is_some() || is_young) else {
-            let pose = anchor.pose * given_step.unwrap_or_default();
-            self.skipped_frames += 1;
-            // A map of one frame is no better than this frame, and may be the bad one.
-            if self.skipped_frames >= MAX_SKIPPED_FRAMES || anchor.step.is_none() {
-                self.start_afresh(points, Anchor { time, pose, given, step: None });
-            }
-            return given_step
-                .map(|_| Motion::after(&anchor.pose, pose, seconds, unfixed_covariance()));
-        };
 
-        let measured = if given_step.is_some() { found.cautious_pose } else { found.pose };
-        // Only the map can later make up for a slow creep that is held back here.
-        let is_at_rest =
-            found.is_fixed && mean_shift(&samples, &anchor.pose.inv_mul(&measured)) < STANDSTILL_M;
-        self.add_to_map(points, &measured, is_at_rest);
-        let pose = if is_at_rest { anchor.pose } else { measured };
-        let step = Some((anchor.pose.inv_mul(&pose), seconds));
-        (self.anchor, self.skipped_frames) = (Some(Anchor { time, pose, given, step }), 0);
-        let is_known = found.is_fixed || given_step.is_some();
-        is_known.then(|| Motion::after(&anchor.pose, pose, seconds, found.covariance))
-    }
-
-    fn add_to_map(&mut self, points: &[Vector3<f32>], pose: &Pose, is_at_rest: bool) {
-        self.frames = self.frames.saturating_add(1);
-        self.frames_at_rest = if is_at_rest { self.frames_at_rest.saturating_add(1) } else { 0 };
-        if self.frames_at_rest <= MAPPED_FRAMES_AT_REST {
-            self.map.add(points, pose);
+        let pose = located.pose * to_registered;
+        let motion = self.motion_at(pose, &located, points, config);
+        self.last = Some(motion);
+        let estimate = motion.is_known().then(|| {
+            let (pose, velocity) =
+                (pose * to_vehicle.inverse(), self.localizer.measured_velocity());
+            Estimate::new(pose, &located.covariance, velocity, &registered_to_vehicle)
+        });
+        let in_vehicle_frame = |error: Pose| to_registered.inv_mul(&error) * to_registered;
+        Outcome {
+            motion,
+            estimate,
+            given_error: located.given_error.map(in_vehicle_frame),
+            has_lost_track: self.has_had_pose && motion.status == PoseStatus::Unknown,
         }
     }
 
-    /// From the given step, or else the last velocity. If that does not fit, it searches.
+    /// For frames that cannot be matched with the earlier ones. A given odometry is still expected.
+    pub fn restart(&mut self) {
+        *self = Self { has_had_given: self.has_had_given, ..Self::default() };
+    }
+
+    /// For another given odometry. Our own frame goes on as it was.
+    pub fn forget_given(&mut self) {
+        self.localizer.forget_given();
+    }
+
     fn locate(
-        &self,
-        samples: &[Vector3<f32>],
-        anchor: &Anchor,
-        seconds: f64,
-        given_step: Option<Pose>,
-    ) -> Option<Registration> {
-        let steady_step = anchor.step.map(|(step, took)| scaled(&step, seconds / took));
-        let from = |step: Pose| register(&self.map, samples, anchor.pose * step, USUAL_ERROR_M);
-        let mut best = given_step.or(steady_step).map(from);
-        if best.as_ref().is_none_or(|found| found.agreement < CLEAR_AGREEMENT) {
-            // Among so many starts, one may fit another place halfway by chance.
-            let other = search(&self.map, samples, &anchor.pose)
-                .filter(|found| found.agreement >= CLEAR_AGREEMENT)
-                .filter(|found| found.is_fixed || best.is_none());
-            best = other.into_iter().chain(best).max_by(|a, b| a.score.total_cmp(&b.score));
+        &mut self,
+        points: &Points,
+        (view, scenery): (&View, Scenery),
+        given: Option<Pose>,
+        config: &Config,
+    ) -> Located {
+        if points.sweeps.iter().all(|sweep| sweep.is_stale) {
+            return Located::new(self.localizer.pose(), PoseStatus::Skipped);
         }
-        best.filter(|found| found.agreement >= MIN_AGREEMENT)
+        let is_deskewed = points.sweeps.iter().any(|sweep| !sweep.corrections.is_empty());
+        let begins_to_deskew = is_deskewed && !self.was_deskewed;
+        self.was_deskewed = is_deskewed;
+        if self.last.is_none() {
+            let vehicle = self.registered_to_vehicle.unwrap_or_default().inverse();
+            let origin = Translation3::from(-vehicle.translation.vector);
+            self.localizer.begin_at(given.unwrap_or(origin.into()));
+        }
+        if !config.lidar_odometry {
+            self.localizer.believe(points.time, given)
+        } else if begins_to_deskew && given.is_none() && view.skew() > MAX_HARMLESS_SKEW_M {
+            self.localizer.straighten(view, points.time, &points.to_middle)
+        } else {
+            self.localizer.locate(view, scenery, points.time, given)
+        }
     }
 
-    fn start_afresh(&mut self, points: &[Vector3<f32>], anchor: Anchor) {
-        *self = Self { anchor: Some(anchor), ..Self::default() };
-        self.map.add(points, &anchor.pose);
+    fn motion_at(
+        &mut self,
+        pose: Pose,
+        located: &Located,
+        points: &Points,
+        config: &Config,
+    ) -> Motion {
+        let mut step = match self.last {
+            Some(last) if located.status != PoseStatus::Unknown => last.pose.inv_mul(&pose),
+            _ => Pose::identity(),
+        };
+        let has_changed_floor =
+            self.lift.take_rise_from(&mut step, &located.covariance, points.time, config);
+        let in_odom = points.given_pose.or_else(|| self.localizer.in_given_frame(&pose));
+        let is_known = located.status == PoseStatus::Known;
+        self.has_had_pose |= is_known && !located.is_fresh_start;
+        self.has_had_given |= points.given_pose.is_some();
+        let expects_given = self.has_had_given || config.odom_frame.name().is_some();
+        Motion {
+            status: located.status,
+            pose,
+            step,
+            is_fresh_start: located.is_fresh_start || has_changed_floor,
+            in_odom,
+            is_lost: (expects_given && points.given_pose.is_none())
+                || (self.has_had_pose && !is_known),
+        }
     }
-}
-
-/// The root of the mean square of how far `step` moves the points.
-fn mean_shift(points: &[Vector3<f32>], step: &Pose) -> f64 {
-    let squared_shift = |point: &Vector3<f32>| {
-        let point = Point3::from(point.cast());
-        (step * point - point).norm_squared()
-    };
-    (points.iter().map(squared_shift).sum::<f64>() / points.len() as f64).sqrt()
 }

@@ -14,6 +14,12 @@ const MAX_THICKNESS_SHARE: f32 = 0.35;
 /// The least spread across a plane, as a share of the cell's size. One ring of a lidar is narrower,
 /// and it looks the same from everywhere.
 const MIN_WIDTH_SHARE: f32 = 0.1;
+/// Foliage has no thin planes. But a clump that does not fill its cell across still has a place
+/// along that axis. Points that do fill it have a thickness of 0.29 of its size.
+const MAX_CLUMP_THICKNESS_SHARE: f32 = 0.2;
+const MIN_CLUMP_PARTS_HIT: u32 = 10;
+/// In a larger cell, the corner of a corridor is such a clump too.
+const MAX_CLUMP_CELL_M: f32 = 1.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Plane {
@@ -22,6 +28,8 @@ pub struct Plane {
     pub normal: Vector3<f32>,
     /// Of the points' distances from it, in square metres.
     pub variance: f32,
+    /// False for a plane through a clump.
+    pub is_thin: bool,
 }
 
 /// Of points that are given from their cell's corner, so that single precision is enough.
@@ -61,10 +69,13 @@ impl Moments {
         order.sort_by(|&a, &b| axes.eigenvalues[a].total_cmp(&axes.eigenvalues[b]));
         let [thickness, width, _] = order.map(|axis| axes.eigenvalues[axis].max(0.0).sqrt());
         let is_thin = thickness < MAX_THICKNESS_M.min(MAX_THICKNESS_SHARE * width);
-        if !is_thin || width < MIN_WIDTH_SHARE * cell_size {
+        let is_clump = self.parts_hit.count_ones() >= MIN_CLUMP_PARTS_HIT
+            && thickness < MAX_CLUMP_THICKNESS_SHARE * cell_size
+            && cell_size <= MAX_CLUMP_CELL_M;
+        if !(is_thin || is_clump) || width < MIN_WIDTH_SHARE * cell_size {
             return None;
         }
         let normal = axes.eigenvectors.column(order[0]).into();
-        Some(Plane { centre, normal, variance: thickness * thickness })
+        Some(Plane { centre, normal, variance: thickness * thickness, is_thin })
     }
 }

@@ -5,24 +5,24 @@ use nalgebra::{Matrix3, Matrix6, Point3, Vector3, Vector6};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::local_map::LocalMap;
+use super::{
+    local_map::LocalMap,
+    support::{INLIER_DISTANCE, MIN_FACING, Match, Support, is_widely_supported},
+};
 use crate::frame::Pose;
 
 /// The kernel's last width: about a lidar's range noise and the error of a plane, together.
-const FINAL_SCALE_M: f32 = 0.04;
+pub const FINAL_SCALE_M: f32 = 0.04;
 const NARROWING: f32 = 0.7;
 /// The steps at the final scale end here, or once the points move by less than `SETTLED_M`.
 const MAX_FINAL_STEPS: usize = 4;
 const SETTLED_M: f64 = 0.002;
-/// A surface faces a motion if the cosine between the two is over this. The noise in the normals of
-/// flat ground stays well under it.
-const MIN_FACING: f32 = 0.4;
-/// So many planes must face a direction to fix it. A bare corridor has a few false ones in its corners.
-const MIN_SUPPORT: f32 = 8.0;
+/// The mean cost of fewer points is mostly noise.
+const MIN_MISFIT_POINTS: usize = 100;
+/// The cost of a point that is 4 mm off. No real difference between two fits is smaller.
+const MISFIT_FLOOR: f32 = 0.01;
 /// At least this share of all points must lie on their planes. Among trees, many have no plane at all.
 const MIN_OVERLAP: f32 = 0.15;
-/// In widths of the kernel.
-const INLIER_DISTANCE: f32 = 2.0;
 /// How far a direction that the scan does not fix may be off, in metres or radians.
 const UNFIXED_SIGMA: f64 = 0.1;
 /// Neighbouring points share the errors of their planes, so that about this many count as one.
@@ -30,29 +30,15 @@ const POINTS_PER_WITNESS: f64 = 25.0;
 
 pub struct Registration {
     pub pose: Pose,
-    /// The same, but with the guess kept in every direction that the scan does not fix.
-    pub cautious_pose: Pose,
-    /// Whether the scan fixes all six directions.
-    pub is_fixed: bool,
     /// Of the points that face one direction, the share that lies on their planes, in the direction
     /// where that is least. The ground fits any pose, so a share of all points would say little.
     pub agreement: f32,
     /// For comparing poses of one scan. It grows with the inliers of each direction.
     pub score: f32,
-    /// Of a shift and then a turn, in the scan's own frame.
-    pub covariance: Matrix6<f64>,
-}
-
-/// A point on or near a plane, in the scan's frame.
-struct Match {
-    point: Vector3<f32>,
-    normal: Vector3<f32>,
-    distance: f32,
-    /// Of `distance`, were the pose right to within the kernel's width.
-    variance: f32,
-    plane_id: u64,
-    /// One over the number of points on its plane.
-    share: f32,
+    directions: [Direction; 6],
+    /// Whether the scan fixes each of them.
+    fixed: [bool; 6],
+    matches: Vec<Match>,
 }
 
 /// A motion that moves the mean point by one metre, and what the scan says of it.
@@ -60,11 +46,7 @@ struct Direction {
     twist: Vector6<f64>,
     /// The curvature of the cost along it.
     information: f64,
-    /// The points that face it, and those among them that lie on their planes.
-    facing: f32,
-    inliers: f32,
-    /// The planes that those lie on.
-    planes: f32,
+    support: Support,
 }
 
 /// The pose at which `points` lie best on the map. `guess` is expected to be right to about
@@ -77,7 +59,7 @@ pub fn register(map: &LocalMap, points: &[Vector3<f32>], guess: Pose, scale: f32
         let (hessian, gradient) = normal_equations(&matches);
         let directions = directions_of(&hessian, &motions, &matches);
         let (mut twist, mut squared_step) = (Vector6::zeros(), 0.0);
-        for direction in directions.iter().filter(|it| it.facing >= MIN_SUPPORT) {
+        for direction in directions.iter().filter(|it| it.support.is_faced()) {
             let metres = -direction.twist.dot(&gradient) / direction.information;
             twist += direction.twist * metres;
             squared_step += metres * metres;
@@ -86,9 +68,7 @@ pub fn register(map: &LocalMap, points: &[Vector3<f32>], guess: Pose, scale: f32
         final_steps += usize::from(scale <= FINAL_SCALE_M);
         if final_steps == MAX_FINAL_STEPS || (final_steps > 0 && squared_step.sqrt() < SETTLED_M) {
             pose.rotation.renormalize();
-            let inliers = matches.iter().filter(|it| it.is_inlier()).count();
-            let overlaps = inliers as f32 > MIN_OVERLAP * points.len() as f32;
-            return Registration::new(pose, &guess, &directions, overlaps);
+            return Registration::new(pose, directions, matches, points.len());
         }
         scale = (scale * NARROWING).max(FINAL_SCALE_M);
     }
@@ -96,16 +76,6 @@ pub fn register(map: &LocalMap, points: &[Vector3<f32>], guess: Pose, scale: f32
 
 fn step_of(twist: &Vector6<f64>) -> Pose {
     Pose::new(twist.fixed_rows::<3>(0).into(), twist.fixed_rows::<3>(3).into())
-}
-
-/// The part of `to_guess` that lies along the directions which the scan has not fixed after all.
-fn way_back(to_guess: &Pose, directions: &[Direction; 6]) -> Vector6<f64> {
-    let (shift, turn) = (to_guess.translation.vector, to_guess.rotation.scaled_axis());
-    let whole = Vector6::new(shift.x, shift.y, shift.z, turn.x, turn.y, turn.z);
-    let basis = Matrix6::from_columns(&directions.each_ref().map(|it| it.twist));
-    let parts = basis.lu().solve(&whole).unwrap_or_default();
-    let unfixed = directions.iter().zip(&parts).filter(|(direction, _)| !direction.is_fixed());
-    unfixed.map(|(direction, &part)| direction.twist * part).sum()
 }
 
 /// Of a pose that the scan has not confirmed at all, in metres and radians.
@@ -125,6 +95,7 @@ fn find_matches(map: &LocalMap, points: &[Vector3<f32>], pose: &Pose, scale: f32
             distance: contact.distance,
             variance,
             plane_id: contact.plane_id,
+            is_thin: contact.is_thin,
             share: 1.0,
         })
     };
@@ -181,67 +152,88 @@ fn directions_of(
     let axes = (motions.transpose() * hessian * motions).symmetric_eigen();
     std::array::from_fn(|axis| {
         let twist = motions * axes.eigenvectors.column(axis);
-        let [shift, turn] = [0, 3].map(|first| twist.fixed_rows::<3>(first).map(|it| it as f32));
-        let (mut facing, mut inliers, mut planes) = (0.0, 0.0, 0.0);
-        for each in matches {
-            let moved = shift + turn.cross(&each.point);
-            if each.normal.dot(&moved).powi(2) > MIN_FACING.powi(2) * moved.norm_squared() {
-                // A point near the axis of a turn says little about it.
-                let weight = moved.norm_squared().min(1.0);
-                facing += weight;
-                if each.is_inlier() {
-                    inliers += weight;
-                    planes += weight * each.share;
-                }
-            }
+        Direction {
+            twist,
+            information: axes.eigenvalues[axis],
+            support: Support::of(&twist, matches),
         }
-        Direction { twist, information: axes.eigenvalues[axis], facing, inliers, planes }
     })
 }
 
 impl Registration {
-    fn new(pose: Pose, guess: &Pose, directions: &[Direction; 6], overlaps: bool) -> Self {
-        let least_agreement = directions.iter().map(Direction::agreement).fold(1.0, f32::min);
+    fn new(pose: Pose, directions: [Direction; 6], matches: Vec<Match>, points: usize) -> Self {
+        let inliers = matches.iter().filter(|it| it.is_inlier()).count();
+        let overlaps = inliers as f32 > MIN_OVERLAP * points as f32;
+        let supports = || directions.iter().map(|direction| &direction.support);
+        let agreement = supports().map(Support::agreement).fold(1.0, f32::min);
         Self {
             pose,
-            cautious_pose: pose * step_of(&way_back(&pose.inv_mul(guess), directions)),
-            is_fixed: directions.iter().all(Direction::is_fixed),
-            agreement: if overlaps { least_agreement } else { 0.0 },
-            score: directions.iter().map(Direction::score).sum(),
-            covariance: directions.iter().map(Direction::covariance).sum(),
+            agreement: if overlaps { agreement } else { 0.0 },
+            score: supports().map(Support::score).sum(),
+            fixed: directions.each_ref().map(|it| overlaps && it.support.is_fixed()),
+            directions,
+            matches,
         }
     }
-}
 
-impl Match {
-    fn is_inlier(&self) -> bool {
-        self.squared_error() < INLIER_DISTANCE.powi(2)
+    /// Whether the scan fixes all six directions.
+    pub fn is_fixed(&self) -> bool {
+        self.fixed == [true; 6]
     }
 
-    fn squared_error(&self) -> f32 {
-        self.distance * self.distance / self.variance
-    }
-}
-
-impl Direction {
-    fn is_fixed(&self) -> bool {
-        self.planes >= MIN_SUPPORT
-    }
-
-    fn agreement(&self) -> f32 {
-        if self.facing < MIN_SUPPORT { 1.0 } else { self.inliers / self.facing }
-    }
-
-    fn score(&self) -> f32 {
-        self.inliers.ln_1p()
-    }
-
-    fn covariance(&self) -> Matrix6<f64> {
-        let variance = if self.is_fixed() {
-            POINTS_PER_WITNESS / self.information
-        } else {
-            UNFIXED_SIGMA * UNFIXED_SIGMA
+    /// Of a shift and then a turn, in the scan's own frame.
+    pub fn covariance(&self) -> Matrix6<f64> {
+        let along = |(Direction { twist, information, .. }, is_fixed): (&Direction, bool)| {
+            let variance =
+                if is_fixed { POINTS_PER_WITNESS / information } else { UNFIXED_SIGMA.powi(2) };
+            twist * twist.transpose() * variance
         };
-        self.twist * self.twist.transpose() * variance
+        self.directions.iter().zip(self.fixed).map(along).sum()
+    }
+
+    /// The mean robust cost of the points on upright planes, if there are enough of them.
+    pub fn misfit(&self) -> Option<f64> {
+        let upright = self.matches.iter().filter(|it| it.is_thin && it.normal.z.abs() < MIN_FACING);
+        let cost = |it: &Match| 1.0 - 1.0 / (1.0 + (it.distance / FINAL_SCALE_M).powi(2));
+        let costs: Vec<_> = upright.map(cost).collect();
+        let mean = costs.iter().sum::<f32>() / costs.len() as f32;
+        (costs.len() >= MIN_MISFIT_POINTS).then_some(f64::from(mean + MISFIT_FLOOR))
+    }
+
+    /// The pose, but with `guess` kept along each direction that the scan does not fix.
+    pub fn cautious_pose(&self, guess: &Pose) -> Pose {
+        let to_guess = self.pose.inv_mul(guess);
+        let (shift, turn) = (to_guess.translation.vector, to_guess.rotation.scaled_axis());
+        let whole = Vector6::new(shift.x, shift.y, shift.z, turn.x, turn.y, turn.z);
+        let basis = Matrix6::from_columns(&self.directions.each_ref().map(|it| it.twist));
+        let mut parts = basis.lu().solve(&whole).unwrap_or_default();
+        for (metres, is_fixed) in parts.iter_mut().zip(self.fixed) {
+            if is_fixed {
+                *metres = 0.0;
+            }
+        }
+        self.pose * step_of(&(basis * parts))
+    }
+
+    /// The shifts, sideways and upwards, that take the pose more than `slip` metres from `guess`
+    /// with no wide support. What moves along with the vehicle would drag it so.
+    pub fn drags_from(&self, guess: &Pose, slip: f64) -> Vec<Vector6<f64>> {
+        let shift = self.pose.inv_mul(guess).translation.vector;
+        let parts = [Vector6::new(shift.x, shift.y, 0.0, 0.0, 0.0, 0.0), Vector6::ith(2, shift.z)];
+        let large =
+            parts.into_iter().filter(|part| part.norm() > slip).map(|part| part.normalize());
+        large.filter(|twist| !is_widely_supported(twist, &self.matches)).collect()
+    }
+
+    /// Registers again from `guess`, without the points that face `drags`. More of the scan may be
+    /// moving along, so only wide support then fixes a direction.
+    pub fn without(&self, drags: &[Vector6<f64>], map: &LocalMap, guess: Pose, scale: f32) -> Self {
+        let faces = |each: &Match| drags.iter().any(|twist| each.facing(&twist.cast()) > 0.0);
+        let rest = self.matches.iter().filter(|each| !faces(each)).map(|each| each.point);
+        let mut found = register(map, &Vec::from_iter(rest), guess, scale);
+        for (is_fixed, direction) in found.fixed.iter_mut().zip(&found.directions) {
+            *is_fixed &= is_widely_supported(&direction.twist, &found.matches);
+        }
+        found
     }
 }

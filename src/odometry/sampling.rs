@@ -1,43 +1,104 @@
 //! Chooses the points that go into the local map, and the fewer that are registered.
 
-use nalgebra::{Point3, Vector3};
+use nalgebra::{Isometry3, Point3, Vector3};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    frame::{Points, Pose},
-    network::Probabilities,
+    frame::{Point, Points, Pose, Sweep},
+    network::Category,
 };
 
 /// More points make the planes no better.
 const MAX_POINTS: usize = 16_000;
 /// Ground is most of a scan and fixes only three directions, so one of so many of its points is kept.
 const GROUND_THINNING: usize = 4;
+const MIN_STANDING_HEIGHT_M: f64 = 0.2;
 const MAX_REGISTERED_POINTS: usize = 1500;
 /// One point is registered of each cube that is about this share of its range wide.
 const SPACING_SHARE: f32 = 0.04;
 
-/// Some of a frame's points, moved by `to_vehicle`. None is noise, or of a class that may move.
-pub fn still_points(
-    points: &Points,
-    probabilities: &[Probabilities],
-    to_vehicle: &Pose,
-) -> Vec<Vector3<f32>> {
-    let to_vehicle = to_vehicle.cast::<f32>();
-    let is_stale = |row| points.sweeps.iter().any(|it| it.is_stale && it.rows.contains(&row));
-    let is_still = |&row: &usize| {
-        let is_fleeting = probabilities[row].is_movable() || probabilities[row].is_noise();
-        points.rows[row].is_in_range && !is_fleeting && !is_stale(row)
-    };
-    let mut ground_points = 0;
-    let is_kept = |&row: &usize| {
-        if !probabilities[row].is_ground() {
-            return true;
+/// What the odometry uses of one frame, in the frame that is registered.
+#[derive(Default)]
+pub struct View {
+    /// Those for the map. None is noise, or of a class that may move.
+    pub points: Vec<Vector3<f32>>,
+    /// How far deskewing has moved each of them, against the middle of the sweep.
+    pub corrections: Vec<Vector3<f32>>,
+    /// The fewer that are registered.
+    pub samples: Vec<Vector3<f32>>,
+    /// Points of any class that stand on the ground, as corrected and as they arrived. Empty unless
+    /// the clouds may have needed no correction.
+    pub doubted: Vec<[Vector3<f32>; 2]>,
+}
+
+/// One frame, with the category of each row.
+pub struct Sampler<'a, F> {
+    pub frame: &'a Points,
+    pub category_of: F,
+    pub to_registered: Isometry3<f32>,
+}
+
+impl<F: Fn(usize) -> Category> Sampler<'_, F> {
+    pub fn view(&self) -> View {
+        let from_middle = self.frame.to_middle.inverse().cast::<f32>();
+        let (mut view, mut ground_points) = (View::default(), 0);
+        for row in rows_to_use(self.frame.rows.len()) {
+            let Some(sweep) = self.sweep_of(row) else { continue };
+            let (point, category) = (&self.frame.rows[row], (self.category_of)(row));
+            ground_points += usize::from(category == Category::Ground);
+            if category == Category::Ground && ground_points % GROUND_THINNING != 0 {
+                continue;
+            }
+            let position = Point3::from(point.position());
+            let corrected = (self.to_registered * position).coords;
+            let as_arrived =
+                sweep.corrections.get(usize::from(point.phase)).map_or(corrected, |it| {
+                    (self.to_registered * (from_middle * it.inverse_transform_point(&position)))
+                        .coords
+                });
+            if matches!(category, Category::Ground | Category::Static) {
+                view.points.push(corrected);
+                view.corrections.push(corrected - as_arrived);
+            }
+            if sweep.may_have_arrived_deskewed && point.z > MIN_STANDING_HEIGHT_M {
+                view.doubted.push([corrected, as_arrived]);
+            }
         }
-        ground_points += 1;
-        ground_points % GROUND_THINNING == 0
-    };
-    let rows = rows_to_use(points.rows.len()).filter(is_still).filter(is_kept);
-    rows.map(|row| (to_vehicle * Point3::from(points.rows[row].position())).coords).collect()
+        view.samples = thin_out(&view.points);
+        view
+    }
+
+    /// All points that stand on the ground, but for people and noise.
+    pub fn scenery(&self) -> Vec<Vector3<f32>> {
+        let is_scenery = |&(row, point): &(usize, &Point)| {
+            point.z > MIN_STANDING_HEIGHT_M
+                && matches!((self.category_of)(row), Category::Static | Category::Vehicle)
+                && self.sweep_of(row).is_some()
+        };
+        let scenery = self.frame.rows.iter().enumerate().filter(is_scenery);
+        scenery
+            .map(|(_, point)| (self.to_registered * Point3::from(point.position())).coords)
+            .collect()
+    }
+
+    /// `None` for a row that is not to be used.
+    fn sweep_of(&self, row: usize) -> Option<&Sweep> {
+        let sweep = self.frame.sweeps.iter().find(|sweep| sweep.rows.contains(&row))?;
+        (!sweep.is_stale && self.frame.rows[row].is_in_range).then_some(sweep)
+    }
+}
+
+impl View {
+    /// `points` without their corrections.
+    pub fn as_arrived(&self) -> Vec<Vector3<f32>> {
+        self.points.iter().zip(&self.corrections).map(|(point, moved)| point - moved).collect()
+    }
+
+    /// The root of the mean square of the corrections.
+    pub fn skew(&self) -> f64 {
+        let sum: f32 = self.corrections.iter().map(Vector3::norm_squared).sum();
+        f64::from(sum / self.corrections.len().max(1) as f32).sqrt()
+    }
 }
 
 /// Evenly spread rows of a scan, in order. The steps are irregular, or they could keep hitting the
@@ -51,16 +112,29 @@ fn rows_to_use(count: usize) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Without this, the dense returns from near things would outweigh all else.
 pub fn thin_out(points: &[Vector3<f32>]) -> Vec<Vector3<f32>> {
+    spread_rows(points).into_iter().map(|row| points[row]).collect()
+}
+
+/// Without this, the dense returns from near things would outweigh all else.
+pub fn spread_rows(points: &[Vector3<f32>]) -> Vec<usize> {
     let mut taken = FxHashSet::with_capacity_and_hasher(points.len(), Default::default());
-    let is_first_in_cube = |point: &&Vector3<f32>| {
-        let exponent = (point.norm() * SPACING_SHARE).log2().round();
-        let cube = (*point / exponent.exp2()).map(|cubes| cubes.floor() as i8);
+    let is_first_in_cube = |&row: &usize| {
+        let exponent = (points[row].norm() * SPACING_SHARE).log2().round();
+        let cube = (points[row] / exponent.exp2()).map(|cubes| cubes.floor() as i8);
         taken
             .insert(u32::from_le_bytes([cube.x, cube.y, cube.z, exponent as i8].map(|it| it as u8)))
     };
-    let spread: Vec<_> = points.iter().filter(is_first_in_cube).collect();
+    let spread: Vec<_> = (0..points.len()).filter(is_first_in_cube).collect();
     let used = spread.len().min(MAX_REGISTERED_POINTS);
-    (0..used).map(|at| *spread[at * spread.len() / used]).collect()
+    (0..used).map(|at| spread[at * spread.len() / used]).collect()
+}
+
+/// The root of the mean square of how far `step` moves the points.
+pub fn mean_shift(points: &[Vector3<f32>], step: &Pose) -> f64 {
+    let squared_shift = |point: &Vector3<f32>| {
+        let point = Point3::from(point.cast());
+        (step * point - point).norm_squared()
+    };
+    (points.iter().map(squared_shift).sum::<f64>() / points.len() as f64).sqrt()
 }

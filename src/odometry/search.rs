@@ -1,6 +1,7 @@
 //! Finds a pose for which there is no good guess, by starting the registration from many.
 
 use nalgebra::Vector3;
+use rayon::prelude::*;
 
 use super::{
     local_map::LocalMap,
@@ -18,7 +19,7 @@ const SHIFT_AXES: [usize; 2] = [0, 1];
 const WIDE_ERROR_M: f32 = 1.0;
 
 /// The best fit around `centre`.
-pub fn search(map: &LocalMap, points: &[Vector3<f32>], centre: &Pose) -> Option<Registration> {
+pub fn search(map: &LocalMap, points: &[Vector3<f32>], centre: &Pose) -> Registration {
     let mut steps = vec![Pose::identity()];
     for sign in [-1.0, 1.0] {
         for axis in 0..3 {
@@ -30,7 +31,9 @@ pub fn search(map: &LocalMap, points: &[Vector3<f32>], centre: &Pose) -> Option<
             }
         }
     }
-    let trials = steps.iter().map(|step| register(map, points, centre * step, WIDE_ERROR_M));
+    let trials: Vec<_> =
+        steps.par_iter().map(|step| register(map, points, centre * step, WIDE_ERROR_M)).collect();
     // Of equal ones the last wins, and that should be the nearest.
-    trials.rev().max_by(|a, b| a.score.total_cmp(&b.score))
+    let best = trials.into_iter().rev().max_by(|a, b| a.score.total_cmp(&b.score));
+    best.expect("there are starts")
 }

@@ -1,19 +1,38 @@
-//! What the map and the tracker find wrong.
+//! What the odometry, the map and the tracker have to report.
 
 use super::{outputs::Plan, results::Products};
 use crate::{
+    config::{Config, FrameChoice},
     finding::{Finding, Subject},
+    frame,
+    odometry::Outcome,
+    preprocess::CalibratedScan,
     tracking::MAX_OBJECTS,
 };
 
 /// Metres from the origin at which single precision has steps of 3 cm.
 const MAX_PRECISE_DISTANCE: f64 = 262_144.0;
 
-pub(super) fn of_scene(products: &Products, has_jumped: bool, plan: Plan) -> Vec<Finding> {
-    let distance = products.points.pose.map_or(0.0, |pose| pose.translation.vector.amax());
-    let jump = has_jumped.then(|| {
-        let text = "the odometry jumped; odom_frame must be continuous, as odom is and map is not";
-        Finding::new(Subject::Jump, text.into())
+pub(super) fn of_frame(products: &Products, leader: &CalibratedScan, plan: Plan) -> Vec<Finding> {
+    let Outcome { motion, given_error, has_lost_track, .. } = &products.odometry;
+    let distance = motion.in_odom.map_or(0.0, |pose| pose.translation.vector.amax());
+    let stamp = leader.scan.message.header.time().as_secs_f64();
+    let jump = given_error.zip(leader.scan.odometry.as_ref()).map(|(error, given)| {
+        let text = format!(
+            "the odometry jumped, or the scans contradict it: at the scan stamped {stamp:.3} s it \
+             is off by {:.2} m and {:.0} degrees; check {}, whose poses must be continuous",
+            error.translation.vector.norm(),
+            error.rotation.angle().to_degrees(),
+            given.source
+        );
+        Finding::new(Subject::Jump, text)
+    });
+    let lost = (*has_lost_track && plan.grid).then(|| {
+        let text = format!(
+            "the pose was lost at the scan stamped {stamp:.3} s, so the map holds one scan and \
+             occupied is silent; give odometry, for places that have too little in them"
+        );
+        Finding::new(Subject::LostPose, text)
     });
     let crowd = products.tracks.is_cut.then(|| {
         let text = format!("there are more than {MAX_OBJECTS} objects, so the smallest get no track; check groups.movable");
@@ -27,5 +46,18 @@ pub(super) fn of_scene(products: &Products, has_jumped: bool, plan: Plan) -> Vec
         );
         Finding::new(Subject::Precision, text)
     });
-    [jump, crowd, precision].into_iter().flatten().collect()
+    [jump, lost, crowd, precision].into_iter().flatten().collect()
+}
+
+/// Completes "poses come from".
+pub(super) fn pose_source(given: Option<&frame::Odometry>, config: &Config) -> String {
+    match given {
+        _ if config.odom_frame == FrameChoice::None => "nowhere, as odom_frame is empty".into(),
+        Some(given) if config.lidar_odometry => {
+            format!("{} in the frame {:?}, corrected by the scans", given.source, given.frame)
+        }
+        Some(given) => format!("{} in the frame {:?}", given.source, given.frame),
+        None if config.lidar_odometry => "the scans alone".into(),
+        None => "nowhere, as no odometry is given and lidar_odometry is false".into(),
+    }
 }

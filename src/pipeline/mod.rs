@@ -31,26 +31,26 @@ pub use self::{
     segmenter::Segmenter,
 };
 #[doc(hidden)]
-pub use crate::intake::WedgeAssembler;
+pub use crate::intake::{SweepAssembler, namespaces_of, odometry_topic};
 use crate::{
     cloud,
-    config::{self, Config},
+    config::{self, Config, FrameChoice},
     finding::Finding,
-    frame::{Frame, Scan},
+    frame::{self, Frame, Scan},
     intake::Intake,
     map::{MAX_GRID_AGE, Map},
     model::{self, Class, Model},
     network::{Categorizer, Device, LabelFilter, Network},
-    odometry::{Odometry, still_points},
+    odometry::Odometry,
     preprocess::{CalibratedScan, Preprocessor},
     sparse,
     timing::Timing,
     tracking::Tracker,
 };
 pub use crate::{
-    intake::{Event, Transform},
+    intake::{Event, GivenPose, Transform},
     map::CostGrid,
-    odometry::{Motion, Velocity},
+    odometry::{Estimate, Velocity},
     preprocess::{Calibration, Extrinsics},
     tracking::Object,
 };
@@ -84,15 +84,15 @@ pub struct Pipeline {
     categorizer: Categorizer,
     odometry: Odometry,
     /// The frame whose motion `odometry` follows.
-    vehicle_frame: String,
+    vehicle_frame: Option<String>,
     tracker: Tracker,
     map: Map,
-    /// The frame that the map is in, once there has been odometry.
-    odom_frame: Option<String>,
+    /// The latest. Once there has been any, the outputs are in its frame.
+    given_odometry: Option<frame::Odometry>,
+    logged_pose_source: String,
     /// The last grid that was given out, and when its frame arrived.
     last_grid: Option<(Duration, CostGrid)>,
     findings: Vec<Finding>,
-    has_history: bool,
     /// About how many bytes the last frame took.
     last_load: usize,
 }
@@ -113,13 +113,13 @@ impl Pipeline {
             label_filter: LabelFilter::default(),
             categorizer: Categorizer::default(),
             odometry: Odometry::default(),
-            vehicle_frame: String::new(),
+            vehicle_frame: None,
             tracker: Tracker::default(),
             map: Map::default(),
-            odom_frame: None,
+            given_odometry: None,
+            logged_pose_source: String::new(),
             last_grid: None,
             findings: Vec::new(),
-            has_history: false,
             last_load: 0,
             settings,
         })
@@ -134,47 +134,49 @@ impl Pipeline {
         let Settings { config, table, .. } = &self.settings;
         let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
 
-        let (vehicle_frame, to_vehicle_frame) = vehicle_frame(scans, config);
-        if self.vehicle_frame != vehicle_frame {
-            (self.vehicle_frame, self.odometry) = (vehicle_frame.into(), Odometry::default());
-        }
-
-        let points = threads.on_threads(|| self.preprocessor.run(scans))?;
+        let (_, to_vehicle_frame) = vehicle_frame(scans, config);
+        let points =
+            threads.on_threads(|| self.preprocessor.run(scans, &self.odometry.predict()))?;
         timing.stages.push(("prepare", began.elapsed()));
-        let semantics = self.network.predict(points, plan.categories, &mut timing)?;
+        let semantics = self.network.predict(points, plan.scene || plan.smooths, &mut timing)?;
         let products = threads.on_threads(|| {
+            let odometry = timing.stage("odometry", plan.odometry, || {
+                let category_of = |row| table.categories.of(semantics.label_of(row).class);
+                self.odometry.update(points, category_of, &to_vehicle_frame, config)
+            });
+            let motion = &odometry.motion;
             timing.stage("memory", plan.smooths, || {
-                self.label_filter.smooth(semantics, points, &table.categories)
+                self.label_filter.smooth(semantics, points, motion, &table.categories)
             });
-            let probabilities = timing.stage("groups", plan.categories, || {
-                self.categorizer.run(semantics, &table.categories)
-            });
-            let motion = timing.stage("odometry", plan.odometry, || {
-                let still = still_points(points, probabilities, &to_vehicle_frame);
-                let given = points.pose.map(|pose| pose * to_vehicle_frame.inverse());
-                self.odometry.update(&still, points.time, given)
-            });
-            let mut verdicts = timing.stage("obstacles", plan.terrain, || {
+            let probabilities = timing
+                .stage("groups", plan.scene, || self.categorizer.run(semantics, &table.categories));
+            let mut verdicts = timing.stage("obstacles", plan.scene, || {
+                self.map.advance(points.time, motion, config);
                 self.map.update_terrain(points, probabilities, config)
             });
             let tracks = timing.stage("objects", plan.tracks, || {
-                self.tracker.update(points, probabilities, &verdicts, &self.map, &table.classes)
+                self.tracker.update(
+                    points,
+                    probabilities,
+                    &verdicts,
+                    (&self.map, motion),
+                    &table.classes,
+                )
             });
-            timing.stage("occupancy", plan.terrain, || {
+            timing.stage("occupancy", plan.scene, || {
                 let clusters = (&tracks.owners[..], &tracks.movers[..]);
                 self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, config)
             });
             let grid =
                 timing.stage("grid", plan.grid, || Some(self.map.grid(&table.costs, config)));
-            Products { points, semantics, probabilities, verdicts, tracks, grid, motion }
+            Products { points, semantics, probabilities, verdicts, tracks, grid, odometry }
         });
-        let findings = findings::of_scene(&products, self.map.has_jumped(), plan);
+        let findings = findings::of_frame(&products, CalibratedScan::leader(scans), plan);
         Finding::update(&mut self.findings, findings);
-        let odom_frame = self.odom_frame.as_deref();
+        let odom_frame = self.given_odometry.as_ref().map(|given| given.frame.as_str());
         let mut results =
             threads.on_threads(|| Results::new(scans, products, plan, odom_frame, config));
         results.findings.clone_from(&self.findings);
-        results.is_first = !mem::replace(&mut self.has_history, true);
         results.timing = Timing { total: began.elapsed(), ..timing };
         Ok(results)
     }
@@ -188,12 +190,13 @@ impl Pipeline {
     ) -> Result<Vec<Result<Results, Rejection>>, Error> {
         let began = Instant::now();
         let (scans, rejected) = self.calibrate(frame);
-        let odometry = scans.iter().find_map(|each| each.scan.odometry.as_ref());
-        if let Some(odometry) = odometry.filter(|it| Some(&it.frame) != self.odom_frame.as_ref()) {
-            self.forget_history();
-            self.odom_frame = Some(odometry.frame.clone());
+        self.note_frames(&scans);
+        let config = &self.settings.config;
+        let plan = Plan::new(wanted, self.given_odometry.is_some(), config);
+        // A map that has missed a frame no longer knows where the vehicle is.
+        if !plan.scene {
+            self.forget_scene();
         }
-        let plan = Plan::new(wanted, self.odom_frame.is_some(), &self.settings.config);
         let mut all = Vec::from_iter(rejected.into_iter().map(Err));
         let mut batches = Vec::from_iter((!scans.is_empty()).then_some(&scans[..]));
         while let Some(batch) = batches.pop() {
@@ -214,21 +217,19 @@ impl Pipeline {
         Ok(all)
     }
 
-    /// Only updates each lidar's calibration. A frame that is skipped still needs this, so that
-    /// later ones get the same labels.
-    #[doc(hidden)]
-    pub fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
+    fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
+        if frame.is_restart {
+            self.forget_drive();
+        }
+        let prediction = self.odometry.predict();
         let (mut scans, mut rejected) = (Vec::<CalibratedScan>::new(), Vec::new());
         for scan in &frame.scans {
-            match self.preprocessor.calibrate(scan) {
+            match self.preprocessor.calibrate(scan, &prediction) {
                 Ok(calibrated) => scans.push(calibrated),
                 Err(why) => rejected.push(Rejection::new(scan, why)),
             }
         }
-        if frame.is_restart {
-            self.odometry = Odometry::default();
-        }
-        if frame.is_restart || scans.iter().any(|each| each.calibration.is_remounted) {
+        if scans.iter().any(|each| each.calibration.is_remounted) {
             self.forget_history();
         }
         (scans, rejected)
@@ -303,8 +304,7 @@ impl Pipeline {
             self.network = network;
         }
         if new.config.odom_frame != old.config.odom_frame {
-            (self.odom_frame, self.map) = Default::default();
-            self.forget_history();
+            self.forget_drive();
         } else if !new.can_keep_labels_of(&old) {
             self.label_filter = LabelFilter::default();
             self.tracker.clear();
@@ -312,8 +312,58 @@ impl Pipeline {
         }
     }
 
+    /// Where the poses come from, in words.
+    #[doc(hidden)]
+    pub fn pose_source(&self) -> String {
+        findings::pose_source(self.given_odometry.as_ref(), &self.settings.config)
+    }
+
+    /// Takes a frame that is not labelled. It still calibrates the lidars, so that later frames get
+    /// the same labels, but those cannot build on it.
+    #[doc(hidden)]
+    pub fn skip(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
+        let (scans, rejected) = self.calibrate(frame);
+        self.note_frames(&scans);
+        self.forget_history();
+        (scans, rejected)
+    }
+
+    /// Notices another frame for the vehicle, and another given odometry.
+    fn note_frames(&mut self, scans: &[CalibratedScan]) {
+        if scans.is_empty() {
+            return;
+        }
+        let (vehicle_frame, _) = vehicle_frame(scans, &self.settings.config);
+        if self.vehicle_frame.as_deref() != Some(vehicle_frame) {
+            self.vehicle_frame = Some(vehicle_frame.into());
+            self.forget_history();
+        }
+        if let Some(given) = &CalibratedScan::leader(scans).scan.odometry {
+            if self.given_odometry.as_ref().is_some_and(|last| last.frame != given.frame) {
+                self.odometry.forget_given();
+            }
+            self.given_odometry = Some(given.clone());
+        }
+        let source = self.pose_source();
+        if source != self.logged_pose_source && self.settings.config.odom_frame != FrameChoice::None
+        {
+            tracing::info!("poses come from {source}");
+            self.logged_pose_source = source;
+        }
+    }
+
+    fn forget_drive(&mut self) {
+        self.given_odometry = None;
+        self.odometry = Odometry::default();
+        self.forget_scene();
+    }
+
     fn forget_history(&mut self) {
-        (self.label_filter, self.has_history) = Default::default();
+        self.odometry.restart();
+        self.forget_scene();
+    }
+
+    fn forget_scene(&mut self) {
         self.tracker.clear();
         self.map.restart();
     }

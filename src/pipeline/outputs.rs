@@ -35,6 +35,12 @@ impl Output {
         !matches!(self, Objects | Tracks | Markers | Grid | Occupied | Odometry)
     }
 
+    /// Whether it is read from the map or the tracker.
+    #[doc(hidden)]
+    pub fn needs_scene(self, config: &Config) -> bool {
+        matches!(self, Obstacles | Ground | Static | Grid | Occupied) || self.needs_tracks(config)
+    }
+
     /// Whether it holds the ids of tracks, which depend on all earlier scans.
     #[doc(hidden)]
     pub fn needs_tracks(self, config: &Config) -> bool {
@@ -73,10 +79,9 @@ impl Topic {
 /// Which of the stages after the network run.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Plan {
-    pub smooths: bool,
-    pub categories: bool,
     pub odometry: bool,
-    pub terrain: bool,
+    pub smooths: bool,
+    pub scene: bool,
     pub tracks: bool,
     pub grid: bool,
     /// Which results go back to the points.
@@ -87,20 +92,16 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// With odometry the map takes in every frame, whoever is listening.
-    pub fn new(wanted: Outputs, has_odometry: bool, config: &Config) -> Self {
+    /// With given odometry the map takes in every frame, whoever is listening.
+    pub fn new(wanted: Outputs, has_given_odometry: bool, config: &Config) -> Self {
         let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
-        let terrain =
-            has_odometry || !wanted.is_disjoint(Obstacles | Ground | Static | Grid | Occupied);
-        let odometry = wanted.contains(Odometry);
-        let categories = object_ids || terrain || odometry;
+        let scene = has_given_odometry || wanted.iter().any(|output| output.needs_scene(config));
+        let odometry = config.odom_frame != FrameChoice::None;
         Self {
-            // Also before the first pose, so that every frame of a run has the same stages.
-            smooths: categories && config.steady_labels && config.odom_frame != FrameChoice::None,
-            categories,
             odometry,
-            terrain,
-            tracks: has_odometry || object_ids,
+            smooths: odometry && config.steady_labels,
+            scene,
+            tracks: object_ids || (scene && odometry),
             grid: !wanted.is_disjoint(Grid | Occupied),
             masks: object_ids || !wanted.is_disjoint(Obstacles | Ground | Grid | Static | Filtered),
             object_ids,

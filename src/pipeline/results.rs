@@ -12,7 +12,7 @@ use crate::{
     frame::{Points, Pose, Scan},
     map::{CostGrid, Verdict},
     network::{Label, Probabilities, Semantics},
-    odometry::Motion,
+    odometry::{self, Estimate},
     preprocess::{CalibratedScan, Calibration},
     shares::share_of,
     timing::Timing,
@@ -73,11 +73,14 @@ pub struct LabelledScan {
 pub struct Results {
     /// Never empty.
     pub scans: Vec<LabelledScan>,
-    /// The vehicle's pose in `odom_frame`. If it is known, `objects` are in that frame, and
-    /// otherwise in the vehicle's. Once there has been a pose, `grid` stays in that frame.
+    /// The vehicle's pose in the given odometry's frame. If it is known, `objects` are in that
+    /// frame, and otherwise in the vehicle's. Once there has been one, `grid` stays in that frame.
     pub pose: Option<Pose>,
-    /// If it is wanted and known: the motion that the scans show, of the frame `vehicle_frame`.
-    pub motion: Option<Motion>,
+    /// Our own estimate of the pose of `vehicle_frame`, if that is known.
+    pub odometry: Option<Estimate>,
+    /// The same pose, of the frame that the points are in.
+    #[doc(hidden)]
+    pub own_pose: Option<Pose>,
     /// The vehicle's frame on tf, or else the lidar's.
     pub vehicle_frame: String,
     /// Empty unless wanted.
@@ -123,7 +126,7 @@ pub(super) struct Products<'a> {
     pub verdicts: Vec<Verdict>,
     pub tracks: Tracks,
     pub grid: Option<CostGrid>,
-    pub motion: Option<Motion>,
+    pub odometry: odometry::Outcome,
 }
 
 /// The name of a frame that moves with the vehicle, and the way to it from the points' frame.
@@ -144,12 +147,13 @@ impl Results {
         odom_frame: Option<&str>,
         config: &Config,
     ) -> Self {
-        let pose = products.points.pose;
+        let motion = products.odometry.motion;
+        let pose = motion.known_in_odom();
         let message = &CalibratedScan::leader(scans).scan.message;
         let placed = |frame: &str, pose| (message.header.in_frame(frame), pose);
         let (vehicle_frame, to_vehicle_frame) = vehicle_frame(scans, config);
         let in_vehicle = placed(vehicle_frame, to_vehicle_frame);
-        let in_world = odom_frame.map(|frame| placed(frame, Pose::identity()));
+        let in_world = motion.in_odom.and(odom_frame).map(|frame| placed(frame, Pose::identity()));
         let (header, to_header_frame) = pose.and(in_world.clone()).unwrap_or(in_vehicle.clone());
         let labelled = scans.iter().enumerate();
         Self {
@@ -157,7 +161,8 @@ impl Results {
                 .map(|(sweep, each)| products.of_scan(sweep, each, plan, config))
                 .collect(),
             pose,
-            motion: products.motion,
+            odometry: products.odometry.estimate,
+            own_pose: motion.is_known().then_some(motion.pose),
             vehicle_frame: vehicle_frame.into(),
             objects: products.tracks.objects,
             grid: products.grid.map(|grid| {
@@ -166,7 +171,7 @@ impl Results {
             }),
             header,
             to_header_frame,
-            is_first: false,
+            is_first: motion.is_fresh_start,
             findings: Vec::new(),
             timing: Timing::default(),
         }
@@ -201,14 +206,13 @@ impl Products<'_> {
 
         let labels = || self.labels(rows.clone(), length(true), config.min_probability as f32);
         let masks_and_ids = || {
-            let [returns, obstacles, ground, r#static] =
-                [true, plan.terrain, plan.terrain, plan.terrain]
-                    .map(|it| vec![false; length(it && plan.masks)]);
+            let [returns, obstacles, ground, r#static] = [true, plan.scene, plan.scene, plan.scene]
+                .map(|it| vec![false; length(it && plan.masks)]);
             let mut masks = Masks { returns, obstacles, ground, r#static };
             let mut object_ids = vec![0; length(plan.object_ids)];
             for (row, place) in places().take_while(|_| plan.masks) {
                 masks.returns[place] = true;
-                if plan.terrain {
+                if plan.scene {
                     masks.r#static[place] = !self.probabilities[row].is_movable()
                         && self.tracks.is_moving.get(row) != Some(&true)
                         && self.verdicts[row] != Verdict::Noise;

@@ -6,7 +6,7 @@ use super::{Error, Event, Labels, Outputs, Pipeline, settings::load_model};
 use crate::{
     cloud::{Cloud, StampedCloud},
     config::{Config, FrameChoice},
-    frame::Frame,
+    frame::{Frame, Prediction},
     model::{Class, Model},
 };
 
@@ -36,8 +36,9 @@ impl Segmenter {
     pub fn logits(&mut self, cloud: &Cloud) -> Result<Vec<f32>, Error> {
         let (frame, width) = (self.frame_of(cloud)?, self.classes().len());
         let Pipeline { preprocessor, network, .. } = &mut self.0;
-        let scan = preprocessor.calibrate(&frame.scans[0])?;
-        let points = network.device.cpu.on_threads(|| preprocessor.run(&[scan]))?;
+        let scan = preprocessor.calibrate(&frame.scans[0], &Prediction::default())?;
+        let points =
+            network.device.cpu.on_threads(|| preprocessor.run(&[scan], &Prediction::default()))?;
         let labelled = points.rows.iter().filter(|point| point.is_in_range);
         let mut logits = vec![f32::NAN; cloud.len() * width];
         for (point, row) in labelled.zip(network.logits(points)?.chunks(width)) {

@@ -22,7 +22,7 @@ use crate::{
     cloud::{Cloud, Error, tf_name},
     config::Lidar,
     finding::Finding,
-    frame::{Body, CloudFrame, Floor, Pose, Scan},
+    frame::{Body, CloudFrame, Floor, Pose, Prediction, Scan},
 };
 
 /// Metres. A vehicle's frame that is measured this near to the ground is on it.
@@ -88,7 +88,6 @@ pub struct Calibrator {
     mount: MeasuredMount,
     intensity: IntensityWatcher,
     sight: Sight,
-    was_deskewed: bool,
     /// The beams, and the returns of the scan that they were counted in.
     beams: Option<(Option<usize>, usize)>,
     pub calibration: Calibration,
@@ -118,15 +117,7 @@ impl Calibrator {
             full_range: f64::INFINITY,
             intensity: Reader::default(),
         };
-        Self {
-            frames: None,
-            mount,
-            intensity,
-            sight,
-            was_deskewed: false,
-            beams: None,
-            calibration,
-        }
+        Self { frames: None, mount, intensity, sight, beams: None, calibration }
     }
 
     pub fn reconfigure(&mut self, old: Lidar, new: Lidar, is_other_model: bool) {
@@ -158,6 +149,7 @@ impl Calibrator {
         scan: &Scan,
         lidar: Lidar,
         expected: Expectations,
+        prediction: &Prediction,
     ) -> Result<(), Error> {
         let cloud = &scan.message.cloud;
         let base = scan.mount.as_ref().map(|mount| mount.frame.clone());
@@ -181,7 +173,7 @@ impl Calibrator {
 
         let given = self.place(scan, lidar, expected);
         self.find_origin(scan, lidar, &given, &sample);
-        self.calibration.deskew = self.deskew(scan, lidar, &sample);
+        self.calibration.deskew = self.deskew(scan, lidar, prediction);
         if is_surveyed || self.sight.is_blind || self.calibration.survey.is_none() {
             self.inspect(scan, lidar, expected, &given);
         }
@@ -324,18 +316,20 @@ impl Calibrator {
         }
     }
 
-    fn deskew(&mut self, scan: &Scan, lidar: Lidar, sample: &Sample) -> Option<Deskew> {
+    /// By the given odometry, which knows the motion within a sweep, or else by the last velocity.
+    fn deskew(&self, scan: &Scan, lidar: Lidar, prediction: &Prediction) -> Option<Deskew> {
         let Calibration { correction, extrinsics, .. } = &self.calibration;
-        let knots = scan.odometry.as_ref()?.sweep.as_ref()?;
-        let deskew = Deskew::new(scan.times?, knots, correction, extrinsics.scale);
-        let reader = scan.message.cloud.layout().position_reader();
-        let points =
-            sample.records.iter().step_by(2).map(|&record| (record, reader.position(record)));
-        self.was_deskewed = deskew.has_been_done(points).unwrap_or(self.was_deskewed);
         let is_raw = scan.cloud_frame == CloudFrame::Lidar
             && extrinsics.lidar.is_none()
-            && !self.was_deskewed;
-        lidar.sensor.deskew.unwrap_or(is_raw).then_some(deskew)
+            && !prediction.are_clouds_deskewed;
+        if !lidar.sensor.deskew.unwrap_or(is_raw) {
+            return None;
+        }
+        let (times, scale) = (scan.times?, extrinsics.scale);
+        match scan.odometry.as_ref().and_then(|odometry| odometry.sweep.as_ref()) {
+            Some(knots) => Some(Deskew::new(times, knots, correction, scale)),
+            None => Some(Deskew::steady(times, &prediction.velocity?, &extrinsics.mount, scale)),
+        }
     }
 
     fn inspect(&mut self, scan: &Scan, lidar: Lidar, expected: Expectations, given: &Given) {

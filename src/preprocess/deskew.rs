@@ -1,11 +1,12 @@
 //! Takes out the lidar's motion during a sweep, by each point's own time.
 
-use nalgebra::{Matrix3, Vector3};
+use std::array;
 
-use super::rings::{CLEARLY, sharpness};
+use nalgebra::{Isometry3, Matrix3, Vector3};
+
 use crate::{
     cloud::PointTimes,
-    frame::{KNOTS, Pose, SweepMotion},
+    frame::{KNOTS, Pose, SweepMotion, Twist},
 };
 
 /// A sweep is cut into so many phases. At 10 Hz, one is 8 mm at 10 m/s, or at 10 m and 1 rad/s.
@@ -29,6 +30,25 @@ impl Deskew {
             correction.inv_mul(&moved) * correction
         };
         Self::of_poses(times, (0..PHASES).map(pose).collect(), scale)
+    }
+
+    /// For a vehicle with a steady `velocity`, on which the cloud's frame is at `mount`.
+    pub fn steady(times: PointTimes, velocity: &Twist, mount: &Pose, scale: f64) -> Self {
+        let knots = array::from_fn(|knot| {
+            let seconds = times.start + times.span * knot as f64 / (KNOTS - 1) as f64;
+            mount.inv_mul(&velocity.over(seconds)) * mount
+        });
+        Self::new(times, &knots, &Pose::identity(), scale)
+    }
+
+    /// The cloud's frame in the middle of the sweep, in that frame at the stamp.
+    pub fn middle(&self) -> Pose {
+        self.poses[PHASES / 2 - 1].lerp_slerp(&self.poses[PHASES / 2], 0.5)
+    }
+
+    /// Each phase's pose, as a motion in a frame in which the cloud's is at `mount`.
+    pub fn corrections(&self, mount: &Pose) -> Vec<Isometry3<f32>> {
+        self.poses.iter().map(|pose| (mount * pose * mount.inverse()).cast()).collect()
     }
 
     /// The same, and then `onward`.
@@ -64,20 +84,5 @@ impl Deskew {
     #[inline(always)]
     fn phase(&self, record: &[u8]) -> usize {
         usize::from((self.times.share(record) * PHASES as f32) as u8).min(PHASES - 1)
-    }
-
-    /// Whether these points were deskewed already: undoing the motion then sharpens their rings.
-    /// `None` if they do not tell, as without rings or without speed.
-    pub fn has_been_done<'a>(
-        &self,
-        points: impl Iterator<Item = (&'a [u8], [f32; 3])> + Clone,
-    ) -> Option<bool> {
-        let undo = |(record, position): (&[u8], [f32; 3])| {
-            let (matrix, shift) = &self.affines[self.phase(record)];
-            matrix.tr_mul(&(Vector3::from(position) * self.scale as f32 - shift)).into()
-        };
-        let undone = sharpness(points.clone().map(undo));
-        let as_it_is = sharpness(points.map(|(_, position)| position));
-        (undone.max(as_it_is) > CLEARLY * undone.min(as_it_is)).then_some(undone > as_it_is)
     }
 }

@@ -30,7 +30,7 @@ pub use self::{
 use crate::{
     cloud::{Datatype, Error, MAX_POINTS, check_limit, is_return},
     config::{Config, RangeConfig},
-    frame::{Point, Points, Pose, Scan, Sweep},
+    frame::{Point, Points, Pose, Prediction, Scan, Sweep},
     shares::fill_in_shares,
 };
 
@@ -69,16 +69,24 @@ impl CalibratedScan {
         Some(self.scan.odometry.as_ref()?.pose * self.cloud_from_vehicle())
     }
 
-    /// The mount, moved to where the lidar was for the leading scan.
-    fn extrinsics_at_frame_time(&self) -> Extrinsics {
+    /// The mount, moved to where the lidar was at the stamp of the `leader`.
+    fn extrinsics_at_stamp_of(&self, leader: &Scan, prediction: &Prediction) -> Extrinsics {
         let (extrinsics, from_vehicle) = (self.calibration.extrinsics, self.cloud_from_vehicle());
-        let motion = self.scan.odometry.as_ref().map(|it| it.to_frame_time);
-        let Some(motion) = motion.filter(|motion| *motion != Pose::identity()) else {
-            return extrinsics;
+        let stamp = |scan: &Scan| scan.time.as_secs_f64() - scan.middle();
+        let motion = match (&self.scan.odometry, prediction.velocity) {
+            _ if self.scan.input == leader.input => return extrinsics,
+            (Some(odometry), _) => from_vehicle.inv_mul(&odometry.to_frame_time) * from_vehicle,
+            (None, Some(velocity)) => velocity.over(stamp(&self.scan) - stamp(leader)),
+            (None, None) => return extrinsics,
         };
-        let motion = from_vehicle.inv_mul(&motion) * from_vehicle;
         let lidar = extrinsics.lidar.map(|place| (motion * Point3::from(place)).into());
         Extrinsics { mount: motion * extrinsics.mount, lidar, ..extrinsics }
+    }
+
+    /// From the vehicle's frame at the stamp to that frame in the middle of the sweep.
+    fn to_middle(&self) -> Pose {
+        let Calibration { deskew, extrinsics: Extrinsics { mount, .. }, .. } = &self.calibration;
+        deskew.as_ref().map_or(Pose::identity(), |it| mount * (mount * it.middle()).inverse())
     }
 }
 
@@ -108,9 +116,13 @@ impl Preprocessor {
     }
 
     /// Learns from a scan. It fails if the scan does not fit the parameters.
-    pub fn calibrate(&mut self, scan: &Scan) -> Result<CalibratedScan, Error> {
+    pub fn calibrate(
+        &mut self,
+        scan: &Scan,
+        prediction: &Prediction,
+    ) -> Result<CalibratedScan, Error> {
         let calibrator = &mut self.calibrators[scan.input];
-        calibrator.update(scan, self.config.lidar(scan.input), self.expected)?;
+        calibrator.update(scan, self.config.lidar(scan.input), self.expected, prediction)?;
         Ok(CalibratedScan { scan: scan.clone(), calibration: calibrator.calibration.clone() })
     }
 
@@ -119,24 +131,36 @@ impl Preprocessor {
         self.calibrators.iter().map(|calibrator| &calibrator.calibration)
     }
 
-    pub fn run(&mut self, scans: &[CalibratedScan]) -> Result<&Points, Error> {
+    pub fn run(
+        &mut self,
+        scans: &[CalibratedScan],
+        prediction: &Prediction,
+    ) -> Result<&Points, Error> {
         let count = scans.iter().map(|each| each.scan.message.cloud.len()).sum();
         check_limit(count, MAX_POINTS, "points")?;
-        let Points { rows, sweeps, time, pose } = &mut self.points;
+        let Points { rows, sweeps, time, to_middle, given_pose } = &mut self.points;
         let leader = CalibratedScan::leader(scans);
-        (*time, *pose) = (leader.scan.time, leader.vehicle_pose());
+        (*time, *to_middle) = (leader.scan.time, leader.to_middle());
+        *given_pose = leader.vehicle_pose();
         rows.resize(count, Point::default());
         sweeps.clear();
         let mut first = 0;
         for each @ CalibratedScan { scan, calibration } in scans {
-            let (written, origins) = write_returns(each, &self.config.range, &mut rows[first..]);
+            let extrinsics = each.extrinsics_at_stamp_of(&leader.scan, prediction);
+            let (written, origins) =
+                write_returns(each, &extrinsics, &self.config.range, &mut rows[first..]);
+            let corrections =
+                calibration.deskew.as_ref().map(|it| it.corrections(&extrinsics.mount));
+            let is_deskew_declared = self.config.lidar(scan.input).sensor.deskew.is_some();
             sweeps.push(Sweep {
                 input: scan.input,
                 origins,
+                may_have_arrived_deskewed: corrections.is_some() && !is_deskew_declared,
+                corrections: corrections.unwrap_or_default(),
                 rows: first..first + written,
                 floor: calibration.floor,
                 body: calibration.body,
-                is_stale: !scan.is_fresh || scan.odometry.is_some() != pose.is_some(),
+                is_stale: !scan.is_fresh || scan.odometry.is_some() != given_pose.is_some(),
                 is_blind: calibration.is_blind,
             });
             first += written;
@@ -154,10 +178,11 @@ impl Preprocessor {
 /// wrote, and where the rays start.
 fn write_returns(
     each: &CalibratedScan,
+    extrinsics: &Extrinsics,
     range: &RangeConfig,
     rows: &mut [Point],
 ) -> (usize, Vec<[f32; 3]>) {
-    let (cloud, extrinsics) = (&each.scan.message.cloud, each.extrinsics_at_frame_time());
+    let cloud = &each.scan.message.cloud;
     let Calibration { intensity, body, full_range, deskew, .. } = &each.calibration;
     let deskew = deskew.as_ref().map(|deskew| deskew.then(&extrinsics.mount));
     let reader = cloud.layout().position_reader();

@@ -1,5 +1,5 @@
 //! A spinning lidar's rings each keep one elevation, but only as seen from where their rays start.
-//! That shows where the lidar is, and whether a cloud has been deskewed.
+//! That shows where the lidar is.
 
 use nalgebra::Vector3;
 
@@ -7,12 +7,12 @@ use nalgebra::Vector3;
 const BIN: f32 = 0.002;
 const BINS: usize = 1000;
 /// One view is sharper than another if by this factor.
-pub const CLEARLY: f32 = 1.2;
+const CLEARLY: f32 = 1.2;
 const MIN_POINTS: usize = 200;
 const MAX_POINTS: usize = 1200;
 
 /// How many other points share the elevation of a mean point.
-pub fn sharpness(points: impl Iterator<Item = [f32; 3]>) -> f32 {
+fn sharpness(points: impl Iterator<Item = [f32; 3]>) -> f32 {
     let (mut counts, mut pairs, mut all) = ([0u32; BINS + 1], 0, 0);
     for [x, y, z] in points {
         let bin = z / (x * x + y * y).sqrt() / BIN + BINS as f32 / 2.0;

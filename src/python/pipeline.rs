@@ -11,10 +11,10 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyByteArray};
 use super::{logs::detached, reader::Scan, value_error};
 use crate::{
     cloud::{self, Cloud, Field, Layout, StampedCloud},
-    config::{Config, Source},
+    config::{Config, FrameChoice, Source},
     frame::{Frame, pose_of_matrix},
     io::recording::{FILE_FRAME, FILE_ODOM_FRAME, Progress},
-    pipeline::{self, Error, Event, Output, Outputs, Rejection, Transform},
+    pipeline::{self, Error, Event, GivenPose, Output, Outputs, Rejection, Transform},
 };
 
 /// The bytes, each field's name, offset, type and count, the step, and whether it is big-endian.
@@ -52,7 +52,10 @@ impl Pipeline {
                 &sources.collect::<Result<Vec<_>, _>>().map_err(value_error)?,
                 None,
             );
-            let config = config.map_err(value_error)?;
+            let mut config = config.map_err(value_error)?;
+            if only_labels {
+                config.odom_frame = FrameChoice::None;
+            }
             if config.inputs.len() > 1 {
                 return Err(value_error("Python takes the scans of one lidar; leave out inputs"));
             }
@@ -99,15 +102,10 @@ impl Pipeline {
             if let Some(pose) = pose {
                 let parent =
                     pipeline.settings().config.odom_frame.name().unwrap_or(FILE_ODOM_FRAME).into();
-                pipeline.push(
-                    stamp,
-                    Event::Transforms(vec![Transform {
-                        stamp,
-                        parent,
-                        child: FILE_FRAME.into(),
-                        pose,
-                    }]),
-                );
+                let transform = Transform { stamp, parent, child: FILE_FRAME.into(), pose };
+                let source = "the argument pose".into();
+                pipeline
+                    .push(stamp, Event::Pose(GivenPose { transform, source, overrules_tf: true }));
             }
             pipeline.push(stamp, Event::Cloud { input: 0, cloud });
             pipeline.flush();
@@ -177,6 +175,12 @@ impl Results {
             [&masks.obstacles, &masks.ground, &masks.r#static].map(|it| bytemuck::cast_slice(it));
         [obstacles, ground, r#static, bytemuck::cast_slice(object_ids)]
             .map(|bytes| PyByteArray::new(py, bytes))
+    }
+
+    /// The pose of the cloud's frame, as a matrix with one row after another.
+    fn pose(&self) -> Option<Vec<f64>> {
+        let pose = self.0.own_pose? * self.0.scans[0].calibration.extrinsics.mount;
+        Some(pose.to_matrix().transpose().as_slice().into())
     }
 
     fn objects(&self) -> Vec<RawObject> {

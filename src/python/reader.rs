@@ -36,8 +36,9 @@ impl Reader {
         path: PathBuf,
         topic: Option<String>,
         floats_per_point: Option<usize>,
+        poses: Option<PathBuf>,
     ) -> PyResult<Self> {
-        let choices = Choices { topics: Vec::from_iter(topic), floats_per_point };
+        let choices = Choices { topics: Vec::from_iter(topic), floats_per_point, poses };
         let recording = detached(py, || {
             Recording::open(&path, &choices, &Config::default(), "/sparseg")
                 .map_err(|why| value_error(why.to_string().replace("--topic ", "topic=")))

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{
     boxes::{Xy, axes, dot, ends, ends_along, heading},
     clusters::{Cluster, Rules, connect},
-    motion::Mover,
+    movers::Mover,
 };
 use crate::{
     cloud::UNLABELLED,

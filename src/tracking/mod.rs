@@ -4,7 +4,7 @@ mod association;
 mod boxes;
 mod clusters;
 mod detection;
-mod motion;
+mod movers;
 mod velocity;
 
 use std::time::Duration;
@@ -15,12 +15,12 @@ pub use self::detection::MAX_OBJECTS;
 use self::{
     association::associate,
     detection::{Detection, Detector},
-    motion::{Motion, MotionDetector},
+    movers::{MotionDetector, Movers},
     velocity::{Observation, Trail},
 };
 use crate::{
-    frame::{Points, Pose, Sweep},
-    map::{Map, Verdict},
+    frame::{Motion, Points, Pose, PoseStatus, Sweep},
+    map::{Map, Verdict, upright},
     model::Class,
     network::{Category, Probabilities},
 };
@@ -68,11 +68,10 @@ pub struct Tracks {
     pub is_cut: bool,
 }
 
-/// In the map's frame, or without a pose in the vehicle's.
+/// In the map's frame.
 struct Track {
     object: Object,
     category: Category,
-    is_in_world: bool,
     trail: Trail,
     has_velocity: bool,
     votes: Vec<(u8, f32)>,
@@ -97,6 +96,8 @@ pub struct Tracker {
     motion: MotionDetector,
     tracks: Vec<Track>,
     last_id: u16,
+    /// Whether the pose is unknown, so that speeds are relative to the robot.
+    is_relative: bool,
 }
 
 impl Tracker {
@@ -106,20 +107,21 @@ impl Tracker {
         self.tracks.clear();
     }
 
-    /// Objects are in the odometry's frame if the points have a pose, and else in the vehicle's.
+    /// Objects are in the given odometry's frame if `motion` places the vehicle there, and else in
+    /// the vehicle's.
     pub fn update(
         &mut self,
         points: &Points,
         probabilities: &[Probabilities],
         verdicts: &[Verdict],
-        map: &Map,
+        (map, motion): (&Map, &Motion),
         classes: &[Class],
     ) -> Tracks {
-        let (time, is_in_world, pose) =
-            (points.time, map.pose().is_some(), map.pose().unwrap_or_default());
+        self.forget_speeds_of_another_kind(motion);
+        let (time, pose) = (points.time, map.place());
         let detector = Detector { points, probabilities, classes };
-        let (Motion { movers, owners, moving }, (mut detections, is_cut)) =
-            rayon::join(|| self.motion.update(points, verdicts, map), || detector.detect());
+        let (Movers { movers, owners, moving }, (mut detections, is_cut)) =
+            rayon::join(|| self.motion.update(points, verdicts, map, motion), || detector.detect());
         let mut is_moving = vec![false; if movers.is_empty() { 0 } else { points.rows.len() }];
         movers
             .iter()
@@ -132,13 +134,11 @@ impl Tracker {
             detections.iter().map(|it| Sighting::of(it, points, &pose, map)).collect();
         let expected: Vec<_> = self.tracks.iter().map(|track| track.predicted(time)).collect();
         let matches = associate(self.tracks.len(), seen.len(), |old, new| {
-            let track = &self.tracks[old];
-            (track.is_in_world == is_in_world).then(|| track.cost_of(&expected[old], &seen[new]))?
+            self.tracks[old].cost_of(&expected[old], &seen[new])
         });
         let present = points.sweeps.iter().fold(0, |bits, sweep| bits | 1 << sweep.input);
         let is_awaited = |&(index, track): &(usize, &Track)| {
             track.lidars & present == 0
-                && track.is_in_world == is_in_world
                 && track.trail.unseen_for(time) <= MAX_SCAN_PERIOD
                 && !matches.contains(&Some(index))
         };
@@ -147,26 +147,36 @@ impl Tracker {
 
         let (mut objects, mut id_of_point) = (Vec::new(), vec![0; points.rows.len()]);
         for ((sighting, matched), detection) in seen.into_iter().zip(matches).zip(&detections) {
-            let index = matched.unwrap_or_else(|| self.add_track(&sighting, is_in_world));
+            let index = matched.unwrap_or_else(|| self.add_track(&sighting));
             let object = self.tracks[index].update(sighting);
             detection.rows.iter().for_each(|&row| id_of_point[row as usize] = object.id);
             objects.push(object);
         }
         objects.extend(awaited);
-        if let Some(odometry) = points.pose {
-            let odom_from_map = odometry * upright(&pose).inverse();
-            objects.iter_mut().for_each(|object| *object = object.moved(&odom_from_map));
-        }
+        let output_from_map = motion.known_in_odom().unwrap_or_default() * upright(&pose).inverse();
+        objects.iter_mut().for_each(|object| *object = object.moved(&output_from_map));
         Tracks { objects, id_of_point, is_moving, owners, movers: moving, is_cut }
     }
 
-    fn add_track(&mut self, seen: &Sighting, is_in_world: bool) -> usize {
+    /// A speed over the ground and one relative to the robot must not be mixed.
+    fn forget_speeds_of_another_kind(&mut self, motion: &Motion) {
+        let is_relative = motion.status == PoseStatus::Unknown;
+        if is_relative != self.is_relative {
+            for track in &mut self.tracks {
+                track.trail.keep_only_last();
+                track.has_velocity = false;
+                track.object.velocity = [0.0; 2];
+            }
+        }
+        self.is_relative = is_relative;
+    }
+
+    fn add_track(&mut self, seen: &Sighting) -> usize {
         let object = Object { id: self.next_id(), ..seen.object };
         let (trail, has_velocity, votes, lidars) = Default::default();
         self.tracks.push(Track {
             object,
             category: seen.category,
-            is_in_world,
             trail,
             has_velocity,
             votes,
@@ -181,10 +191,6 @@ impl Tracker {
         self.last_id = ids.find(is_free).unwrap_or(1);
         self.last_id
     }
-}
-
-fn upright(pose: &Isometry2<f64>) -> Pose {
-    Pose::new(pose.translation.vector.push(0.0), Vector3::z() * pose.rotation.angle())
 }
 
 impl Object {
@@ -219,7 +225,7 @@ impl Sighting {
             category,
             observation: Observation::new(points.time, pose, centroid, outline),
             velocity,
-            is_settled: map.pose().is_some() && 4 * settled >= 3 * outline.len(),
+            is_settled: 4 * settled >= 3 * outline.len(),
             vote: score * (rows.len() as f32).sqrt(),
             lidars: points
                 .sweeps

@@ -39,6 +39,10 @@ impl Trail {
         self.0.last()
     }
 
+    pub fn keep_only_last(&mut self) {
+        self.0.drain(..self.0.len().saturating_sub(1));
+    }
+
     pub fn unseen_for(&self, time: Duration) -> Duration {
         self.last().map_or(Duration::ZERO, |last| time.abs_diff(last.time))
     }

@@ -88,15 +88,33 @@ def test_walls_stay_in_their_place(desk, producer, motion):
     assert np.array_equal(positions(points_of(found["labeled"][-1])), points.astype("f4"))
 
 
+@pytest.mark.parametrize("motion", [TURNING, DRIVING])
+def test_with_no_odometry_sweeps_are_deskewed_by_the_estimated_motion(desk, motion):
+    messages = [MOUNT]
+    for scan in range(7):
+        points, seconds = sweep(motion, scan / 10)
+        stamp = START + scan * PERIOD
+        messages.append(
+            ("/points", stamp, cloud(records(points, time=seconds.astype("f4")), stamp))
+        )
+    found = desk.outputs(messages)
+    assert wall_error(found["obstacles"][0], motion) > 0.5
+    assert wall_error(found["obstacles"][-1], motion) < 0.1
+    last = found["odometry"][-1]
+    assert bagging.stamp_of(last) == stamp
+    assert last.pose.pose.position.x == pytest.approx(0.6 * motion[0], abs=0.1)
+
+
 @pytest.mark.parametrize("frame", ["lidar", "base_link", "odom"])
 def test_a_cloud_that_was_deskewed_is_not_bent_again(desk, frame):
-    clouds = []
-    for began in np.arange(SCANS) / 10:
+    # In the lidar's frame, only registering some scans shows it.
+    clouds, scans = [], 7 if frame == "lidar" else SCANS
+    for began in np.arange(scans) / 10:
         points, seconds = sweep(DRIVING, began)
         origin = {"lidar": (10 * began, 0, HEIGHT), "base_link": (10 * began, 0, 0), "odom": 0}
         done = records(in_world(points, DRIVING, began + seconds) - origin[frame], time=seconds)
         clouds.append((began + 0.1, cloud(done, START + round(began * 1e9), frame)))
-    found = run(desk, DRIVING, clouds)
+    found = run(desk, DRIVING, clouds, scans)
     assert from_the_walls(positions(points_of(found["obstacles"][-1])) + origin[frame]) < 0.1
     assert 0 in found["grid"][-1].data and not lethal_inside(found["grid"][-1])
 
@@ -113,6 +131,23 @@ def test_wedges_are_joined_into_sweeps(desk):
     clouds = [(n / 40, cloud(records(it), START + n * PERIOD // 4)) for n, it in enumerate(wedges)]
     sizes = [message.width for message in run(desk, STILL, clouds)["labeled"]]
     assert sum(sizes) == SCANS * 16 * COLUMNS and sizes[1:-1] == [16 * COLUMNS] * (SCANS - 1)
+
+
+@pytest.mark.parametrize("lag", [-200_000, 0, 200_000])
+def test_two_lidars_on_one_topic_both_enter_the_map(desk, lag):
+    points, seconds = sweep(STILL, 0)
+    clouds = []
+    for scan in range(5):
+        for side, offset in [(-1, 0), (1, lag)]:
+            rows = side * points[:, 0] > -0.5 * abs(points[:, 1])
+            half = records(points[rows], time=seconds[rows].astype("f4"))
+            clouds.append(
+                (scan / 10 + 0.1 + side / 1e3, cloud(half, START + scan * PERIOD + offset))
+            )
+    found = run(desk, STILL, clouds, 5)
+    x, _ = bagging.lethal_cells(found["grid"][-1]).T
+    assert (x > WALL - 0.3).sum() > 100 and (x < 0.3 - WALL).sum() > 100
+    assert found["labeled"][-1].width == clouds[0][1].width + clouds[1][1].width
 
 
 def lethal_inside(grid):

@@ -11,6 +11,7 @@ from bagging import PERIOD, START, cloud, records, scan
 from training.simulator.places import simulate
 from training.simulator.sensors import Sensor, spinning
 
+UNSTEADY = ["-p", "steady_labels:=false"]
 SUITS = "suits the model"
 
 
@@ -49,7 +50,7 @@ def test_a_poor_first_cloud_decides_nothing(desk):
     (expected,) = desk.labels(recording(desk, points)).values()
     wedge = points[abs(np.arctan2(points["y"], points["x"]) - 1.5) < 0.13]
     for first in (changed(points[:1], intensity=0.1), wedge, points[:450]):
-        labels = list(desk.labels(recording(desk, first, *[points] * 4)).values())
+        labels = list(desk.labels(recording(desk, first, *[points] * 4), *UNSTEADY).values())
         assert labels[-1] == expected
 
 
@@ -60,7 +61,8 @@ def test_a_driver_that_restarts_with_another_scale_or_origin_is_measured_again(d
         changed(points, z=points["z"] + 1.5),
     ):
         (expected,) = desk.labels(recording(desk, later)).values()
-        assert list(desk.labels(recording(desk, points, *[later] * 4)).values())[-1] == expected
+        labels = desk.labels(recording(desk, points, *[later] * 4), *UNSTEADY)
+        assert list(labels.values())[-1] == expected
 
 
 def test_intensity_is_found_under_its_other_names(desk):
@@ -84,7 +86,8 @@ def test_a_lasting_change_of_the_mount_is_followed(desk):
         changed(points, z=z - 1),
     ):
         (expected,) = desk.labels(recording(desk, later)).values()
-        assert list(desk.labels(recording(desk, points, *[later] * 31)).values())[-1] == expected
+        labels = desk.labels(recording(desk, points, *[later] * 31), *UNSTEADY)
+        assert list(labels.values())[-1] == expected
 
 
 def test_map_coordinates_are_a_problem(desk):

@@ -197,7 +197,7 @@ def test_topics_are_chosen_or_listed(desk, expected):
         ("--start 2 --end 5", [2, 3, 4]),
         ("--start 0.1s --every 2", [1, 3, 5]),
         ("--end 0.25s", [0, 1, 2]),
-        ("--start 1 --shard 2/2", [1, 3, 5]),
+        ("--start 1 --shard 2/2", [1, 2, 3]),
     ],
 )
 def test_selected_scans_keep_the_height_of_the_first(desk, flags, indices):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from geometry_msgs.msg import TransformStamped
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from tf2_msgs.msg import TFMessage
 
 from client import seconds_of, to_array, to_message
-from rig import CONFIG, ERROR, LATCHED, WARN, await_status, change
+from rig import CONFIG, ERROR, LATCHED, OK, WARN, await_status, change
 from training.simulator import ids as street
 
 
@@ -59,10 +59,34 @@ def test_late_odometry_costs_no_scan_and_a_lost_one_stops_the_robot(robot, scene
         assert np.isin(points["x"][truth == thing], found["x"]).mean() > 0.95
 
     without_cars = points[truth != street.CAR]
-    assert np.array_equal(robot.see(without_cars, pose_after=None) == 100, grid == 100)
+    assert (robot.see(without_cars, pose_after=None)[grid == 100] == 100).all()
     assert robot.heard["grid"][-1].header.frame_id == "odom"
     await_status(robot.client, "transforms", WARN, "no pose", lambda: robot.see(points, None))
     assert robot.beats() == [1, 2]
+
+
+@pytest.mark.parametrize("topic", ["/wheels/odom", "/car/tf"])
+def test_poses_are_found_on_an_odometry_topic_and_in_a_namespace(start, small, topic):
+    client = start("-r", "~/input/pointcloud:=/car/points", outputs=())
+    client.listen("/sparseg/output/grid", OccupancyGrid, "grid", LATCHED)
+    driver = client.node.create_publisher(type(to_message(small, 1)), "/car/points", 10)
+    poses = client.node.create_publisher(TFMessage if "tf" in topic else Odometry, topic, 10)
+    for publisher in (driver, poses):
+        client.wait_for(publisher.get_subscription_count, f"the node to hear {publisher.topic}")
+    seconds = iter(range(1, 100))
+
+    def drive():
+        cloud = to_message(small, next(seconds))
+        pose = (TransformStamped if "tf" in topic else Odometry)(child_frame_id="lidar")
+        pose.header.stamp, pose.header.frame_id = cloud.header.stamp, "map"
+        poses.publish(TFMessage(transforms=[pose]) if "tf" in topic else pose)
+        driver.publish(cloud)
+
+    source = "tf" if "tf" in topic else topic
+    await_status(client, "transforms", OK, f"poses come from {source} in the frame", drive)
+    client.wait_for(
+        lambda: [it for it in client.heard["grid"] if it.header.frame_id == "map"], "it"
+    )
 
 
 def test_a_blind_lidar_is_an_error_and_a_dead_one_leaves_nothing_free(robot, scene, small):

@@ -63,7 +63,7 @@ def test_at_five_times_its_rate_a_result_is_of_the_newest_scan(start, scene):
 
 
 def test_time_may_jump_back(start, small):
-    client = start()
+    client = start("-p", "steady_labels:=false")
     client.connect()
     first = classes(client, small, 100)
     for seconds in [100.1, 100.2, 100.3, 100.4, 0, 0.1, 2e9, 0.2]:

@@ -74,7 +74,7 @@ def test_the_diagnostics_name_the_namespace(start):
 def test_only_setting_model_reads_its_file_again(start, small, tmp_path):
     path = tmp_path / "model.safetensors"
     path.symlink_to(SMALL_MODEL)
-    client = start("-p", f"model:={path}")
+    client = start("-p", f"model:={path}", "-p", "steady_labels:=false")
     client.connect()
     before = classes(client, small, 1).tolist()
     path.unlink()

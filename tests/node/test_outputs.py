@@ -88,7 +88,7 @@ def test_the_filter_removes_only_what_is_certain(start, scene):
 
 
 def test_with_no_odometry_only_what_is_heard_is_made(start, scene):
-    client = start(outputs=("obstacles",))
+    client = start("-p", 'odom_frame:=""', outputs=("obstacles",))
     client.connect()
     client.driver.publish(cloud := to_message(scene[0], 1))
     timing = values(client.reply_to(cloud, "timing"))

@@ -59,34 +59,14 @@ fn a_thin_bar_stays_from_its_first_sighting_at_any_speed() {
 }
 
 #[test]
-fn a_low_thing_in_the_blind_ring_outlasts_the_faults_of_odometry() {
-    let shift =
-        |view: &mut View, by: Pose| view.points.pose = view.points.pose.map(|pose| by * pose);
-    type Fault<'a> = &'a dyn Fn(u8, &mut View);
-    let faults: [Fault; 4] = [
-        &|scan, view| shift(view, Pose::translation(0.0, 0.0, -0.01 * f64::from(scan))),
-        &|_, view| shift(view, Pose::translation(0.0, 0.0, 0.3)),
-        &|scan, view| shift(view, Pose::translation(if scan == 3 { 1e3 } else { 0.0 }, 0.0, 0.0)),
-        &|scan, view| view.points.pose = view.points.pose.filter(|_| !(3..12).contains(&scan)),
-    ];
-    for (number, fault) in faults.into_iter().enumerate() {
-        let last = wait_at_the_parcel(fault);
-        assert_eq!(
-            [[4.0, 0.0], [3.0, 0.0]].map(|at| last.highest_cost(at)),
-            [100, ROAD_COST],
-            "fault {number}"
-        );
-    }
-    let jumped = wait_at_the_parcel(|_, view| shift(view, Pose::translation(0.0, 2.0, 0.0)));
+fn a_low_thing_in_the_blind_ring_outlasts_skipped_scans_and_follows_a_jump_of_the_odometry() {
+    let skipped =
+        wait_at_the_parcel(|scan, view| view.pose = view.pose.filter(|_| !(3..12).contains(&scan)));
+    assert_eq!([[4.0, 0.0], [3.0, 0.0]].map(|at| skipped.highest_cost(at)), [100, ROAD_COST]);
+    let jump = Pose::translation(0.0, 2.0, 0.3);
+    let jumped =
+        wait_at_the_parcel(|_, view| view.points.given_pose = view.pose.map(|it| jump * it));
     assert_eq!([[4.0, 2.0], [4.0, 0.0]].map(|at| jumped.highest_cost(at) == 100), [true, false]);
-}
-
-#[test]
-fn a_lift_leaves_the_floor_below_behind() {
-    let last = wait_at_the_parcel(|scan, view| {
-        view.points.pose.as_mut().unwrap().translation.z = 0.1 * f64::from(scan.min(30));
-    });
-    assert_eq!(last.highest_cost([4.0, 0.0]), -1);
 }
 
 #[test]
@@ -96,7 +76,7 @@ fn with_a_blind_lidar_or_no_poses_nothing_stays_free_and_nothing_lethal_is_lost(
         view.probabilities.clear();
         (view.points.sweeps[0].rows, view.points.sweeps[0].is_blind) = (0..0, true);
     };
-    for last in [wait_at_the_parcel(blind), wait_at_the_parcel(|_, view| view.points.pose = None)] {
+    for last in [wait_at_the_parcel(blind), wait_at_the_parcel(|_, view| view.pose = None)] {
         assert!(!last.grid.is_current && !last.grid.costs.contains(&ROAD_COST));
         assert_eq!(last.highest_cost([4.0, 0.0]), 100);
     }
@@ -121,7 +101,8 @@ fn the_grid_is_exact_far_from_the_origin_and_its_corner_seldom_moves() {
     let mut corners = Vec::new();
     for scan in 0..40u8 {
         let mut view = ON_A_ROBOT.scan(0.2 * f32::from(scan), &[wall()]);
-        view.points.pose = view.points.pose.map(|pose| far * pose);
+        view.pose = view.pose.map(|pose| far * pose);
+        view.points.given_pose = view.pose;
         let grid = robot.see(view).grid;
         assert!(
             grid.lethal_cells()

@@ -84,7 +84,7 @@ fn a_sparse_thing_that_comes_back_is_an_obstacle_also_in_snow_and_with_no_pose()
             let (mut robot, mut found) = (Robot::default(), Vec::new());
             for _ in 0..scans {
                 let mut view = faint_wire(lidar, z);
-                view.points.pose = view.points.pose.filter(|_| has_pose);
+                view.pose = view.pose.filter(|_| has_pose);
                 snow_on(&mut view, share, &mut random);
                 let outcome = robot.see(view.clone());
                 let [obstacles, all] = count_obstacles(&view, &outcome, Some(1));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sparseg::{
     Cloud, Pose,
     cloud::{StampedCloud, UNLABELLED},
-    frame::{Odometry, Points, Scan},
+    frame::{Odometry, Points, Prediction, Scan},
     model::Model,
     network::Network,
     preprocess::{Expectations, IntensityUse, Preprocessor},
@@ -25,8 +25,8 @@ fn preprocess(assignments: &str, points: &[[f32; 4]], pose: Option<Pose>) -> Poi
     let message = StampedCloud::new(time, "lidar", Cloud::from_xyzi(points).unwrap());
     let mut scan = Scan::new(0, time, message);
     scan.odometry = pose.map(|pose| Odometry::new("odom", pose));
-    let scan = stage.calibrate(&scan).unwrap();
-    stage.run(&[scan]).unwrap().clone()
+    let scan = stage.calibrate(&scan, &Prediction::default()).unwrap();
+    stage.run(&[scan], &Prediction::default()).unwrap().clone()
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn returns_come_out_in_the_vehicles_frame_and_keep_their_places() {
     let rows = points.rows.iter().map(|it| (it.index, it.position().map(rounded), it.is_in_range));
     assert_eq!(Vec::from_iter(rows), [(0, [1.0, 4.0, 0.0], true), (4, [1.25, 0.0, 0.5], false)]);
     assert_eq!((points.rows[0].intensity, points.sweeps[0].origins[0]), (0.5, [1.0, 0.0, 0.5]));
-    let vehicle = points.pose.unwrap().translation.vector;
+    let vehicle = points.given_pose.unwrap().translation.vector;
     assert_eq!([vehicle.x, vehicle.y, vehicle.z].map(|it| rounded(it as f32)), [10.0, 1.0, 0.0]);
 }
 

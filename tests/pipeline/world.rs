@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sparseg::{
     Config, Pose,
-    frame::{Point, Points, Sweep},
+    frame::{Motion, Point, Points, PoseStatus, Sweep},
     map::{CostGrid, Map, Verdict},
     model::Class,
     network::Probabilities,
@@ -59,6 +59,8 @@ pub const ON_A_ROBOT: Lidar = Lidar { beams: 16, degrees: [-15.0, 15.0], height:
 pub struct View {
     pub points: Points,
     pub probabilities: Vec<Probabilities>,
+    /// Where the odometry would find the vehicle, if it would.
+    pub pose: Option<Pose>,
     /// Each point's block.
     pub struck: Vec<Option<usize>>,
 }
@@ -69,7 +71,7 @@ impl Lidar {
         const COLUMNS: usize = 1200;
         let floor = Block { low: [-1e3, -1e3, -1.0], high: [1e3, 1e3, 0.0], probabilities: ROAD };
         let mut random = Random(x.to_bits().into());
-        let View { mut points, mut probabilities, mut struck } = View::default();
+        let View { mut points, mut probabilities, mut struck, .. } = View::default();
         for (beam, column) in (0..self.beams * COLUMNS).map(|ray| (ray / COLUMNS, ray % COLUMNS)) {
             let [lowest, highest] = self.degrees;
             let up = lowest + (highest - lowest) * beam as f32 / (self.beams - 1) as f32;
@@ -93,8 +95,9 @@ impl Lidar {
             rows: 0..struck.len(),
             ..Sweep::default()
         }];
-        points.pose = Some(Pose::translation(x.into(), 0.0, 0.0));
-        View { points, probabilities, struck }
+        let pose = Some(Pose::translation(x.into(), 0.0, 0.0));
+        points.given_pose = pose;
+        View { points, probabilities, pose, struck }
     }
 }
 
@@ -106,6 +109,7 @@ pub struct Robot {
     map: Map,
     tracker: Tracker,
     scans: u32,
+    last: Option<Motion>,
 }
 
 pub struct Outcome {
@@ -123,12 +127,34 @@ impl Robot {
         let classes: [Class; 5] =
             ["road", "wall", "car", "person", "noise"].map(|name| class(name).unwrap());
         let (config, View { points, probabilities, .. }) = (Config::default(), &view);
+        let motion = self.motion_of(&view);
+        self.map.advance(points.time, &motion, &config);
         let mut verdicts = self.map.update_terrain(points, probabilities, &config);
-        let tracks = self.tracker.update(points, probabilities, &verdicts, &self.map, &classes);
+        let tracks =
+            self.tracker.update(points, probabilities, &verdicts, (&self.map, &motion), &classes);
         let clusters = (&tracks.owners[..], &tracks.movers[..]);
         self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, &config);
         let grid = self.map.grid(&[ROAD_COST; 256], &config);
         Outcome { verdicts, objects: tracks.objects, grid }
+    }
+
+    fn motion_of(&mut self, view: &View) -> Motion {
+        let motion = match (view.pose, self.last) {
+            (Some(pose), last) => Motion {
+                status: PoseStatus::Known,
+                pose,
+                step: last.map_or(Pose::identity(), |last| last.pose.inv_mul(&pose)),
+                is_fresh_start: last.is_none(),
+                in_odom: view.points.given_pose,
+                is_lost: false,
+            },
+            (None, Some(last)) => {
+                let (status, step) = (PoseStatus::Skipped, Pose::identity());
+                Motion { status, step, is_fresh_start: false, is_lost: true, ..last }
+            }
+            (None, None) => return Motion::alone(),
+        };
+        *self.last.insert(motion)
     }
 }
 

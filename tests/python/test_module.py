@@ -72,6 +72,31 @@ def test_a_pose_places_the_grid():
     assert abs(middle - pose[:2, 3]).max() < 3.1
 
 
+def test_with_no_pose_the_lidars_own_is_returned():
+    pipeline = sparseg.Pipeline()
+    for index in range(3):
+        points = stage.positions(stage.view(index)[0][::3])
+        pose = pipeline.process(points, index / 10, times=np.zeros(len(points))).pose
+        assert abs(pose[:3, 3] - np.subtract(stage.view(index)[1], stage.view(0)[1])).max() < 0.1
+    assert sparseg.Pipeline().process(POINTS[:10]).pose is None
+
+
+def test_times_deskew_an_array():
+    def lethal(times):
+        pipeline, pose = sparseg.Pipeline(params={"sensor.deskew": True}), np.eye(4)
+        for index in range(2):
+            pose[0, 3] = index
+            grid = pipeline.process(POINTS, 1 + index / 10, pose, times).grid
+        return grid.costs == 100
+
+    assert not np.array_equal(lethal(np.linspace(0, 0.1, len(POINTS))), lethal(None))
+    for wrong in (np.zeros(3), np.linspace(0, 1e8, len(POINTS))):
+        with pytest.raises(ValueError, match="times must be"):
+            lethal(wrong)
+    with pytest.raises(ValueError, match="transpose"):
+        sparseg.Pipeline().process(POINTS, pose=np.eye(4) + np.eye(4, k=-3))
+
+
 def test_every_layout_gives_the_same_labels(segmenter):
     expected = segmenter.segment(POINTS).classes
     swapped = RECORDS.astype(RECORDS.dtype.newbyteorder())

@@ -44,6 +44,10 @@ impl Topic {
         self.kind.replace("/msg/", "/") == "sensor_msgs/PointCloud2" || ros::is_livox(&self.kind)
     }
 
+    pub fn has_odometry(&self) -> bool {
+        self.kind.replace("/msg/", "/") == "nav_msgs/Odometry"
+    }
+
     /// Takes in rosbag2's `offered_qos_profiles`, where a policy is a number or, later, a name.
     pub(super) fn offering(mut self, profiles: &str) -> Self {
         let latches = |line: &str| {

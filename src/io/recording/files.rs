@@ -52,10 +52,21 @@ impl ScanFile {
         SCAN_FOLDERS.iter().any(|name| folder.ends_with(name)).then(|| folder.with_file_name(""))
     }
 
+    /// The folder that holds any `poses.txt` and `times.txt`: the sequence's, or else its own.
+    pub(super) fn list_folder(&self) -> PathBuf {
+        self.sequence_folder().unwrap_or_else(|| self.path.with_file_name(""))
+    }
+
+    /// The scans of its kind in its folder, with itself.
+    pub(super) fn neighbours(&self) -> Vec<Self> {
+        let mut all = scans_in(&self.path.with_file_name(".")).unwrap_or_default();
+        all.retain(|other| other.path.extension() == self.path.extension());
+        all
+    }
+
     pub fn has_pose(&self) -> bool {
-        self.sequence_folder().is_some_and(|folder| {
-            folder.join("poses").is_dir() || folder.join("poses.txt").exists()
-        })
+        let folder = self.list_folder();
+        folder.join("poses").is_dir() || folder.join("poses.txt").exists()
     }
 
     /// The path of its labels or boxes. In a labelled sequence it is given even if it is missing.

@@ -1,63 +1,145 @@
-//! The poses of scans in files: KITTI's `poses.txt` with its `calib.txt`, or one file a scan.
+//! Files of poses, in KITTI's form or TUM's.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
+use nalgebra::{Quaternion, UnitQuaternion};
 
-use super::files::ScanFile;
 use crate::{
     frame::{Pose, pose_of_matrix},
     io::{Error, read_text},
 };
 
-/// Keeps the last `poses.txt` that it read.
-#[derive(Default)]
-pub struct Poses(Option<(PathBuf, Vec<Pose>)>);
+/// A stamp in a text file may be off by this much.
+pub const STAMP_ROUNDING: Duration = Duration::from_millis(1);
 
-impl Poses {
-    /// The lidar's in the world, if the scan has one.
-    pub fn of(&mut self, scan: &ScanFile) -> Result<Option<Pose>, Error> {
-        let Some(sequence) = scan.sequence_folder() else { return Ok(None) };
-        let single = sequence.join(format!("poses/{}.txt", scan.stem()));
-        let list = sequence.join("poses.txt");
-        if single.exists() {
-            let read = || parse(&read_text(&single)?);
-            return read().map(Some).map_err(Error::at(&single));
-        } else if !list.exists() {
-            return Ok(None);
-        } else if self.0.as_ref().is_none_or(|(known, _)| *known != list) {
-            self.0 = Some((list.clone(), read_list(&list)?));
+#[derive(Debug, Clone)]
+pub struct PoseFile {
+    pub path: PathBuf,
+    /// For messages: its path, and that of any calibration that was applied.
+    pub source: String,
+    /// Never empty.
+    pub poses: Vec<Pose>,
+    /// One for each pose in TUM's form, and none in KITTI's.
+    pub stamps: Vec<Duration>,
+}
+
+impl PoseFile {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let read = || {
+            let mut file = Self {
+                path: path.into(),
+                source: path.display().to_string(),
+                poses: vec![],
+                stamps: vec![],
+            };
+            for (number, line) in data_lines(&read_text(path)?) {
+                let (stamp, pose) =
+                    parse(line).map_err(|why| why.context(format!("line {number}")))?;
+                file.stamps.extend(stamp);
+                file.poses.push(pose);
+            }
+            if file.poses.is_empty() {
+                bail!("it has no poses; give one line for each");
+            } else if !file.stamps.is_empty() && file.stamps.len() != file.poses.len() {
+                bail!("some lines are in KITTI's form and some in TUM's; write all in one");
+            } else if !file.stamps.is_sorted() {
+                bail!("its stamps go back; sort the lines by time");
+            }
+            Ok(file)
+        };
+        read().map_err(|why| Error::at(path)(anyhow::anyhow!("{why:#}")))
+    }
+
+    /// KITTI's poses are a camera's, and `Tr` in `calibration` leads there from the lidar.
+    pub fn of_lidar(mut self, calibration: &Path) -> Result<Self, Error> {
+        let read = || {
+            let text = read_text(calibration)?;
+            let line = text.lines().find_map(|line| line.trim().strip_prefix("Tr:"));
+            Ok(parse(line.context("it has no line `Tr:`; add that, or remove the file")?)?.1)
+        };
+        let to_camera = read().map_err(Error::at(calibration))?;
+        for pose in &mut self.poses {
+            *pose = to_camera.inverse() * *pose * to_camera;
         }
-        let frame = scan.stem().parse::<usize>().ok();
-        Ok(self.0.as_ref().zip(frame).and_then(|((_, poses), frame)| poses.get(frame).copied()))
+        self.source += &format!(" with {}", calibration.display());
+        Ok(self)
+    }
+
+    /// A camera drives along its z, which for a lidar is up.
+    pub fn are_a_cameras(&self) -> bool {
+        let steps = self.poses.windows(2).map(|pair| pair[0].inv_mul(&pair[1]).translation.vector);
+        let travel: nalgebra::Vector3<f64> = steps.map(|step| step.abs()).sum();
+        travel.z > travel.xy().norm()
+    }
+
+    /// Interpolated, for a file that has stamps.
+    pub fn at(&self, stamp: Duration) -> Option<Pose> {
+        let next = self.stamps.partition_point(|&it| it + STAMP_ROUNDING < stamp);
+        let (after, later) = (*self.stamps.get(next)?, self.poses[next]);
+        if after.abs_diff(stamp) <= STAMP_ROUNDING {
+            return Some(later);
+        }
+        let (before, earlier) = (self.stamps[next.checked_sub(1)?], self.poses[next - 1]);
+        Some(earlier.lerp_slerp(&later, (stamp - before).div_duration_f64(after - before)))
     }
 }
 
-/// KITTI's poses are the camera's, and `Tr` leads there from the lidar.
-fn read_list(list: &Path) -> Result<Vec<Pose>, Error> {
-    let calibration = list.with_file_name("calib.txt");
-    let read_calibration = || {
-        let text = read_text(&calibration).map_err(|why| anyhow!("{why}; poses.txt needs it"))?;
-        parse(
-            text.lines()
-                .find_map(|line| line.strip_prefix("Tr:"))
-                .context("it has no line `Tr:`")?,
-        )
+/// A file of one pose, which may be spread over several lines.
+pub fn read_single(path: &Path) -> Result<Pose, Error> {
+    read_text(path).and_then(|text| Ok(parse(&text)?.1)).map_err(Error::at(path))
+}
+
+/// KITTI's `times.txt`: each scan's seconds on a line.
+pub fn read_times(path: &Path) -> Result<Vec<Duration>, Error> {
+    let read = || {
+        let text = read_text(path)?;
+        let time = |(number, line): (usize, &str)| {
+            let time = line.parse().ok().and_then(stamp_of);
+            time.with_context(|| format!("line {number} must be one scan's time, in seconds"))
+        };
+        data_lines(&text).map(time).collect::<Result<_>>()
     };
-    let to_camera = read_calibration().map_err(Error::at(&calibration))?;
-    let of_lidar = |line: &str| Ok(to_camera.inverse() * parse(line)? * to_camera);
-    read_text(list)
-        .and_then(|text| {
-            text.lines().filter(|line| !line.trim().is_empty()).map(of_lidar).collect()
-        })
-        .map_err(Error::at(list))
+    read().map_err(Error::at(path))
 }
 
-fn parse(text: &str) -> Result<Pose> {
-    let numbers: Vec<f64> =
-        text.split_whitespace().map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
-    if ![12, 16].contains(&numbers.len()) {
-        bail!("a pose must be the 12 numbers of a 3 x 4 matrix, row after row");
+/// From seconds, or from the milli-, micro- or nanoseconds of a date in this century.
+pub fn stamp_of(number: f64) -> Option<Duration> {
+    const MAX_SECONDS: f64 = i32::MAX as f64;
+    let seconds =
+        [1.0, 1e3, 1e6, 1e9].map(|unit| number / unit).into_iter().find(|it| *it < MAX_SECONDS)?;
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+/// With their numbers. Comments and blank lines are left out.
+fn data_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(str::trim)).filter(|(_, it)| !it.is_empty() && !it.starts_with('#'))
+}
+
+fn parse(text: &str) -> Result<(Option<Duration>, Pose)> {
+    let words = text.split([' ', '\t', '\r', '\n', ',']).filter(|word| !word.is_empty());
+    let numbers: Vec<f64> = words.map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
+    match numbers[..] {
+        [time, x, y, z, qx, qy, qz, qw] => {
+            let turn = Quaternion::new(qw, qx, qy, qz);
+            if !numbers.iter().all(|it| it.is_finite()) || (turn.norm() - 1.0).abs() > 1e-2 {
+                bail!("a pose must be finite, and its quaternion of unit length");
+            }
+            let stamp = stamp_of(time).context("a stamp must be seconds, from 0")?;
+            Ok((
+                Some(stamp),
+                Pose::from_parts([x, y, z].into(), UnitQuaternion::from_quaternion(turn)),
+            ))
+        }
+        _ if [12, 16].contains(&numbers.len()) => {
+            Ok((None, pose_of_matrix(&numbers).map_err(anyhow::Error::msg)?))
+        }
+        _ => bail!(
+            "a pose must be the 12 numbers of a 3 x 4 matrix, row after row, or TUM's 8: time x y z \
+             qx qy qz qw"
+        ),
     }
-    pose_of_matrix(&numbers).map_err(anyhow::Error::msg)
 }

@@ -15,7 +15,7 @@ use crate::{
     cloud::StampedCloud,
     frame::Frame,
     io::Error,
-    pipeline::{Event, Pipeline, Rejection, WedgeAssembler},
+    pipeline::{Event, Pipeline, Rejection, SweepAssembler},
 };
 
 /// A scan carries the transforms of this long before and after it. No scan waits longer for one.
@@ -136,8 +136,8 @@ impl Recording {
             context: Vec::new(),
             waiting: VecDeque::new(),
         };
-        let (mut assembler, mut last) = (WedgeAssembler::default(), Duration::ZERO);
-        let is_bag = matches!(self, Self::Bag { .. });
+        let (mut assembler, mut last) = (SweepAssembler::default(), Duration::ZERO);
+        let is_bag = matches!(self, Self::Bag(_));
         let playback = Playback { with_transforms: true, ..Default::default() };
         self.play(&playback, &mut |Record { time, content, .. }| {
             last = time;

@@ -1,6 +1,6 @@
 //! Which of a recording's scans to take.
 
-use std::{fmt, num::NonZeroUsize, str::FromStr, time::Duration};
+use std::{fmt, num::NonZeroUsize, ops::Range, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ impl Mark {
     }
 }
 
-/// One of `count` equal shares.
+/// One of `count` stretches of equal length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     /// Below `count`.
@@ -99,12 +99,37 @@ pub struct Cursor {
     selection: Selection,
     pub index: usize,
     since_start: usize,
+    /// This shard's, among the scans that the other flags select.
+    stretch: Range<usize>,
     first_time: Option<Duration>,
 }
 
 impl Cursor {
-    pub fn new(selection: Selection) -> Self {
-        Self { selection, index: 0, since_start: 0, first_time: None }
+    /// `all_times` gives the time of each scan. It is called only for a shard.
+    pub fn new(selection: Selection, all_times: impl FnOnce() -> Vec<Duration>) -> Self {
+        let whole = || Self {
+            selection,
+            index: 0,
+            since_start: 0,
+            stretch: 0..usize::MAX,
+            first_time: None,
+        };
+        let (index, count) = (selection.shard.index, selection.shard.count.get());
+        if count == 1 {
+            return whole();
+        }
+        let (mut counter, mut selected) = (whole(), 0);
+        for time in all_times() {
+            if counter.has_ended(time) {
+                break;
+            }
+            selected += usize::from(counter.take(time));
+        }
+        let border =
+            |index: usize| (index as u128 * selected as u128).div_ceil(count as u128) as usize;
+        // The last shard is open, so that it has any bad messages after the last scan.
+        let end = if index + 1 == count { usize::MAX } else { border(index + 1) };
+        Self { stretch: border(index)..end, ..whole() }
     }
 
     pub fn has_started(&self, time: Duration) -> bool {
@@ -113,24 +138,20 @@ impl Cursor {
 
     pub fn has_ended(&self, time: Duration) -> bool {
         self.selection.end.is_some_and(|end| end.is_reached(self.index, self.elapsed(time)))
+            || self.since_start / self.selection.every >= self.stretch.end
     }
 
     /// Whether the next scan is in this shard, or would be if `--every` took it.
     pub fn is_in_shard(&self) -> bool {
-        let Selection { every, shard, .. } = self.selection;
-        self.since_start / every % shard.count == shard.index
-    }
-
-    /// Whether the next scan is selected in some shard.
-    pub fn is_in_any_shard(&self, time: Duration) -> bool {
-        self.has_started(time) && self.since_start % self.selection.every == 0
+        self.stretch.contains(&(self.since_start / self.selection.every))
     }
 
     /// Steps past a scan, and returns whether it is selected.
     pub fn take(&mut self, time: Duration) -> bool {
         self.first_time.get_or_insert(time);
         let has_started = self.has_started(time);
-        let is_selected = self.is_in_any_shard(time) && self.is_in_shard();
+        let is_selected =
+            has_started && self.since_start % self.selection.every == 0 && self.is_in_shard();
         self.since_start += usize::from(has_started);
         self.index += 1;
         is_selected

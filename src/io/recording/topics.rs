@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use crate::{
     config::{Config, Lidar},
+    intake::odometry_topic,
     io::bag::Topic,
 };
 
@@ -76,6 +77,30 @@ pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> R
     Ok(chosen)
 }
 
+/// The Odometry topic to play, if any.
+pub fn odometry(
+    all: &[Topic],
+    clouds: &[String],
+    config: &Config,
+    node: &str,
+) -> Result<Option<String>> {
+    let names = |is_wanted: &dyn Fn(&Topic) -> bool| {
+        let wanted = all.iter().filter(|topic| topic.count > 0 && is_wanted(topic));
+        Vec::from_iter(wanted.map(|topic| topic.name.as_str()))
+    };
+    let offered = names(&Topic::has_odometry);
+    let theirs =
+        names(&|it| (it.has_clouds() || it.name.ends_with("/tf")) && !clouds.contains(&it.name));
+    let ours = Vec::from_iter([node].into_iter().chain(clouds.iter().map(String::as_str)));
+    let chosen = odometry_topic(&offered, &ours, &theirs, config);
+    if let Some(name) = chosen.as_deref().filter(|name| !offered.contains(name)) {
+        bail!(
+            "the bag has no Odometry on {name}; set odom_topic to auto, or to one of {offered:?}"
+        );
+    }
+    Ok(chosen)
+}
+
 /// Any topic will do for the only lidar.
 fn is_named_after(topic: &Topic, lidar: &Lidar) -> bool {
     lidar.name.is_none_or(|name| topic.name.contains(name))
@@ -109,12 +134,12 @@ impl TfTopics {
             );
             chosen.map(|space| format!("{space}{name}"))
         });
+        ambiguous.sort();
+        ambiguous.dedup();
         Self { moving, fixed, ambiguous }
     }
 
-    pub fn check(mut self) -> Result<()> {
-        self.ambiguous.sort();
-        self.ambiguous.dedup();
+    pub fn check(&self) -> Result<()> {
         let flags: String = self
             .ambiguous
             .iter()

@@ -63,6 +63,12 @@ pub fn decode_transforms(encoding: &str, message: &[u8]) -> Result<Vec<Transform
     }
 }
 
+/// The pose in a `nav_msgs/Odometry`.
+pub fn decode_odometry(encoding: &str, message: &[u8]) -> Result<Transform> {
+    let it: OdometryPose = decode_stamped(encoding, message)?;
+    Ok(Transform::from_message(it.header, it.child_frame_id, it.position, it.orientation))
+}
+
 /// In ROS 1 a header begins with a sequence number.
 fn decode_stamped<'a, T: Deserialize<'a>>(encoding: &str, message: &'a [u8]) -> Result<T> {
     let skipped = if encoding == "ros1" { size_of::<u32>() } else { 0 };

@@ -66,6 +66,15 @@ pub struct TransformStamped<Seq = ()> {
     pub rotation: Quaternion,
 }
 
+/// The beginning of a `nav_msgs/Odometry`, which is all that is read of it.
+#[derive(Deserialize)]
+pub struct OdometryPose {
+    pub header: Header,
+    pub child_frame_id: String,
+    pub position: Vector3,
+    pub orientation: Quaternion,
+}
+
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Pose {
     pub position: Vector3,

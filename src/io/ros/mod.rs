@@ -7,7 +7,7 @@ mod messages;
 mod outputs;
 mod status;
 
-pub use decode::{decode_cloud, decode_transforms};
+pub use decode::{decode_cloud, decode_odometry, decode_transforms};
 pub use definitions::*;
 pub use encode::{encode_cloud, encode_label_info, encode_transform};
 pub use outputs::{encode_grid, encode_output, message_type};

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cloud::{Cloud, Datatype, Layout, StampedCloud},
     frame::Pose,
-    pipeline::{ClassTable, CostGrid, Motion, Object, Output, Results, Settings, Topic},
+    pipeline::{ClassTable, CostGrid, Estimate, Object, Output, Results, Settings, Topic},
 };
 
 /// It is not on tf, where it could clash with the robot's own odometry.
@@ -41,7 +41,7 @@ pub fn encode_output(
         Output::Markers => markers(results, &settings.table),
         Output::Grid => encode_grid(results.grid.as_ref()?),
         Output::Occupied => occupied(results.grid.as_ref().filter(|grid| grid.is_current)?),
-        Output::Odometry => odometry(results, results.motion.as_ref()?),
+        Output::Odometry => odometry(results, results.odometry.as_ref()?),
         output if !scan.has_output(output) => return None,
         output => {
             scan.output(output, settings).map_err(Into::into).and_then(|cloud| encode_cloud(&cloud))
@@ -58,7 +58,7 @@ fn message_of(pose: Pose) -> messages::Pose {
     messages::Pose { position: pose.translation.into(), orientation: pose.rotation.coords.into() }
 }
 
-fn odometry(results: &Results, motion: &Motion) -> Result<Vec<u8>> {
+fn odometry(results: &Results, motion: &Estimate) -> Result<Vec<u8>> {
     /// So large that a filter gives no weight to a velocity that is not known.
     const UNKNOWN_VARIANCE: f64 = 1e6;
     // The message wants the pose's covariance along the axes of its header's frame.

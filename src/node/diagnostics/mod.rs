@@ -62,6 +62,7 @@ struct Record {
     /// About transforms and clocks, each with when it last held: one may pass between two reports.
     findings: BTreeMap<Subject, (Finding, Instant)>,
     has_pose: bool,
+    pose_source: String,
     failure: Option<String>,
 }
 
@@ -112,13 +113,14 @@ impl Monitor {
     }
 
     /// These scans went through the network together.
-    pub fn fused(&self, results: &Results, device: &Device) {
+    pub fn fused(&self, results: &Results, pipeline: &Pipeline) {
         let mut record = self.record();
         record
             .findings
             .extend(results.findings.iter().map(|it| (it.subject, (it.clone(), Instant::now()))));
-        record.has_pose = results.pose.is_some();
-        record.note_device(device);
+        record.has_pose = results.odometry.is_some();
+        record.pose_source = pipeline.pose_source();
+        record.note_device(pipeline.device());
         if results.scans.len() < record.lidars.len() {
             results.scans.iter().for_each(|scan| record.lidars[scan.input].unfused.add(1));
         }

@@ -52,14 +52,14 @@ impl Record {
     fn transforms(&self) -> Option<Status> {
         self.config.uses_transforms().then_some(())?;
         let all_well = or_unknown(self.times.back().map(|_| match self.has_pose {
-            true => "every scan has its transforms",
-            false => "no odometry, so the map is of one scan",
+            true => format!("poses come from {}", self.pose_source),
+            false => "the pose is not known, so the map is of one scan".into(),
         }));
         Some(self.status(
             "transforms",
             self.warnings(|subject| subject != Subject::Clocks),
             all_well,
-            Values::new(),
+            values(None, [("pose_source", self.pose_source.clone())]),
         ))
     }
 

@@ -1,9 +1,13 @@
 //! The plain data that goes from stage to stage: a frame of scans, and then its points.
 
+mod motion;
+
 use std::{ops::Range, time::Duration};
 
-use nalgebra::{Isometry2, Matrix3, Point2, Rotation3, UnitQuaternion};
+use nalgebra::{Isometry2, Isometry3, Matrix3, Point2, Rotation3, UnitQuaternion};
 
+#[doc(hidden)]
+pub use self::motion::{Motion, PoseStatus, Prediction, Twist};
 use crate::{
     cloud::{PointTimes, StampedCloud},
     finding::Finding,
@@ -59,13 +63,15 @@ pub struct Mount {
     pub lidar: Option<[f64; 3]>,
 }
 
-/// Where tf puts a cloud in the world.
+/// Where the given odometry puts a cloud in the world.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Odometry {
     /// The odometry's frame.
     pub frame: String,
     /// Of the cloud's frame, at its stamp.
     pub pose: Pose,
+    /// Where it comes from, in words.
+    pub(crate) source: String,
     pub(crate) sweep: Option<SweepMotion>,
     /// From the cloud's frame at its stamp, to that frame at the leading scan's stamp.
     pub(crate) to_frame_time: Pose,
@@ -74,7 +80,8 @@ pub struct Odometry {
 impl Odometry {
     /// With no motion during the sweep.
     pub fn new(frame: &str, pose: Pose) -> Self {
-        Self { frame: frame.into(), pose, sweep: None, to_frame_time: Pose::identity() }
+        let (frame, source) = (frame.into(), "tf".into());
+        Self { frame, pose, source, sweep: None, to_frame_time: Pose::identity() }
     }
 }
 
@@ -95,7 +102,7 @@ pub struct Scan {
     pub cloud_frame: CloudFrame,
     /// If tf has it.
     pub mount: Option<Mount>,
-    /// If tf has it.
+    /// If any is given.
     pub odometry: Option<Odometry>,
     pub(crate) times: Option<PointTimes>,
 }
@@ -107,6 +114,11 @@ impl Scan {
         let (mount, odometry, cloud_frame) = Default::default();
         let time = shifted(stamp, times.map_or(0.0, |times| times.middle()));
         Self { input, arrived, message, time, is_fresh: true, cloud_frame, mount, odometry, times }
+    }
+
+    /// Seconds from its stamp to the middle of its sweep.
+    pub(crate) fn middle(&self) -> f64 {
+        self.times.map_or(0.0, |times| times.middle())
     }
 }
 
@@ -203,6 +215,10 @@ pub struct Sweep {
     pub input: usize,
     /// Where its rays start, as the sweep goes on. There is at least one.
     pub origins: Vec<[f32; 3]>,
+    /// What deskewing did to the points of each phase. Empty if it was not deskewed.
+    pub corrections: Vec<Isometry3<f32>>,
+    /// Whether nothing but the scans can tell if it needed those.
+    pub may_have_arrived_deskewed: bool,
     pub rows: Range<usize>,
     pub floor: Floor,
     pub body: Option<Body>,
@@ -220,6 +236,9 @@ pub struct Points {
     /// One for each scan.
     pub sweeps: Vec<Sweep>,
     pub time: Duration,
-    /// The vehicle's pose in the odometry's frame.
-    pub pose: Option<Pose>,
+    /// From the vehicle's frame at the stamp, which the rows are in, to that frame at `time`. It is
+    /// the identity unless they were deskewed.
+    pub to_middle: Pose,
+    /// The vehicle's pose by the given odometry.
+    pub given_pose: Option<Pose>,
 }

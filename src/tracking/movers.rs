@@ -15,7 +15,7 @@ use super::{
     velocity::{Observation, Trail},
 };
 use crate::{
-    frame::Points,
+    frame::{Motion, Points},
     map::{Map, Verdict},
 };
 
@@ -67,7 +67,7 @@ impl Footprint {
 }
 
 #[derive(Default)]
-pub struct Motion {
+pub struct Movers {
     pub movers: Vec<Mover>,
     /// Each point's cluster, or 0.
     pub owners: Vec<u32>,
@@ -100,9 +100,21 @@ impl MotionDetector {
         self.blobs.clear();
     }
 
-    /// It needs odometry.
-    pub fn update(&mut self, points: &Points, verdicts: &[Verdict], map: &Map) -> Motion {
-        let Some(pose) = map.pose() else { return Motion::default() };
+    /// It finds nothing unless the vehicle's `own_motion` is known.
+    pub fn update(
+        &mut self,
+        points: &Points,
+        verdicts: &[Verdict],
+        map: &Map,
+        own_motion: &Motion,
+    ) -> Movers {
+        if own_motion.is_fresh_start {
+            self.clear();
+        }
+        if !own_motion.is_known() {
+            return Movers::default();
+        }
+        let pose = map.place();
         let live = points
             .sweeps
             .iter()
@@ -123,7 +135,7 @@ impl MotionDetector {
             clusters.iter().map(|cluster| observe(cluster, &pose, points.time)).collect();
         let matches =
             associate(self.blobs.len(), seen.len(), |old, new| self.blobs[old].cost_of(&seen[new]));
-        let mut motion = Motion { owners: vec![0; points.rows.len()], ..Motion::default() };
+        let mut motion = Movers { owners: vec![0; points.rows.len()], ..Movers::default() };
         for ((cluster, (observation, length)), matched) in
             clusters.into_iter().zip(seen).zip(matches)
         {

@@ -1,0 +1,153 @@
+//! When each scan in a folder was taken, and where.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::anyhow;
+
+use super::{
+    files::ScanFile,
+    poses::{PoseFile, read_single, read_times, stamp_of},
+};
+use crate::{frame::Pose, io::Error};
+
+/// Stamps begin here at the earliest, because 0 means "the latest" to tf.
+const FIRST_STAMP: Duration = Duration::from_secs(1);
+/// For scans that have no times.
+const USUAL_PERIOD: Duration = Duration::from_millis(100);
+/// A name that is a smaller number is a counter, and no date in seconds.
+const MIN_DATE: f64 = 1e8;
+
+pub struct Entry {
+    pub time: Duration,
+    /// With where it comes from. The error is that of a file which has the poses of many scans.
+    pub pose: Result<Option<(Pose, String)>, Error>,
+}
+
+/// One entry for each of `files`. `given` is the file of `--poses`.
+pub fn timeline(files: &[ScanFile], given: Option<&PoseFile>) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for scans in files.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+        let folder = Folder::of(&scans[0]);
+        let list = folder.pose_list(given);
+        let stamps = folder.stamps(scans, list.as_ref().ok().and_then(Option::as_ref));
+        let earliest = entries.last().map_or(FIRST_STAMP, |last| last.time + USUAL_PERIOD);
+        for (index, scan) in scans.iter().enumerate() {
+            let stamp = stamps.as_ref().map(|stamps| stamps[index]);
+            let time = match &stamps {
+                Some(stamps) => stamps[index] + earliest.saturating_sub(stamps[0]),
+                None => earliest + USUAL_PERIOD * index as u32,
+            };
+            let single = folder.path.join(format!("poses/{}.txt", scan.stem()));
+            let pose = match &list {
+                _ if given.is_none() && single.exists() => {
+                    let source = single.with_file_name("").display().to_string();
+                    read_single(&single).map(|pose| Some((pose, source)))
+                }
+                Ok(Some(list)) => folder.pose_of(scan, stamp, list),
+                Ok(None) => Ok(None),
+                Err(why) => Err(Error::at(&scan.path)(anyhow!("its pose is in {why}"))),
+            };
+            entries.push(Entry { time, pose });
+        }
+    }
+    entries
+}
+
+/// Where a sequence keeps its lists, which have a line for each scan.
+struct Folder {
+    path: PathBuf,
+    /// The place of each scan among all that are there, also if only some are read.
+    places: BTreeMap<PathBuf, usize>,
+}
+
+impl Folder {
+    fn of(scan: &ScanFile) -> Self {
+        let places = scan.neighbours().iter().map(|it| name_of(&it.path)).zip(0..).collect();
+        Self { path: scan.list_folder(), places }
+    }
+
+    /// A list with a line for each scan pairs with them in order. Any other is read by the numbers
+    /// in their names, as when only a few scans of a sequence are there.
+    fn line_of(&self, scan: &ScanFile, lines: usize) -> Option<usize> {
+        if lines == self.places.len() {
+            return self.places.get(&name_of(&scan.path)).copied();
+        }
+        scan.stem().parse().ok().filter(|&number| number < lines)
+    }
+
+    fn pose_list(&self, given: Option<&PoseFile>) -> Result<Option<PoseFile>, Error> {
+        let (own, calibration) = (self.path.join("poses.txt"), self.path.join("calib.txt"));
+        let list = match given {
+            Some(given) => given.clone(),
+            None if own.exists() => PoseFile::read(&own)?,
+            None => return Ok(None),
+        };
+        let is_calibrated = list.stamps.is_empty() && (given.is_none() || list.are_a_cameras());
+        if is_calibrated && calibration.exists() {
+            return list.of_lidar(&calibration).map(Some);
+        }
+        Ok(Some(list))
+    }
+
+    /// From `times.txt`, from names that are dates, or from the stamps of the poses.
+    fn stamps(&self, scans: &[ScanFile], poses: Option<&PoseFile>) -> Option<Vec<Duration>> {
+        let from_list = |list: &[Duration]| {
+            let stamps = scans.iter().map(|scan| Some(list[self.line_of(scan, list.len())?]));
+            stamps.collect::<Option<Vec<_>>>().filter(|stamps| is_rising(stamps))
+        };
+        let path = self.path.join("times.txt");
+        if path.exists() {
+            match read_times(&path).map(|times| from_list(&times)) {
+                Ok(Some(stamps)) => return Some(stamps),
+                Ok(None) => tracing::warn!(
+                    "going on without {}, which must have a later time for each scan",
+                    path.display()
+                ),
+                Err(why) => tracing::warn!("going on without times, because of {why}"),
+            }
+        }
+        let date =
+            |scan: &ScanFile| stamp_of(scan.stem().parse().ok().filter(|it| *it > MIN_DATE)?);
+        let dates = scans.iter().map(date).collect::<Option<Vec<_>>>().filter(|it| is_rising(it));
+        let paired = poses.filter(|poses| poses.stamps.len() == self.places.len());
+        dates.or_else(|| from_list(&paired?.stamps))
+    }
+
+    fn pose_of(
+        &self,
+        scan: &ScanFile,
+        stamp: Option<Duration>,
+        list: &PoseFile,
+    ) -> Result<Option<(Pose, String)>, Error> {
+        let (lines, scans) = (list.poses.len(), self.places.len());
+        let pose = if list.stamps.is_empty() || lines == scans {
+            self.line_of(scan, lines).map(|line| list.poses[line])
+        } else {
+            stamp.and_then(|stamp| list.at(stamp))
+        };
+        let has_key = if list.stamps.is_empty() {
+            scan.stem().parse::<u32>().is_ok_and(|number| f64::from(number) < MIN_DATE)
+        } else {
+            stamp.is_some()
+        };
+        if pose.is_none() && !has_key {
+            return Err(Error::at(&scan.path)(anyhow!(
+                "{} has {lines} poses for {scans} scans; give one line for each scan",
+                list.source
+            )));
+        }
+        Ok(pose.map(|pose| (pose, list.source.clone())))
+    }
+}
+
+fn name_of(path: &Path) -> PathBuf {
+    path.file_name().unwrap_or_default().into()
+}
+
+fn is_rising(stamps: &[Duration]) -> bool {
+    stamps.is_sorted_by(|a, b| a < b)
+}
