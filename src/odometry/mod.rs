@@ -75,7 +75,8 @@ impl Odometry {
         }
     }
 
-    /// `category_of` takes a row. `to_vehicle` leads from the frame of the points to the vehicle's frame on tf.
+    /// `category_of` takes a row. `to_vehicle` leads from the frame of the points to the vehicle's
+    /// frame on tf.
     pub fn update(
         &mut self,
         points: &Points,
@@ -136,7 +137,8 @@ impl Odometry {
         }
         let is_deskewed = points.sweeps.iter().any(|sweep| !sweep.corrections.is_empty());
         let begins_to_deskew = is_deskewed && !self.was_deskewed;
-        self.was_deskewed = is_deskewed;
+        // A frame of a lidar that gives no times does not end it.
+        self.was_deskewed = is_deskewed || (self.was_deskewed && self.predict().velocity.is_some());
         if self.last.is_none() {
             let vehicle = self.registered_to_vehicle.unwrap_or_default().inverse();
             let origin = Translation3::from(-vehicle.translation.vector);

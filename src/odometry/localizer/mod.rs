@@ -1,11 +1,13 @@
 //! Places each frame in the local map, and knows when it cannot.
 
+mod guided;
+
 use std::time::Duration;
 
 use nalgebra::{Matrix6, Vector3};
 
 use super::{
-    given::{Given, is_reachable},
+    given::Given,
     local_map::LocalMap,
     registration::{Registration, register, unfixed_covariance},
     sampling::{View, mean_shift},
@@ -19,8 +21,6 @@ use crate::frame::{Pose, PoseStatus, Twist};
 const USUAL_ERROR_M: f32 = 0.3;
 /// With less `Registration::agreement`, another pose may be better.
 const CLEAR_AGREEMENT: f32 = 0.7;
-/// One pose fits clearly better than another if its `Registration::score` is so much higher.
-const CLEAR_LEAD: f32 = 0.5;
 /// After so many frames in a row that it cannot place, the map is given up.
 const MAX_MISFITS: u32 = 3;
 /// A search is slow. After so many in vain, as among unrelated scans, only one of so many frames has one.
@@ -34,12 +34,6 @@ const MAPPED_FRAMES_AT_REST: u32 = 10;
 const MAX_LAST_STEP_M: f64 = 0.05;
 /// Frames of different lidars may be closer in time, and their step is then mostly noise.
 const MIN_VELOCITY_BASELINE_S: f64 = 0.02;
-/// A given step is this far off at most, by the slip of wheels: a fixed part, and a share of it.
-const SLIP_M: f64 = 0.02;
-const SLIP_SHARE: f64 = 0.1;
-/// A given step that is off by this much, beyond its slip, is reported.
-const REPORTED_ERROR_M: f64 = 0.1;
-const REPORTED_ERROR_RAD: f64 = 0.08;
 
 /// Gives all points of the frame that stand on the ground. It is slow, and seldom needed.
 pub type Scenery<'a> = &'a dyn Fn() -> Vec<Vector3<f32>>;
@@ -128,7 +122,7 @@ impl Localizer {
         let mut located = match (self.given, given) {
             _ if self.time.is_none() => self.begin(view, scenery, time),
             _ if self.is_map_spoilt => self.replace_spoilt_map(view, time, given),
-            (Some(last), Some(now)) => self.check_given(view, time, last, &now),
+            (Some(last), Some(now)) => self.follow_given(view, time, last, &now),
             _ => self.follow_scans(view, scenery, time, given.is_some()),
         };
         if let Some(given) = given {
@@ -207,19 +201,16 @@ impl Localizer {
             let guess = self.steady_pose(time).filter(|_| self.misfits < MAX_MISFITS);
             return Located::new(guess.unwrap_or(self.pose), PoseStatus::Skipped);
         }
-        match found {
-            Some(found) if self.map.scans() < YOUNG_MAP_FRAMES => {
-                self.move_to(found.pose, time);
-                self.is_tracking = false;
-                self.map.add(&view.points, &found.pose);
+        if let Some(found) = found {
+            // Even a rough velocity spares the next frame a search.
+            self.move_to(found.pose, time);
+            self.is_tracking = false;
+            if self.map.scans() >= YOUNG_MAP_FRAMES {
+                self.map.clear();
             }
-            // Its velocity is kept, which spares the next frame a search.
-            Some(found) => {
-                self.move_to(found.pose, time);
-                self.is_tracking = false;
-                self.start_map(view);
-            }
-            None => self.start_afresh(view, time),
+            self.map.add(&view.points, &found.pose);
+        } else {
+            self.start_afresh(view, time);
         }
         Located::new(self.pose, PoseStatus::Unknown)
     }
@@ -239,77 +230,6 @@ impl Localizer {
             best = other.into_iter().chain(best).max_by(|a, b| a.score.total_cmp(&b.score));
         }
         best.filter(|found| found.agreement >= MIN_AGREEMENT)
-    }
-
-    /// The scans correct the given step in the directions that they fix, and it holds in the rest.
-    fn check_given(&mut self, view: &View, time: Duration, last: Given, now: &Pose) -> Located {
-        let (given, steady) = (last.to_our_frame(now), self.steady_pose(time));
-        let from = |guess| register(&self.map, &view.samples, guess, USUAL_ERROR_M);
-        let seconds = self.seconds_to(time);
-        let has_jumped = steady.is_some_and(|steady| !is_reachable(&steady, &given, seconds))
-            && !last.goes_on_to(now, time);
-        let slip_to =
-            |pose: &Pose| SLIP_M + SLIP_SHARE * self.pose.inv_mul(pose).translation.vector.norm();
-        let overrules = |other: &Registration, found: &Registration| {
-            other.agreement >= CLEAR_AGREEMENT
-                && other.is_fixed()
-                && other.score > found.score
-                && other.drags_from(&given, slip_to(&given)).is_empty()
-        };
-        let (mut guess, mut found) = (given, from(given));
-        if let Some(steady) = steady.filter(|_| has_jumped || found.agreement < CLEAR_AGREEMENT) {
-            let other = from(steady);
-            let is_confirmed =
-                found.agreement >= CLEAR_AGREEMENT && found.score > other.score + CLEAR_LEAD;
-            if (has_jumped && !is_confirmed) || overrules(&other, &found) {
-                (guess, found) = (steady, other);
-            }
-        }
-        if found.agreement < MIN_AGREEMENT && self.misfits == 0 {
-            let other = search(&self.map, &view.samples, &self.pose);
-            if overrules(&other, &found) {
-                (guess, found) = (other.pose, other);
-            }
-        }
-        let (slip, fits) = (slip_to(&guess), found.agreement >= MIN_AGREEMENT);
-        let drags = found.drags_from(&guess, slip);
-        if !drags.is_empty() {
-            found = found.without(&drags, &self.map, guess, USUAL_ERROR_M);
-        }
-
-        let (pose, covariance) = (found.cautious_pose(&guess), found.covariance());
-        let mut located = if fits && drags.is_empty() {
-            let is_given_at_rest = mean_shift(&view.samples, &self.pose.inv_mul(&guess)) < 1e-6;
-            self.accept(view, time, pose, covariance, found.is_fixed() || is_given_at_rest)
-        } else {
-            self.go_on_unconfirmed(view, time, pose, covariance, has_jumped && !fits)
-        };
-        let error = located.pose.inv_mul(&given);
-        let is_wrong = error.translation.vector.xy().norm() > slip + REPORTED_ERROR_M
-            || error.rotation.scaled_axis().z.abs() > REPORTED_ERROR_RAD;
-        located.given_error = is_wrong.then_some(error);
-        located
-    }
-
-    /// For a scan that does not fit the map, or of which much moves along with the vehicle.
-    fn go_on_unconfirmed(
-        &mut self,
-        view: &View,
-        time: Duration,
-        pose: Pose,
-        covariance: Matrix6<f64>,
-        is_elsewhere: bool,
-    ) -> Located {
-        self.move_to(pose, time);
-        self.misfits = self.misfits.saturating_add(1);
-        if is_elsewhere || self.misfits.is_multiple_of(MAX_MISFITS) {
-            self.start_map(view);
-        }
-        Located {
-            covariance,
-            is_fresh_start: is_elsewhere,
-            ..Located::new(pose, PoseStatus::Known)
-        }
     }
 
     /// With `may_hold`, a tiny step is taken for noise. Only the map can later make up for a slow
