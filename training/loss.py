@@ -14,7 +14,7 @@ BANDS = (8.0,)
 HUMAN_BANDS = (2.5, 5.0, 10.0, 20.0)
 IOU_WEIGHT, HUMAN_WEIGHT, OVERLOOKED_WEIGHT, EACH_PERSON_WEIGHT = 1.5, 0.4, 0.2, 0.1
 # Most scans of a robot have no noise at all, and far more of the training samples do.
-FALSE_NOISE_WEIGHT = 1.5
+FALSE_NOISE_WEIGHT = 2.5
 # Someone with fewer points than this counts for less than a whole person.
 WHOLE_PERSON_POINTS = 15
 TEACHER_WEIGHT = 2.0
