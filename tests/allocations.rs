@@ -50,7 +50,10 @@ fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outc
     (config.model, config.device) =
         (Some("tests/fixtures/model-v1.safetensors".into()), Device::Cpu);
     let mut pipeline = Pipeline::new(&config)?;
-    for (number, points) in (0..).zip([100_000, 101_000, 99_000, 98_000, 102_000, 100_000]) {
+    // The odometry's local map grows during the first scans.
+    for (number, points) in
+        (0..).zip([100_000, 101_000, 99_000, 98_000, 102_000, 100_000].repeat(2))
+    {
         let stamp = Duration::from_millis(100) * number;
         let cloud = StampedCloud::new(stamp, "lidar", scan(points)?);
         LARGEST.store(0, Ordering::Relaxed);
@@ -59,7 +62,7 @@ fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outc
         let frame = pipeline.next_frame().unwrap()?;
         pipeline.process(&frame, Outputs::empty())?.remove(0)?;
         let largest = LARGEST.load(Ordering::Relaxed);
-        assert!(number < 3 || largest == points * size_of::<f32>(), "{largest} bytes");
+        assert!(number < 6 || largest == points * size_of::<f32>(), "{largest} bytes");
     }
     Ok(())
 }

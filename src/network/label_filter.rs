@@ -97,7 +97,7 @@ impl LabelFilter {
         categories: &Categories,
     ) {
         if motion.is_fresh_start {
-            *self = Self::default();
+            self.shards.iter_mut().for_each(Shard::clear);
         }
         if motion.status == PoseStatus::Skipped {
             return;
@@ -219,6 +219,14 @@ impl Shard {
         }
         self.voxels = voxels;
         self.remember(blocks);
+    }
+
+    /// It keeps its memory, since every scan may be a fresh start.
+    fn clear(&mut self) {
+        self.slot_of_cell.clear();
+        self.slots.clear();
+        self.free_slots.clear();
+        self.pasts.clear();
     }
 
     fn purge(&mut self, tick: f64) {

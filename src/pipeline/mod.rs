@@ -382,6 +382,7 @@ impl Pipeline {
             self.preprocessor.release_memory();
             self.network.release_memory();
             self.categorizer = Categorizer::default();
+            self.label_filter = LabelFilter::default();
             self.map.release_memory();
         }
     }

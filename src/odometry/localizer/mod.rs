@@ -194,6 +194,13 @@ impl Localizer {
             let covariance = Matrix6::identity() * STANDSTILL_M * STANDSTILL_M;
             return self.accept(view, time, self.pose, covariance, true);
         }
+        // A map that was begun anew on the way must grow too, and the velocity still holds.
+        let is_young = self.map.scans() < YOUNG_MAP_FRAMES;
+        if let Some(found) = found.as_ref().filter(|_| is_young && self.is_tracking && !has_given) {
+            self.move_to(found.pose, time);
+            self.map.add(&view.points, &found.pose);
+            return Located::new(self.pose, PoseStatus::Skipped);
+        }
         self.misfits = self.misfits.saturating_add(1);
         // Odometry that comes back can bridge any gap, so the map waits for it.
         let may_wait = self.given.is_some() || (self.is_tracking && self.misfits < MAX_MISFITS);
@@ -205,7 +212,7 @@ impl Localizer {
             // Even a rough velocity spares the next frame a search.
             self.move_to(found.pose, time);
             self.is_tracking = false;
-            if self.map.scans() >= YOUNG_MAP_FRAMES {
+            if !is_young {
                 self.map.clear();
             }
             self.map.add(&view.points, &found.pose);
