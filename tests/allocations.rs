@@ -12,7 +12,7 @@ use std::{
 use sparseg::{
     Cloud, Config, Pipeline,
     cloud::StampedCloud,
-    config::Device,
+    config::{Device, FrameChoice},
     pipeline::{Event, Outputs},
 };
 
@@ -49,20 +49,24 @@ fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outc
     let mut config = Config::default();
     (config.model, config.device) =
         (Some("tests/fixtures/model-v1.safetensors".into()), Device::Cpu);
-    let mut pipeline = Pipeline::new(&config)?;
-    // The odometry's local map grows during the first scans.
-    for (number, points) in
-        (0..).zip([100_000, 101_000, 99_000, 98_000, 102_000, 100_000].repeat(2))
-    {
-        let stamp = Duration::from_millis(100) * number;
-        let cloud = StampedCloud::new(stamp, "lidar", scan(points)?);
-        LARGEST.store(0, Ordering::Relaxed);
-        pipeline.push(stamp, Event::Cloud { input: 0, cloud });
-        pipeline.flush();
-        let frame = pipeline.next_frame().unwrap()?;
-        pipeline.process(&frame, Outputs::empty())?.remove(0)?;
-        let largest = LARGEST.load(Ordering::Relaxed);
-        assert!(number < 6 || largest == points * size_of::<f32>(), "{largest} bytes");
+    let sizes = [100_000, 101_000, 99_000, 98_000, 102_000, 100_000];
+    let clouds = sizes.into_iter().map(&mut scan).collect::<Result<Vec<_>, _>>()?;
+    // What the odometry and the steady labels remember grows with each new place, so they are warm
+    // only in a second lap.
+    for (odom_frame, laps, cold_scans) in [(FrameChoice::None, 1, 3), (FrameChoice::Auto, 2, 6)] {
+        config.odom_frame = odom_frame;
+        let mut pipeline = Pipeline::new(&config)?;
+        for (number, cloud) in (0..).zip(clouds.iter().cycle().take(laps * clouds.len())) {
+            let (stamp, points) = (Duration::from_millis(100) * number, cloud.len());
+            let cloud = StampedCloud::new(stamp, "lidar", cloud.clone());
+            LARGEST.store(0, Ordering::Relaxed);
+            pipeline.push(stamp, Event::Cloud { input: 0, cloud });
+            pipeline.flush();
+            let frame = pipeline.next_frame().unwrap()?;
+            pipeline.process(&frame, Outputs::empty())?.remove(0)?;
+            let largest = LARGEST.load(Ordering::Relaxed);
+            assert!(number < cold_scans || largest == points * size_of::<f32>(), "{largest} bytes");
+        }
     }
     Ok(())
 }

@@ -114,10 +114,7 @@ def test_classes_are_remapped_and_named(start, small):
         client.next_diagnostics()
         return {entry.class_id: entry.class_name for entry in client.heard["info"][-1].class_map}
 
-    client = start(
-        "-p",
-        "steady_labels:=false",
-    )
+    client = start("-p", "steady_labels:=false")
     client.connect()
     client.listen("/sparseg/output/label_info", LabelInfo, "info", LATCHED)
     before = to_array(client.label(to_message(small, 1)))
