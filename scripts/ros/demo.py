@@ -34,9 +34,10 @@ def main() -> None:
     client = Client(node_command, "/sparseg")
     try:
         client.connect()
+        replies = []
         for _ in range(SCANS):
             began = time.monotonic()
-            live = to_array(client.label(to_message(scan, time.time())))
+            replies.append(to_array(client.label(to_message(scan, time.time()))))
             time.sleep(max(0.0, began + PERIOD_SECONDS - time.monotonic()))
         report = client.next_diagnostics()
     finally:
@@ -47,10 +48,11 @@ def main() -> None:
         for pair in status.values:
             if pair.value and not pair.key.endswith("_max_ms"):
                 print(f"      {pair.key:<18}{pair.value}")
-    if not np.array_equal(live["class_id"], offline["class_id"]):
+    # The labels of later scans are blended with the earlier ones.
+    if not np.array_equal(replies[0]["class_id"], offline["class_id"]):
         sys.exit("error: the node's labels differ from the command line's")
     print(
-        f"\nThe node labelled {SCANS} scans of {len(scan)} points, just as the command line does."
+        f"\nThe node labelled {SCANS} scans of {len(scan)} points; the first matches the command line."
     )
 
 
