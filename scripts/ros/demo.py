@@ -51,9 +51,7 @@ def main() -> None:
     # The labels of later scans are blended with the earlier ones.
     if not np.array_equal(replies[0]["class_id"], offline["class_id"]):
         sys.exit("error: the node's labels differ from the command line's")
-    print(
-        f"\nThe node labelled {SCANS} scans of {len(scan)} points; the first matches the command line."
-    )
+    print(f"\nThe node labelled {SCANS} scans of {len(scan)} points. The first is as offline.")
 
 
 if __name__ == "__main__":

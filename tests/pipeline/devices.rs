@@ -101,8 +101,8 @@ fn cuda_follows_scans_of_every_size_without_cutting_one() {
         return;
     }
     let (mut cpu, mut gpu) = (
-        pipeline("sensor.height:=1.73"),
-        pipeline("sensor.height:=1.73 device:=cuda precision:=fp32"),
+        pipeline("sensor.height:=1.73 odom_frame:=''"),
+        pipeline("sensor.height:=1.73 odom_frame:='' device:=cuda precision:=fp32"),
     );
     for (count, reach) in [
         (0, 1.0),
