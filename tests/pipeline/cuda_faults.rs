@@ -67,7 +67,9 @@ fn int8_picks_the_cpu_unless_the_gpu_is_demanded() {
 #[test]
 fn a_warm_scan_is_one_upload_one_graph_and_one_download() {
     let Some(desk) = stand_in_desk() else { return };
-    let log = desk.run("CUDA_ON_CPU_TRACE=1 sparseg bench scan.bin --runs 3").log;
+    // Steady labels download each voxel's probabilities too.
+    let log =
+        desk.run("CUDA_ON_CPU_TRACE=1 sparseg bench scan.bin --runs 3 -p steady_labels:=false").log;
     let calls: Vec<_> = log
         .lines()
         .filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.split(' ').next())
