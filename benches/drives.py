@@ -128,7 +128,7 @@ def judge(drive: Drive, scans: list[Scan], grids: list[Any], tracks: list[Any]) 
             end = robot + 4 if is_harmless else min(robot + 4, -1.1)
             blocks += (lane_costs(grid, robot + 0.3, end) == 100).any()
         elif scan.shows_crosser and time > 0.6:
-            found = np.frombuffer(cloud.data, "<f4").reshape(-1, 8)[:, [0, 1, 3, 4]]
+            found = np.frombuffer(cloud.data, "<f4").reshape(-1, 10)[:, [0, 1, 3, 4]]
             errors = abs(found - [x, y, 0, drive.crossing_speed])
             scores["tracked"].append((errors < 0.5).all(1).any())
     scores["stops"] += [all(stops)] if stops else []

@@ -29,8 +29,7 @@ pub mod finding;
 pub mod frame;
 mod intake;
 pub mod io;
-#[doc(hidden)]
-pub mod map;
+mod map;
 pub mod model;
 #[doc(hidden)]
 pub mod network;
@@ -49,8 +48,7 @@ pub mod sparse;
 #[doc(hidden)]
 pub mod table;
 pub mod timing;
-#[doc(hidden)]
-pub mod tracking;
+mod tracking;
 
 pub use cloud::Cloud;
 pub use config::Config;

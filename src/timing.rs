@@ -16,17 +16,10 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Runs and times a stage if it `is_needed`, and otherwise gives an empty result.
-    pub(crate) fn stage<T: Default>(
-        &mut self,
-        name: &'static str,
-        is_needed: bool,
-        run: impl FnOnce() -> T,
-    ) -> T {
-        let began = Instant::now();
-        let result = is_needed.then(run);
-        self.stages.extend(is_needed.then(|| (name, began.elapsed())));
-        result.unwrap_or_default()
+    /// Ends a stage that `began` then. The next one begins now.
+    pub(crate) fn lap(&mut self, name: &'static str, began: &mut Instant) {
+        let now = Instant::now();
+        self.stages.push((name, now - std::mem::replace(began, now)));
     }
 
     /// The stages, and then `total`.

@@ -38,7 +38,14 @@ class Object:
     """Length, width and height."""
     yaw: float
     velocity: list[float]
-    """Metres a second, along x and y."""
+    """Metres a second, along x and y. It is 0 unless the object `is_moving`."""
+    age: float
+    """Seconds since it was first seen."""
+    is_moving: bool
+    is_relative: bool
+    """Whether the robot's pose is unknown, so that `velocity` is relative to the robot."""
+    covariance: list[list[float]]
+    """Of the centre's x and y, in square metres."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,12 @@ pub(crate) fn pose_of_matrix(rows: &[f64]) -> Result<Pose, &'static str> {
     Ok(Pose::from_parts([rows[3], rows[7], rows[11]].into(), rotation))
 }
 
+/// Seen from above.
+pub(crate) fn planar(pose: &Pose) -> Isometry2<f64> {
+    let ahead = pose.rotation * nalgebra::Vector3::x();
+    Isometry2::new(pose.translation.vector.xy(), ahead.y.atan2(ahead.x))
+}
+
 /// A small motion, kept up for `factor` times as long.
 pub(crate) fn scaled(step: &Pose, factor: f64) -> Pose {
     Pose::new(step.translation.vector * factor, step.rotation.scaled_axis() * factor)

@@ -1,16 +1,17 @@
 //! The map as a grid of costs: what stands or drops is lethal, and ground costs what its class does.
 
-use nalgebra::{Isometry2, Matrix2, Vector2};
+use nalgebra::{Isometry2, Matrix2, Vector2, Vector3};
 
 use super::{
     ground::Surface,
-    upright,
-    window::{GRID_SLACK, Window},
+    window::{CELL_M, GRID_SLACK, Window},
 };
 use crate::{cloud::Header, config::GridConfig, frame::Pose};
 
 pub const UNKNOWN: i8 = -1;
 pub const LETHAL: i8 = 100;
+/// Half a metre, which covers a manhole from any one place in it.
+pub const VOID_REACH_CELLS: usize = 5;
 
 /// A square of cells around the robot, laid out as a `nav_msgs/OccupancyGrid` is.
 #[derive(Debug, Clone, PartialEq)]
@@ -70,7 +71,8 @@ pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> 
     for ((cost, closed), surface) in costs.iter_mut().zip(closed).zip(surfaces) {
         *cost = match surface {
             Surface::Ground(_) => *cost,
-            Surface::Unknown => closed,
+            Surface::Unknown | Surface::Silent(_) => closed,
+            Surface::Hidden(_) | Surface::CutOff => UNKNOWN,
             Surface::Void => LETHAL,
         };
     }
@@ -80,19 +82,22 @@ pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> 
 
 /// Rays show only a part of a hole, so the unknown cells that adjoin a void are lethal too.
 fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
-    /// Cells.
-    const REACH: usize = 5;
     let voids = surfaces.iter().enumerate().filter(|(_, it)| matches!(it, Surface::Void));
     let mut frontier = Vec::from_iter(voids.map(|(cell, _)| cell));
-    for _ in 0..REACH {
-        let inner = frontier.into_iter().filter(|cell| (1..side - 1).contains(&(cell % side)));
-        let beside =
-            inner.flat_map(|cell| [cell.wrapping_sub(side), cell - 1, cell + 1, cell + side]);
-        let mut widen = |cell: usize| {
-            let is_unseen = matches!(surfaces.get(cell), Some(Surface::Unknown));
-            is_unseen && std::mem::replace(&mut costs[cell], LETHAL) != LETHAL
-        };
-        frontier = beside.filter(|&cell| widen(cell)).collect();
+    for _ in 0..VOID_REACH_CELLS {
+        for middle in std::mem::take(&mut frontier) {
+            if !(1..side - 1).contains(&(middle % side)) {
+                continue;
+            }
+            for cell in [middle.wrapping_sub(side), middle - 1, middle + 1, middle + side] {
+                let is_unseen =
+                    matches!(surfaces.get(cell), Some(Surface::Unknown | Surface::Silent(_)));
+                if is_unseen && costs[cell] != LETHAL {
+                    costs[cell] = LETHAL;
+                    frontier.push(cell);
+                }
+            }
+        }
     }
 }
 
@@ -108,13 +113,23 @@ fn sliding(values: &[i8], step: usize, pick: impl Fn(i8, i8) -> i8) -> Vec<i8> {
 
 /// Places the published grid. Nav2 logs each move of its origin, so that moves seldom.
 #[derive(Default)]
-pub struct GridFrame(Option<[f64; 2]>);
+pub struct GridFrame {
+    centre: Option<Vector2<f64>>,
+}
 
 impl GridFrame {
+    /// `vehicle` is the vehicle's pose in the grid's frame.
+    pub fn follow(&mut self, vehicle: &Pose, config: &GridConfig) {
+        let robot = vehicle.translation.vector.xy();
+        if self.centre.is_none_or(|centre| (centre - robot).amax() > GRID_SLACK * config.size) {
+            self.centre = Some(robot);
+        }
+    }
+
     /// Resamples the `costs` of a window. `vehicle` is the vehicle's pose in the map's frame, and
     /// `in_output` its pose in the grid's.
     pub fn render(
-        &mut self,
+        &self,
         window: &Window,
         costs: &[i8],
         vehicle: &Isometry2<f64>,
@@ -123,21 +138,20 @@ impl GridFrame {
     ) -> CostGrid {
         let (side, resolution) = (config.side(), config.resolution);
         let robot = in_output.translation.vector;
-        let is_near = |centre: &[f64; 2]| {
-            (Vector2::from(*centre) - robot.xy()).amax() <= GRID_SLACK * config.size
-        };
-        let centre = *self.0.insert(self.0.filter(is_near).unwrap_or(robot.xy().into()));
-        let corner = Vector2::from(centre)
+        let corner = self
+            .centre
+            .unwrap_or(robot.xy())
             .map(|metres| ((metres / resolution).floor() - (side / 2) as f64) * resolution);
 
         // From the window's cells to the grid's, within the plane of the vehicle.
-        let output_from_map = in_output.rotation * upright(vehicle).rotation.inverse();
+        let output_from_map =
+            in_output.rotation * Pose::rotation(-Vector3::z() * vehicle.rotation.angle()).rotation;
         let turn: Matrix2<f64> =
             output_from_map.to_rotation_matrix().matrix().fixed_view::<2, 2>(0, 0).into();
         let window_corner =
-            Vector2::from(window.corner).cast::<f64>() * window.cell - vehicle.translation.vector;
+            Vector2::from(window.corner).cast::<f64>() * CELL_M - vehicle.translation.vector;
         let shift = ((turn * window_corner + robot.xy() - corner) / resolution).cast::<f32>();
-        let forward = (turn * window.cell / resolution).cast::<f32>();
+        let forward = (turn * CELL_M / resolution).cast::<f32>();
         let mut grid = vec![UNKNOWN; side * side];
         if let Some(backward) = forward.try_inverse() {
             for (row, y) in grid.chunks_exact_mut(side).zip(0u16..) {
@@ -152,7 +166,9 @@ impl GridFrame {
         let published = Window { side, ..Window::default() };
         for (cell, _) in costs.iter().enumerate().filter(|&(_, &cost)| cost == LETHAL) {
             let place = forward * Vector2::from(window.centre_of(cell)) + shift;
-            published.index(place.into()).into_iter().for_each(|cell| grid[cell] = LETHAL);
+            if let Some(cell) = published.index(place.into()) {
+                grid[cell] = LETHAL;
+            }
         }
         let (header, to_header_frame) = Default::default();
         let origin = [corner.x, corner.y, robot.z];
@@ -165,5 +181,30 @@ impl GridFrame {
             costs: grid,
             is_current: false,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cost_amid_ground(middle: Surface) -> i8 {
+        let mut surfaces = [Surface::Ground(Some(0)); 49];
+        surfaces[24] = middle;
+        ground_costs(&surfaces, 7, &[30; 256])[24]
+    }
+
+    #[test]
+    fn a_gap_between_rays_is_closed_but_not_where_something_may_lie() {
+        let middles = [Surface::Unknown, Surface::Hidden(None), Surface::CutOff, Surface::Void];
+        assert_eq!(middles.map(cost_amid_ground), [30, UNKNOWN, UNKNOWN, LETHAL]);
+    }
+
+    #[test]
+    fn a_void_spreads_over_unknown_cells_only() {
+        let mut surfaces = [Surface::Unknown; 25];
+        surfaces[11] = Surface::Ground(Some(0));
+        surfaces[12] = Surface::Void;
+        assert_eq!(ground_costs(&surfaces, 5, &[30; 256])[11..14], [30, LETHAL, LETHAL]);
     }
 }

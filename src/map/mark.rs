@@ -1,31 +1,32 @@
 //! What stands in one cell, and the evidence that it has gone.
 //!
-//! Rays pass beside, over and under thin things all the time. So only these clear a mark: rays
-//! through the inside of something tall, rays through every layer of something thin, the very rays
-//! that used to hit it, and ever new rays through what only one scan has shown.
+//! Rays pass beside, over and under thin things all the time, so a ray through a cell proves
+//! nothing. A miss counts only if the obstacle could not have escaped the rays.
+
+use std::{ops::Range, time::Duration};
 
 use super::{
-    Millis,
-    terrain::{Polar, Xy},
+    layers::{Layers, closed, dilated, is_surely_met, runs},
+    occupants::Occupant,
+    polar::{Polar, Xy},
+    sensor::RANGE_NOISE_M,
 };
 
-/// A bit for each thin layer of a cell's column, from the ground upwards.
-pub type Layers = u128;
-
-/// Metres from a mark's place within which a ray passes through its cell.
-const RAY_WIDTH: f32 = 0.05;
-/// Metres that a ray must go on beyond a mark, for the cell's depth and the noise of ranges.
-const MIN_BEYOND: f32 = 0.12;
-/// Layers by which a remembered height may be off.
-const HEIGHT_ERROR: u32 = 3;
-/// Rays can miss a thin post, so one scan's evidence, or one pass of the rings, is not enough.
-const MIN_ABSENCES: u8 = 2;
-/// Hit in so many scans in a row from one place, a thing is missed only by being gone.
-const STEADY_HITS: u8 = 5;
-const MIN_MISSES: u8 = 8;
-const MIN_DISPROOFS: u8 = 3;
-/// Metres that a lidar may move and still fire the same rays.
-const SAME_VIEWPOINT: f32 = 0.015;
+/// A remembered height may be off by this, once the robot has moved.
+const HEIGHT_ERROR_M: f32 = 0.06;
+/// A column reaches this far over the robot, so that a better estimate of the ground can still tell
+/// what is overhead.
+const HEADROOM_M: f32 = 0.4;
+/// A ray must go on this far beyond a mark, for the depth of its cell and the noise of ranges.
+const MIN_BEYOND_M: f32 = 6.0 * RANGE_NOISE_M;
+/// Rays can pass on both sides of a thin post, so they must sweep its layers this many times.
+const MIN_SWEEPS: u8 = 2;
+/// A lidar with no rings can miss a thin thing in a few scans, but hardly in so many.
+const MIN_MISSED_SCANS: u8 = 8;
+/// A mark that has shifted less than this in the vehicle's frame meets the same rays as before.
+const SAME_VIEW_M: f32 = 0.015;
+/// From this far, the rings will cross a thin thing again before the robot reaches it.
+const SECOND_CHANCE_M: f32 = 3.0;
 
 #[derive(Debug, Clone, Default)]
 pub struct Mark {
@@ -36,24 +37,17 @@ pub struct Mark {
     pub base: f32,
     pub layer: f32,
     pub solid: Layers,
-    /// What the current scan has hit, with how many returns, and the latest one's z.
+    /// The layers that the current scan has hit.
     pub fresh: Layers,
-    pub fresh_returns: u8,
-    pub fresh_z: f32,
-    /// The returns of earlier scans.
-    pub support: u8,
+    pub returns: u8,
     pub is_confirmed: bool,
-    /// The scans that hit it or a cell beside it, counted up to 2.
-    pub witnesses: u8,
-    pub created: Millis,
-    pub last_hit: Millis,
-    /// The clusters of the last two scans that hit it, the latest first, or 0.
-    pub owners: [u32; 2],
-    pub is_moving: bool,
-    /// Where the lidar was for its latest hits, in cells, and how steadily it hit it from there.
-    pub viewpoint: Xy,
-    pub has_one_viewpoint: bool,
-    pub streak: u8,
+    /// Since when it has been there, and when it was last hit.
+    pub since: Duration,
+    pub last_hit: Duration,
+    /// The track of its latest return.
+    pub occupant: Occupant,
+    /// Its x, y and `base` in the vehicle's frame, when it was last hit.
+    pub seen_at: [f32; 3],
     pub absence: Absence,
 }
 
@@ -62,133 +56,186 @@ pub struct Mark {
 pub struct Absence {
     swept: Layers,
     sweeps: u8,
-    pierced: u8,
-    misses: u8,
-    disproofs: u8,
-    last_disproof: Xy,
+    /// The scans in a row in which it was in plain view.
+    missed_scans: u8,
+}
+
+/// How one sweep looks at a mark.
+pub struct Sight<'a> {
+    pub rays: &'a Polar,
+    /// The mark's, in the vehicle's frame.
+    pub place: Xy,
+    /// The z up to which the lidar looks there.
+    pub highest: f32,
+    /// Whether the robot has stood still for some seconds, and so gets no new view.
+    pub is_waiting: bool,
 }
 
 impl Mark {
+    /// A column from `bottom` to `top` with nothing in it. Anything higher counts as its top layer.
+    pub fn new(cell: usize, bottom: f32, top: f32, now: Duration) -> Self {
+        let base = bottom - HEIGHT_ERROR_M;
+        let layer = (top + HEADROOM_M - base) / Layers::BITS as f32;
+        Self { cell, base, layer, since: now, last_hit: now, ..Self::default() }
+    }
+
     #[inline(always)]
     pub fn layer_of(&self, z: f32) -> Layers {
-        1 << (((z - self.base) / self.layer) as u8).min(Layers::BITS as u8 - 1)
+        1 << (((z - self.base) / self.layer) as u32).min(Layers::BITS - 1)
     }
 
-    /// The last glimpse of a mover's limb is too small for a cluster, but still is the mover's.
-    pub fn owner(&self) -> u32 {
-        if self.owners[0] == 0 { self.owners[1] } else { self.owners[0] }
-    }
-
-    /// Whether anything was seen at about that height.
-    pub fn holds(&self, z: f32) -> bool {
-        dilated(self.layer_of(z), HEIGHT_ERROR) & self.solid != 0
+    /// Whether an earlier scan hit it at about the height of these layers.
+    pub fn is_level_with(&self, layers: Layers) -> bool {
+        dilated(layers, self.height_error()) & self.solid != 0
     }
 
     pub fn top(&self) -> f32 {
-        self.base + self.layer * (Layers::BITS - self.solid.leading_zeros()) as f32
+        self.z_of(Layers::BITS - self.solid.leading_zeros())
     }
 
     pub fn cut_above(&mut self, z: f32) {
-        if z < self.base + self.layer * (Layers::BITS - 1) as f32 {
+        if z < self.z_of(Layers::BITS - 1) {
             self.solid &= (self.layer_of(z) << 1) - 1;
         }
     }
 
-    /// Takes in the current scan's returns, from a lidar at `viewpoint` and `range` metres away.
-    pub fn absorb(&mut self, viewpoint: Xy, cell: f32, range: f32) {
-        // Between two rings that hit it, a thing is solid too.
-        let ring_gap = ((0.04 * range + 0.02) / self.layer) as u32;
-        self.solid |= closed(self.fresh, ring_gap.div_ceil(2).min(16));
-        if !self.is_seen_from(viewpoint, cell) {
-            (self.viewpoint, self.has_one_viewpoint, self.streak) = (viewpoint, false, 0);
+    /// Takes in the current scan's returns. Between two rings that hit it, a thing is solid too.
+    pub fn absorb(&mut self, place: Xy, ring_gap: f32, now: Duration) {
+        let half_gap = ((ring_gap + RANGE_NOISE_M) / self.layer / 2.0).ceil() as u32;
+        self.solid |= closed(self.fresh, half_gap.min(Layers::BITS));
+        self.fresh = 0;
+        self.seen_at = [place[0], place[1], self.base];
+        self.last_hit = now;
+    }
+
+    /// Takes off what a sweep that did not hit it shows to be gone.
+    pub fn review(&mut self, sight: &Sight) {
+        if sight.rays.lowest_ray_over(sight.place) > self.top() + HEIGHT_ERROR_M {
+            self.absence.missed_scans = 0;
+            return;
         }
-        self.support = self.support.saturating_add(self.fresh_returns);
-        (self.fresh, self.fresh_returns) = (0, 0);
-    }
-
-    /// Takes whether the current scan hit it, or a cell beside it.
-    pub fn count_hit(&mut self, is_hit: bool) {
-        self.witnesses = (self.witnesses + u8::from(is_hit)).min(2);
-        if self.streak < STEADY_HITS {
-            self.streak = if is_hit { self.streak + 1 } else { 0 };
+        let passed = self.layers_of_rays(sight, MIN_BEYOND_M..f32::MAX);
+        self.clear_swept(passed);
+        if self.solid != 0 && self.is_missed(sight, passed) {
+            self.absence.missed_scans += 1;
+        } else {
+            self.absence.missed_scans = 0;
+        }
+        if self.absence.missed_scans >= MIN_MISSED_SCANS {
+            self.solid = 0;
         }
     }
 
-    pub fn is_seen_from(&self, viewpoint: Xy, cell: f32) -> bool {
-        (0..2).all(|axis| (viewpoint[axis] - self.viewpoint[axis]).abs() * cell < SAME_VIEWPOINT)
-    }
-
-    /// Takes off what one sweep's rays show to be gone. `place` is in the vehicle's frame.
-    pub fn trace(&mut self, polar: &Polar, place: Xy, is_same_view: bool, is_watched: bool) {
-        let column = self.base..self.base + self.layer * Layers::BITS as f32;
-        let (mut passed, mut stopped) = (0, 0);
-        let from = if is_same_view { f32::MIN } else { MIN_BEYOND };
-        polar.trace(place, RAY_WIDTH, from, |z, beyond| {
-            let layer = if column.contains(&z) { self.layer_of(z) } else { 0 };
-            *(if beyond > MIN_BEYOND { &mut passed } else { &mut stopped }) |= layer;
+    /// The layers that rays aim at, of those rays that end so many metres beyond the mark.
+    fn layers_of_rays(&self, sight: &Sight, beyond: Range<f32>) -> Layers {
+        let (_, range) = sight.rays.locate(sight.place);
+        // The rings that pass just over and under it matter too.
+        let margin = HEIGHT_ERROR_M + sight.rays.sensor.ring_gap_at(range);
+        let bottom = (self.z_of(self.solid.trailing_zeros()) - margin).max(self.base);
+        let column = bottom..(self.top() + margin).min(self.z_of(Layers::BITS));
+        let mut layers = 0;
+        sight.rays.trace(sight.place, Polar::RAY_WIDTH_M, beyond, &column, |z, _| {
+            layers |= self.layer_of(z);
         });
-        let (solid, absence) = (closed(self.solid, 1), &mut self.absence);
-        let pierced = passed & eroded(solid, HEIGHT_ERROR);
-        absence.pierced = absence.pierced.saturating_add(u8::from(pierced != 0));
-        if absence.pierced >= MIN_ABSENCES {
-            self.solid &= !runs_with(solid, pierced);
-        }
-        absence.swept |= passed;
+        layers
+    }
+
+    /// Clears each run of layers that rays must have hit, wherever exactly it is.
+    fn clear_swept(&mut self, passed: Layers) {
+        let error = self.height_error();
         // Rays cannot pass the lowest layers, which are in the ground.
-        let unswept = !absence.swept & Layers::MAX << (2 * HEIGHT_ERROR);
-        let uncovered = runs_with(solid, dilated(unswept, HEIGHT_ERROR));
-        if solid & !uncovered != 0 {
-            (absence.sweeps, absence.swept) = (absence.sweeps.saturating_add(1), 0);
-            self.solid &= if absence.sweeps >= MIN_ABSENCES { uncovered } else { Layers::MAX };
-        }
-        let has_moved =
-            (0..2).any(|axis| (place[axis] - absence.last_disproof[axis]).abs() > RAY_WIDTH);
-        if self.witnesses < 2 && has_moved && passed & self.solid != 0 {
-            (absence.disproofs, absence.last_disproof) = (absence.disproofs + 1, place);
-            self.solid = if absence.disproofs >= MIN_DISPROOFS { 0 } else { self.solid };
-        }
-        // Against the sky, the ray that used to hit it returns nothing.
-        let is_unhindered =
-            self.streak >= STEADY_HITS && is_watched && dilated(stopped, 1) & solid == 0;
-        if is_same_view && (is_unhindered || (self.has_one_viewpoint && passed & self.solid != 0)) {
-            absence.misses += 1;
-            self.solid = if absence.misses >= MIN_MISSES { 0 } else { self.solid };
+        let underground = !(Layers::MAX << (2 * error));
+        self.absence.swept |= passed;
+        let swept = self.absence.swept;
+        let gone: Layers = runs(closed(self.solid, 1))
+            .filter(|&run| run & swept != 0 && is_surely_met(run, swept | underground, error))
+            .sum();
+        if gone != 0 {
+            self.absence.swept = 0;
+            self.absence.sweeps = self.absence.sweeps.saturating_add(1);
+            if self.absence.sweeps >= MIN_SWEEPS {
+                self.solid &= !gone;
+            }
         }
     }
-}
 
-fn dilated(layers: Layers, by: u32) -> Layers {
-    (0..by).fold(layers, |layers, _| layers | layers << 1 | layers >> 1)
-}
+    /// Whether it is in plain view, and should have been hit. This also works against the sky, where
+    /// a ray that passes gives no return.
+    fn is_missed(&self, sight: &Sight, passed: Layers) -> bool {
+        let (_, range) = sight.rays.locate(sight.place);
+        let ring_gap = sight.rays.sensor.ring_gap_at(range);
+        let now = [sight.place[0], sight.place[1], self.base];
+        let is_same_view = (0..3).all(|axis| (now[axis] - self.seen_at[axis]).abs() < SAME_VIEW_M);
+        let thickest = runs(self.solid).map(Layers::count_ones).max().unwrap_or(0);
+        let is_thick = thickest as f32 * self.layer > ring_gap + HEIGHT_ERROR_M;
+        let has_second_chance = sight.is_waiting && range > SECOND_CHANCE_M;
+        let is_against_the_sky = passed.checked_shr(self.solid.trailing_zeros()) == Some(0);
+        let should_be_hit = is_same_view || (is_against_the_sky && (is_thick || has_second_chance));
+        if !should_be_hit || self.top() - self.layer > sight.highest + HEIGHT_ERROR_M {
+            return false;
+        }
+        let stopped = self.layers_of_rays(sight, f32::MIN..MIN_BEYOND_M);
+        let margin = if is_same_view { 1 } else { (ring_gap / self.layer) as u32 + 1 };
+        dilated(stopped, margin.min(Layers::BITS)) & self.solid == 0
+    }
 
-fn eroded(layers: Layers, by: u32) -> Layers {
-    (0..by).fold(layers, |layers, _| layers & layers << 1 & layers >> 1)
-}
+    fn height_error(&self) -> u32 {
+        (HEIGHT_ERROR_M / self.layer).round() as u32
+    }
 
-/// Fills the gaps of up to twice `by` layers.
-fn closed(layers: Layers, by: u32) -> Layers {
-    let between = (Layers::MAX >> layers.leading_zeros().min(127))
-        & (Layers::MAX << layers.trailing_zeros().min(127));
-    layers | !dilated(!dilated(layers, by), by) & between
-}
-
-/// The unbroken runs of `layers` that hold one of `seeds`.
-fn runs_with(layers: Layers, seeds: Layers) -> Layers {
-    // Adding a seed carries through the run above it.
-    let upwards =
-        |layers: Layers, seeds: Layers| (layers.wrapping_add(seeds) ^ layers | seeds) & layers;
-    let seeds = seeds & layers;
-    upwards(layers, seeds) | upwards(layers.reverse_bits(), seeds.reverse_bits()).reverse_bits()
+    fn z_of(&self, layer: u32) -> f32 {
+        self.base + self.layer * layer as f32
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::map::testing::{at, polar_of};
+
+    /// Something 5 m ahead that was hit at these heights, from `seen_from` metres farther back.
+    fn mark(heights: &[f32], seen_from: f32) -> Mark {
+        let mut mark = Mark::new(0, 0.0, 2.0, Duration::ZERO);
+        mark.fresh = heights.iter().fold(0, |layers, &z| layers | mark.layer_of(z));
+        let [x, y, _] = at(5.0, 0.0, 0);
+        mark.absorb([x + seen_from, y], 0.1, Duration::ZERO);
+        mark
+    }
+
+    /// Whether it outlasts ten scans whose rays pass it at these heights.
+    fn stays(mut mark: Mark, passing: &[f32], highest: f32, is_waiting: bool) -> bool {
+        let rays = polar_of(passing.iter().map(|z| at(10.0, 2.0 * z - 1.0, 0)));
+        let [x, y, _] = at(5.0, 0.0, 0);
+        for _ in 0..10 {
+            if mark.solid != 0 {
+                mark.review(&Sight { rays: &rays, place: [x, y], highest, is_waiting });
+            }
+        }
+        mark.solid != 0
+    }
 
     #[test]
-    fn layers_are_closed_and_taken_by_the_run() {
-        assert_eq!(closed(0b1000_0100_1000, 1), 0b1000_0111_1000);
-        assert_eq!(runs_with(0b111_0111_1011, 0b1_0010_0100), 0b111_0111_1000);
-        assert_eq!(runs_with(0b111_0111_1011, 0b0101_0000), 0b0111_1000);
+    fn a_ray_through_a_tall_thing_clears_it_and_one_over_it_does_not() {
+        let tall = || mark(&[0.5, 0.6, 0.7, 0.8], 1.0);
+        assert!(!stays(tall(), &[0.65], 2.0, false));
+        assert!(stays(tall(), &[0.95], 2.0, false));
+    }
+
+    #[test]
+    fn a_chain_outlasts_a_ray_at_its_height_unless_that_very_ray_used_to_hit_it() {
+        assert!(stays(mark(&[0.7], 1.0), &[0.7], 2.0, false));
+        assert!(!stays(mark(&[0.7], 0.0), &[0.7], 2.0, false));
+    }
+
+    #[test]
+    fn against_the_sky_a_thick_thing_is_missed_and_a_thin_one_only_by_a_robot_that_waits() {
+        assert!(!stays(mark(&[1.2, 1.3, 1.4], 1.0), &[0.6], 2.0, false));
+        assert!(stays(mark(&[1.3], 1.0), &[0.6], 2.0, false));
+        assert!(!stays(mark(&[1.3], 1.0), &[0.6], 2.0, true));
+    }
+
+    #[test]
+    fn what_is_above_the_view_stays() {
+        assert!(stays(mark(&[1.5, 1.6, 1.7], 1.0), &[0.6], 1.3, true));
     }
 }

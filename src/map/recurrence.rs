@@ -5,10 +5,9 @@
 
 use std::collections::VecDeque;
 
-use nalgebra::{Isometry2, Point2, Point3, Vector3};
+use nalgebra::{Point3, Vector3};
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::frame::Point;
 
 /// Returns that are within about this of each other, along each axis, are in one place.
 const PLACE_SIZE_M: f64 = 0.05;
@@ -43,37 +42,17 @@ fn cell_of(place: Point3<f64>, size: f64) -> Cell {
 }
 
 impl Recurrence {
-    /// Of the `sparse` places among the `points` of a vehicle at `pose`: those that have come back,
-    /// and the rest.
-    pub fn split(
-        &mut self,
-        sparse: Vec<usize>,
-        points: &[Point],
-        pose: &Isometry2<f64>,
-    ) -> (Vec<usize>, Vec<usize>) {
-        let in_map = |&place: &usize| {
-            let point = &points[place];
-            let at = pose * Point2::new(point.x, point.y).cast::<f64>();
-            Point3::new(at.x, at.y, point.z)
-        };
-        let is_back = self.update(&Vec::from_iter(sparse.iter().map(in_map)));
-        let (mut real, mut noise) = (Vec::new(), Vec::new());
-        for (place, is_back) in sparse.into_iter().zip(is_back) {
-            if is_back { real.push(place) } else { noise.push(place) }
-        }
-        (real, noise)
+    /// Says which of a scan's sparse returns have come back. They are in a frame that stays put.
+    pub fn test(&self, returns: &[Point3<f64>]) -> Vec<bool> {
+        let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
+        returns.par_iter().map(|&place| self.chance_of_hits(place) < max_chance).collect()
     }
 
-    /// Takes a scan's sparse returns, in a frame that stays put, and says which have come back.
-    fn update(&mut self, returns: &[Point3<f64>]) -> Vec<bool> {
-        let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
-        let is_back =
-            returns.iter().map(|&place| self.chance_of_hits(place) < max_chance).collect();
+    pub fn remember(&mut self, returns: &[Point3<f64>]) {
         if self.sightings.len() == REMEMBERED_SCANS {
             self.sightings.pop_front();
         }
         self.sightings.push_back(Sighting::of(returns));
-        is_back
     }
 
     /// The chance that noise alone would have hit a place in as many of the remembered scans.
@@ -135,8 +114,9 @@ mod tests {
     #[test]
     fn in_clear_air_a_return_is_real_the_second_time_and_elsewhere_it_is_not() {
         let (mut recurrence, link) = (Recurrence::default(), Point3::new(5e5, -4e6, 0.8));
-        assert_eq!(recurrence.update(&[link]), [false]);
-        assert_eq!(recurrence.update(&[link + Vector3::repeat(0.02)]), [true]);
-        assert_eq!(recurrence.update(&[link + Vector3::x() * 0.2]), [false]);
+        assert_eq!(recurrence.test(&[link]), [false]);
+        recurrence.remember(&[link]);
+        assert_eq!(recurrence.test(&[link + Vector3::repeat(0.02)]), [true]);
+        assert_eq!(recurrence.test(&[link + Vector3::x() * 0.2]), [false]);
     }
 }

@@ -2,24 +2,20 @@
 
 use nalgebra::{Isometry2, Point2, Similarity2, Vector2};
 
-use super::terrain::Xy;
+use super::{polar::Xy, terrain::MEMORY_REACH_M};
 use crate::config::GridConfig;
 
-/// Metres. The map's rules are made for cells of this size, whatever the grid's resolution.
-const CELL: f64 = 0.1;
-/// A wider window has larger cells.
-const MAX_SIDE: f64 = 1000.0;
-/// Metres. The terrain needs this much, however small the grid is.
-const MIN_SIZE: f64 = 24.0;
+/// The map's rules are made for cells of this size, whatever the grid's resolution.
+pub const CELL_M: f64 = 0.1;
+/// Beyond this the rays are too sparse for a map, so a wider grid is unknown at its rim.
+const MAX_SIZE_M: f64 = 100.0;
 /// The robot may stray from the middle of the published grid by this share of its size.
 pub const GRID_SLACK: f64 = 0.1;
 /// And from the middle of the window by so many cells.
-const SLACK: i64 = 5;
+const SLACK_CELLS: i64 = 5;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Window {
-    /// Metres along each side of a cell.
-    pub cell: f64,
     pub side: usize,
     /// The first cell's number along each axis of the map's frame.
     pub corner: [i64; 2],
@@ -28,17 +24,13 @@ pub struct Window {
 impl Window {
     /// This window if it will still do for a robot at `place`, and else one around that.
     pub fn following(&self, place: Vector2<f64>, config: &GridConfig) -> Self {
-        let size = (config.size * (1.0 + 2.0 * GRID_SLACK)).max(MIN_SIZE);
-        let cell = CELL.max(size / MAX_SIDE);
-        let side = (size / cell) as usize + 2 * SLACK as usize + 2;
+        let size = (config.size * (1.0 + 2.0 * GRID_SLACK))
+            .clamp(2.0 * f64::from(MEMORY_REACH_M), MAX_SIZE_M);
+        let side = (size / CELL_M) as usize + 2 * SLACK_CELLS as usize + 2;
         let corner = [place.x, place.y]
-            .map(|metres| (metres / cell).clamp(-1e15, 1e15) as i64 - side as i64 / 2);
-        let is_near = (0..2).all(|axis| (corner[axis] - self.corner[axis]).abs() < SLACK);
-        if is_near && (cell, side) == (self.cell, self.side) {
-            *self
-        } else {
-            Self { cell, side, corner }
-        }
+            .map(|metres| (metres / CELL_M).clamp(-1e15, 1e15) as i64 - side as i64 / 2);
+        let is_near = (0..2).all(|axis| (corner[axis] - self.corner[axis]).abs() < SLACK_CELLS);
+        if is_near && side == self.side { *self } else { Self { side, corner } }
     }
 
     pub fn len(&self) -> usize {
@@ -66,7 +58,7 @@ impl Window {
             .filter(move |&it| it < len)
     }
 
-    /// What to add to a place in `old` to get it in this window, whose cells must be as large.
+    /// What to add to a place in `old` to get it in this window.
     pub fn shift_from(&self, old: &Self) -> [i64; 2] {
         [0, 1].map(|axis| old.corner[axis] - self.corner[axis])
     }
@@ -107,9 +99,8 @@ impl Default for Placement {
 impl Placement {
     /// `pose` is the vehicle's in the map's frame.
     pub fn new(window: Window, pose: &Isometry2<f64>) -> Self {
-        let place =
-            pose.translation.vector / window.cell - Vector2::from(window.corner).cast::<f64>();
-        let to_cells = Similarity2::from_parts(place.into(), pose.rotation, window.cell.recip());
+        let place = pose.translation.vector / CELL_M - Vector2::from(window.corner).cast::<f64>();
+        let to_cells = Similarity2::from_parts(place.into(), pose.rotation, CELL_M.recip());
         Self { window, to_cells: to_cells.cast(), to_vehicle: to_cells.inverse().cast() }
     }
 
@@ -121,6 +112,25 @@ impl Placement {
     #[inline(always)]
     pub fn to_vehicle(&self, cells: Xy) -> Xy {
         (self.to_vehicle * Point2::from(cells)).into()
+    }
+
+    /// In the vehicle's frame.
+    #[inline(always)]
+    pub fn centre_of(&self, cell: usize) -> Xy {
+        self.to_vehicle(self.window.centre_of(cell))
+    }
+
+    /// The cells within `radius` metres of a place in the vehicle's frame.
+    pub fn cells_within(&self, place: Xy, radius: f32) -> impl Iterator<Item = usize> + use<> {
+        let ([x, y], side) = (self.to_cells(place), self.window.side);
+        let radius = radius / CELL_M as f32;
+        let span = move |middle: f32, half: f32| {
+            (middle - half) as usize..((middle + half).ceil() as usize).min(side)
+        };
+        span(y, radius).flat_map(move |row| {
+            let half = (radius.powi(2) - (row as f32 - y).powi(2)).max(0.0).sqrt();
+            span(x, half).map(move |column| row * side + column)
+        })
     }
 
     /// The cell at a place in the vehicle's frame.

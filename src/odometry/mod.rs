@@ -44,9 +44,9 @@ pub struct Outcome {
     pub has_lost_track: bool,
 }
 
-/// Of a frame that stands alone.
-impl Default for Outcome {
-    fn default() -> Self {
+impl Outcome {
+    /// Of a frame that stands alone.
+    pub fn alone() -> Self {
         Self { motion: Motion::alone(), estimate: None, given_error: None, has_lost_track: false }
     }
 }

@@ -1,6 +1,6 @@
 //! What the odometry, the map and the tracker have to report.
 
-use super::{outputs::Plan, results::Products};
+use super::{Output, Outputs, results::Products};
 use crate::{
     config::{Config, FrameChoice},
     finding::{Finding, Subject},
@@ -13,7 +13,11 @@ use crate::{
 /// Metres from the origin at which single precision has steps of 3 cm.
 const MAX_PRECISE_DISTANCE: f64 = 262_144.0;
 
-pub(super) fn of_frame(products: &Products, leader: &CalibratedScan, plan: Plan) -> Vec<Finding> {
+pub(super) fn of_frame(
+    products: &Products,
+    leader: &CalibratedScan,
+    wanted: Outputs,
+) -> Vec<Finding> {
     let Outcome { motion, given_error, has_lost_track, .. } = &products.odometry;
     let distance = motion.in_odom.map_or(0.0, |pose| pose.translation.vector.amax());
     let stamp = leader.scan.message.header.time().as_secs_f64();
@@ -27,18 +31,19 @@ pub(super) fn of_frame(products: &Products, leader: &CalibratedScan, plan: Plan)
         );
         Finding::new(Subject::Jump, text)
     });
-    let lost = (*has_lost_track && plan.grid).then(|| {
+    let lost = (*has_lost_track && products.grid.is_some()).then(|| {
         let text = format!(
             "the pose was lost at the scan stamped {stamp:.3} s, so the map holds one scan and \
              occupied is silent; give odometry, for places that have too little in them"
         );
         Finding::new(Subject::LostPose, text)
     });
-    let crowd = products.tracks.is_cut.then(|| {
+    let crowd = products.scene.as_ref().is_some_and(|scene| scene.tracks.is_cut).then(|| {
         let text = format!("there are more than {MAX_OBJECTS} objects, so the smallest get no track; check groups.movable");
         Finding::new(Subject::Objects, text)
     });
-    let precision = (plan.rounds && distance > MAX_PRECISE_DISTANCE).then(|| {
+    let has_f32_places = !wanted.is_disjoint(Output::Tracks | Output::Occupied);
+    let precision = (has_f32_places && distance > MAX_PRECISE_DISTANCE).then(|| {
         let text = format!(
             "the robot is {:.0} km from the odometry's origin, too far for the f32 fields of tracks \
              and occupied; use objects and grid, which are exact, or a local odom_frame",

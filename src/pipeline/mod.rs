@@ -7,6 +7,7 @@ mod clouds;
 mod findings;
 mod outputs;
 mod results;
+mod scene;
 mod segmenter;
 mod settings;
 
@@ -21,14 +22,14 @@ pub use self::{
     outputs::Topic,
     settings::{Change, Settings},
 };
-use self::{
-    outputs::Plan,
-    results::{Products, vehicle_frame},
-};
 pub use self::{
     outputs::{Output, Outputs},
     results::{LabelledScan, Labels, Masks, Rejection, Results},
     segmenter::Segmenter,
+};
+use self::{
+    results::{Products, vehicle_frame},
+    scene::Scene,
 };
 #[doc(hidden)]
 pub use crate::intake::{SweepAssembler, namespaces_of, odometry_topic};
@@ -38,14 +39,13 @@ use crate::{
     finding::Finding,
     frame::{self, Frame, Scan},
     intake::Intake,
-    map::{MAX_GRID_AGE, Map},
+    map::MAX_GRID_AGE,
     model::{self, Class, Model},
     network::{Categorizer, Device, LabelFilter, Network},
-    odometry::Odometry,
+    odometry::{self, Odometry},
     preprocess::{CalibratedScan, Preprocessor},
     sparse,
     timing::Timing,
-    tracking::Tracker,
 };
 pub use crate::{
     intake::{Event, GivenPose, Transform},
@@ -85,8 +85,7 @@ pub struct Pipeline {
     odometry: Odometry,
     /// The frame whose motion `odometry` follows.
     vehicle_frame: Option<String>,
-    tracker: Tracker,
-    map: Map,
+    scene: Scene,
     /// The latest. Once there has been any, the outputs are in its frame.
     given_odometry: Option<frame::Odometry>,
     logged_pose_source: String,
@@ -114,8 +113,7 @@ impl Pipeline {
             categorizer: Categorizer::default(),
             odometry: Odometry::default(),
             vehicle_frame: None,
-            tracker: Tracker::default(),
-            map: Map::default(),
+            scene: Scene::default(),
             given_odometry: None,
             logged_pose_source: String::new(),
             last_grid: None,
@@ -128,57 +126,70 @@ impl Pipeline {
     fn run(
         &mut self,
         scans: &[CalibratedScan],
-        plan: Plan,
+        wanted: Outputs,
         began: Instant,
     ) -> Result<Results, Error> {
+        let runs_scene = self.runs_scene(wanted);
         let Settings { config, table, .. } = &self.settings;
+        let follows_motion = config.odom_frame != FrameChoice::None;
+        let smooths = follows_motion && config.steady_labels;
         let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
 
-        let (_, to_vehicle_frame) = vehicle_frame(scans, config);
         let points =
             threads.on_threads(|| self.preprocessor.run(scans, &self.odometry.predict()))?;
         timing.stages.push(("prepare", began.elapsed()));
-        let semantics = self.network.predict(points, plan.scene || plan.smooths, &mut timing)?;
+        let semantics = self.network.predict(points, runs_scene || smooths, &mut timing)?;
         let products = threads.on_threads(|| {
-            let odometry = timing.stage("odometry", plan.odometry, || {
+            let mut lap = Instant::now();
+            let mut odometry = odometry::Outcome::alone();
+            if follows_motion {
                 let category_of = |row| table.categories.of(semantics.label_of(row).class);
-                self.odometry.update(points, category_of, &to_vehicle_frame, config)
-            });
+                odometry = self.odometry.update(
+                    points,
+                    category_of,
+                    &vehicle_frame(scans, config).1,
+                    config,
+                );
+                timing.lap("odometry", &mut lap);
+            }
             let motion = &odometry.motion;
-            timing.stage("memory", plan.smooths, || {
-                self.label_filter.smooth(semantics, points, motion, &table.categories)
-            });
-            let probabilities = timing
-                .stage("groups", plan.scene, || self.categorizer.run(semantics, &table.categories));
-            let mut verdicts = timing.stage("obstacles", plan.scene, || {
-                self.map.advance(points.time, motion, config);
-                self.map.update_terrain(points, probabilities, config)
-            });
-            let tracks = timing.stage("objects", plan.tracks, || {
-                self.tracker.update(
+            if smooths {
+                self.label_filter.smooth(semantics, points, motion, &table.categories);
+                timing.lap("memory", &mut lap);
+            }
+            let (mut scene, mut grid) = (None, None);
+            if runs_scene {
+                let probabilities = self.categorizer.run(semantics, &table.categories);
+                timing.lap("groups", &mut lap);
+                scene = Some(self.scene.update(
                     points,
                     probabilities,
-                    &verdicts,
-                    (&self.map, motion),
+                    motion,
                     &table.classes,
-                )
-            });
-            timing.stage("occupancy", plan.scene, || {
-                let clusters = (&tracks.owners[..], &tracks.movers[..]);
-                self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, config)
-            });
-            let grid =
-                timing.stage("grid", plan.grid, || Some(self.map.grid(&table.costs, config)));
-            Products { points, semantics, probabilities, verdicts, tracks, grid, odometry }
+                    config,
+                    &mut timing,
+                ));
+            }
+            if !wanted.is_disjoint(Output::Grid | Output::Occupied) {
+                grid = Some(self.scene.grid(&table.costs, config, &mut timing));
+            }
+            Products { points, semantics, odometry, scene, grid }
         });
-        let findings = findings::of_frame(&products, CalibratedScan::leader(scans), plan);
+
+        let findings = findings::of_frame(&products, CalibratedScan::leader(scans), wanted);
         Finding::update(&mut self.findings, findings);
         let odom_frame = self.given_odometry.as_ref().map(|given| given.frame.as_str());
         let mut results =
-            threads.on_threads(|| Results::new(scans, products, plan, odom_frame, config));
+            threads.on_threads(|| Results::new(scans, products, wanted, odom_frame, config));
         results.findings.clone_from(&self.findings);
         results.timing = Timing { total: began.elapsed(), ..timing };
         Ok(results)
+    }
+
+    /// With given odometry the map takes in every frame, whoever is listening.
+    fn runs_scene(&self, wanted: Outputs) -> bool {
+        let is_wanted = wanted.iter().any(|output| output.needs_scene(&self.settings.config));
+        is_wanted || self.given_odometry.is_some()
     }
 
     /// Makes the `wanted` outputs of a frame: usually one [`Results`]. A scan that cannot be
@@ -191,16 +202,14 @@ impl Pipeline {
         let began = Instant::now();
         let (scans, rejected) = self.calibrate(frame);
         self.note_frames(&scans);
-        let config = &self.settings.config;
-        let plan = Plan::new(wanted, self.given_odometry.is_some(), config);
         // A map that has missed a frame no longer knows where the vehicle is.
-        if !plan.scene {
-            self.forget_scene();
+        if !self.runs_scene(wanted) {
+            self.scene.restart();
         }
         let mut all = Vec::from_iter(rejected.into_iter().map(Err));
         let mut batches = Vec::from_iter((!scans.is_empty()).then_some(&scans[..]));
         while let Some(batch) = batches.pop() {
-            match (self.run(batch, plan, began), batch) {
+            match (self.run(batch, wanted, began), batch) {
                 (Ok(mut results), _) => {
                     results.findings.extend_from_slice(&frame.findings);
                     if let Some(grid) = &results.grid {
@@ -307,8 +316,7 @@ impl Pipeline {
             self.forget_drive();
         } else if !new.can_keep_labels_of(&old) {
             self.label_filter = LabelFilter::default();
-            self.tracker.clear();
-            self.map.forget_classes();
+            self.scene.forget_classes();
         }
     }
 
@@ -355,17 +363,12 @@ impl Pipeline {
     fn forget_drive(&mut self) {
         self.given_odometry = None;
         self.odometry = Odometry::default();
-        self.forget_scene();
+        self.scene.restart();
     }
 
     fn forget_history(&mut self) {
         self.odometry.restart();
-        self.forget_scene();
-    }
-
-    fn forget_scene(&mut self) {
-        self.tracker.clear();
-        self.map.restart();
+        self.scene.restart();
     }
 
     /// Frees the stages' buffers after an outsized frame, and after a run of large ones.
@@ -383,7 +386,6 @@ impl Pipeline {
             self.network.release_memory();
             self.categorizer = Categorizer::default();
             self.label_filter = LabelFilter::default();
-            self.map.release_memory();
         }
     }
 }

@@ -3,7 +3,7 @@
 use enumset::{EnumSet, EnumSetType};
 use strum::{Display, EnumString};
 
-use crate::config::{Config, FrameChoice};
+use crate::config::Config;
 
 /// One of the node's topics. Labels are made in any case.
 #[derive(Debug, EnumSetType, Display, EnumString)]
@@ -73,39 +73,5 @@ impl Topic {
             false => vec![topic(output, None)],
         };
         outputs.iter().flat_map(topics).collect()
-    }
-}
-
-/// Which of the stages after the network run.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Plan {
-    pub odometry: bool,
-    pub smooths: bool,
-    pub scene: bool,
-    pub tracks: bool,
-    pub grid: bool,
-    /// Which results go back to the points.
-    pub masks: bool,
-    pub object_ids: bool,
-    /// Whether positions are published in single precision.
-    pub rounds: bool,
-}
-
-impl Plan {
-    /// With given odometry the map takes in every frame, whoever is listening.
-    pub fn new(wanted: Outputs, has_given_odometry: bool, config: &Config) -> Self {
-        let object_ids = wanted.iter().any(|output| output.needs_tracks(config));
-        let scene = has_given_odometry || wanted.iter().any(|output| output.needs_scene(config));
-        let odometry = config.odom_frame != FrameChoice::None;
-        Self {
-            odometry,
-            smooths: odometry && config.steady_labels,
-            scene,
-            tracks: object_ids || (scene && odometry),
-            grid: !wanted.is_disjoint(Grid | Occupied),
-            masks: object_ids || !wanted.is_disjoint(Obstacles | Ground | Grid | Static | Filtered),
-            object_ids,
-            rounds: !wanted.is_disjoint(Tracks | Occupied),
-        }
     }
 }

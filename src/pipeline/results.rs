@@ -4,19 +4,19 @@ use std::{ops::Range, time::Duration};
 
 use rayon::prelude::*;
 
-use super::{Error, outputs::Plan};
+use super::{Error, Output, Outputs, scene::Insight};
 use crate::{
     cloud::{Header, StampedCloud, UNLABELLED},
     config::Config,
     finding::Finding,
     frame::{Points, Pose, Scan},
     map::{CostGrid, Verdict},
-    network::{Label, Probabilities, Semantics},
+    network::{Label, Semantics},
     odometry::{self, Estimate},
     preprocess::{CalibratedScan, Calibration},
     shares::share_of,
     timing::Timing,
-    tracking::{Object, Tracks},
+    tracking::Object,
 };
 
 /// REP 105's name, for several lidars whose mounts are declared and not from tf.
@@ -118,15 +118,13 @@ impl Rejection {
     }
 }
 
-/// What the stages returned. That of a stage which did not run is empty.
+/// What the stages returned.
 pub(super) struct Products<'a> {
     pub points: &'a Points,
     pub semantics: &'a Semantics,
-    pub probabilities: &'a [Probabilities],
-    pub verdicts: Vec<Verdict>,
-    pub tracks: Tracks,
-    pub grid: Option<CostGrid>,
     pub odometry: odometry::Outcome,
+    pub scene: Option<Insight<'a>>,
+    pub grid: Option<CostGrid>,
 }
 
 /// The name of a frame that moves with the vehicle, and the way to it from the points' frame.
@@ -143,7 +141,7 @@ impl Results {
     pub(super) fn new(
         scans: &[CalibratedScan],
         products: Products,
-        plan: Plan,
+        wanted: Outputs,
         odom_frame: Option<&str>,
         config: &Config,
     ) -> Self {
@@ -158,13 +156,13 @@ impl Results {
         let labelled = scans.iter().enumerate();
         Self {
             scans: labelled
-                .map(|(sweep, each)| products.of_scan(sweep, each, plan, config))
+                .map(|(sweep, each)| products.of_scan(sweep, each, wanted, config))
                 .collect(),
             pose,
             odometry: products.odometry.estimate,
             own_pose: motion.is_known().then_some(motion.pose),
             vehicle_frame: vehicle_frame.into(),
-            objects: products.tracks.objects,
+            objects: products.scene.map(|scene| scene.tracks.objects).unwrap_or_default(),
             grid: products.grid.map(|grid| {
                 let (header, to_header_frame) = in_world.unwrap_or(in_vehicle);
                 CostGrid { header, to_header_frame, ..grid }
@@ -195,39 +193,61 @@ impl Products<'_> {
         &self,
         sweep: usize,
         each: &CalibratedScan,
-        plan: Plan,
+        wanted: Outputs,
         config: &Config,
     ) -> LabelledScan {
         let Scan { input, arrived, message, .. } = each.scan.clone();
-        let length = |is_needed: bool| if is_needed { message.cloud.len() } else { 0 };
-        let rows = self.points.sweeps[sweep].rows.clone();
-        let places =
-            || rows.clone().zip(self.points.rows[rows.clone()].iter().map(|it| it.index as usize));
-
-        let labels = || self.labels(rows.clone(), length(true), config.min_probability as f32);
+        let (rows, length) = (self.points.sweeps[sweep].rows.clone(), message.cloud.len());
+        let wants_ids = wanted.iter().any(|output| output.needs_tracks(config));
+        let with_masks =
+            Output::Obstacles | Output::Ground | Output::Grid | Output::Static | Output::Filtered;
+        let labels = || self.labels(rows.clone(), length, config.min_probability as f32);
         let masks_and_ids = || {
-            let [returns, obstacles, ground, r#static] = [true, plan.scene, plan.scene, plan.scene]
-                .map(|it| vec![false; length(it && plan.masks)]);
-            let mut masks = Masks { returns, obstacles, ground, r#static };
-            let mut object_ids = vec![0; length(plan.object_ids)];
-            for (row, place) in places().take_while(|_| plan.masks) {
-                masks.returns[place] = true;
-                if plan.scene {
-                    masks.r#static[place] = !self.probabilities[row].is_movable()
-                        && self.tracks.is_moving.get(row) != Some(&true)
-                        && self.verdicts[row] != Verdict::Noise;
-                    masks.obstacles[place] = self.verdicts[row].is_obstacle();
-                    masks.ground[place] = self.verdicts[row].is_ground();
-                }
-                if plan.object_ids {
-                    object_ids[place] = self.tracks.id_of_point[row];
-                }
+            let (mut masks, mut object_ids) = (Masks::default(), Vec::new());
+            if wants_ids || !wanted.is_disjoint(with_masks) {
+                masks = self.masks(rows.clone(), length);
+            }
+            if let Some(scene) = self.scene.as_ref().filter(|_| wants_ids) {
+                object_ids = self
+                    .by_place(rows.clone(), length, |row| scene.tracks.occupants.of_row(row).id);
             }
             (masks, object_ids)
         };
         let (labels, (masks, object_ids)) = rayon::join(labels, masks_and_ids);
         let calibration = each.calibration.clone();
         LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
+    }
+
+    fn masks(&self, rows: Range<usize>, length: usize) -> Masks {
+        let returns = self.by_place(rows.clone(), length, |_| true);
+        let Some(Insight { probabilities, verdicts, tracks }) = &self.scene else {
+            return Masks { returns, ..Masks::default() };
+        };
+        let is_static = |row: usize| {
+            !probabilities[row].is_movable()
+                && !tracks.occupants.of_row(row).is_moving
+                && verdicts[row] != Verdict::Noise
+        };
+        Masks {
+            returns,
+            obstacles: self.by_place(rows.clone(), length, |row| verdicts[row].is_obstacle()),
+            ground: self.by_place(rows.clone(), length, |row| verdicts[row].is_ground()),
+            r#static: self.by_place(rows, length, is_static),
+        }
+    }
+
+    /// A value for each of a cloud's `length` points. Those that have no row get the default.
+    fn by_place<T: Default + Clone>(
+        &self,
+        rows: Range<usize>,
+        length: usize,
+        of_row: impl Fn(usize) -> T,
+    ) -> Vec<T> {
+        let mut values = vec![T::default(); length];
+        for row in rows {
+            values[self.points.rows[row].index as usize] = of_row(row);
+        }
+        values
     }
 
     /// `rows` are in the order of their places in a cloud of `length` points.

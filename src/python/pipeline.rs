@@ -156,8 +156,8 @@ fn cloud_of((data, fields, point_step, is_bigendian): RawCloud) -> Result<Cloud,
 pub struct Results(pipeline::Results);
 
 type Bytes<'py> = Bound<'py, PyByteArray>;
-/// Its id, class, score, centre, size, yaw and velocity.
-type RawObject = (u16, u8, f32, [f64; 3], [f32; 3], f32, [f32; 2]);
+/// Its id, class, score, centre, size, yaw, velocity, age, two flags and covariance.
+type RawObject = (u16, u8, f32, [f64; 3], [f32; 3], f32, [f32; 2], f32, bool, bool, [[f32; 2]; 2]);
 
 #[pymethods]
 impl Results {
@@ -187,7 +187,21 @@ impl Results {
         self.0
             .objects
             .iter()
-            .map(|it| (it.id, it.class, it.score, it.centre, it.size, it.yaw, it.velocity))
+            .map(|it| {
+                (
+                    it.id,
+                    it.class,
+                    it.score,
+                    it.centre,
+                    it.size,
+                    it.yaw,
+                    it.velocity,
+                    it.age,
+                    it.is_moving,
+                    it.is_relative,
+                    it.covariance,
+                )
+            })
             .collect()
     }
 

@@ -5,7 +5,7 @@
 pub fn associate(
     old: usize,
     new: usize,
-    cost: impl Fn(usize, usize) -> Option<f32>,
+    cost: impl Fn(usize, usize) -> Option<f64>,
 ) -> Vec<Option<usize>> {
     let all = (0..old).flat_map(|old| (0..new).map(move |new| (old, new)));
     let mut pairs: Vec<_> =
@@ -19,4 +19,15 @@ pub fn associate(
         }
     }
     matches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cheapest_pair_goes_first_and_each_track_is_taken_once() {
+        let costs = [[Some(2.0), Some(1.0), None], [Some(3.0), Some(4.0), None]];
+        assert_eq!(associate(2, 3, |old, new| costs[old][new]), [Some(1), Some(0), None]);
+    }
 }

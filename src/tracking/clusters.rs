@@ -4,47 +4,44 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::boxes::Xy;
-use crate::frame::Points;
+use super::boxes::{Footprint, Span, Xy, heading};
+use crate::frame::Point;
 
 /// How points join up.
-pub struct Rules {
-    pub cell: f32,
-    /// Cells this far apart are joined, and a little farther with range.
-    pub gap: f32,
+pub struct Linkage {
+    /// Cells that are this far apart are joined. They are half as wide as that.
+    pub gap_m: f32,
     /// Along a ray, also this share of the range: rays that graze a long side land far apart.
-    pub radial_gap: f32,
+    pub radial_share: f32,
 }
 
-#[derive(Default)]
+/// The points of one cell.
+#[derive(Debug, Clone, Copy)]
+pub struct Pillar {
+    /// Of one of them.
+    pub place: Xy,
+    pub heights: Span,
+}
+
+#[derive(Debug, Default, Clone)]
 pub struct Cluster {
     pub rows: Vec<u32>,
-    /// One point of each cell.
-    pub outline: Vec<Xy>,
-    /// The lowest and the highest z in each cell.
-    pub spans: Vec<[f32; 2]>,
+    pub pillars: Vec<Pillar>,
 }
 
 impl Cluster {
     pub fn append(&mut self, other: Self) {
         self.rows.extend(other.rows);
-        self.outline.extend(other.outline);
-        self.spans.extend(other.spans);
+        self.pillars.extend(other.pillars);
     }
 
-    /// A point in the middle of its outline.
-    pub fn middle(&self) -> Xy {
-        [0, 1].map(|axis| {
-            self.outline.iter().map(|at| at[axis]).sum::<f32>() / self.outline.len() as f32
-        })
+    pub fn outline(&self) -> impl ExactSizeIterator<Item = Xy> + Clone {
+        self.pillars.iter().map(|pillar| pillar.place)
     }
-}
 
-struct Cell {
-    key: [i32; 2],
-    first: Xy,
-    span: [f32; 2],
-    cluster: usize,
+    pub fn footprint(&self) -> Footprint {
+        Footprint::around(self.outline(), heading(self.outline()))
+    }
 }
 
 /// The cells that no cluster has taken yet.
@@ -56,8 +53,10 @@ struct Untaken {
 
 impl Untaken {
     fn new(index_of_cell: FxHashMap<[i32; 2], usize>) -> Self {
-        let mut counts = vec![0; 1 << 16];
-        index_of_cell.keys().for_each(|&key| counts[Self::slot(key)] += 1);
+        let mut counts = vec![0; 1 << u16::BITS];
+        for &cell in index_of_cell.keys() {
+            counts[Self::slot(cell)] += 1;
+        }
         Self { index_of_cell, counts }
     }
 
@@ -67,59 +66,122 @@ impl Untaken {
     }
 
     #[inline(always)]
-    fn take(&mut self, key: [i32; 2]) -> Option<usize> {
-        let count = Some(&mut self.counts[Self::slot(key)]).filter(|count| **count > 0)?;
-        self.index_of_cell.remove(&key).inspect(|_| *count -= 1)
+    fn take(&mut self, cell: [i32; 2]) -> Option<usize> {
+        let count = &mut self.counts[Self::slot(cell)];
+        if *count == 0 {
+            return None;
+        }
+        let index = self.index_of_cell.remove(&cell)?;
+        *count -= 1;
+        Some(index)
     }
 }
 
-/// The connected components, the largest first.
-pub fn connect(points: &Points, rows: impl Iterator<Item = usize>, rules: &Rules) -> Vec<Cluster> {
-    let key_of = |place: Xy| place.map(|metres| (metres / rules.cell + 1e5) as i32);
-    let (mut index_of_cell, mut cells, mut members) =
-        (FxHashMap::default(), Vec::<Cell>::new(), Vec::new());
-    let mut index = 0;
-    for row in rows {
-        let [x, y, z] = points.rows[row].position();
-        let key = key_of([x, y]);
-        // Neighbours in a cloud are often in one cell.
-        if cells.get(index).is_none_or(|cell| cell.key != key) {
-            index = *index_of_cell.entry(key).or_insert(cells.len());
-        }
-        match cells.get_mut(index) {
-            Some(Cell { span, .. }) => *span = [span[0].min(z), span[1].max(z)],
-            None => cells.push(Cell { key, first: [x, y], span: [z; 2], cluster: 0 }),
-        }
-        members.push((row as u32, index));
-    }
-    let (mut untaken, mut clusters) = (Untaken::new(index_of_cell), Vec::new());
-    for first in 0..cells.len() {
-        let mut frontier = Vec::from_iter(untaken.take(cells[first].key));
-        let mut cluster = Cluster::default();
-        while let Some(index) = frontier.pop() {
-            let Cell { key: [x, y], first: at, span, .. } = cells[index];
-            let range = at[0].hypot(at[1]);
-            let reach = (rules.gap + 0.005 * range.min(50.0)) / rules.cell;
-            for dx in -(reach as i32)..=reach as i32 {
-                let half = ((reach * reach) as i32 - dx * dx).isqrt();
-                frontier.extend((-half..half + 1).filter_map(|dy| untaken.take([x + dx, y + dy])));
+impl Linkage {
+    /// The connected components of some of the `points`, the largest first. The gap grows with the
+    /// range, as the rays part by `ray_spacing_rad`.
+    pub fn connect(
+        &self,
+        points: &[Point],
+        rows: impl Iterator<Item = usize>,
+        ray_spacing_rad: f32,
+    ) -> Vec<Cluster> {
+        let mut index_of_cell = FxHashMap::default();
+        let (mut pillars, mut members) = (Vec::<Pillar>::new(), Vec::new());
+        let (mut last_cell, mut index) = (None, 0);
+        for row in rows {
+            let [x, y, z] = points[row].position();
+            let cell = self.cell_of([x, y]);
+            // Neighbours in a cloud are often in one cell.
+            if last_cell.replace(cell) != Some(cell) {
+                index = *index_of_cell.entry(cell).or_insert(pillars.len());
             }
-            for step in reach as i32 + 1..=(rules.radial_gap * range / rules.cell) as i32 {
-                for share in [-1.0, 1.0].map(|side| 1.0 + side * step as f32 * rules.cell / range) {
-                    let [x, y] = key_of(at.map(|metres| metres * share));
-                    let [dx, dy] = if at[0].abs() > at[1].abs() { [0, 1] } else { [1, 0] };
-                    frontier.extend(
-                        (-1..=1).filter_map(|side| untaken.take([x + side * dx, y + side * dy])),
-                    );
+            let heights = Span { low: z, high: z };
+            match pillars.get_mut(index) {
+                Some(pillar) => pillar.heights = pillar.heights.joined(heights),
+                None => pillars.push(Pillar { place: [x, y], heights }),
+            }
+            members.push((row as u32, index));
+        }
+
+        let mut untaken = Untaken::new(index_of_cell);
+        let (mut clusters, mut cluster_of_pillar) = (Vec::new(), vec![0; pillars.len()]);
+        for first in &pillars {
+            let Some(first) = untaken.take(self.cell_of(first.place)) else { continue };
+            let (mut cluster, mut frontier) = (Cluster::default(), vec![first]);
+            while let Some(index) = frontier.pop() {
+                self.visit_cells_near(pillars[index].place, ray_spacing_rad, |cell| {
+                    frontier.extend(untaken.take(cell));
+                });
+                cluster_of_pillar[index] = clusters.len();
+                cluster.pillars.push(pillars[index]);
+            }
+            clusters.push(cluster);
+        }
+        for (row, index) in members {
+            clusters[cluster_of_pillar[index]].rows.push(row);
+        }
+        clusters.sort_by_key(|cluster| Reverse(cluster.rows.len()));
+        clusters
+    }
+
+    fn cell_size(&self) -> f32 {
+        self.gap_m / 2.0
+    }
+
+    /// Cells are numbered within the range of `i16`, so that no sum of them overflows.
+    #[inline(always)]
+    fn cell_of(&self, place: Xy) -> [i32; 2] {
+        place.map(|metres| i32::from((metres / self.cell_size() - f32::from(i16::MIN)) as u16))
+    }
+
+    #[inline(always)]
+    fn visit_cells_near(&self, place: Xy, ray_spacing_rad: f32, mut visit: impl FnMut([i32; 2])) {
+        let ([x, y], range) = (self.cell_of(place), place[0].hypot(place[1]));
+        let gap = self.gap_m + (ray_spacing_rad * range).min(self.gap_m);
+        let reach = gap / self.cell_size();
+        for dx in -(reach as i32)..=reach as i32 {
+            let half = ((reach * reach) as i32 - dx * dx).isqrt();
+            for dy in -half..=half {
+                visit([x + dx, y + dy]);
+            }
+        }
+        let [dx, dy] = if place[0].abs() > place[1].abs() { [0, 1] } else { [1, 0] };
+        for step in reach as i32 + 1..=(self.radial_share * range / self.cell_size()) as i32 {
+            let share = step as f32 * self.cell_size() / range;
+            for scale in [1.0 - share, 1.0 + share] {
+                let [x, y] = self.cell_of(place.map(|metres| metres * scale));
+                for side in -1..=1 {
+                    visit([x + side * dx, y + side * dy]);
                 }
             }
-            cells[index].cluster = clusters.len();
-            cluster.outline.push(at);
-            cluster.spans.push(span);
         }
-        clusters.extend((!cluster.outline.is_empty()).then_some(cluster));
     }
-    members.into_iter().for_each(|(row, index)| clusters[cells[index].cluster].rows.push(row));
-    clusters.sort_by_key(|cluster| Reverse(cluster.rows.len()));
-    clusters
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tracking::testing::points;
+
+    fn sizes(radial_share: f32, places: &[Xy]) -> Vec<usize> {
+        let points = points(places.iter().map(|&[x, y]| [x, y, 1.0]));
+        let clusters =
+            Linkage { gap_m: 0.4, radial_share }.connect(&points, 0..points.len(), 0.003);
+        clusters.iter().map(|cluster| cluster.rows.len()).collect()
+    }
+
+    #[test]
+    fn near_points_join_and_the_largest_cluster_is_first() {
+        assert_eq!(
+            sizes(0.0, &[[-5.0, 0.0], [5.0, 0.0], [5.0, 0.3], [5.0, 0.6], [1e9, 1e9]]),
+            [3, 1, 1]
+        );
+    }
+
+    #[test]
+    fn the_gap_is_wider_only_along_a_ray() {
+        assert_eq!(sizes(0.08, &[[20.0, 0.1], [21.2, 0.1]]), [2]);
+        assert_eq!(sizes(0.08, &[[20.0, 0.1], [20.0, 1.3]]), [1, 1]);
+    }
 }

@@ -11,7 +11,6 @@ mod findings;
 mod gpu_check;
 mod import;
 mod layers;
-mod map;
 mod model_file;
 // These need no ROS, so their tests can run here.
 #[allow(dead_code)]
@@ -19,16 +18,13 @@ mod model_file;
 mod node_arguments;
 #[path = "../../src/node/diagnostics/losses.rs"]
 mod node_losses;
-mod noise;
 mod parameters;
 mod pcd;
 mod poses;
 #[cfg(feature = "builtin-model")]
 mod real_scans;
-mod scene;
 mod sensor;
 mod stages;
-mod world;
 
 use std::time::Duration;
 

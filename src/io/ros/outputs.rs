@@ -1,7 +1,7 @@
 //! A frame's results as messages, alike for the node and for a bag.
 
 use anyhow::Result;
-use nalgebra::{Matrix6, Point3, Translation3, UnitQuaternion, Vector3};
+use nalgebra::{Matrix2, Matrix6, Point3, Translation3, UnitQuaternion, Vector3};
 
 use super::{
     definitions::{DETECTIONS, MARKERS, OCCUPANCY_GRID, ODOMETRY, POINT_CLOUD},
@@ -61,12 +61,6 @@ fn message_of(pose: Pose) -> messages::Pose {
 fn odometry(results: &Results, motion: &Estimate) -> Result<Vec<u8>> {
     /// So large that a filter gives no weight to a velocity that is not known.
     const UNKNOWN_VARIANCE: f64 = 1e6;
-    // The message wants the pose's covariance along the axes of its header's frame.
-    let turn = motion.pose.rotation.to_rotation_matrix();
-    let mut to_header = Matrix6::zeros();
-    for first in [0, 3] {
-        to_header.fixed_view_mut::<3, 3>(first, first).copy_from(turn.matrix());
-    }
     let (linear, angular, twist_covariance) = match motion.velocity {
         Some(velocity) => (velocity.linear, velocity.angular, velocity.covariance),
         None => (Vector3::zeros(), Vector3::zeros(), Matrix6::identity() * UNKNOWN_VARIANCE),
@@ -75,7 +69,7 @@ fn odometry(results: &Results, motion: &Estimate) -> Result<Vec<u8>> {
         header: results.header.in_frame(ODOMETRY_FRAME),
         child_frame_id: &results.vehicle_frame,
         pose: message_of(motion.pose),
-        pose_covariance: (to_header * motion.covariance * to_header.transpose()).into(),
+        pose_covariance: turned(&motion.covariance, &motion.pose),
         linear: linear.into(),
         angular: angular.into(),
         twist_covariance: twist_covariance.into(),
@@ -87,8 +81,8 @@ fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let detection = |object: &Object| {
         let centre = pose_message(results, object.centre, object.yaw);
         let (class_id, score) = (table.name_of(object.class), object.score.into());
-        let hypothesis =
-            ObjectHypothesisWithPose { class_id, score, pose: centre, covariance: [[0.0; 6]; 6] };
+        let covariance = pose_covariance(object, &results.to_header_frame);
+        let hypothesis = ObjectHypothesisWithPose { class_id, score, pose: centre, covariance };
         Detection3D {
             header: &results.header,
             results: vec![hypothesis],
@@ -101,6 +95,20 @@ fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     cdr(&StampedArray { header: &results.header, items }, 0)
 }
 
+/// Of x, y, z, roll, pitch and yaw. A box is upright by definition, so its tilt has no error.
+fn pose_covariance(object: &Object, to_header_frame: &Pose) -> [[f64; 6]; 6] {
+    let [z, yaw] = object.z_and_yaw_variances();
+    let mut covariance = Matrix6::from_diagonal(&[0.0, 0.0, z, 0.0, 0.0, yaw].into());
+    covariance.fixed_view_mut::<2, 2>(0, 0).copy_from(&Matrix2::from(object.covariance));
+    turned(&covariance.cast(), to_header_frame)
+}
+
+/// A pose's covariance, along the axes of the frame that `pose` leads to.
+fn turned(covariance: &Matrix6<f64>, pose: &Pose) -> [[f64; 6]; 6] {
+    let turn = Matrix2::identity().kronecker(pose.rotation.to_rotation_matrix().matrix());
+    (turn * covariance * turn.transpose()).into()
+}
+
 fn tracks(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     let point = |object: &Object| {
         let [x, y, z] = pose_message(results, object.centre, 0.0)
@@ -110,13 +118,24 @@ fn tracks(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
         let [vx, vy, vz] =
             <[f32; 3]>::from(results.to_header_frame.cast() * velocity).map(f32::to_le_bytes);
         let class = table.published_ids[usize::from(object.class)];
-        [x, y, z, vx, vy, vz, u32::from(object.id).to_le_bytes(), [class, 0, 0, 0]]
+        let (id, age) = (u32::from(object.id).to_le_bytes(), object.age.to_le_bytes());
+        let flags = [object.is_moving.into(), object.is_relative.into(), 0, 0];
+        [x, y, z, vx, vy, vz, id, [class, 0, 0, 0], age, flags]
     };
     let floats = ["x", "y", "z", "vx", "vy", "vz"].map(|name| (name, Datatype::Float32, 1));
-    let ids = [("object_id", Datatype::Uint32, 1), ("class_id", Datatype::Uint8, 1)];
-    let packed = Layout::packed(results.objects.len() as u32, 1, floats.into_iter().chain(ids));
-    let data = results.objects.iter().flat_map(point).flatten().collect();
-    let cloud = Cloud::new(Layout { point_step: 32, ..packed }, data)?;
+    let others = [
+        ("object_id", Datatype::Uint32, 1),
+        ("class_id", Datatype::Uint8, 1),
+        ("padding", Datatype::Uint8, 3),
+        ("age", Datatype::Float32, 1),
+        ("is_moving", Datatype::Uint8, 1),
+        ("is_relative", Datatype::Uint8, 1),
+        ("padding", Datatype::Uint8, 2),
+    ];
+    let mut layout =
+        Layout::packed(results.objects.len() as u32, 1, floats.into_iter().chain(others));
+    layout.fields.retain(|field| field.name != "padding");
+    let cloud = Cloud::new(layout, results.objects.iter().flat_map(point).flatten().collect())?;
     encode_cloud(&StampedCloud { header: results.header.clone(), is_dense: true, cloud })
 }
 
@@ -125,7 +144,6 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     const CUBE: i32 = 1;
     const TEXT: i32 = 9;
     const DELETE_ALL: i32 = 3;
-    const MIN_ARROW_SPEED: f32 = 0.3;
 
     let blank = Marker {
         header: results.header.clone(),
@@ -151,7 +169,7 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
         let above = pose_message(results, [x, y, z + f64::from(size[2]) / 2.0 + 0.4], 0.0);
         let text = format!("{} {id}\n{speed:.1} m/s", table.name_of(object.class));
         all.push(Marker { text, ..marker("names", TEXT, above, [0.0, 0.0, 0.35], 1.0) });
-        if speed > MIN_ARROW_SPEED {
+        if object.is_moving {
             let ahead = pose_message(results, [x, y, z], vy.atan2(vx));
             all.push(marker("velocities", ARROW, ahead, [speed, 0.1, 0.1], 1.0));
         }

@@ -1,17 +1,24 @@
 //! Finds where the ground falls away: stairs, a dock, a trench, a manhole, or too steep a slope.
 
 use super::{
-    Limits,
-    polar::{Polar, SAME_RING, columns_around},
-    walk::{MEMORY_REACH, SLOPE_ERROR, SLOPE_RUN, Sample},
+    Limits, MEMORY_REACH_M,
+    walk::{REFLECTION_DEPTH_M, SLOPE_ERROR, SLOPE_RUN_M, Sample},
+};
+use crate::map::{
+    polar::{COLUMNS, Polar, ROW_LENGTH_M, columns_around},
+    sensor::{RANGE_NOISE_M, SAME_RING_RAD},
 };
 
+/// Two samples that are closer than this have at most one row between them.
+pub const MAX_STEP_RUN_M: f32 = 3.0 * ROW_LENGTH_M;
 /// A gap between samples is a shadow if this share of it is owed to the fall.
 const SHADOW_SHARE: f32 = 0.4;
-/// Metres. Ground that is hidden for longer, up to a wall, is more likely a ramp than a hole.
-const MAX_HOLE_LENGTH: f32 = 5.0;
-/// Metres by which a fall must exceed the robot's step, for the noise of two heights.
-const MARGIN: f32 = 0.02;
+/// Ground that is hidden for longer, up to a wall, is more likely a ramp than a hole.
+const MAX_HOLE_LENGTH_M: f32 = 5.0;
+/// The columns to each side that are asked whether they agree with a column.
+const NEIGHBOURS: usize = 2;
+/// Two columns find one edge within this range of each other.
+const SAME_EDGE_M: f32 = 1.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Drop {
@@ -37,22 +44,24 @@ pub fn find_drop(
     for (index, &far) in samples.iter().enumerate().skip(1) {
         let near = Sample { z: level(&samples[last]), ..samples[last] };
         if unexplained <= 0.0 {
-            (edge, unexplained) = (near, 0.0);
+            edge = near;
+            unexplained = 0.0;
         }
-        if edge.range > MEMORY_REACH {
+        if edge.range > MEMORY_REACH_M {
             break;
         }
         let (fall, run) = (near.z - far.z, far.range - near.range);
         let crossing = |z: f32| (z - polar.origin[2]) / polar.slope_to(far.range, far.z);
-        let is_shadow =
-            fall > limits.min_height && far.range - crossing(near.z) > SHADOW_SHARE * run;
-        let slope = match is_shadow {
-            true => slope_in_shadow(&samples[..=last], &samples[index..], limits),
-            false => limits.max_slope,
+        let is_abrupt = run < MAX_STEP_RUN_M || far.range - crossing(near.z) > SHADOW_SHARE * run;
+        let slope = if fall > limits.min_height && is_abrupt {
+            slope_in_shadow(&samples[..=last], &samples[index..], limits)
+        } else {
+            limits.max_slope
         };
         let with_far = unexplained + fall - slope * run;
-        if with_far <= limits.min_height + MARGIN {
-            (last, unexplained) = (index, with_far);
+        if with_far <= limits.min_height + RANGE_NOISE_M {
+            last = index;
+            unexplained = with_far;
         } else if !is_mirrored(polar, columns, column, &far) {
             let void = Some(crossing(edge.z))
                 .filter(|range| far.is_fresh && (0.0..far.range).contains(range));
@@ -65,39 +74,98 @@ pub fn find_drop(
 /// Hidden ground is taken to fall as steeply as the ground before it or after it does.
 fn slope_in_shadow(before: &[Sample], after: &[Sample], limits: Limits) -> f32 {
     let (edge, landing) = (&before[before.len() - 1], &after[0]);
-    let descent = |from: &Sample, to: &Sample| (from.z - to.z) / (to.range - from.range);
-    let earlier = before.iter().rfind(|it| it.range < edge.range - SLOPE_RUN);
-    let later = after.iter().find(|it| it.range > landing.range + SLOPE_RUN && it.is_bare);
-    let is_hole = !landing.is_bare && landing.range - edge.range < MAX_HOLE_LENGTH;
-    let onward = match later {
-        _ if is_hole => 0.0,
-        Some(later) if landing.is_bare => descent(landing, later),
-        _ => limits.max_slope,
+    let earlier = before.iter().rfind(|it| it.range < edge.range - SLOPE_RUN_M);
+    let later = after.iter().find(|it| it.range > landing.range + SLOPE_RUN_M && it.is_bare);
+    let descent_after = if landing.is_bare {
+        later.map_or(limits.max_slope, |later| -landing.slope_to(later))
+    } else if landing.range - edge.range < MAX_HOLE_LENGTH_M {
+        // The rays land on the far wall of a hole.
+        0.0
+    } else {
+        limits.max_slope
     };
-    let slope = earlier.map_or(0.0, |earlier| descent(earlier, edge)).max(onward);
-    (slope + SLOPE_ERROR).clamp(SLOPE_ERROR, limits.max_slope.max(SLOPE_ERROR))
+    let descent = earlier.map_or(0.0, |earlier| -earlier.slope_to(edge)).max(descent_after);
+    (descent + SLOPE_ERROR).clamp(SLOPE_ERROR, limits.max_slope.max(SLOPE_ERROR))
 }
 
 /// A polished floor mirrors some rays, while others beside them show that it is whole.
 fn is_mirrored(polar: &Polar, columns: &[Vec<Sample>], column: usize, landing: &Sample) -> bool {
     let slope = polar.slope_to(landing.range, landing.z);
-    columns_around(column, 2).filter(|&other| other != column).any(|other| {
-        let nearer = columns[other].iter().take_while(|it| it.range < landing.range);
-        nearer
-            .filter(|it| {
-                it.is_fresh && it.is_bare && it.z > landing.z + 0.1 && it.z < 0.3 + 0.1 * it.range
-            })
-            .any(|it| polar.slope_to(it.range, it.z) > slope - SAME_RING / 2.0)
+    let is_floor_over_the_ray = |it: &Sample| {
+        it.is_fresh
+            && it.is_bare
+            && it.z > landing.z + REFLECTION_DEPTH_M
+            && polar.slope_to(it.range, it.z) > slope - SAME_RING_RAD / 2.0
+    };
+    columns_around(column, NEIGHBOURS).filter(|&other| other != column).any(|other| {
+        columns[other].iter().take_while(|it| it.range < landing.range).any(is_floor_over_the_ray)
     })
 }
 
-/// Leaves out each drop that no column beside it shares.
-pub fn keep_shared(drops: &[Option<Drop>]) -> Vec<Option<Drop>> {
-    const BESIDE: usize = 2;
-    const SAME_EDGE: f32 = 1.0;
-    let is_shared = |column: usize, drop: &Drop| {
-        let others = columns_around(column, BESIDE).filter_map(|other| drops[other]);
-        others.filter(|other| (other.edge.range - drop.edge.range).abs() < SAME_EDGE).count() > 1
+/// A drop that no column beside it shares is a stray return. And an edge goes on through a few
+/// columns that missed it.
+pub fn agreed_drops(drops: &[Option<Drop>]) -> Vec<Option<Drop>> {
+    let is_same = |a: &Drop, b: &Drop| (a.edge.range - b.edge.range).abs() < SAME_EDGE_M;
+    let if_shared = |column: usize| {
+        let drop = drops[column]?;
+        let around = columns_around(column, NEIGHBOURS).filter_map(|other| drops[other]);
+        (around.filter(|other| is_same(other, &drop)).count() > 1).then_some(drop)
     };
-    drops.iter().enumerate().map(|(column, drop)| drop.filter(|it| is_shared(column, it))).collect()
+    let shared: Vec<_> = (0..COLUMNS).map(if_shared).collect();
+    let from_both_sides = |column: usize| {
+        let nearest = |step: usize| {
+            (1..=2 * NEIGHBOURS).find_map(|count| shared[(column + count * step) % COLUMNS])
+        };
+        let (left, right) = (nearest(1)?, nearest(COLUMNS - 1)?);
+        is_same(&left, &right).then_some(Drop { void: None, ..left })
+    };
+    (0..COLUMNS).map(|column| shared[column].or_else(|| from_both_sides(column))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::map::testing::{LIMITS, polar_of};
+
+    fn column(samples: &[[f32; 2]]) -> Vec<Sample> {
+        let seen = samples.iter().map(|&[range, z]| Sample::seen(range, z));
+        [Sample::default()].into_iter().chain(seen).collect()
+    }
+
+    fn edge_of(own: Vec<Sample>, beside: Vec<Sample>) -> Option<f32> {
+        let mut columns = vec![beside; COLUMNS];
+        columns[0] = own;
+        find_drop(&polar_of([]), &columns, 0, |it| it.z, LIMITS).map(|drop| drop.edge.range)
+    }
+
+    #[test]
+    fn a_kerb_is_a_drop_from_near_and_far_and_a_ramp_is_none() {
+        assert_eq!(edge_of(column(&[[0.6, 0.0], [1.1, -0.2], [2.0, -0.2]]), vec![]), Some(0.6));
+        assert_eq!(edge_of(column(&[[4.0, 0.0], [5.0, -0.2], [6.0, -0.2]]), vec![]), Some(4.0));
+        assert_eq!(edge_of(column(&[[4.0, 0.0], [7.0, -0.45], [9.0, -0.75]]), vec![]), None);
+    }
+
+    #[test]
+    fn the_far_wall_of_a_trench_shows_it() {
+        let mut samples = column(&[[6.0, 0.0], [7.5, -0.2], [8.0, 0.0]]);
+        samples[2].is_bare = false;
+        assert_eq!(edge_of(samples, vec![]), Some(6.0));
+    }
+
+    #[test]
+    fn an_image_under_a_floor_that_other_rays_meet_is_no_drop() {
+        let mirrored = || column(&[[2.0, 0.0], [6.0, -1.0]]);
+        assert_eq!(edge_of(mirrored(), vec![]), Some(2.0));
+        assert_eq!(edge_of(mirrored(), column(&[[2.0, 0.0], [3.0, 0.0]])), None);
+    }
+
+    #[test]
+    fn a_lone_drop_goes_and_a_gap_in_an_edge_is_filled() {
+        let mut drops = vec![None; COLUMNS];
+        for column in [10, 11, 14, 15, 90] {
+            drops[column] = Some(Drop { edge: Sample::seen(3.0, 0.0), void: None });
+        }
+        let agreed = agreed_drops(&drops);
+        assert!((0..COLUMNS).filter(|&column| agreed[column].is_some()).eq(10..=15));
+    }
 }

@@ -3,75 +3,91 @@
 //! A ring that meets an upright face leaps towards the lidar, and back again where the face ends.
 //! Over a bump or a slope it moves gradually, and in grass it leaps all the time.
 
-use super::{
-    polar::{COLUMNS, Polar, ROWS, Return, SAME_RING, column_width, row_of},
-    walk::MAX_OBJECT_WIDTH,
+use super::{FLUSH_M, walk::MAX_OBJECT_WIDTH_M};
+use crate::map::{
+    polar::{COLUMNS, Polar, ROWS, Return, column_width, row_of},
+    sensor::{RANGE_NOISE_M, SAME_RING_RAD},
 };
 
 /// A face is met at least this far above the ground beside it. Less is the roughness of a road.
-pub const MIN_FACE_HEIGHT: f32 = 0.035;
-/// Beside a face, the ring's height stays within this for `SMOOTH_COLUMNS`.
-const SMOOTH: f32 = 0.02;
-const SMOOTH_COLUMNS: usize = 2;
-/// A ring that comes this low, as a multiple of `min_height`, meets any thing that matters.
-const NEXT_RING: f32 = 1.45;
-/// So do rings that are closer in slope than this, which is 0.9 degrees.
-const DENSE_RINGS: f32 = 0.016;
+pub const MIN_FACE_HEIGHT_M: f32 = 0.035;
 
 /// Whether `point` is on a narrow, upright face that may reach well above `min_height`.
 pub fn is_on_face_of_unknown_height(
     polar: &Polar,
-    column: usize,
     point: &Return,
     ground: f32,
     min_height: f32,
 ) -> bool {
-    let slope_to = |z: f32| polar.slope_to(point.range, z);
-    let slope = point.slope;
-    let highest = slope_to(ground + NEXT_RING * min_height).max(slope + DENSE_RINGS);
-    let just_above = slope + SAME_RING..highest;
-    let beyond = polar.returns_in(column, row_of(point.range).saturating_sub(1)..ROWS);
+    // A ring that comes this low would have met anything that matters.
+    let highest = polar.slope_to(point.range, ground + min_height + FLUSH_M);
+    let just_above = point.slope + SAME_RING_RAD..highest;
+    let beyond = polar.returns_in(point.column(), row_of(point.range).saturating_sub(1)..ROWS);
     if beyond.iter().any(|other| just_above.contains(&other.slope)) {
         return false;
     }
-    let widest = ((MAX_OBJECT_WIDTH / column_width(point.range)) as usize).min(COLUMNS / 4);
-    let to_edge = |step, most| Walk { polar, column, step }.columns_to_edge(point, most);
+    let widest = ((MAX_OBJECT_WIDTH_M / column_width(point.range)) as usize).min(COLUMNS / 4);
+    let to_edge =
+        |step, most| Ring { polar, column: point.column(), step }.columns_to_edge(point, most);
     to_edge(1, widest).and_then(|left| to_edge(COLUMNS - 1, widest - left)).is_some()
 }
 
 /// One way round from a column.
-struct Walk<'a> {
+struct Ring<'a> {
     polar: &'a Polar,
     column: usize,
     step: usize,
 }
 
-impl Walk<'_> {
-    /// Follows the ring of `start` until it leaps down onto smooth ground.
+impl Ring<'_> {
+    /// Follows the ring of `start` until it leaps down onto ground that is smooth for two columns.
     fn columns_to_edge(&self, start: &Return, most: usize) -> Option<usize> {
         let mut last = start;
         for count in 1..=most {
-            let [lowest, highest] = self.ring_at(count, last)?;
-            if last.z.min(start.z) - lowest.z > MIN_FACE_HEIGHT {
-                let is_smooth = |more| {
-                    let ends = self.ring_at(count + more, lowest);
+            let [lowest, highest] = self.returns_after(count, last)?;
+            if last.z.min(start.z) - lowest.z > MIN_FACE_HEIGHT_M {
+                let is_smooth = |more: usize| {
+                    let ends = self.returns_after(count + more, lowest);
                     ends.is_some_and(|ends| {
-                        ends.iter().all(|end| (end.z - lowest.z).abs() < SMOOTH)
+                        ends.iter().all(|it| (it.z - lowest.z).abs() < RANGE_NOISE_M)
                     })
                 };
-                return (1..=SMOOTH_COLUMNS).all(is_smooth).then_some(count);
+                return (is_smooth(1) && is_smooth(2)).then_some(count);
             }
             last = highest;
         }
         None
     }
 
-    /// The lowest and the highest return that the ring of `near` has `count` columns on.
-    fn ring_at(&self, count: usize, near: &Return) -> Option<[&Return; 2]> {
-        let rows = row_of(0.8 * near.range)..row_of(2.5 * near.range) + 1;
+    /// The lowest and the highest return that the ring of `near` has `count` columns on. One that is
+    /// much nearer or farther is of something else.
+    fn returns_after(&self, count: usize, near: &Return) -> Option<[&Return; 2]> {
+        let rows = row_of(near.range * 4.0 / 5.0)..row_of(3.0 * near.range) + 1;
         let returns = self.polar.returns_in((self.column + count * self.step) % COLUMNS, rows);
-        let ring = returns.iter().filter(|point| (point.slope - near.slope).abs() < SAME_RING);
+        let ring = returns.iter().filter(|point| (point.slope - near.slope).abs() < SAME_RING_RAD);
         let by_height = |a: &&Return, b: &&Return| a.z.total_cmp(&b.z);
         Some([ring.clone().min_by(by_height)?, ring.max_by(by_height)?])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::map::testing::{at, polar_of};
+
+    /// Of a ring that lands 6 m away, and meets something at these heights in a dozen columns.
+    fn is_face(z: impl Fn(i8) -> f32, others: &[[f32; 3]]) -> bool {
+        let ring = (-6..=6).map(|column| at(6.0 * (1.0 - z(column)), z(column), column));
+        let polar = polar_of(ring.chain(others.iter().copied()));
+        let middle = polar.returns.iter().find(|it| it.index == 6).unwrap();
+        is_on_face_of_unknown_height(&polar, middle, 0.0, 0.1)
+    }
+
+    #[test]
+    fn a_ring_that_leaps_meets_a_face_unless_the_next_ring_shows_that_to_be_low() {
+        let parcel = |column: i8| if column.abs() < 2 { 0.06 } else { 0.0 };
+        assert!(is_face(parcel, &[]));
+        assert!(!is_face(parcel, &[at(6.35, 0.0, 0)]));
+        assert!(!is_face(|column| 0.06 - 0.01 * f32::from(column.abs()), &[]));
     }
 }

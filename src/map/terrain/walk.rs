@@ -3,27 +3,30 @@
 //! Where this scan has no ground, that of earlier scans stands in. So as the robot moves, even
 //! 16 beams give a surface with no gaps.
 
-use super::{
-    FLUSH, GEOMETRY_REACH, Limits,
-    polar::{Polar, ROW_LENGTH, ROWS, Return, SAME_RING, range_of, row_of},
+use super::{FLUSH_M, Limits, MEMORY_REACH_M};
+use crate::{
+    cloud::UNLABELLED,
+    map::{
+        polar::{Polar, ROW_LENGTH_M, ROWS, Return, range_of, row_of},
+        sensor::{RANGE_NOISE_M, SAME_RING_RAD},
+    },
+    network::HALF,
 };
-use crate::{cloud::UNLABELLED, network::HALF};
 
-/// Where the network sees ground, it may lie this much over the last, as past a kerb. In metres.
-const MAX_STEP: f32 = 0.3;
-/// Ground does not begin this high after a gap of `CEILING_GAP`: that is a ceiling.
-const MIN_CEILING_HEIGHT: f32 = 1.5;
-const CEILING_GAP: f32 = 4.0;
+/// Where the network sees ground, it may lie this much over the last, as past a kerb.
+const MAX_KERB_M: f32 = 0.3;
+/// Ground does not rise by more than this unseen. What is higher is a ceiling, whatever its label.
+const MAX_UNSEEN_RISE_M: f32 = 1.5;
 /// A reflection lies at least this far under the ground.
-pub const REFLECTION_DEPTH: f32 = 0.12;
-/// A rise that is wider is taken for ground. A lying person is narrower.
-pub const MAX_OBJECT_WIDTH: f32 = 2.4;
-/// Slopes are taken over at least this many metres, so that noise does not pass for one.
-pub const SLOPE_RUN: f32 = 0.8;
+pub const REFLECTION_DEPTH_M: f32 = 6.0 * RANGE_NOISE_M;
+/// A rise that is wider is taken for ground. Someone who lies is narrower.
+pub const MAX_OBJECT_WIDTH_M: f32 = 2.4;
+/// Slopes are taken over at least this run, so that noise does not pass for one.
+pub const SLOPE_RUN_M: f32 = 0.8;
 /// Of a slope, by the lidar's calibration and the vehicle's wobble.
 pub const SLOPE_ERROR: f32 = 0.02;
-/// Farther out, a small error of attitude is as high as a step, so heights are not remembered.
-pub const MEMORY_REACH: f32 = 12.0;
+/// Farther out, only the network can call a point ground: the foot of a wall looks level there.
+pub const GEOMETRY_REACH_M: f32 = 20.0;
 
 /// The ground in one polar cell.
 #[derive(Debug, Clone, Copy, Default)]
@@ -35,8 +38,17 @@ pub struct Sample {
     pub is_fresh: bool,
     /// Nothing stands on it, so it is not the foot of a wall.
     pub is_bare: bool,
-    /// It is back at the level from before a pit.
-    pub ends_pit: bool,
+}
+
+impl Sample {
+    /// With nothing on it.
+    pub fn seen(range: f32, z: f32) -> Self {
+        Self { row: row_of(range), range, z, is_fresh: true, is_bare: true }
+    }
+
+    pub fn slope_to(&self, other: &Self) -> f32 {
+        (other.z - self.z) / (other.range - self.range)
+    }
 }
 
 struct Walk<'a> {
@@ -48,8 +60,6 @@ struct Walk<'a> {
     firm: usize,
     /// The ground's slope up to that.
     trend: f32,
-    /// The last sample before a fall.
-    rim: Option<Sample>,
     /// A ray with less slope than this has passed under ground that was seen.
     horizon: f32,
 }
@@ -65,26 +75,16 @@ pub fn walk(
 ) -> Vec<Sample> {
     let mut samples = Vec::with_capacity(ROWS / 2);
     samples.push(Sample::default());
-    let mut walk =
-        Walk { polar, column, limits, samples, firm: 0, trend: 0.0, rim: None, horizon: f32::MIN };
-    let remembered_rows = 1..row_of(MEMORY_REACH);
+    let mut walk = Walk { polar, column, limits, samples, firm: 0, trend: 0.0, horizon: f32::MIN };
+    let remembered_rows = 1..row_of(MEMORY_REACH_M);
     for row in 0..ROWS {
-        let span = polar.span_in_column(column, row..row + 1);
-        let fresh =
-            (!span.is_empty()).then(|| walk.fresh_sample(row, &mut is_mirrored[span])).flatten();
-        let remembered = || {
-            let places = [0.75, 0.25].into_iter().map(|share| range_of(row as f32 + share));
-            let (range, z) =
-                places.map(|range| (range, recall(range))).find(|(_, z)| !z.is_nan())?;
-            walk.is_within_a_step(range, z).then_some(Sample {
-                row,
-                range,
-                z,
-                is_bare: true,
-                ..Sample::default()
-            })
-        };
-        if let Some(sample) = fresh.or_else(|| remembered_rows.contains(&row).then(remembered)?) {
+        let is_mirrored = &mut is_mirrored[polar.span_in_column(column, row..row + 1)];
+        let mut sample =
+            if is_mirrored.is_empty() { None } else { walk.fresh_sample(row, is_mirrored) };
+        if sample.is_none() && remembered_rows.contains(&row) {
+            sample = walk.remembered_sample(row, &recall);
+        }
+        if let Some(sample) = sample {
             walk.push(sample);
         }
     }
@@ -97,16 +97,17 @@ impl Walk<'_> {
     }
 
     fn fresh_sample(&mut self, row: usize, is_mirrored: &mut [bool]) -> Option<Sample> {
-        let returns = self.polar.returns_in(self.column, row..row + 1);
         let (firm, horizon) = (self.samples[self.firm], self.horizon);
         let [mut lowest, mut lowest_labelled] = [None::<&Return>; 2];
-        for (point, is_mirrored) in returns.iter().zip(is_mirrored) {
+        for (point, is_mirrored) in self.polar.returns_at(self.column, row).iter().zip(is_mirrored)
+        {
             let rise = point.z - firm.z;
-            *is_mirrored = rise < -REFLECTION_DEPTH && point.slope < horizon;
+            *is_mirrored = rise < -REFLECTION_DEPTH_M && point.slope < horizon;
             if *is_mirrored {
                 continue;
-            } else if rise.abs() < self.limits.min_height {
-                self.horizon = self.horizon.max(point.slope - 0.6 * REFLECTION_DEPTH / point.range);
+            }
+            if rise.abs() < self.limits.min_height {
+                self.horizon = self.horizon.max(point.slope - 2.0 * FLUSH_M / point.range);
             }
             if lowest.is_none_or(|lowest| point.z < lowest.z) {
                 lowest = Some(point);
@@ -118,98 +119,125 @@ impl Walk<'_> {
         let by_network =
             lowest_labelled.filter(|point| self.is_within_a_step(point.range, point.z));
         let point =
-            by_network.or_else(|| lowest.filter(|point| self.is_ground_by_geometry(point, row)))?;
-        let is_bare = self.is_bare(point, row);
-        Some(Sample {
-            row,
-            range: point.range,
-            z: point.z,
-            is_fresh: true,
-            is_bare,
-            ends_pit: false,
-        })
+            by_network.or_else(|| lowest.filter(|point| self.is_ground_by_geometry(point)))?;
+        Some(Sample { is_bare: self.is_bare(point), ..Sample::seen(point.range, point.z) })
+    }
+
+    /// A row is two cells of the map long, so it looks in both.
+    fn remembered_sample(&self, row: usize, recall: impl Fn(f32) -> f32) -> Option<Sample> {
+        let ranges = [3.0, 1.0].into_iter().map(|quarters| range_of(row as f32 + quarters / 4.0));
+        let (range, z) = ranges.map(|range| (range, recall(range))).find(|(_, z)| !z.is_nan())?;
+        self.is_within_a_step(range, z)
+            .then_some(Sample { is_fresh: false, ..Sample::seen(range, z) })
     }
 
     fn is_within_a_step(&self, range: f32, z: f32) -> bool {
         let last = self.last();
-        let (gap, rise) = (range - last.range, z - self.rim.map_or(last.z, |rim| rim.z));
-        let is_ceiling = gap > CEILING_GAP && z > MIN_CEILING_HEIGHT && rise > 1.0;
-        rise < MAX_STEP + self.limits.max_slope * gap && !is_ceiling
+        let climbable = MAX_KERB_M + self.limits.max_slope * (range - last.range);
+        z - last.z < climbable.min(MAX_UNSEEN_RISE_M)
     }
 
-    /// Whatever its label, a point is ground if it is lower than the last, or goes on as that did,
-    /// or begins a slope that goes on.
-    fn is_ground_by_geometry(&self, point: &Return, row: usize) -> bool {
+    /// Whatever its label, a point is ground if it is no higher than the last, or begins a slope
+    /// that goes on.
+    fn is_ground_by_geometry(&self, point: &Return) -> bool {
         let last = self.last();
         let (gap, rise) = (point.range - last.range, point.z - last.z);
-        let tolerance = FLUSH + SLOPE_ERROR / 2.0 * gap;
-        let is_judged = point.range < GEOMETRY_REACH || point.probabilities.class == UNLABELLED;
-        let is_level = rise < tolerance
-            || (rise - self.trend * gap).abs() < tolerance
-            || self.rim.is_some_and(|rim| (point.z - rim.z).abs() < tolerance);
-        let begins_slope = || {
-            rise < self.limits.max_slope * gap + tolerance
-                && self.onward_slope(point, row).is_some_and(|slope| rise < slope * gap + tolerance)
-        };
-        is_judged
-            && (rise < -self.limits.min_height
-                || (point.probabilities.human <= HALF
-                    && self.is_bare(point, row)
-                    && (is_level || begins_slope())))
+        if point.range >= GEOMETRY_REACH_M && point.probabilities.class != UNLABELLED {
+            return false;
+        }
+        if rise < -self.limits.min_height {
+            return true;
+        }
+        if point.probabilities.human > HALF || !self.is_bare(point) {
+            return false;
+        }
+        let tolerance = FLUSH_M + SLOPE_ERROR / 2.0 * gap;
+        let fits = |slope: f32| rise < slope * gap + tolerance;
+        fits(0.0) || (fits(self.limits.max_slope) && self.onward_slope(point).is_some_and(fits))
     }
 
-    fn is_bare(&self, point: &Return, row: usize) -> bool {
-        let standing = point.z + self.limits.min_height + FLUSH..point.z + 1.0;
-        !self.polar.returns_in(self.column, row..row + 1).iter().any(|it| standing.contains(&it.z))
+    fn is_bare(&self, point: &Return) -> bool {
+        let standing =
+            point.z + self.limits.min_height + FLUSH_M..point.z + self.limits.max_height / 2.0;
+        let cell = self.polar.returns_at(self.column, row_of(point.range));
+        !cell.iter().any(|it| standing.contains(&it.z))
     }
 
     /// That of a drivable surface on which the next two rings land too.
-    fn onward_slope(&self, point: &Return, row: usize) -> Option<f32> {
-        let next = |from: &Return, row: usize| {
-            let beyond = self.polar.returns_in(self.column, (row + 2).min(ROWS)..ROWS).iter();
+    fn onward_slope(&self, point: &Return) -> Option<f32> {
+        let next = |from: &Return| {
+            let beyond =
+                self.polar.returns_in(self.column, (row_of(from.range) + 2).min(ROWS)..ROWS);
             let climb = |to: &Return| (to.z - from.z) / (to.range - from.range);
-            let to = beyond.take(64).find(|to| {
-                to.slope > from.slope + SAME_RING && climb(to) < self.limits.max_slope
-            })?;
-            self.is_bare(to, row_of(to.range)).then(|| (to, climb(to)))
+            let is_next = |to: &&Return| {
+                to.slope > from.slope + SAME_RING_RAD && climb(to) < self.limits.max_slope
+            };
+            let to = beyond.iter().find(is_next)?;
+            self.is_bare(to).then(|| (to, climb(to)))
         };
-        let (second, slope) = next(point, row)?;
-        let (_, onward) = next(second, row_of(second.range))?;
-        ((slope - onward).abs()
-            < SLOPE_ERROR + FLUSH / (second.range - point.range).max(ROW_LENGTH) / 2.0)
-            .then_some(slope)
+        let (second, slope) = next(point)?;
+        let (_, onward) = next(second)?;
+        let tolerance =
+            SLOPE_ERROR + RANGE_NOISE_M / (second.range - point.range).max(ROW_LENGTH_M);
+        ((slope - onward).abs() < tolerance).then_some(slope)
     }
 
-    fn push(&mut self, mut sample: Sample) {
-        let slope_of = |sample: &Sample| self.polar.slope_to(sample.range, sample.z);
+    fn push(&mut self, sample: Sample) {
+        let ray_of = |sample: &Sample| self.polar.slope_to(sample.range, sample.z);
         let (firm, min_height) = (self.samples[self.firm], self.limits.min_height);
         // What a ray has passed under is no ground.
         if sample.is_fresh && sample.z < self.last().z - min_height {
             while self.samples.len() > self.firm + 1
-                && slope_of(&sample) < slope_of(&self.last()) - SAME_RING
+                && ray_of(&sample) < ray_of(&self.last()) - SAME_RING_RAD
             {
                 self.samples.pop();
             }
         }
-        let last = self.last();
-        self.rim = self.rim.filter(|rim| last.range < rim.range + MAX_OBJECT_WIDTH + 1.0);
-        sample.ends_pit = self.rim.take_if(|rim| sample.z > rim.z - min_height / 2.0).is_some();
-        if self.rim.is_none() && sample.z < last.z.min(firm.z) - min_height {
-            self.rim = Some(firm);
-        }
-        let is_raised = sample.z - firm.z - self.trend.max(0.0) * (sample.range - firm.range)
-            > min_height
-            && !sample.ends_pit
-            && self
-                .samples
-                .get(self.firm + 1)
-                .is_none_or(|first| sample.range < first.range + MAX_OBJECT_WIDTH);
-        if !is_raised {
-            let before = self.samples.iter().rfind(|it| it.range < sample.range - SLOPE_RUN);
-            let slope = before.map_or(0.0, |it| (sample.z - it.z) / (sample.range - it.range));
+        let expected = firm.z + self.trend.max(0.0) * (sample.range - firm.range);
+        let first_raised = self.samples.get(self.firm + 1);
+        let may_be_object = sample.z > expected + min_height
+            && first_raised.is_none_or(|first| sample.range < first.range + MAX_OBJECT_WIDTH_M);
+        if !may_be_object {
+            let before = self.samples.iter().rfind(|it| it.range < sample.range - SLOPE_RUN_M);
+            let slope = before.map_or(0.0, |before| before.slope_to(&sample));
             self.trend = if slope.abs() > self.limits.max_slope { 0.0 } else { slope };
             self.firm = self.samples.len();
         }
         self.samples.push(sample);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        map::testing::{AHEAD, GROUND, LIMITS, WALL, at, labelled},
+        network::Probabilities,
+    };
+
+    /// The heights of the samples, without the one under the lidar. Returns are ranges and heights.
+    fn ground(returns: &[[f32; 2]], label: Probabilities, recall: impl Fn(f32) -> f32) -> Vec<f32> {
+        let polar = labelled(returns.iter().map(|&[range, z]| (at(range, z, 0), label)));
+        let samples = walk(&polar, AHEAD, LIMITS, recall, &mut vec![false; returns.len()]);
+        samples[1..].iter().map(|sample| sample.z).collect()
+    }
+
+    #[test]
+    fn a_ramp_is_ground_whatever_its_label_and_a_box_is_not() {
+        let ramp = [[2.0, 0.0], [3.0, 0.15], [4.0, 0.3], [5.0, 0.45], [6.0, 0.6], [7.0, 0.75]];
+        assert_eq!(ground(&ramp, WALL, |_| f32::NAN)[..4], [0.0, 0.15, 0.3, 0.45]);
+        assert_eq!(ground(&[[2.0, 0.0], [3.0, 0.15], [5.0, 0.0]], WALL, |_| f32::NAN), [0.0, 0.0]);
+    }
+
+    #[test]
+    fn a_ceiling_and_what_a_ray_passes_under_are_no_ground_even_if_they_are_called_so() {
+        assert_eq!(ground(&[[2.0, 0.0], [15.0, 2.5]], GROUND, |_| f32::NAN), [0.0]);
+        assert_eq!(ground(&[[2.0, 0.0], [3.0, 0.4], [3.5, 0.0]], GROUND, |_| f32::NAN), [0.0, 0.0]);
+    }
+
+    #[test]
+    fn remembered_ground_fills_the_gap_between_two_rings() {
+        let recall = |range: f32| if (3.0..3.2).contains(&range) { 0.05 } else { f32::NAN };
+        assert_eq!(ground(&[[2.0, 0.0], [4.0, 0.0]], GROUND, recall), [0.0, 0.05, 0.0]);
     }
 }

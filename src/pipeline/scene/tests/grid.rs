@@ -1,10 +1,9 @@
 //! The map over time: it keeps what it cannot see, clears what has left, and outlasts faults.
 
-use sparseg::Pose;
+use crate::Pose;
 
-use crate::{
-    common::Random,
-    world::{Block, ON_A_CAR, ON_A_ROBOT, Outcome, PERSON, ROAD, ROAD_COST, Robot, View, WALL},
+use super::world::{
+    Block, ON_A_CAR, ON_A_ROBOT, Outcome, PERSON, ROAD, ROAD_COST, Random, Robot, View, WALL,
 };
 
 fn parcel() -> Block {
@@ -112,4 +111,75 @@ fn the_grid_is_exact_far_from_the_origin_and_its_corner_seldom_moves() {
     }
     corners.dedup();
     assert_eq!(corners.len(), 3);
+}
+
+/// Drives 3 m up to the origin, so that it has seen the floor 1 m ahead, and then waits there.
+/// `blocks_at` takes the seconds since it stopped.
+fn arrive_and_wait(seconds: u8, blocks_at: impl Fn(f32) -> Vec<Block>) -> Outcome {
+    let mut robot = Robot::default();
+    for step in 1..=10u8 {
+        robot.see(ON_A_ROBOT.scan(0.3 * f32::from(step) - 3.0, &blocks_at(0.0)));
+    }
+    let mut see = |scan: u8| robot.see(ON_A_ROBOT.scan(0.0, &blocks_at(0.1 * f32::from(scan))));
+    (0..10 * seconds).map(&mut see).last().unwrap()
+}
+
+#[test]
+fn someone_who_falls_under_the_lowest_beam_stays_lethal_and_who_walks_on_leaves_free_ground() {
+    let person = |y: f32, height| vec![Block::standing([1.0, y], [0.3, 0.4, height], PERSON)];
+    let fallen = arrive_and_wait(4, |time| {
+        person((2.0 - 1.5 * time).max(0.0), if time < 2.5 { 1.7 } else { 0.2 })
+    });
+    assert_eq!(fallen.highest_cost([1.0, 0.0]), 100);
+    let passed = arrive_and_wait(3, |time| person(2.0 - 1.5 * time, 1.7));
+    assert_eq!([passed.highest_cost([1.0, 0.0]), passed.grid.cost_at([0.85, 0.0])], [ROAD_COST; 2]);
+}
+
+#[test]
+fn the_place_of_something_low_that_walks_under_the_lowest_beam_is_not_free() {
+    let dog =
+        |time: f32| Block::standing([0.5, (4.0 - 1.5 * time).max(0.0)], [0.3, 0.6, 0.35], WALL);
+    assert_eq!(arrive_and_wait(1, |time| vec![dog(time)]).grid.cost_at([0.5, 0.0]), ROAD_COST);
+    assert_eq!(arrive_and_wait(4, |time| vec![dog(time)]).grid.cost_at([0.5, 0.0]), -1);
+}
+
+#[test]
+fn a_quay_has_an_edge_and_the_limit_of_a_lidars_range_has_none() {
+    let cost_at_the_edge = |returns: fn(f32, f32) -> bool| {
+        let mut robot = Robot::default();
+        let mut see = |scan: u8| {
+            let x = 0.2 * f32::from(scan);
+            robot.see(ON_A_ROBOT.scan(x, &[]).retain(|point| returns(x + point.x, point.x)))
+        };
+        (0..=33).map(&mut see).last().unwrap().highest_cost([7.2, 0.0])
+    };
+    assert_eq!(cost_at_the_edge(|in_world, _| in_world < 7.0), 100);
+    assert_eq!(cost_at_the_edge(|_, ahead| ahead < 4.0), ROAD_COST);
+}
+
+#[test]
+fn a_bar_that_a_waiting_robot_forgets_is_found_again_before_it_gets_there() {
+    let mut random = Random(4);
+    for _ in 0..4 {
+        let (z, stop) = (1.05 + 0.2 * random.value(), 1.5 + 0.5 * random.value());
+        let bar = Block { low: [7.0, -2.0, z], high: [7.05, 2.0, z + 0.05], probabilities: WALL };
+        let way = (0..10u8).map(|step| stop * f32::from(step) / 10.0).chain([stop; 42]);
+        let on = (1..).map(|step| stop + 0.1 * step as f32).take_while(|&x| x < 5.5);
+        let mut robot = Robot::default();
+        let last = way.chain(on).map(|x| robot.see(ON_A_ROBOT.scan(x, &[bar]))).last().unwrap();
+        assert_eq!(last.highest_cost([7.0, 0.0]), 100, "{z} m up, after a stop at {stop} m");
+    }
+}
+
+#[test]
+fn the_lane_opens_once_a_barrier_has_risen() {
+    let arm = Block { low: [5.0, -2.0, 0.95], high: [5.1, 2.0, 1.05], probabilities: WALL };
+    let mut robot = Robot::default();
+    let mut see = |scan: u8| {
+        let x = (0.1 * f32::from(scan) - 3.0).min(0.0);
+        let arms = &[arm][..usize::from(scan < 20)];
+        robot.see(ON_A_ROBOT.scan(x, arms)).grid.lethal_cells().count()
+    };
+    let lethal = Vec::from_iter((0..75).map(&mut see));
+    assert!(lethal[25] > 30 && lethal[74] == 0, "{lethal:?}");
 }

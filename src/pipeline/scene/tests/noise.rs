@@ -1,9 +1,6 @@
 //! The class `noise` is only evidence: geometry must agree before a return is dropped.
 
-use crate::{
-    common::Random,
-    world::{Block, Lidar, NOISE, ON_A_CAR, ON_A_ROBOT, Outcome, Robot, View, WALL},
-};
+use super::world::{Block, Lidar, NOISE, ON_A_CAR, ON_A_ROBOT, Outcome, Random, Robot, View, WALL};
 
 const FLAKE: Option<usize> = Some(usize::MAX);
 

@@ -1,11 +1,8 @@
 //! Obstacles and tracks, from probabilities that are right and from ones that are wrong.
 
-use sparseg::{map::Verdict, tracking::Object};
+use crate::{map::Verdict, tracking::Object};
 
-use crate::{
-    common::Random,
-    world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, Robot, View, WALL},
-};
+use super::world::{Block, CAR, ON_A_CAR, ON_A_ROBOT, PERSON, ROAD, Random, Robot, View, WALL};
 
 const PERSON_SIZE: [f32; 3] = [0.3, 0.45, 1.75];
 const CAR_SIZE: [f32; 3] = [4.3, 1.8, 1.5];
@@ -99,7 +96,7 @@ fn a_parked_car_stands_still_while_its_outline_changes() {
         let [Object { id: 1, velocity: [vx, vy], yaw, .. }] = objects[..] else {
             panic!("{objects:?}")
         };
-        assert!(vx.hypot(vy) < 0.5 && (2.0 * yaw).sin().abs() < 0.2, "{objects:?}");
+        assert!([vx, vy] == [0.0; 2] && (2.0 * yaw).sin().abs() < 0.2, "{objects:?}");
     }
 }
 
@@ -146,4 +143,39 @@ fn what_moves_is_tracked_whatever_its_class_and_its_way() {
         };
         assert!((0..2).all(|axis| (found[axis] - velocity[axis]).abs() < 0.25), "{found:?}");
     }
+}
+
+#[test]
+fn a_new_object_is_published_at_once_and_has_a_speed_once_it_is_confirmed() {
+    let all = track(7, |time| vec![Block::standing([12.0, 1.4 * time], PERSON_SIZE, PERSON)]);
+    let (first, last) = (all[0][0], all[6][0]);
+    assert_eq!((first.age, first.is_moving, all[1][0].velocity), (0.0, false, [0.0; 2]));
+    assert!(last.is_moving && !last.is_relative && (last.age - 0.6).abs() < 1e-6, "{last:?}");
+    assert!(0.0 < last.covariance[0][0] && last.covariance[0][0] < first.covariance[0][0]);
+}
+
+#[test]
+fn a_load_is_no_track_and_a_car_and_a_person_that_keep_pace_are() {
+    let all = track(12, |time| {
+        let at = |x: f32, y| [5.0 * time + x, y];
+        vec![
+            Block::standing(at(2.2, 0.0), [1.0, 1.2, 1.4], CAR),
+            Block::standing(at(1.0, 3.5), CAR_SIZE, CAR),
+            Block::standing(at(-2.0, 0.0), PERSON_SIZE, PERSON),
+        ]
+    });
+    let found = Vec::from_iter(all[11].iter().map(|it| (it.class, it.velocity[0].round())));
+    assert_eq!(found, [(3, 5.0), (2, 5.0)], "{:?}", all[11]);
+}
+
+#[test]
+fn with_no_pose_a_speed_is_relative_and_says_so() {
+    let mut robot = Robot::default();
+    let mut see = |scan: u8| {
+        let view =
+            ON_A_CAR.scan(0.3 * f32::from(scan), &[Block::standing([12.0, 4.0], CAR_SIZE, CAR)]);
+        robot.see(View { pose: None, ..view }).objects[0]
+    };
+    let last = (0..8).map(&mut see).last().unwrap();
+    assert!(last.is_relative && (last.velocity[0] + 3.0).abs() < 0.3, "{last:?}");
 }

@@ -2,16 +2,28 @@
 
 use std::time::Duration;
 
-use sparseg::{
+use super::super::Scene;
+use crate::{
     Config, Pose,
     frame::{Motion, Point, Points, PoseStatus, Sweep},
-    map::{CostGrid, Map, Verdict},
+    map::{CostGrid, Verdict},
     model::Class,
     network::Probabilities,
-    tracking::{Object, Tracker},
+    timing::Timing,
+    tracking::Object,
 };
 
-use crate::common::Random;
+/// A linear congruential generator.
+pub struct Random(pub u64);
+
+impl Random {
+    /// From -1 to 1.
+    pub fn value(&mut self) -> f32 {
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 40) as f32 / (1 << 23) as f32 - 1.0
+    }
+}
 
 pub const ROAD: Probabilities = Probabilities { class: 0, ground: 255, ..Probabilities::NONE };
 pub const WALL: Probabilities = Probabilities { class: 1, ..Probabilities::NONE };
@@ -65,6 +77,20 @@ pub struct View {
     pub struck: Vec<Option<usize>>,
 }
 
+impl View {
+    /// With only those returns.
+    pub fn retain(self, is_kept: impl Fn(&Point) -> bool) -> Self {
+        let rows =
+            Vec::from_iter((0..self.struck.len()).filter(|&row| is_kept(&self.points.rows[row])));
+        let mut kept = self.clone();
+        kept.points.rows = rows.iter().map(|&row| self.points.rows[row]).collect();
+        kept.points.sweeps[0].rows = 0..rows.len();
+        kept.probabilities = rows.iter().map(|&row| self.probabilities[row]).collect();
+        kept.struck = rows.iter().map(|&row| self.struck[row]).collect();
+        kept
+    }
+}
+
 impl Lidar {
     /// From `x` metres along the world's x axis, in the vehicle's frame.
     pub fn scan(self, x: f32, blocks: &[Block]) -> View {
@@ -106,8 +132,7 @@ pub const ROAD_COST: i8 = 30;
 /// The stages after the network, fed at 10 Hz.
 #[derive(Default)]
 pub struct Robot {
-    map: Map,
-    tracker: Tracker,
+    scene: Scene,
     scans: u32,
     last: Option<Motion>,
 }
@@ -128,14 +153,10 @@ impl Robot {
             ["road", "wall", "car", "person", "noise"].map(|name| class(name).unwrap());
         let (config, View { points, probabilities, .. }) = (Config::default(), &view);
         let motion = self.motion_of(&view);
-        self.map.advance(points.time, &motion, &config);
-        let mut verdicts = self.map.update_terrain(points, probabilities, &config);
-        let tracks =
-            self.tracker.update(points, probabilities, &verdicts, (&self.map, &motion), &classes);
-        let clusters = (&tracks.owners[..], &tracks.movers[..]);
-        self.map.update_occupancy(points, probabilities, &mut verdicts, clusters, &config);
-        let grid = self.map.grid(&[ROAD_COST; 256], &config);
-        Outcome { verdicts, objects: tracks.objects, grid }
+        let timing = &mut Timing::default();
+        let insight = self.scene.update(points, probabilities, &motion, &classes, &config, timing);
+        let grid = self.scene.grid(&[ROAD_COST; 256], &config, timing);
+        Outcome { verdicts: insight.verdicts, objects: insight.tracks.objects, grid }
     }
 
     fn motion_of(&mut self, view: &View) -> Motion {

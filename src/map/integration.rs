@@ -1,0 +1,122 @@
+//! Takes a judged frame into the map.
+
+use std::time::Duration;
+
+use super::{
+    Map,
+    grid::{LETHAL, UNKNOWN},
+    mark::Mark,
+    occupancy::Witness,
+    occupants::Occupants,
+    terrain::{Presence, Terrain, Verdict, View},
+};
+use crate::{
+    frame::{Points, Sweep},
+    network::Probabilities,
+};
+
+/// A robot that has stood still for this long is waiting for its way to open.
+const WAITING: Duration = Duration::from_secs(3);
+
+/// All that is known of a frame's points.
+#[derive(Clone, Copy)]
+struct Judged<'a> {
+    points: &'a Points,
+    probabilities: &'a [Probabilities],
+    terrain: &'a Terrain,
+    occupants: &'a Occupants,
+}
+
+impl Map {
+    /// Adds what a frame shows, and takes off what it shows to be gone.
+    pub fn integrate(
+        &mut self,
+        points: &Points,
+        probabilities: &[Probabilities],
+        terrain: &Terrain,
+        occupants: &Occupants,
+    ) {
+        self.has_stale_sweep = terrain.views.iter().any(|view| !view.is_live);
+        if self.is_live() {
+            self.passing_costs.clear();
+        }
+        let mut witnesses = Vec::new();
+        for (sweep, view) in points.sweeps.iter().zip(&terrain.views) {
+            let lidar = &mut self.lidars[sweep.input];
+            lidar.recurrence.remember(&view.sparse_places);
+            if !view.is_live {
+                continue;
+            }
+            lidar.last_seen = (!sweep.is_blind).then_some(self.now);
+            lidar.field_of_view.widen(&view.polar);
+            let highest_slopes = lidar.field_of_view.highest_slopes();
+            witnesses.push(Witness {
+                view,
+                highest_slopes,
+                is_waiting: self.now - self.stop.1 > WAITING,
+            });
+            self.add_sweep(sweep, view, Judged { points, probabilities, terrain, occupants });
+        }
+        self.review(&witnesses, occupants);
+    }
+
+    fn add_sweep(&mut self, sweep: &Sweep, view: &View, judged: Judged) {
+        let Judged { points, probabilities, terrain, occupants } = judged;
+        let (placement, now) = (&self.placement, self.now);
+        let cell_of = |row: usize| placement.index([points.rows[row].x, points.rows[row].y]);
+        let lay_ground = || {
+            for row in sweep.rows.clone().filter(|&row| terrain.verdicts[row].is_ground()) {
+                if let Some(cell) = cell_of(row) {
+                    self.ground.add(
+                        cell,
+                        &points.rows[row],
+                        probabilities[row],
+                        terrain.verdicts[row],
+                    );
+                }
+            }
+            self.ground.add_silent_places(placement, view);
+            self.ground.add_drops(placement, view)
+        };
+        let mark_obstacles = || {
+            for row in sweep.rows.clone().filter(|&row| terrain.verdicts[row].is_obstacle()) {
+                let (point, Some(cell)) = (&points.rows[row], cell_of(row)) else { continue };
+                let is_carried = terrain.presences[row] == Presence::Carried;
+                match terrain.verdicts[row] {
+                    Verdict::Hazard => self.passing_costs.push((cell, LETHAL)),
+                    Verdict::Sparse => self.passing_costs.push((cell, UNKNOWN)),
+                    // A part of the robot blocks its cell, but must leave no trail.
+                    Verdict::Obstacle if is_carried && !self.occupancy.is_confirmed(cell) => {
+                        self.passing_costs.push((cell, LETHAL));
+                    }
+                    Verdict::Obstacle => {
+                        self.occupancy.hit(placement, cell, point, occupants.of_row(row), || {
+                            let bottom =
+                                view.levels_at([point.x, point.y]).ground.min(point.z as f32);
+                            Mark::new(cell, bottom, bottom + self.limits.max_height, now)
+                        })
+                    }
+                    _ => continue,
+                }
+                self.own_parts.add(point);
+            }
+            self.occupancy.absorb(placement, view, now);
+        };
+        let (edges, ()) = rayon::join(lay_ground, mark_obstacles);
+        self.passing_costs.extend(edges.into_iter().map(|cell| (cell, LETHAL)));
+    }
+
+    fn review(&mut self, witnesses: &[Witness], occupants: &Occupants) {
+        let views: Vec<_> = witnesses.iter().map(|witness| witness.view).collect();
+        if self.is_live() {
+            for vacated in self.occupancy.review(&self.placement, witnesses, occupants, self.now) {
+                // Only its near side was ever seen, so the cells beside it are in doubt too.
+                self.placement.window.around(vacated).for_each(|cell| self.ground.hide(cell));
+            }
+        }
+        for lost in &occupants.lost {
+            self.ground.hide_around(&self.placement, lost, self.limits.min_height, &views);
+        }
+        self.ground.review(&self.placement, &views);
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the returns that are no witness of a solid thing: rain, snow, dust, and veils behind edges.
+//!
+//! A solid thing stops the rays around a return. Snow, rain and dust let nearly all of them pass.
+
+use rayon::prelude::*;
+
+use super::{
+    polar::{COLUMNS, Polar, Return, column_width, columns_around, row_of},
+    sensor::{RANGE_NOISE_M, SAME_RING_RAD},
+    terrain::{DENSE_REACH_M, Verdict},
+};
+
+/// No flake or drop is wider, so the returns that lie closer together may all be of one.
+const MAX_FLAKE_SIZE_M: f32 = 0.03;
+/// Obstacle returns within this distance of each other are company.
+const COMPANY_M: f32 = 0.3;
+/// With more company, a return is on a bush or on a wall that the rays graze.
+pub const MAX_SPARSE_COMPANY: usize = 8;
+/// Dust and veils scatter their returns over about this depth.
+const SCATTER_DEPTH_M: f32 = 0.8;
+/// A post is followed this far up and down, which is two rings of a 16-beam lidar.
+const WINDOW_RAD: f32 = 0.075;
+/// The share of a window's rays that a solid thing stops. At its corner, most of them pass.
+const MIN_STOPPED_SHARE: f32 = 0.3;
+
+/// The places in the polar grid of the returns that the network or the lidar calls noise, and that
+/// do not look solid. Those under `lowest` may be all that shows a hole, so they are left out.
+pub fn called_noise(polar: &Polar, lowest: f32) -> Vec<usize> {
+    find(polar, |point| is_called_noise(point) && point.z > lowest && !is_solid(polar, point))
+}
+
+/// The same, of the near obstacle returns that nothing calls noise. A model may lack that class.
+pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
+    find(polar, |point| {
+        point.verdict == Verdict::Obstacle
+            && point.range < DENSE_REACH_M
+            && !is_called_noise(point)
+            && !is_in_a_crowd(polar, point)
+            && !is_solid(polar, point)
+    })
+}
+
+/// One other return may be another drop.
+pub fn is_lone(polar: &Polar, point: &Return) -> bool {
+    company(polar, point).filter(|other| is_apart(other, point)).nth(1).is_none()
+}
+
+fn is_called_noise(point: &Return) -> bool {
+    point.probabilities.is_noise() || point.is_suspect
+}
+
+fn find(polar: &Polar, is_wanted: impl Fn(&Return) -> bool + Sync) -> Vec<usize> {
+    let in_column = |column| polar.column_span(column).filter(|&at| is_wanted(&polar.returns[at]));
+    (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
+}
+
+#[inline(always)]
+fn is_in_a_crowd(polar: &Polar, point: &Return) -> bool {
+    // Most returns have a crowd in their own cell, which is much quicker to see.
+    let own_cell = polar.returns_at(point.column(), row_of(point.range));
+    let mut in_own_cell = own_cell.iter().filter(|other| other.verdict == Verdict::Obstacle);
+    in_own_cell.nth(MAX_SPARSE_COMPANY * 3 / 2).is_some()
+        || company(polar, point).nth(MAX_SPARSE_COMPANY).is_some()
+}
+
+fn company<'a>(polar: &'a Polar, point: &'a Return) -> impl Iterator<Item = &'a Return> {
+    let across = (COMPANY_M / point.range).min(WINDOW_RAD / 2.0);
+    around(polar, point, across, COMPANY_M)
+        .filter(|other| other.verdict == Verdict::Obstacle && (other.z - point.z).abs() < COMPANY_M)
+}
+
+/// Whether a return is on a post, on a bar, or on a surface, which may be rough.
+fn is_solid(polar: &Polar, point: &Return) -> bool {
+    let (narrow, depth) = (SAME_RING_RAD, 3.0 * RANGE_NOISE_M);
+    fills(polar, point, [narrow, WINDOW_RAD], depth)
+        || fills(polar, point, [WINDOW_RAD / 2.0, narrow], depth)
+        || fills(polar, point, [WINDOW_RAD / 4.0, WINDOW_RAD / 2.0], 2.0 * depth)
+}
+
+/// Whether enough of the rays within these angles of a return end within `depth` of it, and few of
+/// the others end nearby.
+fn fills(polar: &Polar, point: &Return, [across, upwards]: [f32; 2], depth: f32) -> bool {
+    let ending_within = |depth: f32| {
+        around(polar, point, across, depth).filter(move |ray| {
+            (ray.slope - point.slope).abs() < upwards
+                && ray.offset_of(point.xy).abs() < across * point.range
+                && !is_ground_under(ray, point)
+        })
+    };
+    let (mut stopped, mut neighbours) = (0, 0);
+    for ray in ending_within(depth) {
+        stopped += 1;
+        neighbours += usize::from(is_apart(ray, point));
+    }
+    // The lidar's own tag is strong evidence, so it takes more to overrule it.
+    let share = if point.is_suspect { 2.0 * MIN_STOPPED_SHARE } else { MIN_STOPPED_SHARE };
+    // One neighbour may be another flake, so it takes two.
+    neighbours >= 2
+        && stopped as f32 >= share * polar.sensor.rays_within(across, upwards)
+        && ending_within(SCATTER_DEPTH_M).nth(stopped + stopped / 2).is_none()
+}
+
+/// A lower ring may land on the ground right under a flake.
+fn is_ground_under(ray: &Return, point: &Return) -> bool {
+    ray.verdict.is_ground() || (is_called_noise(point) && ray.probabilities.is_ground())
+}
+
+/// The returns within `depth` metres of a return's range, in the columns within `across` radians of
+/// it. Duplicate returns count once.
+#[inline(always)]
+fn around<'a>(
+    polar: &'a Polar,
+    point: &'a Return,
+    across: f32,
+    depth: f32,
+) -> impl Iterator<Item = &'a Return> {
+    let beside = (across / column_width(1.0)).ceil() as usize;
+    let rows = row_of(point.range - depth)..row_of(point.range + depth) + 1;
+    columns_around(point.column(), beside)
+        .flat_map(move |column| polar.returns_in(column, rows.clone()))
+        .filter(move |other| (other.range - point.range).abs() < depth && !other.is_duplicate)
+}
+
+fn is_apart(a: &Return, b: &Return) -> bool {
+    let [x, y, z] = [a.xy[0] - b.xy[0], a.xy[1] - b.xy[1], a.z - b.z];
+    x * x + y * y + z * z > MAX_FLAKE_SIZE_M * MAX_FLAKE_SIZE_M
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::map::testing::{at, fan, polar_of};
+
+    #[test]
+    fn a_post_and_a_bar_are_solid() {
+        assert!(sparse_obstacles(&polar_of(fan(0.0..0.01, 0.5..0.8, 5.0))).is_empty());
+        assert!(sparse_obstacles(&polar_of(fan(0.0..0.3, 0.5..0.51, 5.0))).is_empty());
+    }
+
+    #[test]
+    fn a_drop_is_lone_even_if_the_lidar_gives_it_many_times() {
+        let polar = polar_of([at(5.0, 1.0, 0); 4]);
+        assert_eq!(sparse_obstacles(&polar).len(), 4);
+        assert!(is_lone(&polar, &polar.returns[0]));
+    }
+
+    #[test]
+    fn a_veil_is_not_solid_where_three_of_its_returns_happen_to_line_up() {
+        let ranges = [5.0, 5.5, 4.6, 5.02, 5.7, 4.4, 4.98, 5.4, 4.5];
+        let ring = |(range, ring): (f32, u8)| at(range, 1.0 + 0.008 * f32::from(ring) * range, 0);
+        assert_eq!(sparse_obstacles(&polar_of(ranges.into_iter().zip(0..).map(ring))).len(), 9);
+    }
+}

@@ -1,0 +1,105 @@
+//! Judges a frame's points against the map, which it leaves as it is.
+
+use std::sync::Arc;
+
+use nalgebra::{Point2, Point3};
+use rayon::prelude::*;
+
+use super::{
+    Map, noise,
+    polar::{Polar, Return},
+    terrain::{FLUSH_M, LYING_HEIGHT_M, Presence, Relief, Terrain, Verdict, View},
+};
+use crate::{
+    frame::{Floor, Point, Points, Sweep},
+    network::Probabilities,
+};
+
+/// This near to the lidar, there is no time to wait for a second scan.
+const LENS_REACH_M: f32 = 0.5;
+
+impl Map {
+    /// Finds the ground, and gives each point its verdict.
+    pub fn segment(&self, points: &Points, probabilities: &[Probabilities]) -> Terrain {
+        let mut verdicts = vec![Verdict::Noise; points.rows.len()];
+        let mut views = Vec::new();
+        for sweep in &points.sweeps {
+            let rows = sweep.rows.clone();
+            let view = self.view_of(sweep, &points.rows[rows.clone()], &probabilities[rows]);
+            for point in &view.polar.returns {
+                verdicts[sweep.rows.start + point.index as usize] = point.verdict;
+            }
+            views.push(view);
+        }
+        let pairs = points.rows.par_iter().zip(&verdicts);
+        let presences = pairs.map(|(point, &verdict)| self.presence_of(point, verdict)).collect();
+        Terrain { verdicts, presences, views }
+    }
+
+    /// What is called noise, and is neither solid nor has been seen before, is not in the view.
+    fn view_of(&self, sweep: &Sweep, points: &[Point], probabilities: &[Probabilities]) -> View {
+        let mut polar = Polar::new(&sweep.origins, points, probabilities);
+        let mut sparse_places = Vec::new();
+        // Notes these returns for later scans, and keeps those that earlier scans have not shown.
+        let mut new_ones = |polar: &Polar, sparse: Vec<usize>| -> Vec<usize> {
+            let in_map = |&at: &usize| self.in_map(&points[polar.returns[at].index as usize]);
+            let first = sparse_places.len();
+            sparse_places.extend(sparse.iter().map(in_map));
+            let are_back = self.lidars[sweep.input].recurrence.test(&sparse_places[first..]);
+            sparse
+                .into_iter()
+                .zip(are_back)
+                .filter(|(_, is_back)| !is_back)
+                .map(|(at, _)| at)
+                .collect()
+        };
+
+        let lowest = if sweep.floor == Floor::Known { FLUSH_M } else { f32::MIN };
+        let flakes = new_ones(&polar, noise::called_noise(&polar, lowest));
+        polar.remove(&flakes);
+
+        let remembers = self.motion.is_known() && !sweep.is_stale;
+        let relief = Relief::estimate(&polar, sweep.floor, self.limits, |place| {
+            if remembers { self.ground.height_at(&self.placement, place) } else { f32::NAN }
+        });
+        polar.set_verdicts(&relief.judge(&polar));
+
+        let sparse = new_ones(&polar, noise::sparse_obstacles(&polar));
+        let verdicts =
+            sparse.iter().map(|&at| verdict_of_sparse(&polar.returns[at], &polar, &relief));
+        for (verdict, at) in Vec::from_iter(verdicts).into_iter().zip(sparse) {
+            polar.returns[at].verdict = verdict;
+        }
+        let is_live = self.is_live() && !sweep.is_stale;
+        View { polar: Arc::new(polar), relief, body: sweep.body, is_live, sparse_places }
+    }
+
+    fn presence_of(&self, point: &Point, verdict: Verdict) -> Presence {
+        if !matches!(verdict, Verdict::Obstacle | Verdict::Sparse) {
+            return Presence::New;
+        }
+        let cell = self.placement.index([point.x, point.y]);
+        if self.own_parts.holds(point) {
+            Presence::Carried
+        } else if cell.is_some_and(|cell| self.occupancy.is_settled[cell]) {
+            Presence::Settled
+        } else {
+            Presence::New
+        }
+    }
+
+    fn in_map(&self, point: &Point) -> Point3<f64> {
+        let place = self.place * Point2::new(point.x, point.y).cast::<f64>();
+        Point3::new(place.x, place.y, point.z)
+    }
+}
+
+/// A lone return in the air is rain. A lower one may be all that is seen of a low thing.
+fn verdict_of_sparse(point: &Return, polar: &Polar, relief: &Relief) -> Verdict {
+    let height = point.z - relief.levels(point.column(), point.range).ground;
+    if height > LYING_HEIGHT_M && point.range > LENS_REACH_M && noise::is_lone(polar, point) {
+        Verdict::Noise
+    } else {
+        Verdict::Sparse
+    }
+}

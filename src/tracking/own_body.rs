@@ -1,0 +1,83 @@
+//! Tells a part of the robot, or its load, from someone who only keeps pace with it.
+
+use nalgebra::Vector2;
+
+use super::{
+    boxes::Xy, detection::Detection, fragments::MAX_VEHICLE_WIDTH_M, motion_test::CLEARANCE_M,
+};
+use crate::map::Presence;
+
+/// The centroid of a part wanders less than this, as the rays that meet it change.
+const MAX_WANDER_M: f32 = 0.5;
+
+/// A track's place in the vehicle's frame.
+#[derive(Debug)]
+pub struct Seat {
+    place: Xy,
+    has_changed: bool,
+    /// Whether it has been seen to move by itself, and so is no part.
+    is_free: bool,
+    /// Whether it is a part of the robot.
+    pub is_own: bool,
+}
+
+impl Seat {
+    pub fn new(place: Xy) -> Self {
+        Self { place, has_changed: false, is_free: false, is_own: false }
+    }
+
+    /// A part keeps its seat while the vehicle drives. `has_moved` says whether the track has ever
+    /// been confirmed to move over the ground, and `is_fast` whether it seems to do so now.
+    pub fn update(
+        &mut self,
+        seen: &Detection,
+        presences: &[Presence],
+        has_moved: bool,
+        is_fast: bool,
+    ) {
+        if (Vector2::from(self.place) - Vector2::from(seen.centroid)).norm() > MAX_WANDER_M {
+            let is_free = self.is_free || (has_moved && !self.is_own);
+            *self = Self { place: seen.centroid, has_changed: true, is_free, is_own: false };
+        }
+        // A parked car that the robot passes closely also stays at its side for a while.
+        let may_be_own = !self.is_free && (is_fast || !self.has_changed);
+        self.is_own |= may_be_own && is_carried(seen, presences);
+    }
+}
+
+/// Within the width of a vehicle. A person never counts.
+fn is_carried(seen: &Detection, presences: &[Presence]) -> bool {
+    if seen.is_on_foot || seen.centroid[1].abs() > MAX_VEHICLE_WIDTH_M / 2.0 + CLEARANCE_M {
+        return false;
+    }
+    let rows = &seen.cluster.rows;
+    let carried = rows.iter().filter(|&&row| presences[row as usize] == Presence::Carried);
+    2 * carried.count() > rows.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tracking::testing::row_of_posts;
+
+    fn is_own(first_place: Xy, seen: &Detection, has_moved: bool, is_fast: bool) -> bool {
+        let mut seat = Seat::new(first_place);
+        seat.update(seen, &[Presence::Carried; 12], has_moved, is_fast);
+        seat.is_own
+    }
+
+    #[test]
+    fn a_load_is_a_part_but_a_person_and_a_vehicle_alongside_are_not() {
+        let load = row_of_posts([1.5, -0.5], [1.5, 0.5]);
+        assert!(is_own([1.5, 0.0], &load, true, true));
+        assert!(!is_own([1.5, 0.0], &Detection { is_on_foot: true, ..load }, true, true));
+        assert!(!is_own([0.5, 2.0], &row_of_posts([-1.0, 2.0], [2.0, 2.0]), true, true));
+    }
+
+    #[test]
+    fn a_vehicle_that_has_caught_up_and_a_parked_one_are_no_parts() {
+        let close = row_of_posts([-2.0, -0.5], [-2.0, 0.5]);
+        assert!(!is_own([-9.0, 0.0], &close, true, true));
+        assert!(!is_own([9.0, 0.0], &close, false, false));
+    }
+}

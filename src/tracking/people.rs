@@ -1,0 +1,79 @@
+//! Parts people who walk side by side. They touch at the arms, but their heads and chests are apart.
+
+use super::{
+    boxes::{Footprint, Span, Xy, dot, heading},
+    clusters::Cluster,
+};
+use crate::frame::Point;
+
+/// From the top of the head down to the hips.
+const UPPER_BODY_M: f32 = 0.7;
+/// Above the hips, one person is at least half as wide as this, and at most this wide.
+const MAX_WIDTH_M: f32 = 0.8;
+/// An outstretched arm has fewer than one in so many of a person's points.
+const POINTS_PER_ARM_POINT: usize = 30;
+
+/// Between two people, the points are this many times sparser than in the mean.
+const MIN_VALLEY_RATIO: f32 = 1.5;
+
+/// Adds one cluster for each person to `people`.
+pub fn split_companions(cluster: Cluster, points: &[Point], people: &mut Vec<Cluster>) {
+    let positions = cluster.rows.iter().map(|&row| points[row as usize].position());
+    let Some((axis, cut)) = gap_between_chests(positions) else {
+        return people.push(cluster);
+    };
+    let is_before = |place: Xy| dot(place, axis) < cut;
+    let rows: (Vec<_>, Vec<_>) = cluster.rows.iter().partition(|&&row| {
+        let point = &points[row as usize];
+        is_before([point.x, point.y])
+    });
+    let pillars: (Vec<_>, Vec<_>) = cluster.pillars.iter().partition(|it| is_before(it.place));
+    if pillars.0.is_empty() || pillars.1.is_empty() {
+        return people.push(cluster);
+    }
+    split_companions(Cluster { rows: rows.0, pillars: pillars.0 }, points, people);
+    split_companions(Cluster { rows: rows.1, pillars: pillars.1 }, points, people);
+}
+
+/// The axis along which a group of standing people is widest, and where on it they are sparsest.
+fn gap_between_chests(positions: impl Iterator<Item = [f32; 3]> + Clone) -> Option<(Xy, f32)> {
+    let heights = Span::of(positions.clone().map(|[_, _, z]| z));
+    let hips = heights.high - UPPER_BODY_M;
+    // Someone who lies is long too.
+    if heights.low > hips {
+        return None;
+    }
+    let chests: Vec<Xy> = positions.filter(|at| at[2] > hips).map(|[x, y, _]| [x, y]).collect();
+    let [axis, _] = Footprint::around(chests.iter().copied(), heading(chests.iter().copied())).axes;
+    let mut places: Vec<_> = chests.iter().map(|&place| dot(place, axis)).collect();
+    places.sort_unstable_by(f32::total_cmp);
+    let arm = places.len() / POINTS_PER_ARM_POINT;
+    let bodies = Span { low: *places.get(arm)?, high: places[places.len() - 1 - arm] };
+    if bodies.length() < MAX_WIDTH_M {
+        return None;
+    }
+    // The sparsest place is where the same few points are spread the widest.
+    let allowed = bodies.widened(-MAX_WIDTH_M / 3.0);
+    let spreads = places.windows(2 * arm + 2).map(|few| Span::of(few.iter().copied()));
+    let inside = spreads.filter(|it| (allowed.low..allowed.high).contains(&it.middle()));
+    let sparsest = inside.max_by(|a, b| a.length().total_cmp(&b.length()))?;
+    let usual = bodies.length() * (2 * arm + 1) as f32 / places.len() as f32;
+    (sparsest.length() > MIN_VALLEY_RATIO * usual).then_some((axis, sparsest.middle()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cut(ys: &[f32], height: f32) -> Option<f32> {
+        let positions = ys.iter().flat_map(|&y| [[5.0, y, 0.1], [5.0, y, height]]);
+        gap_between_chests(positions).map(|(axis, cut)| cut * axis[1])
+    }
+
+    #[test]
+    fn two_chests_are_parted_but_not_one_and_not_someone_who_lies() {
+        let pair = [0.0, 0.1, 0.2, 0.3, 0.4, 0.7, 0.8, 0.9, 1.0, 1.1];
+        assert!(cut(&pair, 1.7).is_some_and(|y| (y - 0.55).abs() < 0.01));
+        assert_eq!([cut(&pair[..5], 1.7), cut(&pair, 0.3)], [None, None]);
+    }
+}
