@@ -1,6 +1,6 @@
 //! The map over time: it keeps what it cannot see, clears what has left, and outlasts faults.
 
-use crate::Pose;
+use crate::frame::Pose;
 
 use super::world::{
     Block, ON_A_CAR, ON_A_ROBOT, Outcome, PERSON, ROAD, ROAD_COST, Random, Robot, View, WALL,

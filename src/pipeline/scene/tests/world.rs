@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::super::Scene;
 use crate::{
-    Config, Pose,
-    frame::{Motion, Point, Points, PoseStatus, Sweep},
+    config::Config,
+    frame::{Motion, Point, Points, Pose, PoseStatus, Sweep},
     map::{CostGrid, Verdict},
     model::Class,
     network::Probabilities,
