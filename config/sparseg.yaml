@@ -25,7 +25,7 @@
       pitch: auto
       # Radians about z, as in a URDF; auto is from tf, or else 0
       yaw: auto
-      # Metres in one unit of the cloud; auto tells metres from millimetres
+      # Metres in one unit of the cloud; auto tells metres, centimetres and millimetres apart
       scale: auto
       # Whether to take out the motion during a sweep; auto does unless that has been done
       deskew: auto

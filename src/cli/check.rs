@@ -173,7 +173,8 @@ impl Check {
             sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
             yaml.push(format!("body: {bounds:?}"));
         }
-        sections.push(to_paste(&yaml, &node));
+        let has_problems = sensors.iter().any(|sensor| !sensor.problems.by_subject.is_empty());
+        sections.push(to_paste(&yaml, &node, has_problems || !shared.is_empty()));
         sections.retain(|section| !section.is_empty());
         output::print(&sections.join("\n\n"))?;
 
@@ -199,15 +200,12 @@ fn intensity_hint(lidar: &Lidar, calibration: &Calibration) -> Option<String> {
     ))
 }
 
-fn to_paste(lines: &[String], node: &str) -> String {
+fn to_paste(lines: &[String], node: &str, has_problems: bool) -> String {
     // ROS refuses a node's section that has only comments in it.
     if lines.iter().all(|line| line.starts_with('#')) {
-        return ["There is nothing to set.".into()]
-            .iter()
-            .chain(lines)
-            .cloned()
-            .collect::<Vec<_>>()
-            .join("\n");
+        // A problem's own line says what to set.
+        let verdict = (!has_problems).then(|| "There is nothing to set.".to_owned());
+        return Vec::from_iter(verdict.into_iter().chain(lines.iter().cloned())).join("\n");
     }
     let node = if node == "/sparseg" {
         "/**/sparseg".into()

@@ -145,7 +145,7 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         sensor.scale,
-        "Metres in one unit of the cloud; auto tells metres from millimetres",
+        "Metres in one unit of the cloud; auto tells metres, centimetres and millimetres apart",
         show_or_auto,
         |value| or_auto(value, |value| number(value, 1e-6..=1e3, "metres"))
     ),

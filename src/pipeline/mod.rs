@@ -228,6 +228,7 @@ impl Pipeline {
 
     fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
         if frame.is_restart {
+            self.preprocessor.restart();
             self.forget_drive();
         }
         let prediction = self.odometry.predict();

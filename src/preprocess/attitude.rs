@@ -6,14 +6,25 @@ use nalgebra::UnitQuaternion;
 
 use super::{
     ground::{Ground, MAX_TILT},
+    height::NOISE_M,
     sample::SECTORS,
 };
 
-/// A ramp or a crest passes in fewer scans.
-const SCANS_FOR_A_CHANGE: usize = 30;
-/// Metres. A mount that was knocked keeps its height, while a slope ahead passes under or over the
-/// wheels.
-const SAME_HEIGHT: f64 = 0.1;
+/// A measured tilt gives way to other ground after so many scans. A jolt passes in fewer.
+const SCANS_FOR_A_CHANGE: usize = 10;
+/// A given tilt gives way only after this much driving. By then the robot is on any slope ahead.
+const DRIVE_FOR_A_CHANGE_M: f64 = 10.0;
+
+/// What a scan's ground is weighed against.
+#[derive(Clone, Copy)]
+pub enum Standing {
+    /// Nothing says which way is up, and the scan does not follow the last one.
+    Alone,
+    /// Nothing says which way is up.
+    Following,
+    /// The attitude is given. With the metres that the robot has driven so far.
+    Given(f64),
+}
 
 #[derive(Default)]
 pub struct MeasuredAttitude {
@@ -21,8 +32,16 @@ pub struct MeasuredAttitude {
     pub levelling: UnitQuaternion<f64>,
     /// The widest view of ground that agreed with it.
     confirmation: Option<Ground>,
-    /// Other ground, and in how many scans in a row.
-    rival: Option<(Ground, usize)>,
+    rival: Option<Rival>,
+}
+
+/// Other ground, which some scans in a row have shown.
+#[derive(Clone, Copy)]
+struct Rival {
+    first: Ground,
+    scans: usize,
+    /// The metres driven before the first.
+    metres: f64,
 }
 
 impl MeasuredAttitude {
@@ -36,9 +55,8 @@ impl MeasuredAttitude {
         ground.tilt_after(&self.levelling) <= 2.0 * MAX_TILT && misses_the_wheels(ground, height)
     }
 
-    /// Takes one scan's ground, and returns whether the levelling has changed. An attitude that
-    /// `is_given` yields only to a lasting contradiction.
-    pub fn update(&mut self, ground: &Ground, is_given: bool) -> bool {
+    /// Takes one scan's ground, and returns whether the levelling has changed.
+    pub fn update(&mut self, ground: &Ground, standing: Standing) -> bool {
         let widest = self.confirmation.map_or(0, |known| known.sectors);
         if ground.tilt_after(&self.levelling) <= MAX_TILT {
             self.confirmation =
@@ -46,14 +64,23 @@ impl MeasuredAttitude {
             self.rival = None;
             return false;
         }
-        let is_alike =
-            |(rival, _): &(Ground, usize)| ground.tilt_after(&rival.levelling) <= MAX_TILT;
-        let (first, scans) = self.rival.filter(is_alike).unwrap_or((*ground, 0));
-        self.rival = Some((first, scans + 1));
+        let metres = if let Standing::Given(metres) = standing { metres } else { 0.0 };
+        let is_alike = |rival: &Rival| ground.tilt_after(&rival.first.levelling) <= MAX_TILT;
+        let mut rival =
+            self.rival.filter(is_alike).unwrap_or(Rival { first: *ground, scans: 0, metres });
+        rival.scans += 1;
+        self.rival = Some(rival);
         let may_be_a_slope =
             self.confirmation.is_some_and(|known| misses_the_wheels(ground, known.height));
-        let is_far_better = !is_given && ground.sectors >= 2 * widest;
-        if !is_far_better && (scans + 1 < SCANS_FOR_A_CHANGE || may_be_a_slope) {
+        let gives_way = match standing {
+            Standing::Alone => true,
+            Standing::Following => {
+                ground.sectors >= 2 * widest
+                    || (rival.scans >= SCANS_FOR_A_CHANGE && !may_be_a_slope)
+            }
+            Standing::Given(_) => metres - rival.metres >= DRIVE_FOR_A_CHANGE_M && !may_be_a_slope,
+        };
+        if !gives_way {
             return false;
         }
         // Most lidars are meant to be level, one way up or the other. The rest is the road's tilt.
@@ -67,6 +94,29 @@ impl MeasuredAttitude {
     }
 }
 
+/// A mount that was knocked keeps its height, while a slope ahead passes under or over the wheels.
 fn misses_the_wheels(ground: &Ground, height: f64) -> bool {
-    (height - ground.height).abs() > SAME_HEIGHT && 4 * ground.sectors < 3 * SECTORS
+    (height - ground.height).abs() > NOISE_M && 4 * ground.sectors < 3 * SECTORS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_given_tilt_gives_way_only_after_driving_and_a_guess_at_once() {
+        let levelling = UnitQuaternion::from_euler_angles(0.0, 0.5, 0.0);
+        let bank = Ground { levelling, height: 1.0, sectors: 8, support: 1.0 };
+        let mut given = MeasuredAttitude::default();
+        assert!((0..100).all(|_| !given.update(&bank, Standing::Given(3.0))));
+        assert_eq!(
+            [12.0, 13.5].map(|metres| given.update(&bank, Standing::Given(metres))),
+            [false, true]
+        );
+        let level = Ground { levelling: UnitQuaternion::identity(), ..bank };
+        assert_eq!(
+            [Standing::Following, Standing::Alone].map(|it| given.update(&level, it)),
+            [false, true]
+        );
+    }
 }

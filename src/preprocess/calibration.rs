@@ -4,19 +4,21 @@ use nalgebra::Isometry2;
 
 use super::{
     Expectations,
-    attitude::MeasuredAttitude,
+    attitude::{MeasuredAttitude, Standing},
     beams,
     deskew::Deskew,
+    drive::Drive,
     extrinsics::Extrinsics,
     given::Given,
     ground::{Ground, MAX_TILT},
-    height::{MAX_ERROR, MeasuredHeight},
+    height::{MAX_ERROR_M, MeasuredHeight},
     inspector::Inspector,
     intensity::{Decision, IntensityWatcher, Reader},
     origin::OriginFinder,
     sample::{Sample, Sampler},
     sight::{Sight, full_range},
-    survey::{Survey, measured_scale},
+    survey::Survey,
+    unit::{measured_scale, spot_of_missing_returns},
 };
 use crate::{
     cloud::{Cloud, Error, tf_name},
@@ -58,6 +60,8 @@ pub struct Calibration {
     pub(super) body: Option<Body>,
     /// Metres from which a point stands for a missing return.
     pub(super) full_range: f64,
+    /// In the cloud's own frame and unit: a spot that does too.
+    pub(super) missing_spot: Option<[f32; 3]>,
     pub(super) intensity: Reader,
 }
 
@@ -79,6 +83,7 @@ struct MeasuredMount {
     attitude: MeasuredAttitude,
     /// Of the vehicle's frame that the given mount is in.
     height: MeasuredHeight,
+    drive: Drive,
     origin: OriginFinder,
 }
 
@@ -115,6 +120,7 @@ impl Calibrator {
             floor: Floor::Known,
             body: None,
             full_range: f64::INFINITY,
+            missing_spot: None,
             intensity: Reader::default(),
         };
         Self { frames: None, mount, intensity, sight, beams: None, calibration }
@@ -167,7 +173,9 @@ impl Calibrator {
         self.calibration.intensity_decision.clone_from(&self.intensity.decision);
         self.sight.update(&sample);
         self.calibration.is_blind = self.sight.is_blind;
-        let survey = self.survey(cloud, &sample, &given, lidar);
+        let to_vehicle = self.calibration.extrinsics.mount * given.to_survey_frame().inverse();
+        self.mount.drive.advance(scan.time, prediction.velocity, &to_vehicle);
+        let survey = self.survey(cloud, &sample, &given, lidar, prediction.velocity.is_some());
         let is_surveyed = survey.is_some();
         self.calibration.survey = survey.or(self.calibration.survey.take());
 
@@ -186,7 +194,7 @@ impl Calibrator {
         match scan.cloud_frame {
             CloudFrame::Lidar => false,
             CloudFrame::Vehicle => {
-                heights.is_some_and(|(declared, measured)| declared > measured + MAX_ERROR)
+                heights.is_some_and(|(declared, measured)| declared > measured + MAX_ERROR_M)
             }
             CloudFrame::World => true,
         }
@@ -203,12 +211,18 @@ impl Calibrator {
         let (MeasuredMount { attitude, height, .. }, calibration) =
             (&self.mount, &mut self.calibration);
         let lift = given.survey_origin().z;
-        let is_doubted = given.is_tilt_open && attitude.is_in_doubt();
+        // Where only ground that the robot could climb is in view, a real mount is believed.
+        let tilt = calibration.survey.as_ref().and_then(Survey::tilt);
+        let is_on_a_slope = given.likely_base_heights().is_some()
+            && attitude.is_in_doubt()
+            && tilt.is_some_and(|tilt| tilt <= lidar.config.obstacles.max_slope.atan());
+        let is_doubted = given.is_tilt_open && attitude.is_in_doubt() && !is_on_a_slope;
         let measured = height
             .metres()
             .map(|it| if scan.mount.is_some() && it.abs() < ON_THE_GROUND { 0.0 } else { it });
         let by_name = scan.mount.as_ref().is_some_and(|mount| mount.is_on_ground).then_some(0.0);
-        let known = given.base_height.or(measured).or(by_name).filter(|_| !is_doubted);
+        let by_tf = is_on_a_slope.then_some(0.0);
+        let known = given.base_height.or(measured).or(by_name).or(by_tf).filter(|_| !is_doubted);
         // The floor is no higher than the vehicle's frame, nor than the lowest returns.
         let is_on_vehicle = scan.mount.is_some() || scan.cloud_frame != CloudFrame::Lidar;
         let depth = calibration.survey.as_ref().map(|survey| survey.depth - lift);
@@ -233,14 +247,22 @@ impl Calibrator {
         given
     }
 
-    /// Also finds the cloud's unit, and the range that stands for no return.
+    /// Also finds the cloud's unit, and the range and the spot that stand for no return.
     fn sample<'a>(&mut self, cloud: &'a Cloud, given: &Given, lidar: Lidar) -> Sample<'a> {
+        let missing_spot = spot_of_missing_returns(cloud).or(self.calibration.missing_spot);
+        self.calibration.missing_spot = missing_spot;
         let Calibration { extrinsics, body, full_range: reach, is_remounted, .. } =
             &mut self.calibration;
         let draw = |extrinsics, max| {
             let range = lidar.config.range.min..max;
-            Sampler { extrinsics, to_survey_frame: given.to_survey_frame(), body: *body, range }
-                .sample(cloud)
+            Sampler {
+                extrinsics,
+                to_survey_frame: given.to_survey_frame(),
+                body: *body,
+                range,
+                missing_spot,
+            }
+            .sample(cloud)
         };
         extrinsics.scale = lidar.sensor.scale.unwrap_or(extrinsics.scale);
         let mut sample = draw(*extrinsics, f64::INFINITY);
@@ -265,21 +287,33 @@ impl Calibrator {
         if farthest >= *reach { draw(*extrinsics, *reach) } else { sample }
     }
 
+    /// `follows` says whether the robot's motion up to this scan is known.
     fn survey(
         &mut self,
         cloud: &Cloud,
         sample: &Sample,
         given: &Given,
         lidar: Lidar,
+        follows: bool,
     ) -> Option<Survey> {
-        let MeasuredMount { attitude, height, .. } = &mut self.mount;
+        let MeasuredMount { attitude, height, drive, .. } = &mut self.mount;
         let lift = given.survey_origin().z;
-        let last = self.calibration.survey.as_ref().and_then(|last| last.ground);
-        let expected = last.and(height.metres()).map(|metres| metres + lift);
-        let survey = Survey::of(sample, &attitude.levelling, expected, given.is_upright)?;
+        let likely = given.likely_base_heights();
+        let around = |metres: f64| metres - MAX_ERROR_M..=metres + MAX_ERROR_M;
+        let expected = height.metres().map(around).or(likely.clone());
+        let expected = expected.map(|heights| heights.start() + lift..=heights.end() + lift);
+        let is_measured = height.metres().is_some();
+        let survey =
+            Survey::of(sample, &attitude.levelling, expected, is_measured, given.is_upright)?;
+        let mut is_new_height = false;
         if let Some(ground) = &survey.ground {
+            let standing = match (given.is_upright, follows) {
+                (true, _) => Standing::Given(drive.metres),
+                (false, true) => Standing::Following,
+                (false, false) => Standing::Alone,
+            };
             let is_slope = given.base_height.is_some_and(|it| attitude.is_slope(ground, it + lift));
-            if given.is_tilt_open && !is_slope && attitude.update(ground, given.is_upright) {
+            if given.is_tilt_open && !is_slope && attitude.update(ground, standing) {
                 let (roll, pitch, _) =
                     given.mount(&attitude.levelling, 0.0).rotation.euler_angles();
                 tracing::info!(
@@ -288,16 +322,20 @@ impl Calibrator {
                 );
                 (*height, self.calibration.is_remounted) = (MeasuredHeight::default(), true);
             }
+            let of_base = Ground { height: ground.height - lift, ..*ground };
             if ground.tilt_after(&attitude.levelling) <= MAX_TILT
-                && height.update(&Ground { height: ground.height - lift, ..*ground })
-                && given.base_height.is_none()
+                && likely.as_ref().is_none_or(|likely| likely.contains(&of_base.height))
             {
-                tracing::info!(
-                    "{}.height measured as {:.3} m",
-                    lidar.group(),
-                    height.metres()? + lift
-                );
+                is_new_height = height.update(&of_base, !follows && likely.is_none());
             }
+        }
+        // The rays of a cloud in another frame than the lidar's do not start over its origin.
+        if follows && given.cloud_frame == CloudFrame::Lidar && !attitude.is_in_doubt() {
+            let driven = drive.height(&sample.positions, &attitude.levelling);
+            is_new_height |= driven.is_some_and(|driven| height.settle(driven - lift));
+        }
+        if is_new_height && given.base_height.is_none() {
+            tracing::info!("{}.height measured as {:.3} m", lidar.group(), height.metres()? + lift);
         }
         // Counting beams is slow, so it is repeated only for a much fuller or emptier scan.
         let returns = survey.returns;

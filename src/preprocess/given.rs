@@ -1,11 +1,19 @@
 //! What the parameters and tf say of a mount, before anything is measured.
 
+use std::ops::RangeInclusive;
+
 use nalgebra::{Isometry2, UnitQuaternion, Vector2, Vector3};
 
+use super::height::MAX_ERROR_M;
 use crate::{
     config::{Lidar, SensorConfig},
     frame::{Body, CloudFrame, Mount, Pose},
 };
+
+/// Where tf puts the lidar at least this far over the vehicle's frame, the mount is a real one.
+const MIN_REAL_LIFT_M: f64 = 0.2;
+/// That frame is then no higher than the axle of a lorry.
+const MAX_BASE_HEIGHT_M: f64 = 0.6;
 
 /// A named `ground_frame` decides alone. Otherwise a declared value wins over tf's.
 pub struct Given {
@@ -67,6 +75,12 @@ impl Given {
     /// The place of the survey frame's origin in the vehicle's frame.
     pub fn survey_origin(&self) -> Vector3<f64> {
         self.mount.translation.vector - self.to_survey_frame().translation.vector
+    }
+
+    /// The heights that the vehicle's frame may have, unless nothing says.
+    pub fn likely_base_heights(&self) -> Option<RangeInclusive<f64>> {
+        let is_real = self.from_tf.is_some() && self.survey_origin().z >= MIN_REAL_LIFT_M;
+        is_real.then_some(-MAX_ERROR_M..=MAX_BASE_HEIGHT_M)
     }
 
     /// With what was measured.

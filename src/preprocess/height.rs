@@ -1,21 +1,20 @@
-//! A measured height, which is provisional until enough ground was seen, and watched afterwards.
+//! A measured height. It is one constant of the robot, so other ground does not change it.
 
-use super::{ground::Ground, sample::median};
+use super::ground::Ground;
 
-/// Ground this far from the height in use is a problem.
-pub const MAX_ERROR: f64 = 0.25;
+/// Ground this far from the height in use does not fit it.
+pub const MAX_ERROR_M: f64 = 0.25;
 /// Less than this is the road's own unevenness.
-const NOISE: f64 = 0.1;
-/// So many scans in a row make a change a lasting one: a large change, or a small one.
-const SCANS_FOR_A_JUMP: usize = 3;
-const SCANS_FOR_A_DRIFT: usize = 30;
+pub const NOISE_M: f64 = 0.1;
+/// So many stretches of driving in a row must agree on another height.
+const SETTLING_STRETCHES: usize = 4;
 
 #[derive(Default)]
 pub struct MeasuredHeight {
     /// The height in metres, and the number of sectors in which its ground was seen.
     adopted: Option<(f64, usize)>,
-    /// The latest heights, for as long as they have differed from it.
-    outliers: Vec<f64>,
+    /// What driving has shown, for as long as that has differed from it.
+    driven: Vec<f64>,
 }
 
 impl MeasuredHeight {
@@ -23,40 +22,60 @@ impl MeasuredHeight {
         self.adopted.map(|(metres, _)| metres)
     }
 
-    /// Whether the height comes from a much better view of the ground than `ground` is.
-    fn outweighs(&self, ground: &Ground) -> bool {
-        self.adopted.is_some_and(|(_, sectors)| sectors > 2 * ground.sectors)
+    /// Takes one scan's level ground, and returns whether the height has changed. A scan that
+    /// `stands_alone` may be of another robot.
+    pub fn update(&mut self, ground: &Ground, stands_alone: bool) -> bool {
+        let Some((metres, sectors)) = self.adopted else {
+            return self.adopt(ground.height, ground.sectors);
+        };
+        let is_better_view = 2 * ground.sectors >= 3 * sectors;
+        // A lower floor is often in better view than the robot's own, as from a walkway.
+        let is_lower_floor = ground.height > metres + MAX_ERROR_M;
+        let fits = (ground.height - metres).abs() <= MAX_ERROR_M;
+        let is_taken = (is_better_view && !is_lower_floor) || (stands_alone && !fits);
+        is_taken && self.adopt(ground.height, ground.sectors)
     }
 
-    /// Takes one scan's level ground. Returns whether the height has changed.
-    pub fn update(&mut self, ground: &Ground) -> bool {
-        let Some((metres, _)) =
-            self.adopted.filter(|(_, sectors)| 2 * ground.sectors < 3 * sectors)
-        else {
-            return self.adopt(ground.height, ground);
-        };
-        if (ground.height - metres).abs() <= NOISE {
-            self.outliers.clear();
+    /// Takes the height over ground that the robot has driven on, and returns the same.
+    pub fn settle(&mut self, driven: f64) -> bool {
+        if self.metres().is_some_and(|metres| (driven - metres).abs() <= NOISE_M) {
+            self.driven.clear();
             return false;
         }
-        self.outliers.push(ground.height);
-        let has_jumped = self.outliers.last_chunk::<SCANS_FOR_A_JUMP>().is_some_and(|latest| {
-            let agrees = |height: &f64| (height - ground.height).abs() < 2.0 * NOISE;
-            latest.iter().all(|height| (height - metres).abs() > MAX_ERROR && agrees(height))
-        });
-        if has_jumped && !self.outweighs(ground) {
-            self.adopt(ground.height, ground)
-        } else if self.outliers.len() >= SCANS_FOR_A_DRIFT {
-            let millimetres = median(self.outliers.iter().map(|height| (height * 1e3) as f32));
-            self.adopt(f64::from(millimetres.round()) / 1e3, ground)
-        } else {
-            false
+        self.driven.retain(|earlier| (earlier - driven).abs() <= NOISE_M);
+        self.driven.push(driven);
+        if self.driven.len() < SETTLING_STRETCHES {
+            return false;
         }
+        self.driven.sort_by(f64::total_cmp);
+        // No view of a plane is better than this.
+        self.adopt(self.driven[SETTLING_STRETCHES / 2], super::sample::SECTORS)
     }
 
-    fn adopt(&mut self, metres: f64, ground: &Ground) -> bool {
+    fn adopt(&mut self, metres: f64, sectors: usize) -> bool {
         let has_changed = self.metres() != Some(metres);
-        *self = Self { adopted: Some((metres, ground.sectors.max(1))), outliers: Vec::new() };
+        *self = Self { adopted: Some((metres, sectors.max(1))), driven: Vec::new() };
         has_changed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ground(height: f64, sectors: usize) -> Ground {
+        Ground { levelling: Default::default(), height, sectors, support: 1.0 }
+    }
+
+    #[test]
+    fn a_lower_floor_is_taken_only_from_a_scan_that_stands_alone_or_by_driving_on_it() {
+        let mut height = MeasuredHeight::default();
+        height.update(&ground(0.8, 6), false);
+        assert!(!height.update(&ground(1.8, 24), false));
+        assert_eq!(
+            [1.8, 1.81, 1.79, 1.8].map(|driven| height.settle(driven)),
+            [false, false, false, true]
+        );
+        assert!(height.update(&ground(0.5, 6), true));
     }
 }

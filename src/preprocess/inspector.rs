@@ -2,7 +2,7 @@
 
 use nalgebra::UnitQuaternion;
 
-use super::{Expectations, given::Given, ground::Ground, height::MAX_ERROR, survey::Survey};
+use super::{Expectations, given::Given, ground::Ground, height::MAX_ERROR_M, survey::Survey};
 use crate::{
     config::Lidar,
     finding::{Finding, Subject},
@@ -32,7 +32,9 @@ impl Inspector<'_> {
             return vec![only];
         }
         let ground = match &self.survey.ground {
-            Some(ground) => self.attitude(ground).or_else(|| self.height(ground)),
+            Some(ground) => {
+                self.attitude(ground).or_else(|| self.height(ground)).or_else(|| self.doubt(ground))
+            }
             None => self.no_ground(),
         };
         [ground.or_else(|| self.overruled_tf()), self.range(), self.beams()]
@@ -42,8 +44,10 @@ impl Inspector<'_> {
     }
 
     fn units(&self) -> Option<Finding> {
-        let text =
-            format!("the cloud seems to be in millimetres; set {}.scale: auto", self.lidar.group());
+        let text = format!(
+            "the cloud seems to be in millimetres or centimetres; set {}.scale: auto",
+            self.lidar.group()
+        );
         self.survey.seems_in_millimetres.then(|| Finding::new(Subject::Units, text))
     }
 
@@ -57,7 +61,8 @@ impl Inspector<'_> {
     }
 
     fn no_ground(&self) -> Option<Finding> {
-        let (problem, sensor) = ("found no ground, so nothing is free", self.lidar.sensor);
+        let (problem, sensor) =
+            ("found no ground that is surely the floor, so nothing is free", self.lidar.sensor);
         self.height.is_none().then(|| match sensor.roll.or(sensor.pitch) {
             Some(_) => {
                 let problem = format!("{problem}, as when the mount's angles are wrong");
@@ -65,7 +70,7 @@ impl Inspector<'_> {
             }
             None => {
                 let cure = format!(
-                    "publish the lidar's transform to base_footprint, or set {}.height",
+                    "publish the lidar's transform to base_footprint, or set {0}.height, {0}.roll and {0}.pitch",
                     self.lidar.group()
                 );
                 Finding::new(Subject::NoGround, format!("{problem}; {cure}"))
@@ -82,6 +87,18 @@ impl Inspector<'_> {
             .then(|| self.remount(Subject::Attitude, problem, &["roll", "pitch"]))
     }
 
+    fn doubt(&self, ground: &Ground) -> Option<Finding> {
+        let text = format!(
+            "the only ground in view is {} m below the sensor and tilted by {:.2} rad, which does not \
+             fit the lidar's transform, so nothing is free until driving shows that it is the \
+             robot's own; correct that transform, or set {}.height",
+            ground.height,
+            ground.tilt_after(&self.levelling),
+            self.lidar.group()
+        );
+        self.height.is_none().then(|| Finding::new(Subject::NoGround, text))
+    }
+
     fn overruled_tf(&self) -> Option<Finding> {
         let text = format!(
             "the ground is tilted by {:.2} rad against the lidar's transform, so the mount is \
@@ -96,7 +113,7 @@ impl Inspector<'_> {
         let in_use = self.given.base_height.and(self.height)?;
         let problem =
             format!("the ground lies {} m below the sensor, not {in_use:.3} m", ground.height);
-        ((in_use - ground.height).abs() > MAX_ERROR)
+        ((in_use - ground.height).abs() > MAX_ERROR_M)
             .then(|| self.remount(Subject::Height, problem, &["height"]))
     }
 

@@ -6,6 +6,7 @@ mod body;
 mod calibration;
 mod deskew;
 mod distribution;
+mod drive;
 mod extrinsics;
 mod given;
 mod ground;
@@ -18,6 +19,7 @@ mod rings;
 mod sample;
 mod sight;
 mod survey;
+mod unit;
 mod upright;
 
 use nalgebra::Point3;
@@ -115,6 +117,11 @@ impl Preprocessor {
         (self.config, self.expected) = (config.clone(), expected);
     }
 
+    /// For a new drive, which may be another robot's.
+    pub fn restart(&mut self) {
+        self.calibrators = self.config.lidars().into_iter().map(Calibrator::new).collect();
+    }
+
     /// Learns from a scan. It fails if the scan does not fit the parameters.
     pub fn calibrate(
         &mut self,
@@ -183,7 +190,7 @@ fn write_returns(
     rows: &mut [Point],
 ) -> (usize, Vec<[f32; 3]>) {
     let cloud = &each.scan.message.cloud;
-    let Calibration { intensity, body, full_range, deskew, .. } = &each.calibration;
+    let Calibration { intensity, body, full_range, missing_spot, deskew, .. } = &each.calibration;
     let deskew = deskew.as_ref().map(|deskew| deskew.then(&extrinsics.mount));
     let reader = cloud.layout().position_reader();
     let tag = cloud.layout().column("tag").filter(|tag| tag.datatype == Datatype::Uint8);
@@ -193,7 +200,9 @@ fn write_returns(
     let point_of = |(record, index): (&[u8], u32)| {
         let position = reader.position(record);
         let squared_range = squared_range(position);
-        if !is_return(position) || squared_range >= full_range * full_range {
+        let is_missing =
+            Some(position) == *missing_spot || squared_range >= full_range * full_range;
+        if is_missing || !is_return(position) {
             return None;
         }
         let placed = match deskew.as_ref().map(|deskew| deskew.apply(record, position)) {

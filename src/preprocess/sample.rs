@@ -17,6 +17,7 @@ pub struct Sampler {
     pub body: Option<Body>,
     /// Metres from the lidar.
     pub range: std::ops::Range<f64>,
+    pub missing_spot: Option<[f32; 3]>,
 }
 
 /// Of the returns that are in range and outside the body.
@@ -60,7 +61,8 @@ impl Sampler {
             let Some(record) = cloud.records().nth(first + jitter as usize % stride) else { break };
             let position = reader.position(record);
             let range = squared_range(position).sqrt();
-            if !is_return(position) || range >= self.range.end || is_over_body(position) {
+            let is_missing = !is_return(position) || Some(position) == self.missing_spot;
+            if is_missing || range >= self.range.end || is_over_body(position) {
                 continue;
             }
             if range < self.range.start.max(COVER_RANGE) {

@@ -1,22 +1,23 @@
 //! What one scan shows of its sensor and its surroundings.
 
-use std::array;
+use std::ops::RangeInclusive;
 
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
     ground::{Ground, MAX_TILT},
-    height::MAX_ERROR,
+    height::MAX_ERROR_M,
     sample::{Sample, median, quantile},
+    unit::{MAX_SPREAD_M, spread},
     upright::find_ground,
 };
 
 /// A scan with fewer returns is too sparse to conclude that something is wrong.
-const MIN_RETURNS: usize = 1000;
-/// Half of a lidar's points lie much nearer than so many metres to their median, and much farther
-/// than so many millimetres.
-const MAX_SPREAD: f32 = 200.0;
+pub const MIN_RETURNS: usize = 1000;
+/// A lidar's middle return is nearer than so many metres.
 const MAX_DISTANCE_OF_MIDDLE: f32 = 100.0;
+/// The robot's lane begins this far ahead and behind, clear of its own body, and is twice this wide.
+const LANE_M: [f32; 2] = [2.7, 1.0];
 
 /// One scan, measured.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,12 +48,13 @@ impl Survey {
         self.ground.map(|ground| ground.tilt_after(&UnitQuaternion::identity()))
     }
 
-    /// `None` if the scan shows too little. Ground that is level after `levelling`, and at the
-    /// `expected` height, ends the search.
+    /// `None` if the scan shows too little. Ground that is level after `levelling`, and at one of the
+    /// `expected` heights, ends the search. Those are only a guess until the height `is_measured`.
     pub(super) fn of(
         sample: &Sample,
         levelling: &UnitQuaternion<f64>,
-        expected: Option<f64>,
+        expected: Option<RangeInclusive<f64>>,
+        is_measured: bool,
         is_given_upright: bool,
     ) -> Option<Self> {
         let (points, has_enough) = (&sample.positions, sample.cloud_returns >= MIN_RETURNS);
@@ -60,22 +62,31 @@ impl Survey {
         let level = |points: &[[f32; 3]]| {
             Ground::level_after(points, levelling).filter(|it| it.tilt_after(levelling) <= MAX_TILT)
         };
-        let as_expected = |points: &[[f32; 3]]| {
-            let height = expected?;
-            level(points).filter(|it| (it.height - height).abs() <= MAX_ERROR)
+        // At a dock or on a walkway, a lower floor may be larger than the robot's own.
+        let above = |depth: f64| {
+            let is_higher = |at: &[f32; 3]| f64::from(up.dot(&Vector3::from(*at))) > -depth;
+            Vec::from_iter(points.iter().copied().filter(is_higher))
         };
-        // At the edge of a dock there is a lower floor too, while the robot's own is still there.
-        let above_a_drop = |lower: &Ground| {
-            let lowest = -(expected.filter(|&height| height < lower.height)? + MAX_ERROR) as f32;
-            let higher = points.iter().copied().filter(|&at| up.dot(&Vector3::from(at)) > lowest);
-            as_expected(&Vec::from_iter(higher)).filter(|own| 2 * own.sectors >= lower.sectors)
+        let as_expected = || {
+            let heights = expected.as_ref()?;
+            let fits = |ground: &Ground| heights.contains(&ground.height);
+            level(points).filter(fits).or_else(|| level(&above(*heights.end())).filter(fits))
         };
-        let anywhere =
-            || find_ground(points, is_given_upright).map(|it| above_a_drop(&it).unwrap_or(it));
+        // The robot stands on the ground that its own lane is on. A smaller difference is a
+        // kerb or a camber, which driving settles.
+        let in_the_lane = |lower: &Ground| {
+            let is_in_lane = |&[x, y, _]: &[f32; 3]| x.abs() > LANE_M[0] && y.abs() < LANE_M[1];
+            let higher = above(lower.height - 2.0 * MAX_ERROR_M);
+            let own = level(&Vec::from_iter(higher.into_iter().filter(is_in_lane)))?;
+            (2.0 * MAX_ERROR_M..lower.height - 2.0 * MAX_ERROR_M)
+                .contains(&own.height)
+                .then_some(own)
+        };
         let ground = match has_enough {
-            true => as_expected(points).or_else(anywhere),
+            true => as_expected().or_else(|| find_ground(points, is_given_upright)),
             false => Some(level(points)?),
         };
+        let ground = ground.map(|it| if is_measured { it } else { in_the_lane(&it).unwrap_or(it) });
         let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
         let mut heights: Vec<_> = points.iter().map(|&at| up.dot(&Vector3::from(at))).collect();
         Some(Self {
@@ -86,21 +97,7 @@ impl Survey {
             depth: -f64::from(quantile(&mut heights, 0.005)),
             sees_upwards: quantile(&mut heights, 0.9) > 0.0,
             is_far_from_origin: median_range > MAX_DISTANCE_OF_MIDDLE.max(3.0 * spread),
-            seems_in_millimetres: has_enough && spread > MAX_SPREAD,
+            seems_in_millimetres: has_enough && spread > MAX_SPREAD_M,
         })
     }
-}
-
-/// The metres in one unit, if a sample that was taken with `scale` shows them.
-pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
-    let has_enough = sample.cloud_returns >= MIN_RETURNS;
-    has_enough
-        .then(|| if f64::from(spread(sample)) / scale > MAX_SPREAD.into() { 1e-3 } else { 1.0 })
-}
-
-/// The median distance from the median point.
-fn spread(sample: &Sample) -> f32 {
-    let points = || sample.positions.iter().step_by(8);
-    let middle = Vector3::from(array::from_fn(|axis| median(points().map(|point| point[axis]))));
-    median(points().map(|&point| (Vector3::from(point) - middle).norm()))
 }

@@ -2,10 +2,11 @@
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
-use nalgebra::UnitQuaternion;
+use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
     ground::{Ground, near_after},
+    height::MAX_ERROR_M,
     sample::{SECTORS, quantile, sector_of},
 };
 
@@ -19,7 +20,7 @@ const NO_WALLS: f32 = 2.0;
 /// It takes this much to turn a cloud over. Between this and 0, neither way is taken.
 const SURELY_INVERTED: f32 = -1.0;
 /// Metres from a small robot's lidar to a floor that it does not see.
-const USUAL_HEIGHT: f64 = 0.8;
+pub const USUAL_HEIGHT: f64 = 0.8;
 /// Even a narrow street is open for farther than this, along its length.
 const ROOM_REACH: f32 = 14.0;
 
@@ -35,7 +36,7 @@ pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground
     // Ground at the origin's own height is a vehicle's frame, and is found from both sides.
     let above = Ground::under(points, &turned(PI, 0.0)).filter(|it| it.height > 0.15);
     let Some(above) = above.filter(|_| below.is_none_or(|it| it.height.abs() > 0.05)) else {
-        return below;
+        return below.filter(|it| is_given_upright || !may_be_a_wall(points, it));
     };
 
     let nearer =
@@ -50,11 +51,32 @@ pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground
         None => -evidence_of_standing(points, &above),
     };
     let prior = if is_given_upright { PRIOR_IF_GIVEN } else { PRIOR };
+    // A low lidar that is upside down sees a room just as a high one that is upright does. Only
+    // what stands in the room tells them apart.
+    let is_empty_room = below.is_some() && standing > SURELY_INVERTED && is_walled_in(points);
     match prior + nearer + larger + standing {
+        ..SURELY_INVERTED if is_empty_room => None,
         ..SURELY_INVERTED => Some(above),
         0.0.. => below,
         _ => None,
     }
+}
+
+/// To a lidar that lies on its side, a wall is the ground. The true ground then looks like a wall
+/// that is larger and nearer than that, and taller than most.
+fn may_be_a_wall(points: &[[f32; 3]], ground: &Ground) -> bool {
+    let high = Vec::from_iter(points.iter().copied().filter(|at| at[2] > ROOM_REACH / 2.0));
+    let sides = [[FRAC_PI_2, 0.0], [-FRAC_PI_2, 0.0], [0.0, FRAC_PI_2], [0.0, -FRAC_PI_2]];
+    let is_likelier = |[roll, pitch]: [f64; 2]| {
+        let turn = UnitQuaternion::from_euler_angles(roll, pitch, 0.0);
+        let Some(side) = Ground::level_after(points, &turn) else { return false };
+        let is_on_it = |at: &&[f32; 3]| {
+            let depth = -(side.levelling * Vector3::from(**at).cast::<f64>()).z;
+            (depth - side.height).abs() < MAX_ERROR_M
+        };
+        side.support > ground.support && 2 * high.iter().filter(is_on_it).count() > high.len()
+    };
+    !high.is_empty() && sides.into_iter().any(is_likelier)
 }
 
 /// Things stand on a floor, so that more rays pass just over their tops than just under them.

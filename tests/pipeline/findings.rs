@@ -11,6 +11,7 @@ type Remount = fn(Point) -> Point;
 
 const UPSIDE_DOWN: Remount = |[x, y, z, i]| [x, -y, -z, i];
 const MILLIMETRES: Remount = |[x, y, z, i]| [x * 1e3, y * 1e3, z * 1e3, i];
+const CENTIMETRES: Remount = |[x, y, z, i]| [x * 1e2, y * 1e2, z * 1e2, i];
 const OPTICAL: Remount = |[x, y, z, i]| [-y, -z, x, i];
 
 fn pitched([x, y, z, i]: Point) -> Point {
@@ -28,7 +29,9 @@ fn check_every_mount(points: &[Point], name: &str) {
     let placed = |calibration: &Calibration, [x, y, z, _]: Point| {
         calibration.extrinsics.to_vehicle_frame()([x, y, z]).position()
     };
-    for (number, seen) in [UPSIDE_DOWN, MILLIMETRES, OPTICAL, pitched].into_iter().enumerate() {
+    for (number, seen) in
+        [UPSIDE_DOWN, MILLIMETRES, CENTIMETRES, OPTICAL, pitched].into_iter().enumerate()
+    {
         let found = fit("", points, seen);
         assert_eq!(warnings(&found), [""; 0], "{name}, mount {number}");
         // A level scan keeps the road's own tilt of up to 3.5 degrees, and a turned one does not.

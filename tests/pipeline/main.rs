@@ -12,6 +12,7 @@ mod gpu_check;
 mod import;
 mod layers;
 mod model_file;
+mod mounts;
 // These need no ROS, so their tests can run here.
 #[allow(dead_code)]
 #[path = "../../src/node/arguments.rs"]

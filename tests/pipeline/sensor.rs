@@ -19,16 +19,31 @@ fn changed(points: &[[f32; 4]], change: impl Fn([f32; 4]) -> [f32; 4]) -> Vec<[f
 }
 
 #[test]
-fn one_scan_does_not_change_a_measured_height() {
+fn a_scan_that_neither_follows_the_last_nor_fits_its_height_is_measured_afresh() {
     let (mut pipeline, points) = (pipeline(""), yard(5000, 12.0));
     assert_eq!(calibrate(&mut pipeline, &points[..3]).height, None);
-    for rise in [1.25, 0.0] {
+    for (rise, height) in [(1.25, 0.48), (1.15, 0.48), (0.0, 1.73)] {
         let found = calibrate(
             &mut pipeline,
             &changed(&points, |[x, y, z, i]| [x, y, z + rise + 0.03 * x, i]),
         );
-        assert!((found.height.unwrap() - 0.48).abs() < 0.01);
+        assert!((found.height.unwrap() - height).abs() < 0.01);
     }
+}
+
+#[test]
+fn a_restart_forgets_the_mount() {
+    let (mut pipeline, points) = (pipeline(""), yard(5000, 12.0));
+    calibrate(&mut pipeline, &changed(&points, |[x, y, z, i]| [x, y, z + 0.2, i]));
+    pipeline.push(Duration::ZERO, Event::Restart);
+    assert!((calibrate(&mut pipeline, &points).height.unwrap() - 1.73).abs() < 0.01);
+}
+
+#[test]
+fn many_returns_in_one_spot_are_missing_ones() {
+    let points = [yard(5000, 12.0), vec![[-1.0; 4]; 700]].concat();
+    let classes = label(&mut segmenter(""), &points).classes;
+    assert!(classes[5000..] == [UNLABELLED; 700] && classes[1] != UNLABELLED);
 }
 
 #[test]
@@ -117,19 +132,18 @@ fn a_mount_comes_from_a_chain_of_static_transforms_and_never_from_nothing() -> O
 }
 
 #[test]
-fn a_wrong_transform_gives_way_to_the_ground_after_30_scans_and_a_ramp_ahead_never_does() {
+fn a_transform_holds_while_the_robot_stands_and_ground_that_contradicts_it_is_a_warning() {
     let (sine, cosine) = 0.3f32.sin_cos();
     let level = yard(5000, 12.0);
     let tilted =
         changed(&level, |[x, y, z, i]| [cosine * x - sine * z, y, sine * x + cosine * z, i]);
     let ramp = changed(&level, |[x, y, z, i]| [x, y, z + 0.12 * (x + 1.0).max(0.0), i]);
-    for (points, pitch) in [(tilted, 0.3), (ramp, 0.0)] {
+    for (points, is_contradicted) in [(tilted, true), (ramp, false)] {
         let pipeline = &mut pipeline("");
         link(pipeline, "base_link", "lidar", [0.0, 0.0, 1.73], [0.0, 0.0, 0.0, 1.0]);
-        let all: Vec<_> = (0..31).map(|_| calibrate(pipeline, &points)).collect();
-        let pitches = [28, 30].map(|scan| all[scan].extrinsics.mount.rotation.euler_angles().1);
-        assert!(pitches[0] == 0.0 && (pitches[1] - pitch).abs() < 0.01, "{pitches:?}");
-        assert_eq!(warnings(&all[30]).concat().contains("levelled by the ground"), pitch > 0.0);
+        let last = (0..31).map(|_| calibrate(pipeline, &points)).last().unwrap();
+        assert_eq!(last.extrinsics.mount.rotation.angle(), 0.0);
+        assert_eq!(warnings(&last).concat().contains("nothing is free"), is_contradicted);
     }
 }
 

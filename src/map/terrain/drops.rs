@@ -52,7 +52,9 @@ pub fn find_drop(
         }
         let (fall, run) = (near.z - far.z, far.range - near.range);
         let crossing = |z: f32| (z - polar.origin[2]) / polar.slope_to(far.range, far.z);
-        let is_abrupt = run < MAX_STEP_RUN_M || far.range - crossing(near.z) > SHADOW_SHARE * run;
+        // Nothing at all is known of the ground under the lowest beam, so less will do there.
+        let share = if last == 0 { SHADOW_SHARE / 2.0 } else { SHADOW_SHARE };
+        let is_abrupt = run < MAX_STEP_RUN_M || far.range - crossing(near.z) > share * run;
         let slope = if fall > limits.min_height && is_abrupt {
             slope_in_shadow(&samples[..=last], &samples[index..], limits)
         } else {
@@ -143,6 +145,11 @@ mod tests {
         assert_eq!(edge_of(column(&[[0.6, 0.0], [1.1, -0.2], [2.0, -0.2]]), vec![]), Some(0.6));
         assert_eq!(edge_of(column(&[[4.0, 0.0], [5.0, -0.2], [6.0, -0.2]]), vec![]), Some(4.0));
         assert_eq!(edge_of(column(&[[4.0, 0.0], [7.0, -0.45], [9.0, -0.75]]), vec![]), None);
+    }
+
+    #[test]
+    fn a_level_floor_that_begins_well_below_the_robot_is_past_a_drop() {
+        assert_eq!(edge_of(column(&[[4.0, -0.5], [5.0, -0.5]]), vec![]), Some(0.0));
     }
 
     #[test]

@@ -1,0 +1,65 @@
+//! Finds the unit of a cloud, and the spot where its driver puts missing returns.
+
+use std::array;
+
+use nalgebra::Vector3;
+
+use super::{
+    height::NOISE_M,
+    sample::{Sample, median},
+    survey::MIN_RETURNS,
+    upright::{USUAL_HEIGHT, find_ground},
+};
+use crate::cloud::{Cloud, is_return};
+
+/// Half of a lidar's points lie within less than this of their middle.
+pub const MAX_SPREAD_M: f32 = 150.0;
+/// The geometric mean of that spread, between a room and a street.
+const USUAL_SPREAD_M: f64 = 4.5;
+
+/// The metres in one unit, if a sample that was taken with `scale` shows them.
+pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
+    if sample.cloud_returns < MIN_RETURNS {
+        return None;
+    }
+    let spread = f64::from(spread(sample));
+    if spread / scale <= MAX_SPREAD_M.into() {
+        return Some(1.0);
+    }
+    // A unit that was chosen holds while it is at all plausible.
+    if scale < 1.0 && (USUAL_SPREAD_M / 8.0..USUAL_SPREAD_M * 8.0).contains(&spread) {
+        return Some(scale);
+    }
+    // The squared logarithms of how far the spread and the height would be from the usual ones.
+    let oddness = |unit: f64| {
+        let rescaled = sample.positions.iter().map(|at| at.map(|it| it * (unit / scale) as f32));
+        let ground = find_ground(&Vec::from_iter(rescaled), false);
+        let height = ground.map_or(0.0, |it| it.height).max(NOISE_M);
+        (spread / scale * unit / USUAL_SPREAD_M).ln().powi(2) + (height / USUAL_HEIGHT).ln().powi(2)
+    };
+    let [millimetre, centimetre] = [1e-3, 1e-2];
+    Some(if oddness(centimetre) < oddness(millimetre) { centimetre } else { millimetre })
+}
+
+/// The median distance from the median point.
+pub fn spread(sample: &Sample) -> f32 {
+    let points = || sample.positions.iter().step_by(8);
+    let middle = Vector3::from(array::from_fn(|axis| median(points().map(|point| point[axis]))));
+    median(points().map(|&point| (Vector3::from(point) - middle).norm()))
+}
+
+/// No two rays end in exactly one spot, so many returns there are missing ones.
+pub fn spot_of_missing_returns(cloud: &Cloud) -> Option<[f32; 3]> {
+    /// With 1% of a cloud in one spot, about five of these are.
+    const DRAWS: usize = 509;
+    if cloud.len() < MIN_RETURNS {
+        return None;
+    }
+    let reader = cloud.layout().position_reader();
+    let drawn = (0..DRAWS).filter_map(|draw| cloud.records().nth(draw * cloud.len() / DRAWS));
+    let positions = drawn.map(|record| reader.position(record)).filter(|&at| is_return(at));
+    let mut spots: Vec<_> = positions.map(|at| at.map(f32::to_bits)).collect();
+    spots.sort_unstable();
+    let fullest = spots.chunk_by(|a, b| a == b).max_by_key(|same| same.len())?;
+    (fullest.len() >= DRAWS / 100).then(|| fullest[0].map(f32::from_bits))
+}
