@@ -38,7 +38,7 @@ pub(super) fn of_frame(
         );
         Finding::new(Subject::LostPose, text)
     });
-    let crowd = products.scene.as_ref().is_some_and(|scene| scene.tracks.is_cut).then(|| {
+    let crowd = products.tracks().is_some_and(|tracks| tracks.is_cut).then(|| {
         let text = format!("there are more than {MAX_OBJECTS} objects, so the smallest get no track; check groups.movable");
         Finding::new(Subject::Objects, text)
     });

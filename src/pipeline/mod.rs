@@ -132,6 +132,8 @@ impl Pipeline {
         let runs_scene = self.runs_scene(wanted);
         let Settings { config, table, .. } = &self.settings;
         let follows_motion = config.odom_frame != FrameChoice::None;
+        // A map that remembers needs to know what moves.
+        let tracks = follows_motion || wanted.iter().any(|output| output.needs_tracks(config));
         let smooths = follows_motion && config.steady_labels;
         let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
 
@@ -165,7 +167,7 @@ impl Pipeline {
                     points,
                     probabilities,
                     motion,
-                    &table.classes,
+                    tracks.then_some(&table.classes),
                     config,
                     &mut timing,
                 ));

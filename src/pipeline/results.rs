@@ -16,7 +16,7 @@ use crate::{
     preprocess::{CalibratedScan, Calibration},
     shares::share_of,
     timing::Timing,
-    tracking::Object,
+    tracking::{Object, Tracks},
 };
 
 /// REP 105's name, for several lidars whose mounts are declared and not from tf.
@@ -162,7 +162,7 @@ impl Results {
             odometry: products.odometry.estimate,
             own_pose: motion.is_known().then_some(motion.pose),
             vehicle_frame: vehicle_frame.into(),
-            objects: products.scene.map(|scene| scene.tracks.objects).unwrap_or_default(),
+            objects: products.tracks().map(|tracks| tracks.objects.clone()).unwrap_or_default(),
             grid: products.grid.map(|grid| {
                 let (header, to_header_frame) = in_world.unwrap_or(in_vehicle);
                 CostGrid { header, to_header_frame, ..grid }
@@ -188,6 +188,10 @@ impl Results {
 }
 
 impl Products<'_> {
+    pub fn tracks(&self) -> Option<&Tracks> {
+        self.scene.as_ref()?.tracks.as_ref()
+    }
+
     /// Puts each row's results at its point's place in the cloud.
     fn of_scan(
         &self,
@@ -207,9 +211,9 @@ impl Products<'_> {
             if wants_ids || !wanted.is_disjoint(with_masks) {
                 masks = self.masks(rows.clone(), length);
             }
-            if let Some(scene) = self.scene.as_ref().filter(|_| wants_ids) {
-                object_ids = self
-                    .by_place(rows.clone(), length, |row| scene.tracks.occupants.of_row(row).id);
+            if let Some(tracks) = self.tracks().filter(|_| wants_ids) {
+                object_ids =
+                    self.by_place(rows.clone(), length, |row| tracks.occupants.of_row(row).id);
             }
             (masks, object_ids)
         };
@@ -225,7 +229,7 @@ impl Products<'_> {
         };
         let is_static = |row: usize| {
             !probabilities[row].is_movable()
-                && !tracks.occupants.of_row(row).is_moving
+                && !tracks.as_ref().is_some_and(|tracks| tracks.occupants.of_row(row).is_moving)
                 && verdicts[row] != Verdict::Noise
         };
         Masks {

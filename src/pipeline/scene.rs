@@ -8,7 +8,7 @@ use std::time::Instant;
 use crate::{
     config::Config,
     frame::{Motion, Points},
-    map::{CostGrid, Map, Verdict},
+    map::{CostGrid, Map, Occupants, Verdict},
     model::Class,
     network::Probabilities,
     timing::Timing,
@@ -26,16 +26,18 @@ pub(super) struct Insight<'a> {
     /// For each point.
     pub probabilities: &'a [Probabilities],
     pub verdicts: Vec<Verdict>,
-    pub tracks: Tracks,
+    /// `None` if the tracker did not run.
+    pub tracks: Option<Tracks>,
 }
 
 impl Scene {
+    /// The tracker runs only if it is given the model's `classes`.
     pub fn update<'a>(
         &mut self,
         points: &Points,
         probabilities: &'a [Probabilities],
         motion: &Motion,
-        classes: &[Class],
+        classes: Option<&[Class]>,
         config: &Config,
         timing: &mut Timing,
     ) -> Insight<'a> {
@@ -43,9 +45,15 @@ impl Scene {
         self.map.advance(points.time, motion, config);
         let terrain = self.map.segment(points, probabilities);
         timing.lap("obstacles", &mut began);
-        let tracks = self.tracker.update(points, probabilities, &terrain, motion, classes);
-        timing.lap("objects", &mut began);
-        self.map.integrate(points, probabilities, &terrain, &tracks.occupants);
+        let mut tracks = None;
+        if let Some(classes) = classes {
+            tracks = Some(self.tracker.update(points, probabilities, &terrain, motion, classes));
+            timing.lap("objects", &mut began);
+        }
+        match &tracks {
+            Some(tracks) => self.map.integrate(points, probabilities, &terrain, &tracks.occupants),
+            None => self.map.integrate(points, probabilities, &terrain, &Occupants::new(points)),
+        }
         timing.lap("occupancy", &mut began);
         Insight { probabilities, verdicts: terrain.verdicts, tracks }
     }

@@ -10,8 +10,8 @@ use super::{
     sample::SECTORS,
 };
 
-/// A measured tilt gives way to other ground after so many scans. A jolt passes in fewer.
-const SCANS_FOR_A_CHANGE: usize = 10;
+/// A measured mount gives way to other ground after so many scans. A jolt passes in fewer.
+pub const SCANS_FOR_A_CHANGE: usize = 10;
 /// A given tilt gives way only after this much driving. By then the robot is on any slope ahead.
 const DRIVE_FOR_A_CHANGE_M: f64 = 10.0;
 

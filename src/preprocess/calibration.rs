@@ -4,7 +4,7 @@ use nalgebra::Isometry2;
 
 use super::{
     Expectations,
-    attitude::{MeasuredAttitude, Standing},
+    attitude::{MeasuredAttitude, SCANS_FOR_A_CHANGE, Standing},
     beams,
     deskew::Deskew,
     drive::Drive,
@@ -15,7 +15,7 @@ use super::{
     inspector::Inspector,
     intensity::{Decision, IntensityWatcher, Reader},
     origin::OriginFinder,
-    sample::{Sample, Sampler},
+    sample::{SECTORS, Sample, Sampler},
     sight::{Sight, full_range},
     survey::Survey,
     unit::{measured_scale, spot_of_missing_returns},
@@ -326,7 +326,14 @@ impl Calibrator {
             if ground.tilt_after(&attitude.levelling) <= MAX_TILT
                 && likely.as_ref().is_none_or(|likely| likely.contains(&of_base.height))
             {
-                is_new_height = height.update(&of_base, !follows && likely.is_none());
+                // Ground on one side only may be a floor below the robot's own.
+                let is_all_around = 4 * ground.sectors >= 3 * SECTORS;
+                let max_misfits = match likely {
+                    None if !follows => 1,
+                    None if is_all_around => SCANS_FOR_A_CHANGE,
+                    _ => usize::MAX,
+                };
+                is_new_height = height.update(&of_base, max_misfits);
             }
         }
         // The rays of a cloud in another frame than the lidar's do not start over its origin.

@@ -13,7 +13,7 @@ const LEVEL_SLOPE: f32 = 0.1;
 /// Past 46 degrees, a wall is nearer to level than the floor is.
 const MAX_SLOPE: f32 = 1.05;
 /// A vehicle's roof ends within this many metres of its lidar, and a road does not.
-const ROOF_REACH: f32 = 8.0;
+pub const ROOF_REACH: f32 = 8.0;
 /// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
 const ITERATIONS: usize = 400;

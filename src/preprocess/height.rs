@@ -15,6 +15,8 @@ pub struct MeasuredHeight {
     adopted: Option<(f64, usize)>,
     /// What driving has shown, for as long as that has differed from it.
     driven: Vec<f64>,
+    /// The scans in a row whose only ground has not fitted it.
+    misfits: usize,
 }
 
 impl MeasuredHeight {
@@ -22,9 +24,9 @@ impl MeasuredHeight {
         self.adopted.map(|(metres, _)| metres)
     }
 
-    /// Takes one scan's level ground, and returns whether the height has changed. A scan that
-    /// `stands_alone` may be of another robot.
-    pub fn update(&mut self, ground: &Ground, stands_alone: bool) -> bool {
+    /// Takes one scan's level ground, and returns whether the height has changed. It gives way after
+    /// `max_misfits` scans in a row that do not fit it.
+    pub fn update(&mut self, ground: &Ground, max_misfits: usize) -> bool {
         let Some((metres, sectors)) = self.adopted else {
             return self.adopt(ground.height, ground.sectors);
         };
@@ -32,7 +34,8 @@ impl MeasuredHeight {
         // A lower floor is often in better view than the robot's own, as from a walkway.
         let is_lower_floor = ground.height > metres + MAX_ERROR_M;
         let fits = (ground.height - metres).abs() <= MAX_ERROR_M;
-        let is_taken = (is_better_view && !is_lower_floor) || (stands_alone && !fits);
+        self.misfits = if fits { 0 } else { self.misfits.saturating_add(1) };
+        let is_taken = (is_better_view && !is_lower_floor) || self.misfits >= max_misfits;
         is_taken && self.adopt(ground.height, ground.sectors)
     }
 
@@ -54,7 +57,7 @@ impl MeasuredHeight {
 
     fn adopt(&mut self, metres: f64, sectors: usize) -> bool {
         let has_changed = self.metres() != Some(metres);
-        *self = Self { adopted: Some((metres, sectors.max(1))), driven: Vec::new() };
+        *self = Self { adopted: Some((metres, sectors.max(1))), ..Self::default() };
         has_changed
     }
 }
@@ -70,12 +73,12 @@ mod tests {
     #[test]
     fn a_lower_floor_is_taken_only_from_a_scan_that_stands_alone_or_by_driving_on_it() {
         let mut height = MeasuredHeight::default();
-        height.update(&ground(0.8, 6), false);
-        assert!(!height.update(&ground(1.8, 24), false));
+        height.update(&ground(0.8, 6), usize::MAX);
+        assert!(!height.update(&ground(1.8, 24), usize::MAX));
         assert_eq!(
             [1.8, 1.81, 1.79, 1.8].map(|driven| height.settle(driven)),
             [false, false, false, true]
         );
-        assert!(height.update(&ground(0.5, 6), true));
+        assert!(height.update(&ground(0.5, 6), 1));
     }
 }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
-    ground::{Ground, MAX_TILT},
-    height::MAX_ERROR_M,
+    ground::{Ground, MAX_TILT, ROOF_REACH},
+    height::{MAX_ERROR_M, NOISE_M},
     sample::{Sample, median, quantile},
     unit::{MAX_SPREAD_M, spread},
     upright::find_ground,
@@ -77,10 +77,16 @@ impl Survey {
         let in_the_lane = |lower: &Ground| {
             let is_in_lane = |&[x, y, _]: &[f32; 3]| x.abs() > LANE_M[0] && y.abs() < LANE_M[1];
             let higher = above(lower.height - 2.0 * MAX_ERROR_M);
-            let own = level(&Vec::from_iter(higher.into_iter().filter(is_in_lane)))?;
-            (2.0 * MAX_ERROR_M..lower.height - 2.0 * MAX_ERROR_M)
-                .contains(&own.height)
-                .then_some(own)
+            let lane = Vec::from_iter(higher.into_iter().filter(is_in_lane));
+            let own = level(&lane)?;
+            // The vehicle's own roof is in its lane too, but soon ends.
+            let goes_on = lane.iter().any(|&at| {
+                let height = f64::from((own.levelling.cast() * Vector3::from(at)).z) + own.height;
+                at[0].abs() > ROOF_REACH && height.abs() < NOISE_M
+            });
+            let is_between =
+                (2.0 * MAX_ERROR_M..lower.height - 2.0 * MAX_ERROR_M).contains(&own.height);
+            (goes_on && is_between).then_some(own)
         };
         let ground = match has_enough {
             true => as_expected().or_else(|| find_ground(points, is_given_upright)),

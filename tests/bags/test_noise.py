@@ -49,9 +49,9 @@ def test_snow_is_labelled_and_stays_out_of_the_clouds_and_the_lane(desk, model):
         kept = points_of(found[name][5])["label"]
         assert len(kept) > 1000 and (kept == FALLING_SNOW).sum() < 0.1 * is_flake.sum(), name
     flags = ["-p", f"model:={model}", "-p", "groups.static:=[noise]"]
-    with_snow_as_obstacle = desk.outputs(stage.drive(6, snowfall(0)), *flags)
-    # Now and then three flakes lie one over another, and cannot be told from a post.
-    assert 10 * lethal_cells_in_lane(found) < lethal_cells_in_lane(with_snow_as_obstacle)
+    without_the_class = desk.outputs(stage.drive(6, snowfall(0)), *flags)
+    assert lethal_cells_in_lane(found) == lethal_cells_in_lane(without_the_class) == 0
+    assert without_the_class["obstacles"][5].width > found["obstacles"][5].width
 
 
 def test_eval_scores_noise_apart_from_the_rest(desk):

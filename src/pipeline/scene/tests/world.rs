@@ -154,9 +154,10 @@ impl Robot {
         let (config, View { points, probabilities, .. }) = (Config::default(), &view);
         let motion = self.motion_of(&view);
         let timing = &mut Timing::default();
-        let insight = self.scene.update(points, probabilities, &motion, &classes, &config, timing);
+        let insight =
+            self.scene.update(points, probabilities, &motion, Some(&classes), &config, timing);
         let grid = self.scene.grid(&[ROAD_COST; 256], &config, timing);
-        Outcome { verdicts: insight.verdicts, objects: insight.tracks.objects, grid }
+        Outcome { verdicts: insight.verdicts, objects: insight.tracks.unwrap().objects, grid }
     }
 
     fn motion_of(&mut self, view: &View) -> Motion {
