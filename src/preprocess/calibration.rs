@@ -327,7 +327,7 @@ impl Calibrator {
                 && likely.as_ref().is_none_or(|likely| likely.contains(&of_base.height))
             {
                 // Ground on one side only may be a floor below the robot's own.
-                let is_all_around = 4 * ground.sectors >= 3 * SECTORS;
+                let is_all_around = 2 * ground.sectors > SECTORS;
                 let max_misfits = match likely {
                     None if !follows => 1,
                     None if is_all_around => SCANS_FOR_A_CHANGE,

@@ -7,7 +7,7 @@ use nalgebra::{UnitQuaternion, Vector3};
 use super::{
     ground::{Ground, MAX_TILT, ROOF_REACH},
     height::{MAX_ERROR_M, NOISE_M},
-    sample::{Sample, median, quantile},
+    sample::{SECTORS, Sample, median, quantile},
     unit::{MAX_SPREAD_M, spread},
     upright::find_ground,
 };
@@ -67,17 +67,25 @@ impl Survey {
             let is_higher = |at: &[f32; 3]| f64::from(up.dot(&Vector3::from(*at))) > -depth;
             Vec::from_iter(points.iter().copied().filter(is_higher))
         };
+        let in_lane = |points: Vec<[f32; 3]>| {
+            let is_in_lane = |&[x, y, _]: &[f32; 3]| x.abs() > LANE_M[0] && y.abs() < LANE_M[1];
+            Vec::from_iter(points.into_iter().filter(is_in_lane))
+        };
         let as_expected = || {
             let heights = expected.as_ref()?;
             let fits = |ground: &Ground| heights.contains(&ground.height);
-            level(points).filter(fits).or_else(|| level(&above(*heights.end())).filter(fits))
+            level(points).filter(fits).or_else(|| {
+                let higher = above(*heights.end());
+                let own = level(&higher).filter(fits)?;
+                // The roofs of parked cars also make a plane, but a narrow one beside the lane.
+                let is_wide = 3 * own.sectors >= SECTORS;
+                (is_wide || level(&in_lane(higher)).is_some_and(|it| fits(&it))).then_some(own)
+            })
         };
         // The robot stands on the ground that its own lane is on. A smaller difference is a
         // kerb or a camber, which driving settles.
         let in_the_lane = |lower: &Ground| {
-            let is_in_lane = |&[x, y, _]: &[f32; 3]| x.abs() > LANE_M[0] && y.abs() < LANE_M[1];
-            let higher = above(lower.height - 2.0 * MAX_ERROR_M);
-            let lane = Vec::from_iter(higher.into_iter().filter(is_in_lane));
+            let lane = in_lane(above(lower.height - 2.0 * MAX_ERROR_M));
             let own = level(&lane)?;
             // The vehicle's own roof is in its lane too, but soon ends.
             let goes_on = lane.iter().any(|&at| {
