@@ -32,11 +32,17 @@ pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground
         let ground = Ground::under(points, &turned(-FRAC_PI_2, 0.0))?;
         return Some(Ground { levelling: turned(0.0, -FRAC_PI_2) * ground.levelling, ..ground });
     }
+    let ground = below_or_above(points, is_given_upright)?;
+    (is_given_upright || !may_be_a_wall(points, &ground)).then_some(ground)
+}
+
+fn below_or_above(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground> {
+    let upside_down = UnitQuaternion::from_euler_angles(PI, 0.0, 0.0);
     let below = Ground::under(points, &UnitQuaternion::identity());
     // Ground at the origin's own height is a vehicle's frame, and is found from both sides.
-    let above = Ground::under(points, &turned(PI, 0.0)).filter(|it| it.height > 0.15);
+    let above = Ground::under(points, &upside_down).filter(|it| it.height > 0.15);
     let Some(above) = above.filter(|_| below.is_none_or(|it| it.height.abs() > 0.05)) else {
-        return below.filter(|it| is_given_upright || !may_be_a_wall(points, it));
+        return below;
     };
 
     let nearer =
@@ -53,7 +59,7 @@ pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground
     let prior = if is_given_upright { PRIOR_IF_GIVEN } else { PRIOR };
     // A low lidar that is upside down sees a room just as a high one that is upright does. Only
     // what stands in the room tells them apart.
-    let is_empty_room = below.is_some() && standing > SURELY_INVERTED && is_walled_in(points);
+    let is_empty_room = standing > SURELY_INVERTED && is_walled_in(points);
     match prior + nearer + larger + standing {
         ..SURELY_INVERTED if is_empty_room => None,
         ..SURELY_INVERTED => Some(above),
@@ -65,7 +71,9 @@ pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground
 /// To a lidar that lies on its side, a wall is the ground. The true ground then looks like a wall
 /// that is larger and nearer than that, and taller than most.
 fn may_be_a_wall(points: &[[f32; 3]], ground: &Ground) -> bool {
-    let high = Vec::from_iter(points.iter().copied().filter(|at| at[2] > ROOM_REACH / 2.0));
+    let to_level = ground.levelling.cast::<f32>();
+    let is_high = |at: &[f32; 3]| (to_level * Vector3::from(*at)).z > ROOM_REACH / 2.0;
+    let high = Vec::from_iter(points.iter().copied().filter(is_high));
     let sides = [[FRAC_PI_2, 0.0], [-FRAC_PI_2, 0.0], [0.0, FRAC_PI_2], [0.0, -FRAC_PI_2]];
     let is_likelier = |[roll, pitch]: [f64; 2]| {
         let turn = UnitQuaternion::from_euler_angles(roll, pitch, 0.0);
