@@ -59,6 +59,7 @@ impl Bench {
         let config = self.parameters.config()?;
         let cloud = read_scan_as(&self.scan, self.bin.floats_per_point)?;
         let mut pipeline = Pipeline::new(&config)?;
+        pipeline.fix_outputs();
         // The first scan measures the sensor, allocates memory and records the GPU's graph.
         let Timing { stages, voxels, .. } = self.time_once(&mut pipeline, &cloud, 1)?;
         pipeline.device().start_profiler()?;

@@ -3,7 +3,6 @@
 mod bag_output;
 mod bench;
 mod check;
-mod check_table;
 mod convert;
 mod dataset_output;
 mod eval;

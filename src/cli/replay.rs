@@ -1,4 +1,5 @@
-//! Feeds a recording to a pipeline, while one thread reads ahead and another takes the results.
+//! Feeds a recording to a pipeline, on four threads that each wait for the one before: they read,
+//! label, run the scene, and take the results.
 
 use std::{
     ops::ControlFlow::{Break, Continue},
@@ -15,7 +16,7 @@ use crate::{
         self,
         recording::{Content, Cursor, Playback, Record, Recording, Selection, Shard},
     },
-    pipeline::{Event, Outputs, Pipeline, Rejection, Results},
+    pipeline::{Event, Labelled, Outputs, Pipeline, Rejection, Results, Scene},
     process,
 };
 use anyhow::{Result, anyhow, bail};
@@ -43,6 +44,18 @@ pub enum Item<T> {
         time: Duration,
         data: Vec<u8>,
     },
+}
+
+impl Item<Labelled> {
+    fn completed(self, scene: &mut Scene) -> Item<Results> {
+        match self {
+            Self::Scans(Numbered { index, name, content }) => {
+                Item::Scans(Numbered { index, name, content: scene.complete(content) })
+            }
+            Self::RunUp(labelled) => Item::RunUp(scene.complete(labelled)),
+            Self::Copy { topic, time, data } => Item::Copy { topic, time, data },
+        }
+    }
 }
 
 #[derive(Default)]
@@ -143,21 +156,27 @@ impl Replay<'_> {
         let config = &pipeline.settings().config;
         let with_run_up = config.odom_frame != FrameChoice::None
             || wanted.iter().any(|output| output.needs_scene(config));
-        let (sender, items) = sync_channel(QUEUE);
+        pipeline.fix_outputs();
+        let (sender, labelled) = sync_channel::<Item<Labelled>>(1);
+        let (to_taker, completed) = sync_channel(QUEUE);
         thread::scope(|scope| {
-            let taker = scope.spawn(|| items.into_iter().try_for_each(take));
+            scope.spawn(move || {
+                let mut scene = Scene::default();
+                labelled.into_iter().all(|item| to_taker.send(item.completed(&mut scene)).is_ok())
+            });
+            let taker = scope.spawn(|| completed.into_iter().try_for_each(take));
             let summary = self.visit(pipeline, with_run_up, &mut move |pipeline, item, summary| {
                 let send =
                     |item| sender.send(item).map_err(|_| anyhow!("the results have no taker"));
                 match item {
                     Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
                     Item::RunUp(frame) => {
-                        for results in pipeline.process(&frame, wanted)?.into_iter().flatten() {
-                            send(Item::RunUp(results))?;
+                        for labelled in pipeline.label(&frame, wanted)?.into_iter().flatten() {
+                            send(Item::RunUp(labelled))?;
                         }
                     }
                     Item::Scans(Numbered { index, name, content }) => {
-                        for outcome in pipeline.process(&content, wanted)? {
+                        for outcome in pipeline.label(&content, wanted)? {
                             match outcome {
                                 Ok(content) => {
                                     summary.scans += 1;
@@ -180,7 +199,7 @@ impl Replay<'_> {
     }
 
     /// Gives `visit` the selected frames. The others still calibrate the sensors, as on the robot.
-    pub fn visit(
+    fn visit(
         &self,
         pipeline: &mut Pipeline,
         with_run_up: bool,

@@ -68,27 +68,6 @@ impl Probabilities {
     }
 }
 
-/// Gives each point the summed probability of each category. It keeps only its buffers.
-#[derive(Default)]
-pub struct Categorizer {
-    of_voxel: Vec<Probabilities>,
-    of_point: Vec<Probabilities>,
-}
-
-impl Categorizer {
-    pub fn run(&mut self, semantics: &Semantics, categories: &Categories) -> &[Probabilities] {
-        let distributions = semantics.distributions.par_chunks_exact(categories.pitch());
-        let voxels = distributions.zip(&semantics.labels);
-        voxels
-            .map(|(distribution, label)| categories.probabilities(distribution, label.class))
-            .collect_into_vec(&mut self.of_voxel);
-        let of_voxel =
-            |&voxel: &u32| *self.of_voxel.get(voxel as usize).unwrap_or(&Probabilities::NONE);
-        semantics.voxel_of_point.par_iter().map(of_voxel).collect_into_vec(&mut self.of_point);
-        &self.of_point
-    }
-}
-
 impl Categories {
     pub fn new(classes: &[Class], groups: &[ClassGroup]) -> Self {
         let category = |(class, group): (&Class, &ClassGroup)| match group {
@@ -111,6 +90,16 @@ impl Categories {
     /// Static for no class.
     pub fn of(&self, class: u8) -> Category {
         self.of_class.get(usize::from(class)).copied().unwrap_or(Category::Static)
+    }
+
+    /// Gives each point the summed probability of each category.
+    pub fn of_points(&self, semantics: &Semantics) -> Vec<Probabilities> {
+        let voxels = semantics.distributions.par_chunks_exact(self.pitch()).zip(&semantics.labels);
+        let of_voxel: Vec<_> = voxels
+            .map(|(distribution, label)| self.probabilities(distribution, label.class))
+            .collect();
+        let of_point = |&voxel: &u32| *of_voxel.get(voxel as usize).unwrap_or(&Probabilities::NONE);
+        semantics.voxel_of_point.par_iter().map(of_point).collect()
     }
 
     /// The bytes of one voxel's distribution.

@@ -10,7 +10,7 @@ use std::{array, mem};
 use rayon::prelude::*;
 
 pub use self::{
-    categories::{Categories, Categorizer, Category, HALF, Probabilities},
+    categories::{Categories, Category, HALF, Probabilities},
     device::Device,
     label_filter::LabelFilter,
     semantics::{Label, Semantics},
@@ -28,30 +28,30 @@ pub struct Network {
     pub device: Device,
     input: Vec<LidarPoint>,
     outcome: Outcome,
-    semantics: Semantics,
 }
 
 impl Network {
     pub fn open(config: &Config, model: &Model) -> Result<Self> {
-        let (input, outcome, semantics) = Default::default();
-        Ok(Self { device: Device::open(config, model)?, input, outcome, semantics })
+        let (input, outcome) = Default::default();
+        Ok(Self { device: Device::open(config, model)?, input, outcome })
     }
 
-    /// Adds the device's own stages to `timing`.
+    /// Fills `semantics`, whose memory it reuses. Adds the device's own stages to `timing`.
     pub fn predict(
         &mut self,
         points: &Points,
         with_distributions: bool,
+        semantics: &mut Semantics,
         timing: &mut Timing,
-    ) -> Result<&mut Semantics> {
+    ) -> Result<()> {
         let reach = self.load(points);
         self.outcome.wants_distributions = with_distributions;
         self.device.predict(&self.input, reach, &mut self.outcome)?;
         timing.stages.extend(&self.outcome.stages);
         timing.voxels.clone_from(&self.outcome.voxels_per_level);
-        self.device.cpu.on_threads(|| self.semantics.fill(points, &self.outcome));
-        mem::swap(&mut self.semantics.distributions, &mut self.outcome.distributions);
-        Ok(&mut self.semantics)
+        self.device.cpu.on_threads(|| semantics.fill(points, &self.outcome));
+        mem::swap(&mut semantics.distributions, &mut self.outcome.distributions);
+        Ok(())
     }
 
     /// A row for each point that is in range.
@@ -61,7 +61,7 @@ impl Network {
     }
 
     pub fn release_memory(&mut self) {
-        (self.input, self.outcome, self.semantics) = Default::default();
+        (self.input, self.outcome) = Default::default();
         self.device.release_memory();
     }
 

@@ -87,13 +87,17 @@ impl Inbox {
         self.update(|state| state.is_closed = true);
     }
 
+    pub fn wait_until_closed(&self) {
+        drop(self.changed.wait_while(self.state(), |state| !state.is_closed));
+    }
+
     pub fn is_closed(&self) -> bool {
         self.state().is_closed
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = change(&mut self.state());
-        self.changed.notify_one();
+        self.changed.notify_all();
         result
     }
 

@@ -1,5 +1,5 @@
-//! The ROS 2 node. One thread hears clouds, one labels the newest, one answers `ros2 param`, and
-//! this one reports, so that none of them can silence another.
+//! The ROS 2 node. One thread hears clouds, one labels the newest, one runs its scene, one answers
+//! `ros2 param`, and this one reports, so that none of them can silence another.
 
 mod arguments;
 mod clock;
@@ -10,6 +10,7 @@ mod input;
 mod logs;
 mod parameters;
 mod poses;
+mod publishers;
 mod subscription;
 mod text;
 mod worker;
@@ -32,7 +33,7 @@ use tokio::{
 
 use self::{
     arguments::Arguments, clock::Clock, diagnostics::Monitor, inbox::Inbox, input::Input,
-    logs::Rosout, worker::Worker,
+    logs::Rosout,
 };
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
@@ -66,7 +67,7 @@ async fn run() -> Result<ExitCode> {
         node.create_publisher_untyped("/diagnostics", DIAGNOSTIC_ARRAY, QosProfile::default())?;
     let monitor = Monitor::new(&name, &pipeline);
     let config = parameters::serve(&mut node, pipeline.settings(), clock.clone(), inbox.clone())?;
-    let worker = Worker::new(&mut node, pipeline, clock.clone(), monitor.clone())?;
+    let (labels, scene) = worker::workers(&mut node, pipeline, clock.clone(), monitor.clone())?;
     let input = Input::new(node, &arguments, config, monitor.clone())?;
     let report = || {
         let report = encode_statuses(&clock.header(), &monitor.report());
@@ -76,10 +77,10 @@ async fn run() -> Result<ExitCode> {
     };
 
     let mut threads = task::JoinSet::new();
-    let sender = inbox.clone();
-    let receiver = inbox.clone();
-    threads.spawn_blocking(move || input.run(&sender).map(Some));
-    threads.spawn_blocking(move || worker.run(&receiver).map(|()| None));
+    let [for_input, for_labels, for_scene] = [(); 3].map(|()| inbox.clone());
+    threads.spawn_blocking(move || input.run(&for_input).map(Some));
+    threads.spawn_blocking(move || labels.run(&for_labels).map(|()| None));
+    threads.spawn_blocking(move || scene.run(&for_scene).map(|()| None));
 
     let mut ticks = time::interval(DIAGNOSTICS_PERIOD);
     ticks.set_missed_tick_behavior(time::MissedTickBehavior::Skip);
@@ -100,7 +101,7 @@ async fn run() -> Result<ExitCode> {
         time::sleep(FLUSH_TIME).await;
     }
     inbox.close();
-    // The input hands its node back, so that the worker's publishers outlive the worker.
+    // The input hands its node back, so that the workers' publishers outlive them.
     threads.join_all().await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
     Ok(match failure.as_ref().map(|failure| failure.downcast_ref()) {
         None => ExitCode::SUCCESS,

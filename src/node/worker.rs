@@ -1,66 +1,73 @@
-//! Feeds the pipeline from the inbox, and publishes its results.
+//! Two workers. One labels the newest scan and publishes its labels at once. The other then runs
+//! the map and the tracker on it, while the first is free for the next scan.
 
-use std::time::Duration;
+use std::{
+    sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel},
+    time::Duration,
+};
 
 use anyhow::Result;
-use r2r::{Node, PublisherUntyped, QosProfile};
+use r2r::Node;
 use sparseg::{
-    io::ros::{
-        DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_grid, encode_label_info, encode_output,
-        encode_statuses, message_type,
-    },
-    pipeline::{Output, Outputs, Pipeline, Results, Topic},
+    io::ros::{Status, encode_grid, encode_label_info, encode_statuses},
+    pipeline::{Labelled, Outputs, Pipeline, Scene},
 };
 
 use crate::{
     clock::Clock,
     diagnostics::Monitor,
     inbox::{Inbox, Work},
+    publishers::{Failure, Publishers, is_heard},
 };
 
-pub struct Worker {
+pub struct LabelWorker {
     pipeline: Pipeline,
-    outputs: Vec<(Topic, PublisherUntyped)>,
-    timing: PublisherUntyped,
-    label_info: PublisherUntyped,
+    to_scene: SyncSender<Handover>,
+    publishers: Publishers,
+    clock: Clock,
+    monitor: Monitor,
+}
+
+pub struct SceneWorker {
+    scene: Scene,
+    handovers: Receiver<Handover>,
+    publishers: Publishers,
     name: String,
     clock: Clock,
     monitor: Monitor,
 }
 
-fn is_heard(publisher: &PublisherUntyped) -> bool {
-    publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0)
+struct Handover {
+    labelled: Labelled,
+    /// The outputs that are still to be published.
+    remaining: Outputs,
+    failures: Vec<Failure>,
+    device: String,
 }
 
-impl Worker {
-    pub fn new(
-        node: &mut Node,
-        pipeline: Pipeline,
-        clock: Clock,
-        monitor: Monitor,
-    ) -> Result<Self> {
-        let name = node.fully_qualified_name()?;
-        // Reliable suits both kinds of subscriber, and one that stalls only misses older results.
-        let mut advertise = |topic: &str, kind: &str, is_latched: bool| {
-            let qos = QosProfile::default().reliable();
-            let qos =
-                if is_latched { qos.keep_last(1).transient_local() } else { qos.keep_last(5) };
-            node.create_publisher_untyped(&format!("~/{topic}"), kind, qos)
-        };
-        let mut outputs = Vec::new();
-        for topic in Topic::all_of(Outputs::all(), &pipeline.settings().config) {
-            // Nav2's static layer hears only a latched grid.
-            let publisher =
-                advertise(&topic.name, message_type(topic.output), topic.output == Output::Grid)?;
-            outputs.push((topic, publisher));
-        }
-        let timing = advertise("debug/timing", DIAGNOSTIC_ARRAY, false)?;
-        let label_info = advertise("output/label_info", LABEL_INFO, true)?;
-        let worker = Self { pipeline, outputs, timing, label_info, name, clock, monitor };
-        worker.publish_label_info()?;
-        Ok(worker)
-    }
+pub fn workers(
+    node: &mut Node,
+    pipeline: Pipeline,
+    clock: Clock,
+    monitor: Monitor,
+) -> Result<(LabelWorker, SceneWorker)> {
+    let publishers = Publishers::new(node, &pipeline.settings().config)?;
+    // It holds nothing, so under overload scans wait only in the inbox, which keeps the newest.
+    let (to_scene, handovers) = sync_channel(0);
+    let scene_worker = SceneWorker {
+        scene: Scene::default(),
+        handovers,
+        publishers: publishers.clone(),
+        name: node.fully_qualified_name()?,
+        clock: clock.clone(),
+        monitor: monitor.clone(),
+    };
+    let label_worker = LabelWorker { pipeline, to_scene, publishers, clock, monitor };
+    label_worker.publish_label_info()?;
+    Ok((label_worker, scene_worker))
+}
 
+impl LabelWorker {
     /// Until the inbox is closed, or the device fails: only a new process can use it again.
     pub fn run(mut self, inbox: &Inbox) -> Result<()> {
         while let Some(Work { change, events, now }) = inbox.take(self.pipeline.deadline()) {
@@ -72,50 +79,62 @@ impl Worker {
             events.into_iter().for_each(|(arrived, event)| self.pipeline.push(arrived, event));
             self.pipeline.advance(now);
             while let Some(released) = self.pipeline.next_frame() {
-                let heard: Vec<_> =
-                    self.outputs.iter().filter(|(_, publisher)| is_heard(publisher)).collect();
-                let wanted = heard.iter().map(|(topic, _)| topic.output).collect();
+                let wanted = self.publishers.heard();
                 let outcomes = match released {
-                    Ok(frame) => self.pipeline.process(&frame, wanted)?,
+                    Ok(frame) => self.pipeline.label(&frame, wanted)?,
                     Err(rejection) => vec![Err(rejection)],
                 };
                 for outcome in outcomes {
                     match outcome {
-                        Ok(results) => self.deliver(&results, &heard, inbox)?,
+                        Ok(labelled) => self.deliver(labelled, wanted),
                         Err(rejection) => self.monitor.rejected(rejection.input, &rejection),
                     }
                 }
             }
-            self.expire_grid(now)?;
         }
         Ok(())
     }
 
-    /// The grid is latched, so this goes out even while nobody listens.
-    fn expire_grid(&mut self, now: Duration) -> Result<()> {
-        let publisher = self.outputs.iter().find(|(topic, _)| topic.output == Output::Grid);
-        if let Some((grid, (_, publisher))) = self.pipeline.expired_grid(now).zip(publisher) {
-            publisher.publish_raw(&encode_grid(&grid)?)?;
-        }
-        Ok(())
+    fn deliver(&self, labelled: Labelled, wanted: Outputs) {
+        let settings = self.pipeline.settings();
+        let remaining = wanted.iter().filter(|it| it.needs_scene(&settings.config)).collect();
+        let failures = self.publishers.publish(wanted - remaining, labelled.results(), settings);
+        self.monitor.labelled(labelled.results(), &self.pipeline);
+        let device = self.pipeline.device().name();
+        // This fails only if the other worker has ended, and that ends the node.
+        drop(self.to_scene.send(Handover { labelled, remaining, failures, device }));
     }
 
-    fn deliver(
-        &self,
-        results: &Results,
-        heard: &[&(Topic, PublisherUntyped)],
-        inbox: &Inbox,
-    ) -> Result<()> {
-        let first = &results.scans[0];
-        let mut failures = Vec::new();
-        for (topic, publisher) in heard {
-            let message = encode_output(topic, results, self.pipeline.settings());
-            if let Some(Err(why)) = message.map(|bytes| anyhow::Ok(publisher.publish_raw(&bytes?)?))
-            {
-                failures.push((topic.input.unwrap_or(first.input), why));
+    fn publish_label_info(&self) -> Result<()> {
+        let message = encode_label_info(&self.clock.header(), self.pipeline.settings())?;
+        Ok(self.publishers.label_info.publish_raw(&message)?)
+    }
+}
+
+impl SceneWorker {
+    /// Until the inbox is closed. The other worker may end before that, to report a failure.
+    pub fn run(mut self, inbox: &Inbox) -> Result<()> {
+        loop {
+            let deadline = self.scene.deadline().unwrap_or(Duration::MAX);
+            match self.handovers.recv_timeout(deadline.saturating_sub(inbox.now())) {
+                Ok(handover) => self.deliver(handover, inbox)?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            if let Some(grid) = self.scene.expired_grid(inbox.now()) {
+                self.publishers.replace_grid(&encode_grid(&grid)?)?;
             }
         }
-        self.monitor.fused(results, &self.pipeline);
+        inbox.wait_until_closed();
+        Ok(())
+    }
+
+    fn deliver(&mut self, handover: Handover, inbox: &Inbox) -> Result<()> {
+        let Handover { labelled, remaining, mut failures, device } = handover;
+        let settings = labelled.settings().clone();
+        let results = self.scene.complete(labelled);
+        failures.extend(self.publishers.publish(remaining, &results, &settings));
+        self.monitor.found(&results.findings);
         for scan in &results.scans {
             let latency = inbox.now().saturating_sub(scan.arrived);
             let age = self.clock.now().saturating_sub(scan.message.header.time());
@@ -125,17 +144,11 @@ impl Worker {
                 None => self.monitor.processed(scan.input, times.collect(), &scan.calibration),
             }
         }
-        if is_heard(&self.timing) {
-            let status =
-                Status::of_timing(&self.name, &self.pipeline.device().name(), &results.timing);
-            self.timing.publish_raw(&encode_statuses(&first.message.header, &[status])?)?;
+        if is_heard(&self.publishers.timing) {
+            let status = Status::of_timing(&self.name, &device, &results.timing);
+            let message = encode_statuses(&results.scans[0].message.header, &[status])?;
+            self.publishers.timing.publish_raw(&message)?;
         }
         Ok(())
-    }
-
-    fn publish_label_info(&self) -> Result<()> {
-        Ok(self
-            .label_info
-            .publish_raw(&encode_label_info(&self.clock.header(), self.pipeline.settings())?)?)
     }
 }

@@ -1,6 +1,6 @@
 //! What the odometry, the map and the tracker have to report.
 
-use super::{Output, Outputs, results::Products};
+use super::{Output, Outputs, Results, labelled::SceneInput};
 use crate::{
     config::{Config, FrameChoice},
     finding::{Finding, Subject},
@@ -13,15 +13,9 @@ use crate::{
 /// Metres from the origin at which single precision has steps of 3 cm.
 const MAX_PRECISE_DISTANCE: f64 = 262_144.0;
 
-pub(super) fn of_frame(
-    products: &Products,
-    leader: &CalibratedScan,
-    wanted: Outputs,
-) -> Vec<Finding> {
-    let Outcome { motion, given_error, has_lost_track, .. } = &products.odometry;
-    let distance = motion.in_odom.map_or(0.0, |pose| pose.translation.vector.amax());
+pub(super) fn of_odometry(outcome: &Outcome, leader: &CalibratedScan) -> Vec<Finding> {
     let stamp = leader.scan.message.header.time().as_secs_f64();
-    let jump = given_error.zip(leader.scan.odometry.as_ref()).map(|(error, given)| {
+    let jump = outcome.given_error.zip(leader.scan.odometry.as_ref()).map(|(error, given)| {
         let text = format!(
             "the odometry jumped, or the scans contradict it: at the scan stamped {stamp:.3} s it \
              is off by {:.2} m and {:.0} degrees; check {}, whose poses must be continuous",
@@ -31,14 +25,26 @@ pub(super) fn of_frame(
         );
         Finding::new(Subject::Jump, text)
     });
-    let lost = (*has_lost_track && products.grid.is_some()).then(|| {
+    Vec::from_iter(jump)
+}
+
+/// `is_crowded` says whether the tracker left objects out.
+pub(super) fn of_scene(
+    results: &Results,
+    input: &SceneInput,
+    is_crowded: bool,
+    wanted: Outputs,
+) -> Vec<Finding> {
+    let distance = input.motion.in_odom.map_or(0.0, |pose| pose.translation.vector.amax());
+    let stamp = results.header.time().as_secs_f64();
+    let lost = (input.has_lost_track && results.grid.is_some()).then(|| {
         let text = format!(
             "the pose was lost at the scan stamped {stamp:.3} s, so the map holds one scan and \
              occupied is silent; give odometry, for places that have too little in them"
         );
         Finding::new(Subject::LostPose, text)
     });
-    let crowd = products.tracks().is_some_and(|tracks| tracks.is_cut).then(|| {
+    let crowd = is_crowded.then(|| {
         let text = format!("there are more than {MAX_OBJECTS} objects, so the smallest get no track; check groups.movable");
         Finding::new(Subject::Objects, text)
     });
@@ -51,7 +57,7 @@ pub(super) fn of_frame(
         );
         Finding::new(Subject::Precision, text)
     });
-    [jump, lost, crowd, precision].into_iter().flatten().collect()
+    [lost, crowd, precision].into_iter().flatten().collect()
 }
 
 /// Completes "poses come from".

@@ -1,10 +1,15 @@
 //! The way of a scan, from clouds and transforms to labels, obstacles, objects and a cost grid.
 //!
+//! It has two halves. [`Pipeline::label`] gives the labels, and [`Scene::complete`] adds what the map
+//! and the tracker make of them. [`Pipeline::process`] runs both, or a caller can run one frame's
+//! scene on another thread beside the next frame's labels. The results are the same.
+//!
 //! The pipeline reads no clock. Time is the stamps, and the times that its caller passes in.
 
 mod class_table;
 mod clouds;
 mod findings;
+mod labelled;
 mod outputs;
 mod results;
 mod scene;
@@ -13,6 +18,7 @@ mod settings;
 
 use std::{
     mem,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -23,13 +29,15 @@ pub use self::{
     settings::{Change, Settings},
 };
 pub use self::{
+    labelled::Labelled,
     outputs::{Output, Outputs},
     results::{LabelledScan, Labels, Masks, Rejection, Results},
+    scene::Scene,
     segmenter::Segmenter,
 };
 use self::{
-    results::{Products, vehicle_frame},
-    scene::Scene,
+    labelled::{Outdated, Rows, SceneInput, SpareRows},
+    results::vehicle_frame,
 };
 #[doc(hidden)]
 pub use crate::intake::{SweepAssembler, namespaces_of, odometry_topic};
@@ -39,9 +47,8 @@ use crate::{
     finding::Finding,
     frame::{self, Frame, Scan},
     intake::Intake,
-    map::MAX_GRID_AGE,
     model::{self, Class, Model},
-    network::{Categorizer, Device, LabelFilter, Network},
+    network::{Device, LabelFilter, Network},
     odometry::{self, Odometry},
     preprocess::{CalibratedScan, Preprocessor},
     sparse,
@@ -76,24 +83,36 @@ pub enum Error {
 /// Labels the scans of one vehicle's lidars. [`push`](Self::push) what arrives, and
 /// [`process`](Self::process) each [frame](Self::next_frame) that is then ready.
 pub struct Pipeline {
-    settings: Settings,
+    settings: Arc<Settings>,
     intake: Intake,
     preprocessor: Preprocessor,
     network: Network,
-    label_filter: LabelFilter,
-    categorizer: Categorizer,
     odometry: Odometry,
+    label_filter: LabelFilter,
+    spare_rows: SpareRows,
+    /// The one that `process` uses.
+    scene: Scene,
+    demand: Demand,
+    outdated: Outdated,
     /// The frame whose motion `odometry` follows.
     vehicle_frame: Option<String>,
-    scene: Scene,
     /// The latest. Once there has been any, the outputs are in its frame.
     given_odometry: Option<frame::Odometry>,
     logged_pose_source: String,
-    /// The last grid that was given out, and when its frame arrived.
-    last_grid: Option<(Duration, CostGrid)>,
     findings: Vec<Finding>,
     /// About how many bytes the last frame took.
     last_load: usize,
+}
+
+/// Whether the scene runs for a frame of which no output needs it.
+#[derive(Clone, Copy, PartialEq)]
+enum Demand {
+    /// It does with given odometry, so that a late subscriber finds the map complete.
+    MayCome,
+    /// It does, because it has been wanted, and a map that misses frames is lost.
+    HasCome,
+    /// It does not: the caller asks for the same outputs in every frame.
+    Fixed,
 }
 
 impl Pipeline {
@@ -110,88 +129,18 @@ impl Pipeline {
             preprocessor: Preprocessor::new(config, settings.expectations()),
             network: Network::open(config, model)?,
             label_filter: LabelFilter::default(),
-            categorizer: Categorizer::default(),
+            spare_rows: SpareRows::default(),
+            demand: Demand::MayCome,
+            outdated: Outdated::Nothing,
             odometry: Odometry::default(),
             vehicle_frame: None,
             scene: Scene::default(),
             given_odometry: None,
             logged_pose_source: String::new(),
-            last_grid: None,
             findings: Vec::new(),
             last_load: 0,
-            settings,
+            settings: Arc::new(settings),
         })
-    }
-
-    fn run(
-        &mut self,
-        scans: &[CalibratedScan],
-        wanted: Outputs,
-        began: Instant,
-    ) -> Result<Results, Error> {
-        let runs_scene = self.runs_scene(wanted);
-        let Settings { config, table, .. } = &self.settings;
-        let follows_motion = config.odom_frame != FrameChoice::None;
-        // A map that remembers needs to know what moves.
-        let tracks = follows_motion || wanted.iter().any(|output| output.needs_tracks(config));
-        let smooths = follows_motion && config.steady_labels;
-        let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
-
-        let points =
-            threads.on_threads(|| self.preprocessor.run(scans, &self.odometry.predict()))?;
-        timing.stages.push(("prepare", began.elapsed()));
-        let semantics = self.network.predict(points, runs_scene || smooths, &mut timing)?;
-        let products = threads.on_threads(|| {
-            let mut lap = Instant::now();
-            let mut odometry = odometry::Outcome::alone();
-            if follows_motion {
-                let category_of = |row| table.categories.of(semantics.label_of(row).class);
-                odometry = self.odometry.update(
-                    points,
-                    category_of,
-                    &vehicle_frame(scans, config).1,
-                    config,
-                );
-                timing.lap("odometry", &mut lap);
-            }
-            let motion = &odometry.motion;
-            if smooths {
-                self.label_filter.smooth(semantics, points, motion, &table.categories);
-                timing.lap("memory", &mut lap);
-            }
-            let (mut scene, mut grid) = (None, None);
-            if runs_scene {
-                let probabilities = self.categorizer.run(semantics, &table.categories);
-                timing.lap("groups", &mut lap);
-                scene = Some(self.scene.update(
-                    points,
-                    probabilities,
-                    motion,
-                    tracks.then_some(&table.classes),
-                    config,
-                    &mut timing,
-                ));
-            }
-            if !wanted.is_disjoint(Output::Grid | Output::Occupied) {
-                grid = Some(self.scene.grid(&table.costs, config, &mut timing));
-            }
-            Products { points, semantics, odometry, scene, grid }
-        });
-
-        let findings = findings::of_frame(&products, CalibratedScan::leader(scans), wanted);
-        Finding::update(&mut self.findings, findings);
-        let odom_frame = self.given_odometry.as_ref().map(|given| given.frame.as_str());
-        let mut results =
-            threads.on_threads(|| Results::new(scans, products, wanted, odom_frame, config));
-        results.findings.clone_from(&self.findings);
-        results.timing = Timing { total: began.elapsed(), ..timing };
-        Ok(results)
-    }
-
-    /// With given odometry the map takes in every frame, whoever is listening.
-    fn runs_scene(&self, wanted: Outputs) -> bool {
-        let is_wanted = wanted.iter().any(|output| output.needs_scene(&self.settings.config));
-        is_wanted || self.given_odometry.is_some()
     }
 
     /// Makes the `wanted` outputs of a frame: usually one [`Results`]. A scan that cannot be
@@ -201,31 +150,103 @@ impl Pipeline {
         frame: &Frame,
         wanted: Outputs,
     ) -> Result<Vec<Result<Results, Rejection>>, Error> {
+        let outcomes = self.label(frame, wanted)?.into_iter();
+        Ok(outcomes.map(|outcome| Ok(self.scene.complete(outcome?))).collect())
+    }
+
+    /// The first half of [`process`](Self::process). Give all that it returns to one [`Scene`], in
+    /// its order.
+    pub fn label(
+        &mut self,
+        frame: &Frame,
+        wanted: Outputs,
+    ) -> Result<Vec<Result<Labelled, Rejection>>, Error> {
         let began = Instant::now();
         let (scans, rejected) = self.calibrate(frame);
-        self.note_frames(&scans);
-        // A map that has missed a frame no longer knows where the vehicle is.
-        if !self.runs_scene(wanted) {
-            self.scene.restart();
-        }
         let mut all = Vec::from_iter(rejected.into_iter().map(Err));
         let mut batches = Vec::from_iter((!scans.is_empty()).then_some(&scans[..]));
         while let Some(batch) = batches.pop() {
-            match (self.run(batch, wanted, began), batch) {
-                (Ok(mut results), _) => {
-                    results.findings.extend_from_slice(&frame.findings);
-                    if let Some(grid) = &results.grid {
-                        self.last_grid = Some((frame.arrived(), grid.clone()));
-                    }
-                    all.push(Ok(results));
-                }
+            match (self.label_scans(batch, frame, wanted, began), batch) {
+                (Ok(labelled), _) => all.push(Ok(labelled)),
                 (Err(error @ Error::Engine(sparse::Error::Device(_))), _) => return Err(error),
                 (Err(why), [only]) => all.push(Err(Rejection::new(&only.scan, why))),
                 (Err(_), _) => batches.extend(batch.chunks(1).rev()),
             }
         }
-        self.trim_memory(&frame.scans, all.iter().flatten());
+        self.trim_memory(&frame.scans, all.iter().flatten().map(Labelled::results));
         Ok(all)
+    }
+
+    fn label_scans(
+        &mut self,
+        scans: &[CalibratedScan],
+        frame: &Frame,
+        wanted: Outputs,
+        began: Instant,
+    ) -> Result<Labelled, Error> {
+        let runs_scene = self.runs_scene(wanted);
+        let Settings { config, table, .. } = &*self.settings;
+        let follows_motion = config.odom_frame != FrameChoice::None;
+        let smooths = follows_motion && config.steady_labels;
+        let (threads, mut timing) = (self.network.device.cpu.clone(), Timing::default());
+        let mut rows = self.spare_rows.take();
+        let Rows { points, semantics } = &mut rows;
+
+        let (mut results, odometry) = threads.on_threads(|| {
+            self.preprocessor.run(scans, &self.odometry.predict(), points)?;
+            timing.stages.push(("prepare", began.elapsed()));
+            self.network.predict(points, runs_scene || smooths, semantics, &mut timing)?;
+            let mut lap = Instant::now();
+            let mut odometry = odometry::Outcome::alone();
+            if follows_motion {
+                let category_of = |row| table.categories.of(semantics.label_of(row).class);
+                let (_, to_vehicle) = vehicle_frame(scans, config);
+                odometry = self.odometry.update(points, category_of, &to_vehicle, config);
+                timing.lap("odometry", &mut lap);
+            }
+            if smooths {
+                self.label_filter.smooth(semantics, points, &odometry.motion, &table.categories);
+                timing.lap("memory", &mut lap);
+            }
+            let odom_frame = self.given_odometry.as_ref().map(|given| given.frame.as_str());
+            let labels = results::label_scans(scans, points, semantics, wanted, config);
+            Ok::<_, Error>((Results::new(scans, labels, &odometry, odom_frame, config), odometry))
+        })?;
+
+        let findings = findings::of_odometry(&odometry, CalibratedScan::leader(scans));
+        Finding::update(&mut self.findings, findings);
+        results.findings = [&self.findings[..], &frame.findings].concat();
+        results.timing = Timing { total: began.elapsed(), ..timing };
+        let rows = self.spare_rows.share(rows);
+        let for_scene = runs_scene.then(|| SceneInput {
+            rows,
+            motion: odometry.motion,
+            has_lost_track: odometry.has_lost_track,
+            outdated: mem::take(&mut self.outdated),
+            threads,
+        });
+        let (settings, arrived) = (self.settings.clone(), frame.arrived());
+        Ok(Labelled { results, wanted, settings, arrived, for_scene })
+    }
+
+    fn runs_scene(&mut self, wanted: Outputs) -> bool {
+        let is_wanted = wanted.iter().any(|output| output.needs_scene(&self.settings.config));
+        if self.demand == Demand::MayCome && (is_wanted || self.given_odometry.is_some()) {
+            self.demand = Demand::HasCome;
+        }
+        // A scan that stands alone leaves nothing in the map for later ones.
+        let remembers = self.settings.config.odom_frame != FrameChoice::None;
+        let runs = is_wanted || (self.demand == Demand::HasCome && remembers);
+        if !runs {
+            self.outdated = Outdated::Everything;
+        }
+        runs
+    }
+
+    /// Says that every frame will be asked for the same outputs. The map and the tracker then run
+    /// only if those need them. Otherwise they are kept up for outputs that may be wanted later.
+    pub fn fix_outputs(&mut self) {
+        self.demand = Demand::Fixed;
     }
 
     fn calibrate(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
@@ -244,6 +265,7 @@ impl Pipeline {
         if scans.iter().any(|each| each.calibration.is_remounted) {
             self.forget_history();
         }
+        self.note_frames(&scans);
         (scans, rejected)
     }
 
@@ -261,18 +283,12 @@ impl Pipeline {
 
     /// When the next wait for a transform or for another lidar times out, or the last grid expires.
     pub fn deadline(&self) -> Option<Duration> {
-        self.intake.deadline().into_iter().chain(self.grid_deadline()).min()
+        self.intake.deadline().into_iter().chain(self.scene.deadline()).min()
     }
 
-    /// The last grid with nothing free in it, once no new one has been made for some seconds. A
-    /// grid never times out by itself, so this must take its place.
+    /// See [`Scene::expired_grid`]. This is for the scene of [`process`](Self::process).
     pub fn expired_grid(&mut self, now: Duration) -> Option<CostGrid> {
-        self.grid_deadline().filter(|&deadline| deadline <= now)?;
-        self.last_grid.take().map(|(_, grid)| grid.expired())
-    }
-
-    fn grid_deadline(&self) -> Option<Duration> {
-        self.last_grid.as_ref().map(|(arrived, _)| *arrived + MAX_GRID_AGE)
+        self.scene.expired_grid(now)
     }
 
     /// Says that nothing more has arrived by `now`.
@@ -308,7 +324,7 @@ impl Pipeline {
     /// `change` must come from this pipeline's settings, and all frames must have been taken.
     #[doc(hidden)]
     pub fn apply(&mut self, Change { settings, network, recalibrated }: Change) {
-        let old = mem::replace(&mut self.settings, settings);
+        let old = mem::replace(&mut self.settings, Arc::new(settings));
         let new = &self.settings;
         self.intake.reconfigure(&new.config);
         self.preprocessor.reconfigure(&new.config, new.expectations(), &recalibrated);
@@ -319,7 +335,7 @@ impl Pipeline {
             self.forget_drive();
         } else if !new.can_keep_labels_of(&old) {
             self.label_filter = LabelFilter::default();
-            self.scene.forget_classes();
+            self.outdated = self.outdated.max(Outdated::Classes);
         }
     }
 
@@ -331,12 +347,9 @@ impl Pipeline {
 
     /// Takes a frame that is not labelled. It still calibrates the lidars, so that later frames get
     /// the same labels, but those cannot build on it.
-    #[doc(hidden)]
-    pub fn skip(&mut self, frame: &Frame) -> (Vec<CalibratedScan>, Vec<Rejection>) {
-        let (scans, rejected) = self.calibrate(frame);
-        self.note_frames(&scans);
+    pub(crate) fn skip(&mut self, frame: &Frame) {
+        self.calibrate(frame);
         self.forget_history();
-        (scans, rejected)
     }
 
     /// Notices another frame for the vehicle, and another given odometry.
@@ -366,12 +379,12 @@ impl Pipeline {
     fn forget_drive(&mut self) {
         self.given_odometry = None;
         self.odometry = Odometry::default();
-        self.scene.restart();
+        self.outdated = Outdated::Everything;
     }
 
     fn forget_history(&mut self) {
         self.odometry.restart();
-        self.scene.restart();
+        self.outdated = Outdated::Everything;
     }
 
     /// Frees the stages' buffers after an outsized frame, and after a run of large ones.
@@ -385,9 +398,8 @@ impl Pipeline {
         let load = BYTES_A_POINT * points + BYTES_A_VOXEL * voxels.unwrap_or(points);
         let last_load = mem::replace(&mut self.last_load, load);
         if load.max(last_load) > LARGE_LOAD.max(3 * load.min(last_load)) {
-            self.preprocessor.release_memory();
+            self.spare_rows = SpareRows::default();
             self.network.release_memory();
-            self.categorizer = Categorizer::default();
             self.label_filter = LabelFilter::default();
         }
     }

@@ -16,11 +16,15 @@ use crate::{
     preprocess::{CalibratedScan, Calibration},
     shares::share_of,
     timing::Timing,
-    tracking::{Object, Tracks},
+    tracking::Object,
 };
 
 /// REP 105's name, for several lidars whose mounts are declared and not from tf.
 const VEHICLE_FRAME: &str = "base_link";
+
+const WITH_MASKS: Outputs = enumset::enum_set!(
+    Output::Obstacles | Output::Ground | Output::Grid | Output::Static | Output::Filtered
+);
 
 /// One class and probability for each point of a cloud, in its order.
 #[derive(Debug, Clone)]
@@ -87,6 +91,8 @@ pub struct Results {
     pub objects: Vec<Object>,
     /// If wanted.
     pub grid: Option<CostGrid>,
+    /// The header of the grid, and the way to its frame.
+    grid_frame: (Header, Pose),
     /// For messages of `objects`: it names a frame that tf knows.
     pub header: Header,
     /// From the frame of `objects` to the header's.
@@ -118,15 +124,6 @@ impl Rejection {
     }
 }
 
-/// What the stages returned.
-pub(super) struct Products<'a> {
-    pub points: &'a Points,
-    pub semantics: &'a Semantics,
-    pub odometry: odometry::Outcome,
-    pub scene: Option<Insight<'a>>,
-    pub grid: Option<CostGrid>,
-}
-
 /// The name of a frame that moves with the vehicle, and the way to it from the points' frame.
 pub(super) fn vehicle_frame<'a>(scans: &'a [CalibratedScan], config: &Config) -> (&'a str, Pose) {
     let leader @ CalibratedScan { scan, calibration } = CalibratedScan::leader(scans);
@@ -138,14 +135,15 @@ pub(super) fn vehicle_frame<'a>(scans: &'a [CalibratedScan], config: &Config) ->
 }
 
 impl Results {
+    /// With nothing of the scene yet.
     pub(super) fn new(
         scans: &[CalibratedScan],
-        products: Products,
-        wanted: Outputs,
+        labelled: Vec<LabelledScan>,
+        odometry: &odometry::Outcome,
         odom_frame: Option<&str>,
         config: &Config,
     ) -> Self {
-        let motion = products.odometry.motion;
+        let motion = odometry.motion;
         let pose = motion.known_in_odom();
         let message = &CalibratedScan::leader(scans).scan.message;
         let placed = |frame: &str, pose| (message.header.in_frame(frame), pose);
@@ -153,26 +151,64 @@ impl Results {
         let in_vehicle = placed(vehicle_frame, to_vehicle_frame);
         let in_world = motion.in_odom.and(odom_frame).map(|frame| placed(frame, Pose::identity()));
         let (header, to_header_frame) = pose.and(in_world.clone()).unwrap_or(in_vehicle.clone());
-        let labelled = scans.iter().enumerate();
         Self {
-            scans: labelled
-                .map(|(sweep, each)| products.of_scan(sweep, each, wanted, config))
-                .collect(),
+            scans: labelled,
             pose,
-            odometry: products.odometry.estimate,
+            odometry: odometry.estimate,
             own_pose: motion.is_known().then_some(motion.pose),
             vehicle_frame: vehicle_frame.into(),
-            objects: products.tracks().map(|tracks| tracks.objects.clone()).unwrap_or_default(),
-            grid: products.grid.map(|grid| {
-                let (header, to_header_frame) = in_world.unwrap_or(in_vehicle);
-                CostGrid { header, to_header_frame, ..grid }
-            }),
+            objects: Vec::new(),
+            grid: None,
+            grid_frame: in_world.unwrap_or(in_vehicle),
             header,
             to_header_frame,
             is_first: motion.is_fresh_start,
             findings: Vec::new(),
             timing: Timing::default(),
         }
+    }
+
+    pub(super) fn add_grid(&mut self, grid: CostGrid) {
+        let (header, to_header_frame) = self.grid_frame.clone();
+        self.grid = Some(CostGrid { header, to_header_frame, ..grid });
+    }
+
+    /// Adds the masks, the objects and each point's object, as far as they are wanted.
+    pub(super) fn add_insight(
+        &mut self,
+        insight: Insight,
+        points: &Points,
+        wanted: Outputs,
+        config: &Config,
+    ) {
+        let Insight { probabilities, verdicts, tracks } = insight;
+        let wants_ids = wanted.iter().any(|output| output.needs_tracks(config));
+        let wants_masks = wants_ids || !wanted.is_disjoint(WITH_MASKS);
+        let occupant_of = |row| tracks.as_ref().map(|tracks| tracks.occupants.of_row(row));
+        for (scan, sweep) in self.scans.iter_mut().zip(&points.sweeps).filter(|_| wants_masks) {
+            let blank = vec![false; scan.message.cloud.len()];
+            let LabelledScan { masks, object_ids, .. } = scan;
+            *object_ids = vec![0; if wants_ids { blank.len() } else { 0 }];
+            *masks = Masks {
+                returns: blank.clone(),
+                obstacles: blank.clone(),
+                ground: blank.clone(),
+                r#static: blank,
+            };
+            for row in sweep.rows.clone() {
+                let (place, verdict) = (points.rows[row].index as usize, verdicts[row]);
+                masks.returns[place] = true;
+                masks.obstacles[place] = verdict.is_obstacle();
+                masks.ground[place] = verdict.is_ground();
+                masks.r#static[place] = !probabilities[row].is_movable()
+                    && !occupant_of(row).is_some_and(|it| it.is_moving)
+                    && verdict != Verdict::Noise;
+                if wants_ids {
+                    object_ids[place] = occupant_of(row).map_or(0, |it| it.id);
+                }
+            }
+        }
+        self.objects = tracks.map(|tracks| tracks.objects).unwrap_or_default();
     }
 
     /// Those about the lidars, and then those about transforms and clocks.
@@ -187,88 +223,51 @@ impl Results {
     }
 }
 
-impl Products<'_> {
-    pub fn tracks(&self) -> Option<&Tracks> {
-        self.scene.as_ref()?.tracks.as_ref()
-    }
-
-    /// Puts each row's results at its point's place in the cloud.
-    fn of_scan(
-        &self,
-        sweep: usize,
-        each: &CalibratedScan,
-        wanted: Outputs,
-        config: &Config,
-    ) -> LabelledScan {
+/// Puts each row's label at its point's place in the cloud.
+pub(super) fn label_scans(
+    scans: &[CalibratedScan],
+    points: &Points,
+    semantics: &Semantics,
+    wanted: Outputs,
+    config: &Config,
+) -> Vec<LabelledScan> {
+    let labelled = scans.iter().zip(&points.sweeps).map(|(each, sweep)| {
         let Scan { input, arrived, message, .. } = each.scan.clone();
-        let (rows, length) = (self.points.sweeps[sweep].rows.clone(), message.cloud.len());
-        let wants_ids = wanted.iter().any(|output| output.needs_tracks(config));
-        let with_masks =
-            Output::Obstacles | Output::Ground | Output::Grid | Output::Static | Output::Filtered;
-        let labels = || self.labels(rows.clone(), length, config.min_probability as f32);
-        let masks_and_ids = || {
-            let (mut masks, mut object_ids) = (Masks::default(), Vec::new());
-            if wants_ids || !wanted.is_disjoint(with_masks) {
-                masks = self.masks(rows.clone(), length);
+        let (rows, length) = (sweep.rows.clone(), message.cloud.len());
+        let mut masks = Masks::default();
+        if wanted.contains(Output::Filtered) {
+            masks.returns = vec![false; length];
+            for point in &points.rows[rows.clone()] {
+                masks.returns[point.index as usize] = true;
             }
-            if let Some(tracks) = self.tracks().filter(|_| wants_ids) {
-                object_ids =
-                    self.by_place(rows.clone(), length, |row| tracks.occupants.of_row(row).id);
-            }
-            (masks, object_ids)
-        };
-        let (labels, (masks, object_ids)) = rayon::join(labels, masks_and_ids);
-        let calibration = each.calibration.clone();
+        }
+        let labels = labels(points, semantics, rows, length, config.min_probability as f32);
+        let (object_ids, calibration) = (Vec::new(), each.calibration.clone());
         LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
-    }
+    });
+    labelled.collect()
+}
 
-    fn masks(&self, rows: Range<usize>, length: usize) -> Masks {
-        let returns = self.by_place(rows.clone(), length, |_| true);
-        let Some(Insight { probabilities, verdicts, tracks }) = &self.scene else {
-            return Masks { returns, ..Masks::default() };
-        };
-        let is_static = |row: usize| {
-            !probabilities[row].is_movable()
-                && !tracks.as_ref().is_some_and(|tracks| tracks.occupants.of_row(row).is_moving)
-                && verdicts[row] != Verdict::Noise
-        };
-        Masks {
-            returns,
-            obstacles: self.by_place(rows.clone(), length, |row| verdicts[row].is_obstacle()),
-            ground: self.by_place(rows.clone(), length, |row| verdicts[row].is_ground()),
-            r#static: self.by_place(rows, length, is_static),
+/// `rows` are in the order of their places in a cloud of `length` points.
+fn labels(
+    points: &Points,
+    semantics: &Semantics,
+    rows: Range<usize>,
+    length: usize,
+    min_probability: f32,
+) -> Labels {
+    let (mut classes, mut probabilities) = (vec![UNLABELLED; length], vec![0.0; length]);
+    let (points, share) = (&points.rows[rows.clone()], share_of(length));
+    let shares = classes.par_chunks_mut(share).zip(probabilities.par_chunks_mut(share));
+    shares.enumerate().for_each(|(index, (classes, probabilities))| {
+        let [first, end] = [index, index + 1]
+            .map(|at| points.partition_point(|point| (point.index as usize) < at * share));
+        for (row, point) in (rows.start + first..).zip(&points[first..end]) {
+            let Label { class, probability } = semantics.label_of(row);
+            let place = point.index as usize - index * share;
+            classes[place] = if probability >= min_probability { class } else { UNLABELLED };
+            probabilities[place] = probability;
         }
-    }
-
-    /// A value for each of a cloud's `length` points. Those that have no row get the default.
-    fn by_place<T: Default + Clone>(
-        &self,
-        rows: Range<usize>,
-        length: usize,
-        of_row: impl Fn(usize) -> T,
-    ) -> Vec<T> {
-        let mut values = vec![T::default(); length];
-        for row in rows {
-            values[self.points.rows[row].index as usize] = of_row(row);
-        }
-        values
-    }
-
-    /// `rows` are in the order of their places in a cloud of `length` points.
-    fn labels(&self, rows: Range<usize>, length: usize, min_probability: f32) -> Labels {
-        let (mut classes, mut probabilities) = (vec![UNLABELLED; length], vec![0.0; length]);
-        let (points, share) = (&self.points.rows[rows.clone()], share_of(length));
-        let shares = classes.par_chunks_mut(share).zip(probabilities.par_chunks_mut(share));
-        shares.enumerate().for_each(|(index, (classes, probabilities))| {
-            let [first, end] = [index, index + 1]
-                .map(|at| points.partition_point(|point| (point.index as usize) < at * share));
-            for (row, point) in (rows.start + first..).zip(&points[first..end]) {
-                let Label { class, probability } = self.semantics.label_of(row);
-                let place = point.index as usize - index * share;
-                classes[place] = if probability >= min_probability { class } else { UNLABELLED };
-                probabilities[place] = probability;
-            }
-        });
-        Labels { classes, probabilities }
-    }
+    });
+    Labels { classes, probabilities }
 }

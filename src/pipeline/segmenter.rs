@@ -6,7 +6,7 @@ use super::{Error, Event, Labels, Outputs, Pipeline, settings::load_model};
 use crate::{
     cloud::{Cloud, StampedCloud},
     config::{Config, FrameChoice},
-    frame::{Frame, Prediction},
+    frame::{Frame, Points, Prediction},
     model::{Class, Model},
 };
 
@@ -37,8 +37,9 @@ impl Segmenter {
         let (frame, width) = (self.frame_of(cloud)?, self.classes().len());
         let Pipeline { preprocessor, network, .. } = &mut self.0;
         let scan = preprocessor.calibrate(&frame.scans[0], &Prediction::default())?;
-        let points =
-            network.device.cpu.on_threads(|| preprocessor.run(&[scan], &Prediction::default()))?;
+        let points = &mut Points::default();
+        let prepare = || preprocessor.run(&[scan], &Prediction::default(), points);
+        network.device.cpu.on_threads(prepare)?;
         let labelled = points.rows.iter().filter(|point| point.is_in_range);
         let mut logits = vec![f32::NAN; cloud.len() * width];
         for (point, row) in labelled.zip(network.logits(points)?.chunks(width)) {

@@ -3,21 +3,14 @@
 use nalgebra::Isometry2;
 
 use super::{
-    Expectations,
-    attitude::{MeasuredAttitude, SCANS_FOR_A_CHANGE, Standing},
-    beams,
+    Expectations, beams,
     deskew::Deskew,
-    drive::Drive,
     extrinsics::Extrinsics,
-    given::Given,
-    ground::{Ground, MAX_TILT},
-    height::{MAX_ERROR_M, MeasuredHeight},
     inspector::Inspector,
     intensity::{Decision, IntensityWatcher, Reader},
-    origin::OriginFinder,
-    sample::{SECTORS, Sample, Sampler},
+    mount::{Given, MAX_ERROR_M, MeasuredMount, Survey},
+    sample::{Sample, Sampler},
     sight::{Sight, full_range},
-    survey::Survey,
     unit::{measured_scale, spot_of_missing_returns},
 };
 use crate::{
@@ -77,16 +70,6 @@ impl Calibration {
     }
 }
 
-/// What depends on the mount that is given.
-#[derive(Default)]
-struct MeasuredMount {
-    attitude: MeasuredAttitude,
-    /// Of the vehicle's frame that the given mount is in.
-    height: MeasuredHeight,
-    drive: Drive,
-    origin: OriginFinder,
-}
-
 pub struct Calibrator {
     /// The cloud's frame and the vehicle's. Another means another lidar, or another mount.
     frames: Option<(String, Option<String>)>,
@@ -140,6 +123,7 @@ impl Calibrator {
         }
         if old.config.body != new.config.body {
             (self.sight, self.mount.height) = Default::default();
+            self.mount.unsettle();
         }
         if scale(old) != scale(new) || is_other_model {
             self.intensity = IntensityWatcher::default();
@@ -147,6 +131,7 @@ impl Calibrator {
         if (old.sensor, &old.config.range) != (new.sensor, &new.config.range) || is_other_model {
             // Their texts may quote the old values.
             self.calibration.findings.clear();
+            self.mount.unsettle();
         }
     }
 
@@ -175,14 +160,15 @@ impl Calibrator {
         self.calibration.is_blind = self.sight.is_blind;
         let to_vehicle = self.calibration.extrinsics.mount * given.to_survey_frame().inverse();
         self.mount.drive.advance(scan.time, prediction.velocity, &to_vehicle);
-        let survey = self.survey(cloud, &sample, &given, lidar, prediction.velocity.is_some());
-        let is_surveyed = survey.is_some();
+        let survey =
+            self.measure_mount(scan, &sample, &given, lidar, prediction.velocity.is_some());
+        let is_judged = survey.is_some() || self.mount.is_settled();
         self.calibration.survey = survey.or(self.calibration.survey.take());
 
         let given = self.place(scan, lidar, expected);
         self.find_origin(scan, lidar, &given, &sample);
         self.calibration.deskew = self.deskew(scan, lidar, prediction);
-        if is_surveyed || self.sight.is_blind || self.calibration.survey.is_none() {
+        if is_judged || self.sight.is_blind || self.calibration.survey.is_none() {
             self.inspect(scan, lidar, expected, &given);
         }
         Ok(())
@@ -288,62 +274,30 @@ impl Calibrator {
     }
 
     /// `follows` says whether the robot's motion up to this scan is known.
-    fn survey(
+    fn measure_mount(
         &mut self,
-        cloud: &Cloud,
+        scan: &Scan,
         sample: &Sample,
         given: &Given,
         lidar: Lidar,
         follows: bool,
     ) -> Option<Survey> {
-        let MeasuredMount { attitude, height, drive, .. } = &mut self.mount;
-        let lift = given.survey_origin().z;
-        let likely = given.likely_base_heights();
-        let around = |metres: f64| metres - MAX_ERROR_M..=metres + MAX_ERROR_M;
-        let expected = height.metres().map(around).or(likely.clone());
-        let expected = expected.map(|heights| heights.start() + lift..=heights.end() + lift);
-        let is_measured = height.metres().is_some();
-        let survey =
-            Survey::of(sample, &attitude.levelling, expected, is_measured, given.is_upright)?;
-        let mut is_new_height = false;
-        if let Some(ground) = &survey.ground {
-            let standing = match (given.is_upright, follows) {
-                (true, _) => Standing::Given(drive.metres),
-                (false, true) => Standing::Following,
-                (false, false) => Standing::Alone,
-            };
-            let is_slope = given.base_height.is_some_and(|it| attitude.is_slope(ground, it + lift));
-            if given.is_tilt_open && !is_slope && attitude.update(ground, standing) {
-                let (roll, pitch, _) =
-                    given.mount(&attitude.levelling, 0.0).rotation.euler_angles();
-                tracing::info!(
-                    "{0}.roll and {0}.pitch measured as {roll:.3} and {pitch:.3} rad",
-                    lidar.group()
-                );
-                (*height, self.calibration.is_remounted) = (MeasuredHeight::default(), true);
-            }
-            let of_base = Ground { height: ground.height - lift, ..*ground };
-            if ground.tilt_after(&attitude.levelling) <= MAX_TILT
-                && likely.as_ref().is_none_or(|likely| likely.contains(&of_base.height))
-            {
-                // Ground on one side only may be a floor below the robot's own.
-                let is_all_around = 2 * ground.sectors > SECTORS;
-                let max_misfits = match likely {
-                    None if !follows => 1,
-                    None if is_all_around => SCANS_FOR_A_CHANGE,
-                    _ => usize::MAX,
-                };
-                is_new_height = height.update(&of_base, max_misfits);
-            }
+        let (update, group) = (self.mount.update(scan, sample, given, follows), lidar.group());
+        if update.is_new_tilt {
+            let mount = given.mount(&self.mount.attitude.levelling, 0.0);
+            let (roll, pitch, _) = mount.rotation.euler_angles();
+            tracing::info!(
+                "{group}.roll and {group}.pitch measured as {roll:.3} and {pitch:.3} rad"
+            );
+            self.calibration.is_remounted = true;
         }
-        // The rays of a cloud in another frame than the lidar's do not start over its origin.
-        if follows && given.cloud_frame == CloudFrame::Lidar && !attitude.is_in_doubt() {
-            let driven = drive.height(&sample.positions, &attitude.levelling);
-            is_new_height |= driven.is_some_and(|driven| height.settle(driven - lift));
+        if update.is_new_height
+            && given.base_height.is_none()
+            && let Some(metres) = self.mount.height.metres()
+        {
+            tracing::info!("{group}.height measured as {:.3} m", metres + given.survey_origin().z);
         }
-        if is_new_height && given.base_height.is_none() {
-            tracing::info!("{}.height measured as {:.3} m", lidar.group(), height.metres()? + lift);
-        }
+        let (survey, cloud) = (update.survey?, &scan.message.cloud);
         // Counting beams is slow, so it is repeated only for a much fuller or emptier scan.
         let returns = survey.returns;
         let is_alike = |&(_, counted): &(_, usize)| returns.max(counted) < 2 * returns.min(counted);

@@ -2,7 +2,10 @@
 
 use nalgebra::UnitQuaternion;
 
-use super::{Expectations, given::Given, ground::Ground, height::MAX_ERROR_M, survey::Survey};
+use super::{
+    Expectations,
+    mount::{Given, Ground, MAX_ERROR_M, Survey},
+};
 use crate::{
     config::Lidar,
     finding::{Finding, Subject},

@@ -1,33 +1,22 @@
 //! The second stage: calibrates each lidar, and brings its returns into the vehicle's frame.
 
-mod attitude;
 mod beams;
-mod body;
 mod calibration;
 mod deskew;
 mod distribution;
-mod drive;
 mod extrinsics;
-mod given;
-mod ground;
-mod height;
 mod inspector;
 mod intensity;
-mod origin;
-mod plane;
-mod rings;
+mod mount;
 mod sample;
 mod sight;
-mod survey;
 mod unit;
-mod upright;
 
 use nalgebra::Point3;
 
 use self::calibration::Calibrator;
 pub use self::{
-    body::BodyFinder, calibration::Calibration, extrinsics::Extrinsics, intensity::IntensityUse,
-    survey::Survey,
+    calibration::Calibration, extrinsics::Extrinsics, intensity::IntensityUse, mount::Survey,
 };
 use crate::{
     cloud::{Datatype, Error, MAX_POINTS, check_limit, is_return},
@@ -96,13 +85,12 @@ pub struct Preprocessor {
     config: Config,
     expected: Expectations,
     calibrators: Vec<Calibrator>,
-    points: Points,
 }
 
 impl Preprocessor {
     pub fn new(config: &Config, expected: Expectations) -> Self {
         let calibrators = config.lidars().into_iter().map(Calibrator::new).collect();
-        Self { config: config.clone(), expected, calibrators, points: Points::default() }
+        Self { config: config.clone(), expected, calibrators }
     }
 
     /// Keeps each measurement that does not depend on a change. The inputs in `reset` start anew.
@@ -138,14 +126,16 @@ impl Preprocessor {
         self.calibrators.iter().map(|calibrator| &calibrator.calibration)
     }
 
+    /// Fills `points`, whose memory it reuses.
     pub fn run(
-        &mut self,
+        &self,
         scans: &[CalibratedScan],
         prediction: &Prediction,
-    ) -> Result<&Points, Error> {
+        points: &mut Points,
+    ) -> Result<(), Error> {
         let count = scans.iter().map(|each| each.scan.message.cloud.len()).sum();
         check_limit(count, MAX_POINTS, "points")?;
-        let Points { rows, sweeps, time, to_middle, given_pose } = &mut self.points;
+        let Points { rows, sweeps, time, to_middle, given_pose } = points;
         let leader = CalibratedScan::leader(scans);
         (*time, *to_middle) = (leader.scan.time, leader.to_middle());
         *given_pose = leader.vehicle_pose();
@@ -173,11 +163,7 @@ impl Preprocessor {
             first += written;
         }
         rows.truncate(first);
-        Ok(&self.points)
-    }
-
-    pub fn release_memory(&mut self) {
-        self.points = Points::default();
+        Ok(())
     }
 }
 
@@ -196,6 +182,7 @@ fn write_returns(
     let tag = cloud.layout().column("tag").filter(|tag| tag.datatype == Datatype::Uint8);
     let (to_vehicle_frame, squared_range) =
         (extrinsics.to_vehicle_frame(), extrinsics.squared_range());
+    let on_vehicle = each.calibration.extrinsics.to_vehicle_frame();
     let in_range = range.min.powi(2)..=range.max.powi(2);
     let point_of = |(record, index): (&[u8], u32)| {
         let position = reader.position(record);
@@ -209,7 +196,8 @@ fn write_returns(
             Some((phase, [x, y, z])) => Point { x, y, z: z.into(), phase, ..Point::default() },
             None => to_vehicle_frame(position),
         };
-        (!body.is_some_and(|body| body.contains(placed.position()))).then(|| Point {
+        // The body moves with the lidar, so deskewing would smear it out of its box.
+        (!body.is_some_and(|body| body.contains(on_vehicle(position).position()))).then(|| Point {
             intensity: intensity.read(record),
             index,
             is_in_range: in_range.contains(&squared_range),

@@ -5,10 +5,8 @@ use std::array;
 use nalgebra::Vector3;
 
 use super::{
-    height::NOISE_M,
+    mount::{MIN_RETURNS, NOISE_M, USUAL_HEIGHT, Up, find_ground},
     sample::{Sample, median},
-    survey::MIN_RETURNS,
-    upright::{USUAL_HEIGHT, find_ground},
 };
 use crate::cloud::{Cloud, is_return};
 
@@ -33,7 +31,7 @@ pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
     // The squared logarithms of how far the spread and the height would be from the usual ones.
     let oddness = |unit: f64| {
         let rescaled = sample.positions.iter().map(|at| at.map(|it| it * (unit / scale) as f32));
-        let ground = find_ground(&Vec::from_iter(rescaled), false);
+        let ground = find_ground(&Vec::from_iter(rescaled), Up::Unknown);
         let height = ground.map_or(0.0, |it| it.height).max(NOISE_M);
         (spread / scale * unit / USUAL_SPREAD_M).ln().powi(2) + (height / USUAL_HEIGHT).ln().powi(2)
     };

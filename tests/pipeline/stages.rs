@@ -7,7 +7,7 @@ use sparseg::{
     cloud::{StampedCloud, UNLABELLED},
     frame::{Odometry, Points, Prediction, Scan},
     model::Model,
-    network::Network,
+    network::{Network, Semantics},
     preprocess::{Expectations, IntensityUse, Preprocessor},
     timing::Timing,
 };
@@ -26,7 +26,9 @@ fn preprocess(assignments: &str, points: &[[f32; 4]], pose: Option<Pose>) -> Poi
     let mut scan = Scan::new(0, time, message);
     scan.odometry = pose.map(|pose| Odometry::new("odom", pose));
     let scan = stage.calibrate(&scan, &Prediction::default()).unwrap();
-    stage.run(&[scan], &Prediction::default()).unwrap().clone()
+    let mut points = Points::default();
+    stage.run(&[scan], &Prediction::default(), &mut points).unwrap();
+    points
 }
 
 #[test]
@@ -73,7 +75,8 @@ fn points_of_one_voxel_share_a_label_and_one_out_of_range_has_none() {
     let model = Model::load(SMALL_MODEL.as_ref()).unwrap();
     let mut network = Network::open(&config("device:=cpu"), &model).unwrap();
     let points = preprocess("", &cloud, None);
-    let semantics = network.predict(&points, true, &mut Timing::default()).unwrap();
+    let mut semantics = Semantics::default();
+    network.predict(&points, true, &mut semantics, &mut Timing::default()).unwrap();
     assert_eq!((semantics.labels.len(), semantics.label_of(0)), (2, semantics.label_of(3)));
     let is_labelled = [0, 1, 2].map(|row| semantics.label_of(row).class != UNLABELLED);
     assert_eq!(is_labelled, [true, false, true]);

@@ -112,12 +112,14 @@ impl Monitor {
         self.record().dropped.add(1);
     }
 
+    pub fn found(&self, findings: &[Finding]) {
+        let stamped = findings.iter().map(|it| (it.subject, (it.clone(), Instant::now())));
+        self.record().findings.extend(stamped);
+    }
+
     /// These scans went through the network together.
-    pub fn fused(&self, results: &Results, pipeline: &Pipeline) {
+    pub fn labelled(&self, results: &Results, pipeline: &Pipeline) {
         let mut record = self.record();
-        record
-            .findings
-            .extend(results.findings.iter().map(|it| (it.subject, (it.clone(), Instant::now()))));
         record.has_pose = results.odometry.is_some();
         record.pose_source = pipeline.pose_source();
         record.note_device(pipeline.device());

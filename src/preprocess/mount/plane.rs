@@ -2,19 +2,20 @@
 
 use nalgebra::{Matrix3, Vector3};
 
-use super::sample::{SECTORS, sector_of};
+use crate::preprocess::sample::{SECTORS, sector_of};
 
 const RADIUS: f32 = 20.0;
 /// Metres. A room has too few bare cells of a larger size.
 const CELL: f32 = 0.25;
 /// Less than a kerb, so that road and pavement are different planes.
-const TOLERANCE: f32 = 0.05;
+pub const TOLERANCE: f32 = 0.05;
 /// What lies deeper under a plane speaks against its being the ground.
 const CLEARANCE: f32 = 0.25;
 /// A vehicle's frame may begin a little under the road, and no sensor lies deeper.
 const MAX_OFFSET: f32 = 0.5;
 /// On a crowned road, fewer leave the plane where the best candidate happened to lie.
 const REFITS: usize = 10;
+const ITERATIONS: usize = 200;
 const MIN_CELLS: usize = 40;
 /// A share of all cells. Any cloud has some level plane through a few of them.
 const MIN_SHARE: f32 = 0.1;
@@ -63,7 +64,7 @@ impl Plane {
 
     /// The plane under the origin with the most `cells` on it and the fewest under it, if that is
     /// enough to be ground.
-    pub fn ransac(cells: &[[f32; 3]], max_slope: f32, iterations: usize) -> Option<Self> {
+    pub fn ransac(cells: &[[f32; 3]], max_slope: f32) -> Option<Self> {
         if cells.len() < MIN_CELLS {
             return None;
         }
@@ -86,7 +87,7 @@ impl Plane {
         let pick = |candidate: usize, step: f64| {
             cells[((candidate as f64 * step.sqrt()).fract() * cells.len() as f64) as usize]
         };
-        let candidates = (1..=iterations).filter_map(|candidate| {
+        let candidates = (1..=ITERATIONS).filter_map(|candidate| {
             Self::fit([2.0, 3.0, 5.0].map(|step| pick(candidate, step)), 0.0).filter(is_plausible)
         });
         let plane = candidates.max_by_key(score)?.refitted(cells).filter(is_plausible)?;

@@ -7,9 +7,11 @@ use nalgebra::{UnitQuaternion, Vector3};
 use super::{
     ground::{Ground, MAX_TILT, ROOF_REACH},
     height::{MAX_ERROR_M, NOISE_M},
+    upright::{Up, find_ground},
+};
+use crate::preprocess::{
     sample::{SECTORS, Sample, median, quantile},
     unit::{MAX_SPREAD_M, spread},
-    upright::find_ground,
 };
 
 /// A scan with fewer returns is too sparse to conclude that something is wrong.
@@ -22,7 +24,7 @@ const LANE_M: [f32; 2] = [2.7, 1.0];
 /// One scan, measured.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Survey {
-    pub(super) ground: Option<Ground>,
+    pub(in crate::preprocess) ground: Option<Ground>,
     /// About how many points are neither missing, nor nearer than `range.min`, nor over the body.
     pub returns: usize,
     /// Of a spinning lidar.
@@ -30,11 +32,11 @@ pub struct Survey {
     /// Metres from the lidar, of the middle return.
     pub median_range: f32,
     /// Metres from the origin down to the lowest returns. The floor is no nearer.
-    pub(super) depth: f64,
+    pub(in crate::preprocess) depth: f64,
     /// Whether there are returns from above the origin, and so from the upper beams.
-    pub(super) sees_upwards: bool,
-    pub(super) is_far_from_origin: bool,
-    pub(super) seems_in_millimetres: bool,
+    pub(in crate::preprocess) sees_upwards: bool,
+    pub(in crate::preprocess) is_far_from_origin: bool,
+    pub(in crate::preprocess) seems_in_millimetres: bool,
 }
 
 impl Survey {
@@ -50,21 +52,21 @@ impl Survey {
 
     /// `None` if the scan shows too little. Ground that is level after `levelling`, and at one of the
     /// `expected` heights, ends the search. Those are only a guess until the height `is_measured`.
-    pub(super) fn of(
+    pub(in crate::preprocess) fn of(
         sample: &Sample,
         levelling: &UnitQuaternion<f64>,
         expected: Option<RangeInclusive<f64>>,
         is_measured: bool,
-        is_given_upright: bool,
+        up: Up,
     ) -> Option<Self> {
         let (points, has_enough) = (&sample.positions, sample.cloud_returns >= MIN_RETURNS);
-        let up = (levelling.inverse() * Vector3::z()).cast::<f32>();
+        let vertical = (levelling.inverse() * Vector3::z()).cast::<f32>();
         let level = |points: &[[f32; 3]]| {
             Ground::level_after(points, levelling).filter(|it| it.tilt_after(levelling) <= MAX_TILT)
         };
         // At a dock or on a walkway, a lower floor may be larger than the robot's own.
         let above = |depth: f64| {
-            let is_higher = |at: &[f32; 3]| f64::from(up.dot(&Vector3::from(*at))) > -depth;
+            let is_higher = |at: &[f32; 3]| f64::from(vertical.dot(&Vector3::from(*at))) > -depth;
             Vec::from_iter(points.iter().copied().filter(is_higher))
         };
         let in_lane = |points: Vec<[f32; 3]>| {
@@ -97,12 +99,13 @@ impl Survey {
             (goes_on && is_between).then_some(own)
         };
         let ground = match has_enough {
-            true => as_expected().or_else(|| find_ground(points, is_given_upright)),
+            true => as_expected().or_else(|| find_ground(points, up)),
             false => Some(level(points)?),
         };
         let ground = ground.map(|it| if is_measured { it } else { in_the_lane(&it).unwrap_or(it) });
         let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
-        let mut heights: Vec<_> = points.iter().map(|&at| up.dot(&Vector3::from(at))).collect();
+        let mut heights: Vec<_> =
+            points.iter().map(|&at| vertical.dot(&Vector3::from(at))).collect();
         Some(Self {
             ground,
             returns: sample.cloud_returns,

@@ -1,9 +1,10 @@
 //! Finds where the rays start, for a cloud that is not in its lidar's frame.
 
-use super::{Extrinsics, rings::find_origin, sample::Sample};
+use super::rings::find_origin;
 use crate::{
     config::Lidar,
     frame::{CloudFrame, Scan},
+    preprocess::{Extrinsics, sample::Sample},
 };
 
 /// A frame that is lower may be a vehicle's, whatever it is called. In metres.

@@ -1,25 +1,26 @@
+mod body;
+mod table;
+
 use std::collections::BTreeMap;
 
-use crate::{
-    cloud::{Cloud, is_return},
-    config::Lidar,
-    finding::{Finding, Subject},
-    pipeline::{Calibration, Pipeline},
-    preprocess::{BodyFinder, CalibratedScan},
-};
 use anyhow::{Result, bail};
 use nalgebra::Point2;
 
+use self::{body::BodyFinder, table::table};
 use super::{
-    check_table::table,
     input::{Input, Scans},
     output,
     parameters::Parameters,
     replay::{Item, Numbered, Replay},
 };
-
-/// The search for the body gives up after this many scans, and begins anew after each such span.
-const SCANS_FOR_THE_BODY: usize = 50;
+use crate::{
+    cloud::{Cloud, is_return},
+    config::Lidar,
+    finding::{Finding, Subject},
+    frame::Pose,
+    network::Categories,
+    pipeline::{Calibration, LabelledScan, Outputs, Pipeline},
+};
 
 /// Says whether a sensor suits the model, and which parameters to set
 #[derive(clap::Args)]
@@ -72,38 +73,40 @@ struct Sensor {
     example: Option<(Cloud, Calibration)>,
     problems: Problems,
     body_finder: BodyFinder,
-    body: Option<[f32; 6]>,
+    /// The vehicle's, at its last scan.
+    last_pose: Option<Pose>,
 }
 
 impl Sensor {
-    fn add(&mut self, name: &str, each: &CalibratedScan, seeks_body: bool) {
-        let (cloud, calibration) = (&each.scan.message.cloud, &each.calibration);
+    fn add(&mut self, name: &str, scan: &LabelledScan) {
+        let LabelledScan { message, calibration, .. } = scan;
         let Some(survey) = &calibration.survey else { return };
-        let example_returns = self
-            .example
-            .as_ref()
-            .and_then(|(_, calibration)| Some(calibration.survey.as_ref()?.returns));
-        if example_returns.is_none_or(|returns| 2 * survey.returns > 3 * returns) {
-            self.example = Some((cloud.clone(), calibration.clone()));
+        let example = self.example.as_ref().and_then(|(_, it)| it.survey.as_ref());
+        let is_better = example.is_none_or(|example| {
+            let shows_first_ground = example.height().is_none() && survey.height().is_some();
+            shows_first_ground || 2 * survey.returns > 3 * example.returns
+        });
+        if is_better {
+            self.example = Some((message.cloud.clone(), calibration.clone()));
         }
         self.problems.add(name, &calibration.findings);
-        if seeks_body && self.body.is_none() {
-            let in_body_frame = |[x, y, z]: [f32; 3]| {
-                let place = calibration.to_body_frame * Point2::new(x, y);
-                [place.x, place.y, z]
-            };
-            let points = cloud.positions().zip(calibration.positions(cloud));
-            let returns =
-                points.filter(|&(given, _)| is_return(given)).map(|(_, at)| in_body_frame(at));
-            self.body_finder.add_scan(
-                in_body_frame(calibration.extrinsics.origin()),
-                returns,
-                each.vehicle_pose(),
-            );
-            if self.problems.scans.is_multiple_of(SCANS_FOR_THE_BODY) {
-                self.body = std::mem::take(&mut self.body_finder).body();
-            }
-        }
+    }
+
+    fn seek_body(&mut self, scan: &LabelledScan, pose: Option<Pose>, categories: &Categories) {
+        let (cloud, calibration) = (&scan.message.cloud, &scan.calibration);
+        let Some((last, now)) = std::mem::replace(&mut self.last_pose, pose).zip(pose) else {
+            return;
+        };
+        let step = calibration.to_body_frame * last.inv_mul(&now).translation.vector.xy().cast();
+        let in_body_frame = |[x, y, z]: [f32; 3]| {
+            let place = calibration.to_body_frame * Point2::new(x, y);
+            [place.x, place.y, z]
+        };
+        let points = cloud.positions().zip(calibration.positions(cloud)).zip(&scan.labels.classes);
+        let returns = points
+            .filter(|&((given, _), _)| is_return(given))
+            .map(|((_, position), &class)| (in_body_frame(position), categories.of(class)));
+        self.body_finder.add_scan(in_body_frame(calibration.extrinsics.origin()), returns, step);
     }
 }
 
@@ -117,14 +120,19 @@ impl Check {
         let mut of_all = Problems::default();
         let replay =
             Replay { recording: &recording, selection, with_truth: false, with_copies: false };
-        let summary = replay.visit(&mut pipeline, false, &mut |pipeline, item, summary| {
-            let Item::Scans(Numbered { name, content: frame, .. }) = item else { return Ok(()) };
-            let (scans, rejected) = pipeline.skip(&frame);
-            summary.reject(&name, rejected);
-            summary.scans += usize::from(!scans.is_empty());
-            of_all.add(&name, &frame.findings);
-            for each in &scans {
-                sensors[each.scan.input].add(&name, each, config.body.is_none());
+        let categories = pipeline.settings().table.categories.clone();
+        let summary = replay.label(&mut pipeline, Outputs::empty(), |item| {
+            let Item::Scans(Numbered { name, content: results, .. }) = item else { return Ok(()) };
+            of_all.add(&name, &results.findings);
+            for scan in &results.scans {
+                let sensor = &mut sensors[scan.input];
+                sensor.add(&name, scan);
+                if results.is_first {
+                    sensor.last_pose = None;
+                }
+                if config.body.is_none() {
+                    sensor.seek_body(scan, results.own_pose, &categories);
+                }
             }
             Ok(())
         })?;
@@ -167,8 +175,7 @@ impl Check {
         }
         sections.push(format!("Poses come from {}.", pipeline.pose_source()));
         sections.push(shared.join("\n"));
-        let bodies =
-            sensors.iter().filter_map(|sensor| sensor.body.or_else(|| sensor.body_finder.body()));
+        let bodies = sensors.iter().filter_map(|sensor| sensor.body_finder.body());
         if let Some(bounds) = bodies.reduce(union) {
             sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
             yaml.push(format!("body: {bounds:?}"));

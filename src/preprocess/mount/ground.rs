@@ -1,22 +1,24 @@
 //! Estimates a sensor's height, roll and pitch from the ground plane.
 
+use std::f64::consts::{FRAC_PI_4, TAU};
+
 use nalgebra::{UnitQuaternion, Vector3};
 
-use super::{
-    plane::{Plane, bare_cells, count_sectors, is_near, weight},
-    sample::{SECTORS, quantile},
-};
+use super::plane::{Plane, TOLERANCE, bare_cells, count_sectors, is_near, weight};
+use crate::preprocess::sample::{SECTORS, quantile};
 
 /// Radians, which make 3.5 degrees. A road's own camber and grade give nearly as much.
 pub const MAX_TILT: f64 = 0.061;
 const LEVEL_SLOPE: f32 = 0.1;
-/// Past 46 degrees, a wall is nearer to level than the floor is.
-const MAX_SLOPE: f32 = 1.05;
+/// Tilted ground is looked for from the level, and from so many directions at this tilt. Each search
+/// takes a narrow range of slopes, since a wide one cannot tell clutter from ground.
+const TILTED_STARTS: u8 = 6;
+const START_TILT_RAD: f64 = 0.5;
+const SEARCHED_SLOPE: f32 = 0.4;
 /// A vehicle's roof ends within this many metres of its lidar, and a road does not.
 pub const ROOF_REACH: f32 = 8.0;
 /// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
-const ITERATIONS: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ground {
@@ -36,7 +38,7 @@ impl Ground {
     pub fn level_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let near = near_after(points, turn);
         let cells = bare_cells(&near, LEVEL_SLOPE);
-        let plane = Plane::ransac(&cells, LEVEL_SLOPE, ITERATIONS / 2)?;
+        let plane = Plane::ransac(&cells, LEVEL_SLOPE)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
         // A ceiling just over the origin has the room under it.
         let count = |side: f32| near.iter().filter(|&&at| side * plane.height_of(at) > 0.3).count();
@@ -61,11 +63,16 @@ impl Ground {
     /// Ground of any tilt that leaves z pointing up, once the points are turned by `turn`.
     pub fn under(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
-        let cells = bare_cells(&near_after(points, turn), MAX_SLOPE);
-        let rough = Plane::ransac(&cells, MAX_SLOPE, ITERATIONS);
-        let tilted = rough
-            .and_then(|plane| Self::level_after(points, &(levelling_of(&plane.normal()) * turn)));
-        match (level, tilted.filter(|tilted| tilted.height > 0.0)) {
+        let tilts = (0..TILTED_STARTS).map(|start| {
+            let (y, x) = (TAU * f64::from(start) / f64::from(TILTED_STARTS)).sin_cos();
+            UnitQuaternion::new(Vector3::new(x, y, 0.0) * START_TILT_RAD) * turn
+        });
+        let found = [*turn].into_iter().chain(tilts).filter_map(|it| Self::near_level(points, &it));
+        // Past 45 degrees, a wall is nearer to level than the floor is.
+        let tilted = found
+            .filter(|it| it.height > 0.0 && it.tilt_after(turn) < FRAC_PI_4)
+            .max_by(|a, b| a.support.total_cmp(&b.support));
+        match (level, tilted) {
             (Some(level), Some(tilted)) if tilted.tilt_after(turn) > MAX_TILT => {
                 let is_apart = tilted.tilt_after(&level.levelling) > MAX_TILT;
                 let preference = if is_apart { PREFERENCE_FOR_LEVEL } else { 1.0 };
@@ -75,6 +82,19 @@ impl Ground {
         }
     }
 
+    fn near_level(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
+        let cells = bare_cells(&near_after(points, turn), SEARCHED_SLOPE);
+        let rough = Plane::ransac(&cells, SEARCHED_SLOPE)?;
+        Self::level_after(points, &(levelling_of(&rough.normal()) * turn))
+    }
+
+    /// How many of `points` lie on it.
+    pub fn count_inliers(&self, points: &[[f32; 3]]) -> usize {
+        let up = (self.levelling.inverse() * Vector3::z()).cast::<f32>();
+        let height_of = |at: &[f32; 3]| up.dot(&Vector3::from(*at)) + self.height as f32;
+        points.iter().filter(|at| height_of(at).abs() < TOLERANCE).count()
+    }
+
     /// Radians by which it slopes, once the points are turned by `turn`.
     pub fn tilt_after(&self, turn: &UnitQuaternion<f64>) -> f64 {
         (turn * self.levelling.inverse() * Vector3::z()).z.clamp(-1.0, 1.0).acos()
@@ -82,7 +102,7 @@ impl Ground {
 }
 
 /// The roll and pitch that bring `up` onto z.
-fn levelling_of(up: &Vector3<f64>) -> UnitQuaternion<f64> {
+pub fn levelling_of(up: &Vector3<f64>) -> UnitQuaternion<f64> {
     UnitQuaternion::from_euler_angles(up.y.atan2(up.z), -up.x.atan2(up.y.hypot(up.z)), 0.0)
 }
 
@@ -100,7 +120,7 @@ fn ground_under_roof(plane: Plane, cells: &[[f32; 3]]) -> Option<Plane> {
     }
     let under: Vec<_> =
         cells.iter().copied().filter(|&cell| plane.height_of(cell) < -0.6).collect();
-    let lower = Plane::ransac(&under, LEVEL_SLOPE, ITERATIONS / 2)?;
+    let lower = Plane::ransac(&under, LEVEL_SLOPE)?;
     let inliers = under.into_iter().filter(|&cell| lower.is_inlier(cell));
     let is_wider = inliers.clone().count() > distances.len() / 2;
     (is_wider && 3 * count_sectors(inliers) >= 2 * count_sectors(cells.iter().copied()))

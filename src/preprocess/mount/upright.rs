@@ -1,14 +1,15 @@
 //! Tells which way is up, and so a floor from a ceiling.
 
-use std::f64::consts::{FRAC_PI_2, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI};
 
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::{
-    ground::{Ground, near_after},
+    ground::{Ground, levelling_of, near_after},
     height::MAX_ERROR_M,
-    sample::{SECTORS, quantile, sector_of},
+    plane::TOLERANCE,
 };
+use crate::preprocess::sample::{SECTORS, quantile, sector_of};
 
 // Evidence is in log odds of being upright.
 /// Most lidars are upright, and more so where tf or a parameter says it.
@@ -23,45 +24,76 @@ const SURELY_INVERTED: f32 = -1.0;
 pub const USUAL_HEIGHT: f64 = 0.8;
 /// Even a narrow street is open for farther than this, along its length.
 const ROOM_REACH: f32 = 14.0;
+/// A plane that is closer to the origin is the ground of a cloud in a vehicle's frame, or a roof.
+const MIN_LIDAR_HEIGHT_M: f64 = 0.15;
+
+/// What is known of the way up, in the axes of the points.
+#[derive(Clone, Copy, Default)]
+pub enum Up {
+    #[default]
+    Unknown,
+    /// It is z, as tf or a parameter says.
+    Given,
+    /// A given pose has it so. The world of a SLAM may itself be upside down, so a scan that is
+    /// clear overrules it.
+    Posed(Vector3<f64>),
+    /// The robot has turned about this axis, which is up or down.
+    TurnedAbout(Vector3<f64>),
+}
 
 /// The ground, in whichever direction it lies. `None` if there is none, or it may be a ceiling.
-pub fn find_ground(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground> {
+pub fn find_ground(points: &[[f32; 3]], up: Up) -> Option<Ground> {
     let turned = |roll, yaw| UnitQuaternion::from_euler_angles(roll, 0.0, yaw);
     // This goes first, because in an optical frame a wall ahead or behind would pass for ground.
     if is_optical(points) {
         let ground = Ground::under(points, &turned(-FRAC_PI_2, 0.0))?;
         return Some(Ground { levelling: turned(0.0, -FRAC_PI_2) * ground.levelling, ..ground });
     }
-    let ground = below_or_above(points, is_given_upright)?;
-    (is_given_upright || !may_be_a_wall(points, &ground)).then_some(ground)
+    let along = |axis: &Vector3<f64>, prior| below_or_above(points, &levelling_of(axis), prior);
+    let along_z = |prior| along(&Vector3::z(), prior).filter(|it| !may_be_a_wall(points, it));
+    let is_sideways = |axis: &Vector3<f64>| axis.z.abs() < FRAC_1_SQRT_2;
+    match up {
+        Up::Given => along(&Vector3::z(), PRIOR_IF_GIVEN),
+        Up::Posed(up) if is_sideways(&up) => along_z(PRIOR).or_else(|| along(&up, PRIOR)),
+        Up::Posed(up) if up.z > 0.0 => along_z(PRIOR_IF_GIVEN),
+        Up::Posed(_) => along_z(0.0),
+        Up::TurnedAbout(axis) if is_sideways(&axis) => {
+            along(&axis, PRIOR).filter(|_| !is_walled_in(points, &levelling_of(&axis)))
+        }
+        Up::TurnedAbout(_) | Up::Unknown => along_z(PRIOR),
+    }
 }
 
-fn below_or_above(points: &[[f32; 3]], is_given_upright: bool) -> Option<Ground> {
-    let upside_down = UnitQuaternion::from_euler_angles(PI, 0.0, 0.0);
-    let below = Ground::under(points, &UnitQuaternion::identity());
-    // Ground at the origin's own height is a vehicle's frame, and is found from both sides.
-    let above = Ground::under(points, &upside_down).filter(|it| it.height > 0.15);
-    let Some(above) = above.filter(|_| below.is_none_or(|it| it.height.abs() > 0.05)) else {
+/// Below or above the origin, once the points are turned by `turn`.
+fn below_or_above(points: &[[f32; 3]], turn: &UnitQuaternion<f64>, prior: f32) -> Option<Ground> {
+    let upside_down = UnitQuaternion::from_euler_angles(PI, 0.0, 0.0) * turn;
+    let below = Ground::under(points, turn);
+    let above = Ground::under(points, &upside_down).filter(|it| it.height > MIN_LIDAR_HEIGHT_M);
+    let Some(above) = above else { return below };
+    let below = below.filter(|it| it.height > MIN_LIDAR_HEIGHT_M || it.sectors >= above.sectors);
+    if below.is_some_and(|it| it.height.abs() <= TOLERANCE.into()) {
         return below;
-    };
+    }
 
+    let is_room = is_walled_in(points, &above.levelling);
     let nearer =
         1.5 * (above.height / below.map_or(USUAL_HEIGHT, |it| it.height.max(0.1))).ln() as f32;
     let larger = match below {
         Some(below) => (below.support / above.support).ln().clamp(-ONLY_PLANE, ONLY_PLANE),
-        None if is_walled_in(points) => -ONLY_PLANE,
+        None if is_room => -ONLY_PLANE,
         None => -ONLY_PLANE - NO_WALLS,
     };
     let standing = match below.filter(|below| below.support > above.support) {
         Some(below) => evidence_of_standing(points, &below),
         None => -evidence_of_standing(points, &above),
     };
-    let prior = if is_given_upright { PRIOR_IF_GIVEN } else { PRIOR };
+    // Out of doors, the crowns of trees look like things that hang.
+    let standing = if is_room || below.is_some() { standing } else { standing.min(0.0) };
     // A low lidar that is upside down sees a room just as a high one that is upright does. Only
     // what stands in the room tells them apart.
-    let is_empty_room = standing > SURELY_INVERTED && is_walled_in(points);
+    let is_ambiguous = is_room && standing > SURELY_INVERTED && prior > 0.0;
     match prior + nearer + larger + standing {
-        ..SURELY_INVERTED if is_empty_room => None,
+        ..SURELY_INVERTED if is_ambiguous => None,
         ..SURELY_INVERTED => Some(above),
         0.0.. => below,
         _ => None,
@@ -118,10 +150,12 @@ fn is_optical(points: &[[f32; 3]]) -> bool {
     (along_z > 0.6 && share(|at| at[2] > 0.0) > 0.99) || (along_z > 0.2 && y < 0.4 * x.min(z))
 }
 
-fn is_walled_in(points: &[[f32; 3]]) -> bool {
+fn is_walled_in(points: &[[f32; 3]], levelling: &UnitQuaternion<f64>) -> bool {
+    let levelling = levelling.cast::<f32>();
     let mut reaches = vec![Vec::new(); SECTORS];
     let mut below_and_above = [[false; 2]; SECTORS];
-    for &[x, y, z] in points {
+    for &point in points {
+        let [x, y, z] = (levelling * Vector3::from(point)).into();
         let sector = sector_of(x, y);
         reaches[sector].push(x.hypot(y));
         below_and_above[sector][usize::from(z > 0.0)] = true;

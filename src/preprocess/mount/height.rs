@@ -1,6 +1,7 @@
 //! A measured height. It is one constant of the robot, so other ground does not change it.
 
 use super::ground::Ground;
+use crate::preprocess::sample::SECTORS;
 
 /// Ground this far from the height in use does not fit it.
 pub const MAX_ERROR_M: f64 = 0.25;
@@ -24,9 +25,9 @@ impl MeasuredHeight {
         self.adopted.map(|(metres, _)| metres)
     }
 
-    /// Takes one scan's level ground, and returns whether the height has changed. It gives way after
-    /// `max_misfits` scans in a row that do not fit it.
-    pub fn update(&mut self, ground: &Ground, max_misfits: usize) -> bool {
+    /// Takes one scan's level ground. It gives way after `max_misfits` scans in a row that do not
+    /// fit it.
+    pub fn update(&mut self, ground: &Ground, max_misfits: usize) {
         let Some((metres, sectors)) = self.adopted else {
             return self.adopt(ground.height, ground.sectors);
         };
@@ -35,30 +36,27 @@ impl MeasuredHeight {
         let is_lower_floor = ground.height > metres + MAX_ERROR_M;
         let fits = (ground.height - metres).abs() <= MAX_ERROR_M;
         self.misfits = if fits { 0 } else { self.misfits.saturating_add(1) };
-        let is_taken = (is_better_view && !is_lower_floor) || self.misfits >= max_misfits;
-        is_taken && self.adopt(ground.height, ground.sectors)
+        if (is_better_view && !is_lower_floor) || self.misfits >= max_misfits {
+            self.adopt(ground.height, ground.sectors);
+        }
     }
 
-    /// Takes the height over ground that the robot has driven on, and returns the same.
-    pub fn settle(&mut self, driven: f64) -> bool {
+    /// Takes the height over ground that the robot has driven on.
+    pub fn settle(&mut self, driven: f64) {
         if self.metres().is_some_and(|metres| (driven - metres).abs() <= NOISE_M) {
-            self.driven.clear();
-            return false;
+            return self.driven.clear();
         }
         self.driven.retain(|earlier| (earlier - driven).abs() <= NOISE_M);
         self.driven.push(driven);
-        if self.driven.len() < SETTLING_STRETCHES {
-            return false;
+        if self.driven.len() == SETTLING_STRETCHES {
+            self.driven.sort_by(f64::total_cmp);
+            // No view of a plane is better than this.
+            self.adopt(self.driven[SETTLING_STRETCHES / 2], SECTORS);
         }
-        self.driven.sort_by(f64::total_cmp);
-        // No view of a plane is better than this.
-        self.adopt(self.driven[SETTLING_STRETCHES / 2], super::sample::SECTORS)
     }
 
-    fn adopt(&mut self, metres: f64, sectors: usize) -> bool {
-        let has_changed = self.metres() != Some(metres);
+    fn adopt(&mut self, metres: f64, sectors: usize) {
         *self = Self { adopted: Some((metres, sectors.max(1))), ..Self::default() };
-        has_changed
     }
 }
 
@@ -74,11 +72,13 @@ mod tests {
     fn a_lower_floor_is_taken_only_from_a_scan_that_stands_alone_or_by_driving_on_it() {
         let mut height = MeasuredHeight::default();
         height.update(&ground(0.8, 6), usize::MAX);
-        assert!(!height.update(&ground(1.8, 24), usize::MAX));
-        assert_eq!(
-            [1.8, 1.81, 1.79, 1.8].map(|driven| height.settle(driven)),
-            [false, false, false, true]
-        );
-        assert!(height.update(&ground(0.5, 6), 1));
+        height.update(&ground(1.8, 24), usize::MAX);
+        let after_driving = [1.8, 1.81, 1.79, 1.8].map(|driven| {
+            height.settle(driven);
+            height.metres().unwrap()
+        });
+        assert_eq!(after_driving, [0.8, 0.8, 0.8, 1.8]);
+        height.update(&ground(2.5, 6), 1);
+        assert_eq!(height.metres(), Some(2.5));
     }
 }

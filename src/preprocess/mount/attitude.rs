@@ -7,8 +7,8 @@ use nalgebra::UnitQuaternion;
 use super::{
     ground::{Ground, MAX_TILT},
     height::NOISE_M,
-    sample::SECTORS,
 };
+use crate::preprocess::sample::SECTORS;
 
 /// A measured mount gives way to other ground after so many scans. A jolt passes in fewer.
 pub const SCANS_FOR_A_CHANGE: usize = 10;
