@@ -26,18 +26,26 @@ const MIN_STOPPED_SHARE: f32 = 0.3;
 /// The places in the polar grid of the returns that the network or the lidar calls noise, and that
 /// do not look solid. Those under `lowest` may be all that shows a hole, so they are left out.
 pub fn called_noise(polar: &Polar, lowest: f32) -> Vec<usize> {
-    find(polar, |point| is_called_noise(point) && point.z > lowest && !is_solid(polar, point))
+    let is_wanted = |point| is_called_noise(point) && point.z > lowest && !is_solid(polar, point);
+    let in_column = |column| polar.column_span(column).filter(|&at| is_wanted(&polar.returns[at]));
+    (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
 }
 
 /// The same, of the near obstacle returns that nothing calls noise. A model may lack that class.
 pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
-    find(polar, |point| {
-        point.verdict == Verdict::Obstacle
-            && point.range < DENSE_REACH_M
-            && !is_called_noise(point)
-            && !is_in_a_crowd(polar, point)
-            && !is_solid(polar, point)
-    })
+    let in_column = |column| {
+        // Most returns have a crowd in their own cell, which is quick to see.
+        let cells = (0..=row_of(DENSE_REACH_M)).map(move |row| polar.span(column, row..row + 1));
+        cells.filter(|span| !is_crowded(&polar.returns[span.clone()])).flatten().filter(|&at| {
+            let point = &polar.returns[at];
+            point.verdict == Verdict::Obstacle
+                && point.range < DENSE_REACH_M
+                && !is_called_noise(point)
+                && company(polar, point).nth(MAX_SPARSE_COMPANY).is_none()
+                && !is_solid(polar, point)
+        })
+    };
+    (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
 }
 
 /// One other return may be another drop.
@@ -49,18 +57,9 @@ fn is_called_noise(point: &Return) -> bool {
     point.probabilities.is_noise() || point.is_suspect
 }
 
-fn find(polar: &Polar, is_wanted: impl Fn(&Return) -> bool + Sync) -> Vec<usize> {
-    let in_column = |column| polar.column_span(column).filter(|&at| is_wanted(&polar.returns[at]));
-    (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
-}
-
-#[inline(always)]
-fn is_in_a_crowd(polar: &Polar, point: &Return) -> bool {
-    // Most returns have a crowd in their own cell, which is much quicker to see.
-    let own_cell = polar.returns_at(point.column(), row_of(point.range));
-    let mut in_own_cell = own_cell.iter().filter(|other| other.verdict == Verdict::Obstacle);
-    in_own_cell.nth(MAX_SPARSE_COMPANY * 3 / 2).is_some()
-        || company(polar, point).nth(MAX_SPARSE_COMPANY).is_some()
+fn is_crowded(cell: &[Return]) -> bool {
+    let mut obstacles = cell.iter().filter(|other| other.verdict == Verdict::Obstacle);
+    obstacles.nth(MAX_SPARSE_COMPANY * 3 / 2).is_some()
 }
 
 fn company<'a>(polar: &'a Polar, point: &'a Return) -> impl Iterator<Item = &'a Return> {

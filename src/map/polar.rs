@@ -263,20 +263,18 @@ impl Polar {
         if places.is_empty() {
             return;
         }
-        let mut removed = places.iter().copied().peekable();
-        let mut kept = 0;
-        for cell in 0..COLUMNS * ROWS {
-            let span = self.starts[cell] as usize..self.starts[cell + 1] as usize;
-            self.starts[cell] = kept as u32;
-            for at in span {
-                if removed.next_if_eq(&at).is_none() {
-                    self.returns[kept] = self.returns[at];
-                    kept += 1;
-                }
-            }
+        let ends = places[1..].iter().copied().chain([self.returns.len()]);
+        for (earlier, (&place, end)) in places.iter().zip(ends).enumerate() {
+            self.returns.copy_within(place + 1..end, place - earlier);
         }
-        self.starts[COLUMNS * ROWS] = kept as u32;
-        self.returns.truncate(kept);
+        self.returns.truncate(self.returns.len() - places.len());
+        let mut earlier = 0;
+        for start in &mut self.starts {
+            while places.get(earlier).is_some_and(|&place| place < *start as usize) {
+                earlier += 1;
+            }
+            *start -= earlier as u32;
+        }
     }
 
     /// A spinning lidar fires a column's rays from one place. Any other, from all along its way.

@@ -74,8 +74,9 @@ impl Network {
         let input = &mut self.input;
         input.resize(points.rows.len(), LidarPoint::default());
         let [x, y, z, _] = self.device.cpu.on_threads(|| {
-            let written = fill_in_shares(input, |share| {
-                points.rows[share].iter().filter(|point| point.is_in_range).map(in_model_frame)
+            let written = fill_in_shares(input, |row| {
+                let point = &points.rows[row];
+                point.is_in_range.then(|| in_model_frame(point))
             });
             input.truncate(written);
             let reach_of = |rows: &[LidarPoint]| rows.iter().copied().fold([0.0; 4], farther);

@@ -184,31 +184,41 @@ fn write_returns(
         (extrinsics.to_vehicle_frame(), extrinsics.squared_range());
     let on_vehicle = each.calibration.extrinsics.to_vehicle_frame();
     let in_range = range.min.powi(2)..=range.max.powi(2);
-    let point_of = |(record, index): (&[u8], u32)| {
-        let position = reader.position(record);
-        let squared_range = squared_range(position);
-        let is_missing =
-            Some(position) == *missing_spot || squared_range >= full_range * full_range;
-        if is_missing || !is_return(position) {
-            return None;
-        }
-        let placed = match deskew.as_ref().map(|deskew| deskew.apply(record, position)) {
-            Some((phase, [x, y, z])) => Point { x, y, z: z.into(), phase, ..Point::default() },
-            None => to_vehicle_frame(position),
-        };
-        // The body moves with the lidar, so deskewing would smear it out of its box.
-        (!body.is_some_and(|body| body.contains(on_vehicle(position).position()))).then(|| Point {
-            intensity: intensity.read(record),
-            index,
-            is_in_range: in_range.contains(&squared_range),
-            is_suspect: tag.is_some_and(|tag| record[tag.offset] & NOISE_TAGS != 0),
-            ..placed
-        })
-    };
-    let written = fill_in_shares(&mut rows[..cloud.len()], |share| {
-        let records = cloud.records().skip(share.start).zip(share.start as u32..);
-        records.take(share.len()).filter_map(point_of)
-    });
+    let (data, step) = (cloud.data(), cloud.layout().point_step as usize);
+    let written = fill_in_shares(
+        &mut rows[..cloud.len()],
+        #[inline(always)]
+        |index| {
+            let record = &data[index * step..][..step];
+            let position = reader.position(record);
+            let squared_range = squared_range(position);
+            let is_missing =
+                Some(position) == *missing_spot || squared_range >= full_range * full_range;
+            if is_missing || !is_return(position) {
+                return None;
+            }
+            // The body moves with the lidar, so deskewing would smear it out of its box.
+            if let Some(body) = body
+                && body.contains(on_vehicle(position).position())
+            {
+                return None;
+            }
+            let placed = match &deskew {
+                Some(deskew) => {
+                    let (phase, [x, y, z]) = deskew.apply(record, position);
+                    Point { x, y, z: z.into(), phase, ..Point::default() }
+                }
+                None => to_vehicle_frame(position),
+            };
+            Some(Point {
+                intensity: intensity.read(record),
+                index: index as u32,
+                is_in_range: in_range.contains(&squared_range),
+                is_suspect: tag.is_some_and(|tag| record[tag.offset] & NOISE_TAGS != 0),
+                ..placed
+            })
+        },
+    );
     let own = deskew.filter(|_| extrinsics.lidar.is_none());
     (written, own.map_or(vec![extrinsics.origin()], |deskew| deskew.origins()))
 }

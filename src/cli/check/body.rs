@@ -36,6 +36,7 @@ type Cell = [i32; 3];
 struct Hits {
     all: u32,
     as_person: u32,
+    as_noise: u32,
 }
 
 #[derive(Default)]
@@ -68,25 +69,25 @@ impl BodyFinder {
         self.lidar = lidar.into();
         self.scans += 1;
 
-        let mut has_person = BTreeMap::<Cell, bool>::new();
+        let mut categories = BTreeMap::<Cell, Category>::new();
         let mut ground = BTreeSet::new();
         for (position, category) in returns {
             let offset = Vector3::from(position) - self.lidar;
-            if offset.xy().norm() > REACH_M || offset.z > MAX_RISE_M || category == Category::Noise
-            {
+            if offset.xy().norm() > REACH_M || offset.z > MAX_RISE_M {
                 continue;
             }
             let cell = position.map(|metres| (metres / CELL_M).floor() as i32);
             if position[2] > MIN_HEIGHT_M {
-                *has_person.entry(cell).or_default() |= category == Category::Human;
+                categories.insert(cell, category);
             } else if category == Category::Ground {
                 ground.insert([cell[0], cell[1]]);
             }
         }
-        for (cell, is_person) in has_person {
+        for (cell, category) in categories {
             let hits = self.hits.entry(cell).or_default();
             hits.all += 1;
-            hits.as_person += u32::from(is_person);
+            hits.as_person += u32::from(category == Category::Human);
+            hits.as_noise += u32::from(category == Category::Noise);
         }
         for place in ground {
             *self.ground.entry(place).or_default() += 1;
@@ -125,7 +126,10 @@ impl BodyFinder {
     /// The connected components of the cells that are hit again and again.
     fn recurring_clusters(&self) -> Vec<Vec<Cell>> {
         let [some, most] = HIT_SHARES.map(|share| (share * self.scans as f32).max(2.0));
-        let recurring = self.hits.iter().filter(|(_, hits)| hits.all as f32 >= some);
+        // The network may call a lone glint noise, but no snow stays in one place for so long.
+        let recurs =
+            |hits: &Hits| (hits.all - hits.as_noise) as f32 >= some || hits.all as f32 > most;
+        let recurring = self.hits.iter().filter(|(_, hits)| recurs(hits));
         let mut left: BTreeSet<Cell> = recurring.map(|(&cell, _)| cell).collect();
         let mut clusters = Vec::new();
         while let Some(first) = left.pop_first() {

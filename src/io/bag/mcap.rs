@@ -134,7 +134,14 @@ impl<'a, 'b> Scanner<'a, 'b> {
                 (op::DATA_END | op::FOOTER, _) => break,
                 (op::CHUNK, length) if has_chunks => self.scan_chunk(&mut file.take(length))?,
                 (opcode @ (op::SCHEMA | op::CHANNEL | op::MESSAGE), length) => {
-                    self.take_in(opcode, &mut Packed(&read_exactly(file, length)?))?
+                    // A chunk is in memory as a whole, so its records need no copy.
+                    if let Some(record) = file.fill_buf()?.get(..length as usize) {
+                        let flow = self.take_in(opcode, &mut Packed(record))?;
+                        file.consume(length as usize);
+                        flow
+                    } else {
+                        self.take_in(opcode, &mut Packed(&read_exactly(file, length)?))?
+                    }
                 }
                 (_, length) => {
                     io::copy(&mut file.take(length), &mut io::sink()).map(|_| Continue(()))?

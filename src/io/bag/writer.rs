@@ -15,8 +15,10 @@ use serde_json::json;
 use super::{folder::METADATA, mcap::QOS_KEY, message::Topic};
 use crate::io::{Error, draft::Draft, has_suffix};
 
-/// With no `schema` table, later distributions know to read the QoS as numbers.
+/// With no `schema` table, later distributions know to read the QoS as numbers. SQLite writes one
+/// page with each system call, so the pages are its largest.
 const TABLES: &str = "
+    PRAGMA page_size = 65536;
     PRAGMA journal_mode = MEMORY;
     PRAGMA synchronous = OFF;
     CREATE TABLE topics(id INTEGER PRIMARY KEY, name TEXT NOT NULL, type TEXT NOT NULL,
@@ -138,7 +140,8 @@ impl BagWriter {
 fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage> {
     let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
     let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
-    let options = options.disable_seeking(true).compression_level(1).compression_threads(0);
+    // As rosbag2 does. Compressing clouds takes a fifth as long as labelling them, and saves a third.
+    let options = options.disable_seeking(true).compression(None);
     let mut writer = options.create(BufWriter::new(File::create(path)?))?;
     let add = |topic: &Topic| {
         let (form, text) = topic.schema.clone().unwrap_or_else(|| {

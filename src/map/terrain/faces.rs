@@ -64,9 +64,16 @@ impl Ring<'_> {
     fn returns_after(&self, count: usize, near: &Return) -> Option<[&Return; 2]> {
         let rows = row_of(near.range * 4.0 / 5.0)..row_of(3.0 * near.range) + 1;
         let returns = self.polar.returns_in((self.column + count * self.step) % COLUMNS, rows);
-        let ring = returns.iter().filter(|point| (point.slope - near.slope).abs() < SAME_RING_RAD);
-        let by_height = |a: &&Return, b: &&Return| a.z.total_cmp(&b.z);
-        Some([ring.clone().min_by(by_height)?, ring.max_by(by_height)?])
+        let mut ring = returns.iter().filter(|it| (it.slope - near.slope).abs() < SAME_RING_RAD);
+        let mut ends = [ring.next()?; 2];
+        for point in ring {
+            if point.z < ends[0].z {
+                ends[0] = point;
+            } else if point.z >= ends[1].z {
+                ends[1] = point;
+            }
+        }
+        Some(ends)
     }
 }
 
