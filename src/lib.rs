@@ -44,6 +44,7 @@ mod python;
 #[doc(hidden)]
 pub mod render;
 mod shares;
+mod site;
 pub mod sparse;
 #[doc(hidden)]
 pub mod table;

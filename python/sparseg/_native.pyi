@@ -6,7 +6,8 @@ from typing_extensions import Self
 __all__ = ["VERSION", "Pipeline", "Reader", "Results", "Scan", "main"]
 
 _Cloud = tuple[bytes, list[tuple[str, int, int, int]], int, bool]
-_Object = tuple[int, int, float, list[float], list[float], float, list[float]]
+_Floats = list[float]
+_Object = tuple[int, int, float, _Floats, _Floats, float, _Floats, float, bool, bool, list[_Floats]]
 
 VERSION: str
 

@@ -6,15 +6,21 @@ use crate::{
     io::{
         bag::{self, BagWriter},
         ros::{
-            DIAGNOSTIC_ARRAY, LABEL_INFO, Status, encode_label_info, encode_output,
-            encode_statuses, message_type,
+            DIAGNOSTIC_ARRAY, LABEL_INFO, Status, TF_MESSAGE, encode_label_info, encode_output,
+            encode_statuses, encode_transforms, message_type,
         },
     },
     pipeline::{Output, Outputs, Pipeline, Results, Settings, Topic},
 };
 use anyhow::Result;
 
-use super::replay::Item;
+use super::{
+    bag_transforms::{BagTransforms, given_pose, own_pose},
+    replay::Item,
+};
+
+const TF: &str = "/tf";
+const TF_STATIC: &str = "/tf_static";
 
 pub struct BagOutput {
     writer: BagWriter,
@@ -25,6 +31,10 @@ pub struct BagOutput {
     /// The input's topics that are carried along.
     carried: Vec<String>,
     has_label_info: bool,
+    transforms: BagTransforms,
+    /// Whether the input's own transforms are carried along: those that move, and any at all.
+    carries_poses: bool,
+    carries_mounts: bool,
 }
 
 /// With nothing to remove, the filtered cloud would be much the same as the input.
@@ -63,6 +73,15 @@ impl BagOutput {
                 topics.push(other.clone());
             }
         }
+        let transforms = || others.iter().filter(|topic| topic.has_transforms());
+        let carries_poses = transforms().any(|topic| topic.name.ends_with(TF));
+        let carries_mounts = transforms().next().is_some();
+        if !carries_poses {
+            topics.push(bag::Topic::new(TF, TF_MESSAGE));
+        }
+        if !carries_mounts {
+            topics.push(bag::Topic { is_latched: true, ..bag::Topic::new(TF_STATIC, TF_MESSAGE) });
+        }
         let writer = BagWriter::create(path, topics)?;
         let device = pipeline.device().name();
         Ok(Self {
@@ -73,6 +92,9 @@ impl BagOutput {
             outputs,
             carried,
             has_label_info: false,
+            transforms: BagTransforms::default(),
+            carries_poses,
+            carries_mounts,
         })
     }
 
@@ -90,7 +112,23 @@ impl BagOutput {
         Ok(self.writer.finish()?)
     }
 
+    fn write_transforms(&mut self, results: &Results) -> Result<()> {
+        let time = results.scans.iter().map(|scan| scan.arrived).min().unwrap_or_default();
+        let mounts = self.transforms.changed_mounts(results);
+        if !self.carries_mounts && !mounts.is_empty() {
+            self.writer.write(TF_STATIC, time, &encode_transforms(mounts)?)?;
+        }
+        let has_odometry = self.outputs.iter().any(|topic| topic.output == Output::Odometry);
+        let own = own_pose(results).filter(|_| has_odometry);
+        let poses = Vec::from_iter(given_pose(results).into_iter().chain(own));
+        if !self.carries_poses && !poses.is_empty() {
+            self.writer.write(TF, time, &encode_transforms(poses)?)?;
+        }
+        Ok(())
+    }
+
     fn write_results(&mut self, results: &Results) -> Result<()> {
+        self.write_transforms(results)?;
         let first = &results.scans[0];
         let mut write = |name: &str, input: Option<usize>, data: Vec<u8>| {
             let scan = results.scans.iter().find(|scan| Some(scan.input) == input).unwrap_or(first);

@@ -8,7 +8,7 @@ use crate::{
     io::{
         bag::{BagWriter, Topic},
         recording::{Content, Cursor, FILE_ODOM_FRAME, Playback, Record, Recording},
-        ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transform},
+        ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transforms},
     },
     pipeline::Event,
     process,
@@ -108,7 +108,7 @@ impl Converter {
                 self.bag.write(TOPIC, time, &encode_cloud(&cloud)?)?;
             }
             Content::Event(Event::Pose(given)) if self.cursor.has_started(time) => {
-                self.bag.write("/tf", time, &encode_transform(given.transform)?)?;
+                self.bag.write("/tf", time, &encode_transforms(vec![given.transform])?)?;
             }
             Content::BadFile(why) if self.cursor.take(time) => self.summary.skip_file(&why),
             _ => {}

@@ -82,7 +82,7 @@ impl<'a> DatasetOutput<'a> {
             output::write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
             output::write(&label_path, &labels)?;
             self.predictions.record(&label_path, &labels)?;
-            sequence.poses.push(results.pose.or(results.own_pose).map(|vehicle| vehicle * lidar));
+            sequence.poses.push(results.pose.or(results.own_pose()).map(|vehicle| vehicle * lidar));
             sequence.stamps.push(scan.message.header.time().as_secs_f64());
             sequence.height = lidar.z;
         }

@@ -1,7 +1,4 @@
-use std::path::PathBuf;
-
 use crate::{
-    config::Config,
     eval::{Report, SceneScorer, SharedClasses, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
     pipeline::{ClassTable, LabelledScan, Output, Pipeline, Results},
@@ -9,15 +6,16 @@ use crate::{
 use anyhow::{Result, bail};
 
 use super::{
+    disagreement::Disagreements,
     guard::Guard,
     input::{Input, Scans},
-    parameters::{Override, Parameters},
+    parameters::Parameters,
     replay::{Item, Numbered, Replay, Summary},
     reports::Delivery,
+    truth::TruthFlags,
     worst::Worst,
 };
 
-const USUAL_TRUTH_FIELD: &str = "label";
 /// The one sequence of SemanticKITTI with public labels that models are not trained on.
 const VALIDATION_SEQUENCE: &str = "08";
 
@@ -29,12 +27,8 @@ pub struct Eval {
     /// Of a SemanticKITTI root, only this sequence [default: all that have labels]
     #[arg(long, value_name = "NN")]
     sequence: Vec<String>,
-    /// The clouds' field that holds the true ids [default: label, if there is one]
-    #[arg(long, value_name = "NAME")]
-    truth_field: Option<String>,
-    /// YAML lines of `ID: CLASS` or `ID: ignore` [default: the ids of the model's data set]
-    #[arg(long, value_name = "FILE")]
-    truth_map: Option<PathBuf>,
+    #[command(flatten)]
+    truth: TruthFlags,
     /// A second run on the same scans: with this .yaml in place of the parameter files, with this
     /// model, or with this NAME:=VALUE. May be repeated
     #[arg(long, value_name = "CHANGE")]
@@ -63,17 +57,7 @@ impl Eval {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.choose_sequences(self.input.open(&config, &node)?)?;
         let mut runs = vec![(self.parameters.clone(), config)];
-        if !self.versus.is_empty() {
-            let other =
-                self.parameters.changed(self.versus.iter().map(|text| change(text)).collect());
-            runs.push((other.clone(), other.config()?));
-            let grouping = |config: &Config| (config.inputs.clone(), config.sync_window_ms);
-            if grouping(&runs[0].1) != grouping(&runs[1].1) {
-                bail!(
-                    "--versus needs the same scans, so inputs and sync_window_ms must not differ"
-                );
-            }
-        }
+        runs.extend(self.parameters.versus(&self.versus)?);
         self.delivery.check_against(&mut Guard::of_recording(&self.input.path, &recording)?)?;
         let mut pipelines = Vec::new();
         for (parameters, config) in runs {
@@ -90,6 +74,8 @@ impl Eval {
         predicted_truth.iter().for_each(|warning| tracing::warn!("{warning}"));
 
         let mut worst = Worst::default();
+        let compares = pipelines.len() > 1 && self.delivery.report.is_some();
+        let mut disagreements = compares.then(Disagreements::new).transpose()?;
         let mut reports = Vec::new();
         let mut summary = Summary::default();
         for (mut run, mut pipeline) in pipelines {
@@ -104,14 +90,15 @@ impl Eval {
                     Item::Copy { .. } => return Ok(()),
                 };
                 let truths = self.score(&mut run, &mut frame)?;
-                match run.report.per_scan.last().filter(|_| self.delivery.report.is_some()) {
-                    Some(scan) if reports.is_empty() => {
-                        worst.consider(scan, &frame.content, &truths)
-                    }
-                    Some(scan) => worst.compare(scan, &frame.content),
-                    None => {}
+                let scan = run.report.per_scan.last().filter(|_| self.delivery.report.is_some());
+                let Some(scan) = scan else { return Ok(()) };
+                if reports.is_empty() {
+                    worst.consider(scan, &frame.content, &truths);
+                    disagreements.iter_mut().try_for_each(|it| it.remember(scan, &frame.content))
+                } else {
+                    worst.compare(scan, &frame.content);
+                    disagreements.iter_mut().try_for_each(|it| it.compare(scan, &frame.content))
                 }
-                Ok(())
             })?;
             summary.check(selection)?;
             let mut report = run.report;
@@ -131,7 +118,8 @@ impl Eval {
             report.skipped_messages = summary.skipped;
             reports.push(report);
         }
-        self.delivery.deliver(&reports, &worst.specimens(&reports)?)?;
+        let disagreement = disagreements.map(|it| it.finish(&reports[0].classes)).transpose()?;
+        self.delivery.deliver(&reports, &worst.specimens(&reports)?, disagreement.as_ref())?;
         summary.check_files()
     }
 
@@ -161,10 +149,7 @@ impl Eval {
 
     fn start_run(&self, parameters: &Parameters, pipeline: &Pipeline) -> Result<Run> {
         let classes = &pipeline.settings().table.classes;
-        let truth_map = match &self.truth_map {
-            Some(path) => TruthMap::read(path, classes)?,
-            None => TruthMap::of_data_set(classes),
-        };
+        let truth_map = self.truth.map(classes)?;
         let selection = self.scans.selection();
         let values = pipeline
             .settings()
@@ -181,7 +166,7 @@ impl Eval {
                 selection.flags(),
                 self.sequence,
                 self.input.topic,
-                self.truth_field(),
+                self.truth.field(),
                 truth_map.checksum()
             ),
             shard: [selection.shard.index, selection.shard.count.get()],
@@ -199,14 +184,10 @@ impl Eval {
         })
     }
 
-    fn truth_field(&self) -> &str {
-        self.truth_field.as_deref().unwrap_or(USUAL_TRUTH_FIELD)
-    }
-
     /// Changes of labels and ids count from the frame before, which may not be selected.
     fn follow(&self, run: &mut Run, results: &Results) {
         let truth = |scan: &LabelledScan| {
-            run.truth_map.apply(&scan.message.cloud, self.truth_field(), &mut Default::default())
+            run.truth_map.apply(&scan.message.cloud, self.truth.field(), &mut Default::default())
         };
         let truths: Vec<_> = results.scans.iter().map(truth).collect();
         run.scene_scorer.add(results, &truths, &mut Default::default());
@@ -215,13 +196,13 @@ impl Eval {
     /// Returns the truth of each scan that has any. That and the labels end in the report's classes.
     fn score(&self, run: &mut Run, frame: &mut Numbered<Results>) -> Result<Vec<Option<Truth>>> {
         let Run { truth_map, table, scene_scorer, report, shared } = run;
-        let (Numbered { index, name, content: results }, field) = (frame, self.truth_field());
+        let (Numbered { index, name, content: results, .. }, field) = (frame, self.truth.field());
         report.add_scan(*index, name, &results.timing);
         report.warnings.extend(results.all_findings().map(|finding| finding.text.clone()));
         let mut truths = Vec::new();
         for cloud in results.scans.iter().map(|scan| &scan.message.cloud) {
             let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
-            let is_expected = self.truth_field.is_some() || self.truth_map.is_some();
+            let is_expected = self.truth.are_given();
             if truth.is_none() && !cloud.is_empty() && is_expected {
                 let fields: Vec<_> =
                     cloud.layout().fields.iter().map(|field| &field.name).collect();
@@ -279,17 +260,6 @@ fn only_boxes(recording: &Recording) -> Option<String> {
     let warning = "the truth is boxes, so accuracy and IoU cover only the points inside them; \
                    the table of objects counts what is false outside";
     files.iter().any(ScanFile::has_boxes).then(|| warning.into())
-}
-
-fn change(text: &str) -> Override {
-    let lower = text.to_lowercase();
-    if text.contains(":=") {
-        Override::Assignment(text.into())
-    } else if lower.ends_with(".yaml") || lower.ends_with(".yml") {
-        Override::File(text.into())
-    } else {
-        Override::Assignment(format!("model:={}", serde_json::Value::from(text)))
-    }
 }
 
 /// A warning if SemanticKITTI's training sequences are scored beside its validation sequence.

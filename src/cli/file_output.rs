@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use crate::{
     io::{label_file, npy_file, pcd_file},
     pipeline::{LabelledScan, Output, Outputs, Results, Settings},
-    render::View,
 };
 use anyhow::{Result, bail};
 
-use super::{guard::Guard, replay::Numbered};
+use super::{guard::Guard, picture_output::Painter, replay::Numbered};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FileForm {
@@ -52,6 +51,7 @@ pub struct FileOutput<'a> {
     pub is_one_file: bool,
     pub wanted: Outputs,
     pub settings: Settings,
+    pub painter: Painter,
 }
 
 impl FileOutput<'_> {
@@ -64,11 +64,10 @@ impl FileOutput<'_> {
         if self.is_one_file { self.path.into() } else { in_folder }
     }
 
-    pub fn write(&self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<()> {
+    pub fn write(&mut self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<()> {
         let Numbered { name, content: results, .. } = frame;
         if self.form == FileForm::Png {
-            let picture = View::of(results)
-                .picture_of_classes(&results.all_classes(), &self.settings.table.classes)?;
+            let picture = self.painter.paint(frame, &self.settings.table.classes).png()?;
             return guard.write(&self.path_of(name, 0), &picture);
         }
         let output = self.wanted.iter().next().unwrap_or(Output::Labeled);

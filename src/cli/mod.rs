@@ -1,32 +1,42 @@
 //! The `sparseg` command.
 
 mod bag_output;
+mod bag_transforms;
 mod bench;
 mod check;
 mod convert;
 mod dataset_output;
+mod disagreement;
 mod eval;
 mod file_output;
 mod guard;
 mod input;
+mod map;
 mod models;
 mod output;
 mod parameters;
+mod picture_output;
 mod replay;
 mod reports;
 mod run_up;
 mod segment;
+mod truth;
+mod view;
 mod worst;
 
 use std::ffi::OsString;
 
 use clap::Parser;
 
+pub use self::view::Viewer;
+
 /// Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
 #[derive(Parser)]
 #[command(name = "sparseg", version)]
 enum Command {
     Segment(segment::Segment),
+    View(view::View),
+    Map(map::Map),
     Check(check::Check),
     Eval(eval::Eval),
     Merge(reports::Merge),
@@ -36,11 +46,13 @@ enum Command {
     Info(models::Info),
 }
 
-/// Returns the exit status.
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+/// Returns the exit status. Only the command `view` needs a `viewer`.
+pub fn run(arguments: impl IntoIterator<Item = OsString>, viewer: Option<&mut dyn Viewer>) -> u8 {
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     let outcome = match Command::parse_from(arguments) {
         Command::Segment(command) => command.run(),
+        Command::View(command) => command.run(viewer),
+        Command::Map(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Eval(command) => command.run(),
         Command::Merge(command) => command.run(),

@@ -44,7 +44,7 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
             return fs::write(target, contents);
         }
         let draft = Draft::new_in(target.parent().unwrap_or(&target))?;
-        let file = draft.path().join("file");
+        let file = draft.file();
         fs::write(&file, contents)?;
         fs::rename(file, target)
     };

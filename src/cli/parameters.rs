@@ -20,9 +20,23 @@ struct Flags {
 }
 
 #[derive(Clone)]
-pub enum Override {
+enum Override {
     File(PathBuf),
     Assignment(String),
+}
+
+impl Override {
+    /// A parameter file, a model, or an assignment.
+    fn of_change(text: &str) -> Self {
+        let lower = text.to_lowercase();
+        if text.contains(":=") {
+            Self::Assignment(text.into())
+        } else if lower.ends_with(".yaml") || lower.ends_with(".yml") {
+            Self::File(text.into())
+        } else {
+            Self::Assignment(format!("model:={}", serde_json::Value::from(text)))
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -47,8 +61,22 @@ impl Parameters {
         Ok((Config::from_sources(&sources, Some(&node))?, node))
     }
 
+    /// Those of the second run, if `--versus` has given any `changes`.
+    pub fn versus(&self, changes: &[String]) -> anyhow::Result<Option<(Self, Config)>> {
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let other = self.changed(changes.iter().map(|text| Override::of_change(text)).collect());
+        let (ours, theirs) = (self.config()?, other.config()?);
+        anyhow::ensure!(
+            (&ours.inputs, ours.sync_window_ms) == (&theirs.inputs, theirs.sync_window_ms),
+            "--versus needs the same scans, so inputs and sync_window_ms must not differ"
+        );
+        Ok(Some((other, theirs)))
+    }
+
     /// Files among `changes` take the place of these files; assignments come after all of these.
-    pub fn changed(&self, changes: Vec<Override>) -> Self {
+    fn changed(&self, changes: Vec<Override>) -> Self {
         let is_file = |given: &Override| matches!(given, Override::File(_));
         let (mut overrides, assignments): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_file);
         let keeps_files = overrides.is_empty();

@@ -32,6 +32,8 @@ pub struct Numbered<T> {
     /// Its place among all of the recording's, selected or not.
     pub index: usize,
     pub name: String,
+    /// Since the recording's first frame.
+    pub seconds: f64,
     pub content: T,
 }
 
@@ -49,8 +51,8 @@ pub enum Item<T> {
 impl Item<Labelled> {
     fn completed(self, scene: &mut Scene) -> Item<Results> {
         match self {
-            Self::Scans(Numbered { index, name, content }) => {
-                Item::Scans(Numbered { index, name, content: scene.complete(content) })
+            Self::Scans(Numbered { index, name, seconds, content }) => {
+                Item::Scans(Numbered { index, name, seconds, content: scene.complete(content) })
             }
             Self::RunUp(labelled) => Item::RunUp(scene.complete(labelled)),
             Self::Copy { topic, time, data } => Item::Copy { topic, time, data },
@@ -175,7 +177,7 @@ impl Replay<'_> {
                             send(Item::RunUp(labelled))?;
                         }
                     }
-                    Item::Scans(Numbered { index, name, content }) => {
+                    Item::Scans(Numbered { index, name, seconds, content }) => {
                         for outcome in pipeline.label(&content, wanted)? {
                             match outcome {
                                 Ok(content) => {
@@ -183,6 +185,7 @@ impl Replay<'_> {
                                     send(Item::Scans(Numbered {
                                         index,
                                         name: name.clone(),
+                                        seconds,
                                         content,
                                     }))?;
                                 }
@@ -310,7 +313,9 @@ impl Feeder<'_, '_> {
             for earlier in self.run_up.iter_mut().flat_map(RunUp::take) {
                 (self.visit)(self.pipeline, Item::RunUp(earlier), &mut self.summary)?;
             }
-            let numbered = Numbered { index, name: self.recording.name_of(index), content: frame };
+            let seconds = self.cursor.elapsed(frame.arrived()).as_secs_f64();
+            let name = self.recording.name_of(index);
+            let numbered = Numbered { index, name, seconds, content: frame };
             (self.visit)(self.pipeline, Item::Scans(numbered), &mut self.summary)?;
         } else if let Some(run_up) = &mut self.run_up {
             run_up.push(frame);

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::eval::{self, Report, Specimen};
+use crate::eval::{self, Disagreement, Report, Specimen};
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::{guard::Guard, output};
@@ -53,14 +53,19 @@ impl Delivery {
         self.report.as_deref().map_or(Ok(()), |path| guard.check(path))
     }
 
-    pub fn deliver(&self, reports: &[Report], specimens: &[Specimen]) -> Result<()> {
+    pub fn deliver(
+        &self,
+        reports: &[Report],
+        specimens: &[Specimen],
+        disagreement: Option<&Disagreement>,
+    ) -> Result<()> {
         output::print(&if self.json {
             Report::to_json(reports).to_string()
         } else {
             eval::text(reports)
         })?;
         if let Some(path) = &self.report {
-            output::write(path, eval::page(reports, specimens).as_bytes())?;
+            output::write(path, eval::page(reports, specimens, disagreement).as_bytes())?;
             tracing::info!("wrote {}", path.display());
         }
         let Some(least) = self.min_miou else { return Ok(()) };
@@ -107,6 +112,6 @@ impl Merge {
             take_in().map_err(|why| anyhow!("{}: {why}", path.display()))?;
         }
         merged.iter().try_for_each(Report::check_complete)?;
-        self.delivery.deliver(&merged, &[])
+        self.delivery.deliver(&merged, &[], None)
     }
 }

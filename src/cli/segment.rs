@@ -15,6 +15,7 @@ use super::{
     input::{Input, Scans},
     output,
     parameters::Parameters,
+    picture_output::GifOutput,
     replay::{Item, Replay, Summary},
 };
 
@@ -23,8 +24,8 @@ use super::{
 pub struct Segment {
     #[command(flatten)]
     input: Input,
-    /// Its extension picks the form: .label, .npy, .pcd or .png (a folder of them, for several scans), or
-    /// .mcap. With none, a bag gives a rosbag2 folder, and a folder gives a folder
+    /// Its extension picks the form: .label, .npy, .pcd or .png (a folder of them, for several scans), .gif
+    /// or .mcap. With none, a bag gives a rosbag2 folder, and a folder gives a folder
     #[arg(short, long)]
     output: PathBuf,
     /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
@@ -46,11 +47,11 @@ pub struct Segment {
     parameters: Parameters,
 }
 
-/// What the three kinds of output share.
+/// What all kinds of output share.
 struct Job<'a> {
     replay: Replay<'a>,
     pipeline: Pipeline,
-    /// A picture draws the boxes, but not their ids.
+    /// Whether shards must agree on the ids of tracks. In a folder of pictures they need not.
     shows_ids: bool,
     labelled: usize,
     points: usize,
@@ -82,7 +83,9 @@ impl Segment {
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
         let is_one_file = matches!(recording, Recording::Files { .. }) && !self.input.path.is_dir();
-        let form = if self.dataset { None } else { self.file_form(&recording, is_one_file)? };
+        let is_gif = !self.dataset && self.extension() == "gif";
+        let form =
+            if self.dataset || is_gif { None } else { self.file_form(&recording, is_one_file)? };
         let guard = &mut Guard::of_recording(&self.input.path, &recording)?;
         let selection = self.scans.selection();
         let replay = Replay {
@@ -101,6 +104,7 @@ impl Segment {
 
         let summary = match form {
             Some(form) => self.write_files(job, guard, form, is_one_file)?,
+            None if is_gif => self.write_gif(job, guard)?,
             None if self.dataset => self.write_dataset(job, guard)?,
             None => self.write_bag(job, guard, &node)?,
         };
@@ -133,7 +137,9 @@ impl Segment {
         if matches!(form, FileForm::Label | FileForm::Npy) {
             check_room_for_object_ids(&settings)?;
         }
-        let files = FileOutput { path: &self.output, form, is_one_file, wanted, settings };
+        let painter = Default::default();
+        let mut files =
+            FileOutput { path: &self.output, form, is_one_file, wanted, settings, painter };
         if let Recording::Files { files: scans, .. } = job.replay.recording {
             scans.iter().try_for_each(|scan| guard.check(&files.path_of(&scan.name, 0)))?;
         }
@@ -143,6 +149,23 @@ impl Segment {
             Item::Scans(frame) => files.write(&frame, guard),
             _ => Ok(()),
         })
+    }
+
+    fn write_gif(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary> {
+        if self.keep_topics {
+            bail!("--keep-topics needs a bag for its output");
+        }
+        guard.check_free(&self.output, self.overwrite)?;
+        output::check_writable(&self.output, false)?;
+        let classes = job.pipeline.settings().table.classes.clone();
+        let mut animation = GifOutput::new(&self.output)?;
+        let summary = job.run(FileForm::Png.wanted(self.outputs)?, |item| match item {
+            Item::Scans(frame) => animation.write(&frame, &classes),
+            _ => Ok(()),
+        })?;
+        summary.check_worth_keeping(job.replay.selection, self.output.exists())?;
+        animation.finish()?;
+        Ok(summary)
     }
 
     fn write_dataset(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary> {
@@ -176,10 +199,13 @@ impl Segment {
         Ok(summary)
     }
 
+    fn extension(&self) -> String {
+        self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
     /// `None` for a bag.
     fn file_form(&self, recording: &Recording, is_one_file: bool) -> Result<Option<FileForm>> {
-        let extension =
-            self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = self.extension();
         let named = FileForm::ALL.into_iter().find(|form| form.extension() == extension);
         // What follows a dot in `run_1.5` is no extension.
         let has_none = !extension.starts_with(char::is_alphabetic);
@@ -194,7 +220,7 @@ impl Segment {
                 Ok(Some(if is_pcd { FileForm::Pcd } else { FileForm::Label }))
             }
             _ => bail!(
-                "{}: the output's name must end in .label, .npy, .pcd, .png or .mcap{}",
+                "{}: the output's name must end in .label, .npy, .pcd, .png, .gif or .mcap{}",
                 self.output.display(),
                 if is_one_file { "" } else { ", or have no extension" }
             ),

@@ -5,13 +5,11 @@ use crate::{
     eval::{Picture, Report, ScanRecord, Specimen, Truth},
     model::Class,
     pipeline::Results,
-    render::View,
+    render::{Comparison, View},
 };
 use anyhow::Result;
 
 const KEPT: usize = 3;
-const RIGHT: [u8; 3] = [200; 3];
-const WRONG: [u8; 3] = [225, 20, 20];
 
 struct Candidate {
     scan: ScanRecord,
@@ -81,12 +79,10 @@ impl Candidate {
             add(caption, colors(labels, &report.classes))?;
         }
         if let Some(truth) = &self.truth {
-            let verdict = |(&truth, &predicted): (&u8, &u8)| {
-                (truth != UNLABELLED).then_some(if truth == predicted { RIGHT } else { WRONG })
-            };
+            let verdict = |(&truth, &class): (&u8, &u8)| Comparison::of(truth, class).color();
             let caption = if reports.len() > 1 { "Errors of A, in red" } else { "Errors, in red" };
             add(caption, truth.iter().zip(&self.predictions[0]).map(verdict).collect())?;
         }
-        Ok(Specimen { scan: self.scan, pictures })
+        Ok(Specimen::scored(&self.scan, pictures))
     }
 }

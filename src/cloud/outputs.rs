@@ -146,6 +146,11 @@ impl Cloud {
         Self::new(layout, data)?.with_fields([("time", Datatype::Float32)], times)
     }
 
+    /// The same shape, points and fields, plus `class_id` (u8).
+    pub(crate) fn with_class_ids(&self, ids: &[u8]) -> Result<Self, Error> {
+        self.with_fields([("class_id", Datatype::Uint8)], ids.iter().map(|&id| [id.into()]))
+    }
+
     /// The same shape, points and fields, plus `object_id` (u32).
     pub(crate) fn with_object_ids(&self, ids: &[u16]) -> Result<Self, Error> {
         self.with_fields([("object_id", Datatype::Uint32)], ids.iter().map(|&id| [id.into()]))

@@ -13,13 +13,35 @@ pub struct Picture {
     pub png: Vec<u8>,
 }
 
-/// One of the worst scans.
+/// One scan, in pictures.
 pub struct Specimen {
-    pub scan: ScanRecord,
+    pub title: String,
     pub pictures: Vec<Picture>,
 }
 
-pub fn page(reports: &[Report], specimens: &[Specimen]) -> String {
+impl Specimen {
+    /// With its accuracy and confidence in the title.
+    pub fn scored(scan: &ScanRecord, pictures: Vec<Picture>) -> Self {
+        let accuracy = scan.accuracy().map(|share| format!("accuracy {}%, ", percent(Some(share))));
+        let (accuracy, confidence) = (accuracy.unwrap_or_default(), percent(scan.confidence()));
+        Self { title: format!("Scan {}: {accuracy}confidence {confidence}%", scan.name), pictures }
+    }
+}
+
+/// Where the labels of two runs differ.
+pub struct Disagreement {
+    /// Of the points that either has labelled.
+    pub share: f64,
+    /// The most frequent pairs of classes, each with its share of those points.
+    pub pairs: Vec<([String; 2], f64)>,
+    pub scans: Vec<Specimen>,
+}
+
+pub fn page(
+    reports: &[Report],
+    specimens: &[Specimen],
+    disagreement: Option<&Disagreement>,
+) -> String {
     let remark = |text: &String| {
         let class = if text.starts_with("Warning") { "warning" } else { "" };
         format!("<p class=\"{class}\">{}</p>\n", encode_text(text))
@@ -44,6 +66,9 @@ pub fn page(reports: &[Report], specimens: &[Specimen]) -> String {
             body += &section(&title, &matrix(&Matrix::of(report)));
         }
     }
+    if let Some(disagreement) = disagreement {
+        body += &disagreements(disagreement, &reports[0]);
+    }
     if !specimens.is_empty() {
         let scans: String = specimens.iter().map(specimen).collect();
         body += &section(
@@ -57,6 +82,17 @@ pub fn page(reports: &[Report], specimens: &[Specimen]) -> String {
          <style>\n{}</style>\n<h1>sparseg report</h1>\n{body}</html>\n",
         include_str!("report.css")
     )
+}
+
+fn disagreements(Disagreement { share, pairs, scans }: &Disagreement, first: &Report) -> String {
+    let mut rows = vec![["A says", "B says", "% of points"].map(String::from).to_vec()];
+    for ([a, b], share) in pairs {
+        rows.push(vec![a.clone(), b.clone(), format!("{:.2}", 100.0 * share)]);
+    }
+    let pairs = table(&Table { title: "The most frequent differences".into(), rows });
+    let scans: String = scans.iter().map(specimen).collect();
+    let sum = format!("<p>They differ on {:.1}% of the labelled points.</p>\n", 100.0 * share);
+    section("Where A and B disagree most", &(sum + &pairs + &legend(first) + &scans))
 }
 
 fn section(title: &str, content: &str) -> String {
@@ -107,7 +143,7 @@ fn legend(report: &Report) -> String {
     format!("<p class=\"legend\">{}</p>\n", entries.collect::<String>())
 }
 
-fn specimen(Specimen { scan, pictures }: &Specimen) -> String {
+fn specimen(Specimen { title, pictures }: &Specimen) -> String {
     let figure = |Picture { caption, png }: &Picture| {
         let caption = encode_quoted_attribute(caption);
         let png = BASE64_STANDARD.encode(png);
@@ -115,12 +151,9 @@ fn specimen(Specimen { scan, pictures }: &Specimen) -> String {
             "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{png}\"><figcaption>{caption}</figcaption></figure>\n"
         )
     };
-    let accuracy = scan.accuracy().map(|share| format!("accuracy {}%, ", percent(Some(share))));
     format!(
-        "<h3>Scan {}: {}confidence {}%</h3>\n<div class=\"pictures\">{}</div>\n",
-        encode_text(&scan.name),
-        accuracy.unwrap_or_default(),
-        percent(scan.confidence()),
+        "<h3>{}</h3>\n<div class=\"pictures\">{}</div>\n",
+        encode_text(title),
         pictures.iter().map(figure).collect::<String>()
     )
 }

@@ -12,7 +12,7 @@ mod shared_classes;
 mod tables;
 mod truth;
 
-pub use html::{Picture, Specimen, page};
+pub use html::{Disagreement, Picture, Specimen, page};
 pub use objects::ObjectCounts;
 pub use report::{Report, ScanRecord, Source};
 pub use scene_scorer::SceneScorer;

@@ -96,8 +96,8 @@ impl SceneScorer {
         }
         self.count_ground(&points, counts);
         self.count_lost(&points, &mut counts.lost_points);
-        self.count_objects(&points, results.own_pose.is_some(), counts);
-        if let Some(pose) = &results.own_pose {
+        self.count_objects(&points, results.own_pose().is_some(), counts);
+        if let Some(pose) = &results.own_pose() {
             self.count_changes(&points, pose, &mut counts.changed_labels);
         }
     }

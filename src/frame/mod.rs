@@ -219,6 +219,8 @@ impl Body {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Sweep {
     pub input: usize,
+    /// The pose of its cloud's frame, as of the stamp of the whole frame.
+    pub mount: Pose,
     /// Where its rays start, as the sweep goes on. There is at least one.
     pub origins: Vec<[f32; 3]>,
     /// What deskewing did to the points of each phase. Empty if it was not deskewed.

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use tempfile::TempDir;
@@ -28,6 +28,11 @@ impl Draft {
 
     pub fn path(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// For an output of one file, which is written here and then moved to its place.
+    pub fn file(&self) -> PathBuf {
+        self.path().join("file")
     }
 
     /// Removes those in `home` whose runs have died.

@@ -13,6 +13,8 @@ pub struct Occupant {
     pub is_moving: bool,
     /// Whether it is a person, or has moved. Then it may also crouch or fall.
     pub is_alive: bool,
+    /// Whether it is a part of the robot.
+    pub is_own: bool,
 }
 
 /// Where something that moved may be, now that it is no longer seen.
@@ -25,7 +27,7 @@ pub struct Lost {
     pub top: f32,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Occupants {
     /// The first is that of the points with no track.
     pub seen: Vec<Occupant>,

@@ -69,6 +69,11 @@ impl ClassTable {
         })
     }
 
+    /// `asker` is the parameter or flag that names it.
+    pub(crate) fn index_of(&self, asker: &str, name: &str) -> Result<usize, Error> {
+        find(&self.classes, asker, name)
+    }
+
     /// Of a class, or of a thing that moves and has none.
     pub fn name_of(&self, class: u8) -> &str {
         self.classes.get(usize::from(class)).map_or("unknown", |class| &class.name)

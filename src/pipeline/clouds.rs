@@ -1,12 +1,23 @@
 //! The output clouds of one scan.
 
-use super::{LabelledScan, Labels, Output, Settings};
+use super::{Extrinsics, LabelledScan, Labels, Output, Settings};
 use crate::{
     cloud::{Cloud, Error, StampedCloud},
     config::PointType,
 };
 
 impl LabelledScan {
+    /// Each point's place in metres, deskewed, in the vehicle's level frame on the ground.
+    pub fn positions(&self) -> impl Iterator<Item = [f32; 3]> {
+        let (cloud, calibration) = (&self.message.cloud, &self.calibration);
+        let deskew = calibration.deskew.as_ref().map(|deskew| deskew.then(&self.mount));
+        let rigid = Extrinsics { mount: self.mount, ..calibration.extrinsics }.to_vehicle_frame();
+        cloud.records().zip(cloud.positions()).map(move |(record, position)| match &deskew {
+            Some(deskew) => deskew.apply(record, position).1,
+            None => rigid(position).position(),
+        })
+    }
+
     /// A blind lidar gives no all-clear: only what covers it is published, as an obstacle.
     #[doc(hidden)]
     pub fn has_output(&self, output: Output) -> bool {
@@ -50,7 +61,12 @@ impl LabelledScan {
             }
             Output::Obstacles => for_navigation(&self.masks.obstacles),
             Output::Ground => for_navigation(&self.masks.ground),
-            Output::Static => for_navigation(&self.masks.r#static),
+            Output::Static => {
+                let kept = classes.zip(&self.masks.r#static).filter(|(_, is_static)| **is_static);
+                let ids = Vec::from_iter(kept.map(|(class, _)| table.published_ids[class]));
+                let message = for_navigation(&self.masks.r#static)?;
+                Ok(StampedCloud { cloud: message.cloud.with_class_ids(&ids)?, ..message })
+            }
             _ => self.labeled(settings).map(as_input),
         }
     }

@@ -215,6 +215,7 @@ impl Pipeline {
 
         let findings = findings::of_odometry(&odometry, CalibratedScan::leader(scans));
         Finding::update(&mut self.findings, findings);
+        results.is_restart = frame.is_restart;
         results.findings = [&self.findings[..], &frame.findings].concat();
         results.timing = Timing { total: began.elapsed(), ..timing };
         let rows = self.spare_rows.share(rows);

@@ -9,8 +9,8 @@ use crate::{
     cloud::{Header, StampedCloud, UNLABELLED},
     config::Config,
     finding::Finding,
-    frame::{Points, Pose, Scan},
-    map::{CostGrid, Verdict},
+    frame::{Motion, Points, Pose, Scan},
+    map::{CostGrid, Occupants, Verdict},
     network::{Label, Semantics},
     odometry::{self, Estimate},
     preprocess::{CalibratedScan, Calibration},
@@ -69,6 +69,10 @@ pub struct LabelledScan {
     pub object_ids: Vec<u16>,
     /// The lidar's, as of this scan.
     pub calibration: Calibration,
+    /// The pose of the cloud's frame in the vehicle's, as of the frame's stamp.
+    pub(crate) mount: Pose,
+    /// Its pose in the vehicle's frame on tf, if tf has it.
+    pub(crate) tf_mount: Option<Pose>,
 }
 
 /// The results for the scans that went through the network together.
@@ -82,9 +86,12 @@ pub struct Results {
     pub pose: Option<Pose>,
     /// Our own estimate of the pose of `vehicle_frame`, if that is known.
     pub odometry: Option<Estimate>,
-    /// The same pose, of the frame that the points are in.
-    #[doc(hidden)]
-    pub own_pose: Option<Pose>,
+    /// Of the level frame on the ground that the points are in.
+    pub(crate) motion: Motion,
+    /// From that frame to `vehicle_frame`.
+    pub(crate) to_vehicle_frame: Pose,
+    /// The track of each return, of one scan after another. Empty unless the tracker ran.
+    pub(crate) occupants: Occupants,
     /// The vehicle's frame on tf, or else the lidar's.
     pub vehicle_frame: String,
     /// Empty unless wanted.
@@ -92,13 +99,15 @@ pub struct Results {
     /// If wanted.
     pub grid: Option<CostGrid>,
     /// The header of the grid, and the way to its frame.
-    grid_frame: (Header, Pose),
+    pub(crate) grid_frame: (Header, Pose),
     /// For messages of `objects`: it names a frame that tf knows.
     pub header: Header,
     /// From the frame of `objects` to the header's.
     pub to_header_frame: Pose,
     /// Whether it builds on no earlier frame.
     pub is_first: bool,
+    /// Whether a new drive begins with it, as when a bag loops.
+    pub is_restart: bool,
     /// What is wrong with the transforms, the clocks and the odometry.
     pub findings: Vec<Finding>,
     /// Where the time went.
@@ -155,7 +164,10 @@ impl Results {
             scans: labelled,
             pose,
             odometry: odometry.estimate,
-            own_pose: motion.is_known().then_some(motion.pose),
+            motion,
+            to_vehicle_frame,
+            occupants: Occupants::default(),
+            is_restart: false,
             vehicle_frame: vehicle_frame.into(),
             objects: Vec::new(),
             grid: None,
@@ -201,6 +213,7 @@ impl Results {
                 masks.obstacles[place] = verdict.is_obstacle();
                 masks.ground[place] = verdict.is_ground();
                 masks.r#static[place] = !probabilities[row].is_movable()
+                    && !probabilities[row].is_noise()
                     && !occupant_of(row).is_some_and(|it| it.is_moving)
                     && verdict != Verdict::Noise;
                 if wants_ids {
@@ -208,7 +221,15 @@ impl Results {
                 }
             }
         }
-        self.objects = tracks.map(|tracks| tracks.objects).unwrap_or_default();
+        if let Some(tracks) = tracks {
+            self.objects = tracks.objects;
+            self.occupants = tracks.occupants;
+        }
+    }
+
+    /// Our own estimate of the pose of the frame that the points are in.
+    pub(crate) fn own_pose(&self) -> Option<Pose> {
+        self.motion.is_known().then_some(self.motion.pose)
     }
 
     /// Those about the lidars, and then those about transforms and clocks.
@@ -232,7 +253,7 @@ pub(super) fn label_scans(
     config: &Config,
 ) -> Vec<LabelledScan> {
     let labelled = scans.iter().zip(&points.sweeps).map(|(each, sweep)| {
-        let Scan { input, arrived, message, .. } = each.scan.clone();
+        let Scan { input, arrived, message, mount, .. } = each.scan.clone();
         let (rows, length) = (sweep.rows.clone(), message.cloud.len());
         let mut masks = Masks::default();
         if wanted.contains(Output::Filtered) {
@@ -243,7 +264,18 @@ pub(super) fn label_scans(
         }
         let labels = labels(points, semantics, rows, length, config.min_probability as f32);
         let (object_ids, calibration) = (Vec::new(), each.calibration.clone());
-        LabelledScan { input, arrived, message, labels, masks, object_ids, calibration }
+        let (mount, tf_mount) = (sweep.mount, mount.map(|mount| mount.pose));
+        LabelledScan {
+            input,
+            arrived,
+            message,
+            labels,
+            masks,
+            object_ids,
+            calibration,
+            mount,
+            tf_mount,
+        }
     });
     labelled.collect()
 }

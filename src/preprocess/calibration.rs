@@ -64,6 +64,14 @@ impl Calibration {
         cloud.records().map(|record| self.intensity.read(record))
     }
 
+    /// Each point's, on the lidar's own scale, or 0 where it has none.
+    pub(crate) fn recorded_intensities(&self, cloud: &Cloud) -> impl Iterator<Item = f32> {
+        cloud.records().map(|record| {
+            let value = self.intensity.recorded.map(|column| column.read(record));
+            value.filter(|value| value.is_finite()).unwrap_or(0.0)
+        })
+    }
+
     /// Each point's, in metres in the vehicle's frame.
     pub fn positions(&self, cloud: &Cloud) -> impl Iterator<Item = [f32; 3]> {
         cloud.positions().map(self.extrinsics.to_vehicle_frame()).map(|point| point.position())

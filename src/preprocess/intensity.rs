@@ -31,6 +31,8 @@ use IntensityUse::*;
 pub struct Reader {
     column: Option<Column>,
     gain: f32,
+    /// The likeliest field, even if the model does not get it.
+    pub recorded: Option<Column>,
 }
 
 impl Reader {
@@ -104,8 +106,11 @@ impl IntensityWatcher {
         let reader = |(name, max): &(String, f64)| Reader {
             column: layout.column(name),
             gain: max.recip() as f32,
+            recorded: None,
         };
-        Ok(scale.map(reader).unwrap_or_default())
+        let reader = scale.map(reader).unwrap_or_default();
+        let likeliest = candidates.first().and_then(|candidate| layout.column(candidate.name));
+        Ok(Reader { recorded: reader.column.or(likeliest), ..reader })
     }
 
     /// A problem that running without intensity does not solve.

@@ -151,6 +151,7 @@ impl Preprocessor {
             let is_deskew_declared = self.config.lidar(scan.input).sensor.deskew.is_some();
             sweeps.push(Sweep {
                 input: scan.input,
+                mount: extrinsics.mount,
                 origins,
                 may_have_arrived_deskewed: corrections.is_some() && !is_deskew_declared,
                 corrections: corrections.unwrap_or_default(),

@@ -4,6 +4,7 @@
 mod logs;
 mod pipeline;
 mod reader;
+mod viewer;
 
 use std::{ffi::OsString, fmt::Display};
 
@@ -16,7 +17,7 @@ fn value_error(why: impl Display) -> PyErr {
 /// Runs the `sparseg` command, and returns its exit status.
 #[pyfunction]
 fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| crate::cli::run(arguments))
+    py.detach(|| crate::cli::run(arguments, Some(&mut viewer::RerunViewer::default())))
 }
 
 #[pymodule]

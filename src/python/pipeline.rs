@@ -12,7 +12,7 @@ use super::{logs::detached, reader::Scan, value_error};
 use crate::{
     cloud::{self, Cloud, Field, Layout, StampedCloud},
     config::{Config, FrameChoice, Source},
-    frame::{Frame, pose_of_matrix},
+    frame::{Frame, Pose, pose_of_matrix},
     io::recording::{FILE_FRAME, FILE_ODOM_FRAME, Progress},
     pipeline::{self, Error, Event, GivenPose, Output, Outputs, Rejection, Transform},
 };
@@ -159,6 +159,27 @@ type Bytes<'py> = Bound<'py, PyByteArray>;
 /// Its id, class, score, centre, size, yaw, velocity, age, two flags and covariance.
 type RawObject = (u16, u8, f32, [f64; 3], [f32; 3], f32, [f32; 2], f32, bool, bool, [[f32; 2]; 2]);
 
+pub fn raw_object(it: &pipeline::Object) -> RawObject {
+    (
+        it.id,
+        it.class,
+        it.score,
+        it.centre,
+        it.size,
+        it.yaw,
+        it.velocity,
+        it.age,
+        it.is_moving,
+        it.is_relative,
+        it.covariance,
+    )
+}
+
+/// Its matrix, one row after another.
+pub fn rows_of(pose: &Pose) -> Vec<f64> {
+    pose.to_matrix().transpose().as_slice().into()
+}
+
 #[pymethods]
 impl Results {
     /// The classes and their probabilities.
@@ -179,30 +200,12 @@ impl Results {
 
     /// The pose of the cloud's frame, as a matrix with one row after another.
     fn pose(&self) -> Option<Vec<f64>> {
-        let pose = self.0.own_pose? * self.0.scans[0].calibration.extrinsics.mount;
-        Some(pose.to_matrix().transpose().as_slice().into())
+        let pose = self.0.own_pose()? * self.0.scans[0].calibration.extrinsics.mount;
+        Some(rows_of(&pose))
     }
 
     fn objects(&self) -> Vec<RawObject> {
-        self.0
-            .objects
-            .iter()
-            .map(|it| {
-                (
-                    it.id,
-                    it.class,
-                    it.score,
-                    it.centre,
-                    it.size,
-                    it.yaw,
-                    it.velocity,
-                    it.age,
-                    it.is_moving,
-                    it.is_relative,
-                    it.covariance,
-                )
-            })
-            .collect()
+        self.0.objects.iter().map(raw_object).collect()
     }
 
     /// Its costs, side, origin, resolution, and whether it is current.

@@ -52,6 +52,11 @@ impl Canvas {
         .draw(self);
     }
 
+    /// Its width and height, and the red, green and blue of one row after another.
+    pub fn pixels(&self) -> ([u16; 2], &[u8]) {
+        ([self.size.width as u16, self.size.height as u16], self.pixels.as_flattened())
+    }
+
     pub fn png(&self) -> Result<Vec<u8>, png::EncodingError> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.size.width, self.size.height);

@@ -1,6 +1,7 @@
 //! A labelled cloud from above, with a legend and a scale, and any cost grid.
 
 mod canvas;
+mod shot;
 
 use embedded_graphics::{
     prelude::Point,
@@ -8,7 +9,10 @@ use embedded_graphics::{
 };
 use nalgebra::Vector3;
 
-use self::canvas::Canvas;
+pub use self::{
+    canvas::Canvas,
+    shot::{Comparison, Shot},
+};
 use crate::{
     frame::Pose,
     model::Class,
@@ -26,9 +30,12 @@ const LETHAL: [u8; 3] = [215, 25, 35];
 const INK: [u8; 3] = [240; 3];
 /// The view leaves out the farthest points, which would shrink all the others.
 const SHARE_IN_VIEW: f64 = 0.97;
+const SCALE_STEP_M: f32 = 5.0;
 
 /// The points of one frame, in the vehicle's frame. In each picture the vehicle faces up.
 pub struct View {
+    /// Metres from the vehicle to the edge of a picture. `None` if it has no points.
+    pub half_side: Option<f32>,
     /// Of one scan after another; `None` for a point that the network did not see.
     positions: Vec<Option<[f32; 3]>>,
     outlines: Vec<Outline>,
@@ -42,6 +49,8 @@ struct Outline {
     corners: [[f32; 2]; 4],
     /// From its centre to where that will be in a second.
     motion: [[f32; 2]; 2],
+    /// Its id and speed, if it moves.
+    caption: Option<String>,
 }
 
 impl Outline {
@@ -58,7 +67,10 @@ impl Outline {
             place([cos * x - sin * y, sin * x + cos * y])
         };
         let corners = [[0.5, 0.5], [0.5, -0.5], [-0.5, -0.5], [-0.5, 0.5]].map(corner);
-        Self { class: object.class, corners, motion: [[0.0; 2], object.velocity].map(place) }
+        let speed = object.velocity[0].hypot(object.velocity[1]);
+        let caption = object.is_moving.then(|| format!("#{} {speed:.1} m/s", object.id));
+        let motion = [[0.0; 2], object.velocity].map(place);
+        Self { class: object.class, corners, motion, caption }
     }
 }
 
@@ -66,15 +78,21 @@ impl View {
     /// A picture takes one value for each point of each of the scans.
     pub fn of(results: &Results) -> Self {
         let positions = results.scans.iter().flat_map(|scan| {
-            let positions = scan.calibration.positions(&scan.message.cloud);
-            positions
+            scan.positions()
                 .zip(&scan.labels.probabilities)
                 .map(|(at, &probability)| (probability > 0.0).then_some(at))
         });
         let to_vehicle = results.pose.unwrap_or_default().inverse();
         let outlines = results.objects.iter().map(|object| Outline::of(object, &to_vehicle));
         let grid = results.grid.clone().map(|grid| (grid, to_vehicle.inverse()));
-        Self { positions: positions.collect(), outlines: outlines.collect(), grid }
+        let positions = Vec::from_iter(positions);
+        let distances = positions.iter().flatten().map(|[x, y, _]| x.abs().max(y.abs()));
+        Self {
+            half_side: half_side(distances.collect()),
+            positions,
+            outlines: outlines.collect(),
+            grid,
+        }
     }
 
     /// A PNG of the points that have a colour.
@@ -85,20 +103,21 @@ impl View {
         self.draw(colors, &[], 0).png()
     }
 
-    /// A PNG of the points that have a class, with the objects and a legend.
+    /// The points that have a class, with the objects, and a legend under the lines of `caption`.
     pub fn picture_of_classes(
         &self,
         labels: &[u8],
         classes: &[Class],
-    ) -> Result<Vec<u8>, png::EncodingError> {
+        caption: &[String],
+    ) -> Canvas {
         let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
         let grid_width = if self.grid.is_some() { MAP_SIDE } else { 0 };
         let mut canvas = self.draw(colors, classes, LEGEND_WIDTH + grid_width);
-        draw_legend(&mut canvas, labels, classes);
+        draw_legend(&mut canvas, labels, classes, caption);
         if let Some((grid, vehicle)) = &self.grid {
             draw_grid(&mut canvas, grid, vehicle);
         }
-        canvas.png()
+        canvas
     }
 
     fn draw(
@@ -107,9 +126,7 @@ impl View {
         classes: &[Class],
         margin: i32,
     ) -> Canvas {
-        let half_side = half_side(
-            self.positions.iter().flatten().map(|[x, y, _]| x.abs().max(y.abs())).collect(),
-        );
+        let half_side = self.half_side.unwrap_or(SCALE_STEP_M);
         let pixels_per_metre = MAP_SIDE as f32 / 2.0 / half_side;
         let mut points: Vec<_> =
             self.positions.iter().zip(colors).filter_map(|(at, color)| at.zip(color)).collect();
@@ -128,13 +145,17 @@ impl View {
         let is_in_view = |outline: &&Outline| {
             outline.corners.as_flattened().iter().all(|metres| metres.abs() < 2.0 * half_side)
         };
-        for Outline { class, corners, motion } in
+        for Outline { class, corners, motion, caption } in
             self.outlines.iter().filter(is_in_view).filter(|_| !classes.is_empty())
         {
             let color = classes.get(usize::from(*class)).map_or(INK, |class| class.color);
             let sides = (0..4).map(|side| [corners[side], corners[(side + 1) % 4]]);
             for [from, to] in sides.chain([*motion].into_iter().filter(|[from, to]| from != to)) {
                 canvas.stroke(Line::new(pixel(from), pixel(to)), color);
+            }
+            if let Some(text) = caption {
+                let right = corners.iter().map(|&corner| pixel(corner).x).max().unwrap_or(0);
+                canvas.write(text, Point::new(right + 6, pixel(motion[0]).y - 10), INK);
             }
         }
         let [tip, left, right] =
@@ -145,11 +166,10 @@ impl View {
     }
 }
 
-/// In whole steps of 5 m.
-fn half_side(mut distances: Vec<f32>) -> f32 {
-    distances.sort_by(f32::total_cmp);
-    let distance = distances.get((distances.len() as f64 * SHARE_IN_VIEW) as usize).unwrap_or(&0.0);
-    (distance / 5.0).ceil().max(1.0) * 5.0
+fn half_side(mut distances: Vec<f32>) -> Option<f32> {
+    distances.sort_unstable_by(f32::total_cmp);
+    let distance = distances.get((distances.len() as f64 * SHARE_IN_VIEW) as usize)?;
+    Some((distance / SCALE_STEP_M).ceil().max(1.0) * SCALE_STEP_M)
 }
 
 fn draw_scale(canvas: &mut Canvas, metres: f32, pixels_per_metre: f32) {
@@ -181,7 +201,7 @@ fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
 }
 
 /// The classes that are present, the most frequent first.
-fn draw_legend(canvas: &mut Canvas, labels: &[u8], classes: &[Class]) {
+fn draw_legend(canvas: &mut Canvas, labels: &[u8], classes: &[Class], caption: &[String]) {
     let mut counts = [0; 256];
     labels.iter().for_each(|&class| counts[usize::from(class)] += 1);
     let mut present: Vec<_> =
@@ -194,8 +214,11 @@ fn draw_legend(canvas: &mut Canvas, labels: &[u8], classes: &[Class]) {
         PANEL,
     );
     let line = |index: i32| Point::new(MAP_SIDE + MARGIN, MARGIN + index * LINE_HEIGHT);
-    canvas.write(&format!("{labelled} labelled points"), line(0), INK);
-    for (index, (count, class)) in (2..).zip(present) {
+    let count = format!("{labelled} labelled points");
+    for (index, text) in (0..).zip(caption.iter().chain([&count])) {
+        canvas.write(&format!("{text:.26}"), line(index), INK);
+    }
+    for (index, (count, class)) in (caption.len() as i32 + 2..).zip(present) {
         canvas.fill(Rectangle::new(line(index), (20, 20).into()), class.color);
         let share = 100.0 * f64::from(count) / f64::from(labelled);
         canvas.write(

@@ -205,6 +205,7 @@ impl Tracker {
             id: if is_published { track.id } else { 0 },
             is_moving: track.is_moving,
             is_alive: may_fall && track.is_established() && !track.seat.is_own,
+            is_own: track.seat.is_own,
         };
         tracks.occupants.add(occupant, &track.last.cluster.rows);
     }

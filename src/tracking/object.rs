@@ -66,7 +66,7 @@ impl Object {
         }
     }
 
-    pub(super) fn moved(&self, pose: &Pose) -> Self {
+    pub(crate) fn moved(&self, pose: &Pose) -> Self {
         let turn =
             |[x, y]: [f32; 2]| (pose * Vector3::new(x, y, 0.0).cast::<f64>()).xy().cast::<f32>();
         let turn = Matrix2::from_columns(&[turn([1.0, 0.0]), turn([0.0, 1.0])]);

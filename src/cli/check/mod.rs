@@ -131,7 +131,7 @@ impl Check {
                     sensor.last_pose = None;
                 }
                 if config.body.is_none() {
-                    sensor.seek_body(scan, results.own_pose, &categories);
+                    sensor.seek_body(scan, results.own_pose(), &categories);
                 }
             }
             Ok(())

@@ -44,6 +44,10 @@ impl Topic {
         self.kind.replace("/msg/", "/") == "sensor_msgs/PointCloud2" || ros::is_livox(&self.kind)
     }
 
+    pub fn has_transforms(&self) -> bool {
+        self.kind.replace("/msg/", "/").ends_with("/TFMessage") || self.kind == "tf/tfMessage"
+    }
+
     pub fn has_odometry(&self) -> bool {
         self.kind.replace("/msg/", "/") == "nav_msgs/Odometry"
     }

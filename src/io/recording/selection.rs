@@ -168,7 +168,8 @@ impl Cursor {
         of_all.max(of_selected).min(1.0)
     }
 
-    fn elapsed(&self, time: Duration) -> Duration {
+    /// Since the first scan.
+    pub fn elapsed(&self, time: Duration) -> Duration {
         time.saturating_sub(self.first_time.unwrap_or(time))
     }
 }

@@ -50,12 +50,12 @@ pub fn encode_label_info(header: &Header, settings: &Settings) -> Result<Vec<u8>
     cdr(&LabelInfo { header, class_map, threshold: settings.config.min_probability as f32 }, 0)
 }
 
-/// As a `TFMessage` of one.
-pub fn encode_transform(Transform { stamp, parent, child, pose }: Transform) -> Result<Vec<u8>> {
-    let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());
-    let header = Header::new(stamp, &parent);
-    cdr(
-        &vec![TransformStamped { seq: (), header, child_frame_id: child, translation, rotation }],
-        0,
-    )
+/// As one `TFMessage`.
+pub fn encode_transforms(transforms: Vec<Transform>) -> Result<Vec<u8>> {
+    let message = |Transform { stamp, parent, child, pose }| {
+        let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());
+        let header = Header::new(stamp, &parent);
+        TransformStamped { seq: (), header, child_frame_id: child, translation, rotation }
+    };
+    cdr(&Vec::from_iter(transforms.into_iter().map(message)), 0)
 }

@@ -9,6 +9,6 @@ mod status;
 
 pub use decode::{decode_cloud, decode_odometry, decode_transforms};
 pub use definitions::*;
-pub use encode::{encode_cloud, encode_label_info, encode_transform};
-pub use outputs::{encode_grid, encode_output, message_type};
+pub use encode::{encode_cloud, encode_label_info, encode_transforms};
+pub use outputs::{ODOMETRY_FRAME, encode_grid, encode_output, message_type};
 pub use status::{Level, Status, encode_statuses};

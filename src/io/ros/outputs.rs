@@ -14,8 +14,8 @@ use crate::{
     pipeline::{ClassTable, CostGrid, Estimate, Object, Output, Results, Settings, Topic},
 };
 
-/// It is not on tf, where it could clash with the robot's own odometry.
-const ODOMETRY_FRAME: &str = "sparseg_odom";
+/// The node does not put it on tf, where it could clash with the robot's own odometry.
+pub const ODOMETRY_FRAME: &str = "sparseg_odom";
 
 pub fn message_type(output: Output) -> &'static str {
     match output {

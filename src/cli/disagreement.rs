@@ -1,0 +1,112 @@
+//! Finds where the two runs of an evaluation disagree most, and draws that.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::File,
+    io::{Seek, Write},
+    os::unix::fs::FileExt,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    cloud::UNLABELLED,
+    eval::{Disagreement, Picture, ScanRecord, Specimen},
+    model::Class,
+    pipeline::Results,
+    render::{Comparison, View},
+};
+
+const KEPT_SCANS: usize = 3;
+const KEPT_PAIRS: usize = 10;
+
+struct Candidate {
+    share: f64,
+    name: String,
+    view: View,
+    labels: [Vec<u8>; 2],
+}
+
+pub struct Disagreements {
+    /// The first run's labels. They are on disk, since a long recording's would fill the memory.
+    spool: File,
+    /// Where each scan's labels begin in it, and how many they are.
+    spans: HashMap<usize, (u64, usize)>,
+    /// The points that either run has labelled, by their two classes.
+    pairs: BTreeMap<[u8; 2], u64>,
+    /// The largest share first.
+    worst: Vec<Candidate>,
+}
+
+impl Disagreements {
+    pub fn new() -> Result<Self> {
+        let spool = tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
+        Ok(Self { spool, spans: HashMap::new(), pairs: BTreeMap::new(), worst: Vec::new() })
+    }
+
+    /// For the first run.
+    pub fn remember(&mut self, scan: &ScanRecord, results: &Results) -> Result<()> {
+        let labels = results.all_classes();
+        self.spans.insert(scan.index, (self.spool.stream_position()?, labels.len()));
+        self.spool.write_all(&labels).context("cannot write a temporary file; make room in TMPDIR")
+    }
+
+    /// For the second run.
+    pub fn compare(&mut self, scan: &ScanRecord, results: &Results) -> Result<()> {
+        let second = results.all_classes();
+        let span = self.spans.get(&scan.index).filter(|(_, length)| *length == second.len());
+        let Some(&(start, length)) = span else { return Ok(()) };
+        let mut first = vec![0; length];
+        self.spool.read_exact_at(&mut first, start)?;
+
+        let (mut labelled, mut different) = (0u32, 0u32);
+        for pair in first.iter().zip(&second).map(|(&a, &b)| [a, b]) {
+            if pair != [UNLABELLED; 2] {
+                *self.pairs.entry(pair).or_default() += 1;
+                labelled += 1;
+                different += u32::from(pair[0] != pair[1]);
+            }
+        }
+        let share = f64::from(different) / f64::from(labelled.max(1));
+        let place = self.worst.partition_point(|kept| kept.share >= share);
+        if place < KEPT_SCANS && different > 0 {
+            let (name, view) = (scan.name.clone(), View::of(results));
+            self.worst.insert(place, Candidate { share, name, view, labels: [first, second] });
+            self.worst.truncate(KEPT_SCANS);
+        }
+        Ok(())
+    }
+
+    /// Both runs' labels are in these `classes`.
+    pub fn finish(self, classes: &[Class]) -> Result<Disagreement> {
+        let all = self.pairs.values().sum::<u64>().max(1) as f64;
+        let mut different = Vec::from_iter(self.pairs.into_iter().filter(|([a, b], _)| a != b));
+        different.sort_by_key(|&(_, points)| std::cmp::Reverse(points));
+        let name = |class: u8| classes.get(usize::from(class)).map_or("unlabelled", |it| &it.name);
+        let named = |&(pair, points): &([u8; 2], u64)| {
+            (pair.map(|class| name(class).to_owned()), points as f64 / all)
+        };
+        Ok(Disagreement {
+            share: different.iter().map(|(_, points)| points).sum::<u64>() as f64 / all,
+            pairs: different.iter().take(KEPT_PAIRS).map(named).collect(),
+            scans: self.worst.iter().map(|it| it.draw(classes)).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Candidate {
+    fn draw(&self, classes: &[Class]) -> Result<Specimen> {
+        let mut pictures = Vec::new();
+        for (caption, labels) in ["Prediction A", "Prediction B"].into_iter().zip(&self.labels) {
+            let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
+            pictures.push(Picture { caption: caption.into(), png: self.view.picture(colors)? });
+        }
+        let pairs = self.labels[0].iter().zip(&self.labels[1]);
+        // The lower of the two is a class, unless neither run has labelled the point.
+        let colors = pairs.map(|(&a, &b)| Comparison::of(a.min(b), a.max(b)).color());
+        let png = self.view.picture(colors)?;
+        pictures.push(Picture { caption: "Disagreement, in red".into(), png });
+        let title = format!("Scan {}: {:.1}% of points differ", self.name, 100.0 * self.share);
+        Ok(Specimen { title, pictures })
+    }
+}

@@ -1,0 +1,84 @@
+//! Pictures from above: a file for each scan, or one animation.
+
+use std::{
+    fs::{self, File},
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+
+use super::{output, replay::Numbered};
+use crate::{
+    io::draft::Draft,
+    model::Class,
+    pipeline::Results,
+    render::{Canvas, View},
+};
+
+/// In hundredths of a second. Browsers slow a shorter frame down, and a longer one looks stuck.
+const FRAME_DELAYS: [f64; 2] = [2.0, 50.0];
+const USUAL_PERIOD_S: f64 = 0.1;
+/// From 1 to 30. It matters only for a picture with more than 256 colours.
+const QUANTIZER_SPEED: i32 = 20;
+
+/// Draws all scans of a recording at the scale of the first that has any points.
+#[derive(Default)]
+pub struct Painter {
+    half_side: Option<f32>,
+}
+
+impl Painter {
+    pub fn paint(&mut self, frame: &Numbered<Results>, classes: &[Class]) -> Canvas {
+        let mut view = View::of(&frame.content);
+        self.half_side = self.half_side.or(view.half_side);
+        view.half_side = self.half_side;
+        let caption = [format!("scan {}", frame.name), format!("at {:.2} s", frame.seconds)];
+        view.picture_of_classes(&frame.content.all_classes(), classes, &caption)
+    }
+}
+
+pub struct GifOutput {
+    target: PathBuf,
+    draft: Draft,
+    painter: Painter,
+    /// `None` until the first picture, which gives it its size.
+    encoder: Option<gif::Encoder<BufWriter<File>>>,
+    last_seconds: Option<f64>,
+}
+
+impl GifOutput {
+    pub fn new(path: &Path) -> Result<Self> {
+        let target = output::resolve(path)?;
+        let draft = Draft::new_in(target.parent().context("give the animation a name")?)?;
+        Ok(Self { target, draft, painter: Painter::default(), encoder: None, last_seconds: None })
+    }
+
+    pub fn write(&mut self, frame: &Numbered<Results>, classes: &[Class]) -> Result<()> {
+        let canvas = self.painter.paint(frame, classes);
+        let ([width, height], pixels) = canvas.pixels();
+        let mut picture = gif::Frame::from_rgb_speed(width, height, pixels, QUANTIZER_SPEED);
+        let last_seconds = self.last_seconds.replace(frame.seconds);
+        let period = last_seconds.map_or(USUAL_PERIOD_S, |last| frame.seconds - last);
+        picture.delay = (100.0 * period).round().clamp(FRAME_DELAYS[0], FRAME_DELAYS[1]) as u16;
+        let encoder = match &mut self.encoder {
+            Some(encoder) => encoder,
+            None => {
+                let file = BufWriter::new(File::create(self.draft.file())?);
+                let mut encoder = gif::Encoder::new(file, width, height, &[])?;
+                encoder.set_repeat(gif::Repeat::Infinite)?;
+                self.encoder.insert(encoder)
+            }
+        };
+        let written = encoder.write_frame(&picture);
+        written.map_err(|why| anyhow::anyhow!("cannot write {}: {why}", self.target.display()))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        if let Some(encoder) = self.encoder {
+            encoder.into_inner()?.flush()?;
+            fs::rename(self.draft.file(), &self.target)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! One frame as a 3D viewer needs it: plain arrays, all in the vehicle's frame.
+
+use nalgebra::Translation3;
+
+use crate::{
+    cloud::UNLABELLED,
+    frame::{Pose, PoseStatus},
+    pipeline::{CostGrid, Object, Results},
+    timing::milliseconds,
+};
+
+/// Of a point's class with a reference: the truth, or another run's class.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    NoReference,
+    Same,
+    Different,
+}
+
+impl Comparison {
+    pub fn of(reference: u8, class: u8) -> Self {
+        if reference == UNLABELLED {
+            Self::NoReference
+        } else if reference == class {
+            Self::Same
+        } else {
+            Self::Different
+        }
+    }
+
+    pub fn color(self) -> Option<[u8; 3]> {
+        match self {
+            Self::NoReference => None,
+            Self::Same => Some([200; 3]),
+            Self::Different => Some([225, 20, 20]),
+        }
+    }
+}
+
+pub struct Shot {
+    /// The scan's number, and its seconds since the first scan.
+    pub index: usize,
+    pub seconds: f64,
+    /// The vehicle's, by the given odometry or else by our own.
+    pub pose: Pose,
+    /// Whether `pose` does not go on from the last frame's.
+    pub is_new_path: bool,
+    /// This and the next four have a value for each point that the network saw.
+    pub positions: Vec<[f32; 3]>,
+    pub classes: Vec<u8>,
+    pub probabilities: Vec<f32>,
+    pub errors: Option<Vec<Comparison>>,
+    pub disagreements: Option<Vec<Comparison>>,
+    pub objects: Vec<Object>,
+    /// With the pose of its corner.
+    pub grid: Option<(CostGrid, Pose)>,
+    /// Each stage's milliseconds.
+    pub stages: Vec<(&'static str, f64)>,
+    pub warnings: Vec<String>,
+}
+
+impl Shot {
+    /// `errors` and `disagreements` have a value for each point of each of the scans.
+    pub fn of(
+        index: usize,
+        seconds: f64,
+        results: &Results,
+        errors: Option<Vec<Comparison>>,
+        disagreements: Option<Vec<Comparison>>,
+    ) -> Self {
+        let (scans, motion) = (&results.scans, &results.motion);
+        let probabilities = || scans.iter().flat_map(|scan| &scan.labels.probabilities).copied();
+        let is_seen = Vec::from_iter(probabilities().map(|probability| probability > 0.0));
+        let objects_to_vehicle = results.pose.unwrap_or_default().inverse();
+        let grid = results.grid.clone().map(|grid| {
+            let to_vehicle = motion.in_odom.unwrap_or_default().inverse();
+            let corner = to_vehicle * Translation3::from(grid.origin);
+            (grid, corner)
+        });
+        let is_lost = results.is_first && motion.status != PoseStatus::Skipped;
+        Self {
+            index,
+            seconds,
+            pose: motion.in_odom.unwrap_or(motion.pose),
+            is_new_path: results.is_restart || (is_lost && motion.in_odom.is_none()),
+            positions: seen(scans.iter().flat_map(|scan| scan.positions()), &is_seen),
+            classes: seen(results.all_classes(), &is_seen),
+            probabilities: seen(probabilities(), &is_seen),
+            errors: errors.map(|all| seen(all, &is_seen)),
+            disagreements: disagreements.map(|all| seen(all, &is_seen)),
+            objects: results.objects.iter().map(|it| it.moved(&objects_to_vehicle)).collect(),
+            grid,
+            stages: results
+                .timing
+                .with_total()
+                .map(|(name, it)| (name, milliseconds(it)))
+                .collect(),
+            warnings: results.all_findings().map(|finding| finding.text.clone()).collect(),
+        }
+    }
+}
+
+fn seen<T>(values: impl IntoIterator<Item = T>, is_seen: &[bool]) -> Vec<T> {
+    values.into_iter().zip(is_seen).filter(|(_, is_seen)| **is_seen).map(|(it, _)| it).collect()
+}
