@@ -202,7 +202,9 @@ def _open_window() -> tuple[subprocess.Popen[bytes], int]:
         port = probe.getsockname()[1]
     options = ["--bind", LOOPBACK, "--port", str(port), "--memory-limit", MEMORY_LIMIT]
     command = [sys.executable, "-m", "rerun", *options, "--expect-data-soon"]
-    window = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+    # If it kept our output open, a pipe from this program would never end.
+    silent = subprocess.DEVNULL
+    window = subprocess.Popen(command, stdout=silent, stderr=silent, start_new_session=True)
     deadline = time.monotonic() + START_SECONDS
     while window.poll() is None and time.monotonic() < deadline:
         with socket.socket() as client:
@@ -210,4 +212,4 @@ def _open_window() -> tuple[subprocess.Popen[bytes], int]:
                 return window, port
         time.sleep(0.05)
     window.kill()
-    raise RuntimeError("the viewer did not start; add -o drive.rrd, and open that file elsewhere")
+    raise RuntimeError("the viewer did not start; run `rerun` to see why, or add -o drive.rrd")

@@ -29,7 +29,8 @@ pub struct Segment {
     #[arg(short, long)]
     output: PathBuf,
     /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
-    /// static, objects, tracks, markers, grid and occupied. For .pcd, one of the clouds [default: labeled,colored]
+    /// static, objects, tracks, markers, grid, occupied and odometry. For .pcd, one of the clouds
+    /// [default: labeled,colored]
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
     /// Write a training set into the folder OUTPUT: levelled scans, predicted labels and poses

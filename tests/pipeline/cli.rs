@@ -142,7 +142,7 @@ fn a_failure_is_one_message() {
     desk.expect(
         "sparseg segment scan.bin -o a.txt",
         false,
-        "must end in .label, .npy, .pcd, .png or .mcap",
+        "must end in .label, .npy, .pcd, .png, .gif or .mcap",
     );
     desk.expect(
         "sparseg segment scan.bin -o scan.bin/a.label -p device:=cpu",
