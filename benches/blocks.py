@@ -10,10 +10,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from scans import GROUND_IDS, MODELS, Mask, Points, in_cloud, parse_arguments, read_ids, read_points
-from training.dataset import rotation
-from training.rings import find_rings
-from training.simulator.places import simulate
-from training.simulator.sensors import Sensor, spinning
+from sparseg.training.dataset import rotation
+from sparseg.training.rings import find_rings
+from sparseg.training.simulator.places import simulate
+from sparseg.training.simulator.sensors import Sensor, spinning
 
 # All in metres.
 BOX, LYING_PERSON = (0.4, 0.4, 0.15), (1.7, 0.45, 0.25)

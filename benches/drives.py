@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from rosbags.highlevel import AnyReader
 
 import hazards
-from training.simulator import ids, people, vehicles
-from training.simulator.dice import Dice, Floats
-from training.simulator.raycast import MISSED, cast
-from training.simulator.sensors import Pattern, Sensor, spinning, two_blocks
-from training.simulator.solids import Solids, Thing
+from sparseg.training.simulator import ids, people, vehicles
+from sparseg.training.simulator.dice import Dice, Floats
+from sparseg.training.simulator.raycast import MISSED, cast
+from sparseg.training.simulator.sensors import Pattern, Sensor, spinning, two_blocks
+from sparseg.training.simulator.solids import Solids, Thing
 
 KINDS = [*hazards.STANDING, *hazards.HOLES, *hazards.HARMLESS]
 # In metres and seconds. The hazard is at x = 0.

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
-from training.simulator import ids, people
-from training.simulator.dice import Dice
-from training.simulator.solids import Material, Thing
+from sparseg.training.simulator import ids, people
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.solids import Material, Thing
 
 Span = tuple[float, float]
 GROUND, SOLID = Material(ids.ROAD), Material(ids.BUILDING)

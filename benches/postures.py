@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from training.model_file import Model
-from training.objects import MIN_POINTS
-from training.simulator import clutter, ids, people
-from training.simulator.dice import Dice
-from training.simulator.meshes import find_meshes
-from training.simulator.places import simulate
-from training.simulator.props import OBJECTS, Props
-from training.simulator.solids import Maker, Thing
+from sparseg.training.model_file import Model
+from sparseg.training.objects import MIN_POINTS
+from sparseg.training.simulator import clutter, ids, people
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.meshes import find_meshes
+from sparseg.training.simulator.places import simulate
+from sparseg.training.simulator.props import OBJECTS, Props
+from sparseg.training.simulator.solids import Maker, Thing
 
 MAKERS: dict[str, list[Maker]] = {
     "seated": [clutter.seat, clutter.sitter],

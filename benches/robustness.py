@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from training.dataset import Dataset, find_scans
-from training.mix import KITTI_HEIGHT, Validation
-from training.model_file import Model
-from training.score import AS_IT_IS, Scorer
-from training.simulator import ids, thin
-from training.simulator.dice import Dice
-from training.simulator.ground import Floor
-from training.simulator.places import simulate
-from training.simulator.scene import Scene, SimulatedScan
-from training.simulator.sensors import random_sensor
-from training.simulator.solids import Maker, Material, Thing
+from sparseg.training.dataset import Dataset, find_scans
+from sparseg.training.mix import KITTI_HEIGHT, Validation
+from sparseg.training.model_file import Model
+from sparseg.training.score import AS_IT_IS, Scorer
+from sparseg.training.simulator import ids, thin
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.ground import Floor
+from sparseg.training.simulator.places import simulate
+from sparseg.training.simulator.scene import Scene, SimulatedScan
+from sparseg.training.simulator.sensors import random_sensor
+from sparseg.training.simulator.solids import Maker, Material, Thing
 
 FIRST_SEED = 10**12
 THIN_MAKERS: list[Maker] = [thin.chain, thin.wires, thin.handrail, thin.mesh_fence, thin.twigs]

@@ -98,7 +98,11 @@ pub fn parse(kind: &str, bytes: &[u8]) -> Result<()> {
         ),
         "json" => {
             let mut reports = Report::from_json(str::from_utf8(bytes)?)?;
-            drop((eval::text(&reports), eval::page(&reports, &[], None), Report::to_json(&reports)));
+            drop((
+                eval::text(&reports),
+                eval::page(&reports, &[], None),
+                Report::to_json(&reports),
+            ));
             let last = reports[reports.len() - 1].clone();
             drop(reports[0].merge(last));
             reports[0].check_complete()

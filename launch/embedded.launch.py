@@ -4,11 +4,10 @@ the parent's `params_file`, `model` or `namespace`."""
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
+from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
-
-from launch import LaunchDescription
 
 SHARE = Path(get_package_share_directory("sparseg"))
 ARGUMENTS = {

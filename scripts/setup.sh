@@ -69,8 +69,13 @@ need_conda() {
 need_numpy() {
   numpy_python=python3
   "$numpy_python" -c 'import numpy' 2>/dev/null && return
-  need_venv numpy python3 "$root/training/simulator/requirements.txt"
+  need_venv numpy python3 "$root/python/sparseg/training/simulator/requirements.txt"
   numpy_python=$tools/numpy/bin/python
+}
+
+# simulate SCAN [OPTION...]: runs the checkout's simulator, after need_numpy.
+simulate() {
+  PYTHONPATH=$root/python "$numpy_python" -m sparseg train-tools simulate "$@"
 }
 
 # try_rust_for TARGET: from rustup, or else a second Rust from conda-forge.

@@ -3,7 +3,7 @@ from typing import final
 
 from typing_extensions import Self
 
-__all__ = ["VERSION", "Pipeline", "Reader", "Results", "Scan", "main"]
+__all__ = ["VERSION", "Pipeline", "Reader", "Results", "Scan", "builtin_model", "main"]
 
 _Cloud = tuple[bytes, list[tuple[str, int, int, int]], int, bool]
 _Floats = list[float]
@@ -11,6 +11,7 @@ _Object = tuple[int, int, float, _Floats, _Floats, float, _Floats, float, bool, 
 
 VERSION: str
 
+def builtin_model(name: str) -> bytes: ...
 def main(arguments: list[str]) -> int: ...
 
 @final

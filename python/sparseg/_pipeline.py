@@ -15,6 +15,10 @@ from sparseg._results import Class, Grid, Labels, Object, Result
 
 Path = str | os.PathLike[str]
 PERIOD = 0.1  # Seconds between scans that are given no stamps.
+# The parameter file, and the values as `-p` takes them.
+_Settings = tuple[str | None, list[str]]
+# What a forked process got from its parent. Freeing it could wait for a thread that is not there.
+_inherited: list[_native.Pipeline] = []
 
 
 def _assignments(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -45,9 +49,28 @@ class _Front:
         `params_file`, which is a ROS parameter file.
         """
         chosen = {**(params or {}), **({} if model is None else {"model": model})}
-        self._native = _native.Pipeline(params_file, list(_assignments(chosen)), self._only_labels)
+        # A copy may be made in another working folder.
+        if isinstance(file := chosen.get("model"), str | os.PathLike) and os.path.isfile(file):
+            chosen["model"] = os.path.abspath(file)
+        params_file = None if params_file is None else os.path.abspath(params_file)
+        self.__setstate__((params_file, list(_assignments(chosen))))
+
+    def __getstate__(self) -> _Settings:
+        """A copy has the same settings, and remembers no scan."""
+        return self._settings
+
+    def __setstate__(self, settings: _Settings) -> None:
+        self._settings = settings
+        self._native = _native.Pipeline(*settings, self._only_labels)
+        self._process_id = os.getpid()
         self._stamp = 1 - PERIOD
         self.classes = [Class(*entry) for entry in self._native.classes()]
+
+    def _start_anew_after_fork(self) -> None:
+        """Neither threads nor a GPU's context cross a fork."""
+        if self._process_id != os.getpid():
+            _inherited.append(self._native)
+            self.__setstate__(self._settings)
 
     def _run(
         self,
@@ -83,6 +106,7 @@ class Segmenter(_Front):
 
     def segment(self, points: NDArray[Any]) -> Labels:
         """Takes N x 3 or N x 4 floats (x, y, z and intensity), or a structured array."""
+        self._start_anew_after_fork()
         return Labels(*_labels(self._run(points)))
 
 
@@ -103,6 +127,7 @@ class Pipeline(_Front):
         An array may have its `stamp` in seconds, the lidar's `pose` by any other odometry as a
         4 x 4 or 3 x 4 matrix, and `times`: each point's seconds since the stamp.
         """
+        self._start_anew_after_fork()
         if isinstance(points, Scan):
             if stamp is not None or pose is not None or times is not None:
                 raise TypeError("a Scan has its own stamp and pose; give its points with others")

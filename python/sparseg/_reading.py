@@ -37,4 +37,11 @@ def read(
     os.stat(path)
     if floats_per_point not in (None, 3, 4, 5, 6):
         raise ValueError(f"floats_per_point must be from 3 to 6, not {floats_per_point}")
-    return map(Scan, iter(_native.Reader(path, topic, floats_per_point, poses).next, None))
+    reader, process_id = _native.Reader(path, topic, floats_per_point, poses), os.getpid()
+
+    def next_scan() -> _native.Scan | None:
+        if os.getpid() != process_id:
+            raise RuntimeError("a reader cannot cross a fork; call sparseg.read in the new process")
+        return reader.next()
+
+    return map(Scan, iter(next_scan, None))

@@ -143,7 +143,7 @@ class Viewer:
         if not thing.is_moving:
             return str(thing.id)
         name = "unknown" if thing.class_id == UNLABELLED else self._classes[thing.class_id].name
-        return f"{thing.id}: {name}, {np.hypot(*thing.velocity):.1f} m/s"
+        return f"{thing.id}: {name}, {np.linalg.norm(thing.velocity):.1f} m/s"
 
     def _show_grid(self, costs: bytes, side: int, resolution: float, corner: list[float]) -> None:
         pose = np.reshape(corner, (4, 4))

@@ -8,7 +8,7 @@ import numpy as np
 import rclpy
 
 from client import XYZI, Client, to_message, values
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 PARTS = 10
 # Buffers grow until they have seen the largest scans, which takes a part or two.

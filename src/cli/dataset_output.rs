@@ -1,11 +1,13 @@
-//! A training set in SemanticKITTI's layout: one sequence for each lidar.
+//! A training set in SemanticKITTI's layout: one sequence for each lidar, or for each of the input's.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
 };
 
 use crate::{
+    eval::TruthMap,
     frame::Pose,
     io::{
         draft::Draft,
@@ -16,17 +18,44 @@ use crate::{
 use anyhow::{Result, bail};
 use nalgebra::Translation3;
 
-use super::{file_output, guard::Guard, output};
+use super::{file_output, guard::Guard, output, replay::Numbered, truth::TruthFlags};
 
 /// KITTI's poses are a camera's. Ours are the lidar's own.
 const CALIBRATION: &str = "Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n";
 
-#[derive(Default, Clone)]
+#[derive(Default)]
 struct Sequence {
     /// Of each scan's level frame in the world.
     poses: Vec<Option<Pose>>,
     stamps: Vec<f64>,
-    height: f64,
+    /// Of the lidar, as it was known at each scan.
+    heights: Vec<f64>,
+}
+
+impl Sequence {
+    /// A sequence has one height, the median. A scan that had another is shifted to it.
+    fn settle_height(&mut self, folder: &Path) -> Result<f64> {
+        let mut sorted = self.heights.clone();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted[sorted.len() / 2];
+        for (number, (height, pose)) in self.heights.iter().zip(&mut self.poses).enumerate() {
+            if *height == median {
+                continue;
+            }
+            let (path, lift) = (scan_path(folder, number), height - median);
+            let mut file = fs::read(&path)?;
+            for z in file.as_chunks_mut::<4>().0.iter_mut().skip(2).step_by(4) {
+                *z = (f32::from_le_bytes(*z) + lift as f32).to_le_bytes();
+            }
+            fs::write(path, file)?;
+            *pose = pose.map(|pose| pose * Translation3::new(0.0, 0.0, -lift));
+        }
+        Ok(median)
+    }
+}
+
+fn scan_path(sequence: &Path, number: usize) -> PathBuf {
+    sequence.join(format!("velodyne/{number:06}.bin"))
 }
 
 pub struct DatasetOutput<'a> {
@@ -35,24 +64,23 @@ pub struct DatasetOutput<'a> {
     draft: Draft,
     predictions: Predictions,
     settings: Settings,
-    sequences: Vec<Sequence>,
+    truth: &'a TruthFlags,
+    truth_map: TruthMap,
+    /// By the name of the folder.
+    sequences: BTreeMap<String, Sequence>,
 }
 
 impl<'a> DatasetOutput<'a> {
-    pub fn new(path: &'a Path, settings: &Settings) -> Result<Self> {
-        let sequences = vec![Sequence::default(); settings.config.lidars().len()];
-        let draft = Draft::new_in(path)?;
+    pub fn new(path: &'a Path, settings: &Settings, truth: &'a TruthFlags) -> Result<Self> {
         Ok(Self {
             path,
-            draft,
+            truth_map: truth.map(&settings.table.classes)?,
+            truth,
+            draft: Draft::new_in(path)?,
             predictions: Predictions::default(),
             settings: settings.clone(),
-            sequences,
+            sequences: BTreeMap::new(),
         })
-    }
-
-    fn folder(&self, input: usize) -> PathBuf {
-        self.draft.path().join(format!("{input:02}"))
     }
 
     /// The sequences of an older set. It fails unless all of their labels are ours and unchanged.
@@ -71,27 +99,49 @@ impl<'a> DatasetOutput<'a> {
         Ok(folders)
     }
 
-    pub fn write(&mut self, results: &Results) -> Result<()> {
+    pub fn write(&mut self, frame: &Numbered<Results>) -> Result<()> {
+        let results = &frame.content;
         for scan in &results.scans {
-            let folder = self.folder(scan.input);
-            let sequence = &mut self.sequences[scan.input];
-            let name = format!("{:06}", sequence.poses.len());
-            let lidar = origin(scan);
-            let (points, labels) = levelled(scan, &file_output::labels(scan, &self.settings));
-            let label_path = folder.join(format!("labels/{name}.label"));
-            output::write(&folder.join(format!("velodyne/{name}.bin")), &points)?;
+            let truth = self.truth_of(scan, &frame.name)?;
+            let is_predicted = truth.is_none();
+            let labels = truth.unwrap_or_else(|| file_output::labels(scan, &self.settings));
+            let (points, labels) = levelled(scan, &labels);
+
+            let sequence = match frame.name.split_once('/') {
+                Some((sequence, _)) => sequence.into(),
+                None => format!("{:02}", scan.input),
+            };
+            let folder = self.draft.path().join(&sequence);
+            let sequence = self.sequences.entry(sequence).or_default();
+            let label_path = folder.join(format!("labels/{:06}.label", sequence.poses.len()));
+            output::write(&scan_path(&folder, sequence.poses.len()), &points)?;
             output::write(&label_path, &labels)?;
-            self.predictions.record(&label_path, &labels)?;
+            if is_predicted {
+                self.predictions.record(&label_path, &labels)?;
+            }
+            let lidar = origin(scan);
             sequence.poses.push(results.pose.or(results.own_pose()).map(|vehicle| vehicle * lidar));
             sequence.stamps.push(scan.message.header.time().as_secs_f64());
-            sequence.height = lidar.z;
+            sequence.heights.push(lidar.z);
         }
         Ok(())
     }
 
-    pub fn finish(self, guard: &mut Guard) -> Result<()> {
-        for (input, Sequence { poses, stamps, height }) in self.sequences.iter().enumerate() {
-            let Some(start) = stamps.first() else { continue };
+    /// The contents of a `.label` file, if the scan has ground truth for any of its points.
+    fn truth_of(&self, scan: &LabelledScan, name: &str) -> Result<Option<Vec<u8>>> {
+        let (cloud, classes) = (&scan.message.cloud, &self.settings.table.classes);
+        self.truth.check_field(cloud, name)?;
+        let labels = self.truth_map.as_labels(cloud, self.truth.field(), classes);
+        let labels = labels.filter(|labels| labels.iter().any(|&label| label != 0));
+        Ok(labels.map(|labels| labels.into_iter().flat_map(u32::to_le_bytes).collect()))
+    }
+
+    pub fn finish(mut self, guard: &mut Guard) -> Result<()> {
+        for (name, sequence) in &mut self.sequences {
+            let folder = self.draft.path().join(name);
+            let height = sequence.settle_height(&folder)?;
+            let Sequence { poses, stamps, .. } = sequence;
+            let start = stamps[0];
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
             if missing > 0 {
                 tracing::warn!(
@@ -119,7 +169,7 @@ impl<'a> DatasetOutput<'a> {
                 ),
                 ("height.txt", format!("{height:.3}\n")),
             ] {
-                output::write(&self.folder(input).join(name), text.as_bytes())?;
+                output::write(&folder.join(name), text.as_bytes())?;
             }
         }
         self.replace_old_set(guard)

@@ -120,6 +120,7 @@ impl Eval {
         }
         let disagreement = disagreements.map(|it| it.finish(&reports[0].classes)).transpose()?;
         self.delivery.deliver(&reports, &worst.specimens(&reports)?, disagreement.as_ref())?;
+        self.truth.check_ids(&reports[0])?;
         summary.check_files()
     }
 
@@ -201,16 +202,8 @@ impl Eval {
         report.warnings.extend(results.all_findings().map(|finding| finding.text.clone()));
         let mut truths = Vec::new();
         for cloud in results.scans.iter().map(|scan| &scan.message.cloud) {
-            let truth = truth_map.apply(cloud, field, &mut report.unknown_ids);
-            let is_expected = self.truth.are_given();
-            if truth.is_none() && !cloud.is_empty() && is_expected {
-                let fields: Vec<_> =
-                    cloud.layout().fields.iter().map(|field| &field.name).collect();
-                bail!(
-                    "scan {name} has no field {field:?}; give one of {fields:?} as --truth-field"
-                );
-            }
-            truths.push(truth);
+            self.truth.check_field(cloud, name)?;
+            truths.push(truth_map.apply(cloud, field, &mut report.unknown_ids));
         }
         scene_scorer.add(results, &truths, &mut report.scene_counts);
         report.object_counts.count(results, &truths, table);

@@ -56,12 +56,18 @@ pub struct FileOutput<'a> {
 
 impl FileOutput<'_> {
     pub fn path_of(&self, name: &str, input: usize) -> PathBuf {
+        if self.is_one_file {
+            return self.path.into();
+        }
         let lidar = self.settings.config.lidar(input).name.filter(|_| self.form != FileForm::Png);
-        let in_folder = self
-            .path
-            .join(lidar.unwrap_or_default())
-            .join(format!("{name}.{}", self.form.extension()));
-        if self.is_one_file { self.path.into() } else { in_folder }
+        let file = match name.split_once('/') {
+            // This is where SemanticKITTI's official scorer looks.
+            Some((sequence, scan)) if self.form == FileForm::Label => {
+                format!("sequences/{sequence}/predictions/{scan}.label")
+            }
+            _ => format!("{name}.{}", self.form.extension()),
+        };
+        self.path.join(lidar.unwrap_or_default()).join(file)
     }
 
     pub fn write(&mut self, frame: &Numbered<Results>, guard: &mut Guard) -> Result<()> {

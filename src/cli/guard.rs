@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::io::{
+    is_foreign_scan,
     predictions::{LIST, Predictions},
     recording::{Recording, scan_beside},
 };
@@ -60,6 +61,18 @@ impl Guard {
         Ok(())
     }
 
+    /// The same for the file of one scan's results, which also replaces no scan.
+    pub fn check_result(&mut self, path: &Path) -> Result<()> {
+        self.check(path)?;
+        if is_foreign_scan(path) {
+            bail!(
+                "{} holds data that sparseg did not write; choose another output, or delete it",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
     /// Refuses an existing bag or folder, unless `overwrite` is set.
     pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<()> {
         self.check(path)?;
@@ -90,7 +103,7 @@ impl Guard {
 
     /// Labels that could later pass for ground truth are listed as ours.
     pub fn write(&mut self, path: &Path, contents: &[u8]) -> Result<()> {
-        self.check(path)?;
+        self.check_result(path)?;
         if let Some(labels) = passes_for_truth(path) {
             let listed = self.predictions.record(&labels, contents);
             listed.map_err(|error| {

@@ -42,8 +42,21 @@ enum Command {
     Merge(reports::Merge),
     Convert(convert::Convert),
     Bench(bench::Bench),
+    /// Fine-tunes a model on your own labels, or trains a new one
+    #[command(disable_help_flag = true)]
+    Train(InPython),
+    /// Scores, blends and packs models, and simulates scans
+    #[command(disable_help_flag = true)]
+    TrainTools(InPython),
     Import(models::Import),
     Info(models::Info),
+}
+
+/// A command that the Python package runs by itself, and never passes on.
+#[derive(clap::Args)]
+struct InPython {
+    #[arg(allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
 }
 
 /// Returns the exit status. Only the command `view` needs a `viewer`.
@@ -58,6 +71,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, viewer: Option<&mut dy
         Command::Merge(command) => command.run(),
         Command::Convert(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Train(_) | Command::TrainTools(_) => Err(anyhow::anyhow!(
+            "training is in the Python package; run `pip install \"sparseg[train]\"`, and use its \
+             sparseg command"
+        )),
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),
     };

@@ -17,6 +17,7 @@ use super::{
     parameters::Parameters,
     picture_output::GifOutput,
     replay::{Item, Replay, Summary},
+    truth::TruthFlags,
 };
 
 /// Labels a scan, a folder of scans, or a bag
@@ -33,7 +34,8 @@ pub struct Segment {
     /// [default: labeled,colored]
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
-    /// Write a training set into the folder OUTPUT: levelled scans, predicted labels and poses
+    /// Write a training set into the folder OUTPUT: levelled scans, poses, and labels. Those are the
+    /// input's own if it has any, and otherwise predicted
     #[arg(long, conflicts_with_all = ["outputs", "keep_topics", "shard"])]
     dataset: bool,
     /// Carry all of the input bag's topics along into the output bag
@@ -42,6 +44,8 @@ pub struct Segment {
     /// Replace an existing bag, or files in an existing folder
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    truth: TruthFlags,
     #[command(flatten)]
     scans: Scans,
     #[command(flatten)]
@@ -82,7 +86,12 @@ impl Job<'_> {
 impl Segment {
     pub fn run(self) -> Result<()> {
         let (config, node) = self.parameters.resolve()?;
-        let recording = self.input.open(&config, &node)?;
+        let mut recording = self.input.open(&config, &node)?;
+        if self.dataset {
+            recording.ignore_missing_and_predicted_truth();
+        } else if self.truth.are_given() {
+            bail!("--truth-field and --truth-map are for a training set; add --dataset");
+        }
         let is_one_file = matches!(recording, Recording::Files { .. }) && !self.input.path.is_dir();
         let is_gif = !self.dataset && self.extension() == "gif";
         let form =
@@ -92,7 +101,7 @@ impl Segment {
         let replay = Replay {
             recording: &recording,
             selection,
-            with_truth: false,
+            with_truth: self.dataset,
             with_copies: self.keep_topics,
         };
         let job = &mut Job {
@@ -142,7 +151,7 @@ impl Segment {
         let mut files =
             FileOutput { path: &self.output, form, is_one_file, wanted, settings, painter };
         if let Recording::Files { files: scans, .. } = job.replay.recording {
-            scans.iter().try_for_each(|scan| guard.check(&files.path_of(&scan.name, 0)))?;
+            scans.iter().try_for_each(|scan| guard.check_result(&files.path_of(&scan.name, 0)))?;
         }
         guard.check_free(&self.output, self.overwrite || is_one_file)?;
         output::check_writable(&self.output, !is_one_file)?;
@@ -175,9 +184,9 @@ impl Segment {
         guard.check_bag(&self.output, &self.input.path, job.replay.recording)?;
         guard.check_free(&self.output, self.overwrite)?;
         output::check_writable(&self.output, true)?;
-        let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings())?;
+        let mut dataset = DatasetOutput::new(&self.output, job.pipeline.settings(), &self.truth)?;
         let summary = job.run(Output::Labeled.into(), |item| match item {
-            Item::Scans(frame) => dataset.write(&frame.content),
+            Item::Scans(frame) => dataset.write(&frame),
             _ => Ok(()),
         })?;
         summary.check_worth_keeping(job.replay.selection, replaces)?;

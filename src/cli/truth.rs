@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use crate::{eval::TruthMap, model::Class};
+use crate::{
+    cloud::Cloud,
+    eval::{Report, TruthMap},
+    model::Class,
+};
 
 #[derive(clap::Args)]
 pub struct TruthFlags {
@@ -26,6 +30,29 @@ impl TruthFlags {
             Some(path) => TruthMap::read(path, classes),
             None => Ok(TruthMap::of_data_set(classes)),
         }
+    }
+
+    /// Refuses a scan with no ground truth, if the user has said that there is some.
+    pub fn check_field(&self, cloud: &Cloud, scan: &str) -> Result<()> {
+        let field = self.field();
+        if self.are_given() && !cloud.is_empty() && cloud.layout().edited_column(field).is_none() {
+            let fields = Vec::from_iter(cloud.layout().fields.iter().map(|field| &field.name));
+            bail!("scan {scan} has no field {field:?}; give one of {fields:?} as --truth-field");
+        }
+        Ok(())
+    }
+
+    /// Refuses scores whose ground truth has the ids of another data set than the model's.
+    pub fn check_ids(&self, report: &Report) -> Result<()> {
+        let unknown: u64 = report.unknown_ids.values().sum();
+        if self.truth_map.is_none() && unknown > report.scores().points() {
+            let ids = Vec::from_iter(report.unknown_ids.keys().take(20));
+            bail!(
+                "most points have ids that the model's data set lacks, such as {ids:?}; say what \
+                 each id means with --truth-map"
+            );
+        }
+        Ok(())
     }
 
     /// Whether the user has said that there is ground truth.

@@ -123,6 +123,13 @@ impl Layout {
             is_bigendian: self.is_bigendian,
         })
     }
+
+    /// The field `name`, also as editors save it: in another case, or after CloudCompare's `scalar_`.
+    pub(crate) fn edited_column(&self, name: &str) -> Option<Column> {
+        let is_edited =
+            |field: &&Field| field.name.trim_start_matches("scalar_").eq_ignore_ascii_case(name);
+        self.column(name).or_else(|| self.column(&self.fields.iter().find(is_edited)?.name))
+    }
 }
 
 /// Drivers mark a missing return with NaN, infinity or all zeros.

@@ -56,6 +56,8 @@ pub struct TruthMap {
     classes: BTreeMap<i64, u8>,
     /// SemanticKITTI keeps an instance above its 16 bits of class.
     mask: i64,
+    /// Whether its ids are the user's own, and not those of the model's data set.
+    is_users: bool,
 }
 
 impl TruthMap {
@@ -79,6 +81,7 @@ impl TruthMap {
         Self {
             classes: all.collect(),
             mask: if first.keys().all(|&id| id <= 0xffff) { 0xffff } else { -1 },
+            is_users: false,
         }
     }
 
@@ -117,7 +120,7 @@ impl TruthMap {
             if classes.len() < entries.len() {
                 bail!("an id is there twice, with and without quotes; keep one");
             }
-            Ok(Self { classes, mask: -1 })
+            Ok(Self { classes, mask: -1, is_users: true })
         };
         parse().map_err(|why| anyhow!("{}: {why}", path.display()))
     }
@@ -130,7 +133,7 @@ impl TruthMap {
         field: &str,
         unknown: &mut BTreeMap<i64, u64>,
     ) -> Option<Truth> {
-        let column = cloud.layout().column(field)?;
+        let column = cloud.layout().edited_column(field)?;
         let class = |value: f64| {
             let id = value as i64 & self.mask;
             match self.classes.get(&id) {
@@ -145,7 +148,7 @@ impl TruthMap {
                 }
             }
         };
-        let instances = cloud.layout().column("instance");
+        let instances = cloud.layout().edited_column("instance");
         let detail = |record: &[u8]| {
             let value = column.read_f64(record) as i64;
             let above_class = if self.mask == 0xffff { (value >> 16) as u16 } else { 0 };
@@ -161,6 +164,23 @@ impl TruthMap {
         Some(Truth { classes, details: cloud.records().map(detail).collect() })
     }
 
+    /// The truth as the values of a `.label` file, in the ids of the model's data set. Other ids
+    /// stay as they are, for a model with other classes. `None` unless the cloud has `field`.
+    pub fn as_labels(&self, cloud: &Cloud, field: &str, classes: &[Class]) -> Option<Vec<u32>> {
+        let truth = self.apply(cloud, field, &mut BTreeMap::new())?;
+        let column = cloud.layout().edited_column(field)?;
+        let points = cloud.records().zip(truth.classes).zip(truth.details);
+        let label = |((record, class), detail): ((&[u8], u8), Detail)| {
+            let id = if self.is_users && !detail.is_unboxed {
+                classes.get(usize::from(class)).map_or(0, |class| class.id)
+            } else {
+                (column.read_f64(record) as i64 & self.mask).try_into().unwrap_or(0)
+            };
+            id | u32::from(detail.instance) << 16
+        };
+        Some(points.map(label).collect())
+    }
+
     pub(super) fn class_of(&self, id: i64) -> Option<u8> {
         self.classes.get(&id).copied().filter(|&class| class != UNLABELLED)
     }
@@ -171,10 +191,7 @@ impl TruthMap {
 
     /// The same ids, with other classes.
     pub(super) fn regrouped(&self, class_of: impl Fn(i64) -> u8) -> Self {
-        Self {
-            classes: self.classes.keys().map(|&id| (id, class_of(id))).collect(),
-            mask: self.mask,
-        }
+        Self { classes: self.classes.keys().map(|&id| (id, class_of(id))).collect(), ..*self }
     }
 
     /// For telling whether two reports had the same one.

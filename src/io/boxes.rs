@@ -81,17 +81,48 @@ fn is_kitti(line: &str) -> bool {
     line.split_whitespace().count() >= 15
 }
 
-fn parse(line: &str, in_kittis_form: bool) -> Result<(u32, Region)> {
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    OpenPcDet,
+    Kitti,
+    /// KITTI's columns with the box's centre in the lidar's frame, as a tool with no camera writes them.
+    KittiWithoutCamera,
+}
+
+impl Form {
+    fn of(folder: &Path, text: &str) -> Self {
+        let has_picture_box = |line: &str| {
+            let corners = numbers(line.split_whitespace().skip(4).take(4));
+            corners.is_none_or(|corners| corners.iter().any(|&pixel| pixel > 0.0))
+        };
+        if !folder.ends_with("label_2") && !text.lines().any(is_kitti) {
+            Self::OpenPcDet
+        } else if folder.with_file_name("calib").is_dir() || text.lines().any(has_picture_box) {
+            Self::Kitti
+        } else {
+            Self::KittiWithoutCamera
+        }
+    }
+}
+
+fn parse(line: &str, form: Form) -> Result<(u32, Region)> {
     let mut words = line.split_whitespace();
-    let name = if in_kittis_form { words.next() } else { words.next_back() }.unwrap_or_default();
-    let region = match (in_kittis_form, &numbers(words).unwrap_or_default()[..]) {
-        (false, &[x, y, z, length, width, height, heading]) => {
+    let name = if form == Form::OpenPcDet { words.next_back() } else { words.next() };
+    let name = name.unwrap_or_default();
+    let region = match (form, &numbers(words).unwrap_or_default()[..]) {
+        (Form::OpenPcDet, &[x, y, z, length, width, height, heading])
+        | (
+            Form::KittiWithoutCamera,
+            &[_, _, _, _, _, _, _, height, width, length, x, y, z, heading, ..],
+        ) => {
             Region::Box { centre: [x, y, z].into(), size: [length, width, height].into(), heading }
         }
-        (true, &[_, _, _, left, top, right, bottom, ..0.0, _, _, _, _, _, _, ..]) => {
+        (Form::Kitti, &[_, _, _, left, top, right, bottom, _, _, _, _, _, _, _, ..])
+            if name.eq_ignore_ascii_case("dontcare") =>
+        {
             Region::Window([left, top, right, bottom])
         }
-        (true, &[_, _, _, _, _, _, _, height, width, length, x, y, z, turn, ..]) => {
+        (Form::Kitti, &[_, _, _, _, _, _, _, height, width, length, x, y, z, turn, ..]) => {
             let centre = with_z_up(Vector3::new(x, y - height / 2.0, z));
             Region::Box { centre, size: [length, width, height].into(), heading: -turn }
         }
@@ -99,6 +130,9 @@ fn parse(line: &str, in_kittis_form: bool) -> Result<(u32, Region)> {
             "expected `x y z length width height heading name` on each line, or KITTI's 15 columns"
         ),
     };
+    if matches!(region, Region::Box { size, .. } if size.min() < 0.0) {
+        bail!("the box has a negative size; check the order of the columns");
+    }
     let known = || IDS.iter().flat_map(|(_, names)| *names).copied().collect::<Vec<_>>().join(", ");
     let class = IDS.iter().find(|(_, names)| names.contains(&name.to_lowercase().as_str()));
     let (id, _) =
@@ -110,9 +144,9 @@ fn parse(line: &str, in_kittis_form: bool) -> Result<(u32, Region)> {
 pub fn label_points(path: &Path, cloud: &Cloud) -> Result<Vec<u32>> {
     let text = read_text(path)?;
     let folder = path.parent().unwrap_or(path);
-    let in_kittis_form = folder.ends_with("label_2") || text.lines().any(is_kitti);
+    let form = Form::of(folder, &text);
     let calibration = folder.with_file_name("calib").join(path.file_name().unwrap_or_default());
-    let camera = in_kittis_form.then(|| Camera::read(&calibration)).transpose()?;
+    let camera = (form == Form::Kitti).then(|| Camera::read(&calibration)).transpose()?;
     let in_camera =
         |point: Vector3<f64>| camera.as_ref().map_or(point, |it| it.from_lidar * point.push(1.0));
     let points: Vec<_> = cloud.positions().map(|at| in_camera(Vector3::from(at).cast())).collect();
@@ -122,15 +156,14 @@ pub fn label_points(path: &Path, cloud: &Cloud) -> Result<Vec<u32>> {
     let mut labels: Vec<_> = points.iter().map(outside).collect();
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     for ((line, number), instance) in lines.zip(1u32..) {
-        let (id, region) =
-            parse(line, in_kittis_form).map_err(|why| anyhow!("line {number}: {why}"))?;
+        let (id, region) = parse(line, form).map_err(|why| anyhow!("line {number}: {why}"))?;
         let heading = if let Region::Box { heading, .. } = region { heading } else { 0.0 };
         let to_box_axes = Rotation3::from_euler_angles(0.0, 0.0, -heading);
         for (point, label) in points.iter().zip(&mut labels) {
             let (is_near, is_inside) = match region {
                 Region::Window(window) => (sees(point, window), false),
                 Region::Box { centre, size, .. } => {
-                    let upright = if in_kittis_form { with_z_up(*point) } else { *point };
+                    let upright = if form == Form::Kitti { with_z_up(*point) } else { *point };
                     let local = to_box_axes * (upright - centre);
                     let beyond = (local.abs() - size / 2.0).max();
                     (beyond <= RIM, beyond <= 0.0 && local.z > SOLE - size.z / 2.0)

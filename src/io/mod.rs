@@ -87,6 +87,15 @@ fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Also returns its size.
+/// Whether a file of a kind that we write is there, and holds something else than our results.
+pub(crate) fn is_foreign_scan(path: &Path) -> bool {
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
+        return false;
+    }
+    (has_suffix(path, ".npy") && !npy::holds_labels(path))
+        || (has_suffix(path, ".pcd") && !pcd::holds_results(path))
+}
+
 fn open(path: &Path) -> Result<(File, usize)> {
     let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
     let size = file.metadata()?.len().try_into()?;

@@ -258,12 +258,24 @@ pub(super) fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> 
     Some(())
 }
 
+const SIGNATURE: &str = "# Written by sparseg\n";
+
+/// Whether the file holds results of ours: it is signed, or its points have our labels.
+pub fn holds_results(path: &Path) -> bool {
+    const HEADER_BYTES: u64 = 4096;
+    let mut start = Vec::new();
+    let is_read =
+        open(path).is_ok_and(|(file, _)| file.take(HEADER_BYTES).read_to_end(&mut start).is_ok());
+    let header = String::from_utf8_lossy(&start);
+    is_read && (header.starts_with(SIGNATURE) || header.contains(" class_id probability"))
+}
+
 /// The contents of a binary `.pcd` file with the cloud's shape and fields, less its padding.
 pub fn pcd_file(cloud: &Cloud) -> Vec<u8> {
     let Layout { width, height, fields, is_bigendian, .. } = cloud.layout();
     let line = |word: fn(&Field) -> String| fields.iter().map(word).collect::<Vec<_>>().join(" ");
     let header = format!(
-        "VERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\nWIDTH {width}\nHEIGHT \
+        "{SIGNATURE}VERSION 0.7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\nWIDTH {width}\nHEIGHT \
          {height}\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {}\nDATA binary\n",
         line(|field| if field.name.is_empty() {
             PADDING.into()

@@ -30,6 +30,8 @@ pub const MAX_CLASSES: usize = 254;
 pub const MAX_BYTES: u64 = 4 << 30;
 const SEMANTICKITTI: &str = "semantickitti";
 const OPEN: &str = "open";
+/// The name of the model that [`Model::builtin`] gives.
+pub const DEFAULT_NAME: &str = if cfg!(feature = "builtin-model") { SEMANTICKITTI } else { OPEN };
 
 /// Why a model could not be loaded.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,16 @@ pub enum Error {
     NoBuiltin,
 }
 
+/// The contents of the model file of `semantickitti` or `open`.
+pub(crate) fn builtin_file(name: &str) -> Result<&'static [u8], Error> {
+    match name {
+        OPEN => Ok(include_bytes!("../../weights/open.safetensors")),
+        #[cfg(feature = "builtin-model")]
+        SEMANTICKITTI => Ok(include_bytes!("../../weights/semantickitti.safetensors")),
+        _ => Err(Error::NoBuiltin),
+    }
+}
+
 /// A trained network and all that is needed to use it, checked and with batch norm folded in.
 #[derive(Clone)]
 pub struct Model {
@@ -65,7 +77,7 @@ impl Model {
     /// The default model: `semantickitti`, which is for non-commercial use only, or `open` in a
     /// build without the feature `builtin-model`.
     pub fn builtin() -> Result<Self, Error> {
-        Self::compiled_in(if cfg!(feature = "builtin-model") { SEMANTICKITTI } else { OPEN })
+        Self::compiled_in(DEFAULT_NAME)
     }
 
     /// As the parameter `model` chooses: a model file, or else `semantickitti` or `open`.
@@ -77,13 +89,7 @@ impl Model {
     }
 
     fn compiled_in(name: &str) -> Result<Self, Error> {
-        let bytes: &[u8] = match name {
-            OPEN => include_bytes!("../../weights/open.safetensors"),
-            #[cfg(feature = "builtin-model")]
-            SEMANTICKITTI => include_bytes!("../../weights/semantickitti.safetensors"),
-            _ => return Err(Error::NoBuiltin),
-        };
-        Self::from_bytes(bytes).map(|model| Self { is_builtin: true, ..model })
+        Self::from_bytes(builtin_file(name)?).map(|model| Self { is_builtin: true, ..model })
     }
 
     /// Reads a model file.

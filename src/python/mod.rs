@@ -20,11 +20,17 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crate::cli::run(arguments, Some(&mut viewer::RerunViewer::default())))
 }
 
+/// The contents of the model file of `semantickitti` or `open`.
+#[pyfunction]
+fn builtin_model(name: &str) -> PyResult<&'static [u8]> {
+    crate::model::builtin_file(name).map_err(value_error)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
-        main,
+        builtin_model, main,
         pipeline::{Pipeline, Results},
         reader::{Reader, Scan},
     };

@@ -9,7 +9,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 ROS2, ROS1 = get_typestore(Stores.ROS2_HUMBLE), get_typestore(Stores.ROS1_NOETIC)
 ROS1.register(

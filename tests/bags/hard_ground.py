@@ -5,7 +5,7 @@ Each case changes a `Street`, and says which of its points must stop a robot and
 
 import numpy as np
 
-from training.simulator import ids as classes
+from sparseg.training.simulator import ids as classes
 
 ROAD = [classes.ROAD, 60]
 GROUND = [*ROAD, 44, 48, 49, 72]

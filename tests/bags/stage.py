@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 
 from bagging import PERIOD, START, cloud, records, transforms
-from training.simulator import people, structures, vehicles
-from training.simulator.dice import Dice
-from training.simulator.lots import lot_ground
-from training.simulator.places import kitti_sensor
-from training.simulator.scene import Scene
+from sparseg.training.simulator import people, structures, vehicles
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.lots import lot_ground
+from sparseg.training.simulator.places import kitti_sensor
+from sparseg.training.simulator.scene import Scene
 
 METRES_A_SCAN = 0.5
 CAR, WALKER, WALKER_SPEED = (9.0, 4.0), (8.0, -3.0), 1.4

@@ -134,7 +134,8 @@ def test_two_runs_stand_side_by_side(desk, sequence):
         both = report(desk, *command, "--versus", change)
         assert scores(both) == alone != scores(both["versus"]) == scores(report(desk, *same))
     assert "B - A" in desk.run(*command, "--versus", model, "--report", "both.html").stdout
-    assert Page(desk / "both.html").tags.count("img") == 12
+    # The worst scans, and the disagreements.
+    assert Page(desk / "both.html").tags.count("img") == 12 + 9
 
 
 def test_shards_merge_into_exactly_the_whole(desk):

@@ -8,8 +8,8 @@ import numpy as np
 import bagging
 import stage
 from bagging import PERIOD, START, cloud, records, scan
-from training.simulator.places import simulate
-from training.simulator.sensors import Sensor, spinning
+from sparseg.training.simulator.places import simulate
+from sparseg.training.simulator.sensors import Sensor, spinning
 
 UNSTEADY = ["-p", "steady_labels:=false"]
 SUITS = "suits the model"

@@ -28,7 +28,8 @@ def in_world(index, label):
 
 
 def cells(xyz):
-    return set(map(tuple, np.floor(np.asarray(xyz) / 0.25).astype(int)))
+    """Each holds whole voxels, so a voxel's mean is in the same cell as its points."""
+    return set(map(tuple, np.floor(np.asarray(xyz) / 0.2).astype(int)))
 
 
 def share_kept(xyz, label):
@@ -60,7 +61,11 @@ def test_las_is_exact_far_from_the_origin_and_has_the_standard_classes(desk):
     def messages(shift):
         for index in range(2):
             stamp, (points, lidar) = START + index * PERIOD, stage.view(index)
-            yield "/tf", stamp, transforms(("odom", "lidar", lidar + shift, stage.LEVEL), stamp=stamp)
+            yield (
+                "/tf",
+                stamp,
+                transforms(("odom", "lidar", lidar + shift, stage.LEVEL), stamp=stamp),
+            )
             yield "/points", stamp, cloud(points, stamp)
 
     desk.run("map", bagging.write(desk / "near", messages(0 * far)), "-o", "near.las")

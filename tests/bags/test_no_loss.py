@@ -101,8 +101,14 @@ def test_the_next_run_clears_what_a_killed_one_left(desk):
     assert {path.name for path in desk.folder.iterdir()} == {"bag", "out.mcap"}
 
 
+def unlabelled(points):
+    points = points.copy()
+    points["label"] = 0
+    return points
+
+
 def test_a_training_set_is_replaced_whole_until_it_is_corrected(desk):
-    bag = bagging.write(desk / "bag", stage.drive(3))
+    bag = bagging.write(desk / "bag", stage.drive(3, unlabelled))
     command, folder = (
         ["segment", bag, "-o", "set", "--dataset", "--overwrite"],
         desk / "set/sequences/00",
@@ -156,7 +162,7 @@ def test_a_bag_becomes_a_training_set_that_is_marked_as_predicted(desk):
         points["y"], points["z"] = -points["y"], -points["z"]
         return points
 
-    bag = bagging.write(desk / "bag", stage.drive(3))
+    bag = bagging.write(desk / "bag", stage.drive(3, unlabelled))
     desk.run("segment", bag, "-o", "set", "--dataset")
     folder = desk / "set/sequences/00"
     assert np.loadtxt(folder / "poses.txt")[:, 3].tolist() == [0, 0.5, 1]

@@ -8,7 +8,7 @@ import pytest
 import bagging
 import stage
 from bagging import points_of
-from training.simulator import ids, phantoms
+from sparseg.training.simulator import ids, phantoms
 
 FALLING_SNOW, NOISE = 110, 1
 both_models = pytest.mark.parametrize("model", ["semantickitti", "open"])

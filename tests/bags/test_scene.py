@@ -49,7 +49,7 @@ def test_the_grid_has_the_costs_of_its_classes_and_fills_in(desk):
 
 def test_every_new_definition_is_that_of_ros(desk):
     desk.run("segment", bagging.write(desk / "bag", stage.drive(1)), "-o", "out", "--outputs=all")
-    assert len(bagging.read(desk / "out")) == 14
+    assert len(bagging.read(desk / "out")) == 15
     desk.run("segment", "bag", "-o", "out.mcap", "--outputs", "objects,markers,grid,odometry")
     with AnyReader([desk / "out.mcap"]) as reader:
         for kind in {connection.msgtype for connection in reader.connections}:
@@ -110,7 +110,7 @@ def test_every_output_repeats_with_any_number_of_threads(desk):
         }
         for threads in (1, 3)
     )
-    assert one == three and len(one) == 13
+    assert one == three and len(one) == 14
     assert desk.labels(bag) != desk.labels(bag, "-p", "steady_labels:=false")
 
 

@@ -3,7 +3,7 @@ import rclpy
 
 from client import XYZI, Client
 from rig import DEFAULTS, NODE
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 
 @pytest.fixture(scope="session", autouse=True)

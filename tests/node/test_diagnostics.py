@@ -61,7 +61,7 @@ def test_it_warns_and_comes_back_to_ok_by_itself(start, small):
         < float(figures["age_p50_ms"])
     )
     assert 3 < float(figures["input_rate_hz"]) < 7 and 3 < float(figures["output_rate_hz"]) < 7
-    assert int(figures["memory_mb"]) > 0 and figures["model"] == "built in"
+    assert int(figures["memory_mb"]) > 0 and figures["model"] == "semantickitti"
 
     timer.cancel()
     await_status(client, "input", ERROR, "silent")

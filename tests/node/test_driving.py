@@ -8,7 +8,7 @@ from tf2_msgs.msg import TFMessage
 
 from client import seconds_of, to_array, to_message
 from rig import CONFIG, ERROR, LATCHED, OK, WARN, await_status, change
-from training.simulator import ids as street
+from sparseg.training.simulator import ids as street
 
 
 class Robot:

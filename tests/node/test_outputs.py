@@ -9,8 +9,8 @@ from vision_msgs.msg import LabelInfo
 
 from client import XYZI, to_array, to_message, values
 from rig import DEFAULTS, IDS, LATCHED, PROGRAM, change
-from training.simulator import ids as street
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator import ids as street
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 GROUND = [8, 9, 10, 11, 16]
 

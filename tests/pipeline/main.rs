@@ -9,6 +9,7 @@ mod desk;
 mod devices;
 mod findings;
 mod gpu_check;
+mod halves;
 mod import;
 mod layers;
 mod model_file;

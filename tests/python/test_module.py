@@ -159,7 +159,7 @@ def test_the_examples_of_the_docs_run(folder):
 
 
 def test_the_stubs_fit_the_module(folder):
-    subprocess.run([sys.executable, "-m", "mypy.stubtest", "sparseg"], check=True)
+    subprocess.run([sys.executable, "-m", "mypy.stubtest", "sparseg._native"], check=True)
 
 
 def test_the_metadata_has_the_version_the_licences_and_only_numpy():

@@ -135,3 +135,8 @@ def test_an_spvcnn_is_refused_and_an_unused_point_branch_is_not(convert):
 def test_the_clamp_can_be_given(convert):
     assert "75.2" in convert(spvnas_state(), "--clamp", "-75.2,-75.2,-4,75.2,75.2,2").stdout
     assert "six numbers" in convert(spvnas_state(), "--clamp", "75.2").stderr
+
+
+def test_a_misspelt_key_of_a_class_is_named(convert, tmp_path):
+    (tmp_path / "classes.yaml").write_text("- {name: deck, id: 1, color: [0, 0, 0], grup: ground}")
+    assert 'no key "grup"' in convert(spvnas_state(1), "--classes", "classes.yaml").stderr

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import trimesh
 
-from training.simulator import clutter, ids, people
-from training.simulator.dice import Dice
-from training.simulator.meshes import Mesh, find_meshes, read_props
-from training.simulator.places import kitti_sensor, simulate
-from training.simulator.props import Props
-from training.simulator.raycast import MISSED, cast
-from training.simulator.solids import Material, Shape, Thing
+from sparseg.training.simulator import clutter, ids, people
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.meshes import Mesh, find_meshes, read_props
+from sparseg.training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.props import Props
+from sparseg.training.simulator.raycast import MISSED, cast
+from sparseg.training.simulator.solids import Material, Shape, Thing
 
 
 def block(low, high):

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from training.augment import WRONG_INTENSITIES, miscalibrate, spoil_intensity
-from training.classes import IGNORED, Targets, read_classes
-from training.dataset import Scan
-from training.loss import SegmentationLoss
-from training.mix import read_mix
-from training.paste import Paster, free_spot
-from training.rings import find_rings
-from training.sampler import Sampler
-from training.simulator.dice import Dice
-from training.simulator.places import kitti_sensor, simulate
-from training.simulator.sensors import Sensor, spinning
+from sparseg.training.augment import WRONG_INTENSITIES, miscalibrate, spoil_intensity
+from sparseg.training.classes import IGNORED, Targets, read_classes
+from sparseg.training.dataset import Scan
+from sparseg.training.loss import SegmentationLoss
+from sparseg.training.mix import read_mix
+from sparseg.training.paste import Paster, free_spot
+from sparseg.training.rings import find_rings
+from sparseg.training.sampler import Sampler
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.sensors import Sensor, spinning
 
-CLASSES = read_classes(Path("training/open.yaml"))
+CLASSES = read_classes(Path("python/sparseg/training/open.yaml"))
 IDS = [entry.id for entry in CLASSES]
 VEHICLE, PERSON, RIDER, ROAD, SIDEWALK, TERRAIN = 0, 1, 2, 3, 4, 5
 MIX = """

@@ -5,11 +5,11 @@ import copy
 import pytest
 import torch
 
-from training import native
-from training.network import BUILTIN, Architecture, Stage, UNet
-from training.optimizer import orthogonalize
-from training.recipe import sensor_independent
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training import native
+from sparseg.training.network import BUILTIN, Architecture, Stage, UNet
+from sparseg.training.optimizer import orthogonalize
+from sparseg.training.recipe import sensor_independent
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 ODD_WIDTHS = Architecture(
     [5], [Stage(7, 18, 2)], [Stage(9, 3)], 5, downsampling="convolution", skips="concatenation"

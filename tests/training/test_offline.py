@@ -10,9 +10,9 @@ import torch
 import trimesh
 import yaml
 
-from training.offline.compact import STEP_M, compress_scan, restore_scan
-from training.offline.pack import MIB, write_pack
-from training.simulator.places import kitti_sensor, simulate
+from sparseg.training.offline.compact import STEP_M, compress_scan, restore_scan
+from sparseg.training.offline.pack import MIB, write_pack
+from sparseg.training.simulator.places import kitti_sensor, simulate
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 MIX = """

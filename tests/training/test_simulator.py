@@ -5,15 +5,15 @@ import math
 import numpy as np
 import pytest
 
-from training.simulator import ids
-from training.simulator.dice import Dice
-from training.simulator.ground import Floor
-from training.simulator.people import lying_person, person
-from training.simulator.places import PLACES, kitti_sensor, simulate
-from training.simulator.raycast import BEAM_RADIUS, MISSED, cast
-from training.simulator.scene import Scene
-from training.simulator.solids import Material, Shape, Thing
-from training.simulator.streets import street_ground
+from sparseg.training.simulator import ids
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.ground import Floor
+from sparseg.training.simulator.people import lying_person, person
+from sparseg.training.simulator.places import PLACES, kitti_sensor, simulate
+from sparseg.training.simulator.raycast import BEAM_RADIUS, MISSED, cast
+from sparseg.training.simulator.scene import Scene
+from sparseg.training.simulator.solids import Material, Shape, Thing
+from sparseg.training.simulator.streets import street_ground
 
 
 def is_inside(shape, unit):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from argparse import Namespace
 from itertools import product
 from pathlib import Path
@@ -14,17 +13,17 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from training import sparse
-from training.__main__ import starting_model
-from training.classes import Class, read_classes
-from training.mix import Mix, single_dataset
-from training.model_file import Model
-from training.network import Architecture, Stage, UNet
-from training.recipe import sensor_independent
-from training.sampler import Sampler
-from training.score import multiply_adds
-from training.simulator.places import kitti_sensor, simulate
-from training.start import blended
+from sparseg.training import sparse
+from sparseg.training.classes import Class, read_classes
+from sparseg.training.command import main, starting_model
+from sparseg.training.mix import Mix, single_dataset
+from sparseg.training.model_file import Model
+from sparseg.training.network import Architecture, Stage, UNet
+from sparseg.training.recipe import sensor_independent
+from sparseg.training.sampler import Sampler
+from sparseg.training.score import multiply_adds
+from sparseg.training.simulator.places import kitti_sensor, simulate
+from sparseg.training.start import blended
 
 BUILTIN = Path("weights/semantickitti.safetensors")
 VALIDATION_SCANS = "semantickitti/sequences/08/velodyne"
@@ -43,9 +42,8 @@ def data(tmp_path_factory):
     return root
 
 
-def run(*arguments):
-    command = [sys.executable, "-m", "training", *map(str, arguments), "--threads", "1"]
-    return subprocess.run(command, capture_output=True, text=True)
+def train(*arguments):
+    main([*map(str, arguments), "--threads", "1"])
 
 
 def read_points(path):
@@ -82,17 +80,17 @@ def test_convolution_and_its_gradients_are_the_dense_ones():
     assert len(coarse.keys) == len(expected)
 
 
-def test_training_learns_resumes_and_exports_what_rust_reads(data, tmp_path):
+def test_training_learns_resumes_and_exports_what_rust_reads(data, tmp_path, capsys):
     model = tmp_path / "model.safetensors"
-    first = run("train", data, "-o", model, "--steps", 40, "--sectors", 1, "--rate", 0.05)
-    assert first.returncode == 0, first.stderr
-    accuracy = next(line for line in first.stdout.splitlines() if "| accuracy" in line)
+    train(data, "-o", model, "--steps", 40, "--sectors", 1, "--rate", 0.05)
+    accuracy = next(line for line in capsys.readouterr().out.splitlines() if "| accuracy" in line)
     assert float(accuracy.split("|")[2]) > 50
     assert_rust_agrees(model, data / "sequences/08/velodyne/000000.bin", tmp_path)
 
     weights = load_file(model)
-    again = run("train", data, "-o", model, "--steps", 40, "--sectors", 1, "--resume")
-    assert "40/40" in again.stderr and "39/40" not in again.stderr
+    train(data, "-o", model, "--steps", 40, "--sectors", 1, "--resume")
+    progress = capsys.readouterr().err
+    assert "40/40" in progress and "39/40" not in progress
     torch.testing.assert_close(load_file(model), weights, rtol=0, atol=0)
 
 
@@ -102,13 +100,10 @@ def test_fine_tuning_takes_another_class_list(data, tmp_path):
         "- {name: ground, id: 40, also: [48, 72], color: [0, 0, 0]}\n"
         "- {name: thing, id: 10, also: [50, 70], color: [9, 9, 9]}\n"
     )
-    result = run("train", data, "-o", model, "--init", BUILTIN, "--classes", classes, "--steps", 2)
-    assert result.returncode == 0, result.stderr
+    train(data, "-o", model, "--init", BUILTIN, "--classes", classes, "--steps", 2)
     assert [entry.name for entry in Model.read(model).classes] == ["ground", "thing"]
-    assert (
-        "every labelled sequence"
-        in run("train", data, "-o", model, "--validate", "00", "08").stderr
-    )
+    with pytest.raises(ValueError, match="every labelled sequence"):
+        train(data, "-o", model, "--validate", "00", "08")
 
 
 def test_data_that_would_train_in_vain_is_refused(data, tmp_path):
@@ -156,7 +151,7 @@ def test_the_builtin_model_keeps_to_its_budget(shared):
 def test_a_fine_tuned_model_keeps_the_licence_and_origin_of_its_start():
     path = Path("weights/open.safetensors")
     start = Model.read(path)
-    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None, intensity=None)
+    arguments = Namespace(init=path, origin=None, licence=None, intensity=None)
     model = starting_model(arguments, start.classes, Mix([], []))
     assert model.licence == "CC-BY-4.0" and model.origin.startswith(start.origin)
 
@@ -164,10 +159,12 @@ def test_a_fine_tuned_model_keeps_the_licence_and_origin_of_its_start():
 def test_semantickitti_starts_as_open_does_but_reads_intensity_and_takes_its_mixs_licence():
     path, classes = (
         Path("weights/open.safetensors"),
-        read_classes(Path("training/semantickitti.yaml")),
+        read_classes(Path("python/sparseg/training/semantickitti.yaml")),
     )
-    arguments = Namespace(init=path, sensor_height=None, origin=None, licence=None, intensity=True)
-    licence = yaml.safe_load(Path("training/mixes/semantickitti.yaml").read_text())["licence"]
+    arguments = Namespace(init=path, origin=None, licence=None, intensity=True)
+    licence = yaml.safe_load(Path("python/sparseg/training/mixes/semantickitti.yaml").read_text())[
+        "licence"
+    ]
     start, model = Model.read(path), starting_model(arguments, classes, Mix([], [], None, licence))
     assert model.licence == "CC-BY-NC-SA-4.0"
     assert model.recipe.features == sensor_independent(0.1, 1.73, intensity=True).features

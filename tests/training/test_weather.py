@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 import torch
 
-from training.classes import read_classes
-from training.dataset import Scan
-from training.loss import SegmentationLoss
-from training.mix import Source
-from training.model_file import Model
-from training.sampler import Sampler
-from training.simulator import ids, phantoms, thin
-from training.simulator.dice import Dice
-from training.simulator.ground import Floor
-from training.simulator.places import kitti_sensor, simulate
-from training.simulator.scene import Scene
-from training.simulator.solids import Material, Thing
-from training.start import blended, with_classes
-from training.weather import with_noise
+from sparseg.training.classes import read_classes
+from sparseg.training.dataset import Scan
+from sparseg.training.loss import SegmentationLoss
+from sparseg.training.mix import Source
+from sparseg.training.model_file import Model
+from sparseg.training.sampler import Sampler
+from sparseg.training.simulator import ids, phantoms, thin
+from sparseg.training.simulator.dice import Dice
+from sparseg.training.simulator.ground import Floor
+from sparseg.training.simulator.places import kitti_sensor, simulate
+from sparseg.training.simulator.scene import Scene
+from sparseg.training.simulator.solids import Material, Thing
+from sparseg.training.start import blended, with_classes
+from sparseg.training.weather import with_noise
 
 HEIGHT = 1.73
 SAME_IDS = np.arange(1 << 16)
@@ -81,7 +81,7 @@ def test_a_thin_thing_is_seen_and_is_real(make):
 
 
 def test_only_a_model_with_the_class_is_shown_noise():
-    classes = read_classes(Path("training/open.yaml"))
+    classes = read_classes(Path("python/sparseg/training/open.yaml"))
 
     def targets(classes):
         sampler = Sampler([Source(None, places=["field"])], classes, HEIGHT)
@@ -116,7 +116,10 @@ def test_each_person_weighs_the_same_however_few_their_points():
 
 
 def test_a_model_that_gained_noise_can_be_averaged_with_its_start():
-    path, classes = Path("weights/open.safetensors"), read_classes(Path("training/open.yaml"))
+    path, classes = (
+        Path("weights/open.safetensors"),
+        read_classes(Path("python/sparseg/training/open.yaml")),
+    )
     start, tuned = with_classes(Model.read(path), classes[:-1]), Model.read(path)
     tuned = with_classes(tuned, classes)
     tuned.network.classifier.bias.data += 1

@@ -1,4 +1,5 @@
 mod body;
+mod stacked;
 mod table;
 
 use std::collections::BTreeMap;
@@ -147,6 +148,7 @@ impl Check {
         }));
         let mut sections = Vec::new();
         let mut yaml = Vec::new();
+        let mut count = shared.len();
         for (lidar, sensor) in config.lidars().iter().zip(&sensors) {
             let Some((cloud, calibration @ Calibration { survey: Some(survey), .. })) =
                 &sensor.example
@@ -164,7 +166,11 @@ impl Check {
             };
             let heading = lidar.name.map(|name| format!("== {name} ==\n")).unwrap_or_default();
             sections.push(heading + &table(cloud, calibration, survey, pipeline.settings()));
-            let problems: Vec<_> = sensor.problems.lines().collect();
+            let mut problems: Vec<_> = sensor.problems.lines().collect();
+            if stacked::is_stack(cloud) {
+                problems.push(stacked::PROBLEM.into());
+            }
+            count += problems.len();
             let is_fine = problems.is_empty() && shared.is_empty();
             sections.push(if is_fine {
                 "The sensor suits the model.".into()
@@ -180,13 +186,10 @@ impl Check {
             sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
             yaml.push(format!("body: {bounds:?}"));
         }
-        let has_problems = sensors.iter().any(|sensor| !sensor.problems.by_subject.is_empty());
-        sections.push(to_paste(&yaml, &node, has_problems || !shared.is_empty()));
+        sections.push(to_paste(&yaml, &node, count > 0));
         sections.retain(|section| !section.is_empty());
         output::print(&sections.join("\n\n"))?;
 
-        let count = shared.len()
-            + sensors.iter().map(|sensor| sensor.problems.by_subject.len()).sum::<usize>();
         if self.strict && count > 0 {
             bail!("found {count} problem(s), as listed");
         }

@@ -25,6 +25,7 @@ pub struct ScanFile {
     /// The name of the folder that holds `velodyne` or `points`.
     pub sequence: Option<String>,
     floats_per_point: Option<usize>,
+    pub(super) ignores_truth: bool,
 }
 
 impl ScanFile {
@@ -39,6 +40,7 @@ impl ScanFile {
             path,
             sequence: None,
             floats_per_point: None,
+            ignores_truth: false,
         }
     }
 
@@ -92,6 +94,7 @@ impl ScanFile {
     /// `with_truth` adds its labels, if it has any, as the fields `label` and `instance`.
     pub fn read(&self, with_truth: bool) -> Result<Cloud, Error> {
         let cloud = read_scan_as(&self.path, self.floats_per_point)?;
+        let with_truth = with_truth && !self.ignores_truth;
         let Some(path) = with_truth.then(|| self.truth_path()).flatten() else { return Ok(cloud) };
         let labels = match self.has_boxes() {
             true => boxes::label_points(&path, &cloud),

@@ -200,6 +200,16 @@ impl Recording {
         ))
     }
 
+    /// Makes a scan whose labels are missing, or are our own predictions, one with no ground truth.
+    pub fn ignore_missing_and_predicted_truth(&mut self) {
+        let Self::Files { files, .. } = self else { return };
+        let mut predictions = Predictions::default();
+        for file in files {
+            let labels = file.truth_path().and_then(|path| path.canonicalize().ok());
+            file.ignores_truth = labels.is_none_or(|labels| predictions.lists(&labels));
+        }
+    }
+
     /// From the beginning, until `visit` breaks.
     pub fn play(&self, playback: &Playback, visit: &mut Visit) {
         let _ = match self {

@@ -17,7 +17,9 @@ pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> R
             .iter()
             .map(|topic| format!("\n  {:?} ({} of {:?})", topic.name, topic.count, topic.kind))
             .collect();
-        bail!("the bag has no PointCloud2 messages; record a topic of that type. It has:{others}");
+        let cure = all.iter().find_map(|topic| how_to_decode(&topic.kind));
+        let cure = cure.unwrap_or("record a topic of that type");
+        bail!("the bag has no PointCloud2 messages; {cure}. It has:{others}");
     }
     let width = clouds.iter().map(|topic| topic.name.len()).max().unwrap_or(0);
     let flag = |topic: &&Topic| {
@@ -75,6 +77,42 @@ pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> R
         }
     }
     Ok(chosen)
+}
+
+/// For a message type that holds a lidar's packets or compressed clouds: its maker's converter.
+fn how_to_decode(kind: &str) -> Option<&'static str> {
+    let is = |words: &[&str]| words.iter().all(|word| kind.contains(word));
+    if is(&["ouster", "PacketMsg"]) {
+        Some(
+            "decode its packets with `ros2 launch ouster_ros replay.launch.xml bag_file:=BAG`, and \
+             record /ouster/points meanwhile",
+        )
+    } else if is(&["VelodyneScan"]) {
+        Some(
+            "decode its packets with `ros2 launch velodyne_pointcloud \
+             velodyne_transform_node-VLP16-launch.py`, or the file for your model. Then play the \
+             bag, and record /velodyne_points",
+        )
+    } else if is(&["RslidarPacket"]) {
+        Some(
+            "decode its packets with `ros2 launch rslidar_sdk start.py`, with `msg_source: 2` in \
+             that package's config.yaml. Then play the bag, and record /rslidar_points",
+        )
+    } else if is(&["hesai", "Udp"]) {
+        Some(
+            "decode its packets with `ros2 launch hesai_ros_driver start.py`, with `source_type: 3` \
+             in that package's config.yaml. Then play the bag, and record /lidar_points",
+        )
+    } else if is(&["CompressedPointCloud2"]) {
+        Some(
+            "unpack its clouds with `ros2 run point_cloud_transport republish --ros-args -p \
+             in_transport:=draco -p out_transport:=raw -r in/draco:=TOPIC -r out:=/points`, with \
+             your format in place of draco. Then play the bag, and record /points. For Cloudini's \
+             format, run `cloudini_rosbag_converter -f BAG.mcap -o NEW.mcap -d`",
+        )
+    } else {
+        None
+    }
 }
 
 /// The Odometry topic to play, if any.

@@ -7,7 +7,9 @@ mod state;
 mod stored;
 mod torch;
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
+
+use serde::de::IgnoredAny;
 
 use self::{
     framework::{Framework, Library},
@@ -22,7 +24,8 @@ use super::{
 };
 use crate::sparse::encoding::{Encoding, Feature, Origin, Rounding, Source, VoxelPoint};
 
-const SEMANTICKITTI_CLASSES: &str = include_str!("../../../training/semantickitti.yaml");
+const SEMANTICKITTI_CLASSES: &str =
+    include_str!("../../../python/sparseg/training/semantickitti.yaml");
 const SEMANTICKITTI_CLASS_COUNT: usize = 19;
 const USUAL_VOXEL_SIZE: f64 = 0.05;
 const POINTCEPT_CLAMP: [[f64; 3]; 2] = [[-35.2, -35.2, -4.0], [35.2, 35.2, 2.0]];
@@ -93,9 +96,20 @@ pub fn read_classes(path: &Path) -> Result<Vec<Class>, Error> {
 }
 
 fn parse_classes(text: &str) -> Result<Vec<Class>, String> {
-    serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    // `paste` is for training.
+    const KEYS: [&str; 6] = ["name", "id", "color", "also", "group", "paste"];
+    let text = text.trim_start_matches('\u{feff}');
+    let malformed = |error| {
         format!("{error}; each class is a line like `- {{name: car, id: 10, color: [0, 0, 255]}}`")
-    })
+    };
+    let entries: Vec<BTreeMap<String, IgnoredAny>> =
+        serde_yaml::from_str(text).map_err(malformed)?;
+    if let Some(key) =
+        entries.iter().flat_map(BTreeMap::keys).find(|key| !KEYS.contains(&key.as_str()))
+    {
+        return Err(format!("a class has no key {key:?}; use {}", KEYS.join(", ")));
+    }
+    serde_yaml::from_str(text).map_err(malformed)
 }
 
 fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>, String> {

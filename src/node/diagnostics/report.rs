@@ -185,7 +185,9 @@ impl Record {
                     self.config
                         .model
                         .as_ref()
-                        .map_or("built in".into(), |path| path.display().to_string()),
+                        .map_or(sparseg::model::DEFAULT_NAME.into(), |path| {
+                            path.display().to_string()
+                        }),
                 ),
                 ("memory_mb", or_unknown(megabytes.map(|[now, _]| now))),
                 ("peak_memory_mb", or_unknown(megabytes.map(|[_, peak]| peak))),

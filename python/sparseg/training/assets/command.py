@@ -1,0 +1,23 @@
+"""Fills a folder with meshes for the simulator."""
+
+import argparse
+import sys
+import zipfile
+from pathlib import Path
+
+from sparseg.training.assets import bodies, sweet_home
+
+
+def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, help="where to write them, in a subfolder for each kind")
+    add("--furniture", type=Path, nargs="+", default=[], metavar="SH3F", help="Sweet Home 3D's")
+    add("--bodies", type=int, default=0, metavar="COUNT", help="posed people to generate")
+    arguments = parser.parse_args(words)
+    for library in arguments.furniture:
+        try:
+            print(f"{library.name}: {sweet_home.convert(library, arguments.folder)} meshes")
+        except (OSError, KeyError, zipfile.BadZipFile) as error:
+            sys.exit(f"error: {library} is not a furniture library of Sweet Home 3D: {error}")
+    if arguments.bodies:
+        bodies.generate(arguments.bodies, arguments.folder)

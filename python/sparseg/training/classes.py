@@ -1,0 +1,82 @@
+"""The classes of a model, and the sets of them that labels stand for."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from sparseg.training.simulator.ids import NO_BOXED_OBJECT
+
+SEMANTICKITTI_CLASSES = Path(__file__).with_name("semantickitti.yaml")
+IGNORED = -1
+ID_COUNT = 1 << 16
+IdSets = dict[int, list[int]]
+
+
+@dataclass(frozen=True)
+class Class:
+    name: str
+    id: int
+    color: list[int]
+    also: list[int] = field(default_factory=list)
+    paste: bool = field(default=False, compare=False)  # A model file does not keep it.
+    group: str | None = None
+
+
+def read_classes(path: Path) -> list[Class]:
+    try:
+        classes = [Class(**entry) for entry in yaml.safe_load(path.read_bytes())]
+    except (TypeError, yaml.YAMLError) as error:
+        raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
+    for entry in classes:
+        if entry.group not in (None, "ground", "static", "movable", "noise"):
+            raise ValueError(
+                f"{path}: {entry.name}'s group must be ground, static, movable or noise"
+            )
+    return classes
+
+
+def with_pasting(classes: list[Class]) -> list[Class]:
+    """A model file's classes, with those marked that SemanticKITTI's list has as rare objects."""
+    listed = read_classes(SEMANTICKITTI_CLASSES)
+    names = {entry.name for entry in listed if entry.paste} | {"rider"}
+    return [replace(entry, paste=entry.name in names) for entry in classes]
+
+
+def index_of_id(id_lists: list[list[int]]) -> NDArray[np.int64]:
+    """For every id, which list has it, or IGNORED."""
+    table = np.full(ID_COUNT, IGNORED)
+    for index, ids in enumerate(id_lists):
+        table[ids] = index
+    return table
+
+
+class Targets:
+    """Numbers the sets of classes that occur. Target i is class i alone, for every class."""
+
+    def __init__(self, classes: list[Class]) -> None:
+        self.classes = classes
+        self._sets = [frozenset([index]) for index in range(len(classes))]
+
+    def outside(self, boxed_ids: set[int]) -> IdSets:
+        """What a point may be that is in no box, where those ids are boxed."""
+        others = [c.id for c in self.classes if not boxed_ids & {c.id, *c.also}]
+        return {NO_BOXED_OBJECT: others} if boxed_ids else {}
+
+    def table(self, id_sets: IdSets) -> NDArray[np.int64]:
+        """The target of every id, where those in `id_sets` stand for any of several ids."""
+        class_of_id = index_of_id([[entry.id, *entry.also] for entry in self.classes])
+        table = class_of_id.copy()
+        for set_id, ids in id_sets.items():
+            members = frozenset(class_of_id[ids].tolist()) - {IGNORED}
+            if members and members not in self._sets:
+                self._sets.append(members)
+            table[set_id] = self._sets.index(members) if members else IGNORED
+        return table
+
+    def membership(self) -> NDArray[np.float32]:
+        """[target, class]: 1 where the target holds the class."""
+        rows = [[index in members for index in range(len(self.classes))] for members in self._sets]
+        return np.array(rows, np.float32)

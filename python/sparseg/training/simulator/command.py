@@ -1,0 +1,33 @@
+"""Ray-casts a random place into a KITTI .bin scan, level and with the sensor at the origin."""
+
+import argparse
+from pathlib import Path
+
+from sparseg.training.simulator.places import PLACES, kitti_sensor, simulate
+from sparseg.training.simulator.props import NO_PROPS, Props
+
+
+def _props(folder: Path | None) -> Props:
+    if not folder:
+        return NO_PROPS
+    # Without meshes the simulator needs only NumPy.
+    from sparseg.training.simulator.meshes import read_props
+
+    return read_props(folder)
+
+
+def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    add = parser.add_argument
+    add("scan", type=Path, help="the .bin file to write")
+    add("--labels", type=Path, help="a .label file to write the truth to")
+    add("--seed", type=int, default=0)
+    add("--place", choices=PLACES, default="street")
+    add("--random-sensor", action="store_true", help="in place of 64 beams at 1.73 m")
+    add("--meshes", type=Path, metavar="FOLDER", help="for furniture, vehicles and people")
+    arguments = parser.parse_args(words)
+    sensor = None if arguments.random_sensor else kitti_sensor()
+    scan = simulate(arguments.seed, arguments.place, sensor, props=_props(arguments.meshes))
+    scan.points.tofile(arguments.scan)
+    if arguments.labels:
+        scan.labels().tofile(arguments.labels)
+    print(f"{len(scan.points)} points, from {scan.sensor_height:.2f} m above the ground")

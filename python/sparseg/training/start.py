@@ -1,0 +1,74 @@
+"""The model that a run starts from: fresh weights, another model's, or a blend of two."""
+
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from sparseg.training.classes import IGNORED, Class, index_of_id
+from sparseg.training.model_file import Model
+from sparseg.training.network import Classifier
+from sparseg.training.recipe import INTENSITY_FEATURES
+from sparseg.training.simulator.ids import NOISE
+
+
+def lacks_only_noise(model: Model, classes: list[Class]) -> bool:
+    """Whether these are its classes, with noise added as the last."""
+    *others, last = classes
+    return last.id == NOISE and [c.name for c in others] == [c.name for c in model.classes]
+
+
+@torch.no_grad()
+def with_classes(start: Model, classes: list[Class]) -> Model:
+    """A class begins as the old one that had its id, if there is one."""
+    if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
+        old = start.network.classifier
+        new = start.network.classifier = Classifier(old.kernel.shape[1], len(classes))
+        old_of_id = index_of_id([[entry.id, *entry.also] for entry in start.classes])
+        for index, entry in enumerate(classes):
+            if (source := old_of_id[entry.id]) != IGNORED:
+                # Of those that share an old class, the one with its own id is the likeliest.
+                handicap = 0 if entry.id == start.classes[source].id else 1.5
+                new.kernel[..., index] = old.kernel[..., source]
+                new.bias[index] = old.bias[source] - handicap
+    return replace(start, classes=classes)
+
+
+@torch.no_grad()
+def with_intensity(start: Model, reads_intensity: bool) -> Model:
+    """Features that are added get weights of zero, so the model starts out as it was."""
+    old = start.recipe.features
+    geometry = [feature for feature in old if feature not in INTENSITY_FEATURES]
+    # The constant comes last, as in a fresh model, so that one of those can be the teacher.
+    features = sorted(
+        geometry + INTENSITY_FEATURES * reads_intensity, key=lambda feature: feature.source == "one"
+    )
+    stem = start.network.stem[0]
+    assert isinstance(stem.kernel, nn.Parameter)
+    columns = [
+        stem.kernel[:, old.index(feature)] if feature in old else 0 * stem.kernel[:, 0]
+        for feature in features
+    ]
+    stem.kernel = nn.Parameter(torch.stack(columns, 1))
+    return replace(start, recipe=replace(start.recipe, features=features))
+
+
+@torch.no_grad()
+def blended(start: Model, tuned: Model, share: float) -> Model:
+    """Between the two lies a model that keeps much of what each knows, and less of its noise."""
+    if lacks_only_noise(start, tuned.classes):
+        # The start knows nothing of that class, so there the tuned model's weights stay.
+        start = with_classes(start, tuned.classes)
+        start.network.classifier.kernel[..., -1] = tuned.network.classifier.kernel[..., -1]
+        start.network.classifier.bias[-1] = tuned.network.classifier.bias[-1]
+    ours, theirs = tuned.network.state_dict(), start.network.state_dict()
+    if start.recipe.features != tuned.recipe.features or any(
+        name not in theirs or theirs[name].shape != tensor.shape for name, tensor in ours.items()
+    ):
+        raise ValueError("the two models differ in shape; give one and its start")
+    if not 0 <= share <= 1:
+        raise ValueError(f"--share must be from 0 to 1, not {share}")
+    for name, tensor in ours.items():
+        if tensor.is_floating_point():
+            tensor.lerp_(theirs[name], 1 - share)
+    return tuned

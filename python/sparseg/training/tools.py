@@ -1,0 +1,29 @@
+"""The commands `sparseg train` and `sparseg train-tools`. Each imports only what it needs."""
+
+import argparse
+from importlib import import_module
+
+# Each one's module, its function in that, and what it does.
+TOOLS = {
+    "score": ("model_tools", "score", "score a model on the validation sets of a mix"),
+    "average": ("model_tools", "average", "blend a fine-tuned model with its start"),
+    "merge-teacher": ("model_tools", "merge", "fill box labels in from two networks' labels"),
+    "label-still": ("model_tools", "still", "label what stays put in a room with nobody in it"),
+    "simulate": ("simulator.command", "main", "ray-cast a random place into a scan"),
+    "meshes": ("assets.command", "main", "fill a folder with meshes for the simulator"),
+    "pack": ("offline.command", "main", "pack the training for a machine with no network"),
+}
+
+
+def run(command: str, arguments: list[str]) -> None:
+    if command == "train":
+        import_module("sparseg.training.command").main(arguments)
+        return
+    parser = argparse.ArgumentParser(f"sparseg {command}", description="For making models.")
+    choices = parser.add_subparsers(dest="tool", required=True)
+    for name, (_, _, purpose) in TOOLS.items():
+        choices.add_parser(name, help=purpose, add_help=False)
+    tool = parser.parse_args(arguments[:1]).tool
+    module, function, purpose = TOOLS[tool]
+    parser = argparse.ArgumentParser(f"sparseg {command} {tool}", description=purpose)
+    getattr(import_module(f"sparseg.training.{module}"), function)(parser, arguments[1:])
