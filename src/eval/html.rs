@@ -89,7 +89,7 @@ fn disagreements(Disagreement { share, pairs, scans }: &Disagreement, first: &Re
     for ([a, b], share) in pairs {
         rows.push(vec![a.clone(), b.clone(), format!("{:.2}", 100.0 * share)]);
     }
-    let pairs = table(&Table { title: "The most frequent differences".into(), rows });
+    let pairs = table(&Table { title: "The most frequent differences", rows });
     let scans: String = scans.iter().map(specimen).collect();
     let sum = format!("<p>They differ on {:.1}% of the labelled points.</p>\n", 100.0 * share);
     section("Where A and B disagree most", &(sum + &pairs + &legend(first) + &scans))

@@ -45,7 +45,7 @@ def test_native_kernels_give_pytorchs_logits_gradients_and_statistics(shape):
 
 def test_without_a_compiler_the_error_names_it(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(ValueError, match="needs GCC or Clang"):
+    with pytest.raises(ValueError, match="install GCC or Clang"):
         native.load()
 
 
