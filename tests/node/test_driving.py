@@ -1,5 +1,7 @@
 """What Nav2 hears from the node with our example's parameters, as things go wrong."""
 
+import itertools
+
 import numpy as np
 import pytest
 from geometry_msgs.msg import TransformStamped
@@ -73,7 +75,7 @@ def test_poses_are_found_on_an_odometry_topic_and_in_a_namespace(start, small, t
     poses = client.node.create_publisher(TFMessage if "tf" in topic else Odometry, topic, 10)
     for publisher in (driver, poses):
         client.wait_for(publisher.get_subscription_count, f"the node to hear {publisher.topic}")
-    seconds = iter(range(1, 100))
+    seconds = itertools.count(1)
 
     def drive():
         cloud = to_message(small, next(seconds))

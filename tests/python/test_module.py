@@ -58,7 +58,8 @@ def test_a_bag_gets_the_outputs_of_the_command_line(folder):
         assert np.array_equal(result.classes, labeled["class_id"])
         assert np.array_equal(result.probabilities, labeled["probability"])
         for name in ("obstacles", "ground", "static"):
-            assert np.array_equal(scan.points[getattr(result, name)], points_of(heard[name][index]))
+            published = points_of(heard[name][index])[list(scan.points.dtype.names)]
+            assert np.array_equal(scan.points[getattr(result, name)], published)
         assert np.array_equal(result.grid.costs.ravel(), heard["grid"][index].data)
         tracks = points_of(heard["tracks"][index])
         assert [it.id for it in result.objects] == tracks["object_id"].tolist() != []
@@ -166,5 +167,5 @@ def test_the_metadata_has_the_version_the_licences_and_only_numpy():
     about = metadata.metadata("sparseg")
     assert f"<version>{sparseg.__version__}<" in (bagging.ROOT / "package.xml").read_text()
     assert about["Version"] == sparseg.__version__
-    assert about.get_all("Requires-Dist") == ["numpy>=1.21"]
+    assert [it for it in about.get_all("Requires-Dist") if "extra" not in it] == ["numpy>=1.21"]
     assert "non-commercial" in about["Summary"] and "non-commercial" in sparseg.__doc__

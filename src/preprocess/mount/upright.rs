@@ -20,6 +20,8 @@ const ONLY_PLANE: f32 = 3.5;
 const NO_WALLS: f32 = 2.0;
 /// It takes this much to turn a cloud over. Between this and 0, neither way is taken.
 const SURELY_INVERTED: f32 = -1.0;
+/// The evidence of what stands in a room is in standard deviations, so chance often gives it one.
+const SURELY_HANGING: f32 = -2.0;
 /// Metres from a small robot's lidar to a floor that it does not see.
 pub const USUAL_HEIGHT: f64 = 0.8;
 /// Even a narrow street is open for farther than this, along its length.
@@ -34,8 +36,8 @@ pub enum Up {
     Unknown,
     /// It is z, as tf or a parameter says.
     Given,
-    /// A given pose has it so. The world of a SLAM may itself be upside down, so a scan that is
-    /// clear overrules it.
+    /// A given pose has it so. The world of a SLAM may itself be upside down, so a clear scan
+    /// of an open place overrules it.
     Posed(Vector3<f64>),
     /// The robot has turned about this axis, which is up or down.
     TurnedAbout(Vector3<f64>),
@@ -90,8 +92,9 @@ fn below_or_above(points: &[[f32; 3]], turn: &UnitQuaternion<f64>, prior: f32) -
     // Out of doors, the crowns of trees look like things that hang.
     let standing = if is_room || below.is_some() { standing } else { standing.min(0.0) };
     // A low lidar that is upside down sees a room just as a high one that is upright does. Only
-    // what stands in the room tells them apart.
-    let is_ambiguous = is_room && standing > SURELY_INVERTED && prior > 0.0;
+    // what stands in the room tells them apart, and that is too weak to overrule what is given.
+    let is_told_apart = standing < SURELY_HANGING && prior < PRIOR_IF_GIVEN;
+    let is_ambiguous = is_room && prior > 0.0 && !is_told_apart;
     match prior + nearer + larger + standing {
         ..SURELY_INVERTED if is_ambiguous => None,
         ..SURELY_INVERTED => Some(above),
@@ -165,4 +168,36 @@ fn is_walled_in(points: &[[f32; 3]], levelling: &UnitQuaternion<f64>) -> bool {
         .map(|(reaches, sides)| sides == [true; 2] && quantile(reaches, 0.9) < ROOM_REACH)
         .collect();
     10 * seen.iter().filter(|&&is_closed| is_closed).count() >= 8 * seen.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A bare room 2.8 m high, as 32 beams see it from 2.3 m up and `x` metres along.
+    fn room_from_above(x: f32) -> Vec<[f32; 3]> {
+        let walls = [[-6.0 - x, 8.0 - x], [-5.0, 5.0], [-2.3, 0.5]];
+        let hit = |index: usize| {
+            let azimuth = (index / 32) as f32 * 1.3f32.to_radians();
+            let elevation = ((index % 32) as f32 * 1.3 - 25.0).to_radians();
+            let flat = elevation.cos();
+            let ray = [flat * azimuth.cos(), flat * azimuth.sin(), elevation.sin()];
+            let reaches =
+                ray.iter().zip(walls).map(|(step, [low, high])| (low / step).max(high / step));
+            let range = reaches.fold(f32::INFINITY, f32::min);
+            ray.map(|step| step * range)
+        };
+        (0..32 * 276).map(hit).collect()
+    }
+
+    #[test]
+    fn a_high_lidar_in_a_bare_room_is_turned_over_nowhere() {
+        for step in 0..30 {
+            let points = room_from_above(0.1 * step as f32);
+            for up in [Up::Unknown, Up::Posed(Vector3::z()), Up::Given] {
+                let ground = find_ground(&points, up);
+                assert!(ground.is_none_or(|it| it.levelling.angle() < 0.1), "at step {step}");
+            }
+        }
+    }
 }
