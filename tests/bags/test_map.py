@@ -1,5 +1,7 @@
 """`sparseg map`, read back with libraries that we did not write."""
 
+from collections import Counter
+
 import laspy
 import numpy as np
 import open3d
@@ -32,10 +34,12 @@ def cells(xyz):
     return set(map(tuple, np.floor(np.asarray(xyz) / 0.2).astype(int)))
 
 
-def share_kept(xyz, label):
-    """Of the cells in which that class was seen, clear of the ground."""
-    seen = np.concatenate([in_world(index, label) for index in range(SCANS)])
-    true = cells(seen[seen[:, 2] > stage.view(0)[1][2] - 1.3])
+def share_kept(xyz, label, scans=1):
+    """Of the cells in which so many scans saw that class, clear of the ground."""
+    seen = (in_world(index, label) for index in range(SCANS))
+    lowest = stage.view(0)[1][2] - 1.3
+    sightings = Counter(cell for each in seen for cell in cells(each[each[:, 2] > lowest]))
+    true = {cell for cell, count in sightings.items() if count >= scans}
     assert len(true) > 30
     return len(true & cells(xyz)) / len(true)
 
@@ -43,7 +47,9 @@ def share_kept(xyz, label):
 def test_the_walker_is_left_out_from_the_first_scan_and_the_parked_car_stays(desk, bag):
     desk.run("map", bag, "-o", "site.pcd", "--trajectory", "path.txt")
     xyz, classes, intensity = read(desk / "site.pcd")
-    assert share_kept(xyz, 30) <= 0.03 and min(share_kept(xyz, 10), share_kept(xyz, 50)) >= 0.95
+    assert share_kept(xyz, 30) <= 0.03 and share_kept(xyz, 10) >= 0.95
+    # Returns from behind the windows land somewhere else in each scan, and are left out as noise.
+    assert share_kept(xyz, 50, scans=3) >= 0.95
     assert len(np.unique(np.floor(xyz / 0.1), axis=0)) > 0.999 * len(xyz) and intensity.std() > 0
     assert np.abs(np.median(xyz[classes == 0, :2], axis=0) - stage.CAR).max() < 2
 
