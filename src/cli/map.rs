@@ -212,9 +212,9 @@ impl<'a> Mapper<'a> {
         self.written.iter().for_each(|what| tracing::info!("wrote {what}"));
         if self.pieces > 1 {
             tracing::warn!(
-                "the track was lost, or a new drive began, {} time(s), and the pieces do not fit \
-                 together. Each has a frame of its own, and those of under {MIN_PIECE_SCANS} scans \
-                 are left out. There are {}. For one map, give odometry or --poses",
+                "the pose was lost, or a new drive began, {} time(s). So the map is in pieces that \
+                 do not fit together, and those of under {MIN_PIECE_SCANS} scans are left out. It \
+                 wrote {}. For one map, give odometry or --poses",
                 self.pieces - 1,
                 self.written.join("; ")
             );
