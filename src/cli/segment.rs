@@ -112,6 +112,9 @@ impl Segment {
             points: 0,
         };
 
+        if self.keep_topics && (form.is_some() || is_gif) {
+            bail!("--keep-topics needs a bag for its output");
+        }
         let summary = match form {
             Some(form) => self.write_files(job, guard, form, is_one_file)?,
             None if is_gif => self.write_gif(job, guard)?,
@@ -139,9 +142,6 @@ impl Segment {
         form: FileForm,
         is_one_file: bool,
     ) -> Result<Summary> {
-        if self.keep_topics {
-            bail!("--keep-topics needs a bag for its output");
-        }
         let wanted = form.wanted(self.outputs)?;
         let settings = job.pipeline.settings().clone();
         if matches!(form, FileForm::Label | FileForm::Npy) {
@@ -162,9 +162,6 @@ impl Segment {
     }
 
     fn write_gif(&self, job: &mut Job, guard: &mut Guard) -> Result<Summary> {
-        if self.keep_topics {
-            bail!("--keep-topics needs a bag for its output");
-        }
         guard.check_free(&self.output, self.overwrite)?;
         output::check_writable(&self.output, false)?;
         let classes = job.pipeline.settings().table.classes.clone();

@@ -86,7 +86,6 @@ fn read_text(path: &Path) -> Result<String> {
     Ok(fs::read_to_string(path)?.replace('\u{feff}', ""))
 }
 
-/// Also returns its size.
 /// Whether a file of a kind that we write is there, and holds something else than our results.
 pub(crate) fn is_foreign_scan(path: &Path) -> bool {
     if !path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
@@ -96,6 +95,7 @@ pub(crate) fn is_foreign_scan(path: &Path) -> bool {
         || (has_suffix(path, ".pcd") && !pcd::holds_results(path))
 }
 
+/// Also returns its size.
 fn open(path: &Path) -> Result<(File, usize)> {
     let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
     let size = file.metadata()?.len().try_into()?;

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, anyhow, bail, ensure};
 use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::open;
+use super::{open, read_up_to};
 use crate::cloud::{Cloud, Datatype, Layout, MAX_FIELDS, MAX_POINTS, check_limit};
 
 const CURE: &str = "save an N x 3 or N x 4 array of float32 or float64: x, y, z and any intensity";
@@ -100,8 +100,8 @@ fn read_records(header: &NpyHeader, fields: &[npyz::Field], file: impl Read) -> 
     // NumPy saves the padding between two fields as a field with no name.
     layout.fields.retain(|field| !field.name.is_empty());
     layout.check()?;
-    let (mut data, bytes) = (Vec::new(), height * width * layout.point_step as usize);
-    file.take(bytes as u64).read_to_end(&mut data)?;
+    let bytes = height * width * layout.point_step as usize;
+    let data = read_up_to(file, bytes)?;
     ensure!(data.len() == bytes, "the file is cut short; copy it again");
     Ok(Cloud::new(layout, data)?)
 }

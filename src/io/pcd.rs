@@ -262,12 +262,11 @@ const SIGNATURE: &str = "# Written by sparseg\n";
 
 /// Whether the file holds results of ours: it is signed, or its points have our labels.
 pub fn holds_results(path: &Path) -> bool {
-    const HEADER_BYTES: u64 = 4096;
-    let mut start = Vec::new();
-    let is_read =
-        open(path).is_ok_and(|(file, _)| file.take(HEADER_BYTES).read_to_end(&mut start).is_ok());
+    const HEADER_BYTES: usize = 4096;
+    let Ok((file, _)) = open(path) else { return false };
+    let start = read_up_to(file, HEADER_BYTES).unwrap_or_default();
     let header = String::from_utf8_lossy(&start);
-    is_read && (header.starts_with(SIGNATURE) || header.contains(" class_id probability"))
+    header.starts_with(SIGNATURE) || header.contains(" class_id probability")
 }
 
 /// The contents of a binary `.pcd` file with the cloud's shape and fields, less its padding.

@@ -9,7 +9,7 @@ use crate::{
     cloud::{Header, StampedCloud, UNLABELLED},
     config::Config,
     finding::Finding,
-    frame::{Motion, Points, Pose, Scan},
+    frame::{Motion, Points, Pose, PoseStatus, Scan},
     map::{CostGrid, Occupants, Verdict},
     network::{Label, Semantics},
     odometry::{self, Estimate},
@@ -230,6 +230,12 @@ impl Results {
     /// Our own estimate of the pose of the frame that the points are in.
     pub(crate) fn own_pose(&self) -> Option<Pose> {
         self.motion.is_known().then_some(self.motion.pose)
+    }
+
+    /// Whether our own pose begins anew with this frame. That of a skipped frame is carried on
+    /// from the earlier ones.
+    pub(crate) fn breaks_own_path(&self) -> bool {
+        self.is_first && self.motion.status != PoseStatus::Skipped
     }
 
     /// Those about the lidars, and then those about transforms and clocks.

@@ -4,7 +4,7 @@ use nalgebra::Translation3;
 
 use crate::{
     cloud::UNLABELLED,
-    frame::{Pose, PoseStatus},
+    frame::Pose,
     pipeline::{CostGrid, Object, Results},
     timing::milliseconds,
 };
@@ -77,12 +77,12 @@ impl Shot {
             let corner = to_vehicle * Translation3::from(grid.origin);
             (grid, corner)
         });
-        let is_lost = results.is_first && motion.status != PoseStatus::Skipped;
         Self {
             index,
             seconds,
             pose: motion.in_odom.unwrap_or(motion.pose),
-            is_new_path: results.is_restart || (is_lost && motion.in_odom.is_none()),
+            is_new_path: results.is_restart
+                || (results.breaks_own_path() && motion.in_odom.is_none()),
             positions: seen(scans.iter().flat_map(|scan| scan.positions()), &is_seen),
             classes: seen(results.all_classes(), &is_seen),
             probabilities: seen(probabilities(), &is_seen),

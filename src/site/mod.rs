@@ -91,9 +91,7 @@ impl Site {
         if results.is_restart {
             return false;
         }
-        // The pose of a skipped frame is carried on from the earlier ones.
-        let is_lost = results.is_first && results.motion.status != PoseStatus::Skipped;
-        self.is_given || (results.pose.is_none() && !is_lost)
+        self.is_given || (results.pose.is_none() && !results.breaks_own_path())
     }
 
     /// Notes what moves in a frame, and takes none of its points.

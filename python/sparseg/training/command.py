@@ -184,7 +184,7 @@ def judge_of(start: Model, classes: list[Class], mix: Mix, folder: Path) -> Judg
 
 
 def use_cores(arguments: Namespace) -> None:
-    """On a CPU, our C kernels on one core are faster than PyTorch's on several."""
+    """On a CPU our C kernels take one core, and leave the others to prepare samples."""
     torch.set_num_threads(arguments.threads)
     if arguments.device == "cpu" and shutil.which("cc"):
         native.load()

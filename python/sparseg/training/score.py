@@ -17,6 +17,7 @@ from sparseg.training.model_file import Model
 from sparseg.training.objects import MIN_POINTS, ObjectCounts
 from sparseg.training.simulator.ids import NOISE, TRUE_NOISE, UNKNOWN
 
+# A class with fewer true points has an IoU that is mostly chance.
 MIN_CLASS_POINTS = 500
 MIN_GROUP_POINTS = 200
 

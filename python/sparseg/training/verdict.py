@@ -12,15 +12,14 @@ from sparseg.training import program
 from sparseg.training.classes import Class
 from sparseg.training.dataset import Dataset, Scan
 from sparseg.training.mix import KITTI_HEIGHT
+from sparseg.training.score import MIN_CLASS_POINTS
 from sparseg.training.simulator import ids
 from sparseg.training.simulator.places import simulate
 
 MAX_HELD_BACK_SCANS = 100
 SIMULATED_PLACES = ["street", "office", "warehouse", "park"]
 SIMULATED_SCANS = 24
-# A class with fewer true points has an IoU that is mostly chance.
-MIN_CLASS_POINTS = 500
-# In percentage points. A second run with another seed moves the figures by about this much.
+# In percentage points. A smaller fall on a few scans may be chance.
 SCORE_TOLERANCE, PEOPLE_TOLERANCE = 1.0, 5.0
 
 

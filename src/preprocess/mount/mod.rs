@@ -58,7 +58,6 @@ struct Settled {
 }
 
 /// What one scan has changed.
-#[derive(Default)]
 pub struct Update {
     /// `None` if the scan shows too little, or needed only a check.
     pub survey: Option<Survey>,

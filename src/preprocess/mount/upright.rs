@@ -30,9 +30,8 @@ const ROOM_REACH: f32 = 14.0;
 const MIN_LIDAR_HEIGHT_M: f64 = 0.15;
 
 /// What is known of the way up, in the axes of the points.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub enum Up {
-    #[default]
     Unknown,
     /// It is z, as tf or a parameter says.
     Given,
