@@ -3,25 +3,42 @@
 /// What a finding is about. It stays the same from scan to scan, while the figures change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Subject {
+    /// The lidar sees nothing, or is covered.
     Blind,
+    /// A part of its view is covered.
     BlindSector,
+    /// The cloud seems not to be in metres.
     Units,
+    /// The cloud is far from the origin of its frame.
     Origin,
+    /// The roll or pitch does not match the ground.
     Attitude,
+    /// The height does not match the ground.
     Height,
+    /// No ground was found.
     NoGround,
+    /// Most points are beyond `range.max`.
     Range,
+    /// The lidar has fewer beams than the model was trained for.
     Beams,
+    /// The intensities do not fit their scale.
     Intensity,
+    /// The lidar's transform in tf is missing or wrong.
     MountTransform,
+    /// The given odometry has no pose for a scan.
     Pose,
+    /// The given odometry jumped.
     Jump,
+    /// The stamps of the clouds are late or repeated.
     Stamps,
+    /// The lidars' clocks differ.
     Clocks,
+    /// There are too many objects to track.
     Objects,
+    /// The robot is too far from the odometry's origin for single precision.
     Precision,
+    /// The pose could not be found from the scans.
     LostPose,
 }
 

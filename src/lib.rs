@@ -13,41 +13,38 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`sparse`] is the engine underneath, and builds other sparse networks too.
+//! [`sparse`] is the engine underneath. It can run other sparse networks too.
 //!
-//! Modules that these pages do not show serve the programs, and may change in any release.
+//! The ROS node uses only what these pages show, so you can write a node of your own in the same
+//! way. [`io::ros`] encodes and decodes its messages.
 
-#[doc(hidden)]
 pub mod cli;
 pub mod cloud;
 pub mod config;
 mod cpu;
 mod cuda;
+// Public only so that the fuzzer can feed it damaged reports.
 #[doc(hidden)]
 pub mod eval;
 pub mod finding;
 pub mod frame;
 mod intake;
+mod interrupt;
 pub mod io;
 mod map;
+pub mod memory;
 pub mod model;
-#[doc(hidden)]
-pub mod network;
+mod network;
 mod odometry;
 pub mod pipeline;
-#[doc(hidden)]
-pub mod preprocess;
-#[doc(hidden)]
-pub mod process;
+mod preprocess;
 #[cfg(feature = "python")]
 mod python;
-#[doc(hidden)]
-pub mod render;
+mod render;
 mod shares;
 mod site;
 pub mod sparse;
-#[doc(hidden)]
-pub mod table;
+mod table;
 pub mod timing;
 mod tracking;
 

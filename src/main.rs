@@ -1,5 +1,5 @@
 //! The `sparseg` command.
 
 fn main() -> std::process::ExitCode {
-    sparseg::cli::run(std::env::args_os(), None).into()
+    sparseg::cli::run(std::env::args_os()).into()
 }

@@ -33,16 +33,19 @@ pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e3
 }
 
-/// In milliseconds, by nearest rank.
-#[doc(hidden)]
+/// A summary of some durations, in milliseconds, by the nearest-rank method.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub struct Percentiles {
+    /// The median.
     pub p50: f64,
+    /// The 99th percentile.
     pub p99: f64,
+    /// The longest.
     pub max: f64,
 }
 
 impl Percentiles {
+    /// Returns `None` if there are no samples.
     pub fn of(samples: impl IntoIterator<Item = Duration>) -> Option<Self> {
         let mut sorted: Vec<_> = samples.into_iter().collect();
         sorted.sort_unstable();

@@ -10,8 +10,8 @@ use crate::{
     cloud::{Cloud, StampedCloud},
     frame::Pose,
     io::{read_scan_as, ros::encode_output},
+    memory::Memory,
     pipeline::{Event, Outputs, Pipeline, Topic, Transform},
-    process,
     table::aligned,
     timing::{Percentiles, Timing},
 };
@@ -88,7 +88,7 @@ impl Bench {
 
         let device = pipeline.device().name();
         let precision = pipeline.device().precision();
-        let memory = process::megabytes().map(|[_, peak]| peak);
+        let memory = Memory::of_process().map(|memory| memory.peak_mb);
         if self.json {
             let mut report = json!({
                 "device": device,

@@ -5,13 +5,13 @@ use std::{
 
 use crate::{
     config::{Config, FrameChoice},
+    interrupt,
     io::{
         bag::{BagWriter, Topic},
         recording::{Content, Cursor, FILE_ODOM_FRAME, Playback, Record, Recording},
         ros::{POINT_CLOUD, TF_MESSAGE, encode_cloud, encode_transforms},
     },
     pipeline::Event,
-    process,
 };
 use anyhow::{Result, bail};
 
@@ -77,7 +77,7 @@ impl Convert {
         let mut converter = Converter { bag, cursor, summary: Summary::default() };
         let mut outcome = Ok(());
         recording.play(&playback, &mut |record| {
-            converter.summary.was_interrupted = process::is_interrupted();
+            converter.summary.was_interrupted = interrupt::is_requested();
             if converter.summary.was_interrupted || converter.cursor.has_ended(record.time) {
                 return Break(());
             }

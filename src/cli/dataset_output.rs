@@ -11,6 +11,7 @@ use crate::{
     frame::Pose,
     io::{
         draft::Draft,
+        pose_line,
         predictions::{LIST, Predictions},
     },
     pipeline::{LabelledScan, Results, Settings},
@@ -152,13 +153,7 @@ impl<'a> DatasetOutput<'a> {
             let mut pose = Pose::identity();
             let line = |known: &Option<Pose>| {
                 pose = known.map_or(pose, |known| to_first * known);
-                let rows = pose.to_matrix().transpose();
-                rows.iter()
-                    .take(12)
-                    .map(|number| format!("{number:.6}"))
-                    .collect::<Vec<_>>()
-                    .join(" ")
-                    + "\n"
+                pose_line(&pose)
             };
             for (name, text) in [
                 ("poses.txt", poses.iter().map(line).collect::<String>()),

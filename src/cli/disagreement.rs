@@ -1,6 +1,7 @@
 //! Finds where the two runs of an evaluation disagree most, and draws that.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap},
     fs::File,
     io::{Seek, Write},
@@ -9,15 +10,15 @@ use std::{
 
 use anyhow::{Context, Result};
 
+use super::ranking::Lowest;
 use crate::{
     cloud::UNLABELLED,
     eval::{Disagreement, Picture, ScanRecord, Specimen},
     model::Class,
     pipeline::Results,
-    render::{Comparison, View},
+    render::{Comparison, View, class_colors},
 };
 
-const KEPT_SCANS: usize = 3;
 const KEPT_PAIRS: usize = 10;
 
 struct Candidate {
@@ -34,14 +35,14 @@ pub struct Disagreements {
     spans: HashMap<usize, (u64, usize)>,
     /// The points that either run has labelled, by their two classes.
     pairs: BTreeMap<[u8; 2], u64>,
-    /// The largest share first.
-    worst: Vec<Candidate>,
+    /// The scans in which the largest share of points differ.
+    worst: Lowest<Reverse<f64>, Candidate>,
 }
 
 impl Disagreements {
     pub fn new() -> Result<Self> {
         let spool = tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
-        Ok(Self { spool, spans: HashMap::new(), pairs: BTreeMap::new(), worst: Vec::new() })
+        Ok(Self { spool, spans: HashMap::new(), pairs: BTreeMap::new(), worst: Lowest::default() })
     }
 
     /// For the first run.
@@ -68,11 +69,13 @@ impl Disagreements {
             }
         }
         let share = f64::from(different) / f64::from(labelled.max(1));
-        let place = self.worst.partition_point(|kept| kept.share >= share);
-        if place < KEPT_SCANS && different > 0 {
-            let (name, view) = (scan.name.clone(), View::of(results));
-            self.worst.insert(place, Candidate { share, name, view, labels: [first, second] });
-            self.worst.truncate(KEPT_SCANS);
+        if different > 0 {
+            self.worst.offer(Reverse(share), || Candidate {
+                share,
+                name: scan.name.clone(),
+                view: View::of(results),
+                labels: [first, second],
+            });
         }
         Ok(())
     }
@@ -81,7 +84,7 @@ impl Disagreements {
     pub fn finish(self, classes: &[Class]) -> Result<Disagreement> {
         let all = self.pairs.values().sum::<u64>().max(1) as f64;
         let mut different = Vec::from_iter(self.pairs.into_iter().filter(|([a, b], _)| a != b));
-        different.sort_by_key(|&(_, points)| std::cmp::Reverse(points));
+        different.sort_by_key(|&(_, points)| Reverse(points));
         let name = |class: u8| classes.get(usize::from(class)).map_or("unlabelled", |it| &it.name);
         let named = |&(pair, points): &([u8; 2], u64)| {
             (pair.map(|class| name(class).to_owned()), points as f64 / all)
@@ -89,7 +92,7 @@ impl Disagreements {
         Ok(Disagreement {
             share: different.iter().map(|(_, points)| points).sum::<u64>() as f64 / all,
             pairs: different.iter().take(KEPT_PAIRS).map(named).collect(),
-            scans: self.worst.iter().map(|it| it.draw(classes)).collect::<Result<_>>()?,
+            scans: self.worst.into_items().map(|it| it.draw(classes)).collect::<Result<_>>()?,
         })
     }
 }
@@ -98,7 +101,7 @@ impl Candidate {
     fn draw(&self, classes: &[Class]) -> Result<Specimen> {
         let mut pictures = Vec::new();
         for (caption, labels) in ["Prediction A", "Prediction B"].into_iter().zip(&self.labels) {
-            let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
+            let colors = class_colors(labels, classes);
             pictures.push(Picture { caption: caption.into(), png: self.view.picture(colors)? });
         }
         let pairs = self.labels[0].iter().zip(&self.labels[1]);

@@ -4,8 +4,8 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use crate::{
     config::Config,
+    interrupt,
     io::recording::{Choices, Mark, Recording, Selection, Shard},
-    process,
 };
 use anyhow::Result;
 
@@ -34,7 +34,7 @@ pub struct BinFormat {
 impl Input {
     pub fn open(&self, config: &Config, node: &str) -> Result<Recording> {
         // From here on there may be temporary files to remove.
-        process::catch_interrupts()?;
+        interrupt::catch_signals()?;
         let choices = Choices {
             topics: self.topic.clone(),
             floats_per_point: self.bin.floats_per_point,

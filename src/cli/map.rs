@@ -1,19 +1,15 @@
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     guard::Guard,
     input::{Input, Scans},
-    output,
+    output::{self, PendingFile},
     parameters::Parameters,
     replay::{Item, Numbered, Replay},
 };
 use crate::{
-    io::draft::Draft,
     pipeline::{ClassTable, Pipeline, Results},
     site::{self, Site, SiteFormat, trajectory_file},
 };
@@ -73,8 +69,7 @@ struct Mapper<'a> {
     pieces: usize,
     /// Of each piece that was written: what it holds, in words.
     written: Vec<String>,
-    /// Each file's draft, and where it belongs.
-    drafts: Vec<(Draft, PathBuf)>,
+    files: Vec<PendingFile>,
 }
 
 impl Map {
@@ -134,7 +129,7 @@ impl<'a> Mapper<'a> {
             longest_short: None,
             pieces: 0,
             written: Vec::new(),
-            drafts: Vec::new(),
+            files: Vec::new(),
         })
     }
 
@@ -176,26 +171,22 @@ impl<'a> Mapper<'a> {
         site.finish();
         let mut paths = self.flags.paths(self.written.len() + 1);
         let map = paths.next().unwrap_or_default();
-        let file = self.draft_for(&map)?;
+        let file = PendingFile::new(&map)?;
         let points = site.points(&self.table.categories);
         let kept = points.filter(|point| !self.dropped.contains(&point.class.into()));
-        let count = self.format.write(&file, kept, &self.table).map_err(cannot_write(&map))?;
+        let count = self
+            .format
+            .write(&file.draft_path(), kept, &self.table)
+            .map_err(|why| file.error(why))?;
+        self.files.push(file);
         self.written
             .push(format!("{count} points of scans {first} to {last} into {}", map.display()));
         if let Some((path, named)) = paths.next().zip(self.flags.trajectory.as_ref()) {
-            let text = trajectory_file(named, &site.trajectory);
-            fs::write(self.draft_for(&path)?, text)
-                .map_err(|why| cannot_write(&path)(why.into()))?;
+            let file = PendingFile::new(&path)?;
+            file.write(trajectory_file(named, &site.trajectory).as_bytes())?;
+            self.files.push(file);
         }
         Ok(())
-    }
-
-    fn draft_for(&mut self, path: &Path) -> Result<PathBuf> {
-        let target = output::resolve(path)?;
-        let draft = Draft::new_in(target.parent().context("give the file a name")?)?;
-        let file = draft.file();
-        self.drafts.push((draft, target));
-        Ok(file)
     }
 
     fn finish(mut self, guard: &mut Guard) -> Result<()> {
@@ -203,11 +194,11 @@ impl<'a> Mapper<'a> {
         if let Some(piece) = self.longest_short.take().filter(|_| self.written.is_empty()) {
             self.write(piece)?;
         }
-        for (_, target) in &self.drafts {
-            guard.check_free(target, self.flags.overwrite)?;
+        for file in &self.files {
+            guard.check_free(file.target(), self.flags.overwrite)?;
         }
-        for (draft, target) in &self.drafts {
-            fs::rename(draft.file(), target).map_err(|why| cannot_write(target)(why.into()))?;
+        for file in self.files {
+            file.move_into_place()?;
         }
         self.written.iter().for_each(|what| tracing::info!("wrote {what}"));
         if self.pieces > 1 {
@@ -221,8 +212,4 @@ impl<'a> Mapper<'a> {
         }
         Ok(())
     }
-}
-
-fn cannot_write(path: &Path) -> impl Fn(anyhow::Error) -> anyhow::Error {
-    move |why| anyhow::anyhow!("cannot write {}: {why}", path.display())
 }

@@ -16,6 +16,7 @@ mod models;
 mod output;
 mod parameters;
 mod picture_output;
+mod ranking;
 mod replay;
 mod reports;
 mod run_up;
@@ -28,7 +29,7 @@ use std::ffi::OsString;
 
 use clap::Parser;
 
-pub use self::view::Viewer;
+pub(crate) use self::view::Viewer;
 
 /// Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.
 #[derive(Parser)]
@@ -59,8 +60,17 @@ struct InPython {
     arguments: Vec<OsString>,
 }
 
-/// Returns the exit status. Only the command `view` needs a `viewer`.
-pub fn run(arguments: impl IntoIterator<Item = OsString>, viewer: Option<&mut dyn Viewer>) -> u8 {
+/// Runs the command with `arguments`, of which the first is the program's name, and returns the
+/// exit status. Call it only once in a process, because it sets up the logging.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    run_with_viewer(arguments, None)
+}
+
+/// Only the Python package has a viewer, and only the command `view` needs one.
+pub(crate) fn run_with_viewer(
+    arguments: impl IntoIterator<Item = OsString>,
+    viewer: Option<&mut dyn Viewer>,
+) -> u8 {
     tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
     let outcome = match Command::parse_from(arguments) {
         Command::Segment(command) => command.run(),

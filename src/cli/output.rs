@@ -1,6 +1,7 @@
 //! Writes results, so that a file is either the old one or the whole new one.
 
 use std::{
+    fmt::Display,
     fs,
     io::{self, Write},
     path::{Component, Path, PathBuf},
@@ -32,23 +33,59 @@ pub fn holds_anything(path: &Path) -> bool {
     path.exists() && !fs::read_dir(path).is_ok_and(is_empty)
 }
 
-fn cannot_write(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
-    move |error| anyhow!("cannot write {}: {error}", path.display())
+fn cannot_write(path: &Path, why: impl Display) -> anyhow::Error {
+    anyhow!("cannot write {}: {why}", path.display())
 }
 
-/// Makes the file's folder too.
+/// An output file that is written in a hidden folder, and is moved to its place when it is whole.
+/// If it is dropped before that, any old file stays as it was.
+pub struct PendingFile {
+    draft: Draft,
+    target: PathBuf,
+}
+
+impl PendingFile {
+    /// Also makes the file's folder.
+    pub fn new(path: &Path) -> Result<Self> {
+        let target = resolve(path).map_err(|why| cannot_write(path, why))?;
+        let folder = target.parent().unwrap_or(&target);
+        let draft = Draft::new_in(folder).map_err(|why| cannot_write(path, why))?;
+        Ok(Self { draft, target })
+    }
+
+    /// Where to write the contents.
+    pub fn draft_path(&self) -> PathBuf {
+        self.draft.path().join("file")
+    }
+
+    /// Where the file will be.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    /// The error to report if the contents cannot be written.
+    pub fn error(&self, why: impl Display) -> anyhow::Error {
+        cannot_write(&self.target, why)
+    }
+
+    pub fn write(&self, contents: &[u8]) -> Result<()> {
+        fs::write(self.draft_path(), contents).map_err(|why| self.error(why))
+    }
+
+    pub fn move_into_place(self) -> Result<()> {
+        fs::rename(self.draft_path(), &self.target).map_err(|why| self.error(why))
+    }
+}
+
+/// Writes a whole file, and makes its folder if necessary.
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || {
-        let target = resolve(path)?;
-        if target.metadata().is_ok_and(|found| !found.is_file()) {
-            return fs::write(target, contents);
-        }
-        let draft = Draft::new_in(target.parent().unwrap_or(&target))?;
-        let file = draft.file();
-        fs::write(&file, contents)?;
-        fs::rename(file, target)
-    };
-    write().map_err(cannot_write(path))
+    // A pipe or a device such as /dev/stdout must be written to, not replaced.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return fs::write(path, contents).map_err(|why| cannot_write(path, why));
+    }
+    let file = PendingFile::new(path)?;
+    file.write(contents)?;
+    file.move_into_place()
 }
 
 /// Checks that the path can be written, before work that may take hours. It leaves no file behind,
@@ -69,7 +106,7 @@ pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
             .try_for_each(|path| Draft::clear_abandoned(&path))?;
         Draft::clear_abandoned(home)
     };
-    probe().map_err(cannot_write(path))
+    probe().map_err(|why: io::Error| cannot_write(path, why))
 }
 
 /// Unlike `println!`, it does not panic when the reader has gone.

@@ -1,16 +1,15 @@
 //! Pictures from above: a file for each scan, or one animation.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{BufWriter, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{output, replay::Numbered};
+use super::{output::PendingFile, replay::Numbered};
 use crate::{
-    io::draft::Draft,
     model::Class,
     pipeline::Results,
     render::{Canvas, View},
@@ -39,8 +38,7 @@ impl Painter {
 }
 
 pub struct GifOutput {
-    target: PathBuf,
-    draft: Draft,
+    file: PendingFile,
     painter: Painter,
     /// `None` until the first picture, which gives it its size.
     encoder: Option<gif::Encoder<BufWriter<File>>>,
@@ -49,9 +47,8 @@ pub struct GifOutput {
 
 impl GifOutput {
     pub fn new(path: &Path) -> Result<Self> {
-        let target = output::resolve(path)?;
-        let draft = Draft::new_in(target.parent().context("give the animation a name")?)?;
-        Ok(Self { target, draft, painter: Painter::default(), encoder: None, last_seconds: None })
+        let file = PendingFile::new(path)?;
+        Ok(Self { file, painter: Painter::default(), encoder: None, last_seconds: None })
     }
 
     pub fn write(&mut self, frame: &Numbered<Results>, classes: &[Class]) -> Result<()> {
@@ -64,20 +61,19 @@ impl GifOutput {
         let encoder = match &mut self.encoder {
             Some(encoder) => encoder,
             None => {
-                let file = BufWriter::new(File::create(self.draft.file())?);
+                let file = BufWriter::new(File::create(self.file.draft_path())?);
                 let mut encoder = gif::Encoder::new(file, width, height, &[])?;
                 encoder.set_repeat(gif::Repeat::Infinite)?;
                 self.encoder.insert(encoder)
             }
         };
-        let written = encoder.write_frame(&picture);
-        written.map_err(|why| anyhow::anyhow!("cannot write {}: {why}", self.target.display()))
+        encoder.write_frame(&picture).map_err(|why| self.file.error(why))
     }
 
     pub fn finish(self) -> Result<()> {
         if let Some(encoder) = self.encoder {
             encoder.into_inner()?.flush()?;
-            fs::rename(self.draft.file(), &self.target)?;
+            self.file.move_into_place()?;
         }
         Ok(())
     }

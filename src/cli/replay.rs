@@ -10,14 +10,14 @@ use std::{
 
 use super::run_up::RunUp;
 use crate::{
-    config::FrameChoice,
+    config::{Config, FrameChoice},
     frame::Frame,
+    interrupt,
     io::{
         self,
         recording::{Content, Cursor, Playback, Record, Recording, Selection, Shard},
     },
     pipeline::{Event, Labelled, Outputs, Pipeline, Rejection, Results, Scene},
-    process,
 };
 use anyhow::{Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -63,6 +63,8 @@ impl Item<Labelled> {
 #[derive(Default)]
 pub struct Summary {
     pub scans: usize,
+    /// How many of the scans had a pose.
+    pub posed_scans: usize,
     pub skipped: u64,
     /// Why each file of a folder could not be read.
     pub bad_files: Vec<String>,
@@ -108,6 +110,20 @@ impl Summary {
             (_, None) => {}
         }
         Ok(())
+    }
+
+    /// Says what it means, if most scans have no pose. The first scan always has one.
+    pub fn lack_of_poses(&self, config: &Config) -> Option<String> {
+        let Self { scans, posed_scans, .. } = *self;
+        if config.odom_frame == FrameChoice::None || scans < 2 || 2 * posed_scans > scans {
+            return None;
+        }
+        Some(format!(
+            "{} of {scans} scans have no pose, so the map and the tracks do not carry over to \
+             them. That is normal for scans that do not follow each other. For a drive, give \
+             odometry or --poses",
+            scans - posed_scans
+        ))
     }
 
     /// An output that lacks a part of its input is kept, unless it `replaces` an older one.
@@ -182,6 +198,9 @@ impl Replay<'_> {
                             match outcome {
                                 Ok(content) => {
                                     summary.scans += 1;
+                                    if content.results().motion.is_known() {
+                                        summary.posed_scans += 1;
+                                    }
                                     send(Item::Scans(Numbered {
                                         index,
                                         name: name.clone(),
@@ -232,7 +251,7 @@ impl Replay<'_> {
             for record in records {
                 let progress = feeder.cursor.progress(record.time, record.progress);
                 feeder.feed(record)?;
-                if feeder.has_ended || process::is_interrupted() {
+                if feeder.has_ended || interrupt::is_requested() {
                     return Ok(());
                 }
                 bar.set_message(format!("{} scans", feeder.summary.scans));
@@ -242,7 +261,7 @@ impl Replay<'_> {
             feeder.drain()
         })?;
         let is_damaged = !self.recording.warnings().is_empty();
-        Ok(Summary { was_interrupted: process::is_interrupted(), is_damaged, ..feeder.summary })
+        Ok(Summary { was_interrupted: interrupt::is_requested(), is_damaged, ..feeder.summary })
     }
 
     /// `needs_all_scans` says whether the ids of tracks, or the odometry, reach the output.

@@ -71,7 +71,9 @@ impl Job<'_> {
         let config = &self.pipeline.settings().config;
         let keeps_ids = self.shows_ids && wanted.iter().any(|output| output.needs_tracks(config));
         self.replay.check_shard(keeps_ids || wanted.contains(Output::Odometry))?;
-        self.replay.label(&mut self.pipeline, wanted, |item| {
+        let needs_poses =
+            wanted.iter().any(|output| output == Output::Odometry || output.needs_scene(config));
+        let summary = self.replay.label(&mut self.pipeline, wanted, |item| {
             if let Item::Scans(frame) = &item {
                 for classes in frame.content.scans.iter().map(|scan| &scan.labels.classes) {
                     self.labelled += classes.iter().filter(|&&class| class != UNLABELLED).count();
@@ -79,7 +81,11 @@ impl Job<'_> {
                 }
             }
             take(item)
-        })
+        })?;
+        if needs_poses && let Some(lack) = summary.lack_of_poses(&self.pipeline.settings().config) {
+            tracing::warn!("{lack}");
+        }
+        Ok(summary)
     }
 }
 
@@ -125,8 +131,9 @@ impl Segment {
         let Job { labelled, points, .. } = *job;
         let scans =
             if is_one_file { String::new() } else { format!(" in {} scans", summary.scans) };
+        let folder = if form.is_some() && !is_one_file { "the folder " } else { "" };
         tracing::info!(
-            "labelled {labelled} of {points} points{scans} into {}",
+            "labelled {labelled} of {points} points{scans} into {folder}{}",
             self.output.display()
         );
         if labelled == 0 && points > 0 {

@@ -1,7 +1,6 @@
 //! `sparseg view`. It runs the recording, and a [`Viewer`] draws it.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     sync::mpsc::{Receiver, sync_channel},
     thread,
@@ -12,14 +11,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{
     guard::Guard,
     input::{Input, Scans},
-    output,
+    output::{self, PendingFile},
     parameters::Parameters,
     replay::{Item, Numbered, Replay, Summary},
     truth::TruthFlags,
 };
 use crate::{
     eval::{SharedClasses, TruthMap},
-    io::draft::Draft,
     model::Class,
     pipeline::{Output, Outputs, Pipeline, Results},
     render::{Comparison, Shot},
@@ -87,14 +85,13 @@ impl View {
         )?;
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
-        let mut draft = None;
+        let mut file = None;
         if let Some(path) = &self.output {
             let is_rrd = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("rrd"));
             ensure!(is_rrd, "{}: the output's name must end in .rrd", path.display());
             Guard::of_recording(&self.input.path, &recording)?.check_free(path, self.overwrite)?;
             output::check_writable(path, false)?;
-            let target = output::resolve(path)?;
-            draft = Some((Draft::new_in(target.parent().unwrap_or(&target))?, target));
+            file = Some(PendingFile::new(path)?);
         }
         let pipeline = Pipeline::new(&config)?;
         let rival = self.parameters.versus(&self.versus)?;
@@ -103,14 +100,15 @@ impl View {
         let replay =
             Replay { recording: &recording, selection, with_truth: true, with_copies: false };
 
-        let file = draft.as_ref().map(|(draft, _)| draft.file());
-        viewer.open(file.as_deref(), &pipeline.settings().table.classes)?;
+        let draft_path = file.as_ref().map(PendingFile::draft_path);
+        viewer.open(draft_path.as_deref(), &pipeline.settings().table.classes)?;
         let summary = self.play(&replay, pipeline, rival, viewer);
         viewer.close()?;
         let summary = summary?;
-        if let Some((draft, target)) = draft {
+        if let Some(file) = file {
+            let target = file.target().to_owned();
             summary.check_worth_keeping(selection, target.exists())?;
-            fs::rename(draft.file(), &target)?;
+            file.move_into_place()?;
             tracing::info!(
                 "wrote {} scans; open them with `rerun {}`",
                 summary.scans,

@@ -3,13 +3,12 @@
 use crate::{
     cloud::UNLABELLED,
     eval::{Picture, Report, ScanRecord, Specimen, Truth},
-    model::Class,
     pipeline::Results,
-    render::{Comparison, View},
+    render::{Comparison, View, class_colors},
 };
 use anyhow::Result;
 
-const KEPT: usize = 3;
+use super::ranking::Lowest;
 
 struct Candidate {
     scan: ScanRecord,
@@ -20,42 +19,48 @@ struct Candidate {
     predictions: Vec<Vec<u8>>,
 }
 
-/// The worst first: by accuracy, or with no truth by confidence.
 #[derive(Default)]
-pub struct Worst(Vec<Candidate>);
+pub struct Worst(Lowest<Merit, Candidate>);
 
-fn merit(scan: &ScanRecord) -> (bool, f64) {
-    (scan.accuracy().is_none(), scan.accuracy().or(scan.confidence()).unwrap_or(f64::INFINITY))
+/// Scans are ranked by accuracy. Those with no ground truth come after them, ranked by confidence.
+#[derive(PartialEq, PartialOrd)]
+enum Merit {
+    Accuracy(f64),
+    Confidence(f64),
+}
+
+impl Merit {
+    fn of(scan: &ScanRecord) -> Self {
+        match scan.accuracy() {
+            Some(accuracy) => Self::Accuracy(accuracy),
+            None => Self::Confidence(scan.confidence().unwrap_or(f64::INFINITY)),
+        }
+    }
 }
 
 impl Worst {
     /// For the first run.
     pub fn consider(&mut self, scan: &ScanRecord, results: &Results, truths: &[Option<Truth>]) {
-        let place = self.0.partition_point(|kept| merit(&kept.scan) <= merit(scan));
-        if place < KEPT {
+        self.0.offer(Merit::of(scan), || {
             let truth = truths.iter().zip(&results.scans).flat_map(|(truth, scan)| match truth {
                 Some(truth) => truth.classes.clone(),
                 None => vec![UNLABELLED; scan.labels.classes.len()],
             });
             let truth = truths.iter().any(Option::is_some).then(|| truth.collect());
             let predictions = vec![results.all_classes()];
-            self.0.insert(
-                place,
-                Candidate { scan: scan.clone(), view: View::of(results), truth, predictions },
-            );
-            self.0.truncate(KEPT);
-        }
+            Candidate { scan: scan.clone(), view: View::of(results), truth, predictions }
+        });
     }
 
     /// For the second run.
     pub fn compare(&mut self, scan: &ScanRecord, results: &Results) {
-        if let Some(kept) = self.0.iter_mut().find(|kept| kept.scan.index == scan.index) {
+        if let Some(kept) = self.0.items_mut().find(|kept| kept.scan.index == scan.index) {
             kept.predictions.push(results.all_classes());
         }
     }
 
     pub fn specimens(self, reports: &[Report]) -> Result<Vec<Specimen>> {
-        self.0.into_iter().map(|candidate| candidate.draw(reports)).collect()
+        self.0.into_items().map(|candidate| candidate.draw(reports)).collect()
     }
 }
 
@@ -67,16 +72,13 @@ impl Candidate {
                 .picture(colors.into_iter())
                 .map(|png| pictures.push(Picture { caption: caption.into(), png }))
         };
-        let colors = |labels: &[u8], classes: &[Class]| {
-            labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color)).collect()
-        };
         if let Some(truth) = &self.truth {
-            add("Truth", colors(truth, &reports[0].classes))?;
+            add("Truth", class_colors(truth, &reports[0].classes).collect())?;
         }
         let captions: &[_] =
             if reports.len() > 1 { &["Prediction A", "Prediction B"] } else { &["Prediction"] };
         for ((caption, labels), report) in captions.iter().zip(&self.predictions).zip(reports) {
-            add(caption, colors(labels, &report.classes))?;
+            add(caption, class_colors(labels, &report.classes).collect())?;
         }
         if let Some(truth) = &self.truth {
             let verdict = |(&truth, &class): (&u8, &u8)| Comparison::of(truth, class).color();

@@ -133,8 +133,7 @@ impl Layout {
 }
 
 /// Drivers mark a missing return with NaN, infinity or all zeros.
-#[doc(hidden)]
-pub fn is_return(position: [f32; 3]) -> bool {
+pub(crate) fn is_return(position: [f32; 3]) -> bool {
     position != [0.0; 3] && position.iter().all(|axis| axis.is_finite())
 }
 

@@ -8,17 +8,19 @@ use super::Cloud;
 
 /// A `builtin_interfaces/Time`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Time {
+    /// Whole seconds.
     pub sec: i32,
+    /// Nanoseconds after them.
     pub nanosec: u32,
 }
 
 /// A `std_msgs/Header`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Header {
+    /// When the data was taken.
     pub stamp: Time,
+    /// The coordinate frame of the data.
     pub frame_id: String,
 }
 
@@ -47,10 +49,12 @@ pub(crate) fn tf_name(frame_id: &str) -> &str {
 
 /// A `sensor_msgs/PointCloud2` whose cloud has been checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct StampedCloud {
+    /// The stamp and the frame.
     pub header: Header,
+    /// Whether the sender says that every point has a return.
     pub is_dense: bool,
+    /// The points.
     pub cloud: Cloud,
 }
 

@@ -13,15 +13,11 @@ use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 use smart_default::SmartDefault;
 use strum::{Display, VariantArray};
 
-#[doc(hidden)]
+pub(crate) use self::sources::node_name;
 pub use self::{
     parameters::{Parameter, Setting},
-    sensor::Lidar,
-    sources::{node_name, use_sim_time},
-};
-pub use self::{
-    sensor::{RangeConfig, SensorConfig},
-    sources::Source,
+    sensor::{Lidar, RangeConfig, SensorConfig},
+    sources::{Source, use_sim_time},
 };
 
 /// The name of the node and of the ROS package.
@@ -109,8 +105,7 @@ impl FrameChoice {
     }
 
     /// `find` gives the frame for `Auto`.
-    #[doc(hidden)]
-    pub fn choose(&self, find: impl FnOnce() -> Option<String>) -> Option<String> {
+    pub(crate) fn choose(&self, find: impl FnOnce() -> Option<String>) -> Option<String> {
         if *self == Self::Auto { find() } else { self.name().map(String::from) }
     }
 }

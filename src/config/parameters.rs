@@ -1,5 +1,4 @@
 //! The one definition of each parameter: its name, meaning and valid values.
-#![allow(missing_docs)] // Public only for the two programs.
 
 use std::num::NonZeroUsize;
 
@@ -7,15 +6,18 @@ use serde_yaml::Value;
 
 use super::{Config, Error, values::*};
 
+/// The definition of one parameter.
 pub struct Parameter {
+    /// Its name, such as `range.max`.
     pub name: &'static str,
+    /// What it means, in the words of the reference page.
     pub description: &'static str,
     read: fn(&Config) -> Value,
     write: fn(&mut Config, &Value) -> Result<(), Expected>,
 }
 
 impl Parameter {
-    /// Whether it decides a running node's subscriptions, and so cannot change.
+    /// Whether the parameter is read only at start, because it decides what the node subscribes to.
     pub fn is_fixed(&self) -> bool {
         ["inputs", "sensor.topic", "odom_topic", "reliability"].contains(&self.name)
     }
@@ -39,14 +41,16 @@ impl Parameter {
 
 /// A parameter under its full name, with its value.
 pub struct Setting {
+    /// The full name, such as `sensors.rear.height`.
     pub name: String,
+    /// The definition.
     pub parameter: &'static Parameter,
+    /// The current value.
     pub value: Value,
 }
 
 impl Config {
-    /// Every parameter, and then those of each of `inputs`.
-    #[doc(hidden)]
+    /// Every parameter with its value. The parameters of the lidars in `inputs` come last.
     pub fn settings(&self) -> Vec<Setting> {
         let setting = |name, parameter: &'static Parameter, config| Setting {
             name,

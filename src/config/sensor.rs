@@ -44,22 +44,24 @@ pub struct RangeConfig {
     pub max: f64,
 }
 
-/// One lidar's view of the parameters, whether it is the only one or one of `inputs`.
+/// The parameters that apply to one lidar.
 #[derive(Debug, Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Lidar<'a> {
+    /// The name in `inputs`, or `None` if that parameter is empty.
     pub name: Option<&'a str>,
+    /// This lidar's own parameters.
     pub sensor: &'a SensorConfig,
+    /// All parameters.
     pub config: &'a Config,
 }
 
 impl Lidar<'_> {
-    /// What the names of its parameters begin with.
+    /// The prefix of this lidar's parameters: `sensor`, or `sensors.NAME`.
     pub fn group(&self) -> String {
         self.name.map_or("sensor".into(), |name| format!("sensors.{name}"))
     }
 
-    /// Before remapping.
+    /// The topic of its clouds, before any remapping.
     pub fn input_topic(&self) -> String {
         let usual = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
         self.sensor.topic.clone().unwrap_or_else(usual)
@@ -67,26 +69,25 @@ impl Lidar<'_> {
 }
 
 impl Config {
-    /// Never empty.
-    #[doc(hidden)]
+    /// The parameters of each lidar. There is always at least one.
     pub fn lidars(&self) -> Vec<Lidar<'_>> {
         (0..self.inputs.len().max(1)).map(|input| self.lidar(input)).collect()
     }
 
-    #[doc(hidden)]
+    /// The parameters of the lidar at this index of `inputs`.
     pub fn lidar(&self, input: usize) -> Lidar<'_> {
         let name = self.inputs.get(input).map(String::as_str);
         let sensor = name.and_then(|name| self.sensors.get(name)).unwrap_or(&self.sensor);
         Lidar { name, sensor, config: self }
     }
 
-    #[doc(hidden)]
+    /// Whether transforms from tf are used, if there are any.
     pub fn uses_transforms(&self) -> bool {
         self.ground_frame != FrameChoice::None || self.odom_frame != FrameChoice::None
     }
 
-    #[doc(hidden)]
-    pub fn needs_transforms(&self) -> bool {
+    /// Whether the user has named a frame, so that tf must have it.
+    pub(crate) fn needs_transforms(&self) -> bool {
         self.ground_frame.name().or(self.odom_frame.name()).is_some()
     }
 }

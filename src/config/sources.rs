@@ -53,7 +53,6 @@ impl Source {
 
     /// Lets an unknown name pass as another node's. A launch file's `SetParameter` reaches every
     /// node as a `-p`.
-    #[doc(hidden)]
     pub fn shared_with_other_nodes(mut self) -> Self {
         for section in &mut self.sections {
             if !section.values.iter().any(|(name, _)| is_misspelt_in_a_group(name)) {
@@ -82,7 +81,7 @@ pub fn node_name(sources: &[Source], chosen: Option<&str>) -> Result<String, Err
     Ok(nodes.pop_first().unwrap_or(format!("/{NODE_NAME}")))
 }
 
-/// `node` is the node's full name.
+/// The value of the ROS parameter `use_sim_time` for the node whose full name is `node`.
 pub fn use_sim_time(sources: &[Source], node: &str) -> Result<bool, Error> {
     let last = given_to(sources, node).into_iter().rfind(|given| given.name == "use_sim_time");
     last.map_or(Some(false), |given| yaml::as_switch(given.value))
@@ -163,8 +162,8 @@ impl Config {
         Ok(config)
     }
 
-    /// Checks the value alone, and not how it goes with the others.
-    #[doc(hidden)]
+    /// Sets one parameter by its name. It checks the value itself, but not whether the value fits
+    /// the other parameters.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<(), Error> {
         let parameter = self.setting(name)?.parameter;
         let Some(input) = input_of(name) else { return parameter.set(self, name, value) };
@@ -175,8 +174,7 @@ impl Config {
         Ok(())
     }
 
-    /// The error suggests a name.
-    #[doc(hidden)]
+    /// Looks up one parameter. If there is none of that name, the error suggests a similar one.
     pub fn setting(&self, name: &str) -> Result<Setting, Error> {
         self.settings().into_iter().find(|setting| setting.name == name).ok_or_else(|| {
             Error(

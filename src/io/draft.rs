@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use tempfile::TempDir;
@@ -28,11 +28,6 @@ impl Draft {
 
     pub fn path(&self) -> &Path {
         self.folder.path()
-    }
-
-    /// For an output of one file, which is written here and then moved to its place.
-    pub fn file(&self) -> PathBuf {
-        self.path().join("file")
     }
 
     /// Removes those in `home` whose runs have died.

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use super::{open, read_up_to};
 use crate::{
     cloud::{Cloud, Datatype, Layout, MAX_POINTS, check_limit},
+    frame::Pose,
     model::Class,
 };
 
@@ -124,4 +125,12 @@ pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>> 
 pub fn label_file(labels: &[u8], classes: &[Class]) -> Vec<u8> {
     let id = |&label: &u8| classes.get(usize::from(label)).map_or(0, |class| class.id);
     labels.iter().map(id).flat_map(u32::to_le_bytes).collect()
+}
+
+/// One line of a `poses.txt`: the first three rows of the pose's matrix.
+pub fn pose_line(pose: &Pose) -> String {
+    // nalgebra iterates over columns, so the transpose gives the rows.
+    let rows = pose.to_matrix().transpose();
+    let numbers: Vec<_> = rows.iter().take(12).map(|number| format!("{number:.9}")).collect();
+    numbers.join(" ") + "\n"
 }

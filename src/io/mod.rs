@@ -1,20 +1,17 @@
-//! Scans and labels in files.
+//! Scans and labels in files, and ROS messages.
 
+// Public only so that the fuzzer can feed it damaged bags.
 #[doc(hidden)]
 pub mod bag;
 pub(crate) mod boxes;
-#[doc(hidden)]
-pub mod draft;
+pub(crate) mod draft;
 mod kitti;
 mod npy;
 mod packed;
 mod pcd;
 mod ply;
-#[doc(hidden)]
-pub mod predictions;
-#[doc(hidden)]
-pub mod recording;
-#[doc(hidden)]
+pub(crate) mod predictions;
+pub(crate) mod recording;
 pub mod ros;
 
 use std::{
@@ -27,6 +24,7 @@ use anyhow::{Result, anyhow};
 
 use crate::cloud::Cloud;
 pub use kitti::label_file;
+pub(crate) use kitti::pose_line;
 pub use npy::npy_file;
 pub use pcd::pcd_file;
 
@@ -54,8 +52,7 @@ pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
 }
 
 /// The same, where the user may have said how many floats a point of a `.bin` has.
-#[doc(hidden)]
-pub fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Cloud, Error> {
+pub(crate) fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Cloud, Error> {
     let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
         Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES, floats_per_point),
         Some(".bin") => kitti::read(path, &kitti::KITTI, floats_per_point),

@@ -1,5 +1,4 @@
 //! What the parameters make of each of a model's classes.
-#![allow(missing_docs)] // Public only for the two programs.
 
 use std::{array, collections::BTreeMap};
 

@@ -19,8 +19,7 @@ impl LabelledScan {
     }
 
     /// A blind lidar gives no all-clear: only what covers it is published, as an obstacle.
-    #[doc(hidden)]
-    pub fn has_output(&self, output: Output) -> bool {
+    pub(crate) fn has_output(&self, output: Output) -> bool {
         match output {
             Output::Ground => !self.calibration.is_blind,
             Output::Obstacles => !self.calibration.is_blind || self.masks.obstacles.contains(&true),
@@ -29,8 +28,11 @@ impl LabelledScan {
     }
 
     /// This scan's cloud for `output`, which must be a per-lidar output that was wanted.
-    #[doc(hidden)]
-    pub fn output(&self, output: Output, settings: &Settings) -> Result<StampedCloud, Error> {
+    pub(crate) fn output(
+        &self,
+        output: Output,
+        settings: &Settings,
+    ) -> Result<StampedCloud, Error> {
         let (StampedCloud { header, is_dense, cloud }, table) = (&self.message, &settings.table);
         let classes = self.labels.classes.iter().map(|&class| usize::from(class));
         let as_input = |cloud| StampedCloud { header: header.clone(), is_dense: *is_dense, cloud };

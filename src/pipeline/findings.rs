@@ -65,7 +65,10 @@ pub(super) fn pose_source(given: Option<&frame::Odometry>, config: &Config) -> S
     match given {
         _ if config.odom_frame == FrameChoice::None => "nowhere, as odom_frame is empty".into(),
         Some(given) if config.lidar_odometry => {
-            format!("{} in the frame {:?}, corrected by the scans", given.source, given.frame)
+            format!(
+                "{} in the frame {:?}; the scans refine the step from each pose to the next",
+                given.source, given.frame
+            )
         }
         Some(given) => format!("{} in the frame {:?}", given.source, given.frame),
         None if config.lidar_odometry => "the scans alone".into(),

@@ -15,6 +15,8 @@ mod results;
 mod scene;
 mod segmenter;
 mod settings;
+#[cfg(test)]
+mod stage_tests;
 
 use std::{
     mem,
@@ -22,25 +24,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-#[doc(hidden)]
-pub use self::{
-    class_table::ClassTable,
-    outputs::Topic,
-    settings::{Change, Settings},
-};
+pub(crate) use self::class_table::ClassTable;
 pub use self::{
     labelled::Labelled,
-    outputs::{Output, Outputs},
+    outputs::{Output, Outputs, Topic},
     results::{LabelledScan, Labels, Masks, Rejection, Results},
     scene::Scene,
     segmenter::Segmenter,
+    settings::{Change, Settings},
 };
 use self::{
     labelled::{Outdated, Rows, SceneInput, SpareRows},
     results::vehicle_frame,
 };
-#[doc(hidden)]
-pub use crate::intake::{SweepAssembler, namespaces_of, odometry_topic};
 use crate::{
     cloud,
     config::{self, Config, FrameChoice},
@@ -48,15 +44,16 @@ use crate::{
     frame::{self, Frame, Scan},
     intake::Intake,
     model::{self, Class, Model},
-    network::{Device, LabelFilter, Network},
+    network::{LabelFilter, Network},
     odometry::{self, Odometry},
     preprocess::{CalibratedScan, Preprocessor},
     sparse,
     timing::Timing,
 };
 pub use crate::{
-    intake::{Event, GivenPose, Transform},
+    intake::{Event, GivenPose, SweepAssembler, Transform, namespaces_of, odometry_topic},
     map::CostGrid,
+    network::Device,
     odometry::{Estimate, Velocity},
     preprocess::{Calibration, Extrinsics},
     tracking::Object,
@@ -312,18 +309,18 @@ impl Pipeline {
         self.preprocessor.calibrations()
     }
 
-    #[doc(hidden)]
+    /// The processor that runs the network.
     pub fn device(&self) -> &Device {
         &self.network.device
     }
 
-    #[doc(hidden)]
+    /// The parameters that are in force.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// `change` must come from this pipeline's settings, and all frames must have been taken.
-    #[doc(hidden)]
+    /// Changes the parameters between two frames. Make `change` with [`Settings::change_to`] from
+    /// this pipeline's settings, and take all waiting frames first.
     pub fn apply(&mut self, Change { settings, network, recalibrated }: Change) {
         let old = mem::replace(&mut self.settings, Arc::new(settings));
         let new = &self.settings;
@@ -340,8 +337,7 @@ impl Pipeline {
         }
     }
 
-    /// Where the poses come from, in words.
-    #[doc(hidden)]
+    /// Says in words where the poses come from.
     pub fn pose_source(&self) -> String {
         findings::pose_source(self.given_odometry.as_ref(), &self.settings.config)
     }

@@ -8,19 +8,30 @@ use crate::config::Config;
 /// One of the node's topics. Labels are made in any case.
 #[derive(Debug, EnumSetType, Display, EnumString)]
 #[strum(serialize_all = "snake_case")]
-#[allow(missing_docs)]
 pub enum Output {
+    /// The input cloud, with a class and a probability for each point.
     Labeled,
+    /// The input cloud in the colours of its classes.
     Colored,
+    /// The input cloud without the classes in `filter.remove_classes`.
     Filtered,
+    /// The points that the robot could hit.
     Obstacles,
+    /// The points that the robot can drive on.
     Ground,
+    /// The points that do not move, for SLAM.
     Static,
+    /// The tracked objects, as boxes.
     Objects,
+    /// The tracked objects, as one point each, with their velocities.
     Tracks,
+    /// The tracked objects, drawn for RViz.
     Markers,
+    /// The cost grid.
     Grid,
+    /// The lethal cells of the grid, as a cloud.
     Occupied,
+    /// sparseg's own estimate of the vehicle's pose and velocity.
     Odometry,
 }
 
@@ -30,36 +41,35 @@ use Output::*;
 pub type Outputs = EnumSet<Output>;
 
 impl Output {
-    /// The others are of all lidars together.
+    /// Whether each lidar has its own topic for this output. Otherwise all lidars share one.
     pub fn is_per_lidar(self) -> bool {
         !matches!(self, Objects | Tracks | Markers | Grid | Occupied | Odometry)
     }
 
-    /// Whether it is read from the map or the tracker.
-    #[doc(hidden)]
+    /// Whether this output needs the map or the tracker.
     pub fn needs_scene(self, config: &Config) -> bool {
         matches!(self, Obstacles | Ground | Static | Grid | Occupied) || self.needs_tracks(config)
     }
 
     /// Whether it holds the ids of tracks, which depend on all earlier scans.
-    #[doc(hidden)]
-    pub fn needs_tracks(self, config: &Config) -> bool {
+    pub(crate) fn needs_tracks(self, config: &Config) -> bool {
         matches!(self, Objects | Tracks | Markers) || (self == Labeled && config.output.object_ids)
     }
 }
 
+/// One output topic of the node.
 #[derive(Debug, Clone)]
-#[allow(missing_docs)]
 pub struct Topic {
+    /// What the topic carries.
     pub output: Output,
     /// `None` for an output of all lidars together.
     pub input: Option<usize>,
-    /// Relative to the node.
+    /// The name, relative to the node.
     pub name: String,
 }
 
 impl Topic {
-    /// An output of each lidar has several.
+    /// The topics of these outputs. An output that is per lidar has one topic for each lidar.
     pub fn all_of(outputs: Outputs, config: &Config) -> Vec<Self> {
         let topic = |output: Output, input: Option<usize>| {
             let name = match input.and_then(|input| config.lidar(input).name) {

@@ -244,7 +244,6 @@ impl Results {
     }
 
     /// Of one scan after another.
-    #[doc(hidden)]
     pub fn all_classes(&self) -> Vec<u8> {
         self.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect()
     }

@@ -1,5 +1,4 @@
 //! The parameters as checked against a model, and changing them while scans go on.
-#![allow(missing_docs)] // Public only for the two programs.
 
 use super::{ClassTable, Error};
 use crate::{
@@ -10,10 +9,12 @@ use crate::{
     sparse::encoding::{Encoding, Source},
 };
 
+/// Parameters that have been checked against their model.
 #[derive(Clone)]
 pub struct Settings {
+    /// The parameters.
     pub config: Config,
-    pub table: ClassTable,
+    pub(crate) table: ClassTable,
     /// The model as it was loaded. Its file may have been replaced since.
     pub(super) model: Model,
 }
@@ -21,6 +22,7 @@ pub struct Settings {
 /// New settings, checked and with their model loaded, so that applying them is quick and cannot
 /// fail.
 pub struct Change {
+    /// The settings after the change.
     pub settings: Settings,
     pub(super) network: Option<Network>,
     /// The inputs whose sensors are to be measured anew.
@@ -59,11 +61,11 @@ impl Settings {
     }
 
     /// Identifies the model.
-    pub fn model_crc32(&self) -> u32 {
+    pub(crate) fn model_crc32(&self) -> u32 {
         self.model.description.crc32
     }
 
-    pub fn encoding(&self) -> &Encoding {
+    pub(crate) fn encoding(&self) -> &Encoding {
         &self.model.description.input
     }
 

@@ -17,7 +17,7 @@ fn value_error(why: impl Display) -> PyErr {
 /// Runs the `sparseg` command, and returns its exit status.
 #[pyfunction]
 fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| crate::cli::run(arguments, Some(&mut viewer::RerunViewer::default())))
+    py.detach(|| crate::cli::run_with_viewer(arguments, Some(&mut viewer::RerunViewer::default())))
 }
 
 /// The contents of the model file of `semantickitti` or `open`.

@@ -32,6 +32,11 @@ const INK: [u8; 3] = [240; 3];
 const SHARE_IN_VIEW: f64 = 0.97;
 const SCALE_STEP_M: f32 = 5.0;
 
+/// The colour of each point's class, or `None` for a point with no label.
+pub fn class_colors(labels: &[u8], classes: &[Class]) -> impl Iterator<Item = Option<[u8; 3]>> {
+    labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color))
+}
+
 /// The points of one frame, in the vehicle's frame. In each picture the vehicle faces up.
 pub struct View {
     /// Metres from the vehicle to the edge of a picture. `None` if it has no points.
@@ -110,7 +115,7 @@ impl View {
         classes: &[Class],
         caption: &[String],
     ) -> Canvas {
-        let colors = labels.iter().map(|&label| Some(classes.get(usize::from(label))?.color));
+        let colors = class_colors(labels, classes);
         let grid_width = if self.grid.is_some() { MAP_SIDE } else { 0 };
         let mut canvas = self.draw(colors, classes, LEGEND_WIDTH + grid_width);
         draw_legend(&mut canvas, labels, classes, caption);

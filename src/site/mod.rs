@@ -199,10 +199,9 @@ impl Site {
     /// The tracker misses a part of each mover: its edges, and the scans in which it is far or hidden.
     fn stood_still(&self, voxel: &Voxel, place: &Vector3<f64>, category: Category) -> bool {
         match category {
-            Category::Noise => false,
             Category::Ground => true,
             _ if voxel.stay_seconds() >= MIN_STAY_S => true,
-            Category::Human => false,
+            Category::Human | Category::Noise => false,
             Category::Static | Category::Vehicle => {
                 !self.trail.contains(&Key::of(place, TRAIL_CELL_M))
             }

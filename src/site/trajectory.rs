@@ -2,22 +2,24 @@
 
 use std::{path::Path, time::Duration};
 
-use crate::frame::Pose;
+use crate::{frame::Pose, io::pose_line};
 
 /// In KITTI's form if the name is `poses.txt` or has `kitti` in it, and otherwise in TUM's.
 pub fn trajectory_file(path: &Path, poses: &[(Duration, Pose)]) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_kitti = name == "poses.txt" || name.contains("kitti");
-    let line = |(stamp, pose): &(Duration, Pose)| {
-        let mut words = Vec::new();
-        let number = |value: &f64| format!("{value:.9}");
-        if is_kitti {
-            words.extend(pose.to_matrix().transpose().iter().take(12).map(number));
-        } else {
-            words.push(format!("{}.{:09}", stamp.as_secs(), stamp.subsec_nanos()));
-            words.extend(pose.translation.vector.iter().chain(&pose.rotation.coords).map(number));
-        }
-        words.join(" ") + "\n"
-    };
-    poses.iter().map(line).collect()
+    if is_kitti {
+        poses.iter().map(|(_, pose)| pose_line(pose)).collect()
+    } else {
+        poses.iter().map(|(stamp, pose)| tum_line(*stamp, pose)).collect()
+    }
+}
+
+/// The time, the position x y z, and the quaternion x y z w.
+fn tum_line(stamp: Duration, pose: &Pose) -> String {
+    let mut line = format!("{}.{:09}", stamp.as_secs(), stamp.subsec_nanos());
+    for number in pose.translation.vector.iter().chain(&pose.rotation.coords) {
+        line += &format!(" {number:.9}");
+    }
+    line + "\n"
 }

@@ -26,11 +26,13 @@ def scores(whole):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags, self.pictures, self.text = set(), set(), ""
         self.feed(path.read_text())
 
     def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
+        self.tags.add(tag)
+        if tag == "img":
+            self.pictures.add(dict(attributes)["alt"])
         assert all(
             value.startswith("data:") for name, value in attributes if name in ("src", "href")
         )
@@ -134,8 +136,8 @@ def test_two_runs_stand_side_by_side(desk, sequence):
         both = report(desk, *command, "--versus", change)
         assert scores(both) == alone != scores(both["versus"]) == scores(report(desk, *same))
     assert "B - A" in desk.run(*command, "--versus", model, "--report", "both.html").stdout
-    # The worst scans, and the disagreements.
-    assert Page(desk / "both.html").tags.count("img") == 12 + 9
+    shown = {"Truth", "Prediction A", "Prediction B", "Disagreement, in red"}
+    assert shown <= Page(desk / "both.html").pictures
 
 
 def test_shards_merge_into_exactly_the_whole(desk):
@@ -169,13 +171,14 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
     desk.run("eval", shutil.copytree(sequence, desk / name), "--report", "a.html")
     page = Page(desk / "a.html")
     assert name in page.text and "script" not in page.tags
-    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [9, 3, 7]
+    assert {"Truth", "Prediction", "Errors, in red"} <= page.pictures
+    assert "mIoU" in page.text and "Confusion" in page.text
 
     unlabelled = shutil.copytree(sequence / "velodyne", desk / "scans")
     assert report(desk, "eval", unlabelled, "--report", "b.html")["accuracy"] is None
     page = Page(desk / "b.html")
     assert "no ground truth" in page.text and "confidence" in page.text
-    assert [page.tags.count(tag) for tag in ("img", "svg", "table")] == [3, 3, 2]
+    assert page.pictures == {"Prediction"} and "Confusion" not in page.text
     desk.run("eval", unlabelled, "--min-miou", 0, status=1, says="needs ground truth")
 
 

@@ -26,7 +26,6 @@ mod poses;
 #[cfg(feature = "builtin-model")]
 mod real_scans;
 mod sensor;
-mod stages;
 
 use std::time::Duration;
 

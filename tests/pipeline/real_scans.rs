@@ -1,11 +1,14 @@
 //! The built-in models on real lidars.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use sparseg::{
     Cloud, Pipeline,
     cloud::UNLABELLED,
-    io::{read_scan, recording::Recording},
+    io::read_scan,
     model::{Class, ClassGroup},
     sparse::Precision,
 };
@@ -146,10 +149,8 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
     let (Some(data), Some(_)) = (shared("data"), cpu_in_bf16()) else { return Ok(()) };
     let (mut least, mut all) = (1.0f64, [Vec::new(), Vec::new()]);
     for folder in ["semantickitti", "pandaset", "recordings"] {
-        for scan in
-            Recording::open(&data.join(folder), &Default::default(), &config(""), "")?.files()
-        {
-            let cloud = read_scan(scan)?;
+        for scan in scan_files(&data.join(folder))? {
+            let cloud = read_scan(&scan)?;
             let [exact, rounded] = ["fp32", "bf16"]
                 .map(|precision| classes_of(&format!("precision:={precision}"), &cloud));
             least = least.min(agreement(&exact, &rounded));
@@ -196,12 +197,25 @@ fn int8_keeps_the_labels_of_fp32_with_each_model_and_lidar() -> Outcome {
     Ok(())
 }
 
+/// Every `.bin` and `.pcd` file under `folder`, in the order of their paths.
+fn scan_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(scan_files(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "bin" || extension == "pcd")
+        {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
 fn recorded_clouds(folder: &Path) -> Result<Vec<Cloud>, Box<dyn std::error::Error>> {
-    let mut paths = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<std::io::Result<Vec<_>>>()?;
+    let mut paths = scan_files(folder)?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "pcd"));
-    paths.sort();
     assert!(!paths.is_empty());
     Ok(paths.iter().map(|path| read_scan(path)).collect::<Result<_, _>>()?)
 }

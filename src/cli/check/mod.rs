@@ -147,7 +147,7 @@ impl Check {
             )
         }));
         let mut sections = Vec::new();
-        let mut yaml = Vec::new();
+        let mut hints = Vec::new();
         let mut count = shared.len();
         for (lidar, sensor) in config.lidars().iter().zip(&sensors) {
             let Some((cloud, calibration @ Calibration { survey: Some(survey), .. })) =
@@ -177,16 +177,20 @@ impl Check {
             } else {
                 problems.join("\n")
             });
-            yaml.extend(intensity_hint(lidar, calibration));
+            hints.extend(intensity_hint(lidar, calibration));
         }
         sections.push(format!("Poses come from {}.", pipeline.pose_source()));
+        sections.extend(summary.lack_of_poses(&config).map(|lack| format!("{lack}.")));
         sections.push(shared.join("\n"));
+        let has_advice = count > 0 || !hints.is_empty();
+        sections.extend(hints);
         let bodies = sensors.iter().filter_map(|sensor| sensor.body_finder.body());
         if let Some(bounds) = bodies.reduce(union) {
             sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
-            yaml.push(format!("body: {bounds:?}"));
+            sections.push(to_paste(&format!("body: {bounds:?}"), &node));
+        } else if !has_advice {
+            sections.push("There is nothing to set.".into());
         }
-        sections.push(to_paste(&yaml, &node, count > 0));
         sections.retain(|section| !section.is_empty());
         output::print(&sections.join("\n\n"))?;
 
@@ -201,27 +205,23 @@ fn union(a: [f32; 6], b: [f32; 6]) -> [f32; 6] {
     std::array::from_fn(|end| if end % 2 == 0 { a[end].min(b[end]) } else { a[end].max(b[end]) })
 }
 
-/// A comment in YAML.
+/// The scale cannot be read from the values, so only the user can confirm it.
 fn intensity_hint(lidar: &Lidar, calibration: &Calibration) -> Option<String> {
     let max = calibration.intensity_decision.as_ref()?.suggested_max?;
     Some(format!(
-        "# {}.intensity_max: {max:.1}   # if that is what a white surface gives",
+        "Optional: the labels may improve if you set {}.intensity_max to the intensity that a white \
+         surface gives. The lidar's manual says what that is; {max} is a guess. Compare the results \
+         before you keep it.",
         lidar.group()
     ))
 }
 
-fn to_paste(lines: &[String], node: &str, has_problems: bool) -> String {
-    // ROS refuses a node's section that has only comments in it.
-    if lines.iter().all(|line| line.starts_with('#')) {
-        // A problem's own line says what to set.
-        let verdict = (!has_problems).then(|| "There is nothing to set.".to_owned());
-        return Vec::from_iter(verdict.into_iter().chain(lines.iter().cloned())).join("\n");
-    }
+/// A parameter file that sets one parameter.
+fn to_paste(line: &str, node: &str) -> String {
     let node = if node == "/sparseg" {
         "/**/sparseg".into()
     } else {
         serde_json::Value::from(node).to_string()
     };
-    let lines: String = lines.iter().map(|line| format!("\n    {line}")).collect();
-    format!("# Paste into your parameter file:\n{node}:\n  ros__parameters:{lines}")
+    format!("# Paste into your parameter file:\n{node}:\n  ros__parameters:\n    {line}")
 }

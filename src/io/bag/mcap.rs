@@ -1,5 +1,7 @@
-//! Reads MCAP, with messages of ROS 2 or ROS 1. The `mcap` crate's reader allocates whatever a
-//! length claims, so one damaged byte could end the program.
+//! Reads MCAP, with messages of ROS 2 or ROS 1.
+//!
+//! The `mcap` crate only writes for us. Its reader reserves as much memory as a damaged length
+//! claims, even with `with_record_length_limit`. This one allocates only for bytes that exist.
 
 use std::{
     collections::HashMap,

@@ -19,8 +19,8 @@ use super::{
     sqlite::Database,
 };
 use crate::{
+    interrupt,
     io::{open, read_up_to},
-    process,
 };
 
 const UNPACKED_AT_ONCE: u64 = 16 << 20;
@@ -90,7 +90,7 @@ fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir> {
     let folder = temporary_folder()?;
     let mut copy = File::create(folder.path().join("bag"))?;
     let mut decoder = zstd::Decoder::new(File::open(path)?)?;
-    while !process::is_interrupted() {
+    while !interrupt::is_requested() {
         match io::copy(&mut (&mut decoder).take(UNPACKED_AT_ONCE), &mut copy) {
             Ok(0) => return Ok(folder),
             Ok(_) => {}

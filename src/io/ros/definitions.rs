@@ -1,15 +1,23 @@
 //! The members of the message types that we write, for readers such as Foxglove that know none.
 
+/// The type of the input, and of all output clouds.
 pub const POINT_CLOUD: &str = "sensor_msgs/msg/PointCloud2";
+/// The type of `/diagnostics` and `~/debug/timing`.
 pub const DIAGNOSTIC_ARRAY: &str = "diagnostic_msgs/msg/DiagnosticArray";
+/// The type of `~/output/label_info`.
 pub const LABEL_INFO: &str = "vision_msgs/msg/LabelInfo";
+/// The type of `~/output/objects`.
 pub const DETECTIONS: &str = "vision_msgs/msg/Detection3DArray";
+/// The type of `~/output/markers`.
 pub const MARKERS: &str = "visualization_msgs/msg/MarkerArray";
+/// The type of `~/output/grid`.
 pub const OCCUPANCY_GRID: &str = "nav_msgs/msg/OccupancyGrid";
+/// The type of `odom_topic` and `~/output/odometry`.
 pub const ODOMETRY: &str = "nav_msgs/msg/Odometry";
+/// The type of `/tf` and `/tf_static`.
 pub const TF_MESSAGE: &str = "tf2_msgs/msg/TFMessage";
 
-/// Its drivers publish their own type by default.
+/// Whether a message type is Livox's `CustomMsg`, which Livox drivers publish by default.
 pub fn is_livox(kind: &str) -> bool {
     kind.starts_with("livox") && kind.ends_with("/CustomMsg")
 }

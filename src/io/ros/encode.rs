@@ -21,6 +21,7 @@ pub fn cdr(message: &impl Serialize, bulk: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Encodes a `PointCloud2`.
 pub fn encode_cloud(StampedCloud { header, is_dense, cloud }: &StampedCloud) -> Result<Vec<u8>> {
     let Layout { width, height, fields, point_step, row_step, is_bigendian } =
         cloud.layout().clone();
@@ -44,13 +45,14 @@ pub fn encode_cloud(StampedCloud { header, is_dense, cloud }: &StampedCloud) -> 
     cdr(&message, cloud.data().len())
 }
 
+/// Encodes a `LabelInfo` with the name of each published class id.
 pub fn encode_label_info(header: &Header, settings: &Settings) -> Result<Vec<u8>> {
     let class = |(id, class_name): (u8, _)| VisionClass { class_id: id.into(), class_name };
     let class_map = settings.table.class_names().into_iter().map(class).collect();
     cdr(&LabelInfo { header, class_map, threshold: settings.config.min_probability as f32 }, 0)
 }
 
-/// As one `TFMessage`.
+/// Encodes the transforms as one `TFMessage`.
 pub fn encode_transforms(transforms: Vec<Transform>) -> Result<Vec<u8>> {
     let message = |Transform { stamp, parent, child, pose }| {
         let (translation, rotation) = (pose.translation.into(), pose.rotation.coords.into());

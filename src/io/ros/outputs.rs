@@ -17,6 +17,7 @@ use crate::{
 /// The node does not put it on tf, where it could clash with the robot's own odometry.
 pub const ODOMETRY_FRAME: &str = "sparseg_odom";
 
+/// The ROS message type of an output.
 pub fn message_type(output: Output) -> &'static str {
     match output {
         Output::Objects => DETECTIONS,
@@ -27,7 +28,8 @@ pub fn message_type(output: Output) -> &'static str {
     }
 }
 
-/// `None` if the frame has no scan of the topic's lidar, or the topic's silence must stop the robot.
+/// Encodes the message for one topic. Returns `None` if nothing may be published: the frame has no
+/// scan of the topic's lidar, or the data is not valid. A robot that gets no message stops.
 pub fn encode_output(
     topic: &Topic,
     results: &Results,
@@ -177,6 +179,7 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     cdr(&all, 0)
 }
 
+/// Encodes an `OccupancyGrid`.
 pub fn encode_grid(grid: &CostGrid) -> Result<Vec<u8>> {
     let message = OccupancyGrid {
         header: &grid.header,

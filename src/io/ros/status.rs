@@ -12,18 +12,27 @@ use crate::{
 /// A `DiagnosticStatus`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Status {
+    /// How serious the status is.
     pub level: Level,
+    /// The node's name, and the part of the node that this status is about.
     pub name: String,
+    /// The status in words.
     pub message: String,
+    /// The processor that runs the network.
     pub hardware_id: String,
+    /// Keys and their values.
     pub values: Vec<(String, String)>,
 }
 
+/// The level of a [`Status`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "u8")]
 pub enum Level {
+    /// All is well.
     Ok,
+    /// The outputs may be worse than usual.
     Warn,
+    /// There are no valid outputs.
     Error,
 }
 
@@ -62,7 +71,7 @@ impl Status {
     }
 }
 
-/// As a `DiagnosticArray`.
+/// Encodes a `DiagnosticArray`.
 pub fn encode_statuses(header: &Header, statuses: &[Status]) -> Result<Vec<u8>> {
     cdr(&StampedArray { header, items: statuses }, 0)
 }

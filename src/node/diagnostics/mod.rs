@@ -16,8 +16,7 @@ use sparseg::{
     Config,
     finding::{Finding, Subject},
     io::ros::Status,
-    network::Device,
-    pipeline::{Calibration, Pipeline, Results},
+    pipeline::{Calibration, Device, Pipeline, Results},
 };
 
 use self::{counter::Counter, losses::Losses};

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, time::Duration};
 use sparseg::{
     finding::{Finding, Subject},
     io::ros::{Level, Status},
-    process,
+    memory::Memory,
     timing::Percentiles,
 };
 
@@ -174,7 +174,7 @@ impl Record {
     }
 
     fn device(&self) -> Status {
-        let megabytes = process::megabytes();
+        let memory = Memory::of_process();
         let values = values(
             None,
             [
@@ -189,8 +189,8 @@ impl Record {
                             path.display().to_string()
                         }),
                 ),
-                ("memory_mb", or_unknown(megabytes.map(|[now, _]| now))),
-                ("peak_memory_mb", or_unknown(megabytes.map(|[_, peak]| peak))),
+                ("memory_mb", or_unknown(memory.map(|memory| memory.current_mb))),
+                ("peak_memory_mb", or_unknown(memory.map(|memory| memory.peak_mb))),
             ],
         );
         let failure = self.failure.iter().map(|why| (Level::Error, why.clone()));

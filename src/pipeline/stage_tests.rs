@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use sparseg::{
-    Cloud, Pose,
+use crate::{
+    Cloud, Config, Pose,
     cloud::{StampedCloud, UNLABELLED},
+    config::Source,
     frame::{Odometry, Points, Prediction, Scan},
     model::Model,
     network::{Network, Semantics},
@@ -12,7 +13,13 @@ use sparseg::{
     timing::Timing,
 };
 
-use crate::{SMALL_MODEL, common::Random, config};
+const SMALL_MODEL: &str = "tests/fixtures/model-v1.safetensors";
+
+/// The default parameters, changed by `name:=value` words.
+fn config(assignments: &str) -> Config {
+    let sources = assignments.split_whitespace().map(|word| Source::assignment(word).unwrap());
+    Config::from_sources(&sources.collect::<Vec<_>>(), None).unwrap()
+}
 
 fn preprocess(assignments: &str, points: &[[f32; 4]], pose: Option<Pose>) -> Points {
     let expected = Expectations {
@@ -55,9 +62,9 @@ fn returns_come_out_in_the_vehicles_frame_and_keep_their_places() {
 
 #[test]
 fn taking_the_height_off_again_gives_a_level_lidars_points_bit_for_bit() {
-    let mut random = Random(5);
-    let millimetres = |_| [(); 4].map(|()| (random.value() * 4e3).round() / 1e3 + 0.0);
-    let cloud: Vec<_> = (0..900).map(millimetres).collect();
+    // Every height from -4 m to 4 m, in steps of a millimetre.
+    let cloud: Vec<_> =
+        (-4000..=4000).map(|z_mm| [3.001, -2.007, z_mm as f32 / 1e3, 0.5]).collect();
     let points = preprocess("sensor.height:=1.73", &cloud, None);
     let restored = points.rows.iter().map(|it| [it.x, it.y, (it.z - 1.73) as f32]);
     let given = cloud.iter().map(|&[x, y, z, _]| [x, y, z]);
