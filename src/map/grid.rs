@@ -1,4 +1,5 @@
-//! The map as a grid of costs: what stands or drops is lethal, and ground costs what its class does.
+//! Turns the map into a grid of costs. Obstacles and drops are lethal, and ground has the cost of
+//! its class.
 
 use nalgebra::{Isometry2, Matrix2, Vector2, Vector3};
 
@@ -10,31 +11,33 @@ use crate::{cloud::Header, config::GridConfig, frame::Pose};
 
 pub const UNKNOWN: i8 = -1;
 pub const LETHAL: i8 = 100;
-/// Half a metre, which covers a manhole from any one place in it.
+/// How far a void spreads into the unknown cells around it. Half a metre covers a manhole from any
+/// point inside it.
 pub const VOID_REACH_CELLS: usize = 5;
 
 /// A square of cells around the robot, laid out as a `nav_msgs/OccupancyGrid` is.
 #[derive(Debug, Clone, PartialEq)]
 pub struct CostGrid {
-    /// For its message: it names a frame that tf knows.
+    /// The header of the grid's message. It names a frame that tf knows.
     pub header: Header,
-    /// From the grid's frame to the header's. It is the identity, with given odometry.
+    /// The transform from the grid's frame to the header's frame. With given odometry it is the
+    /// identity.
     pub to_header_frame: Pose,
     /// The outer corner of the first cell, at the height of the ground under the robot.
     pub origin: [f64; 3],
-    /// Metres along each side of a cell.
+    /// The length of a cell's side, in metres.
     pub resolution: f64,
-    /// Cells along each side.
+    /// The number of cells along each side of the grid.
     pub side: usize,
-    /// Row after row of increasing y: 100 is lethal, 0 to 99 is ground that the lidar has shown to
-    /// be there and clear, and -1 is all else.
+    /// The costs, row by row, in order of increasing y. 100 is lethal, 0 to 99 is free ground, and
+    /// -1 is unknown.
     pub costs: Vec<i8>,
     /// Whether every lidar gives the map fresh scans, and no pose has been lost.
     pub is_current: bool,
 }
 
 impl CostGrid {
-    /// At x and y in metres; -1 outside the grid.
+    /// The cost at x and y, in metres in the grid's frame. It is -1 outside the grid.
     pub fn cost_at(&self, place: [f64; 2]) -> i8 {
         let [x, y] = [0, 1].map(|axis| (place[axis] - self.origin[axis]) / self.resolution);
         let is_inside = [x, y].iter().all(|cells| (0.0..self.side as f64).contains(cells));
@@ -50,16 +53,18 @@ impl CostGrid {
         })
     }
 
-    /// The same, with nothing free.
+    /// The same grid for when the scans have stopped: every cell that is not lethal is unknown.
     pub(crate) fn expired(mut self) -> Self {
         self.costs.iter_mut().filter(|cost| **cost != LETHAL).for_each(|cost| *cost = UNKNOWN);
         Self { is_current: false, ..self }
     }
 }
 
-/// The cost of each of a window's cells by its ground alone, with gaps of up to two cells closed.
+/// The cost of each cell of a window, from its ground alone. Unknown gaps of up to two cells are
+/// filled from the ground around them.
 pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> Vec<i8> {
-    // Ground that the network takes for something else may be any of its classes.
+    // Ground that the network did not label as ground could be of any ground class, so it gets the
+    // highest cost that is not lethal.
     let in_doubt = of_class.iter().copied().filter(|&cost| cost < LETHAL).max().unwrap_or(0).max(0);
     let cost = |surface: &Surface| match *surface {
         Surface::Ground(class) => class.map_or(in_doubt, |class| of_class[usize::from(class)]),
@@ -80,7 +85,7 @@ pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> 
     costs
 }
 
-/// Rays show only a part of a hole, so the unknown cells that adjoin a void are lethal too.
+/// Makes the unknown cells near a void lethal too, because rays show only a part of a hole.
 fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
     let voids = surfaces.iter().enumerate().filter(|(_, it)| matches!(it, Surface::Void));
     let mut frontier = Vec::from_iter(voids.map(|(cell, _)| cell));
@@ -101,7 +106,7 @@ fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
     }
 }
 
-/// `pick` over each value and the two that are `step` away.
+/// Reduces each value and its two neighbours at a distance of `step` with `pick`.
 fn sliding(values: &[i8], step: usize, pick: impl Fn(i8, i8) -> i8) -> Vec<i8> {
     let mut picked = vec![UNKNOWN; values.len()];
     let neighbours = values.iter().zip(&values[step..]).zip(&values[2 * step..]);
@@ -111,7 +116,7 @@ fn sliding(values: &[i8], step: usize, pick: impl Fn(i8, i8) -> i8) -> Vec<i8> {
     picked
 }
 
-/// Places the published grid. Nav2 logs each move of its origin, so that moves seldom.
+/// Positions the published grid. Its origin moves only rarely, because Nav2 logs every move.
 #[derive(Default)]
 pub struct GridFrame {
     centre: Option<Vector2<f64>>,
@@ -126,8 +131,8 @@ impl GridFrame {
         }
     }
 
-    /// Resamples the `costs` of a window. `vehicle` is the vehicle's pose in the map's frame, and
-    /// `in_output` its pose in the grid's.
+    /// Resamples the `costs` of a window into the published grid. `vehicle` is the vehicle's pose
+    /// in the map's frame, and `in_output` is its pose in the grid's frame.
     pub fn render(
         &self,
         window: &Window,
@@ -143,7 +148,7 @@ impl GridFrame {
             .unwrap_or(robot.xy())
             .map(|metres| ((metres / resolution).floor() - (side / 2) as f64) * resolution);
 
-        // From the window's cells to the grid's, within the plane of the vehicle.
+        // The transform from the window's cells to the grid's cells, in the vehicle's plane.
         let output_from_map =
             in_output.rotation * Pose::rotation(-Vector3::z() * vehicle.rotation.angle()).rotation;
         let turn: Matrix2<f64> =
@@ -162,7 +167,8 @@ impl GridFrame {
                 }
             }
         }
-        // Turned or coarser cells could pass a lethal one by.
+        // Sampling can skip a lethal cell if the grid is rotated or coarser than the window. So
+        // each lethal cell is also copied forwards.
         let published = Window { side, ..Window::default() };
         for (cell, _) in costs.iter().enumerate().filter(|&(_, &cost)| cost == LETHAL) {
             let place = forward * Vector2::from(window.centre_of(cell)) + shift;

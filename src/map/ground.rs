@@ -1,6 +1,7 @@
-//! The ground that earlier scans have shown: how high it is, and where it is there or missing.
+//! The ground that earlier scans have shown: its height, and where it is present or missing.
 //!
-//! Heights are in the vehicle's latest frame, so that no drift of the odometry adds up in them.
+//! Heights are kept in the vehicle's latest frame, so that the odometry's drift does not accumulate
+//! in them.
 
 use std::time::Duration;
 
@@ -18,27 +19,31 @@ use crate::{
     network::Probabilities,
 };
 
-/// Ground that no ray has passed over for this long is unknown.
+/// Ground becomes unknown when no ray has passed over it for this long.
 pub const MAX_UNWATCHED: Duration = Duration::from_secs(4);
-/// The weight of one return in its cell's height.
+/// The weight of a new return in the running mean of its cell's height.
 const BLEND: f32 = 0.25;
-/// The end of the ground is a line in the world once the robot has come this much nearer to it.
-/// A limit of the lidar's range or view moves along with the robot.
+/// A cell with no returns becomes a void once the robot has come this much nearer to it. A real
+/// edge stays fixed in the world, while the limit of the lidar's range or view moves with the
+/// robot.
 const MIN_APPROACH_M: f32 = 1.5;
 
+/// What is known about the ground in one cell.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Surface {
     #[default]
     Unknown,
-    /// With its class, if the network knew it for ground.
+    /// Ground has been seen here. It has a class if the network labelled it as ground.
     Ground(Option<u8>),
-    /// The same, but something may be lying on it, below the rays.
+    /// Ground has been seen here, but something may be lying on it, below the rays.
     Hidden(Option<u8>),
-    /// A drop parts it from the robot.
+    /// Ground that is separated from the robot by a drop.
     CutOff,
-    /// It lies just past the last ground and returns nothing. With its range when that was first so.
+    /// The cell is just past the last ground, and gives no returns. The value is the cell's range
+    /// when that was first seen.
     Silent(f32),
-    /// A ray went down through it, or it is past an edge that returns nothing.
+    /// There is no ground. Either a ray went down through the ground's level here, or the cell is
+    /// just past a shore.
     Void,
 }
 
@@ -47,7 +52,7 @@ pub enum Surface {
 pub struct Tilt(Vector3<f32>);
 
 impl Tilt {
-    /// What a `step` of the vehicle does to the heights around it.
+    /// The change that a `step` of the vehicle makes to the heights around it, in its own frame.
     pub fn after(step: &Pose) -> Self {
         let height_at = |x, y| (step * Point3::new(x, y, 0.0)).z;
         let middle = height_at(0.0, 0.0);
@@ -64,10 +69,10 @@ impl Tilt {
 
 #[derive(Default)]
 pub struct GroundLayer {
-    /// NaN where unknown.
+    /// The z of the ground in each cell, or NaN if it is unknown.
     heights: Vec<f32>,
     pub surfaces: Vec<Surface>,
-    /// Seconds since a ray last passed over each cell.
+    /// For each cell, the seconds since it was last hit or a ray was found to pass over it.
     unwatched: Vec<f32>,
 }
 
@@ -88,7 +93,7 @@ impl GroundLayer {
         placement.index(place).map_or(f32::NAN, |cell| self.heights[cell])
     }
 
-    /// Brings the heights into the frame of a new scan, which is `elapsed` later.
+    /// Converts the heights to the vehicle's frame at a new scan, which is `elapsed` later.
     pub fn advance(&mut self, placement: &Placement, tilt: Tilt, elapsed: Duration) {
         let at = |cell| tilt.at(placement.centre_of(cell));
         let (side, step) = (placement.window.side, at(1) - at(0));
@@ -140,7 +145,8 @@ impl GroundLayer {
         edges
     }
 
-    /// Finds edges beyond which nothing returns, as over water.
+    /// Notes the cells just past a shore, which is an edge with no returns beyond it, as over
+    /// water. They become voids if they stay there while the robot approaches.
     pub fn add_silent_places(&mut self, placement: &Placement, view: &View) {
         for (place, range) in view.silent_places() {
             let Some(cell) = placement.index(place) else { continue };
@@ -152,14 +158,15 @@ impl GroundLayer {
         }
     }
 
-    /// Takes a cell from the free ones, until rays show it to be empty down to the ground.
+    /// Stops a cell from being free, until rays show that it is empty down to the ground.
     pub fn hide(&mut self, cell: usize) {
         if let Surface::Ground(class) = self.surfaces[cell] {
             self.surfaces[cell] = Surface::Hidden(class);
         }
     }
 
-    /// Hides the ground where something may be, and where at most a `step` of it would be seen.
+    /// Hides the cells in which a lost object could be without being seen. Those are the cells in
+    /// its circle where no ray passes more than `step` metres below the object's top.
     pub fn hide_around(&mut self, placement: &Placement, lost: &Lost, step: f32, views: &[&View]) {
         for cell in placement.cells_within(lost.place, lost.radius) {
             let place = placement.centre_of(cell);
@@ -169,7 +176,10 @@ impl GroundLayer {
         }
     }
 
-    /// Ground stays known while rays pass over it, and a void until ground is seen across it.
+    /// Updates each cell from the rays of the current frame:
+    /// - Ground becomes unknown if no ray has passed over it for `MAX_UNOBSERVED`.
+    /// - Hidden ground becomes free again when a ray passes close above it.
+    /// - A void becomes unknown when ground is found close to it on both sides.
     pub fn review(&mut self, placement: &Placement, views: &[&View]) {
         let limit = MAX_UNWATCHED.as_secs_f32();
         let cells = self.surfaces.par_iter_mut().zip(&mut self.unwatched).enumerate();
@@ -179,7 +189,7 @@ impl GroundLayer {
             };
             match *surface {
                 Surface::Ground(_) if *unwatched >= limit => *surface = Surface::Unknown,
-                // Looking for rays in every scan would cost much, and change little.
+                // Looking for rays in every scan would be slow, and would change little.
                 Surface::Ground(_) if *unwatched >= limit / 8.0 && any(View::watches) => {
                     *unwatched = 0.0
                 }

@@ -1,4 +1,4 @@
-//! Takes a judged frame into the map.
+//! Adds a segmented frame to the map.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::{
     network::Probabilities,
 };
 
-/// A robot that has stood still for this long is waiting for its way to open.
+/// A robot that has stood still for this long is assumed to be waiting for its path to clear.
 const WAITING: Duration = Duration::from_secs(3);
 
-/// All that is known of a frame's points.
+/// A frame's points, with the results of the network, the segmentation and the tracker.
 #[derive(Clone, Copy)]
 struct Judged<'a> {
     points: &'a Points,
@@ -28,7 +28,7 @@ struct Judged<'a> {
 }
 
 impl Map {
-    /// Adds what a frame shows, and takes off what it shows to be gone.
+    /// Adds the ground and the obstacles that a frame shows, and clears what it shows to be gone.
     pub fn integrate(
         &mut self,
         points: &Points,
@@ -106,11 +106,13 @@ impl Map {
         self.passing_costs.extend(edges.into_iter().map(|cell| (cell, LETHAL)));
     }
 
+    /// Clears the marks and the ground that this frame's evidence no longer supports.
     fn review(&mut self, witnesses: &[Witness], occupants: &Occupants) {
         let views: Vec<_> = witnesses.iter().map(|witness| witness.view).collect();
         if self.is_live() {
             for vacated in self.occupancy.review(&self.placement, witnesses, occupants, self.now) {
-                // Only its near side was ever seen, so the cells beside it are in doubt too.
+                // The lidar saw only the near side of the obstacle, so the cells around the mark
+                // are hidden too.
                 self.placement.window.around(vacated).for_each(|cell| self.ground.hide(cell));
             }
         }

@@ -1,8 +1,9 @@
-//! The thin layers of one cell's column, as the bits of a number. The lowest bit is the lowest layer.
+//! The thin horizontal layers of one cell, stored as the bits of an integer. The lowest bit is the
+//! lowest layer.
 
 pub type Layers = u128;
 
-/// Morphological dilation.
+/// Morphological dilation: adds `by` layers above and below each run.
 pub fn dilated(layers: Layers, by: u32) -> Layers {
     (0..by).fold(layers, |layers, _| layers | layers << 1 | layers >> 1)
 }
@@ -17,10 +18,10 @@ pub fn closed(layers: Layers, by: u32) -> Layers {
     layers | (!dilated(!dilated(layers, by), by) & between)
 }
 
-/// Each unbroken run of layers, from the lowest up.
+/// Each run of adjacent set layers, from the lowest up.
 pub fn runs(mut layers: Layers) -> impl Iterator<Item = Layers> {
     std::iter::from_fn(move || {
-        // Adding the lowest bit carries through its run, and so clears it.
+        // Adding the lowest set bit carries through the lowest run, and so clears that run.
         let rest = layers & layers.wrapping_add(layers & layers.wrapping_neg());
         let run = layers & !rest;
         layers = rest;
@@ -28,7 +29,7 @@ pub fn runs(mut layers: Layers) -> impl Iterator<Item = Layers> {
     })
 }
 
-/// Whether `run` meets one of the `swept` layers, however it is shifted by up to `error` layers.
+/// Whether `run` overlaps the `swept` layers at every shift of up to `error` layers up or down.
 pub fn is_surely_met(run: Layers, swept: Layers, error: u32) -> bool {
     (0..=error).all(|shift| run << shift & swept != 0 && run >> shift & swept != 0)
 }

@@ -1,7 +1,8 @@
-//! What stands in one cell, and the evidence that it has gone.
+//! A mark is the obstacle in one cell of the map. This module decides when rays have shown that the
+//! obstacle has left.
 //!
-//! Rays pass beside, over and under thin things all the time, so a ray through a cell proves
-//! nothing. A miss counts only if the obstacle could not have escaped the rays.
+//! Rays pass beside, over and under thin obstacles all the time, so one ray through a cell proves
+//! nothing. A miss counts only if the rays must have hit the obstacle, had it still been there.
 
 use std::{ops::Range, time::Duration};
 
@@ -12,67 +13,81 @@ use super::{
     sensor::RANGE_NOISE_M,
 };
 
-/// A remembered height may be off by this, once the robot has moved.
+/// The possible error of a remembered height after the robot has moved.
 const HEIGHT_ERROR_M: f32 = 0.06;
-/// A column reaches this far over the robot, so that a better estimate of the ground can still tell
-/// what is overhead.
+/// A mark's layers reach this far above the robot's height. If the estimate of the ground improves
+/// later, the layers still show which returns were overhead.
 const HEADROOM_M: f32 = 0.4;
-/// A ray must go on this far beyond a mark, for the depth of its cell and the noise of ranges.
+/// A ray has passed through a mark only if it ends at least this far beyond it. The margin covers
+/// the depth of the cell and the range noise.
 const MIN_BEYOND_M: f32 = 6.0 * RANGE_NOISE_M;
-/// Rays can pass on both sides of a thin post, so they must sweep its layers this many times.
+/// Rays must pass through a mark's layers this many times before the layers are cleared. Once is
+/// not enough, because rays can pass on both sides of a thin post.
 const MIN_SWEEPS: u8 = 2;
-/// A lidar with no rings can miss a thin thing in a few scans, but hardly in so many.
+/// A mark that should have been hit is cleared after this many misses in a row. A lidar with no
+/// rings can miss a thin obstacle in a few scans, but rarely in so many.
 const MIN_MISSED_SCANS: u8 = 8;
-/// A mark that has shifted less than this in the vehicle's frame meets the same rays as before.
+/// If a mark has moved less than this in the vehicle's frame since its last hit, the viewpoint is
+/// the same, and the same rays should hit it again.
 const SAME_VIEW_M: f32 = 0.015;
-/// From this far, the rings will cross a thin thing again before the robot reaches it.
+/// A waiting robot may forget a thin obstacle that is farther away than this. If the obstacle is
+/// still there, the rings will hit it again before the robot reaches it.
 const SECOND_CHANCE_M: f32 = 3.0;
 
+/// The obstacle in one cell, as a column of thin horizontal layers.
 #[derive(Debug, Clone, Default)]
 pub struct Mark {
+    /// The index of the cell in the map's window.
     pub cell: usize,
-    /// Of its latest return, in cells.
+    /// The position of the mark's latest return, in cells of the window.
     pub place: Xy,
-    /// The z of its lowest layer in the vehicle's frame, and the thickness of each.
+    /// The z of the bottom of the lowest layer, in the vehicle's frame.
     pub base: f32,
+    /// The thickness of each layer, in metres.
     pub layer: f32,
+    /// The layers that are occupied. The mark is removed when none is left.
     pub solid: Layers,
     /// The layers that the current scan has hit.
     pub fresh: Layers,
+    /// The number of returns that have hit the cell.
     pub returns: u8,
+    /// Whether enough returns support the mark to make its cell lethal.
     pub is_confirmed: bool,
-    /// Since when it has been there, and when it was last hit.
+    /// The time since which the obstacle has stood still here, on the map's clock.
     pub since: Duration,
     pub last_hit: Duration,
-    /// The track of its latest return.
+    /// The track that the mark's latest return belongs to.
     pub occupant: Occupant,
-    /// Its x, y and `base` in the vehicle's frame, when it was last hit.
+    /// The mark's x, y and `base` in the vehicle's frame, at the time of its last hit.
     pub seen_at: [f32; 3],
     pub absence: Absence,
 }
 
-/// The evidence since the last hit.
+/// The evidence that an obstacle has left, collected since its mark was last hit.
 #[derive(Debug, Clone, Default)]
 pub struct Absence {
+    /// The layers that rays have passed through since `sweeps` last went up.
     swept: Layers,
+    /// How many times rays have passed through a whole run of occupied layers.
     sweeps: u8,
-    /// The scans in a row in which it was in plain view.
+    /// The number of scans in a row that should have hit the mark and did not.
     missed_scans: u8,
 }
 
-/// How one sweep looks at a mark.
+/// One sweep's view of a mark.
 pub struct Sight<'a> {
     pub rays: &'a Polar,
-    /// The mark's, in the vehicle's frame.
+    /// The position of the mark in the vehicle's frame.
     pub place: Xy,
-    /// The z up to which the lidar looks there.
+    /// The z of the top of the lidar's field of view at the mark.
     pub highest: f32,
-    /// Whether the robot has stood still for some seconds, and so gets no new view.
+    /// Whether the robot has stood still for some seconds, and so gets no new viewpoint.
     pub is_waiting: bool,
 }
 
 impl Mark {
-    /// A column from `bottom` to `top` with nothing in it. Anything higher counts as its top layer.
+    /// Makes an empty mark whose layers cover `bottom` to `top`, with margins. A higher return
+    /// counts as a hit in the top layer.
     pub fn new(cell: usize, bottom: f32, top: f32, now: Duration) -> Self {
         let base = bottom - HEIGHT_ERROR_M;
         let layer = (top + HEADROOM_M - base) / Layers::BITS as f32;
@@ -84,22 +99,25 @@ impl Mark {
         1 << (((z - self.base) / self.layer) as u32).min(Layers::BITS - 1)
     }
 
-    /// Whether an earlier scan hit it at about the height of these layers.
+    /// Whether an earlier scan hit the mark at about the height of `layers`.
     pub fn is_level_with(&self, layers: Layers) -> bool {
         dilated(layers, self.height_error()) & self.solid != 0
     }
 
+    /// The z of the top of the highest occupied layer.
     pub fn top(&self) -> f32 {
         self.z_of(Layers::BITS - self.solid.leading_zeros())
     }
 
+    /// Clears the layers above `z`.
     pub fn cut_above(&mut self, z: f32) {
         if z < self.z_of(Layers::BITS - 1) {
             self.solid &= (self.layer_of(z) << 1) - 1;
         }
     }
 
-    /// Takes in the current scan's returns. Between two rings that hit it, a thing is solid too.
+    /// Adds the current scan's hits to the occupied layers. The layers between the hits of two
+    /// neighbouring rings count as occupied too. `ring_gap` is the height between such rings.
     pub fn absorb(&mut self, place: Xy, ring_gap: f32, now: Duration) {
         let half_gap = ((ring_gap + RANGE_NOISE_M) / self.layer / 2.0).ceil() as u32;
         self.solid |= closed(self.fresh, half_gap.min(Layers::BITS));
@@ -108,8 +126,9 @@ impl Mark {
         self.last_hit = now;
     }
 
-    /// Takes off what a sweep that did not hit it shows to be gone.
+    /// Clears the layers that a sweep shows to be empty. The sweep must not have hit the mark.
     pub fn review(&mut self, sight: &Sight) {
+        // No ray reaches the mark low enough: it is occluded, or under the lowest beam.
         if sight.rays.lowest_ray_over(sight.place) > self.top() + HEIGHT_ERROR_M {
             self.absence.missed_scans = 0;
             return;
@@ -126,10 +145,12 @@ impl Mark {
         }
     }
 
-    /// The layers that rays aim at, of those rays that end so many metres beyond the mark.
+    /// The layers that rays point at. Only a ray whose distance from the mark to its end is in
+    /// `beyond` counts. That distance is in metres, and is negative if the ray ends before the
+    /// mark.
     fn layers_of_rays(&self, sight: &Sight, beyond: Range<f32>) -> Layers {
         let (_, range) = sight.rays.locate(sight.place);
-        // The rings that pass just over and under it matter too.
+        // The rings that pass just over and under the obstacle matter too.
         let margin = HEIGHT_ERROR_M + sight.rays.sensor.ring_gap_at(range);
         let bottom = (self.z_of(self.solid.trailing_zeros()) - margin).max(self.base);
         let column = bottom..(self.top() + margin).min(self.z_of(Layers::BITS));
@@ -140,10 +161,12 @@ impl Mark {
         layers
     }
 
-    /// Clears each run of layers that rays must have hit, wherever exactly it is.
+    /// Clears each run of occupied layers that the passing rays must have hit, even if its
+    /// remembered height is off by `HEIGHT_ERROR_M`. Nothing is cleared until that has happened
+    /// `MIN_SWEEPS` times.
     fn clear_swept(&mut self, passed: Layers) {
         let error = self.height_error();
-        // Rays cannot pass the lowest layers, which are in the ground.
+        // The lowest layers are in the ground, where no ray can pass, so they count as swept.
         let underground = !(Layers::MAX << (2 * error));
         self.absence.swept |= passed;
         let swept = self.absence.swept;
@@ -159,8 +182,11 @@ impl Mark {
         }
     }
 
-    /// Whether it is in plain view, and should have been hit. This also works against the sky, where
-    /// a ray that passes gives no return.
+    /// Whether the sweep should have hit the mark: it is in the field of view, it is not occluded,
+    /// and it cannot have slipped between the rays.
+    ///
+    /// Unlike `clear_swept`, this also works with only sky behind the obstacle, where a ray that
+    /// passes gives no return.
     fn is_missed(&self, sight: &Sight, passed: Layers) -> bool {
         let (_, range) = sight.rays.locate(sight.place);
         let ring_gap = sight.rays.sensor.ring_gap_at(range);
@@ -193,7 +219,7 @@ mod tests {
     use super::*;
     use crate::map::testing::{at, polar_of};
 
-    /// Something 5 m ahead that was hit at these heights, from `seen_from` metres farther back.
+    /// An obstacle 5 m ahead that was hit at these heights, from `seen_from` metres farther back.
     fn mark(heights: &[f32], seen_from: f32) -> Mark {
         let mut mark = Mark::new(0, 0.0, 2.0, Duration::ZERO);
         mark.fresh = heights.iter().fold(0, |layers, &z| layers | mark.layer_of(z));
@@ -202,7 +228,7 @@ mod tests {
         mark
     }
 
-    /// Whether it outlasts ten scans whose rays pass it at these heights.
+    /// Whether the mark is still there after ten scans whose rays pass it at these heights.
     fn stays(mut mark: Mark, passing: &[f32], highest: f32, is_waiting: bool) -> bool {
         let rays = polar_of(passing.iter().map(|z| at(10.0, 2.0 * z - 1.0, 0)));
         let [x, y, _] = at(5.0, 0.0, 0);

@@ -1,8 +1,12 @@
-//! One map of the surroundings, which gathers evidence over time: the height of the terrain, what
-//! stands on it, and what the rays have shown to be empty.
+//! The map of the robot's surroundings. It collects evidence from many scans about the height of
+//! the ground, the obstacles on it, and the space that rays have shown to be empty.
 //!
-//! For each frame, [`Map::advance`] moves it, [`Map::segment`] judges the points against it, and
-//! [`Map::integrate`] takes them in. While the pose is unknown, it holds one scan.
+//! Each frame takes three calls. [`Map::advance`] moves the map to the robot's new pose,
+//! [`Map::segment`] gives each point a verdict, and [`Map::integrate`] adds the points to the map.
+//! While the pose is unknown, the map holds only one scan.
+//!
+//! Unless a comment says otherwise, a position is in metres in the vehicle's frame, a range is a
+//! horizontal distance from the lidar, and a slope is the rise in metres for each metre of range.
 
 mod grid;
 mod ground;
@@ -49,12 +53,14 @@ use crate::{
     frame::{Motion, PoseStatus, planar},
 };
 
-/// A slower lidar's last scan still counts after this long.
+/// The longest expected time between two scans of one lidar. A lidar's latest scan counts as
+/// current for this long, so that a slow lidar can work beside a fast one.
 pub const MAX_SCAN_PERIOD: Duration = Duration::from_millis(600);
 
+/// What the map remembers about one lidar.
 #[derive(Default, Clone)]
 struct Lidar {
-    /// Of its latest scan that was fresh and showed something.
+    /// The map's clock at this lidar's latest fresh scan, or `None` if the lidar was blind in it.
     last_seen: Option<Duration>,
     recurrence: Recurrence,
     field_of_view: FieldOfView,
@@ -62,16 +68,17 @@ struct Lidar {
 
 #[derive(Default)]
 pub struct Map {
-    /// Of the current frame.
+    /// The vehicle's motion in the current frame.
     motion: Motion,
     limits: Limits,
     /// The vehicle's pose in the map's own frame.
     place: Isometry2<f64>,
-    /// The time of the current frame, or `None` before the first.
+    /// The time of the current frame, or `None` before the first frame.
     stamp: Option<Duration>,
-    /// The map's own clock, which moves on with every frame, whatever the stamps do.
+    /// The map's own clock. It advances with every frame, even if the stamps repeat or go back.
     now: Duration,
-    /// Where the vehicle has been standing, and since when.
+    /// The pose at which the vehicle has been standing. It is reset when the vehicle has moved by
+    /// more than one cell.
     stop: (Isometry2<f64>, Duration),
     placement: Placement,
     ground: GroundLayer,
@@ -80,17 +87,18 @@ pub struct Map {
     grid_frame: GridFrame,
     lidars: Vec<Lidar>,
     has_stale_sweep: bool,
-    /// The cells that are lethal, or unknown, for the current frame alone.
+    /// Cells that are lethal or unknown in the current frame only, each with its cost.
     passing_costs: Vec<(usize, i8)>,
 }
 
 impl Map {
-    /// Moves on to the time and the place of a new frame.
+    /// Moves the map to the time and the pose of a new frame.
     pub fn advance(&mut self, time: Duration, motion: &Motion, config: &Config) {
         let last_time = self.stamp.replace(time);
         let elapsed = time.saturating_sub(last_time.unwrap_or(time)).min(2 * MAX_GRID_AGE);
         self.now += elapsed.max(Duration::from_millis(1));
-        // Steps are laid flat one by one, so a slope or a drift in tilt cannot shrink the map.
+        // Each step is projected onto the plane before it is added. Projecting the whole pose
+        // instead would shrink the map on a slope, or when the odometry's tilt drifts.
         self.place = if last_time.is_some() {
             self.place * planar(&motion.step)
         } else {
@@ -122,8 +130,10 @@ impl Map {
         self.grid_frame.follow(&motion.in_odom.unwrap_or_default(), &config.grid);
     }
 
-    /// In the given odometry's frame once there has been any, and else in the vehicle's. `costs` is
-    /// by class.
+    /// Builds the cost grid. `costs` holds the cost of the ground for each class.
+    ///
+    /// The grid is in the given odometry's frame once any odometry has been given. Until then it is
+    /// in the vehicle's frame.
     pub fn grid(&self, costs: &[i8; 256], config: &GridConfig) -> CostGrid {
         let window = &self.placement.window;
         let mut costs = ground_costs(&self.ground.surfaces, window.side, costs);
@@ -148,7 +158,7 @@ impl Map {
         grid
     }
 
-    /// For a new drive.
+    /// Forgets the map and the state of each lidar, because a new drive begins.
     pub fn restart(&mut self) {
         if self.stamp.take().is_some() {
             self.clear();
@@ -156,7 +166,8 @@ impl Map {
         }
     }
 
-    /// For another model.
+    /// Forgets the class of each ground cell, because another model numbers its classes
+    /// differently.
     pub fn forget_classes(&mut self) {
         for surface in &mut self.ground.surfaces {
             if let Surface::Ground(class) | Surface::Hidden(class) = surface {
@@ -165,7 +176,7 @@ impl Map {
         }
     }
 
-    /// Forgets all that was seen.
+    /// Forgets all ground and all obstacles.
     fn clear(&mut self) {
         self.ground.clear();
         self.occupancy.clear();
@@ -175,7 +186,7 @@ impl Map {
         }
     }
 
-    /// Whether the current frame goes into the map.
+    /// Whether the current frame may be added to the map. It may not if its pose is only a guess.
     fn is_live(&self) -> bool {
         self.motion.status != PoseStatus::Skipped
     }

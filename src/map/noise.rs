@@ -1,6 +1,7 @@
-//! Finds the returns that are no witness of a solid thing: rain, snow, dust, and veils behind edges.
+//! Finds the returns that come from nothing solid: rain, snow, dust, and veils behind edges.
 //!
-//! A solid thing stops the rays around a return. Snow, rain and dust let nearly all of them pass.
+//! A solid object also stops the rays around a return. Snow, rain and dust let nearly all of those
+//! rays pass.
 
 use rayon::prelude::*;
 
@@ -10,31 +11,37 @@ use super::{
     terrain::{DENSE_REACH_M, Verdict},
 };
 
-/// No flake or drop is wider, so the returns that lie closer together may all be of one.
+/// The size of the largest snowflake or raindrop. Returns that are closer together may all come
+/// from one flake.
 const MAX_FLAKE_SIZE_M: f32 = 0.03;
-/// Obstacle returns within this distance of each other are company.
+/// Obstacle returns within this distance of each other are neighbours.
 const COMPANY_M: f32 = 0.3;
-/// With more company, a return is on a bush or on a wall that the rays graze.
+/// A return with more neighbours than this is not sparse. It is on a bush, or on a wall that the
+/// rays graze.
 pub const MAX_SPARSE_COMPANY: usize = 8;
 /// Dust and veils scatter their returns over about this depth.
 const SCATTER_DEPTH_M: f32 = 0.8;
-/// A post is followed this far up and down, which is two rings of a 16-beam lidar.
+/// The window that tests for a post reaches this far up and down, which is two rings of a 16-beam
+/// lidar. The other windows are fractions of it.
 const WINDOW_RAD: f32 = 0.075;
-/// The share of a window's rays that a solid thing stops. At its corner, most of them pass.
+/// A solid object stops at least this share of the rays in a window. The share is low because most
+/// of the rays pass at the object's corner.
 const MIN_STOPPED_SHARE: f32 = 0.3;
 
-/// The places in the polar grid of the returns that the network or the lidar calls noise, and that
-/// do not look solid. Those under `lowest` may be all that shows a hole, so they are left out.
+/// The indices in `polar.returns` of the returns that the network or the lidar calls noise, and
+/// that do not look solid. A return whose z is not above `lowest` is never listed, because it may
+/// be the only sign of a hole.
 pub fn called_noise(polar: &Polar, lowest: f32) -> Vec<usize> {
     let is_wanted = |point| is_called_noise(point) && point.z > lowest && !is_solid(polar, point);
     let in_column = |column| polar.column_span(column).filter(|&at| is_wanted(&polar.returns[at]));
     (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
 }
 
-/// The same, of the near obstacle returns that nothing calls noise. A model may lack that class.
+/// The indices in `polar.returns` of the near obstacle returns that have few neighbours and do not
+/// look solid, although nothing calls them noise. A model may have no class for noise.
 pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
     let in_column = |column| {
-        // Most returns have a crowd in their own cell, which is quick to see.
+        // Most returns have many neighbours in their own cell, which is quick to check.
         let cells = (0..=row_of(DENSE_REACH_M)).map(move |row| polar.span(column, row..row + 1));
         cells.filter(|span| !is_crowded(&polar.returns[span.clone()])).flatten().filter(|&at| {
             let point = &polar.returns[at];
@@ -48,7 +55,8 @@ pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
     (0..COLUMNS).into_par_iter().flat_map_iter(in_column).collect()
 }
 
-/// One other return may be another drop.
+/// Whether a return has at most one neighbour, which may be just another raindrop. Neighbours that
+/// are close enough to be on the same drop do not count.
 pub fn is_lone(polar: &Polar, point: &Return) -> bool {
     company(polar, point).filter(|other| is_apart(other, point)).nth(1).is_none()
 }
@@ -68,7 +76,7 @@ fn company<'a>(polar: &'a Polar, point: &'a Return) -> impl Iterator<Item = &'a 
         .filter(|other| other.verdict == Verdict::Obstacle && (other.z - point.z).abs() < COMPANY_M)
 }
 
-/// Whether a return is on a post, on a bar, or on a surface, which may be rough.
+/// Whether a return is on a post, on a bar, or on a surface. The surface may be rough.
 fn is_solid(polar: &Polar, point: &Return) -> bool {
     let (narrow, depth) = (SAME_RING_RAD, 3.0 * RANGE_NOISE_M);
     fills(polar, point, [narrow, WINDOW_RAD], depth)
@@ -76,8 +84,8 @@ fn is_solid(polar: &Polar, point: &Return) -> bool {
         || fills(polar, point, [WINDOW_RAD / 4.0, WINDOW_RAD / 2.0], 2.0 * depth)
 }
 
-/// Whether enough of the rays within these angles of a return end within `depth` of it, and few of
-/// the others end nearby.
+/// Tests the window of rays within `across` and `upwards` radians of a return. Enough of the rays
+/// must end within `depth` metres of its range, and few others within `SCATTER_DEPTH_M`.
 fn fills(polar: &Polar, point: &Return, [across, upwards]: [f32; 2], depth: f32) -> bool {
     let ending_within = |depth: f32| {
         around(polar, point, across, depth).filter(move |ray| {
@@ -91,15 +99,16 @@ fn fills(polar: &Polar, point: &Return, [across, upwards]: [f32; 2], depth: f32)
         stopped += 1;
         neighbours += usize::from(is_apart(ray, point));
     }
-    // The lidar's own tag is strong evidence, so it takes more to overrule it.
+    // The lidar's own noise tag is strong evidence, so twice the share is needed to overrule it.
     let share = if point.is_suspect { 2.0 * MIN_STOPPED_SHARE } else { MIN_STOPPED_SHARE };
-    // One neighbour may be another flake, so it takes two.
+    // One neighbour may be another flake, so two are needed.
     neighbours >= 2
         && stopped as f32 >= share * polar.sensor.rays_within(across, upwards)
         && ending_within(SCATTER_DEPTH_M).nth(stopped + stopped / 2).is_none()
 }
 
-/// A lower ring may land on the ground right under a flake.
+/// Whether `ray` ended on the ground. A lower ring may hit the ground right under a flake, and that
+/// must not make the flake look solid.
 fn is_ground_under(ray: &Return, point: &Return) -> bool {
     ray.verdict.is_ground() || (is_called_noise(point) && ray.probabilities.is_ground())
 }
@@ -120,6 +129,7 @@ fn around<'a>(
         .filter(move |other| (other.range - point.range).abs() < depth && !other.is_duplicate)
 }
 
+/// Whether two returns are too far apart to come from one flake.
 fn is_apart(a: &Return, b: &Return) -> bool {
     let [x, y, z] = [a.xy[0] - b.xy[0], a.xy[1] - b.xy[1], a.z - b.z];
     x * x + y * y + z * z > MAX_FLAKE_SIZE_M * MAX_FLAKE_SIZE_M

@@ -1,4 +1,4 @@
-//! What stands on the ground: a mark for each cell that returns have hit.
+//! The obstacles of the map: one mark for each cell that obstacle returns have hit.
 
 use std::time::Duration;
 
@@ -15,32 +15,37 @@ use super::{
 use crate::frame::Point;
 
 const NO_MARK: u32 = u32::MAX;
-/// The returns that confirm a mark, in its cell and at its height in those around it.
+/// The number of returns that confirm a mark. They are counted over its cell and the eight cells
+/// around it. A neighbour counts if the current scan hit it, or if it is at the height of the hit.
 const MIN_RETURNS: u32 = 3;
-/// A mark that is not confirmed, or was made by something that moved, lapses after this long.
+/// A mark that is not confirmed, or that a moving object made, is removed after this long without a
+/// hit.
 const LAPSE: Duration = Duration::from_millis(700);
-/// What has been in one place for this long is a part of the scenery.
+/// An obstacle that has been hit in one place for this long is settled: it is part of the scenery.
 const SETTLING: Duration = Duration::from_secs(1);
-/// Two returns that are closer may be of one surface, by their noise.
+/// Two returns that are closer than this may be from the same surface, given the range noise.
 const SAME_SURFACE_CELLS: f32 = 1.7;
-/// Nothing stays this close to where the lidar is.
+/// A mark within this range of a lidar is cleared unless it is hit, because the robot is there.
 const LIDAR_RADIUS_M: f32 = 0.2;
 
 /// One lidar's evidence about the marks.
 pub struct Witness<'a> {
     pub view: &'a View,
-    /// For each column of its polar grid.
+    /// The slope of the top of the lidar's field of view, for each column of its polar grid.
     pub highest_slopes: Vec<f32>,
+    /// Whether the robot has stood still for some seconds.
     pub is_waiting: bool,
 }
 
 #[derive(Default)]
 pub struct Occupancy {
     pub marks: Vec<Mark>,
+    /// For each cell, an index into `marks`, or `NO_MARK`.
     mark_of_cell: Vec<u32>,
-    /// Whether each cell is at or beside a mark that has settled.
+    /// For each cell, whether it or one of its neighbours has a settled mark.
     pub is_settled: Vec<bool>,
-    /// A buffer: whether the current scan has hit each cell, or one beside it.
+    /// For each cell with a mark, whether the current scan hit a confirmed mark on the same
+    /// surface, in that cell or in a neighbour. It is a field only so that its memory is reused.
     is_hit: Vec<bool>,
 }
 
@@ -74,7 +79,7 @@ impl Occupancy {
         self.mark_at(cell).is_some_and(|mark| mark.is_confirmed)
     }
 
-    /// Adds a return that stands on the ground. `create` makes the mark, if its cell has none.
+    /// Adds an obstacle return. `create` makes the mark if the cell has none.
     #[inline(always)]
     pub fn hit(
         &mut self,
@@ -89,7 +94,8 @@ impl Occupancy {
             self.marks.push(create());
         }
         let mark = &mut self.marks[self.mark_of_cell[cell] as usize];
-        // The last glimpse of a walker's hand is too small for a cluster, but it is still theirs.
+        // A return with no track does not replace a moving track. The last few returns from a
+        // walker's hand are too few for a cluster, but they still belong to the walker.
         if occupant.serial != 0 || !mark.occupant.is_moving {
             mark.occupant = *occupant;
         }
@@ -98,7 +104,7 @@ impl Occupancy {
         mark.place = placement.to_cells([point.x, point.y]);
     }
 
-    /// Confirms what one sweep's returns support, and takes them in.
+    /// Confirms the marks that have enough returns, and adds one sweep's hits to their layers.
     pub fn absorb(&mut self, placement: &Placement, view: &View, now: Duration) {
         for index in 0..self.marks.len() {
             let mark = &self.marks[index];
@@ -118,8 +124,11 @@ impl Occupancy {
         }
     }
 
-    /// Clears what has left or lapsed. Returns the cells where something may still be lying, because
-    /// it is not known where it went.
+    /// Removes the marks whose obstacles have left, and the marks that have timed out.
+    ///
+    /// Returns the cells of the removed marks that were confirmed, because the obstacle may still
+    /// be lying there below the rays. The marks of a moving track that is still in sight are not
+    /// returned, because it is known where that object went.
     pub fn review(
         &mut self,
         placement: &Placement,
@@ -134,7 +143,7 @@ impl Occupancy {
             |mark: &Mark| seen.get(&mark.occupant.serial).is_some_and(|it| it.is_moving);
         self.marks.retain(|mark| mark.last_hit == now || !has_moved_on(mark));
         self.marks.par_iter_mut().for_each(|mark| {
-            // What moves, or may move on, never becomes scenery.
+            // An object that moves, or may move again, never becomes settled.
             if mark.occupant.is_moving || mark.occupant.is_alive {
                 mark.since = mark.last_hit;
             }
@@ -142,7 +151,7 @@ impl Occupancy {
                 mark.absence = Absence::default();
                 return;
             }
-            // Its occupant is in sight, so they have not fallen here.
+            // If the mark's track is still in sight, the object has not fallen here.
             mark.occupant.is_alive &= !seen.contains_key(&mark.occupant.serial);
             for witness in witnesses {
                 review_mark(mark, placement, witness, self.is_hit[mark.cell]);
@@ -186,6 +195,7 @@ impl Occupancy {
         self.marks.get(self.mark_of_cell[cell] as usize)
     }
 
+    /// Rebuilds `mark_of_cell` from `marks`.
     fn index(&mut self, window: &Window) {
         self.mark_of_cell.clear();
         self.mark_of_cell.resize(window.len(), NO_MARK);
@@ -195,17 +205,18 @@ impl Occupancy {
     }
 }
 
-/// Of a mark that the current scan has not hit.
+/// Applies one lidar's evidence to a mark that the current scan has not hit.
 fn review_mark(mark: &mut Mark, placement: &Placement, witness: &Witness, is_hit_nearby: bool) {
     let (view, place) = (witness.view, placement.to_vehicle(mark.place));
     let (column, range) = view.polar.locate(place);
-    // The ground may be known better by now than when the mark was made.
+    // Layers may turn out to be overhead, because the ground is known better than when the mark was
+    // made.
     mark.cut_above(view.relief.levels(column, range).overhead);
     let is_robot = range < LIDAR_RADIUS_M
         || view
             .body
             .is_some_and(|body| body.contains([place[0], place[1], mark.top() - mark.layer]));
-    // Someone who stood here and has vanished may have fallen, below the rays that pass.
+    // A person who stood here and has vanished may have fallen, and be lying below the rays.
     let may_have_fallen =
         mark.occupant.is_alive && !mark.occupant.is_moving && !view.sees_down_to_the_ground(place);
     if is_robot {

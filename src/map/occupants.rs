@@ -1,42 +1,45 @@
-//! What the tracker tells the map: whose each point is, and who has gone out of sight.
+//! What the tracker tells the map: the track that each point belongs to, and the moving tracks that
+//! are out of sight.
 
 use super::Xy;
 use crate::frame::Points;
 
-/// A track that a frame shows.
+/// A track that is seen in the current frame.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Occupant {
-    /// From 1. No other track has had it.
+    /// A number that is unique to this track. It starts at 1, and 0 means no track.
     pub serial: u64,
-    /// As it is published, or 0.
+    /// The track's published id, or 0 if the track is not published in this frame.
     pub id: u16,
     pub is_moving: bool,
-    /// Whether it is a person, or has moved. Then it may also crouch or fall.
+    /// Whether the object may crouch or fall below the rays. That is assumed of an established
+    /// track that is a person on foot, or that has ever moved.
     pub is_alive: bool,
-    /// Whether it is a part of the robot.
+    /// Whether the object is a part of the robot or its load.
     pub is_own: bool,
 }
 
-/// Where something that moved may be, now that it is no longer seen.
+/// A circle in which a moving object may be while the lidars do not see it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Lost {
-    /// In the vehicle's frame.
+    /// The predicted position of the object, in the vehicle's frame.
     pub place: Xy,
     pub radius: f32,
-    /// The z of its highest point.
+    /// The z of the object's highest point.
     pub top: f32,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Occupants {
-    /// The first is that of the points with no track.
+    /// The tracks in this frame. The first entry stands for the points that have no track.
     pub seen: Vec<Occupant>,
     pub lost: Vec<Lost>,
+    /// For each point, an index into `seen`.
     index_of_row: Vec<u16>,
 }
 
 impl Occupants {
-    /// With no track yet.
+    /// Starts with no point belonging to a track.
     pub fn new(points: &Points) -> Self {
         let index_of_row = vec![0; points.rows.len()];
         Self { seen: vec![Occupant::default()], lost: Vec::new(), index_of_row }

@@ -1,25 +1,28 @@
-//! Notices returns that ride along with the lidar, as from a mast or a mirror that `body` does not
-//! cover. They block their cell, but must leave no trail behind the robot.
+//! Finds returns that move with the vehicle, such as those from a mast or a mirror that the
+//! parameter `body` does not cover. They block their cell, but must leave no trail of marks behind
+//! the robot.
 
 use nalgebra::Vector2;
 
 use crate::frame::Point;
 
 const VOXEL_M: f32 = 0.15;
-/// The voxels along each axis. They reach 3.3 m from the vehicle's origin.
+/// The number of voxels along each axis. They reach 3.3 m from the vehicle's origin.
 const SIDE: usize = 44;
-/// After this much driving, any scenery that was in a voxel has left it.
+/// The drive is divided into stretches of this length. A point that is fixed in the world crosses a
+/// voxel in less than one stretch.
 const STRETCH_M: f64 = 0.35;
 
-/// For each voxel around the vehicle, a bit for each of the last stretches in which it was hit.
+/// Records which voxels around the vehicle were hit in the last eight stretches of the drive.
 #[derive(Default)]
 pub struct OwnParts {
+    /// For each voxel, one bit for each stretch. The lowest bit is the current stretch.
     hits: Vec<u8>,
     stretch_start: Option<Vector2<f64>>,
 }
 
 impl OwnParts {
-    /// `place` is the vehicle's in the map's frame.
+    /// Starts a new stretch if one is due. `place` is the vehicle's position in the map's frame.
     pub fn advance(&mut self, place: Vector2<f64>) {
         self.hits.resize(SIDE.pow(3), 0);
         if (place - *self.stretch_start.get_or_insert(place)).norm() > STRETCH_M {
@@ -28,7 +31,7 @@ impl OwnParts {
         }
     }
 
-    /// Whether a return's voxel was hit in two earlier stretches.
+    /// Whether a return's voxel was hit in at least two earlier stretches.
     #[inline(always)]
     pub fn holds(&self, point: &Point) -> bool {
         voxel_of(point).is_some_and(|voxel| (self.hits[voxel] >> 1).count_ones() >= 2)

@@ -1,4 +1,5 @@
-//! A polar grid: a lidar's returns, sorted by bearing and then by range, as its rays run.
+//! The polar grid of one sweep. Its returns are sorted into columns by bearing, and into rows by
+//! range, so that the rays that pass a position can be found quickly.
 
 use std::{
     f32::consts::{FRAC_PI_2, PI, TAU},
@@ -14,13 +15,14 @@ use super::{
 };
 use crate::{cpu::fetch_all, frame::Point, network::Probabilities};
 
-/// How far ahead `Polar::new` asks for its points, which lie scattered in memory.
+/// `Polar::new` prefetches this many points ahead, because it reads them in a scattered order.
 const POINTS_AHEAD: usize = 24;
-/// One for each degree.
+/// There is one column for each degree of bearing.
 pub const COLUMNS: usize = 360;
-/// A third of them are within `EVEN_REACH_M`.
+/// A third of the rows are within `EVEN_REACH_M`.
 pub const ROWS: usize = 150;
-/// Rows are this long out to `EVEN_REACH_M`, and then grow with the gaps between a lidar's rings.
+/// Rows have this length out to `EVEN_REACH_M`. Farther out they grow, as the gaps between a
+/// lidar's rings on the ground do.
 pub const ROW_LENGTH_M: f32 = 0.2;
 const EVEN_REACH_M: f32 = 10.0;
 
@@ -28,21 +30,25 @@ pub type Xy = [f32; 2];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Return {
-    /// From where its ray started.
+    /// The x and y of the return, measured from the start of its ray.
     pub xy: Xy,
+    /// The length of `xy`.
     pub range: f32,
-    /// In the vehicle's frame.
+    /// The height of the return in the vehicle's frame.
     pub z: f32,
-    /// Its ray's rise for each metre outwards.
+    /// The rise of the ray for each metre of range.
     pub slope: f32,
     pub probabilities: Probabilities,
-    /// Its place in the sweep.
+    /// The index of the return among its sweep's points.
     pub index: u32,
+    /// The part of the sweep in which the ray was fired, as an index into the sweep's origins.
     pub phase: u8,
+    /// Whether the lidar tagged the return as likely noise.
     pub is_suspect: bool,
-    /// In dual-return mode, a ray with one echo gives it twice. This is the second.
+    /// Whether this is a copy of another return. In dual-return mode, a lidar reports a single echo
+    /// twice.
     pub is_duplicate: bool,
-    /// `Doubtful` until the terrain has judged it.
+    /// This is `Doubtful` until `Polar::set_verdicts` is called.
     pub verdict: Verdict,
 }
 
@@ -51,7 +57,8 @@ impl Return {
         column_of(self.xy)
     }
 
-    /// How many metres to the left of its ray a place lies. `xy` counts from the ray's start.
+    /// The distance of a position to the left of this return's ray, in metres. The position is
+    /// measured from the start of the ray.
     #[inline(always)]
     pub fn offset_of(&self, [x, y]: Xy) -> f32 {
         (self.xy[0] * y - self.xy[1] * x) / self.range
@@ -59,15 +66,17 @@ impl Return {
 }
 
 pub struct Polar {
-    /// The lidar's place in the middle of the sweep.
+    /// The lidar's position in the middle of the sweep.
     pub origin: [f32; 3],
-    /// By column, and then by row.
+    /// Sorted by column, and then by row.
     pub returns: Vec<Return>,
-    /// The lidar's place in each phase, and for each column.
+    /// The lidar's position in each phase of the sweep.
     origins: Vec<Xy>,
+    /// The position from which each column's rays were fired.
     column_origins: Vec<Xy>,
-    /// How far the lidar moved during the sweep.
+    /// How far the lidar moved during the sweep, in metres.
     travel: f32,
+    /// For each cell, the index of its first return. One more entry marks the end of the last cell.
     starts: Vec<u32>,
     /// For each cell, the lowest slope of the rays that end in it or beyond it.
     lowest_slopes: Vec<f32>,
@@ -78,7 +87,7 @@ pub fn cell(column: usize, row: usize) -> usize {
     column * ROWS + row
 }
 
-/// The range at which a row begins, or a fraction of one.
+/// The range at which a row begins. A fractional `row` gives a range inside the row.
 pub fn range_of(row: f32) -> f32 {
     let even_rows = EVEN_REACH_M / ROW_LENGTH_M;
     if row <= even_rows {
@@ -88,7 +97,7 @@ pub fn range_of(row: f32) -> f32 {
     }
 }
 
-/// The last row ends at infinity.
+/// The row that holds a range. The last row ends at infinity.
 #[inline(always)]
 pub fn row_of(range: f32) -> usize {
     let beyond = ROWS as f32 - 2.0 * EVEN_REACH_M / ROW_LENGTH_M * (EVEN_REACH_M / range).sqrt();
@@ -96,7 +105,8 @@ pub fn row_of(range: f32) -> usize {
     (row as u8 as usize).min(ROWS - 1)
 }
 
-/// Right to a quarter of a column, and unlike `atan2` it vectorises.
+/// The column that holds a direction. It is accurate to a quarter of a column, and unlike `atan2`
+/// it vectorises.
 #[inline(always)]
 fn column_of([x, y]: Xy) -> usize {
     let is_steep = y.abs() > x.abs();
@@ -112,24 +122,26 @@ pub fn column_width(range: f32) -> f32 {
     range * TAU / COLUMNS as f32
 }
 
-/// A column, and so many on each side of it.
+/// A column, and the `count` columns on each side of it.
 pub fn columns_around(column: usize, count: usize) -> impl Iterator<Item = usize> + Clone {
     (COLUMNS + column - count..=COLUMNS + column + count).map(|column| column % COLUMNS)
 }
 
+/// The vector from `origin` to a position, and its length, which is never 0.
 #[inline(always)]
 fn between(origin: Xy, [x, y]: Xy) -> (Xy, f32) {
     let xy = [x - origin[0], y - origin[1]];
     (xy, (xy[0] * xy[0] + xy[1] * xy[1]).sqrt().max(f32::EPSILON))
 }
 
-/// Where each cell's points start, with one more entry for the end, and the points in that order.
+/// Sorts points by their cells. Returns the index at which each cell starts, with one more entry
+/// for the end, and the indices of the points in sorted order.
 fn counting_sort(cells: &[u32]) -> (Vec<u32>, Vec<u32>) {
     let mut starts = vec![0u32; COLUMNS * ROWS + 1];
     for &cell in cells {
         starts[cell as usize] += 1;
     }
-    // Each cell's end, which the placing below winds back to its start.
+    // This loop stores the end of each cell. The next loop counts it down to the cell's start.
     let mut total = 0;
     for count in &mut starts {
         total += *count;
@@ -144,10 +156,10 @@ fn counting_sort(cells: &[u32]) -> (Vec<u32>, Vec<u32>) {
 }
 
 impl Polar {
-    /// A ray passes through a place if it comes this close, which is half a cell of the map.
+    /// A ray passes through a position if it comes this close, which is half a cell of the map.
     pub const RAY_WIDTH_M: f32 = 0.05;
 
-    /// `origins` are where the rays of each phase start.
+    /// `origins` holds the lidar's position in each phase of the sweep.
     pub fn new(origins: &[[f32; 3]], points: &[Point], probabilities: &[Probabilities]) -> Self {
         let origin = origins[origins.len() / 2];
         let origins: Vec<Xy> = origins.iter().map(|&[x, y, _]| [x, y]).collect();
@@ -197,7 +209,8 @@ impl Polar {
         polar
     }
 
-    /// Only cells with few returns are searched. In the others a duplicate changes nothing.
+    /// Sets `is_duplicate`. Only cells with few returns are searched, because a duplicate in a
+    /// crowded cell changes no decision.
     fn find_duplicates(&mut self) {
         let mut returns = std::mem::take(&mut self.returns);
         self.by_column(&mut returns).into_par_iter().enumerate().for_each(|(column, returns)| {
@@ -216,7 +229,7 @@ impl Polar {
         self.returns = returns;
     }
 
-    /// Takes one verdict for each return, and then notes how low the rays pass over each cell.
+    /// Stores one verdict for each return, and computes how low the rays pass over each cell.
     pub fn set_verdicts(&mut self, verdicts: &[Verdict]) {
         for (point, &verdict) in self.returns.iter_mut().zip(verdicts) {
             point.verdict = verdict;
@@ -234,20 +247,22 @@ impl Polar {
         self.lowest_slopes = lowest_slopes;
     }
 
-    /// The z of the lowest ray that reaches a place, or infinity.
+    /// The z of the lowest ray that reaches a position, or infinity if no ray reaches it.
     pub fn lowest_ray_over(&self, place: Xy) -> f32 {
         let (column, range) = self.locate(place);
         self.origin[2] + range * self.lowest_slopes[cell(column, row_of(range))]
     }
 
-    /// Whether rays pass through a place at these heights, and none ends near it. `None` if no ray
-    /// came that far.
+    /// Tests whether a position is empty at these heights.
+    ///
+    /// Returns `Some(false)` if a return that is not ground lies within `clearance` metres of it.
+    /// Otherwise returns `Some(true)` if a ray passes through it, and `None` if no ray does.
     pub fn is_empty(&self, place: Xy, heights: &Range<f32>, clearance: f32) -> Option<bool> {
         let (_, range) = self.locate(place);
         let width = Self::RAY_WIDTH_M.max(self.sensor.ray_spacing_rad * range / 2.0);
         let nearby = heights.start - clearance..heights.end + clearance;
         let (mut has_passed, mut has_hit) = (false, false);
-        // The ground that a thing stands on is no sign of it.
+        // A ground return does not show that an object stands there.
         self.trace(place, clearance, -clearance..clearance, &nearby, |_, ray| {
             has_hit |= !ray.verdict.is_ground()
         });
@@ -258,7 +273,7 @@ impl Polar {
         has_passed.then_some(true)
     }
 
-    /// Takes out the returns at these places in `returns`, which must be in rising order.
+    /// Removes the returns with these indices, which must be in increasing order.
     pub fn remove(&mut self, places: &[usize]) {
         if places.is_empty() {
             return;
@@ -277,7 +292,8 @@ impl Polar {
         }
     }
 
-    /// A spinning lidar fires a column's rays from one place. Any other, from all along its way.
+    /// The lidar's position at the mean phase of a column's returns. A spinning lidar fires all of
+    /// a column's rays from there. Other lidars fire them throughout the sweep.
     fn origin_of(&self, column: usize) -> Xy {
         let returns = self.returns_in(column, 0..ROWS);
         let some = returns.iter().step_by(returns.len() / 8 + 1).map(|it| usize::from(it.phase));
@@ -285,7 +301,7 @@ impl Polar {
         self.origins[usize::checked_div(sum, count).unwrap_or(self.origins.len() / 2)]
     }
 
-    /// The column and the range of a place in the vehicle's frame.
+    /// The column and the range of a position in the vehicle's frame.
     #[inline(always)]
     pub fn locate(&self, place: Xy) -> (usize, f32) {
         let rough = column_of([place[0] - self.origin[0], place[1] - self.origin[1]]);
@@ -293,13 +309,15 @@ impl Polar {
         (column_of(xy), range)
     }
 
-    /// The place in the vehicle's frame, at each range along the middle of a column.
+    /// Returns a function from a range along the middle of a column to a position in the vehicle's
+    /// frame.
     pub fn along(&self, column: usize) -> impl Fn(f32) -> Xy + use<> {
         let (sin, cos) = ((column as f32 + 0.5) * (TAU / COLUMNS as f32) - PI).sin_cos();
         let [x, y] = self.column_origins[column];
         move |range| [x + range * cos, y + range * sin]
     }
 
+    /// The indices in `returns` of these rows of a column.
     #[inline(always)]
     pub fn span(&self, column: usize, rows: Range<usize>) -> Range<usize> {
         self.starts[cell(column, rows.start)] as usize..self.starts[cell(column, rows.end)] as usize
@@ -319,7 +337,7 @@ impl Polar {
         self.span(column, 0..ROWS)
     }
 
-    /// Each column's part of `values`, which has one for each return.
+    /// Splits `values`, which has one entry for each return, into one slice for each column.
     pub fn by_column<'a, T>(&self, mut values: &'a mut [T]) -> Vec<&'a mut [T]> {
         let lengths = (0..COLUMNS).map(|column| self.span(column, 0..ROWS).len());
         lengths.map(|length| values.split_off_mut(..length).unwrap_or_default()).collect()
@@ -333,14 +351,17 @@ impl Polar {
         span.start - first..span.end - first
     }
 
-    /// The rise of the ray to a place, for each metre outwards.
+    /// The slope of the ray that ends at this range and height.
     #[inline(always)]
     pub fn slope_to(&self, range: f32, z: f32) -> f32 {
         (z - self.origin[2]) / range
     }
 
-    /// Ray tracing: calls `visit` for each ray that aims within `width` of a place, at one of these
-    /// `heights`, and ends so many metres `beyond` it. It also gets the ray's height there.
+    /// Calls `visit` for each ray that points at `place`, with the ray's z there and its return.
+    ///
+    /// The ray must point within `width` metres to either side of `place`, at a z in `heights`. The
+    /// distance from `place` to the ray's end must be in `beyond`. That distance is negative for a
+    /// ray that ends before `place`.
     #[inline(always)]
     pub fn trace(
         &self,
@@ -360,7 +381,7 @@ impl Polar {
         );
         for column in columns_around(middle, beside) {
             for ray in self.returns_in(column, rows.clone()) {
-                // Most rays fail this quick test, which takes them all to start in one place.
+                // Most rays fail this quick test, which assumes that all rays have one origin.
                 if (self.origin[2] + range * ray.slope - middle_z).abs()
                     > half_height + self.travel * ray.slope.abs()
                 {

@@ -1,6 +1,6 @@
-//! Finds the sparse returns that come back in one place, as those of a chain do.
+//! Finds sparse returns that recur in one place from scan to scan, as the returns from a chain do.
 //!
-//! In thick snow some flakes also fall where others just were. So this is a test with a constant
+//! In thick snow, some flakes also appear where other flakes just were. So the test has a constant
 //! false alarm rate (CFAR): the denser the noise around a place, the more scans must have hit it.
 
 use std::collections::VecDeque;
@@ -9,15 +9,16 @@ use nalgebra::{Point3, Vector3};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Returns that are within about this of each other, along each axis, are in one place.
+/// Two returns are in the same place if they are within about this distance along each axis.
 const PLACE_SIZE_M: f64 = 0.05;
-/// The density of the noise is taken over a cube of this size.
+/// The density of the noise is measured over a cube of this size.
 const SURROUNDINGS_SIZE_M: f64 = 0.5;
-/// Flakes are seen only along the rings, and there they are so many times as dense as in the mean.
+/// Flakes are seen only along the rings. There they are this many times denser than the mean over
+/// the cube.
 const CONCENTRATION: f64 = 2.0;
-/// One second of a usual lidar.
+/// This is one second for a lidar that runs at 10 Hz.
 const REMEMBERED_SCANS: usize = 10;
-/// How many flakes of a mean scan may be taken for something real.
+/// The mean number of flakes in a scan that may be mistaken for real obstacles.
 const FALSE_ALARMS_A_SCAN: f64 = 0.02;
 
 type Cell = [i32; 3];
@@ -25,24 +26,26 @@ type Cell = [i32; 3];
 /// The sparse returns of one scan.
 #[derive(Default, Clone)]
 struct Sighting {
-    /// The eight cells that are nearest to each return.
+    /// The eight cells of `PLACE_SIZE_M` that are nearest to each return.
     places: FxHashSet<Cell>,
+    /// The number of returns in each cube of `SURROUNDINGS_SIZE_M`.
     counts: FxHashMap<Cell, u32>,
 }
 
-/// Of one lidar.
+/// The sparse returns of one lidar's latest scans.
 #[derive(Default, Clone)]
 pub struct Recurrence {
     sightings: VecDeque<Sighting>,
 }
 
-/// Cells repeat far beyond what one second's drive covers.
+/// The cell coordinates wrap around, but only over a much longer distance than one second's drive.
 fn cell_of(place: Point3<f64>, size: f64) -> Cell {
     [place.x, place.y, place.z].map(|metres| (metres / size).floor() as i64 as i32)
 }
 
 impl Recurrence {
-    /// Says which of a scan's sparse returns have come back. They are in a frame that stays put.
+    /// For each of a scan's sparse returns, whether it recurs. The positions must be in a frame
+    /// that is fixed in the world.
     pub fn test(&self, returns: &[Point3<f64>]) -> Vec<bool> {
         let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
         returns.par_iter().map(|&place| self.chance_of_hits(place) < max_chance).collect()
@@ -55,7 +58,8 @@ impl Recurrence {
         self.sightings.push_back(Sighting::of(returns));
     }
 
-    /// The chance that noise alone would have hit a place in as many of the remembered scans.
+    /// The probability that noise alone would hit a place in at least as many of the remembered
+    /// scans as did hit it.
     fn chance_of_hits(&self, place: Point3<f64>) -> f64 {
         let cell = cell_of(place, PLACE_SIZE_M);
         let hits = self.sightings.iter().filter(|it| it.places.contains(&cell)).count();
@@ -64,7 +68,8 @@ impl Recurrence {
         }
         let surroundings = cell_of(place, SURROUNDINGS_SIZE_M);
         let around: u32 = self.sightings.iter().filter_map(|it| it.counts.get(&surroundings)).sum();
-        // The hits themselves are not counted, and one return is added so that none is never sure.
+        // The hits themselves do not count as noise. One return is added so that the estimated
+        // density is never 0.
         let others = f64::from(around.saturating_sub(hits as u32) + 1);
         let share_of_volume = (2.0 * PLACE_SIZE_M / SURROUNDINGS_SIZE_M).powi(3);
         let expected = CONCENTRATION * share_of_volume * others / self.sightings.len() as f64;
@@ -92,7 +97,7 @@ impl Sighting {
     }
 }
 
-/// The chance of at least `successes` in `trials`.
+/// The probability of at least `successes` in `trials`, if each succeeds with `chance`.
 fn binomial_tail(trials: usize, successes: usize, chance: f64) -> f64 {
     let exactly = |count: usize| {
         let ways: f64 = (0..count).map(|at| (trials - at) as f64 / (at + 1) as f64).product();

@@ -1,4 +1,4 @@
-//! Judges a frame's points against the map, which it leaves as it is.
+//! Gives each point of a frame a verdict. This reads the map, and does not change it.
 
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ use crate::{
     network::Probabilities,
 };
 
-/// This near to the lidar, there is no time to wait for a second scan.
+/// Within this range, an isolated obstacle return is not dismissed as rain. There is no time to
+/// wait for a second scan.
 const LENS_REACH_M: f32 = 0.5;
 
 impl Map {
@@ -36,11 +37,13 @@ impl Map {
         Terrain { verdicts, presences, views }
     }
 
-    /// What is called noise, and is neither solid nor has been seen before, is not in the view.
+    /// Segments one sweep. A return that is labelled as noise is left out of the view, unless it
+    /// looks solid or earlier scans hit the same place.
     fn view_of(&self, sweep: &Sweep, points: &[Point], probabilities: &[Probabilities]) -> View {
         let mut polar = Polar::new(&sweep.origins, points, probabilities);
         let mut sparse_places = Vec::new();
-        // Notes these returns for later scans, and keeps those that earlier scans have not shown.
+        // Records the positions of these sparse returns for later scans. Gives back only the
+        // returns that do not recur from earlier scans.
         let mut new_ones = |polar: &Polar, sparse: Vec<usize>| -> Vec<usize> {
             let in_map = |&at: &usize| self.in_map(&points[polar.returns[at].index as usize]);
             let first = sparse_places.len();
@@ -88,13 +91,15 @@ impl Map {
         }
     }
 
+    /// The position of a point in the map's frame. Its z stays that of the vehicle's frame.
     fn in_map(&self, point: &Point) -> Point3<f64> {
         let place = self.place * Point2::new(point.x, point.y).cast::<f64>();
         Point3::new(place.x, place.y, point.z)
     }
 }
 
-/// A lone return in the air is rain. A lower one may be all that is seen of a low thing.
+/// The verdict of a sparse obstacle return that does not recur. An isolated return in the air is
+/// rain. A return near the ground is kept, because it may be the only hit on a low obstacle.
 fn verdict_of_sparse(point: &Return, polar: &Polar, relief: &Relief) -> Verdict {
     let height = point.z - relief.levels(point.column(), point.range).ground;
     if height > LYING_HEIGHT_M && point.range > LENS_REACH_M && noise::is_lone(polar, point) {

@@ -1,27 +1,29 @@
-//! The model of a lidar that the map's and the tracker's tolerances come from.
+//! The model of a lidar. The tolerances of the map and the tracker are derived from it.
 
 use super::polar::{COLUMNS, Polar, ROWS, column_width};
 
 /// The standard deviation of a range. Data sheets give 1 to 3 cm.
 pub const RANGE_NOISE_M: f32 = 0.02;
-/// The rays of one ring differ less than this in slope, from one column to the next.
+/// The slopes of one ring's rays differ by less than this from one column to the next.
 pub const SAME_RING_RAD: f32 = 0.004;
-/// A wider gap between two returns of a column is the sky or a hole, and no gap between rings.
+/// A wider vertical gap between two returns of a column is caused by the sky or a hole. It is not
+/// counted as a gap between rings.
 const MAX_RING_SPACING_RAD: f32 = 0.06;
-/// The spacings are measured in one of so many columns.
+/// Only one column in this many is used to measure the spacings.
 const COLUMN_STRIDE: usize = 15;
 
 /// How far apart a lidar's rays are.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct SensorModel {
-    /// From one ray to the next above it.
+    /// The vertical angle between two neighbouring rays.
     pub ring_spacing_rad: f32,
-    /// From one ray to the next beside it.
+    /// The horizontal angle between two neighbouring rays.
     pub ray_spacing_rad: f32,
 }
 
 impl SensorModel {
-    /// It works for a lidar with no rings too, whose rays are then taken as evenly spread.
+    /// Measures the spacings in one sweep. The rays of a lidar with no rings are assumed to be
+    /// evenly spread.
     pub fn measure(polar: &Polar) -> Self {
         let (mut gaps, mut returns) = (Vec::new(), 0);
         for column in (0..COLUMNS).step_by(COLUMN_STRIDE) {
@@ -33,7 +35,8 @@ impl SensorModel {
             let all = angles.windows(2).map(|pair| pair[1] - pair[0]);
             gaps.extend(all.filter(|&gap| gap < MAX_RING_SPACING_RAD));
         }
-        // Each gap counts by its size, which makes this the gap that a thin thing would fall into.
+        // The mean is weighted by the size of each gap. That gives the expected size of the gap
+        // that a thin obstacle at a random height falls into.
         let covered: f32 = gaps.iter().sum();
         if covered == 0.0 {
             return Self {
@@ -46,18 +49,18 @@ impl SensorModel {
         Self { ring_spacing_rad, ray_spacing_rad: column_width(1.0) / rays_across_a_column }
     }
 
-    /// Metres of height that may lie between two rings.
+    /// The height between two neighbouring rings at a range, in metres.
     pub fn ring_gap_at(&self, range: f32) -> f32 {
         self.ring_spacing_rad * range
     }
 
-    /// How many rays pass within these angles to each side of a ray, itself included.
+    /// The number of rays within these angles to each side of a ray, including that ray.
     pub fn rays_within(&self, across_rad: f32, upwards_rad: f32) -> f32 {
         let rings = (2.0 * upwards_rad / self.ring_spacing_rad).max(1.0);
         rings * (2.0 * across_rad / self.ray_spacing_rad).max(1.0)
     }
 
-    /// The wider of each spacing.
+    /// Combines two models by taking the wider value of each spacing.
     pub fn coarser(self, other: Self) -> Self {
         Self {
             ring_spacing_rad: self.ring_spacing_rad.max(other.ring_spacing_rad),
@@ -66,11 +69,11 @@ impl SensorModel {
     }
 }
 
-/// How far up a lidar looks, for each bearing. A ray into the sky leaves no return, so only earlier
-/// scans can show that it is there.
+/// How far up a lidar looks at each bearing. A ray into the sky gives no return, so only the
+/// returns of earlier scans can show that the ray exists.
 #[derive(Clone)]
 pub struct FieldOfView {
-    /// The lowest and the highest slope of any return so far.
+    /// For each column, the slopes of all returns so far.
     slopes: Vec<[f32; 2]>,
 }
 
@@ -90,8 +93,10 @@ impl FieldOfView {
         }
     }
 
-    /// The highest slope in each column. In an empty field nothing shows that, and the lidar is
-    /// taken to look as far up as it looks down.
+    /// The slope of the top of the field of view, for each column.
+    ///
+    /// In an open field, too few returns come from above the lidar to show that slope. The lidar is
+    /// then assumed to look as far up as it looks down.
     pub fn highest_slopes(&self) -> Vec<f32> {
         let with_tall_things = self.slopes.iter().filter(|[_, highest]| *highest > 0.0).count();
         let is_empty_field = 4 * with_tall_things < COLUMNS;

@@ -5,24 +5,28 @@ use nalgebra::{Isometry2, Point2, Similarity2, Vector2};
 use super::{polar::Xy, terrain::MEMORY_REACH_M};
 use crate::config::GridConfig;
 
-/// The map's rules are made for cells of this size, whatever the grid's resolution.
+/// The size of a cell. The map's thresholds are tuned for it, so it does not depend on the
+/// resolution of the published grid.
 pub const CELL_M: f64 = 0.1;
-/// Beyond this the rays are too sparse for a map, so a wider grid is unknown at its rim.
+/// The largest side of the window. Farther out the rays are too sparse for a map, so the rim of a
+/// wider grid is unknown.
 const MAX_SIZE_M: f64 = 100.0;
-/// The robot may stray from the middle of the published grid by this share of its size.
+/// The published grid is centred again when the robot is this share of its size from the centre.
 pub const GRID_SLACK: f64 = 0.1;
-/// And from the middle of the window by so many cells.
+/// The window is centred again when the robot is this many cells from its centre.
 const SLACK_CELLS: i64 = 5;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Window {
+    /// The number of cells along each side.
     pub side: usize,
-    /// The first cell's number along each axis of the map's frame.
+    /// The coordinates of the first cell in the map's frame, in cells.
     pub corner: [i64; 2],
 }
 
 impl Window {
-    /// This window if it will still do for a robot at `place`, and else one around that.
+    /// Returns this window if it has the right size and its centre is near a robot at `place`.
+    /// Otherwise returns a new window that is centred on `place`.
     pub fn following(&self, place: Vector2<f64>, config: &GridConfig) -> Self {
         let size = (config.size * (1.0 + 2.0 * GRID_SLACK))
             .clamp(2.0 * f64::from(MEMORY_REACH_M), MAX_SIZE_M);
@@ -37,7 +41,7 @@ impl Window {
         self.side * self.side
     }
 
-    /// The cell at a place that is given in cells.
+    /// The index of the cell at a position that is given in cells.
     #[inline(always)]
     pub fn index(&self, [x, y]: Xy) -> Option<usize> {
         let inside = 0.0..self.side as f32;
@@ -49,7 +53,8 @@ impl Window {
         [index % self.side, index / self.side].map(|cells| cells as f32 + 0.5)
     }
 
-    /// A cell and the eight around it. At the window's sides, some are those of the other side.
+    /// A cell and its eight neighbours. At the first and the last column, the neighbours wrap
+    /// around to the other side of the window.
     #[inline(always)]
     pub fn around(&self, index: usize) -> impl Iterator<Item = usize> + use<> {
         let (side, len) = (self.side, self.len());
@@ -58,12 +63,13 @@ impl Window {
             .filter(move |&it| it < len)
     }
 
-    /// What to add to a place in `old` to get it in this window.
+    /// The offset, in cells, that converts a position in `old` to a position in this window.
     pub fn shift_from(&self, old: &Self) -> [i64; 2] {
         [0, 1].map(|axis| old.corner[axis] - self.corner[axis])
     }
 
-    /// Brings a layer of `old` into this window.
+    /// Moves `layer`, which has one value for each cell of `old`, into this window. New cells get
+    /// the value `blank`.
     pub fn carry<T: Copy>(&self, old: &Self, layer: &mut Vec<T>, blank: T) {
         let (mut carried, [dx, dy]) = (vec![blank; self.len()], self.shift_from(old));
         let shared = |shift: i64| shift.max(0)..(old.side as i64 + shift).min(self.side as i64);
@@ -78,7 +84,7 @@ impl Window {
     }
 }
 
-/// Where the vehicle is in a window.
+/// Converts between the vehicle's frame and the cells of a window.
 #[derive(Debug)]
 pub struct Placement {
     pub window: Window,
@@ -97,7 +103,7 @@ impl Default for Placement {
 }
 
 impl Placement {
-    /// `pose` is the vehicle's in the map's frame.
+    /// `pose` is the vehicle's pose in the map's frame.
     pub fn new(window: Window, pose: &Isometry2<f64>) -> Self {
         let place = pose.translation.vector / CELL_M - Vector2::from(window.corner).cast::<f64>();
         let to_cells = Similarity2::from_parts(place.into(), pose.rotation, CELL_M.recip());
@@ -114,13 +120,13 @@ impl Placement {
         (self.to_vehicle * Point2::from(cells)).into()
     }
 
-    /// In the vehicle's frame.
+    /// The centre of a cell, in the vehicle's frame.
     #[inline(always)]
     pub fn centre_of(&self, cell: usize) -> Xy {
         self.to_vehicle(self.window.centre_of(cell))
     }
 
-    /// The cells within `radius` metres of a place in the vehicle's frame.
+    /// The cells within `radius` metres of a position in the vehicle's frame.
     pub fn cells_within(&self, place: Xy, radius: f32) -> impl Iterator<Item = usize> + use<> {
         let ([x, y], side) = (self.to_cells(place), self.window.side);
         let radius = radius / CELL_M as f32;
@@ -133,7 +139,7 @@ impl Placement {
         })
     }
 
-    /// The cell at a place in the vehicle's frame.
+    /// The index of the cell at a position in the vehicle's frame.
     #[inline(always)]
     pub fn index(&self, place: Xy) -> Option<usize> {
         self.window.index(self.to_cells(place))

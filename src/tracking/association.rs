@@ -1,7 +1,7 @@
 //! Greedy nearest-neighbour association.
 
-/// For each of `new` detections, the one of `old` tracks that it continues. `cost` takes a track
-/// and a detection, and is `None` if they cannot be the same.
+/// For each detection, the index of the track that it continues. `cost` takes the indices of a
+/// track and a detection, and returns `None` if they cannot be the same object.
 pub fn associate(
     old: usize,
     new: usize,

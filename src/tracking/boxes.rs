@@ -4,11 +4,12 @@ use std::{array, f32::consts::FRAC_PI_2};
 
 pub use crate::map::Xy;
 
-/// Headings are tried in steps of 3 degrees.
+/// The number of headings that are tried. They cover a quarter turn in steps of 3 degrees.
 const HEADINGS: usize = 30;
-/// More points than this make no better heading.
+/// More points than this do not improve the heading.
 const MAX_SAMPLES: usize = 128;
-/// A point that is deeper inside a box is on the roof, and says nothing about the heading.
+/// A point that is deeper than this inside a box is on the roof, and says nothing about the
+/// heading.
 const MAX_EDGE_DEPTH_M: f32 = 0.3;
 
 /// The lowest and the highest of some values.
@@ -45,7 +46,7 @@ impl Span {
         Self { low: self.low - margin, high: self.high + margin }
     }
 
-    /// 0 if they overlap.
+    /// The distance between two spans, or 0 if they overlap.
     pub fn gap_to(self, other: Self) -> f32 {
         (self.low.max(other.low) - self.high.min(other.high)).max(0.0)
     }
@@ -61,7 +62,7 @@ pub struct Footprint {
     pub yaw: f32,
     /// The unit vectors along and across `yaw`.
     pub axes: [Xy; 2],
-    /// Along each of `axes`.
+    /// The extent of the rectangle along each of `axes`.
     pub spans: [Span; 2],
 }
 
@@ -83,7 +84,7 @@ impl Footprint {
         self.place_at(self.spans.map(Span::middle))
     }
 
-    /// The place that has these coordinates along `axes`.
+    /// The position that has these coordinates along `axes`.
     pub fn place_at(&self, [along, across]: [f32; 2]) -> Xy {
         [0, 1].map(|axis| along * self.axes[0][axis] + across * self.axes[1][axis])
     }
@@ -111,12 +112,13 @@ pub fn dot(a: Xy, b: Xy) -> f32 {
     a[0] * b[0] + a[1] * b[1]
 }
 
-/// L-shape fitting: the heading of the longer side of the box whose edges lie closest to the points.
-/// A lidar sees two sides of a car, and the box of least area would lie along their diagonal.
+/// L-shape fitting: finds the box whose edges lie closest to the points, and returns the heading of
+/// its longer side. The box of least area would not do: a lidar sees two sides of a car, and that
+/// box can lie along their diagonal.
 pub fn heading(places: impl ExactSizeIterator<Item = Xy> + Clone) -> f32 {
     let samples = places.clone().step_by(places.len() / MAX_SAMPLES + 1);
     let yaws: [f32; HEADINGS] = array::from_fn(|step| step as f32 * FRAC_PI_2 / HEADINGS as f32);
-    // All headings go side by side, so that the loops vectorise.
+    // The headings are the inner loop, so that it vectorises.
     let [sines, cosines] = [yaws.map(f32::sin), yaws.map(f32::cos)];
     let turned = |place: Xy, angle: usize| {
         [dot(place, [cosines[angle], sines[angle]]), dot(place, [-sines[angle], cosines[angle]])]

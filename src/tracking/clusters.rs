@@ -7,24 +7,26 @@ use rustc_hash::FxHashMap;
 use super::boxes::{Footprint, Span, Xy, heading};
 use crate::frame::Point;
 
-/// How points join up.
+/// The distances within which points belong to the same cluster.
 pub struct Linkage {
-    /// Cells that are this far apart are joined. They are half as wide as that.
+    /// Cells within this distance of each other are joined. A cell's side is half of this distance.
     pub gap_m: f32,
-    /// Along a ray, also this share of the range: rays that graze a long side land far apart.
+    /// Along a ray, cells are also joined within this share of their range. Rays that graze a long
+    /// side land far apart.
     pub radial_share: f32,
 }
 
-/// The points of one cell.
+/// The points of one cell, reduced to a vertical line.
 #[derive(Debug, Clone, Copy)]
 pub struct Pillar {
-    /// Of one of them.
+    /// The position of the cell's first point.
     pub place: Xy,
     pub heights: Span,
 }
 
 #[derive(Debug, Default, Clone)]
 pub struct Cluster {
+    /// The indices of the cluster's points in the frame.
     pub rows: Vec<u32>,
     pub pillars: Vec<Pillar>,
 }
@@ -47,7 +49,8 @@ impl Cluster {
 /// The cells that no cluster has taken yet.
 struct Untaken {
     index_of_cell: FxHashMap<[i32; 2], usize>,
-    /// By the low byte of x and y. Most searches find nothing, which this shows without hashing.
+    /// The number of cells for each low byte of x and y. Most searches find no cell, and a count of
+    /// 0 shows that without hashing.
     counts: Vec<u32>,
 }
 
@@ -78,8 +81,8 @@ impl Untaken {
 }
 
 impl Linkage {
-    /// The connected components of some of the `points`, the largest first. The gap grows with the
-    /// range, as the rays part by `ray_spacing_rad`.
+    /// Clusters the `points` whose indices are in `rows`. The largest cluster comes first. The
+    /// allowed gap grows with the range, because neighbouring rays diverge by `ray_spacing_rad`.
     pub fn connect(
         &self,
         points: &[Point],
@@ -92,7 +95,7 @@ impl Linkage {
         for row in rows {
             let [x, y, z] = points[row].position();
             let cell = self.cell_of([x, y]);
-            // Neighbours in a cloud are often in one cell.
+            // Consecutive points are often in the same cell, which saves a lookup.
             if last_cell.replace(cell) != Some(cell) {
                 index = *index_of_cell.entry(cell).or_insert(pillars.len());
             }
@@ -129,7 +132,7 @@ impl Linkage {
         self.gap_m / 2.0
     }
 
-    /// Cells are numbered within the range of `i16`, so that no sum of them overflows.
+    /// Cell coordinates are limited to 16 bits, so that adding an offset to them cannot overflow.
     #[inline(always)]
     fn cell_of(&self, place: Xy) -> [i32; 2] {
         place.map(|metres| i32::from((metres / self.cell_size() - f32::from(i16::MIN)) as u16))

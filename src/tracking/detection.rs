@@ -1,4 +1,5 @@
-//! The objects of one frame: clusters of the movable classes, and of whatever else is new to the map.
+//! Detects the objects in one frame. They are the clusters of the movable classes, and the clusters
+//! of other obstacles that are new to the map.
 
 use rayon::prelude::*;
 
@@ -15,37 +16,42 @@ use crate::{
     network::{Category, Probabilities},
 };
 
-/// Of each category. Association takes the square of this in time.
+/// The most clusters that are kept of each kind: vehicles, people, and objects with no class. The
+/// time for association grows with the square of the number.
 pub const MAX_OBJECTS: usize = 4096;
-/// A vehicle needs twice as many.
+/// The fewest points that make a detection. A vehicle needs twice as many.
 const MIN_POINTS: usize = 5;
-/// People stand close together, so their gap is small.
+/// People stand close together, so the gap that separates their clusters is small.
 const HUMANS: Linkage = Linkage { gap_m: 0.2, radial_share: 0.0 };
 /// Two parked cars are farther apart than this.
 const VEHICLES: Linkage = Linkage { gap_m: 0.38, radial_share: 0.0 };
-/// The long side of a vehicle that the network does not know must stay in one piece.
+/// The gap is wider along the rays, so that the long side of a vehicle stays in one cluster even if
+/// the network does not recognise it.
 const UNCLASSED: Linkage = Linkage { gap_m: 0.4, radial_share: 0.08 };
-/// Things with no class are looked for this far. Farther out, the map knows too little scenery.
+/// Objects with no class are detected within this range. Farther out, the map knows too little of
+/// the scenery to tell what is new.
 const UNCLASSED_REACH_M: f32 = 25.0;
-/// Parts of a vehicle that fit in this length and width together are one car.
+/// Clusters of a vehicle class can be one car if together they fit in this length and width.
 pub const MAX_CAR_SIZE_M: [f32; 2] = [5.2, 2.15];
-/// That is about a windscreen, which returns nothing.
+/// The widest gap between the parts of one car. It is about the size of a windscreen, which gives
+/// no returns.
 const MAX_GAP_IN_A_CAR_M: f32 = 1.5;
-/// Someone who lies, or a head over a wall, is this high. No class is flatter.
+/// A flatter cluster loses its class. A person who is lying down, or a head above a wall, is at
+/// least this high.
 const MIN_HEIGHT_M: f32 = 0.22;
-/// No one on foot is taller or longer.
+/// A cluster that is taller or longer than this is not a person on foot.
 const MAX_PERSON_SIZE_M: f32 = 2.4;
 
 /// One object, as this frame alone shows it, in the vehicle's frame.
 #[derive(Debug, Clone)]
 pub struct Detection {
     pub cluster: Cluster,
-    /// `UNLABELLED` if it is of no movable class.
+    /// This is `UNLABELLED` if the object is of no movable class.
     pub class: u8,
-    /// `Static` if it is of no movable class.
+    /// This is `Static` if the object is of no movable class.
     pub category: Category,
     pub is_on_foot: bool,
-    /// The probability that it is of a movable class.
+    /// The probability that the object is of a movable class, as the mean over its points.
     pub score: f32,
     pub footprint: Footprint,
     pub heights: Span,
@@ -61,8 +67,8 @@ pub struct Detector<'a> {
 }
 
 impl Detector<'_> {
-    /// Those of a movable class. Also returns whether there were more than `MAX_OBJECTS`, of which
-    /// the smallest are left out.
+    /// Detects the objects of the movable classes. Also returns whether there were more than
+    /// `MAX_OBJECTS` of one kind. The smallest clusters are then left out.
     pub fn classed(&self) -> (Vec<Detection>, bool) {
         let (mut vehicles, mut humans) = rayon::join(
             || self.clusters_of(Category::Vehicle, &VEHICLES),
@@ -88,7 +94,8 @@ impl Detector<'_> {
         (detections.filter(|it| it.class != UNLABELLED).collect(), is_cut)
     }
 
-    /// The obstacles that are neither in one of `classed`, nor a settled part of the scenery.
+    /// Clusters the obstacle points that are not in one of the `classed` detections, and are not a
+    /// settled part of the scenery.
     pub fn new_obstacles(&self, classed: &[Detection]) -> Vec<Cluster> {
         let mut is_taken = vec![false; self.points.rows.len()];
         for &row in classed.iter().flat_map(|it| &it.cluster.rows) {
@@ -105,7 +112,7 @@ impl Detector<'_> {
         UNCLASSED.connect(&self.points.rows, rows, self.sensor().ray_spacing_rad)
     }
 
-    /// Those of the clusters that are solid, unlike a flurry of snow.
+    /// Makes a detection with no class from each cluster that is solid, unlike a flurry of snow.
     pub fn unclassed(&self, mut clusters: Vec<Cluster>) -> Vec<Detection> {
         clusters.retain(|cluster| {
             let is_solid = |&&row: &&u32| self.terrain.verdicts[row as usize] == Verdict::Obstacle;
@@ -115,7 +122,8 @@ impl Detector<'_> {
         clusters.into_par_iter().map(|cluster| self.describe(cluster).without_class()).collect()
     }
 
-    /// It has a class if most of its points are of a movable one, and if its size suits that.
+    /// Makes a detection from a cluster. It gets a class if most of its points are of movable
+    /// classes, and if its size suits that class.
     pub fn describe(&self, cluster: Cluster) -> Detection {
         let of_row = |&row: &u32| self.probabilities[row as usize];
         let count = cluster.rows.len() as f32;
@@ -174,14 +182,15 @@ impl Detection {
 
     fn suits_its_class(&self, sensor: &SensorModel) -> bool {
         let range = self.centroid[0].hypot(self.centroid[1]);
-        // It may reach on to the next ring, which missed it.
+        // The object may reach almost to the next ring, which missed it.
         let is_high_enough = self.heights.length() + sensor.ring_gap_at(range) >= MIN_HEIGHT_M;
         let size = self.heights.length().max(self.footprint.length());
         is_high_enough && (!self.is_on_foot || size <= MAX_PERSON_SIZE_M)
     }
 }
 
-/// Glass and grazing rays break a car into its bonnet, roof and sides. `parts` has the largest first.
+/// Joins the clusters of each car. Glass and grazing rays break a car into its bonnet, roof and
+/// sides. `parts` must have the largest cluster first.
 fn join_parts_of_cars(parts: Vec<Cluster>) -> Vec<Cluster> {
     let mut cars: Vec<(Cluster, Footprint)> = Vec::new();
     for part in parts {
@@ -204,7 +213,7 @@ fn join_parts_of_cars(parts: Vec<Cluster>) -> Vec<Cluster> {
     cars.into_iter().map(|(car, _)| car).collect()
 }
 
-/// `None` if they cannot be of one vehicle.
+/// The distance between a car and a part, or `None` if they cannot be the same vehicle.
 fn gap_within_a_car(car: &Footprint, part: &Cluster) -> Option<f32> {
     if !car.widened(MAX_CAR_SIZE_M[0]).holds(part.pillars[0].place) {
         return None;

@@ -1,5 +1,5 @@
-//! Puts together what the network's classes have broken up. It often gives the parts of one thing
-//! different classes, above all if it has never seen such a thing.
+//! Joins the fragments of one object. The network often gives different classes to the parts of one
+//! object, especially if it was not trained on such objects.
 
 use super::{
     boxes::{Footprint, Span, Xy},
@@ -11,12 +11,12 @@ use crate::{map::Verdict, network::Category};
 
 /// A part may stick out of its object's box by this much, as a swinging leg does.
 const MARGIN_M: f32 = 0.4;
-/// What road traffic allows, with the mirrors.
+/// The width of the widest road vehicle, including its mirrors.
 pub const MAX_VEHICLE_WIDTH_M: f32 = 2.7;
-/// A part that is taller is a whole person, and no limb.
+/// A fragment that is taller than this is a whole person, and not a limb.
 const MIN_PERSON_HEIGHT_M: f32 = 1.1;
 
-/// Gives each of the `unclassed` clusters that lies in one of the `objects` to that object.
+/// Moves each of the `unclassed` clusters that lies inside one of the `objects` into that object.
 pub fn complete(objects: &mut [Detection], unclassed: &mut Vec<Cluster>, detector: &Detector) {
     for object in objects {
         let area = object.footprint.widened(MARGIN_M);
@@ -30,8 +30,8 @@ pub fn complete(objects: &mut [Detection], unclassed: &mut Vec<Cluster>, detecto
     }
 }
 
-/// Makes one detection of those that lie where a track is `expected`. `last` is the track's latest
-/// detection, and `others` are where the established tracks are expected.
+/// Merges the detections that lie where a track is `expected` into one detection. `last` is the
+/// track's latest detection, and `others` are the predicted centroids of the established tracks.
 pub fn gather(
     last: &Detection,
     expected: &Expectation,
@@ -63,7 +63,8 @@ pub fn gather(
     detections.push(detector.describe(whole));
 }
 
-/// It lies in the vehicle's lane, and touches it.
+/// Whether a detection lies within the width of the vehicle's `area`, and overlaps or nearly
+/// touches it along its length.
 fn is_part_of_vehicle(part: &Detection, area: &Footprint) -> bool {
     if !area.widened(part.footprint.length() + MARGIN_M).holds(part.centroid) {
         return false;
@@ -72,7 +73,8 @@ fn is_part_of_vehicle(part: &Detection, area: &Footprint) -> bool {
     area.spans[0].gap_to(along) < MARGIN_M && area.spans[1].holds(across)
 }
 
-/// For each detection, whether it is one. None is, if together they are more than one person.
+/// For each detection, whether it is a part of the compact object that is expected in `area`. No
+/// detection is a part if together they would be more than one person.
 fn parts_of_compact_object(
     detections: &[Detection],
     area: &Footprint,
@@ -96,7 +98,8 @@ fn parts_of_compact_object(
     are_parts
 }
 
-/// A vehicle goes on behind the sides that face the lidar.
+/// Extends a footprint away from the lidar to the size of a car, because the lidar sees only the
+/// sides that face it.
 fn with_hidden_sides(mut footprint: Footprint) -> Footprint {
     let least_sizes = [MAX_CAR_SIZE_M[0] - 2.0 * MARGIN_M, MAX_VEHICLE_WIDTH_M];
     for (span, size) in footprint.spans.iter_mut().zip(least_sizes) {
@@ -109,7 +112,8 @@ fn with_hidden_sides(mut footprint: Footprint) -> Footprint {
     footprint
 }
 
-/// What is over the robot's height belongs to a vehicle too, as far as it goes on without a gap.
+/// Adds the overhead points above a vehicle to its cluster, from `top` up to the first vertical
+/// gap.
 fn add_upper_part(vehicle: &mut Cluster, area: &Footprint, mut top: f32, detector: &Detector) {
     let Detector { points, probabilities, terrain, .. } = detector;
     let mut over = Vec::new();

@@ -1,9 +1,9 @@
-//! A Kalman filter for a place on the ground, with a model of constant velocity.
+//! A Kalman filter for a position on the ground, with a model of constant velocity.
 
 use nalgebra::{Matrix2, Matrix4, Vector2, Vector4};
 
-/// With nothing measured, the variance of a velocity grows by this much each second. It lets a
-/// walker stop or turn within half a second.
+/// The process noise: without measurements, the variance of the velocity grows by this much each
+/// second. It lets the filter follow a walker who stops or turns within half a second.
 const ACCELERATION_NOISE_M2_S3: f64 = 1.0;
 
 #[derive(Debug, Clone)]
@@ -14,7 +14,7 @@ pub struct Kalman {
 }
 
 impl Kalman {
-    /// At rest, as far as is known.
+    /// Starts with a velocity of 0, whose standard deviation is `speed_sigma`.
     pub fn new(place: Vector2<f64>, place_sigma: f64, speed_sigma: f64) -> Self {
         let sigmas = Vector4::new(place_sigma, place_sigma, speed_sigma, speed_sigma);
         Self {
@@ -35,7 +35,7 @@ impl Kalman {
         self.covariance.fixed_view::<2, 2>(0, 0).into()
     }
 
-    /// The mean over both axes.
+    /// The mean of the variances of x and y.
     pub fn place_variance(&self) -> f64 {
         self.place_covariance().trace() / 2.0
     }
@@ -49,7 +49,8 @@ impl Kalman {
             + noise * ACCELERATION_NOISE_M2_S3;
     }
 
-    /// `innovation` leads from the predicted place to the measured one, whose covariance is `noise`.
+    /// `innovation` is the measured position minus the predicted position. `noise` is the
+    /// covariance of the measurement.
     pub fn correct(&mut self, innovation: Vector2<f64>, noise: Matrix2<f64>) {
         let Some(weight) = (self.place_covariance() + noise).try_inverse() else { return };
         let gain = self.covariance.fixed_columns::<2>(0) * weight;
@@ -57,7 +58,7 @@ impl Kalman {
         self.covariance -= gain * self.covariance.fixed_rows::<2>(0);
     }
 
-    /// Follows another point of the same object from now on. That says nothing about its velocity.
+    /// Moves the position to another point of the same object. The velocity does not change.
     pub fn shift(&mut self, by: Vector2<f64>) {
         self.state.x += by.x;
         self.state.y += by.y;
@@ -69,7 +70,7 @@ impl Kalman {
     }
 }
 
-/// Applies a matrix over place and velocity to x and to y.
+/// Expands a matrix over the position and velocity of one axis, so that it applies to both x and y.
 fn for_both_axes(matrix: Matrix2<f64>) -> Matrix4<f64> {
     matrix.kronecker(&Matrix2::identity())
 }

@@ -1,7 +1,8 @@
 //! Measures how far an object is from where it was expected.
 //!
-//! The centroid of a long object moves whenever more of it comes into view. So a long object is
-//! measured by its nearest end that is a true end, and not just the edge of a shadow.
+//! The centroid of a long object moves whenever more of the object comes into view. So a long
+//! object is measured by its nearest true end. An end is true if the object really stops there, and
+//! is not just occluded.
 
 use nalgebra::{Matrix2, Vector2};
 
@@ -12,32 +13,34 @@ use super::{
     motion_test::{CLEARANCE_M, Snapshot},
 };
 
-/// A walker is shorter, even in mid-stride. Their centroid is steadier than their swinging limbs.
+/// A shorter object is compact, and is measured by its centroid. A walker is compact even in
+/// mid-stride, and their centroid is steadier than their swinging limbs.
 pub const MAX_COMPACT_LENGTH_M: f32 = 1.2;
-/// Of a centroid or an end, from one scan to the next.
+/// The standard deviation of the position of a centroid or an end, from one scan to the next.
 pub const PLACE_SIGMA_M: f32 = 0.08;
-/// And this share of any change in the object's length.
+/// This share of any change in the object's length is added to the standard deviation.
 const SIGMA_PER_GROWTH: f32 = 0.1;
-/// What sinks under the lowest beam becomes a sliver, whose centroid slides outwards. So whatever
-/// an object lacks of this height is added to that error.
+/// If a compact object is less tall than this, the difference is added to the standard deviation.
+/// An object that passes under the lowest beam is seen as a thin slice, whose centroid slides away
+/// from the lidar.
 const SLIVER_HEIGHT_M: f32 = 0.3;
 
-/// Where an object should be, in the vehicle's frame, if it looks as it last did.
+/// The predicted position of an object in the vehicle's frame, if its shape is as it was last seen.
 pub struct Expectation {
     pub outline: Vec<Xy>,
     pub centroid: Xy,
     pub velocity: Xy,
 }
 
-/// In the vehicle's frame.
+/// A measurement for the Kalman filter, in the vehicle's frame.
 pub struct Measurement {
-    /// From where the object was expected to where it is.
+    /// The measured position minus the predicted position.
     pub innovation: Vector2<f32>,
     pub covariance: Matrix2<f32>,
 }
 
 impl Measurement {
-    /// `rays` are those that made the detection.
+    /// `rays` are the rays of the frame that gave the detection.
     pub fn of(seen: &Detection, expected: &Expectation, rays: &Snapshot) -> Self {
         let (mut innovation, mut covariance) = (Vector2::zeros(), Matrix2::zeros());
         for axis in seen.footprint.axes {
@@ -50,7 +53,8 @@ impl Measurement {
     }
 }
 
-/// With its standard deviation.
+/// The object's displacement from its predicted position along `axis`, and the standard deviation
+/// of that displacement.
 fn shift_along(axis: Xy, seen: &Detection, expected: &Expectation, rays: &Snapshot) -> (f32, f32) {
     let now = Span::along(seen.cluster.outline(), axis);
     let before = Span::along(expected.outline.iter().copied(), axis);
@@ -68,13 +72,14 @@ fn shift_along(axis: Xy, seen: &Detection, expected: &Expectation, rays: &Snapsh
     if is_true_end(seen, near_side, rays) {
         return (near_shift, sigma);
     }
-    // Rays only graze the far end, so any change of length may be its error.
+    // Rays only graze the far end, so the whole change in length may be an error in that end.
     let shift =
         if is_true_end(seen, far_side, rays) { far_shift } else { minmod(near_shift, far_shift) };
     (shift, PLACE_SIGMA_M + growth)
 }
 
-/// It is one if rays pass just beyond it.
+/// Whether the object's end in the direction `outwards` is a true end. It is true if rays pass just
+/// beyond it.
 fn is_true_end(seen: &Detection, outwards: Xy, rays: &Snapshot) -> bool {
     let farther = |a: &Xy, b: &Xy| dot(*a, outwards).total_cmp(&dot(*b, outwards));
     seen.cluster.outline().max_by(farther).is_some_and(|end| {
@@ -84,7 +89,7 @@ fn is_true_end(seen: &Detection, outwards: Xy, rays: &Snapshot) -> bool {
     })
 }
 
-/// The one that is nearer to 0, or 0 if their signs differ.
+/// The value that is nearer to 0, or 0 if the signs differ.
 fn minmod(a: f32, b: f32) -> f32 {
     if a * b <= 0.0 { 0.0 } else { a.abs().min(b.abs()).copysign(a) }
 }
@@ -94,7 +99,7 @@ mod tests {
     use super::*;
     use crate::tracking::testing::{no_rays, row_of_posts};
 
-    /// Along x, of a thing whose ends no ray confirms.
+    /// The innovation along x, for an object whose ends no ray confirms.
     fn shift(before: [f32; 2], now: [f32; 2]) -> f32 {
         let [before, now] = [before, now].map(|[from, to]| row_of_posts([from, 3.0], [to, 3.0]));
         let outline = before.cluster.outline().collect();

@@ -1,7 +1,10 @@
-//! Tracks objects from frame to frame, and gives each an id that lasts.
+//! Tracks objects from frame to frame, and gives each object a lasting id.
 //!
-//! Everything that is of a movable class, or is new to the map, has a track. One with no class is
-//! published only once it has been seen to move.
+//! Every cluster of a movable class has a track, and so does every obstacle that is new to the map.
+//! A track with no class is published only after it has been seen to move.
+//!
+//! The filters work in the *tracking frame*, a plane that is fixed to the ground. The vehicle's
+//! pose in it is the sum of the vehicle's steps.
 
 mod association;
 mod boxes;
@@ -37,24 +40,26 @@ use crate::{
     network::Probabilities,
 };
 
-/// A thing with no class is still published when it has stood still for this long.
+/// An object with no class is still published for this long after it has stopped moving.
 const MAX_PAUSE: Duration = Duration::from_secs(3);
 
-/// What the tracker makes of one frame.
+/// The tracker's result for one frame.
 #[derive(Debug)]
 pub struct Tracks {
-    /// Those in this frame, and then those that only lidars with no scan in it see.
+    /// The objects that this frame shows. They are followed by the objects that were last seen by
+    /// lidars that have no scan in this frame.
     pub objects: Vec<Object>,
     /// Which track each point belongs to.
     pub occupants: Occupants,
-    /// Whether there were more than [`MAX_OBJECTS`].
+    /// Whether clusters of vehicles or of people were left out, because there were more than
+    /// [`MAX_OBJECTS`].
     pub is_cut: bool,
 }
 
 #[derive(Default)]
 pub struct Tracker {
     tracks: Vec<Track>,
-    /// The vehicle's pose in the frame of the tracks.
+    /// The vehicle's pose in the tracking frame.
     place: Isometry2<f64>,
     time: Duration,
     last_serial: u64,
@@ -64,13 +69,13 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// Ids go on counting, so that no new object takes an old one's.
+    /// Forgets all tracks. The ids keep counting up, so that a new object does not get an old id.
     pub fn clear(&mut self) {
         self.tracks.clear();
     }
 
-    /// Objects are in the given odometry's frame if `motion` places the vehicle there, and else in
-    /// the vehicle's.
+    /// Updates the tracks with one frame. The objects are in the given odometry's frame if the
+    /// vehicle's pose in it is known. Otherwise they are in the vehicle's frame.
     pub fn update(
         &mut self,
         points: &Points,
@@ -100,7 +105,8 @@ impl Tracker {
         tracks
     }
 
-    /// Moves the vehicle and every track on to a new frame.
+    /// Moves the vehicle and every track to the time of a new frame, and drops the tracks that have
+    /// ended.
     fn predict(&mut self, time: Duration, motion: &Motion) {
         let seconds = time.saturating_sub(self.time).as_secs_f64();
         self.time = time;
@@ -121,10 +127,11 @@ impl Tracker {
         }
     }
 
-    /// Also returns whether there were too many.
+    /// Finds the objects in a frame. Also returns whether there were too many to keep.
     fn detect(&self, detector: &Detector) -> (Vec<Detection>, bool) {
         let (mut detections, is_cut) = detector.classed();
-        // Relative to the robot, all of the scenery would move.
+        // Objects with no class are found by their motion. That needs a pose, because all of the
+        // scenery moves relative to the robot.
         if self.is_relative {
             return (detections, is_cut);
         }
@@ -144,14 +151,16 @@ impl Tracker {
         (detections, is_cut)
     }
 
-    /// Gives each detection to the track that it continues, or to a new one. Returns their indices.
+    /// Gives each detection to the track that it continues, or to a new track. Returns the index of
+    /// each detection's track.
     fn correct(
         &mut self,
         detections: &[Detection],
         terrain: &Terrain,
         motion: &Motion,
     ) -> Vec<usize> {
-        // A sweep with no times for its points is bent by half of the vehicle's turn, each way.
+        // A sweep whose points have no times cannot be deskewed. Its bearings are then off by up to
+        // half of the vehicle's turn, in either direction.
         let skew_rad = motion.step.rotation.angle() as f32 / 2.0;
         let rays = Snapshot {
             time: self.time,
@@ -177,6 +186,7 @@ impl Tracker {
         indices
     }
 
+    /// Adds a track that this frame shows to the output.
     fn report_seen(
         &mut self,
         index: usize,
@@ -210,6 +220,8 @@ impl Tracker {
         tracks.occupants.add(occupant, &track.last.cluster.rows);
     }
 
+    /// Handles a track that this frame does not show. If its lidars have no scan in this frame, it
+    /// is published at its predicted position. Otherwise it counts as missed.
     fn report_unseen(&mut self, index: usize, points: &Points, tracks: &mut Tracks) {
         let track = &mut self.tracks[index];
         let is_looked_for = points.sweeps.iter().any(|sweep| track.lidars & 1 << sweep.input != 0);
@@ -239,7 +251,7 @@ impl Tracker {
     }
 }
 
-/// A bit for each input.
+/// The lidars that have points in a detection, as one bit for each input.
 fn lidars_that_see(seen: &Detection, points: &Points) -> u32 {
     let mut lidars = 0;
     for sweep in &points.sweeps {

@@ -1,7 +1,7 @@
 //! Tests whether an object has really moved, by comparing scans.
 //!
-//! A parked car's outline changes as the robot passes it, and so does its centroid. But it never
-//! stands where rays have passed, and rays never pass where it stood.
+//! The outline of a parked car changes as the robot passes it, and so does its centroid. But the
+//! car never stands where rays passed earlier, and rays never pass where it stood.
 
 use std::{collections::VecDeque, ops::Add, sync::Arc, time::Duration};
 
@@ -16,33 +16,37 @@ use crate::{
     map::{Polar, RANGE_NOISE_M},
 };
 
-/// A walker leaves their own place in about this time, so more sightings would add nothing.
+/// The shortest time between two stored sightings. A walker needs about this long to move clear of
+/// their old position, so more sightings would add nothing.
 const SIGHTING_PERIOD: Duration = Duration::from_millis(180);
-/// In this time, even a slow walker has left their place.
+/// Sightings are kept for this long. Even a slow walker has left their old position by then.
 const MEMORY: Duration = Duration::from_secs(1);
-/// A place is empty only if no ray ends this close to it. Poses and outlines are no more exact.
+/// A position is empty only if no ray ends this close to it. The margin covers the errors of poses
+/// and outlines.
 pub const CLEARANCE_M: f32 = 0.15;
-/// Rays pass over and under a thin thing, so only a pillar this tall can be shown to be absent.
+/// Only a pillar that is taller than this can be shown to be absent, because rays pass over and
+/// under a thinner pillar.
 const MIN_PROBE_HEIGHT_M: f32 = 5.0 * RANGE_NOISE_M;
-/// More make the answer no surer.
+/// The most pillars that are tested in one comparison. More would not make the result more certain.
 const MAX_PROBES: usize = 12;
-/// Rays also pass through leaves and windows, so the empty places must far outnumber the others.
+/// Motion needs this many empty positions for each occupied position, because rays also pass
+/// through leaves and windows.
 const MIN_EMPTY_PER_OCCUPIED: usize = 5;
 
 /// The rays of one frame.
 #[derive(Clone)]
 pub struct Snapshot {
     pub time: Duration,
-    /// The vehicle's.
+    /// The vehicle's pose, as in `Motion::pose`.
     pub pose: Pose,
-    /// The angle by which its returns may be misplaced.
+    /// The possible error in the bearing of a return.
     pub blur_rad: f32,
     pub sweeps: Vec<Arc<Polar>>,
 }
 
 impl Snapshot {
-    /// Whether its rays show that a pillar is not there, or `None` if none of them tested that.
-    /// The pillar is in the frame of a vehicle at `pose`.
+    /// Whether this frame's rays show that a pillar is absent, or `None` if no ray tested it. The
+    /// pillar is given in the frame of a vehicle at `pose`.
     pub fn is_empty_at(&self, pillar: &Pillar, pose: &Pose, clearance: f32) -> Option<bool> {
         let foot = Point3::new(pillar.place[0], pillar.place[1], pillar.heights.low);
         let foot = (self.pose.inv_mul(pose) * foot.cast()).cast::<f32>();
@@ -52,8 +56,8 @@ impl Snapshot {
     }
 }
 
-/// Of the places that a motion would have filled or left: how many the rays show to be empty at the
-/// other time, and how many to be occupied.
+/// The result of testing the positions that an object would have entered or left, if it had moved.
+/// It counts how many of them the rays of the other scan show to be empty, and how many occupied.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Tally {
     pub empty: usize,
@@ -61,7 +65,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// One empty place may be chance.
+    /// At least two positions must be empty, because one may be empty by chance.
     pub fn shows_motion(self) -> bool {
         self.empty > 1 && self.empty >= MIN_EMPTY_PER_OCCUPIED * self.occupied
     }
@@ -83,13 +87,13 @@ impl Add for Tally {
 pub struct Sighting {
     pub rays: Snapshot,
     pub pillars: Vec<Pillar>,
-    /// How far it seemed to have gone by then, in the frame of the poses.
+    /// The object's total measured displacement up to this frame, in the frame of `Snapshot::pose`.
     pub travel: Vector3<f64>,
 }
 
 impl Sighting {
-    /// Tests the end of the object that should be clear of where it is in `other`. A long vehicle
-    /// overlaps its own old place everywhere else.
+    /// Tests one end of the object against the rays of `other`. It is the end that should be clear
+    /// of the object's position in `other`. The rest of a long vehicle overlaps that position.
     fn test_against(&self, other: &Self) -> Tally {
         let mut tally = Tally::default();
         let shift = self.rays.pose.rotation.inverse() * (self.travel - other.travel);
@@ -115,7 +119,7 @@ impl Sighting {
     }
 }
 
-/// An object's sightings of the last second, the oldest first.
+/// An object's sightings of the last second, with the oldest first.
 #[derive(Default)]
 pub struct History(VecDeque<Sighting>);
 
@@ -131,7 +135,8 @@ impl History {
         self.0.retain(|past| time.abs_diff(past.rays.time) <= MEMORY);
     }
 
-    /// Tests where the object has arrived, and where it has left.
+    /// Returns two tallies. The first tests the object's new position against the earlier rays. The
+    /// second tests its earlier positions against the new rays.
     pub fn test(&self, now: &Sighting) -> [Tally; 2] {
         let arrival = self.0.iter().map(|past| now.test_against(past));
         let departure = self.0.iter().map(|past| past.test_against(now));
@@ -144,7 +149,8 @@ mod tests {
     use super::*;
     use crate::map::testing::{fan, polar_of};
 
-    /// A post at `y`, 5 m ahead and before a wall, which seems to have gone `travel` metres left.
+    /// A post at `y`, 5 m ahead and in front of a wall. It seems to have moved `travel` metres to
+    /// the left.
     fn sighting(y: f32, travel: f64, heights: Span) -> Sighting {
         let rays = fan(-1.0..1.0, 0.5..1.5, 5.0).map(|[x, ray_y, z]| {
             let is_hit = (ray_y - y).abs() < 0.06;

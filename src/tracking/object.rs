@@ -10,32 +10,33 @@ use crate::{frame::Pose, map::RANGE_NOISE_M};
 /// A tracked, upright box.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Object {
-    /// From 1.
+    /// The track's id, which is at least 1.
     pub id: u16,
-    /// An index into the model's classes, or 255 for what moves and is of no movable class.
+    /// An index into the model's classes, or 255 for a moving object of no movable class.
     pub class: u8,
-    /// The probability that it is a movable thing.
+    /// The probability that the object is movable. It is 1 once the object has been seen to move.
     pub score: f32,
-    /// In metres.
+    /// The centre of the box, in metres.
     pub centre: [f64; 3],
-    /// Length, width and height.
+    /// The length, width and height of the box, in metres.
     pub size: [f32; 3],
-    /// Of its length, in radians about z.
+    /// The direction of the box's length, in radians about z.
     pub yaw: f32,
-    /// Metres a second, along x and y. It is 0 unless the object `is_moving`.
+    /// The velocity along x and y, in metres a second. It is 0 unless the object `is_moving`.
     pub velocity: [f32; 2],
-    /// Seconds since it was first seen.
+    /// The time since the object was first seen, in seconds.
     pub age: f32,
-    /// Whether several scans have confirmed that it moves.
+    /// Whether several scans have confirmed that the object moves.
     pub is_moving: bool,
     /// Whether the robot's pose is unknown, so that `velocity` is relative to the robot.
     pub is_relative: bool,
-    /// Of x and y, in square metres.
+    /// The covariance of the position's x and y, in square metres.
     pub covariance: [[f32; 2]; 2],
 }
 
 impl Object {
-    /// In the frame of a vehicle at `place`.
+    /// Makes a track's object, in the vehicle's frame. `place` is the vehicle's pose in the
+    /// tracking frame.
     pub(super) fn of(
         track: &Track,
         place: &Isometry2<f64>,
@@ -55,7 +56,8 @@ impl Object {
             class: track.class(),
             score: if track.last_moved.is_some() { 1.0 } else { seen.score },
             centre: [centre.x, centre.y, seen.heights.middle()].map(f64::from),
-            // A single flat side has no depth, and a viewer would not draw its box.
+            // The box has a minimum size, because a single flat side has no depth, and a viewer
+            // would not draw it.
             size: [length, width, seen.heights.length()].map(|it| it.max(5.0 * RANGE_NOISE_M)),
             yaw: seen.footprint.yaw + motion.rotation.angle(),
             velocity: if track.is_moving { velocity.into() } else { [0.0; 2] },
@@ -66,6 +68,7 @@ impl Object {
         }
     }
 
+    /// The same object, transformed by `pose` into another frame.
     pub(crate) fn moved(&self, pose: &Pose) -> Self {
         let turn =
             |[x, y]: [f32; 2]| (pose * Vector3::new(x, y, 0.0).cast::<f64>()).xy().cast::<f32>();
@@ -80,8 +83,8 @@ impl Object {
         }
     }
 
-    /// The variances of its z in square metres, and of its yaw in square radians. A box that is
-    /// about as long as it is wide has no heading.
+    /// The variance of the centre's z in square metres, and the variance of the yaw in square
+    /// radians. The yaw is very uncertain if the box is about as long as it is wide.
     pub fn z_and_yaw_variances(&self) -> [f32; 2] {
         let yaw_sigma = (PLACE_SIGMA_M / (self.size[0] - self.size[1]).abs()).min(PI / 2.0);
         [PLACE_SIGMA_M.powi(2), yaw_sigma.powi(2)]

@@ -1,4 +1,4 @@
-//! Tells a part of the robot, or its load, from someone who only keeps pace with it.
+//! Distinguishes a part of the robot, or its load, from an object that only keeps pace with it.
 
 use nalgebra::Vector2;
 
@@ -7,17 +7,19 @@ use super::{
 };
 use crate::map::Presence;
 
-/// The centroid of a part wanders less than this, as the rays that meet it change.
+/// The centroid of a part of the robot moves less than this as different rays hit it.
 const MAX_WANDER_M: f32 = 0.5;
 
-/// A track's place in the vehicle's frame.
+/// Decides whether one track is a part of the robot, from its position in the vehicle's frame.
 #[derive(Debug)]
 pub struct Seat {
+    /// The position at which the track has been staying, in the vehicle's frame.
     place: Xy,
+    /// Whether the track has ever moved more than `MAX_WANDER_M` in the vehicle's frame.
     has_changed: bool,
-    /// Whether it has been seen to move by itself, and so is no part.
+    /// Whether the track has been seen to move by itself, so that it cannot be a part.
     is_free: bool,
-    /// Whether it is a part of the robot.
+    /// Whether the track is a part of the robot.
     pub is_own: bool,
 }
 
@@ -26,8 +28,9 @@ impl Seat {
         Self { place, has_changed: false, is_free: false, is_own: false }
     }
 
-    /// A part keeps its seat while the vehicle drives. `has_moved` says whether the track has ever
-    /// been confirmed to move over the ground, and `is_fast` whether it seems to do so now.
+    /// A part stays at one position in the vehicle's frame while the vehicle drives. `has_moved`
+    /// says whether the track has ever been confirmed to move over the ground. `is_fast` says
+    /// whether its filter shows such motion at present.
     pub fn update(
         &mut self,
         seen: &Detection,
@@ -39,13 +42,15 @@ impl Seat {
             let is_free = self.is_free || (has_moved && !self.is_own);
             *self = Self { place: seen.centroid, has_changed: true, is_free, is_own: false };
         }
-        // A parked car that the robot passes closely also stays at its side for a while.
+        // A parked car also stays at the robot's side for a while as the robot passes it. But that
+        // car came from elsewhere, and has no speed over the ground.
         let may_be_own = !self.is_free && (is_fast || !self.has_changed);
         self.is_own |= may_be_own && is_carried(seen, presences);
     }
 }
 
-/// Within the width of a vehicle. A person never counts.
+/// Whether most of a detection's points move with the vehicle, and its centroid is within the width
+/// of a road vehicle. A person on foot never counts.
 fn is_carried(seen: &Detection, presences: &[Presence]) -> bool {
     if seen.is_on_foot || seen.centroid[1].abs() > MAX_VEHICLE_WIDTH_M / 2.0 + CLEARANCE_M {
         return false;

@@ -1,4 +1,4 @@
-//! Parts people who walk side by side. They touch at the arms, but their heads and chests are apart.
+//! Separates people who walk side by side. Their arms touch, but their heads and chests are apart.
 
 use super::{
     boxes::{Footprint, Span, Xy, dot, heading},
@@ -6,14 +6,14 @@ use super::{
 };
 use crate::frame::Point;
 
-/// From the top of the head down to the hips.
+/// The distance from the top of the head down to the hips.
 const UPPER_BODY_M: f32 = 0.7;
-/// Above the hips, one person is at least half as wide as this, and at most this wide.
+/// The largest width of one person above the hips. A wider cluster may be several people.
 const MAX_WIDTH_M: f32 = 0.8;
-/// An outstretched arm has fewer than one in so many of a person's points.
+/// An outstretched arm has fewer than one in this many of a person's points.
 const POINTS_PER_ARM_POINT: usize = 30;
 
-/// Between two people, the points are this many times sparser than in the mean.
+/// In the gap between two people, the points are at least this many times sparser than the mean.
 const MIN_VALLEY_RATIO: f32 = 1.5;
 
 /// Adds one cluster for each person to `people`.
@@ -35,11 +35,12 @@ pub fn split_companions(cluster: Cluster, points: &[Point], people: &mut Vec<Clu
     split_companions(Cluster { rows: rows.1, pillars: pillars.1 }, points, people);
 }
 
-/// The axis along which a group of standing people is widest, and where on it they are sparsest.
+/// Finds where to split a group of standing people. Returns the axis along which the group is
+/// widest, and the coordinate on that axis where the points are sparsest.
 fn gap_between_chests(positions: impl Iterator<Item = [f32; 3]> + Clone) -> Option<(Xy, f32)> {
     let heights = Span::of(positions.clone().map(|[_, _, z]| z));
     let hips = heights.high - UPPER_BODY_M;
-    // Someone who lies is long too.
+    // A person who is lying down is long too, and must not be split.
     if heights.low > hips {
         return None;
     }
@@ -52,7 +53,8 @@ fn gap_between_chests(positions: impl Iterator<Item = [f32; 3]> + Clone) -> Opti
     if bodies.length() < MAX_WIDTH_M {
         return None;
     }
-    // The sparsest place is where the same few points are spread the widest.
+    // The sparsest position is where a fixed number of consecutive points spans the longest
+    // distance.
     let allowed = bodies.widened(-MAX_WIDTH_M / 3.0);
     let spreads = places.windows(2 * arm + 2).map(|few| Span::of(few.iter().copied()));
     let inside = spreads.filter(|it| (allowed.low..allowed.high).contains(&it.middle()));

@@ -14,7 +14,7 @@ use crate::{
     network::Category,
 };
 
-/// A dozen posts 1.5 m high, with no class.
+/// A detection of 12 posts in a row. They are 1.5 m high and have no class.
 pub fn row_of_posts(from: Xy, to: Xy) -> Detection {
     let heights = Span { low: 0.2, high: 1.7 };
     let place = |share: f32| [0, 1].map(|axis| from[axis] + (to[axis] - from[axis]) * share);
@@ -32,7 +32,7 @@ pub fn row_of_posts(from: Xy, to: Xy) -> Detection {
     }
 }
 
-/// Of a vehicle that stands at the origin, in the scan with that number.
+/// A snapshot with no rays, of a vehicle at the origin, at the time of scan number `scan`.
 pub fn no_rays(scan: u32) -> Snapshot {
     let time = Duration::from_millis(100) * scan;
     Snapshot { time, pose: Pose::identity(), blur_rad: 0.0, sweeps: Vec::new() }

@@ -1,4 +1,4 @@
-//! One object over time: its place, its class, and whether it moves.
+//! One object over time: its position, its class, and whether it moves.
 
 use std::time::Duration;
 
@@ -14,57 +14,63 @@ use super::{
 };
 use crate::{cloud::UNLABELLED, frame::PoseStatus, map::MAX_SCAN_PERIOD, network::Category};
 
-/// A track is tentative until so many scans have shown it.
+/// A track is tentative until this many scans have shown it. Then it is confirmed.
 const CONFIRMING_SCANS: u32 = 3;
-/// After so many, it is an object of its own, and no fragment of another.
+/// After this many scans a track is established: it counts as a separate object, and not as a
+/// fragment of another object.
 const ESTABLISHING_SCANS: u32 = 10;
-/// A confirmed track that is unseen for longer ends.
+/// A confirmed and published track ends when it has not been seen for this long.
 const MAX_OCCLUSION: Duration = Duration::from_millis(1500);
-/// How fast a new object may be, as a standard deviation: a compact one, and a longer one.
+/// The standard deviation of a new track's speed. A vehicle or another long object may be much
+/// faster than a compact object.
 const SPEED_SIGMAS_M_S: [f64; 2] = [3.0, 12.0];
-/// A detection that is more standard deviations away is another object.
+/// A detection that is more than this many standard deviations from a track is another object.
 const GATE_SIGMAS: f64 = 3.5;
-/// A centroid wanders by this share of an object's length, as other parts of it come into view.
+/// A centroid moves by this share of an object's length as other parts of the object come into
+/// view.
 const WANDER_PER_LENGTH: f32 = 0.125;
-/// What is slower stands still.
+/// An object that is slower than this counts as standing still.
 const MIN_SPEED_M_S: f64 = 0.3;
-/// The evidence at which a track begins to move, and the most that it can gather, in scans.
+/// A track counts as moving once its `evidence` has reached this many scans.
 const EVIDENCE_SCANS: [u32; 2] = [2, 5];
-/// Of a track's votes for its class, what is left after each scan.
+/// The share of a track's class votes that is kept at each new detection.
 const VOTE_DECAY: f32 = 0.95;
 
 /// The current frame, as the tracks need it.
 pub struct Viewpoint<'a> {
-    /// The vehicle's pose in the frame of the tracks.
+    /// The vehicle's pose in the tracking frame.
     pub place: Isometry2<f64>,
     pub status: PoseStatus,
     pub rays: &'a Snapshot,
 }
 
 pub struct Track {
-    /// No other track has had it.
+    /// A number that is unique to this track.
     pub serial: u64,
-    /// From 1, once it has been published.
+    /// The published id, or 0 until the track is first published.
     pub id: u16,
-    /// Follows the centroid, in the frame of the tracks.
+    /// Follows the object's centroid, in the tracking frame.
     pub filter: Kalman,
     pub born: Duration,
     pub last_seen: Duration,
     pub last_moved: Option<Duration>,
     pub is_moving: bool,
-    /// A bit for each input that saw it last.
+    /// The lidars that saw the object last, as one bit for each input.
     pub lidars: u32,
     pub seat: Seat,
+    /// The latest detection of the object.
     pub last: Detection,
     pub history: History,
-    /// The vehicle's pose for `last`.
+    /// The vehicle's pose in the tracking frame at the time of `last`.
     last_place: Isometry2<f64>,
+    /// The number of scans that have shown the object.
     scans: u32,
-    /// The sum of its measured steps, in the frame of the poses.
+    /// The sum of the object's measured steps, in the frame of `Snapshot::pose`.
     travel: Vector3<f64>,
-    /// Rises with each scan that shows it to move, and falls with each that shows it at rest.
+    /// The evidence of motion. It rises by 1 with each scan that shows the object to move, and
+    /// falls by 1 with each scan that shows it at rest.
     evidence: u32,
-    /// By class, the most first.
+    /// Each class with its votes, sorted so that the class with the most votes is first.
     votes: Vec<(u8, f32)>,
 }
 
@@ -101,7 +107,8 @@ impl Track {
         self.scans >= ESTABLISHING_SCANS
     }
 
-    /// By the filter alone, which also follows a changing outline.
+    /// Whether the filter's speed is above the threshold. That does not prove motion, because the
+    /// filter also follows an outline that only changes shape.
     pub fn is_fast(&self) -> bool {
         self.filter.velocity().norm() > MIN_SPEED_M_S
     }
@@ -117,7 +124,8 @@ impl Track {
         self.votes.first().map_or(UNLABELLED, |&(class, _)| class)
     }
 
-    /// For when its speed is no longer measured against the same frame.
+    /// Resets the velocity. This is needed when speeds change from being over the ground to being
+    /// relative to the robot, or back.
     pub fn forget_motion(&mut self) {
         self.filter = new_filter(&self.last, self.filter.place().into());
         self.history = History::default();
@@ -125,7 +133,8 @@ impl Track {
         self.evidence = 0;
     }
 
-    /// Takes a place of `last` to where it should be by now, in the frame of a vehicle at `place`.
+    /// The transform from a position in `last` to its predicted position in the vehicle's current
+    /// frame. `place` is the vehicle's pose in the tracking frame.
     pub fn to_expected(&self, place: &Isometry2<f64>) -> Isometry2<f32> {
         let mut moved = self.last_place;
         moved.translation.vector += self.expected_step();
@@ -142,17 +151,18 @@ impl Track {
         }
     }
 
-    /// The negative log-likelihood that `seen` is this object, or `None` if it cannot be.
+    /// The negative log-likelihood that `seen` is this object, or `None` if it is outside the gate.
     pub fn cost_of(&self, seen: &Detection, expected: &Expectation) -> Option<f64> {
         let offset = Vector2::from(seen.centroid) - Vector2::from(expected.centroid);
         let lengths = [seen.footprint.length(), self.last.footprint.length()];
-        // A thing that is many times as long is another one.
+        // The longer of the two sets the gate, but only up to a limit. A detection that is many
+        // times longer than the track is another object.
         let length = lengths[0].max(lengths[1]).min(MAX_CAR_SIZE_M[0] + lengths[0].min(lengths[1]));
         let wander = f64::from(CLEARANCE_M + WANDER_PER_LENGTH * length);
         let variance = self.filter.place_variance() + wander * wander;
         let squared_sigmas = f64::from(offset.norm_squared()) / variance;
         (squared_sigmas < GATE_SIGMAS * GATE_SIGMAS).then(|| {
-            // A track that has often been seen is likelier to be real.
+            // A track that has often been seen is more likely to be real.
             squared_sigmas / 2.0 + (variance / f64::from(self.scans.min(ESTABLISHING_SCANS))).ln()
         })
     }
@@ -166,6 +176,8 @@ impl Track {
 
         let measured = self.filter.place() + innovation;
         self.filter.correct(innovation, turn * covariance.cast::<f64>() * turn.transpose());
+        // The measurement may have followed an end of the object. Move the filter back to the
+        // centroid.
         let centroid = view.place * Point2::from(seen.centroid).cast();
         self.filter.shift(centroid.coords - measured);
 
@@ -177,14 +189,15 @@ impl Track {
         self.judge_motion(view);
     }
 
-    /// For a frame that does not show it. What only seemed to move must not drift away meanwhile.
+    /// Call this for a frame that does not show the object. It stops an established track that is
+    /// not moving, so that a false velocity cannot carry it away while it is unseen.
     pub fn miss(&mut self) {
         if self.is_established() && !self.is_moving {
             self.filter.stop();
         }
     }
 
-    /// Since `last`, in the frame of the tracks.
+    /// The predicted displacement since `last`, in the tracking frame.
     fn expected_step(&self) -> Vector2<f64> {
         self.filter.place() - (self.last_place * Point2::from(self.last.centroid).cast()).coords
     }
@@ -207,14 +220,15 @@ impl Track {
 
     fn judge_motion(&mut self, view: &Viewpoint) {
         let is_fast = self.is_fast();
-        // With no pose, rays of two scans cannot be compared, and the filter alone must do.
+        // Without a pose, the rays of two scans cannot be compared, so the filter alone decides.
         let mut shows_motion = view.status == PoseStatus::Unknown;
         let mut shows_rest = !is_fast;
         if view.status == PoseStatus::Known {
             let pillars = self.last.cluster.pillars.clone();
             let now = Sighting { rays: view.rays.clone(), pillars, travel: self.travel };
             let ends = if is_fast { self.history.test(&now) } else { [Tally::default(); 2] };
-            // One end of a lorry or a tram is often hidden, or is a cluster of its own.
+            // One end of a lorry or a tram is often hidden, or is a separate cluster. So for a long
+            // object, evidence from either end is enough.
             let is_long = self.last.footprint.length() > MAX_CAR_SIZE_M[0];
             let both = ends[0] + ends[1];
             shows_motion =
@@ -252,7 +266,7 @@ mod tests {
         row_of_posts([5.0, y], [5.0, y + 0.4])
     }
 
-    /// Follows one detection a scan. Also returns whether it moved after each but the first.
+    /// Tracks one detection in each scan. Also returns `is_moving` after each scan but the first.
     fn follow(status: PoseStatus, all: &[Detection]) -> (Track, Vec<bool>) {
         let place = Isometry2::identity();
         let mut track = Track::new(1, &all[0], &Viewpoint { place, status, rays: &no_rays(0) });

@@ -11,24 +11,27 @@ use crate::map::{
 
 /// Two samples that are closer than this have at most one row between them.
 pub const MAX_STEP_RUN_M: f32 = 3.0 * ROW_LENGTH_M;
-/// A gap between samples is a shadow if this share of it is owed to the fall.
+/// A gap between two samples is the shadow of an edge if the fall causes more than this share of
+/// its length.
 const SHADOW_SHARE: f32 = 0.4;
-/// Ground that is hidden for longer, up to a wall, is more likely a ramp than a hole.
+/// If the ground before a wall is hidden for longer than this, it is more likely a ramp than a
+/// hole.
 const MAX_HOLE_LENGTH_M: f32 = 5.0;
-/// The columns to each side that are asked whether they agree with a column.
+/// The number of columns on each side that a column is compared with.
 const NEIGHBOURS: usize = 2;
-/// Two columns find one edge within this range of each other.
+/// Two columns have found the same edge if their ranges differ by less than this.
 const SAME_EDGE_M: f32 = 1.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Drop {
-    /// The last ground before it.
+    /// The last ground sample before the drop.
     pub edge: Sample,
     /// The range at which a ray of this scan passed down through the ground's level.
     pub void: Option<f32>,
 }
 
-/// The first in a column. `level` gives a sample's height without any object that it lies on.
+/// Finds the nearest drop in a column. `level` gives the z of the ground at a sample, without any
+/// object that the sample lies on.
 pub fn find_drop(
     polar: &Polar,
     columns: &[Vec<Sample>],
@@ -37,9 +40,9 @@ pub fn find_drop(
     limits: Limits,
 ) -> Option<Drop> {
     let samples = &columns[column];
-    // The fall since `edge` that no drivable slope explains.
+    // `unexplained` is the part of the fall since `edge` that no drivable slope explains.
     let (mut edge, mut unexplained) = (samples[0], 0.0);
-    // The last sample that is no reflection.
+    // The index of the latest sample that is not a reflection.
     let mut last = 0;
     for (index, &far) in samples.iter().enumerate().skip(1) {
         let near = Sample { z: level(&samples[last]), ..samples[last] };
@@ -51,8 +54,10 @@ pub fn find_drop(
             break;
         }
         let (fall, run) = (near.z - far.z, far.range - near.range);
+        // The range at which the ray to `far` passes down through a height.
         let crossing = |z: f32| (z - polar.origin[2]) / polar.slope_to(far.range, far.z);
-        // Nothing at all is known of the ground under the lowest beam, so less will do there.
+        // Nothing is known about the ground under the lowest beam, so a shorter shadow is enough
+        // there.
         let share = if last == 0 { SHADOW_SHARE / 2.0 } else { SHADOW_SHARE };
         let is_abrupt = run < MAX_STEP_RUN_M || far.range - crossing(near.z) > share * run;
         let slope = if fall > limits.min_height && is_abrupt {
@@ -73,7 +78,8 @@ pub fn find_drop(
     None
 }
 
-/// Hidden ground is taken to fall as steeply as the ground before it or after it does.
+/// The downward slope that is assumed for the ground in a shadow. It is the steeper of the slopes
+/// before and after the shadow.
 fn slope_in_shadow(before: &[Sample], after: &[Sample], limits: Limits) -> f32 {
     let (edge, landing) = (&before[before.len() - 1], &after[0]);
     let earlier = before.iter().rfind(|it| it.range < edge.range - SLOPE_RUN_M);
@@ -90,7 +96,8 @@ fn slope_in_shadow(before: &[Sample], after: &[Sample], limits: Limits) -> f32 {
     (descent + SLOPE_ERROR).clamp(SLOPE_ERROR, limits.max_slope.max(SLOPE_ERROR))
 }
 
-/// A polished floor mirrors some rays, while others beside them show that it is whole.
+/// Whether `landing` is a reflection. A polished floor mirrors some rays, while the rays in the
+/// neighbouring columns hit the floor and show that it has no hole.
 fn is_mirrored(polar: &Polar, columns: &[Vec<Sample>], column: usize, landing: &Sample) -> bool {
     let slope = polar.slope_to(landing.range, landing.z);
     let is_floor_over_the_ray = |it: &Sample| {
@@ -104,8 +111,8 @@ fn is_mirrored(polar: &Polar, columns: &[Vec<Sample>], column: usize, landing: &
     })
 }
 
-/// A drop that no column beside it shares is a stray return. And an edge goes on through a few
-/// columns that missed it.
+/// Compares each column's drop with its neighbours. A drop that no neighbour shares comes from a
+/// stray return, and is removed. An edge is continued through a few columns that missed it.
 pub fn agreed_drops(drops: &[Option<Drop>]) -> Vec<Option<Drop>> {
     let is_same = |a: &Drop, b: &Drop| (a.edge.range - b.edge.range).abs() < SAME_EDGE_M;
     let if_shared = |column: usize| {

@@ -1,7 +1,8 @@
 //! The elevation of the ground in each polar cell.
 //!
-//! Each column is walked outwards for its ground, and filled in between. Narrow, abrupt rises are
-//! then taken off along each row: they are things that passed for ground.
+//! Each column is walked outwards to find samples of the ground, and the heights between the
+//! samples are interpolated. Then narrow, abrupt rises are removed along each row, because they are
+//! objects that were mistaken for ground.
 
 use std::array;
 
@@ -16,45 +17,50 @@ use super::{
 };
 use crate::map::polar::{COLUMNS, Polar, ROWS, Xy, cell, range_of};
 
-/// Past the last sample, the ground may rise by this for each metre.
+/// Past the last sample, the ground may rise at this slope without being seen.
 const UNSEEN_SLOPE: f32 = 0.06;
-/// A hill's slope is taken over at least this run, so that a kerb does not pass for one.
+/// The slope of a hill is measured over at least this distance, so that a kerb is not mistaken for
+/// a hill.
 const HILL_RUN_M: f32 = 4.0;
 
 /// The ground in one polar cell.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Height {
-    /// Through the samples.
+    /// The z that is interpolated between the samples. Past the last sample it stays level.
     pub filled: f32,
-    /// How much higher it may be.
+    /// How much higher than `filled` the ground may be. It is 0 up to the last sample.
     pub uncertainty: f32,
-    /// How much higher it is past the last sample, if it climbs on as it did.
+    /// How much higher than `filled` the ground is past the last sample, if it keeps its slope.
     pub climb: f32,
-    /// The highest that it can be, without things on it.
+    /// The highest z that the ground can have, after objects have been removed.
     pub bare: f32,
-    /// The same, but rising no faster than the robot can climb. A step counts from here.
+    /// As `bare`, but rising no faster than the robot can climb. The height of a step is measured
+    /// from this z.
     pub foot: f32,
 }
 
 #[derive(Default)]
 pub struct Elevation {
+    /// One entry for each polar cell.
     pub heights: Vec<Height>,
-    /// For each column.
+    /// The ground samples of each column, in order of range.
     pub samples: Vec<Vec<Sample>>,
+    /// The nearest drop in each column.
     pub drops: Vec<Option<Drop>>,
-    /// For each of the polar grid's returns: whether its ray passed under the ground.
+    /// For each return of the polar grid, whether its ray seems to have passed under ground that
+    /// was seen. Such a return is a reflection.
     pub is_mirrored: Vec<bool>,
-    /// Metres by which neighbouring ground returns differ, by grass or by noise.
+    /// How much neighbouring ground returns differ in height because of grass or noise, in metres.
     pub roughness: f32,
 }
 
-/// Of each row's middle.
+/// The range of the middle of each row.
 pub fn row_ranges() -> [f32; ROWS] {
     array::from_fn(|row| range_of(row as f32 + 0.5))
 }
 
 impl Elevation {
-    /// `recall` gives the remembered height of a place, or NaN.
+    /// `remembered_height` gives the ground's z at a position from earlier scans, or NaN.
     pub fn estimate(polar: &Polar, limits: Limits, recall: &(impl Fn(Xy) -> f32 + Sync)) -> Self {
         let mut heights = vec![Height::default(); COLUMNS * ROWS];
         let mut is_mirrored = vec![false; polar.returns.len()];
@@ -90,6 +96,7 @@ impl Height {
     }
 }
 
+/// Sets `filled`, `uncertainty` and `climb` in each row of a column, from the column's samples.
 fn fill(samples: &[Sample], ranges: &[f32; ROWS], limits: Limits, heights: &mut [Height]) {
     for pair in samples.windows(2) {
         let (near, far) = (pair[0], pair[1]);
@@ -109,18 +116,20 @@ fn fill(samples: &[Sample], ranges: &[f32; ROWS], limits: Limits, heights: &mut 
     }
 }
 
-/// `opened` has the height of each row, with narrow rises taken off.
+/// Sets `bare` and `foot` in each row of a column. `opened` gives the height of each row after
+/// narrow rises have been removed.
 fn find_feet(
     opened: impl Iterator<Item = f32>,
     ranges: &[f32; ROWS],
     limits: Limits,
     heights: &mut [Height],
 ) {
-    // Both the ground's slope and the lidar's attitude are measured with an error.
+    // The error counts twice: once for the ground's slope, and once for the lidar's attitude.
     let max_slope = limits.max_slope + 2.0 * SLOPE_ERROR;
     let (mut bare, mut foot, mut last_range) = (f32::MIN, f32::INFINITY, 0.0);
     for ((height, opened), &range) in heights.iter_mut().zip(opened).zip(ranges) {
-        // An object stands higher than the ground before it. A narrow walkway does not.
+        // The opening also removes a narrow walkway with a lower floor on both sides. Unlike an
+        // object, a walkway is no higher than the ground before it, so this restores it.
         bare = opened.max(bare.min(height.highest()));
         foot = bare.min(foot + max_slope * (range - last_range));
         last_range = range;
@@ -134,7 +143,8 @@ mod tests {
     use super::*;
     use crate::map::testing::LIMITS;
 
-    /// At 6 m, where each row has this height at its range, and that after the opening.
+    /// The `foot` at a range of 6 m. `filled` and `opened` give the height at each range, before
+    /// and after the opening.
     fn foot(filled: impl Fn(f32) -> f32, opened: impl Fn(f32) -> f32) -> f32 {
         let ranges = row_ranges();
         let mut heights = ranges.map(|range| Height { filled: filled(range), ..Height::default() });

@@ -1,7 +1,8 @@
-//! Finds low things that only one ring meets, so that their height is unknown.
+//! Finds low obstacles that only one ring hits, so that their height is unknown.
 //!
-//! A ring that meets an upright face leaps towards the lidar, and back again where the face ends.
-//! Over a bump or a slope it moves gradually, and in grass it leaps all the time.
+//! Where a ring hits an upright face, its range jumps towards the lidar, and it jumps back where
+//! the face ends. Over a bump or a slope the range changes gradually, and in grass it jumps all the
+//! time.
 
 use super::{FLUSH_M, walk::MAX_OBJECT_WIDTH_M};
 use crate::map::{
@@ -9,7 +10,8 @@ use crate::map::{
     sensor::{RANGE_NOISE_M, SAME_RING_RAD},
 };
 
-/// A face is met at least this far above the ground beside it. Less is the roughness of a road.
+/// A hit on a face is at least this far above the ground beside it. A smaller jump is the roughness
+/// of a road.
 pub const MIN_FACE_HEIGHT_M: f32 = 0.035;
 
 /// Whether `point` is on a narrow, upright face that may reach well above `min_height`.
@@ -19,7 +21,8 @@ pub fn is_on_face_of_unknown_height(
     ground: f32,
     min_height: f32,
 ) -> bool {
-    // A ring that comes this low would have met anything that matters.
+    // If the next ring passes low enough to hit anything that is higher than a step, the height is
+    // not unknown.
     let highest = polar.slope_to(point.range, ground + min_height + FLUSH_M);
     let just_above = point.slope + SAME_RING_RAD..highest;
     let beyond = polar.returns_in(point.column(), row_of(point.range).saturating_sub(1)..ROWS);
@@ -32,15 +35,17 @@ pub fn is_on_face_of_unknown_height(
     to_edge(1, widest).and_then(|left| to_edge(COLUMNS - 1, widest - left)).is_some()
 }
 
-/// One way round from a column.
+/// Follows a ring from a column, in one direction.
 struct Ring<'a> {
     polar: &'a Polar,
     column: usize,
+    /// 1 to go left, or `COLUMNS - 1` to go right.
     step: usize,
 }
 
 impl Ring<'_> {
-    /// Follows the ring of `start` until it leaps down onto ground that is smooth for two columns.
+    /// Follows the ring of `start` until it jumps down onto ground that is smooth for two more
+    /// columns. Returns the number of columns to that jump, which is at most `most`.
     fn columns_to_edge(&self, start: &Return, most: usize) -> Option<usize> {
         let mut last = start;
         for count in 1..=most {
@@ -59,8 +64,8 @@ impl Ring<'_> {
         None
     }
 
-    /// The lowest and the highest return that the ring of `near` has `count` columns on. One that is
-    /// much nearer or farther is of something else.
+    /// The lowest and the highest return of the ring of `near`, `count` columns from the start. A
+    /// return that is much nearer or farther than `near` is from another object, and is ignored.
     fn returns_after(&self, count: usize, near: &Return) -> Option<[&Return; 2]> {
         let rows = row_of(near.range * 4.0 / 5.0)..row_of(3.0 * near.range) + 1;
         let returns = self.polar.returns_in((self.column + count * self.step) % COLUMNS, rows);
@@ -82,7 +87,8 @@ mod tests {
     use super::*;
     use crate::map::testing::{at, polar_of};
 
-    /// Of a ring that lands 6 m away, and meets something at these heights in a dozen columns.
+    /// Tests a ring that lands on the ground 6 m away. `z` gives the height of its return in each
+    /// of 13 columns.
     fn is_face(z: impl Fn(i8) -> f32, others: &[[f32; 3]]) -> bool {
         let ring = (-6..=6).map(|column| at(6.0 * (1.0 - z(column)), z(column), column));
         let polar = polar_of(ring.chain(others.iter().copied()));

@@ -1,5 +1,5 @@
-//! A frame's view of the ground and of what stands on it. Geometry overrules the network, which
-//! speaks where geometry is in doubt.
+//! Finds the ground in one frame, and what stands on it. Geometry overrules the network. The
+//! network's labels decide only where the geometry is ambiguous.
 
 mod drops;
 mod elevation;
@@ -20,33 +20,36 @@ use super::{
 };
 use crate::config::ObstaclesConfig;
 
-/// A point that is this close to the ground is on it, whatever its label.
+/// The tolerance within which a point is level with the ground. Such a point can be ground whatever
+/// its label.
 pub const FLUSH_M: f32 = 2.0 * RANGE_NOISE_M;
-/// Someone who lies is at least this high.
+/// A person who is lying down is at least this high.
 pub const LYING_HEIGHT_M: f32 = 0.22;
-/// Farther out, a small error of attitude is as high as a step. So heights are not remembered
-/// there, and drops are not looked for.
+/// Heights are remembered, and drops are searched for, only within this range. Farther out, a small
+/// error in roll or pitch changes a height by as much as a step.
 pub const MEMORY_REACH_M: f32 = 12.0;
-/// Farther out, the rings are too sparse for geometry to catch the network's mistakes.
+/// Beyond this range, the rings are too sparse for geometry to correct the network's mistakes.
 pub const DENSE_REACH_M: f32 = 15.0;
 
-/// What a return is, for the robot.
+/// What a return means for the robot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Ground,
-    /// Ground that a drop parts from the robot.
+    /// Ground that is separated from the robot by a drop.
     CutOff,
-    /// It stands higher than the robot can climb, and the map remembers it.
+    /// The return is higher than the robot can climb. The map remembers it as a mark.
     Obstacle,
-    /// An edge, or a thing of unknown height. It blocks its cell for as long as scans show it.
+    /// The edge of a drop, an obstacle of unknown height, or a low return from a person. It blocks
+    /// its cell only as long as scans show it.
     Hazard,
-    /// It is low, but not surely ground.
+    /// The return is low enough to drive over, but it is not certain to be ground.
     Doubtful,
-    /// The robot passes under it.
+    /// The return is high enough for the robot to pass under it.
     Overhead,
     /// A reflection, or snow, rain or dust.
     Noise,
-    /// It stands high enough to be an obstacle, but neither looks solid nor has been seen before.
+    /// The return is high enough to be an obstacle, but it does not look solid, and it does not
+    /// recur from earlier scans.
     Sparse,
 }
 
@@ -55,26 +58,29 @@ impl Verdict {
         matches!(self, Self::Ground | Self::CutOff)
     }
 
-    /// In doubt, it is.
+    /// Doubtful and sparse returns count as obstacles too, to be safe.
     pub fn is_obstacle(self) -> bool {
         matches!(self, Self::Obstacle | Self::Hazard | Self::Doubtful | Self::Sparse)
     }
 }
 
-/// What the map remembers of the place of an obstacle's return.
+/// What the map remembers about the position of an obstacle return.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {
     New,
-    /// Something has long stood there.
+    /// An obstacle has stood there long enough to be part of the scenery.
     Settled,
-    /// Something has been there, relative to the vehicle, while that drove on.
+    /// The same position in the vehicle's frame was also hit earlier in the drive, so the obstacle
+    /// seems to move with the vehicle.
     Carried,
 }
 
 /// The step, height and slope that the robot can take.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Limits {
+    /// The highest step that the robot can climb, in metres. Anything higher is an obstacle.
     pub min_height: f32,
+    /// The height that the robot needs to pass under something, in metres.
     pub max_height: f32,
     pub max_slope: f32,
 }
@@ -87,17 +93,18 @@ impl From<&ObstaclesConfig> for Limits {
     }
 }
 
-/// What the map makes of one frame.
+/// The result of segmenting one frame.
 pub struct Terrain {
-    /// For each point.
+    /// One verdict for each point.
     pub verdicts: Vec<Verdict>,
+    /// One presence for each point.
     pub presences: Vec<Presence>,
-    /// For each sweep.
+    /// One view for each sweep.
     pub(super) views: Vec<View>,
 }
 
 impl Terrain {
-    /// Of the sweeps that say something about the present.
+    /// The polar grids of the sweeps that are fresh, and whose pose is not just a guess.
     pub fn live_rays(&self) -> impl Iterator<Item = &Arc<Polar>> {
         self.views.iter().filter(|view| view.is_live).map(|view| &view.polar)
     }

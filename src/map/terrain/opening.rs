@@ -1,4 +1,5 @@
-//! Takes things that passed for ground off a ring of heights, with a morphological filter.
+//! Removes objects that were mistaken for ground from the heights of one row of the polar grid,
+//! with a morphological filter.
 
 use std::array;
 
@@ -8,21 +9,24 @@ use crate::map::{
     sensor::RANGE_NOISE_M,
 };
 
-/// A narrower rise is no speed bump, however gentle its sides look.
+/// A narrower rise is an object and not a speed bump, however gentle its sides look.
 const MIN_BUMP_WIDTH_M: f32 = 0.9;
-/// The side of a speed bump or a hump is less steep.
+/// The side of a speed bump or a hump is less steep than this.
 const MAX_BUMP_SLOPE: f32 = 0.25;
-/// Close to the lidar, no window is wider than this. The rest of the ring shows the ground there.
+/// The widest window of the filter. It limits the window close to the lidar, where the rest of the
+/// row shows the ground.
 const MAX_WINDOW_COLUMNS: usize = 61;
 
-/// Takes off what is small, and what is wider and has a steep side.
+/// Removes every rise that is narrower than `MIN_BUMP_WIDTH_M`. Also removes a rise that is
+/// narrower than `MAX_OBJECT_WIDTH_M`, if it has a steep side.
 pub fn without_objects(heights: &[f32; COLUMNS], range: f32) -> [f32; COLUMNS] {
     let mut bare = opening(heights, MAX_OBJECT_WIDTH_M / column_width(range));
     let steep = RANGE_NOISE_M.midpoint(FLUSH_M) + MAX_BUMP_SLOPE * column_width(range);
     let is_steep = |column: usize| {
         (heights[column % COLUMNS] - heights[(column + COLUMNS - 1) % COLUMNS]).abs() > steep
     };
-    // From a column that the opening leaves alone, so that no rise is cut in two.
+    // Restore the rises that have no steep side. Start at a column that the opening did not change,
+    // so that no rise is cut in two.
     let mut column = (0..COLUMNS).find(|&column| heights[column] == bare[column]).unwrap_or(0);
     let end = column + COLUMNS;
     while column < end {
@@ -39,14 +43,16 @@ pub fn without_objects(heights: &[f32; COLUMNS], range: f32) -> [f32; COLUMNS] {
     array::from_fn(|column| bare[column].min(without_small[column]))
 }
 
-/// Morphological opening: takes off the rises that are narrower than `columns`. Slopes and steps stay.
+/// Morphological opening: removes the rises that are narrower than `columns`, and keeps slopes and
+/// steps.
 fn opening(ring: &[f32; COLUMNS], columns: f32) -> [f32; COLUMNS] {
     let window = (columns as usize | 1).clamp(3, MAX_WINDOW_COLUMNS);
     let lowest = sliding(ring, window, |a, b| if a < b { a } else { b });
     sliding(&lowest, window, |a, b| if a > b { a } else { b })
 }
 
-/// `pick` over the odd `window` around each value of a ring, by doubling.
+/// Reduces the `window` values around each value of a ring with `pick`. `window` must be odd. Each
+/// pass doubles the number of values that are covered.
 fn sliding(ring: &[f32; COLUMNS], window: usize, pick: impl Fn(f32, f32) -> f32) -> [f32; COLUMNS] {
     let half = window / 2;
     let mut values = [0.0; COLUMNS + MAX_WINDOW_COLUMNS];
@@ -69,7 +75,8 @@ fn sliding(ring: &[f32; COLUMNS], window: usize, pick: impl Fn(f32, f32) -> f32)
 mod tests {
     use super::*;
 
-    /// In the middle of a rise 6 m away, where a column is 10 cm wide. It lies across the seam.
+    /// The filtered height in the middle of a rise. The rise is 6 m away, where a column is 10 cm
+    /// wide, and it spans the last and the first column.
     fn top_left(height_at: impl Fn(f32) -> f32) -> f32 {
         let ring = array::from_fn(|column| height_at(column.min(COLUMNS - column) as f32 / 10.0));
         without_objects(&ring, 5.73)[0]

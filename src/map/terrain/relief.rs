@@ -1,4 +1,4 @@
-//! The shape of the ground around one sweep, and the verdict that it gives on each return.
+//! The shape of the ground around one sweep, and the verdict that follows from it for each return.
 
 use rayon::prelude::*;
 
@@ -18,24 +18,27 @@ use crate::{
     network::HALF,
 };
 
-/// The summed probability of the ground classes that is trusted, in 255ths: within
-/// `DENSE_REACH_M`, and beyond it.
+/// The network's label of ground is trusted if the summed probability of the ground classes is
+/// above this, in 255ths. The near threshold applies within `DENSE_REACH_M`.
 const MIN_GROUND_PROBABILITIES: [u8; 2] = [190, 240];
-/// What the robot needs beyond `obstacles.max_height`, for the noise of the ground's height.
+/// The clearance that is required above `obstacles.max_height`, because the height of the ground is
+/// noisy.
 const HEADROOM_M: f32 = 0.07;
-/// Within this range, the ground under a thing is seen well enough to say how high that is.
+/// Within this range, the ground is seen well enough to measure the clearance under an object.
 const SURE_REACH_M: f32 = 5.0;
-/// Farther out, more headroom is asked for: this times the square of the further metres.
+/// Beyond `ACCURATE_REACH_M`, more clearance is required: this factor times the square of the
+/// distance beyond it.
 const HEADROOM_PER_M2: f32 = 0.002;
 
-/// The heights that decide at one place.
+/// The z thresholds that decide the verdicts at one position.
 #[derive(Debug, Clone, Copy)]
 pub struct Levels {
     pub ground: f32,
-    /// What is higher is an obstacle, up to `overhead`.
+    /// A return between this z and `overhead` is an obstacle.
     obstacle: f32,
+    /// The robot can pass under a return above this z.
     pub overhead: f32,
-    /// Whether there is ground beyond it too.
+    /// Whether the column has a ground sample in this row or farther out.
     is_amid_ground: bool,
     is_past_drop: bool,
 }
@@ -43,12 +46,12 @@ pub struct Levels {
 pub struct Relief {
     floor: Floor,
     limits: Limits,
-    /// Empty unless the floor is known.
+    /// This is empty unless the floor is known.
     pub elevation: Elevation,
 }
 
 impl Relief {
-    /// `recall` gives the remembered height of a place, or NaN.
+    /// `remembered_height` gives the ground's z at a position from earlier scans, or NaN.
     pub fn estimate(
         polar: &Polar,
         floor: Floor,
@@ -93,7 +96,8 @@ impl Relief {
         let span = polar.span(column, row..row + 1);
         let returns = &polar.returns[span.clone()];
         let mut levels = self.levels_in(column, row, range);
-        // Under an obstacle the ground is not seen at all, and more headroom blocks no further cell.
+        // The ground under an obstacle is not seen, so its height is less certain. More clearance
+        // can be required here at no cost, because the obstacle blocks the cell anyway.
         if returns.iter().any(|it| it.z < levels.overhead && !it.probabilities.is_ground()) {
             levels.overhead += 2.0 * headroom_at(range);
         }
@@ -126,7 +130,8 @@ impl Relief {
         }
         let Elevation { heights, samples, drops, .. } = &self.elevation;
         let Height { filled, uncertainty, climb, bare, foot } = heights[cell(column, row)];
-        // In doubt the robot does not fit.
+        // The clearance is measured from the highest possible ground, so that in doubt the robot
+        // does not fit.
         let highest_ground = filled + climb + uncertainty;
         Levels {
             ground: filled.min(bare),
@@ -137,12 +142,12 @@ impl Relief {
         }
     }
 
-    /// By how much grass or a noisy lidar widens the tolerances.
+    /// How much the height tolerances are widened for grass or a noisy lidar, in metres.
     fn extra_roughness(&self) -> f32 {
         (2.0 * (self.elevation.roughness - RANGE_NOISE_M)).clamp(0.0, self.limits.min_height / 2.0)
     }
 
-    /// Whether a cell is at the edge of a drop, or holds a face of unknown height.
+    /// Whether a cell is at the edge of a drop, or holds an upright face of unknown height.
     fn is_hazard(&self, polar: &Polar, column: usize, row: usize, levels: &Levels) -> bool {
         let Elevation { heights, drops, roughness, .. } = &self.elevation;
         if drops[column].is_some_and(|drop| (row..=row + 1).contains(&drop.edge.row)) {
@@ -166,19 +171,20 @@ impl Relief {
         if depth > FLUSH_M && levels.is_amid_ground && self.elevation.is_mirrored[at] {
             return true;
         }
-        // Only the network tells these from a dip. At a drop they are its far side, and stay.
+        // Only the network can tell the remaining reflections from a dip in the ground. At a drop,
+        // low returns are its far side, so they are kept.
         depth > REFLECTION_DEPTH_M
             && point.probabilities.is_noise()
             && !levels.is_past_drop
             && !is_hazard
     }
 
-    /// Of a return that the robot could drive over.
+    /// The verdict of a return that is low enough for the robot to drive over.
     #[inline(always)]
     fn verdict_of_low(&self, point: &Return, levels: &Levels) -> Verdict {
         let (height, probabilities) = (point.z - levels.ground, point.probabilities);
         let is_person = probabilities.human > HALF;
-        // One ring may be all that meets someone who lies.
+        // A person who is lying down may be hit by only one low ring.
         if is_person && height > FLUSH_M {
             return Verdict::Hazard;
         }
@@ -199,6 +205,7 @@ impl Relief {
     }
 }
 
+/// The extra clearance that is required at a range, in metres.
 fn headroom_at(range: f32) -> f32 {
     HEADROOM_PER_M2 * (range - SURE_REACH_M).max(0.0).powi(2)
 }
@@ -211,7 +218,7 @@ mod tests {
         network::Probabilities,
     };
 
-    /// Of one return amid level ground.
+    /// The verdict of one return that has level ground before it and beyond it.
     fn verdict(range: f32, z: f32, probabilities: Probabilities) -> Verdict {
         let ground = [2.0, 3.0, 3.7, 4.5, 5.0, 6.0, 30.0].map(|range| (at(range, 0.0, 0), GROUND));
         let polar = labelled([(at(range, z, 0), probabilities)].into_iter().chain(ground));

@@ -1,19 +1,23 @@
-//! Measures how rough the ground looks, by grass or by the lidar's noise.
+//! Measures how rough the ground looks, because of grass or the lidar's noise.
 
 use rayon::prelude::*;
 
 use super::walk::{SLOPE_RUN_M, Sample};
 use crate::map::polar::Polar;
 
-/// Within this range, neighbouring columns are near enough to differ only by roughness.
+/// Within this range, nearby columns are so close that their heights differ only by roughness.
 const REACH_M: f32 = 7.0;
-/// That is more than the width of a tuft.
+/// The distance between the columns that are compared. It is more than the width of a tuft of
+/// grass.
 const COLUMNS_APART: usize = 3;
-/// Of the size of a normal error: its 90th percentile over its median.
+/// For the absolute value of a normally distributed error, the ratio of the 90th percentile to the
+/// median.
 const NINE_IN_TEN: f32 = 2.4;
 
-/// What nine in ten fresh samples stay within, of the line between their ring's samples to either
-/// side. A slope is no roughness.
+/// Estimates the 90th percentile of the residuals of this scan's ground samples, in metres.
+///
+/// A residual is the height of a sample above or below the line between two samples of the same
+/// ring, one on each side. So a smooth slope has no roughness.
 pub fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
     let is_used = |it: &&Sample| it.is_fresh && it.is_bare && it.range < REACH_M;
     let ray_of = |it: &Sample| polar.slope_to(it.range, it.z);
@@ -34,7 +38,7 @@ pub fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
     if differences.is_empty() {
         return 0.0;
     }
-    // By the median, which a kerb or a parcel does not move.
+    // The percentile is derived from the median, which a kerb or a parcel does not change.
     let middle = differences.len() / 2;
     NINE_IN_TEN * *differences.select_nth_unstable_by(middle, f32::total_cmp).1
 }

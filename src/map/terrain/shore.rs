@@ -1,4 +1,4 @@
-//! Finds where the ground stops and nothing returns from beyond it, as at a quay.
+//! Finds shores. A shore is where the ground ends and no ray returns from beyond it, as at a quay.
 
 use super::{MEMORY_REACH_M, walk::Sample};
 use crate::map::{
@@ -6,15 +6,17 @@ use crate::map::{
     sensor::SAME_RING_RAD,
 };
 
-/// So many rings in a row must have no return, and nearly as many before them must have met the
-/// ground. One or two are lost on any dark patch.
+/// This many rings in a row must have no return, and the ground before them must span as many
+/// rings. One or two rings can be lost on any dark patch.
 const MIN_RINGS: f32 = 3.0;
 /// A shorter stretch with no returns is a puddle.
 const MIN_SILENT_LENGTH_M: f32 = 3.0;
-/// Of the rays before a shore. In fog or on a wet road, fewer return from there too.
+/// This share of the rays before a shore must give a return. In fog or on a wet road, many of those
+/// rays are lost too.
 const MIN_RETURNED_SHARE: f32 = 0.75;
 
-/// The range of the last ground in a column, if the rays that should land beyond it have vanished.
+/// The range of the last ground in a column, if the rays that should land beyond it give no
+/// returns.
 pub fn find_shore(polar: &Polar, column: usize, samples: &[Sample]) -> Option<f32> {
     let seen = &samples[samples.iter().position(|it| it.is_fresh)?..];
     let is_gap = |pair: &[Sample]| pair[1].range - pair[0].range > MIN_SILENT_LENGTH_M;
@@ -26,7 +28,7 @@ pub fn find_shore(polar: &Polar, column: usize, samples: &[Sample]) -> Option<f3
     let spacing = polar.sensor.ring_spacing_rad;
     let ray_of = |sample: &Sample| polar.slope_to(sample.range, sample.z);
     let last_ring = ray_of(seen[..=last].iter().rfind(|it| it.is_fresh)?);
-    // A ring that vanishes over known ground shows only that this ground returns badly.
+    // If a ring gives no return from remembered ground, that ground just reflects badly.
     if ray_of(shore) > last_ring + spacing + SAME_RING_RAD {
         return None;
     }
@@ -50,7 +52,8 @@ mod tests {
     use super::*;
     use crate::map::testing::{AHEAD, at, polar_of};
 
-    /// Of a lidar whose rings are numbered by their downward slope in hundredths.
+    /// Finds the shore if only these `rings` hit the ground. Each ring is given by its downward
+    /// slope, in hundredths.
     fn shore(rings: &[u8], others: &[[f32; 3]]) -> Option<f32> {
         let ranges = rings.iter().map(|&ring| 100.0 / f32::from(ring));
         let mut polar =

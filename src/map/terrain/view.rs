@@ -1,4 +1,4 @@
-//! What one sweep says about any place in the vehicle's frame.
+//! Answers questions about any position in the vehicle's frame, from one segmented sweep.
 
 use std::sync::Arc;
 
@@ -23,9 +23,9 @@ pub struct View {
     pub polar: Arc<Polar>,
     pub relief: Relief,
     pub body: Option<Body>,
-    /// Whether it says something about the present.
+    /// Whether the sweep may be added to the map: it is fresh, and its pose is not just a guess.
     pub is_live: bool,
-    /// Its returns that do not look solid, in the map's frame.
+    /// The positions of the sweep's returns that do not look solid, in the map's frame.
     pub sparse_places: Vec<Point3<f64>>,
 }
 
@@ -35,17 +35,19 @@ impl View {
         self.relief.levels(column, range)
     }
 
-    /// Whether rays pass over a place, so that anything tall there would be seen.
+    /// Whether a ray passes over a position below the robot's height, so that a tall obstacle there
+    /// would be seen.
     pub fn watches(&self, place: Xy) -> bool {
         self.polar.lowest_ray_over(place) < self.levels_at(place).overhead
     }
 
-    /// Whether even someone who lies there would be seen.
+    /// Whether a ray passes so low over a position that a person lying there would be seen.
     pub fn sees_down_to_the_ground(&self, place: Xy) -> bool {
         self.polar.lowest_ray_over(place) < self.levels_at(place).ground + LYING_HEIGHT_M
     }
 
-    /// Whether reachable ground is seen or remembered close by, both before and beyond a place.
+    /// Whether there is ground just before and just beyond a position, with no drop on the way
+    /// there. The ground may be seen in this sweep or remembered.
     pub fn is_bridged(&self, place: Xy) -> bool {
         let (column, range) = self.polar.locate(place);
         let Some(samples) = self.relief.elevation.samples.get(column) else { return false };
@@ -54,7 +56,8 @@ impl View {
             && self.relief.elevation.drops[column].is_none_or(|drop| range < drop.edge.range)
     }
 
-    /// For each drop: the last ground before it, and any place where a ray showed none.
+    /// For each drop, two positions: its edge, and the void where a ray went down through the
+    /// ground's level. The edge is `None` if it is right under the lidar.
     pub fn drops(&self) -> impl Iterator<Item = (Option<Xy>, Option<Xy>)> {
         self.relief.elevation.drops.iter().enumerate().filter_map(|(column, drop)| {
             let (drop, place) = (drop.as_ref()?, self.polar.along(column));
@@ -62,7 +65,7 @@ impl View {
         })
     }
 
-    /// A place in each of the first cells past a shore, with its range.
+    /// A position in each of the first few cells past each shore, with its range.
     pub fn silent_places(&self) -> Vec<(Xy, f32)> {
         let mut places = Vec::new();
         for (column, samples) in self.relief.elevation.samples.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Walks outwards along one bearing, and finds the ground that can be reached from under the lidar.
 //!
-//! Where this scan has no ground, that of earlier scans stands in. So as the robot moves, even
-//! 16 beams give a surface with no gaps.
+//! Where this scan has no ground, the ground from earlier scans is used. So while the robot moves,
+//! even a lidar with 16 beams gives a surface with no gaps.
 
 use super::{FLUSH_M, Limits, MEMORY_REACH_M};
 use crate::{
@@ -13,19 +13,22 @@ use crate::{
     network::HALF,
 };
 
-/// Where the network sees ground, it may lie this much over the last, as past a kerb.
+/// A return that is labelled as ground, or a remembered height, may be this much higher than a
+/// drivable slope from the last sample allows. That lets the walk go up a kerb.
 const MAX_KERB_M: f32 = 0.3;
-/// Ground does not rise by more than this unseen. What is higher is a ceiling, whatever its label.
+/// The largest rise between two samples. A higher return is on a ceiling, even if it is labelled as
+/// ground.
 const MAX_UNSEEN_RISE_M: f32 = 1.5;
 /// A reflection lies at least this far under the ground.
 pub const REFLECTION_DEPTH_M: f32 = 6.0 * RANGE_NOISE_M;
-/// A rise that is wider is taken for ground. Someone who lies is narrower.
+/// A wider rise is treated as ground. A person who is lying down is narrower than this.
 pub const MAX_OBJECT_WIDTH_M: f32 = 2.4;
-/// Slopes are taken over at least this run, so that noise does not pass for one.
+/// Slopes are measured over at least this distance, so that noise is not mistaken for a slope.
 pub const SLOPE_RUN_M: f32 = 0.8;
-/// Of a slope, by the lidar's calibration and the vehicle's wobble.
+/// The error of a measured slope, from the lidar's calibration and the vehicle's wobble.
 pub const SLOPE_ERROR: f32 = 0.02;
-/// Farther out, only the network can call a point ground: the foot of a wall looks level there.
+/// Beyond this range, geometry does not overrule a label that is not ground, because the foot of a
+/// wall looks like level ground there.
 pub const GEOMETRY_REACH_M: f32 = 20.0;
 
 /// The ground in one polar cell.
@@ -34,14 +37,14 @@ pub struct Sample {
     pub row: usize,
     pub range: f32,
     pub z: f32,
-    /// Seen in this scan, and not just remembered.
+    /// Whether the sample was seen in this scan, and not only remembered.
     pub is_fresh: bool,
-    /// Nothing stands on it, so it is not the foot of a wall.
+    /// Whether nothing stands on the sample, so that it is not the foot of a wall.
     pub is_bare: bool,
 }
 
 impl Sample {
-    /// With nothing on it.
+    /// A fresh sample with nothing standing on it.
     pub fn seen(range: f32, z: f32) -> Self {
         Self { row: row_of(range), range, z, is_fresh: true, is_bare: true }
     }
@@ -56,16 +59,19 @@ struct Walk<'a> {
     column: usize,
     limits: Limits,
     samples: Vec<Sample>,
-    /// The last sample that is not abruptly raised, and so is surely no object.
+    /// The index of the latest sample that is trusted to be ground and not an object. An abrupt
+    /// rise is not trusted until it has gone on for `MAX_OBJECT_WIDTH_M`.
     firm: usize,
-    /// The ground's slope up to that.
+    /// The slope of the ground just before the trusted sample.
     trend: f32,
-    /// A ray with less slope than this has passed under ground that was seen.
+    /// A ray with a lower slope than this has passed under ground that was seen.
     horizon: f32,
 }
 
-/// The first sample is the ground under the lidar. `recall` gives the remembered height at a range,
-/// or NaN. `is_mirrored` has an entry for each of the column's returns.
+/// Returns the ground samples of a column. The first sample is the ground under the lidar.
+///
+/// `remembered_height` gives the ground's z at a range from earlier scans, or NaN. `is_mirrored` is
+/// an output, with one entry for each of the column's returns.
 pub fn walk(
     polar: &Polar,
     column: usize,
@@ -96,6 +102,7 @@ impl Walk<'_> {
         self.samples[self.samples.len() - 1]
     }
 
+    /// Picks a ground sample from this scan's returns in a row, and flags the row's reflections.
     fn fresh_sample(&mut self, row: usize, is_mirrored: &mut [bool]) -> Option<Sample> {
         let (firm, horizon) = (self.samples[self.firm], self.horizon);
         let [mut lowest, mut lowest_labelled] = [None::<&Return>; 2];
@@ -123,7 +130,8 @@ impl Walk<'_> {
         Some(Sample { is_bare: self.is_bare(point), ..Sample::seen(point.range, point.z) })
     }
 
-    /// A row is two cells of the map long, so it looks in both.
+    /// Takes a row's sample from earlier scans. A row is two cells of the map long, so both cells
+    /// are tried, the farther one first.
     fn remembered_sample(&self, row: usize, recall: impl Fn(f32) -> f32) -> Option<Sample> {
         let ranges = [3.0, 1.0].into_iter().map(|quarters| range_of(row as f32 + quarters / 4.0));
         let (range, z) = ranges.map(|range| (range, recall(range))).find(|(_, z)| !z.is_nan())?;
@@ -137,8 +145,8 @@ impl Walk<'_> {
         z - last.z < climbable.min(MAX_UNSEEN_RISE_M)
     }
 
-    /// Whatever its label, a point is ground if it is no higher than the last, or begins a slope
-    /// that goes on.
+    /// Whether a return is ground whatever its label: it is no higher than the last sample, or it
+    /// begins a drivable slope that continues.
     fn is_ground_by_geometry(&self, point: &Return) -> bool {
         let last = self.last();
         let (gap, rise) = (point.range - last.range, point.z - last.z);
@@ -163,7 +171,7 @@ impl Walk<'_> {
         !cell.iter().any(|it| standing.contains(&it.z))
     }
 
-    /// That of a drivable surface on which the next two rings land too.
+    /// The slope from `point` onwards, if the next two rings land on one drivable plane with it.
     fn onward_slope(&self, point: &Return) -> Option<f32> {
         let next = |from: &Return| {
             let beyond =
@@ -185,7 +193,7 @@ impl Walk<'_> {
     fn push(&mut self, sample: Sample) {
         let ray_of = |sample: &Sample| self.polar.slope_to(sample.range, sample.z);
         let (firm, min_height) = (self.samples[self.firm], self.limits.min_height);
-        // What a ray has passed under is no ground.
+        // If the new sample's ray passed under earlier samples, they were not ground.
         if sample.is_fresh && sample.z < self.last().z - min_height {
             while self.samples.len() > self.firm + 1
                 && ray_of(&sample) < ray_of(&self.last()) - SAME_RING_RAD
@@ -215,7 +223,8 @@ mod tests {
         network::Probabilities,
     };
 
-    /// The heights of the samples, without the one under the lidar. Returns are ranges and heights.
+    /// The heights of the samples, without the sample under the lidar. Each of the `returns` is a
+    /// range and a height.
     fn ground(returns: &[[f32; 2]], label: Probabilities, recall: impl Fn(f32) -> f32) -> Vec<f32> {
         let polar = labelled(returns.iter().map(|&[range, z]| (at(range, z, 0), label)));
         let samples = walk(&polar, AHEAD, LIMITS, recall, &mut vec![false; returns.len()]);
