@@ -65,9 +65,12 @@ impl CostGrid {
 pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> Vec<i8> {
     // Ground that the network did not label as ground could be of any ground class, so it gets the
     // highest cost that is not lethal.
-    let in_doubt = of_class.iter().copied().filter(|&cost| cost < LETHAL).max().unwrap_or(0).max(0);
+    let unlabelled_cost =
+        of_class.iter().copied().filter(|&cost| cost < LETHAL).max().unwrap_or(0).max(0);
     let cost = |surface: &Surface| match *surface {
-        Surface::Ground(class) => class.map_or(in_doubt, |class| of_class[usize::from(class)]),
+        Surface::Ground(class) => {
+            class.map_or(unlabelled_cost, |class| of_class[usize::from(class)])
+        }
         _ => UNKNOWN,
     };
     let mut costs: Vec<_> = surfaces.iter().map(cost).collect();
@@ -76,7 +79,7 @@ pub fn ground_costs(surfaces: &[Surface], side: usize, of_class: &[i8; 256]) -> 
     for ((cost, closed), surface) in costs.iter_mut().zip(closed).zip(surfaces) {
         *cost = match surface {
             Surface::Ground(_) => *cost,
-            Surface::Unknown | Surface::Silent(_) => closed,
+            Surface::Unknown | Surface::NoReturns(_) => closed,
             Surface::Hidden(_) | Surface::CutOff => UNKNOWN,
             Surface::Void => LETHAL,
         };
@@ -96,7 +99,7 @@ fn widen_voids(surfaces: &[Surface], side: usize, costs: &mut [i8]) {
             }
             for cell in [middle.wrapping_sub(side), middle - 1, middle + 1, middle + side] {
                 let is_unseen =
-                    matches!(surfaces.get(cell), Some(Surface::Unknown | Surface::Silent(_)));
+                    matches!(surfaces.get(cell), Some(Surface::Unknown | Surface::NoReturns(_)));
                 if is_unseen && costs[cell] != LETHAL {
                     costs[cell] = LETHAL;
                     frontier.push(cell);
@@ -176,11 +179,10 @@ impl GridFrame {
                 grid[cell] = LETHAL;
             }
         }
-        let (header, to_header_frame) = Default::default();
         let origin = [corner.x, corner.y, robot.z];
         CostGrid {
-            header,
-            to_header_frame,
+            header: Header::default(),
+            to_header_frame: Pose::identity(),
             origin,
             resolution,
             side,

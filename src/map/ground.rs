@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// Ground becomes unknown when no ray has passed over it for this long.
-pub const MAX_UNWATCHED: Duration = Duration::from_secs(4);
+pub const MAX_UNOBSERVED: Duration = Duration::from_secs(4);
 /// The weight of a new return in the running mean of its cell's height.
-const BLEND: f32 = 0.25;
+const NEW_HEIGHT_WEIGHT: f32 = 0.25;
 /// A cell with no returns becomes a void once the robot has come this much nearer to it. A real
 /// edge stays fixed in the world, while the limit of the lidar's range or view moves with the
 /// robot.
@@ -41,7 +41,7 @@ pub enum Surface {
     CutOff,
     /// The cell is just past the last ground, and gives no returns. The value is the cell's range
     /// when that was first seen.
-    Silent(f32),
+    NoReturns(f32),
     /// There is no ground. Either a ray went down through the ground's level here, or the cell is
     /// just past a shore.
     Void,
@@ -73,14 +73,14 @@ pub struct GroundLayer {
     heights: Vec<f32>,
     pub surfaces: Vec<Surface>,
     /// For each cell, the seconds since it was last hit or a ray was found to pass over it.
-    unwatched: Vec<f32>,
+    unobserved_s: Vec<f32>,
 }
 
 impl GroundLayer {
     pub fn carry(&mut self, old: &Window, new: &Window) {
         new.carry(old, &mut self.heights, f32::NAN);
         new.carry(old, &mut self.surfaces, Surface::Unknown);
-        new.carry(old, &mut self.unwatched, 0.0);
+        new.carry(old, &mut self.unobserved_s, 0.0);
     }
 
     pub fn clear(&mut self) {
@@ -103,7 +103,7 @@ impl GroundLayer {
                 *height += first + step * f32::from(x);
             }
         }
-        for seconds in &mut self.unwatched {
+        for seconds in &mut self.unobserved_s {
             *seconds += elapsed.as_secs_f32();
         }
     }
@@ -119,7 +119,7 @@ impl GroundLayer {
     ) {
         if point.x * point.x + point.y * point.y < MEMORY_REACH_M * MEMORY_REACH_M {
             let (height, z) = (&mut self.heights[cell], point.z as f32);
-            *height = if height.is_nan() { z } else { *height + BLEND * (z - *height) };
+            *height = if height.is_nan() { z } else { *height + NEW_HEIGHT_WEIGHT * (z - *height) };
         }
         let class = probabilities.is_ground().then_some(probabilities.class);
         self.surfaces[cell] = match self.surfaces[cell] {
@@ -130,7 +130,7 @@ impl GroundLayer {
             }
             _ => Surface::Ground(class),
         };
-        self.unwatched[cell] = 0.0;
+        self.unobserved_s[cell] = 0.0;
     }
 
     /// Adds the drops that one sweep shows. Returns the cells at their edges.
@@ -147,12 +147,12 @@ impl GroundLayer {
 
     /// Notes the cells just past a shore, which is an edge with no returns beyond it, as over
     /// water. They become voids if they stay there while the robot approaches.
-    pub fn add_silent_places(&mut self, placement: &Placement, view: &View) {
-        for (place, range) in view.silent_places() {
+    pub fn add_shores(&mut self, placement: &Placement, view: &View) {
+        for (place, range) in view.places_past_shores() {
             let Some(cell) = placement.index(place) else { continue };
             match self.surfaces[cell] {
-                Surface::Unknown => self.surfaces[cell] = Surface::Silent(range),
-                Surface::Silent(first) if range < first - MIN_APPROACH_M => self.make_void(cell),
+                Surface::Unknown => self.surfaces[cell] = Surface::NoReturns(range),
+                Surface::NoReturns(first) if range < first - MIN_APPROACH_M => self.make_void(cell),
                 _ => {}
             }
         }
@@ -181,23 +181,23 @@ impl GroundLayer {
     /// - Hidden ground becomes free again when a ray passes close above it.
     /// - A void becomes unknown when ground is found close to it on both sides.
     pub fn review(&mut self, placement: &Placement, views: &[&View]) {
-        let limit = MAX_UNWATCHED.as_secs_f32();
-        let cells = self.surfaces.par_iter_mut().zip(&mut self.unwatched).enumerate();
-        cells.with_min_len(placement.window.side).for_each(|(cell, (surface, unwatched))| {
+        let limit = MAX_UNOBSERVED.as_secs_f32();
+        let cells = self.surfaces.par_iter_mut().zip(&mut self.unobserved_s).enumerate();
+        cells.with_min_len(placement.window.side).for_each(|(cell, (surface, unobserved_s))| {
             let any = |test: fn(&View, Xy) -> bool| {
                 views.iter().any(|view| test(view, placement.centre_of(cell)))
             };
             match *surface {
-                Surface::Ground(_) if *unwatched >= limit => *surface = Surface::Unknown,
+                Surface::Ground(_) if *unobserved_s >= limit => *surface = Surface::Unknown,
                 // Looking for rays in every scan would be slow, and would change little.
-                Surface::Ground(_) if *unwatched >= limit / 8.0 && any(View::watches) => {
-                    *unwatched = 0.0
+                Surface::Ground(_) if *unobserved_s >= limit / 8.0 && any(View::has_rays_over) => {
+                    *unobserved_s = 0.0
                 }
                 Surface::Hidden(class) if any(View::sees_down_to_the_ground) => {
                     *surface = Surface::Ground(class);
-                    *unwatched = 0.0;
+                    *unobserved_s = 0.0;
                 }
-                Surface::Void if *unwatched > 0.0 && any(View::is_bridged) => {
+                Surface::Void if *unobserved_s > 0.0 && any(View::is_bridged) => {
                     *surface = Surface::Unknown
                 }
                 _ => {}
@@ -208,7 +208,7 @@ impl GroundLayer {
     fn make_void(&mut self, cell: usize) {
         self.surfaces[cell] = Surface::Void;
         self.heights[cell] = f32::NAN;
-        self.unwatched[cell] = 0.0;
+        self.unobserved_s[cell] = 0.0;
     }
 }
 
@@ -228,7 +228,7 @@ mod tests {
     fn the_latest_verdict_holds_for_a_cell_unless_it_is_a_void() {
         use crate::map::testing::GROUND;
         let surfaces = vec![Surface::Ground(None), Surface::Hidden(None), Surface::Void];
-        let mut layer = GroundLayer { heights: vec![0.0; 3], surfaces, unwatched: vec![0.0; 3] };
+        let mut layer = GroundLayer { heights: vec![0.0; 3], surfaces, unobserved_s: vec![0.0; 3] };
         for (cell, verdict) in
             [Verdict::CutOff, Verdict::Ground, Verdict::Ground].into_iter().enumerate()
         {

@@ -6,7 +6,7 @@ use super::{
     Map,
     grid::{LETHAL, UNKNOWN},
     mark::Mark,
-    occupancy::Witness,
+    occupancy::LidarEvidence,
     occupants::Occupants,
     terrain::{Presence, Terrain, Verdict, View},
 };
@@ -16,11 +16,11 @@ use crate::{
 };
 
 /// A robot that has stood still for this long is assumed to be waiting for its path to clear.
-const WAITING: Duration = Duration::from_secs(3);
+const MIN_WAITING_TIME: Duration = Duration::from_secs(3);
 
 /// A frame's points, with the results of the network, the segmentation and the tracker.
 #[derive(Clone, Copy)]
-struct Judged<'a> {
+struct SegmentedFrame<'a> {
     points: &'a Points,
     probabilities: &'a [Probabilities],
     terrain: &'a Terrain,
@@ -38,33 +38,37 @@ impl Map {
     ) {
         self.has_stale_sweep = terrain.views.iter().any(|view| !view.is_live);
         if self.is_live() {
-            self.passing_costs.clear();
+            self.transient_costs.clear();
         }
-        let mut witnesses = Vec::new();
+        let mut all_evidence = Vec::new();
         for (sweep, view) in points.sweeps.iter().zip(&terrain.views) {
             let lidar = &mut self.lidars[sweep.input];
             lidar.recurrence.remember(&view.sparse_places);
             if !view.is_live {
                 continue;
             }
-            lidar.last_seen = (!sweep.is_blind).then_some(self.now);
+            lidar.last_seen = if sweep.is_blind { None } else { Some(self.now) };
             lidar.field_of_view.widen(&view.polar);
             let highest_slopes = lidar.field_of_view.highest_slopes();
-            witnesses.push(Witness {
+            all_evidence.push(LidarEvidence {
                 view,
                 highest_slopes,
-                is_waiting: self.now - self.stop.1 > WAITING,
+                is_waiting: self.now - self.standing_since > MIN_WAITING_TIME,
             });
-            self.add_sweep(sweep, view, Judged { points, probabilities, terrain, occupants });
+            self.add_sweep(
+                sweep,
+                view,
+                SegmentedFrame { points, probabilities, terrain, occupants },
+            );
         }
-        self.review(&witnesses, occupants);
+        self.review(&all_evidence, occupants);
     }
 
-    fn add_sweep(&mut self, sweep: &Sweep, view: &View, judged: Judged) {
-        let Judged { points, probabilities, terrain, occupants } = judged;
+    fn add_sweep(&mut self, sweep: &Sweep, view: &View, frame: SegmentedFrame) {
+        let SegmentedFrame { points, probabilities, terrain, occupants } = frame;
         let (placement, now) = (&self.placement, self.now);
         let cell_of = |row: usize| placement.index([points.rows[row].x, points.rows[row].y]);
-        let lay_ground = || {
+        let add_ground = || {
             for row in sweep.rows.clone().filter(|&row| terrain.verdicts[row].is_ground()) {
                 if let Some(cell) = cell_of(row) {
                     self.ground.add(
@@ -75,7 +79,7 @@ impl Map {
                     );
                 }
             }
-            self.ground.add_silent_places(placement, view);
+            self.ground.add_shores(placement, view);
             self.ground.add_drops(placement, view)
         };
         let mark_obstacles = || {
@@ -83,11 +87,11 @@ impl Map {
                 let (point, Some(cell)) = (&points.rows[row], cell_of(row)) else { continue };
                 let is_carried = terrain.presences[row] == Presence::Carried;
                 match terrain.verdicts[row] {
-                    Verdict::Hazard => self.passing_costs.push((cell, LETHAL)),
-                    Verdict::Sparse => self.passing_costs.push((cell, UNKNOWN)),
+                    Verdict::Hazard => self.transient_costs.push((cell, LETHAL)),
+                    Verdict::Sparse => self.transient_costs.push((cell, UNKNOWN)),
                     // A part of the robot blocks its cell, but must leave no trail.
                     Verdict::Obstacle if is_carried && !self.occupancy.is_confirmed(cell) => {
-                        self.passing_costs.push((cell, LETHAL));
+                        self.transient_costs.push((cell, LETHAL));
                     }
                     Verdict::Obstacle => {
                         self.occupancy.hit(placement, cell, point, occupants.of_row(row), || {
@@ -102,15 +106,16 @@ impl Map {
             }
             self.occupancy.absorb(placement, view, now);
         };
-        let (edges, ()) = rayon::join(lay_ground, mark_obstacles);
-        self.passing_costs.extend(edges.into_iter().map(|cell| (cell, LETHAL)));
+        let (edges, ()) = rayon::join(add_ground, mark_obstacles);
+        self.transient_costs.extend(edges.into_iter().map(|cell| (cell, LETHAL)));
     }
 
     /// Clears the marks and the ground that this frame's evidence no longer supports.
-    fn review(&mut self, witnesses: &[Witness], occupants: &Occupants) {
-        let views: Vec<_> = witnesses.iter().map(|witness| witness.view).collect();
+    fn review(&mut self, all_evidence: &[LidarEvidence], occupants: &Occupants) {
+        let views: Vec<_> = all_evidence.iter().map(|lidar| lidar.view).collect();
         if self.is_live() {
-            for vacated in self.occupancy.review(&self.placement, witnesses, occupants, self.now) {
+            for vacated in self.occupancy.review(&self.placement, all_evidence, occupants, self.now)
+            {
                 // The lidar saw only the near side of the obstacle, so the cells around the mark
                 // are hidden too.
                 self.placement.window.around(vacated).for_each(|cell| self.ground.hide(cell));

@@ -32,7 +32,7 @@ const MIN_MISSED_SCANS: u8 = 8;
 const SAME_VIEW_M: f32 = 0.015;
 /// A waiting robot may forget a thin obstacle that is farther away than this. If the obstacle is
 /// still there, the rings will hit it again before the robot reaches it.
-const SECOND_CHANCE_M: f32 = 3.0;
+const MIN_FORGETTING_RANGE_M: f32 = 3.0;
 
 /// The obstacle in one cell, as a column of thin horizontal layers.
 #[derive(Debug, Clone, Default)]
@@ -75,7 +75,7 @@ pub struct Absence {
 }
 
 /// One sweep's view of a mark.
-pub struct Sight<'a> {
+pub struct Observation<'a> {
     pub rays: &'a Polar,
     /// The position of the mark in the vehicle's frame.
     pub place: Xy,
@@ -127,15 +127,15 @@ impl Mark {
     }
 
     /// Clears the layers that a sweep shows to be empty. The sweep must not have hit the mark.
-    pub fn review(&mut self, sight: &Sight) {
+    pub fn review(&mut self, observation: &Observation) {
         // No ray reaches the mark low enough: it is occluded, or under the lowest beam.
-        if sight.rays.lowest_ray_over(sight.place) > self.top() + HEIGHT_ERROR_M {
+        if observation.rays.lowest_ray_over(observation.place) > self.top() + HEIGHT_ERROR_M {
             self.absence.missed_scans = 0;
             return;
         }
-        let passed = self.layers_of_rays(sight, MIN_BEYOND_M..f32::MAX);
+        let passed = self.layers_of_rays(observation, MIN_BEYOND_M..f32::MAX);
         self.clear_swept(passed);
-        if self.solid != 0 && self.is_missed(sight, passed) {
+        if self.solid != 0 && self.is_missed(observation, passed) {
             self.absence.missed_scans += 1;
         } else {
             self.absence.missed_scans = 0;
@@ -148,14 +148,14 @@ impl Mark {
     /// The layers that rays point at. Only a ray whose distance from the mark to its end is in
     /// `beyond` counts. That distance is in metres, and is negative if the ray ends before the
     /// mark.
-    fn layers_of_rays(&self, sight: &Sight, beyond: Range<f32>) -> Layers {
-        let (_, range) = sight.rays.locate(sight.place);
+    fn layers_of_rays(&self, observation: &Observation, beyond: Range<f32>) -> Layers {
+        let (_, range) = observation.rays.locate(observation.place);
         // The rings that pass just over and under the obstacle matter too.
-        let margin = HEIGHT_ERROR_M + sight.rays.sensor.ring_gap_at(range);
+        let margin = HEIGHT_ERROR_M + observation.rays.sensor.ring_gap_at(range);
         let bottom = (self.z_of(self.solid.trailing_zeros()) - margin).max(self.base);
         let column = bottom..(self.top() + margin).min(self.z_of(Layers::BITS));
         let mut layers = 0;
-        sight.rays.trace(sight.place, Polar::RAY_WIDTH_M, beyond, &column, |z, _| {
+        observation.rays.trace(observation.place, Polar::RAY_WIDTH_M, beyond, &column, |z, _| {
             layers |= self.layer_of(z);
         });
         layers
@@ -187,20 +187,21 @@ impl Mark {
     ///
     /// Unlike `clear_swept`, this also works with only sky behind the obstacle, where a ray that
     /// passes gives no return.
-    fn is_missed(&self, sight: &Sight, passed: Layers) -> bool {
-        let (_, range) = sight.rays.locate(sight.place);
-        let ring_gap = sight.rays.sensor.ring_gap_at(range);
-        let now = [sight.place[0], sight.place[1], self.base];
-        let is_same_view = (0..3).all(|axis| (now[axis] - self.seen_at[axis]).abs() < SAME_VIEW_M);
+    fn is_missed(&self, observation: &Observation, passed: Layers) -> bool {
+        let (_, range) = observation.rays.locate(observation.place);
+        let ring_gap = observation.rays.sensor.ring_gap_at(range);
+        let position = [observation.place[0], observation.place[1], self.base];
+        let is_same_view =
+            (0..3).all(|axis| (position[axis] - self.seen_at[axis]).abs() < SAME_VIEW_M);
         let thickest = runs(self.solid).map(Layers::count_ones).max().unwrap_or(0);
         let is_thick = thickest as f32 * self.layer > ring_gap + HEIGHT_ERROR_M;
-        let has_second_chance = sight.is_waiting && range > SECOND_CHANCE_M;
+        let may_forget = observation.is_waiting && range > MIN_FORGETTING_RANGE_M;
         let is_against_the_sky = passed.checked_shr(self.solid.trailing_zeros()) == Some(0);
-        let should_be_hit = is_same_view || (is_against_the_sky && (is_thick || has_second_chance));
-        if !should_be_hit || self.top() - self.layer > sight.highest + HEIGHT_ERROR_M {
+        let should_be_hit = is_same_view || (is_against_the_sky && (is_thick || may_forget));
+        if !should_be_hit || self.top() - self.layer > observation.highest + HEIGHT_ERROR_M {
             return false;
         }
-        let stopped = self.layers_of_rays(sight, f32::MIN..MIN_BEYOND_M);
+        let stopped = self.layers_of_rays(observation, f32::MIN..MIN_BEYOND_M);
         let margin = if is_same_view { 1 } else { (ring_gap / self.layer) as u32 + 1 };
         dilated(stopped, margin.min(Layers::BITS)) & self.solid == 0
     }
@@ -234,34 +235,34 @@ mod tests {
         let [x, y, _] = at(5.0, 0.0, 0);
         for _ in 0..10 {
             if mark.solid != 0 {
-                mark.review(&Sight { rays: &rays, place: [x, y], highest, is_waiting });
+                mark.review(&Observation { rays: &rays, place: [x, y], highest, is_waiting });
             }
         }
         mark.solid != 0
     }
 
     #[test]
-    fn a_ray_through_a_tall_thing_clears_it_and_one_over_it_does_not() {
+    fn a_ray_through_a_tall_obstacle_clears_it_and_a_ray_over_it_does_not() {
         let tall = || mark(&[0.5, 0.6, 0.7, 0.8], 1.0);
         assert!(!stays(tall(), &[0.65], 2.0, false));
         assert!(stays(tall(), &[0.95], 2.0, false));
     }
 
     #[test]
-    fn a_chain_outlasts_a_ray_at_its_height_unless_that_very_ray_used_to_hit_it() {
+    fn a_ray_at_the_height_of_a_chain_clears_it_only_from_the_same_viewpoint() {
         assert!(stays(mark(&[0.7], 1.0), &[0.7], 2.0, false));
         assert!(!stays(mark(&[0.7], 0.0), &[0.7], 2.0, false));
     }
 
     #[test]
-    fn against_the_sky_a_thick_thing_is_missed_and_a_thin_one_only_by_a_robot_that_waits() {
+    fn against_the_sky_a_thick_obstacle_is_cleared_and_a_thin_one_only_if_the_robot_waits() {
         assert!(!stays(mark(&[1.2, 1.3, 1.4], 1.0), &[0.6], 2.0, false));
         assert!(stays(mark(&[1.3], 1.0), &[0.6], 2.0, false));
         assert!(!stays(mark(&[1.3], 1.0), &[0.6], 2.0, true));
     }
 
     #[test]
-    fn what_is_above_the_view_stays() {
+    fn a_mark_above_the_field_of_view_stays() {
         assert!(stays(mark(&[1.5, 1.6, 1.7], 1.0), &[0.6], 1.3, true));
     }
 }

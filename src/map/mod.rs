@@ -32,7 +32,7 @@ use nalgebra::Isometry2;
 
 pub use self::{
     grid::CostGrid,
-    ground::MAX_UNWATCHED as MAX_GRID_AGE,
+    ground::MAX_UNOBSERVED as MAX_GRID_AGE,
     occupants::{Lost, Occupant, Occupants},
     polar::{Polar, Xy},
     sensor::{RANGE_NOISE_M, SAME_RING_RAD, SensorModel},
@@ -79,7 +79,8 @@ pub struct Map {
     now: Duration,
     /// The pose at which the vehicle has been standing. It is reset when the vehicle has moved by
     /// more than one cell.
-    stop: (Isometry2<f64>, Duration),
+    standing_at: Isometry2<f64>,
+    standing_since: Duration,
     placement: Placement,
     ground: GroundLayer,
     occupancy: Occupancy,
@@ -88,7 +89,7 @@ pub struct Map {
     lidars: Vec<Lidar>,
     has_stale_sweep: bool,
     /// Cells that are lethal or unknown in the current frame only, each with its cost.
-    passing_costs: Vec<(usize, i8)>,
+    transient_costs: Vec<(usize, i8)>,
 }
 
 impl Map {
@@ -105,8 +106,9 @@ impl Map {
             planar(&motion.pose)
         };
         let position = self.place.translation.vector;
-        if (position - self.stop.0.translation.vector).norm() > CELL_M {
-            self.stop = (self.place, self.now);
+        if (position - self.standing_at.translation.vector).norm() > CELL_M {
+            self.standing_at = self.place;
+            self.standing_since = self.now;
         }
         self.motion = *motion;
         self.limits = Limits::from(&config.obstacles);
@@ -118,7 +120,7 @@ impl Map {
         let old = self.placement.window;
         let window = old.following(position, &config.grid);
         if window != old {
-            self.passing_costs.clear();
+            self.transient_costs.clear();
             self.ground.carry(&old, &window);
             self.occupancy.carry(&old, &window);
         }
@@ -140,11 +142,13 @@ impl Map {
         let marks = self.occupancy.marks.iter().filter_map(|mark| {
             if mark.is_confirmed {
                 Some((mark.cell, LETHAL))
+            } else if mark.last_hit == self.now {
+                Some((mark.cell, UNKNOWN))
             } else {
-                (mark.last_hit == self.now).then_some((mark.cell, UNKNOWN))
+                None
             }
         });
-        for (cell, cost) in marks.chain(self.passing_costs.iter().copied()) {
+        for (cell, cost) in marks.chain(self.transient_costs.iter().copied()) {
             if costs[cell] != LETHAL {
                 costs[cell] = cost;
             }
@@ -180,7 +184,7 @@ impl Map {
     fn clear(&mut self) {
         self.ground.clear();
         self.occupancy.clear();
-        self.passing_costs.clear();
+        self.transient_costs.clear();
         for lidar in &mut self.lidars {
             lidar.last_seen = None;
         }

@@ -15,10 +15,10 @@ use super::{
 /// from one flake.
 const MAX_FLAKE_SIZE_M: f32 = 0.03;
 /// Obstacle returns within this distance of each other are neighbours.
-const COMPANY_M: f32 = 0.3;
+const NEIGHBOUR_DISTANCE_M: f32 = 0.3;
 /// A return with more neighbours than this is not sparse. It is on a bush, or on a wall that the
 /// rays graze.
-pub const MAX_SPARSE_COMPANY: usize = 8;
+pub const MAX_SPARSE_NEIGHBOURS: usize = 8;
 /// Dust and veils scatter their returns over about this depth.
 const SCATTER_DEPTH_M: f32 = 0.8;
 /// The window that tests for a post reaches this far up and down, which is two rings of a 16-beam
@@ -48,7 +48,7 @@ pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
             point.verdict == Verdict::Obstacle
                 && point.range < DENSE_REACH_M
                 && !is_called_noise(point)
-                && company(polar, point).nth(MAX_SPARSE_COMPANY).is_none()
+                && obstacle_neighbours(polar, point).nth(MAX_SPARSE_NEIGHBOURS).is_none()
                 && !is_solid(polar, point)
         })
     };
@@ -57,8 +57,8 @@ pub fn sparse_obstacles(polar: &Polar) -> Vec<usize> {
 
 /// Whether a return has at most one neighbour, which may be just another raindrop. Neighbours that
 /// are close enough to be on the same drop do not count.
-pub fn is_lone(polar: &Polar, point: &Return) -> bool {
-    company(polar, point).filter(|other| is_apart(other, point)).nth(1).is_none()
+pub fn is_isolated(polar: &Polar, point: &Return) -> bool {
+    obstacle_neighbours(polar, point).filter(|other| is_apart(other, point)).nth(1).is_none()
 }
 
 fn is_called_noise(point: &Return) -> bool {
@@ -67,26 +67,43 @@ fn is_called_noise(point: &Return) -> bool {
 
 fn is_crowded(cell: &[Return]) -> bool {
     let mut obstacles = cell.iter().filter(|other| other.verdict == Verdict::Obstacle);
-    obstacles.nth(MAX_SPARSE_COMPANY * 3 / 2).is_some()
+    obstacles.nth(MAX_SPARSE_NEIGHBOURS * 3 / 2).is_some()
 }
 
-fn company<'a>(polar: &'a Polar, point: &'a Return) -> impl Iterator<Item = &'a Return> {
-    let across = (COMPANY_M / point.range).min(WINDOW_RAD / 2.0);
-    around(polar, point, across, COMPANY_M)
-        .filter(|other| other.verdict == Verdict::Obstacle && (other.z - point.z).abs() < COMPANY_M)
+fn obstacle_neighbours<'a>(
+    polar: &'a Polar,
+    point: &'a Return,
+) -> impl Iterator<Item = &'a Return> {
+    let across = (NEIGHBOUR_DISTANCE_M / point.range).min(WINDOW_RAD / 2.0);
+    around(polar, point, across, NEIGHBOUR_DISTANCE_M).filter(|other| {
+        other.verdict == Verdict::Obstacle && (other.z - point.z).abs() < NEIGHBOUR_DISTANCE_M
+    })
 }
 
 /// Whether a return is on a post, on a bar, or on a surface. The surface may be rough.
 fn is_solid(polar: &Polar, point: &Return) -> bool {
-    let (narrow, depth) = (SAME_RING_RAD, 3.0 * RANGE_NOISE_M);
-    fills(polar, point, [narrow, WINDOW_RAD], depth)
-        || fills(polar, point, [WINDOW_RAD / 2.0, narrow], depth)
-        || fills(polar, point, [WINDOW_RAD / 4.0, WINDOW_RAD / 2.0], 2.0 * depth)
+    let depth = 3.0 * RANGE_NOISE_M;
+    let post = RayWindow { across: SAME_RING_RAD, upwards: WINDOW_RAD, depth };
+    let bar = RayWindow { across: WINDOW_RAD / 2.0, upwards: SAME_RING_RAD, depth };
+    let surface =
+        RayWindow { across: WINDOW_RAD / 4.0, upwards: WINDOW_RAD / 2.0, depth: 2.0 * depth };
+    fills(polar, point, post) || fills(polar, point, bar) || fills(polar, point, surface)
 }
 
-/// Tests the window of rays within `across` and `upwards` radians of a return. Enough of the rays
-/// must end within `depth` metres of its range, and few others within `SCATTER_DEPTH_M`.
-fn fills(polar: &Polar, point: &Return, [across, upwards]: [f32; 2], depth: f32) -> bool {
+/// The rays around a return that one shape of solid object would stop.
+struct RayWindow {
+    /// Half of the window's width, in radians.
+    across: f32,
+    /// Half of the window's height, in radians.
+    upwards: f32,
+    /// A ray is stopped if its range is within this many metres of the return's range.
+    depth: f32,
+}
+
+/// Whether enough of the rays in a window are stopped at the range of `point`, and few of the
+/// others end within `SCATTER_DEPTH_M` of it.
+fn fills(polar: &Polar, point: &Return, window: RayWindow) -> bool {
+    let RayWindow { across, upwards, depth } = window;
     let ending_within = |depth: f32| {
         around(polar, point, across, depth).filter(move |ray| {
             (ray.slope - point.slope).abs() < upwards
@@ -147,10 +164,10 @@ mod tests {
     }
 
     #[test]
-    fn a_drop_is_lone_even_if_the_lidar_gives_it_many_times() {
+    fn a_raindrop_is_isolated_even_if_its_return_is_duplicated() {
         let polar = polar_of([at(5.0, 1.0, 0); 4]);
         assert_eq!(sparse_obstacles(&polar).len(), 4);
-        assert!(is_lone(&polar, &polar.returns[0]));
+        assert!(is_isolated(&polar, &polar.returns[0]));
     }
 
     #[test]

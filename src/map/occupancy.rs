@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     ground::Tilt,
-    mark::{Absence, Mark, Sight},
+    mark::{Absence, Mark, Observation},
     occupants::{Occupant, Occupants},
     terrain::View,
     window::{Placement, Window},
@@ -20,16 +20,16 @@ const NO_MARK: u32 = u32::MAX;
 const MIN_RETURNS: u32 = 3;
 /// A mark that is not confirmed, or that a moving object made, is removed after this long without a
 /// hit.
-const LAPSE: Duration = Duration::from_millis(700);
+const MARK_TIMEOUT: Duration = Duration::from_millis(700);
 /// An obstacle that has been hit in one place for this long is settled: it is part of the scenery.
-const SETTLING: Duration = Duration::from_secs(1);
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// Two returns that are closer than this may be from the same surface, given the range noise.
 const SAME_SURFACE_CELLS: f32 = 1.7;
 /// A mark within this range of a lidar is cleared unless it is hit, because the robot is there.
 const LIDAR_RADIUS_M: f32 = 0.2;
 
 /// One lidar's evidence about the marks.
-pub struct Witness<'a> {
+pub struct LidarEvidence<'a> {
     pub view: &'a View,
     /// The slope of the top of the lidar's field of view, for each column of its polar grid.
     pub highest_slopes: Vec<f32>,
@@ -132,7 +132,7 @@ impl Occupancy {
     pub fn review(
         &mut self,
         placement: &Placement,
-        witnesses: &[Witness],
+        all_evidence: &[LidarEvidence],
         occupants: &Occupants,
         now: Duration,
     ) -> Vec<usize> {
@@ -144,7 +144,7 @@ impl Occupancy {
         self.marks.retain(|mark| mark.last_hit == now || !has_moved_on(mark));
         self.marks.par_iter_mut().for_each(|mark| {
             // An object that moves, or may move again, never becomes settled.
-            if mark.occupant.is_moving || mark.occupant.is_alive {
+            if mark.occupant.is_moving || mark.occupant.may_fall {
                 mark.since = mark.last_hit;
             }
             if mark.last_hit == now {
@@ -152,15 +152,17 @@ impl Occupancy {
                 return;
             }
             // If the mark's track is still in sight, the object has not fallen here.
-            mark.occupant.is_alive &= !seen.contains_key(&mark.occupant.serial);
-            for witness in witnesses {
-                review_mark(mark, placement, witness, self.is_hit[mark.cell]);
+            if seen.contains_key(&mark.occupant.serial) {
+                mark.occupant.may_fall = false;
+            }
+            for evidence in all_evidence {
+                review_mark(mark, placement, evidence, self.is_hit[mark.cell]);
             }
         });
-        let has_lapsed = |mark: &Mark| {
-            (mark.occupant.is_moving || !mark.is_confirmed) && now - mark.last_hit > LAPSE
+        let has_timed_out = |mark: &Mark| {
+            (mark.occupant.is_moving || !mark.is_confirmed) && now - mark.last_hit > MARK_TIMEOUT
         };
-        let gone = self.marks.extract_if(.., |mark| mark.solid == 0 || has_lapsed(mark));
+        let gone = self.marks.extract_if(.., |mark| mark.solid == 0 || has_timed_out(mark));
         let vacated = gone.filter(|mark| mark.is_confirmed).map(|mark| mark.cell).collect();
         self.index(&placement.window);
         self.find_settled_cells(&placement.window);
@@ -184,7 +186,7 @@ impl Occupancy {
     fn find_settled_cells(&mut self, window: &Window) {
         self.is_settled.fill(false);
         for mark in &self.marks {
-            if mark.is_confirmed && mark.last_hit - mark.since >= SETTLING {
+            if mark.is_confirmed && mark.last_hit - mark.since >= SETTLING_TIME {
                 window.around(mark.cell).for_each(|cell| self.is_settled[cell] = true);
             }
         }
@@ -206,8 +208,14 @@ impl Occupancy {
 }
 
 /// Applies one lidar's evidence to a mark that the current scan has not hit.
-fn review_mark(mark: &mut Mark, placement: &Placement, witness: &Witness, is_hit_nearby: bool) {
-    let (view, place) = (witness.view, placement.to_vehicle(mark.place));
+fn review_mark(
+    mark: &mut Mark,
+    placement: &Placement,
+    evidence: &LidarEvidence,
+    is_hit_nearby: bool,
+) {
+    let view = evidence.view;
+    let place = placement.to_vehicle(mark.place);
     let (column, range) = view.polar.locate(place);
     // Layers may turn out to be overhead, because the ground is known better than when the mark was
     // made.
@@ -218,13 +226,18 @@ fn review_mark(mark: &mut Mark, placement: &Placement, witness: &Witness, is_hit
             .is_some_and(|body| body.contains([place[0], place[1], mark.top() - mark.layer]));
     // A person who stood here and has vanished may have fallen, and be lying below the rays.
     let may_have_fallen =
-        mark.occupant.is_alive && !mark.occupant.is_moving && !view.sees_down_to_the_ground(place);
+        mark.occupant.may_fall && !mark.occupant.is_moving && !view.sees_down_to_the_ground(place);
     if is_robot {
         mark.solid = 0;
     } else if is_hit_nearby {
         mark.absence = Absence::default();
     } else if mark.solid != 0 && !may_have_fallen {
-        let highest = view.polar.origin[2] + witness.highest_slopes[column] * range;
-        mark.review(&Sight { rays: &view.polar, place, highest, is_waiting: witness.is_waiting });
+        let highest = view.polar.origin[2] + evidence.highest_slopes[column] * range;
+        mark.review(&Observation {
+            rays: &view.polar,
+            place,
+            highest,
+            is_waiting: evidence.is_waiting,
+        });
     }
 }

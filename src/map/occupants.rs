@@ -14,7 +14,7 @@ pub struct Occupant {
     pub is_moving: bool,
     /// Whether the object may crouch or fall below the rays. That is assumed of an established
     /// track that is a person on foot, or that has ever moved.
-    pub is_alive: bool,
+    pub may_fall: bool,
     /// Whether the object is a part of the robot or its load.
     pub is_own: bool,
 }

@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_stays_with_a_vehicle_that_drives_is_carried() {
+    fn a_return_is_carried_only_if_the_vehicle_drives() {
         let mirror = Point { x: 1.0, y: 0.9, z: 1.2, ..Point::default() };
         let is_carried = |metres_a_scan: f64| {
             let mut parts = OwnParts::default();

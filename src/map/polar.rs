@@ -9,7 +9,7 @@ use std::{
 use rayon::prelude::*;
 
 use super::{
-    noise::MAX_SPARSE_COMPANY,
+    noise::MAX_SPARSE_NEIGHBOURS,
     sensor::{RANGE_NOISE_M, SensorModel},
     terrain::Verdict,
 };
@@ -174,34 +174,33 @@ impl Polar {
             if let Some(&later) = order.get(at + POINTS_AHEAD) {
                 fetch_all(&points[later as usize..][..1]);
             }
-            let (point, probabilities) = (&points[index as usize], probabilities[index as usize]);
-            let ((xy, range), z) = (from_lidar(point), point.z as f32);
-            let (slope, Point { phase, is_suspect, .. }) = ((z - origin[2]) / range, *point);
+            let point = &points[index as usize];
+            let (xy, range) = from_lidar(point);
+            let z = point.z as f32;
             Return {
                 xy,
                 range,
                 z,
-                slope,
-                probabilities,
+                slope: (z - origin[2]) / range,
+                probabilities: probabilities[index as usize],
                 index,
-                phase,
-                is_suspect,
+                phase: point.phase,
+                is_suspect: point.is_suspect,
                 is_duplicate: false,
                 verdict: Verdict::Doubtful,
             }
         });
         let returns = returns.collect();
         let (_, travel) = between(origins[0], origins[origins.len() - 1]);
-        let (column_origins, lowest_slopes, sensor) = Default::default();
         let mut polar = Self {
             origin,
             returns,
             origins,
-            column_origins,
+            column_origins: Vec::new(),
             travel,
             starts,
-            lowest_slopes,
-            sensor,
+            lowest_slopes: Vec::new(),
+            sensor: SensorModel::default(),
         };
         polar.column_origins = (0..COLUMNS).map(|column| polar.origin_of(column)).collect();
         polar.find_duplicates();
@@ -216,7 +215,7 @@ impl Polar {
         self.by_column(&mut returns).into_par_iter().enumerate().for_each(|(column, returns)| {
             for row in 0..ROWS {
                 let returns = &mut returns[self.span_in_column(column, row..row + 1)];
-                if returns.len() > 4 * MAX_SPARSE_COMPANY {
+                if returns.len() > 4 * MAX_SPARSE_NEIGHBOURS {
                     continue;
                 }
                 for at in 1..returns.len() {
@@ -296,8 +295,8 @@ impl Polar {
     /// a column's rays from there. Other lidars fire them throughout the sweep.
     fn origin_of(&self, column: usize) -> Xy {
         let returns = self.returns_in(column, 0..ROWS);
-        let some = returns.iter().step_by(returns.len() / 8 + 1).map(|it| usize::from(it.phase));
-        let (count, sum) = some.fold((0, 0), |(count, sum), phase| (count + 1, sum + phase));
+        let phases = returns.iter().step_by(returns.len() / 8 + 1).map(|it| usize::from(it.phase));
+        let (count, sum) = phases.fold((0, 0), |(count, sum), phase| (count + 1, sum + phase));
         self.origins[usize::checked_div(sum, count).unwrap_or(self.origins.len() / 2)]
     }
 
@@ -375,10 +374,8 @@ impl Polar {
         // Close to the lidar, a few columns hold enough of the rays.
         let beside = ((width / column_width(range)) as usize).min(3);
         let rows = row_of(range + beyond.start)..row_of(range + beyond.end) + 1;
-        let (middle_z, half_height) = (
-            heights.start.midpoint(heights.end),
-            (heights.end - heights.start) / 2.0 + RANGE_NOISE_M,
-        );
+        let middle_z = heights.start.midpoint(heights.end);
+        let half_height = (heights.end - heights.start) / 2.0 + RANGE_NOISE_M;
         for column in columns_around(middle, beside) {
             for ray in self.returns_in(column, rows.clone()) {
                 // Most rays fail this quick test, which assumes that all rays have one origin.

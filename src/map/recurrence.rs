@@ -19,7 +19,7 @@ const CONCENTRATION: f64 = 2.0;
 /// This is one second for a lidar that runs at 10 Hz.
 const REMEMBERED_SCANS: usize = 10;
 /// The mean number of flakes in a scan that may be mistaken for real obstacles.
-const FALSE_ALARMS_A_SCAN: f64 = 0.02;
+const FALSE_ALARMS_PER_SCAN: f64 = 0.02;
 
 type Cell = [i32; 3];
 
@@ -47,7 +47,7 @@ impl Recurrence {
     /// For each of a scan's sparse returns, whether it recurs. The positions must be in a frame
     /// that is fixed in the world.
     pub fn test(&self, returns: &[Point3<f64>]) -> Vec<bool> {
-        let max_chance = FALSE_ALARMS_A_SCAN / returns.len() as f64;
+        let max_chance = FALSE_ALARMS_PER_SCAN / returns.len() as f64;
         returns.par_iter().map(|&place| self.chance_of_hits(place) < max_chance).collect()
     }
 
@@ -111,13 +111,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_tail_is_the_binomial_distributions() {
+    fn the_binomial_tail_matches_known_values() {
         assert!((binomial_tail(10, 8, 0.5) - 56.0 / 1024.0).abs() < 1e-12);
         assert!((binomial_tail(3, 0, 0.2) - 1.0).abs() < 1e-12);
     }
 
     #[test]
-    fn in_clear_air_a_return_is_real_the_second_time_and_elsewhere_it_is_not() {
+    fn in_clear_air_a_second_return_recurs_only_in_the_same_place() {
         let (mut recurrence, link) = (Recurrence::default(), Point3::new(5e5, -4e6, 0.8));
         assert_eq!(recurrence.test(&[link]), [false]);
         recurrence.remember(&[link]);

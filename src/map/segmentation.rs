@@ -44,21 +44,21 @@ impl Map {
         let mut sparse_places = Vec::new();
         // Records the positions of these sparse returns for later scans. Gives back only the
         // returns that do not recur from earlier scans.
-        let mut new_ones = |polar: &Polar, sparse: Vec<usize>| -> Vec<usize> {
+        let mut keep_new = |polar: &Polar, sparse: Vec<usize>| -> Vec<usize> {
             let in_map = |&at: &usize| self.in_map(&points[polar.returns[at].index as usize]);
             let first = sparse_places.len();
             sparse_places.extend(sparse.iter().map(in_map));
-            let are_back = self.lidars[sweep.input].recurrence.test(&sparse_places[first..]);
+            let recurs = self.lidars[sweep.input].recurrence.test(&sparse_places[first..]);
             sparse
                 .into_iter()
-                .zip(are_back)
-                .filter(|(_, is_back)| !is_back)
+                .zip(recurs)
+                .filter(|(_, is_recurring)| !is_recurring)
                 .map(|(at, _)| at)
                 .collect()
         };
 
         let lowest = if sweep.floor == Floor::Known { FLUSH_M } else { f32::MIN };
-        let flakes = new_ones(&polar, noise::called_noise(&polar, lowest));
+        let flakes = keep_new(&polar, noise::called_noise(&polar, lowest));
         polar.remove(&flakes);
 
         let remembers = self.motion.is_known() && !sweep.is_stale;
@@ -67,7 +67,7 @@ impl Map {
         });
         polar.set_verdicts(&relief.judge(&polar));
 
-        let sparse = new_ones(&polar, noise::sparse_obstacles(&polar));
+        let sparse = keep_new(&polar, noise::sparse_obstacles(&polar));
         let verdicts =
             sparse.iter().map(|&at| verdict_of_sparse(&polar.returns[at], &polar, &relief));
         for (verdict, at) in Vec::from_iter(verdicts).into_iter().zip(sparse) {
@@ -102,7 +102,7 @@ impl Map {
 /// rain. A return near the ground is kept, because it may be the only hit on a low obstacle.
 fn verdict_of_sparse(point: &Return, polar: &Polar, relief: &Relief) -> Verdict {
     let height = point.z - relief.levels(point.column(), point.range).ground;
-    if height > LYING_HEIGHT_M && point.range > LENS_REACH_M && noise::is_lone(polar, point) {
+    if height > LYING_HEIGHT_M && point.range > LENS_REACH_M && noise::is_isolated(polar, point) {
         Verdict::Noise
     } else {
         Verdict::Sparse

@@ -25,7 +25,8 @@ impl SensorModel {
     /// Measures the spacings in one sweep. The rays of a lidar with no rings are assumed to be
     /// evenly spread.
     pub fn measure(polar: &Polar) -> Self {
-        let (mut gaps, mut returns) = (Vec::new(), 0);
+        let mut gaps = Vec::new();
+        let mut returns = 0;
         for column in (0..COLUMNS).step_by(COLUMN_STRIDE) {
             let rays = polar.returns_in(column, 0..ROWS);
             let mut angles: Vec<f32> =
@@ -74,18 +75,24 @@ impl SensorModel {
 #[derive(Clone)]
 pub struct FieldOfView {
     /// For each column, the slopes of all returns so far.
-    slopes: Vec<[f32; 2]>,
+    slopes: Vec<SlopeRange>,
+}
+
+#[derive(Clone, Copy)]
+struct SlopeRange {
+    lowest: f32,
+    highest: f32,
 }
 
 impl Default for FieldOfView {
     fn default() -> Self {
-        Self { slopes: vec![[0.0, f32::MIN]; COLUMNS] }
+        Self { slopes: vec![SlopeRange { lowest: 0.0, highest: f32::MIN }; COLUMNS] }
     }
 }
 
 impl FieldOfView {
     pub fn widen(&mut self, polar: &Polar) {
-        for (column, [lowest, highest]) in self.slopes.iter_mut().enumerate() {
+        for (column, SlopeRange { lowest, highest }) in self.slopes.iter_mut().enumerate() {
             for ray in polar.returns_in(column, 0..ROWS) {
                 *lowest = lowest.min(ray.slope);
                 *highest = highest.max(ray.slope);
@@ -98,10 +105,10 @@ impl FieldOfView {
     /// In an open field, too few returns come from above the lidar to show that slope. The lidar is
     /// then assumed to look as far up as it looks down.
     pub fn highest_slopes(&self) -> Vec<f32> {
-        let with_tall_things = self.slopes.iter().filter(|[_, highest]| *highest > 0.0).count();
-        let is_empty_field = 4 * with_tall_things < COLUMNS;
-        let top = |&[lowest, highest]: &[f32; 2]| {
-            if is_empty_field { highest.max(-lowest) } else { highest }
+        let with_high_returns = self.slopes.iter().filter(|slopes| slopes.highest > 0.0).count();
+        let is_open_field = 4 * with_high_returns < COLUMNS;
+        let top = |&SlopeRange { lowest, highest }: &SlopeRange| {
+            if is_open_field { highest.max(-lowest) } else { highest }
         };
         self.slopes.iter().map(top).collect()
     }

@@ -71,14 +71,17 @@ impl Window {
     /// Moves `layer`, which has one value for each cell of `old`, into this window. New cells get
     /// the value `blank`.
     pub fn carry<T: Copy>(&self, old: &Self, layer: &mut Vec<T>, blank: T) {
-        let (mut carried, [dx, dy]) = (vec![blank; self.len()], self.shift_from(old));
+        let mut carried = vec![blank; self.len()];
+        let [dx, dy] = self.shift_from(old);
         let shared = |shift: i64| shift.max(0)..(old.side as i64 + shift).min(self.side as i64);
         let columns = shared(dx);
-        for row in shared(dy).filter(|_| !columns.is_empty() && layer.len() == old.len()) {
-            let from = ((row - dy) * old.side as i64 + columns.start - dx) as usize;
-            let to = (row * self.side as i64 + columns.start) as usize;
-            let width = (columns.end - columns.start) as usize;
-            carried[to..][..width].copy_from_slice(&layer[from..][..width]);
+        if !columns.is_empty() && layer.len() == old.len() {
+            for row in shared(dy) {
+                let from = ((row - dy) * old.side as i64 + columns.start - dx) as usize;
+                let to = (row * self.side as i64 + columns.start) as usize;
+                let width = (columns.end - columns.start) as usize;
+                carried[to..][..width].copy_from_slice(&layer[from..][..width]);
+            }
         }
         *layer = carried;
     }

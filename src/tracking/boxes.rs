@@ -153,7 +153,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_heading_of_two_sides_is_the_longer_ones_and_not_their_diagonal() {
+    fn the_heading_follows_the_longer_side_and_not_the_diagonal() {
         let car = Footprint::around([[0.0; 2]].into_iter(), 30f32.to_radians());
         let side = (0..8u8).map(|step| car.place_at([0.6 * f32::from(step), 0.0]));
         let rear = (1..5u8).map(|step| car.place_at([0.0, 0.45 * f32::from(step)]));

@@ -32,7 +32,8 @@ const UNCLASSED: Linkage = Linkage { gap_m: 0.4, radial_share: 0.08 };
 /// the scenery to tell what is new.
 const UNCLASSED_REACH_M: f32 = 25.0;
 /// Clusters of a vehicle class can be one car if together they fit in this length and width.
-pub const MAX_CAR_SIZE_M: [f32; 2] = [5.2, 2.15];
+pub const MAX_CAR_LENGTH_M: f32 = 5.2;
+pub const MAX_CAR_WIDTH_M: f32 = 2.15;
 /// The widest gap between the parts of one car. It is about the size of a windscreen, which gives
 /// no returns.
 const MAX_GAP_IN_A_CAR_M: f32 = 1.5;
@@ -215,13 +216,13 @@ fn join_parts_of_cars(parts: Vec<Cluster>) -> Vec<Cluster> {
 
 /// The distance between a car and a part, or `None` if they cannot be the same vehicle.
 fn gap_within_a_car(car: &Footprint, part: &Cluster) -> Option<f32> {
-    if !car.widened(MAX_CAR_SIZE_M[0]).holds(part.pillars[0].place) {
+    if !car.widened(MAX_CAR_LENGTH_M).holds(part.pillars[0].place) {
         return None;
     }
     let spans = car.axes.map(|axis| Span::along(part.outline(), axis));
     let gap = car.spans[0].gap_to(spans[0]).hypot(car.spans[1].gap_to(spans[1]));
     let both = Footprint { spans: [0, 1].map(|axis| car.spans[axis].joined(spans[axis])), ..*car };
-    let fits = both.length() < MAX_CAR_SIZE_M[0] && both.width() < MAX_CAR_SIZE_M[1];
+    let fits = both.length() < MAX_CAR_LENGTH_M && both.width() < MAX_CAR_WIDTH_M;
     (gap == 0.0 || (fits && gap < MAX_GAP_IN_A_CAR_M)).then_some(gap)
 }
 
@@ -231,7 +232,7 @@ mod tests {
     use crate::tracking::testing::row_of_posts;
 
     #[test]
-    fn a_sliver_and_a_fence_are_no_person_but_someone_who_lies_is() {
+    fn a_lying_person_suits_the_class_but_a_sliver_and_a_fence_do_not() {
         let sensor = SensorModel { ring_spacing_rad: 0.007, ray_spacing_rad: 0.003 };
         let suits = |length: f32, high: f32| {
             let (posts, heights) =

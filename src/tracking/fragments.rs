@@ -4,7 +4,7 @@
 use super::{
     boxes::{Footprint, Span, Xy},
     clusters::Cluster,
-    detection::{Detection, Detector, MAX_CAR_SIZE_M},
+    detection::{Detection, Detector, MAX_CAR_LENGTH_M, MAX_CAR_WIDTH_M},
     measurement::{Expectation, MAX_COMPACT_LENGTH_M},
 };
 use crate::{map::Verdict, network::Category};
@@ -42,18 +42,20 @@ pub fn gather(
     let heading = expected.velocity[1].atan2(expected.velocity[0]);
     let footprint = Footprint::around(expected.outline.iter().copied(), heading);
     let is_vehicle = !last.is_on_foot
-        && (last.category == Category::Vehicle || footprint.length() > MAX_CAR_SIZE_M[1]);
+        && (last.category == Category::Vehicle || footprint.length() > MAX_CAR_WIDTH_M);
     let area = if is_vehicle { with_hidden_sides(footprint) } else { footprint }.widened(MARGIN_M);
     let mut is_part: Vec<bool> = if is_vehicle {
         detections.iter().map(|it| is_part_of_vehicle(it, &area)).collect()
     } else {
         parts_of_compact_object(detections, &area, expected.centroid, others)
     };
+    // Reversed so that `pop` gives the flags in the order of the detections.
     is_part.reverse();
     let mut whole = Cluster::default();
     let mut parts: Vec<_> = detections.extract_if(.., |_| is_part.pop() == Some(true)).collect();
     if parts.is_empty() || (parts.len() == 1 && !is_vehicle) {
-        return detections.append(&mut parts);
+        detections.append(&mut parts);
+        return;
     }
     let top = Span::of(parts.iter().map(|part| part.heights.high)).high;
     parts.into_iter().for_each(|part| whole.append(part.cluster));
@@ -87,7 +89,8 @@ fn parts_of_compact_object(
             && others.iter().all(|&other| distance(other) >= distance(centroid))
     };
     let are_parts: Vec<bool> = detections.iter().map(is_part).collect();
-    let parts = detections.iter().zip(&are_parts).filter(|(_, is_so)| **is_so).map(|(it, _)| it);
+    let parts =
+        detections.iter().zip(&are_parts).filter(|(_, is_part)| **is_part).map(|(it, _)| it);
     let people =
         parts.clone().filter(|it| it.is_on_foot && it.heights.length() > MIN_PERSON_HEIGHT_M);
     let together = Footprint::around(parts.clone().flat_map(|it| it.cluster.outline()), area.yaw);
@@ -101,7 +104,7 @@ fn parts_of_compact_object(
 /// Extends a footprint away from the lidar to the size of a car, because the lidar sees only the
 /// sides that face it.
 fn with_hidden_sides(mut footprint: Footprint) -> Footprint {
-    let least_sizes = [MAX_CAR_SIZE_M[0] - 2.0 * MARGIN_M, MAX_VEHICLE_WIDTH_M];
+    let least_sizes = [MAX_CAR_LENGTH_M - 2.0 * MARGIN_M, MAX_VEHICLE_WIDTH_M];
     for (span, size) in footprint.spans.iter_mut().zip(least_sizes) {
         if span.low > 0.0 {
             span.high = span.high.max(span.low + size);

@@ -108,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_car_of_which_more_comes_into_view_has_not_moved() {
+    fn a_car_does_not_move_when_more_of_it_comes_into_view() {
         assert!(shift([5.0, 7.0], [5.0, 9.0]).abs() < 1e-4);
         assert!((shift([5.0, 9.0], [5.5, 9.5]) - 0.5).abs() < 1e-4);
     }

@@ -143,7 +143,7 @@ impl Tracker {
         let others: Vec<_> = established.map(|it| it.expectation(&self.place).centroid).collect();
         for track in &self.tracks {
             let is_standing_person = track.last.is_on_foot && track.is_confirmed();
-            if (track.is_moving || is_standing_person) && !track.seat.is_own {
+            if (track.is_moving || is_standing_person) && !track.own_body.is_own {
                 let expected = track.expectation(&self.place);
                 fragments::gather(&track.last, &expected, &others, &mut detections, detector);
             }
@@ -197,10 +197,11 @@ impl Tracker {
         let track = &mut self.tracks[index];
         track.lidars = lidars_that_see(&track.last, points);
         let is_fast = track.is_fast();
-        track.seat.update(&track.last, &terrain.presences, track.last_moved.is_some(), is_fast);
+        track.own_body.update(&track.last, &terrain.presences, track.last_moved.is_some(), is_fast);
         let has_just_moved =
             track.last_moved.is_some_and(|then| self.time.abs_diff(then) <= MAX_PAUSE);
-        let is_published = !track.seat.is_own && (track.last.class != UNLABELLED || has_just_moved);
+        let is_published =
+            !track.own_body.is_own && (track.last.class != UNLABELLED || has_just_moved);
         if is_published && track.id == 0 {
             self.tracks[index].id = self.next_id();
         }
@@ -214,8 +215,8 @@ impl Tracker {
             serial: track.serial,
             id: if is_published { track.id } else { 0 },
             is_moving: track.is_moving,
-            is_alive: may_fall && track.is_established() && !track.seat.is_own,
-            is_own: track.seat.is_own,
+            may_fall: may_fall && track.is_established() && !track.own_body.is_own,
+            is_own: track.own_body.is_own,
         };
         tracks.occupants.add(occupant, &track.last.cluster.rows);
     }

@@ -97,20 +97,18 @@ mod tests {
 
     #[test]
     fn the_velocity_and_the_covariance_turn_with_the_frame() {
-        let (id, class, score, centre, size, yaw, age, is_moving, is_relative) = Default::default();
-        let (velocity, covariance) = ([2.0, 0.0], [[4.0, 0.0], [0.0, 1.0]]);
         let object = Object {
-            id,
-            class,
-            score,
-            centre,
-            size,
-            yaw,
-            velocity,
-            age,
-            is_moving,
-            is_relative,
-            covariance,
+            id: 0,
+            class: 0,
+            score: 0.0,
+            centre: [0.0; 3],
+            size: [0.0; 3],
+            yaw: 0.0,
+            velocity: [2.0, 0.0],
+            age: 0.0,
+            is_moving: false,
+            is_relative: false,
+            covariance: [[4.0, 0.0], [0.0, 1.0]],
         };
         let turned = object.moved(&Pose::rotation(Vector3::z() * std::f64::consts::FRAC_PI_2));
         assert_eq!(turned.velocity.map(f32::round), [0.0, 2.0]);

@@ -12,20 +12,20 @@ const MAX_WANDER_M: f32 = 0.5;
 
 /// Decides whether one track is a part of the robot, from its position in the vehicle's frame.
 #[derive(Debug)]
-pub struct Seat {
+pub struct OwnBodyTest {
     /// The position at which the track has been staying, in the vehicle's frame.
     place: Xy,
     /// Whether the track has ever moved more than `MAX_WANDER_M` in the vehicle's frame.
-    has_changed: bool,
+    has_shifted: bool,
     /// Whether the track has been seen to move by itself, so that it cannot be a part.
-    is_free: bool,
+    is_independent: bool,
     /// Whether the track is a part of the robot.
     pub is_own: bool,
 }
 
-impl Seat {
+impl OwnBodyTest {
     pub fn new(place: Xy) -> Self {
-        Self { place, has_changed: false, is_free: false, is_own: false }
+        Self { place, has_shifted: false, is_independent: false, is_own: false }
     }
 
     /// A part stays at one position in the vehicle's frame while the vehicle drives. `has_moved`
@@ -39,13 +39,15 @@ impl Seat {
         is_fast: bool,
     ) {
         if (Vector2::from(self.place) - Vector2::from(seen.centroid)).norm() > MAX_WANDER_M {
-            let is_free = self.is_free || (has_moved && !self.is_own);
-            *self = Self { place: seen.centroid, has_changed: true, is_free, is_own: false };
+            let is_independent = self.is_independent || (has_moved && !self.is_own);
+            *self = Self { place: seen.centroid, has_shifted: true, is_independent, is_own: false };
         }
         // A parked car also stays at the robot's side for a while as the robot passes it. But that
         // car came from elsewhere, and has no speed over the ground.
-        let may_be_own = !self.is_free && (is_fast || !self.has_changed);
-        self.is_own |= may_be_own && is_carried(seen, presences);
+        let may_be_own = !self.is_independent && (is_fast || !self.has_shifted);
+        if may_be_own && is_carried(seen, presences) {
+            self.is_own = true;
+        }
     }
 }
 
@@ -66,9 +68,9 @@ mod tests {
     use crate::tracking::testing::row_of_posts;
 
     fn is_own(first_place: Xy, seen: &Detection, has_moved: bool, is_fast: bool) -> bool {
-        let mut seat = Seat::new(first_place);
-        seat.update(seen, &[Presence::Carried; 12], has_moved, is_fast);
-        seat.is_own
+        let mut own_body = OwnBodyTest::new(first_place);
+        own_body.update(seen, &[Presence::Carried; 12], has_moved, is_fast);
+        own_body.is_own
     }
 
     #[test]

@@ -20,19 +20,22 @@ const MIN_VALLEY_RATIO: f32 = 1.5;
 pub fn split_companions(cluster: Cluster, points: &[Point], people: &mut Vec<Cluster>) {
     let positions = cluster.rows.iter().map(|&row| points[row as usize].position());
     let Some((axis, cut)) = gap_between_chests(positions) else {
-        return people.push(cluster);
+        people.push(cluster);
+        return;
     };
     let is_before = |place: Xy| dot(place, axis) < cut;
-    let rows: (Vec<_>, Vec<_>) = cluster.rows.iter().partition(|&&row| {
+    let (rows_before, rows_after): (Vec<_>, Vec<_>) = cluster.rows.iter().partition(|&&row| {
         let point = &points[row as usize];
         is_before([point.x, point.y])
     });
-    let pillars: (Vec<_>, Vec<_>) = cluster.pillars.iter().partition(|it| is_before(it.place));
-    if pillars.0.is_empty() || pillars.1.is_empty() {
-        return people.push(cluster);
+    let (pillars_before, pillars_after): (Vec<_>, Vec<_>) =
+        cluster.pillars.iter().partition(|it| is_before(it.place));
+    if pillars_before.is_empty() || pillars_after.is_empty() {
+        people.push(cluster);
+        return;
     }
-    split_companions(Cluster { rows: rows.0, pillars: pillars.0 }, points, people);
-    split_companions(Cluster { rows: rows.1, pillars: pillars.1 }, points, people);
+    split_companions(Cluster { rows: rows_before, pillars: pillars_before }, points, people);
+    split_companions(Cluster { rows: rows_after, pillars: pillars_after }, points, people);
 }
 
 /// Finds where to split a group of standing people. Returns the axis along which the group is
@@ -73,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn two_chests_are_parted_but_not_one_and_not_someone_who_lies() {
+    fn two_people_are_split_but_not_one_person_standing_or_lying() {
         let pair = [0.0, 0.1, 0.2, 0.3, 0.4, 0.7, 0.8, 0.9, 1.0, 1.1];
         assert!(cut(&pair, 1.7).is_some_and(|y| (y - 0.55).abs() < 0.01));
         assert_eq!([cut(&pair[..5], 1.7), cut(&pair, 0.3)], [None, None]);

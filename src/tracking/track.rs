@@ -6,11 +6,11 @@ use nalgebra::{Isometry2, Matrix2, Point2, Vector2, Vector3};
 
 use super::{
     boxes::Xy,
-    detection::{Detection, MAX_CAR_SIZE_M},
+    detection::{Detection, MAX_CAR_LENGTH_M},
     kalman::Kalman,
     measurement::{Expectation, MAX_COMPACT_LENGTH_M, Measurement, PLACE_SIGMA_M},
     motion_test::{CLEARANCE_M, History, Sighting, Snapshot, Tally},
-    own_body::Seat,
+    own_body::OwnBodyTest,
 };
 use crate::{cloud::UNLABELLED, frame::PoseStatus, map::MAX_SCAN_PERIOD, network::Category};
 
@@ -23,7 +23,8 @@ const ESTABLISHING_SCANS: u32 = 10;
 const MAX_OCCLUSION: Duration = Duration::from_millis(1500);
 /// The standard deviation of a new track's speed. A vehicle or another long object may be much
 /// faster than a compact object.
-const SPEED_SIGMAS_M_S: [f64; 2] = [3.0, 12.0];
+const COMPACT_SPEED_SIGMA_M_S: f64 = 3.0;
+const LONG_SPEED_SIGMA_M_S: f64 = 12.0;
 /// A detection that is more than this many standard deviations from a track is another object.
 const GATE_SIGMAS: f64 = 3.5;
 /// A centroid moves by this share of an object's length as other parts of the object come into
@@ -32,7 +33,9 @@ const WANDER_PER_LENGTH: f32 = 0.125;
 /// An object that is slower than this counts as standing still.
 const MIN_SPEED_M_S: f64 = 0.3;
 /// A track counts as moving once its `evidence` has reached this many scans.
-const EVIDENCE_SCANS: [u32; 2] = [2, 5];
+const MIN_EVIDENCE_SCANS: u32 = 2;
+/// The limit of a track's `evidence`, so that a few scans at rest can undo it.
+const MAX_EVIDENCE_SCANS: u32 = 5;
 /// The share of a track's class votes that is kept at each new detection.
 const VOTE_DECAY: f32 = 0.95;
 
@@ -57,7 +60,7 @@ pub struct Track {
     pub is_moving: bool,
     /// The lidars that saw the object last, as one bit for each input.
     pub lidars: u32,
-    pub seat: Seat,
+    pub own_body: OwnBodyTest,
     /// The latest detection of the object.
     pub last: Detection,
     pub history: History,
@@ -85,7 +88,7 @@ impl Track {
             last_moved: None,
             is_moving: false,
             lidars: 0,
-            seat: Seat::new(seen.centroid),
+            own_body: OwnBodyTest::new(seen.centroid),
             last: seen.clone(),
             history: History::default(),
             last_place: view.place,
@@ -157,7 +160,7 @@ impl Track {
         let lengths = [seen.footprint.length(), self.last.footprint.length()];
         // The longer of the two sets the gate, but only up to a limit. A detection that is many
         // times longer than the track is another object.
-        let length = lengths[0].max(lengths[1]).min(MAX_CAR_SIZE_M[0] + lengths[0].min(lengths[1]));
+        let length = lengths[0].max(lengths[1]).min(MAX_CAR_LENGTH_M + lengths[0].min(lengths[1]));
         let wander = f64::from(CLEARANCE_M + WANDER_PER_LENGTH * length);
         let variance = self.filter.place_variance() + wander * wander;
         let squared_sigmas = f64::from(offset.norm_squared()) / variance;
@@ -226,23 +229,23 @@ impl Track {
         if view.status == PoseStatus::Known {
             let pillars = self.last.cluster.pillars.clone();
             let now = Sighting { rays: view.rays.clone(), pillars, travel: self.travel };
-            let ends = if is_fast { self.history.test(&now) } else { [Tally::default(); 2] };
+            let [arrival, departure] =
+                if is_fast { self.history.test(&now) } else { [Tally::default(); 2] };
             // One end of a lorry or a tram is often hidden, or is a separate cluster. So for a long
             // object, evidence from either end is enough.
-            let is_long = self.last.footprint.length() > MAX_CAR_SIZE_M[0];
-            let both = ends[0] + ends[1];
-            shows_motion =
-                both.shows_motion() || (is_long && ends.iter().any(|it| it.shows_motion()));
+            let is_long = self.last.footprint.length() > MAX_CAR_LENGTH_M;
+            let both = arrival + departure;
+            shows_motion = both.shows_motion()
+                || (is_long && (arrival.shows_motion() || departure.shows_motion()));
             shows_rest |= !shows_motion && both.shows_rest();
             self.history.add(now);
         }
-        let [enough, most] = EVIDENCE_SCANS;
         if shows_rest {
             self.evidence = self.evidence.saturating_sub(1);
         } else if shows_motion {
-            self.evidence = (self.evidence + 1).min(most);
+            self.evidence = (self.evidence + 1).min(MAX_EVIDENCE_SCANS);
         }
-        let needed = if self.is_moving { 1 } else { enough };
+        let needed = if self.is_moving { 1 } else { MIN_EVIDENCE_SCANS };
         self.is_moving = is_fast && self.is_confirmed() && self.evidence >= needed;
         if self.is_moving {
             self.last_moved = Some(view.rays.time);
@@ -253,8 +256,8 @@ impl Track {
 fn new_filter(seen: &Detection, place: Point2<f64>) -> Kalman {
     let is_long =
         seen.category == Category::Vehicle || seen.footprint.length() > MAX_COMPACT_LENGTH_M;
-    let [compact, long] = SPEED_SIGMAS_M_S;
-    Kalman::new(place.coords, PLACE_SIGMA_M.into(), if is_long { long } else { compact })
+    let speed_sigma = if is_long { LONG_SPEED_SIGMA_M_S } else { COMPACT_SPEED_SIGMA_M_S };
+    Kalman::new(place.coords, PLACE_SIGMA_M.into(), speed_sigma)
 }
 
 #[cfg(test)]
@@ -281,7 +284,7 @@ mod tests {
     }
 
     #[test]
-    fn a_speed_needs_several_scans_and_with_a_pose_also_rays() {
+    fn motion_needs_several_scans_and_also_rays_if_the_pose_is_known() {
         let walk = [0.0, 0.12, 0.24, 0.36].map(walker);
         assert_eq!(follow(PoseStatus::Unknown, &walk).1, [false, true, true]);
         assert_eq!(follow(PoseStatus::Known, &walk).1, [false; 3]);

@@ -70,8 +70,9 @@ pub fn find_drop(
             last = index;
             unexplained = with_far;
         } else if !is_mirrored(polar, columns, column, &far) {
-            let void = Some(crossing(edge.z))
-                .filter(|range| far.is_fresh && (0.0..far.range).contains(range));
+            let range = crossing(edge.z);
+            let is_void = far.is_fresh && (0.0..far.range).contains(&range);
+            let void = if is_void { Some(range) } else { None };
             return Some(Drop { edge, void });
         }
     }
@@ -167,14 +168,14 @@ mod tests {
     }
 
     #[test]
-    fn an_image_under_a_floor_that_other_rays_meet_is_no_drop() {
+    fn a_reflection_is_not_a_drop_if_other_rays_hit_the_floor() {
         let mirrored = || column(&[[2.0, 0.0], [6.0, -1.0]]);
         assert_eq!(edge_of(mirrored(), vec![]), Some(2.0));
         assert_eq!(edge_of(mirrored(), column(&[[2.0, 0.0], [3.0, 0.0]])), None);
     }
 
     #[test]
-    fn a_lone_drop_goes_and_a_gap_in_an_edge_is_filled() {
+    fn an_isolated_drop_is_removed_and_a_gap_in_an_edge_is_filled() {
         let mut drops = vec![None; COLUMNS];
         for column in [10, 11, 14, 15, 90] {
             drops[column] = Some(Drop { edge: Sample::seen(3.0, 0.0), void: None });

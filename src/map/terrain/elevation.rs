@@ -61,7 +61,11 @@ pub fn row_ranges() -> [f32; ROWS] {
 
 impl Elevation {
     /// `remembered_height` gives the ground's z at a position from earlier scans, or NaN.
-    pub fn estimate(polar: &Polar, limits: Limits, recall: &(impl Fn(Xy) -> f32 + Sync)) -> Self {
+    pub fn estimate(
+        polar: &Polar,
+        limits: Limits,
+        remembered_height: &(impl Fn(Xy) -> f32 + Sync),
+    ) -> Self {
         let mut heights = vec![Height::default(); COLUMNS * ROWS];
         let mut is_mirrored = vec![false; polar.returns.len()];
         let ranges = row_ranges();
@@ -69,7 +73,8 @@ impl Elevation {
         let columns = (polar.by_column(&mut is_mirrored), heights.par_chunks_mut(ROWS));
         let walked = columns.into_par_iter().enumerate().map(|(column, (is_mirrored, heights))| {
             let place = polar.along(column);
-            let samples = walk(polar, column, limits, |range| recall(place(range)), is_mirrored);
+            let samples =
+                walk(polar, column, limits, |range| remembered_height(place(range)), is_mirrored);
             fill(&samples, &ranges, limits, heights);
             samples
         });
@@ -126,7 +131,9 @@ fn find_feet(
 ) {
     // The error counts twice: once for the ground's slope, and once for the lidar's attitude.
     let max_slope = limits.max_slope + 2.0 * SLOPE_ERROR;
-    let (mut bare, mut foot, mut last_range) = (f32::MIN, f32::INFINITY, 0.0);
+    let mut bare = f32::MIN;
+    let mut foot = f32::INFINITY;
+    let mut last_range = 0.0;
     for ((height, opened), &range) in heights.iter_mut().zip(opened).zip(ranges) {
         // The opening also removes a narrow walkway with a lower floor on both sides. Unlike an
         // object, a walkway is no higher than the ground before it, so this restores it.

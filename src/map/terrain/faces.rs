@@ -70,15 +70,16 @@ impl Ring<'_> {
         let rows = row_of(near.range * 4.0 / 5.0)..row_of(3.0 * near.range) + 1;
         let returns = self.polar.returns_in((self.column + count * self.step) % COLUMNS, rows);
         let mut ring = returns.iter().filter(|it| (it.slope - near.slope).abs() < SAME_RING_RAD);
-        let mut ends = [ring.next()?; 2];
+        let mut lowest = ring.next()?;
+        let mut highest = lowest;
         for point in ring {
-            if point.z < ends[0].z {
-                ends[0] = point;
-            } else if point.z >= ends[1].z {
-                ends[1] = point;
+            if point.z < lowest.z {
+                lowest = point;
+            } else if point.z >= highest.z {
+                highest = point;
             }
         }
-        Some(ends)
+        Some([lowest, highest])
     }
 }
 
@@ -97,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn a_ring_that_leaps_meets_a_face_unless_the_next_ring_shows_that_to_be_low() {
+    fn a_jump_in_a_ring_is_a_face_unless_the_next_ring_shows_that_it_is_low() {
         let parcel = |column: i8| if column.abs() < 2 { 0.06 } else { 0.0 };
         assert!(is_face(parcel, &[]));
         assert!(!is_face(parcel, &[at(6.35, 0.0, 0)]));

@@ -77,7 +77,7 @@ mod tests {
 
     /// The filtered height in the middle of a rise. The rise is 6 m away, where a column is 10 cm
     /// wide, and it spans the last and the first column.
-    fn top_left(height_at: impl Fn(f32) -> f32) -> f32 {
+    fn filtered_height(height_at: impl Fn(f32) -> f32) -> f32 {
         let ring = array::from_fn(|column| height_at(column.min(COLUMNS - column) as f32 / 10.0));
         without_objects(&ring, 5.73)[0]
     }
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn a_pallet_is_taken_off_and_a_hump_and_a_platform_stay() {
         let block = |half_width: f32| move |aside: f32| if aside < half_width { 0.15 } else { 0.0 };
-        assert_eq!([top_left(block(0.6)), top_left(block(2.0))], [0.0, 0.15]);
-        assert!(top_left(|aside| (0.2 - 0.18 * aside).clamp(0.0, 0.1)) > 0.09);
+        assert_eq!([filtered_height(block(0.6)), filtered_height(block(2.0))], [0.0, 0.15]);
+        assert!(filtered_height(|aside| (0.2 - 0.18 * aside).clamp(0.0, 0.1)) > 0.09);
     }
 }

@@ -20,12 +20,13 @@ use crate::{
 
 /// The network's label of ground is trusted if the summed probability of the ground classes is
 /// above this, in 255ths. The near threshold applies within `DENSE_REACH_M`.
-const MIN_GROUND_PROBABILITIES: [u8; 2] = [190, 240];
+const MIN_GROUND_PROBABILITY_NEAR: u8 = 190;
+const MIN_GROUND_PROBABILITY_FAR: u8 = 240;
 /// The clearance that is required above `obstacles.max_height`, because the height of the ground is
 /// noisy.
 const HEADROOM_M: f32 = 0.07;
 /// Within this range, the ground is seen well enough to measure the clearance under an object.
-const SURE_REACH_M: f32 = 5.0;
+const ACCURATE_REACH_M: f32 = 5.0;
 /// Beyond `ACCURATE_REACH_M`, more clearance is required: this factor times the square of the
 /// distance beyond it.
 const HEADROOM_PER_M2: f32 = 0.002;
@@ -56,10 +57,10 @@ impl Relief {
         polar: &Polar,
         floor: Floor,
         limits: Limits,
-        recall: impl Fn(Xy) -> f32 + Sync,
+        remembered_height: impl Fn(Xy) -> f32 + Sync,
     ) -> Self {
         let elevation = match floor {
-            Floor::Known => Elevation::estimate(polar, limits, &recall),
+            Floor::Known => Elevation::estimate(polar, limits, &remembered_height),
             Floor::AtMost(_) => Elevation::default(),
         };
         Self { floor, limits, elevation }
@@ -71,7 +72,8 @@ impl Relief {
 
     /// One verdict for each of the returns of `polar`.
     pub fn judge(&self, polar: &Polar) -> Vec<Verdict> {
-        let (mut verdicts, ranges) = (vec![Verdict::Obstacle; polar.returns.len()], row_ranges());
+        let mut verdicts = vec![Verdict::Obstacle; polar.returns.len()];
+        let ranges = row_ranges();
         polar.by_column(&mut verdicts).into_par_iter().enumerate().for_each(
             |(column, verdicts)| {
                 for (row, &range) in ranges.iter().enumerate() {
@@ -192,9 +194,12 @@ impl Relief {
             && (point.range < GEOMETRY_REACH_M || probabilities.class == UNLABELLED)
             && height.abs() < FLUSH_M + self.extra_roughness()
             && !is_person;
-        let [near, far] = MIN_GROUND_PROBABILITIES;
-        let is_trusted =
-            probabilities.ground > if point.range < DENSE_REACH_M { near } else { far };
+        let min_probability = if point.range < DENSE_REACH_M {
+            MIN_GROUND_PROBABILITY_NEAR
+        } else {
+            MIN_GROUND_PROBABILITY_FAR
+        };
+        let is_trusted = probabilities.ground > min_probability;
         if !is_flush && !is_trusted {
             Verdict::Doubtful
         } else if levels.is_past_drop {
@@ -207,7 +212,7 @@ impl Relief {
 
 /// The extra clearance that is required at a range, in metres.
 fn headroom_at(range: f32) -> f32 {
-    HEADROOM_PER_M2 * (range - SURE_REACH_M).max(0.0).powi(2)
+    HEADROOM_PER_M2 * (range - ACCURATE_REACH_M).max(0.0).powi(2)
 }
 
 #[cfg(test)]

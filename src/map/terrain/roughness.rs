@@ -12,7 +12,7 @@ const REACH_M: f32 = 7.0;
 const COLUMNS_APART: usize = 3;
 /// For the absolute value of a normally distributed error, the ratio of the 90th percentile to the
 /// median.
-const NINE_IN_TEN: f32 = 2.4;
+const P90_OVER_MEDIAN: f32 = 2.4;
 
 /// Estimates the 90th percentile of the residuals of this scan's ground samples, in metres.
 ///
@@ -40,7 +40,7 @@ pub fn roughness_of(polar: &Polar, columns: &[Vec<Sample>]) -> f32 {
     }
     // The percentile is derived from the median, which a kerb or a parcel does not change.
     let middle = differences.len() / 2;
-    NINE_IN_TEN * *differences.select_nth_unstable_by(middle, f32::total_cmp).1
+    P90_OVER_MEDIAN * *differences.select_nth_unstable_by(middle, f32::total_cmp).1
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::map::{
 /// rings. One or two rings can be lost on any dark patch.
 const MIN_RINGS: f32 = 3.0;
 /// A shorter stretch with no returns is a puddle.
-const MIN_SILENT_LENGTH_M: f32 = 3.0;
+const MIN_EMPTY_LENGTH_M: f32 = 3.0;
 /// This share of the rays before a shore must give a return. In fog or on a wet road, many of those
 /// rays are lost too.
 const MIN_RETURNED_SHARE: f32 = 0.75;
@@ -19,7 +19,7 @@ const MIN_RETURNED_SHARE: f32 = 0.75;
 /// returns.
 pub fn find_shore(polar: &Polar, column: usize, samples: &[Sample]) -> Option<f32> {
     let seen = &samples[samples.iter().position(|it| it.is_fresh)?..];
-    let is_gap = |pair: &[Sample]| pair[1].range - pair[0].range > MIN_SILENT_LENGTH_M;
+    let is_gap = |pair: &[Sample]| pair[1].range - pair[0].range > MIN_EMPTY_LENGTH_M;
     let last = seen.windows(2).position(is_gap).unwrap_or(seen.len() - 1);
     let shore = &seen[last];
     if shore.range > MEMORY_REACH_M || !shore.is_bare {
@@ -34,15 +34,19 @@ pub fn find_shore(polar: &Polar, column: usize, samples: &[Sample]) -> Option<f3
     }
 
     let past_shore = polar.slope_to(shore.range + ROW_LENGTH_M, shore.z);
-    let silent = past_shore.max(ray_of(shore) + SAME_RING_RAD)..ray_of(shore) + MIN_RINGS * spacing;
+    let missing_slopes =
+        past_shore.max(ray_of(shore) + SAME_RING_RAD)..ray_of(shore) + MIN_RINGS * spacing;
     let returns = polar.returns_in(column, 0..ROWS);
-    if silent.is_empty() || silent.end > 0.0 || returns.iter().any(|it| silent.contains(&it.slope))
+    if missing_slopes.is_empty()
+        || missing_slopes.end > 0.0
+        || returns.iter().any(|it| missing_slopes.contains(&it.slope))
     {
         return None;
     }
     let rings = (last_ring - ray_of(&seen[0])) / spacing + 1.0;
     let rays = rings * column_width(1.0) / polar.sensor.ray_spacing_rad;
-    let returned = returns.iter().filter(|it| it.slope < silent.start && !it.is_duplicate).count();
+    let returned =
+        returns.iter().filter(|it| it.slope < missing_slopes.start && !it.is_duplicate).count();
     (rings.round() >= MIN_RINGS && returned as f32 > MIN_RETURNED_SHARE * rays)
         .then_some(shore.range)
 }

@@ -37,7 +37,7 @@ impl View {
 
     /// Whether a ray passes over a position below the robot's height, so that a tall obstacle there
     /// would be seen.
-    pub fn watches(&self, place: Xy) -> bool {
+    pub fn has_rays_over(&self, place: Xy) -> bool {
         self.polar.lowest_ray_over(place) < self.levels_at(place).overhead
     }
 
@@ -60,13 +60,15 @@ impl View {
     /// ground's level. The edge is `None` if it is right under the lidar.
     pub fn drops(&self) -> impl Iterator<Item = (Option<Xy>, Option<Xy>)> {
         self.relief.elevation.drops.iter().enumerate().filter_map(|(column, drop)| {
-            let (drop, place) = (drop.as_ref()?, self.polar.along(column));
-            Some(((drop.edge.row > 0).then(|| place(drop.edge.range)), drop.void.map(&place)))
+            let drop = drop.as_ref()?;
+            let place = self.polar.along(column);
+            let edge = if drop.edge.row > 0 { Some(place(drop.edge.range)) } else { None };
+            Some((edge, drop.void.map(&place)))
         })
     }
 
     /// A position in each of the first few cells past each shore, with its range.
-    pub fn silent_places(&self) -> Vec<(Xy, f32)> {
+    pub fn places_past_shores(&self) -> Vec<(Xy, f32)> {
         let mut places = Vec::new();
         for (column, samples) in self.relief.elevation.samples.iter().enumerate() {
             let Some(shore) = find_shore(&self.polar, column, samples) else { continue };

@@ -61,7 +61,7 @@ struct Walk<'a> {
     samples: Vec<Sample>,
     /// The index of the latest sample that is trusted to be ground and not an object. An abrupt
     /// rise is not trusted until it has gone on for `MAX_OBJECT_WIDTH_M`.
-    firm: usize,
+    trusted: usize,
     /// The slope of the ground just before the trusted sample.
     trend: f32,
     /// A ray with a lower slope than this has passed under ground that was seen.
@@ -76,19 +76,20 @@ pub fn walk(
     polar: &Polar,
     column: usize,
     limits: Limits,
-    recall: impl Fn(f32) -> f32,
+    remembered_height: impl Fn(f32) -> f32,
     is_mirrored: &mut [bool],
 ) -> Vec<Sample> {
     let mut samples = Vec::with_capacity(ROWS / 2);
     samples.push(Sample::default());
-    let mut walk = Walk { polar, column, limits, samples, firm: 0, trend: 0.0, horizon: f32::MIN };
+    let mut walk =
+        Walk { polar, column, limits, samples, trusted: 0, trend: 0.0, horizon: f32::MIN };
     let remembered_rows = 1..row_of(MEMORY_REACH_M);
     for row in 0..ROWS {
         let is_mirrored = &mut is_mirrored[polar.span_in_column(column, row..row + 1)];
         let mut sample =
             if is_mirrored.is_empty() { None } else { walk.fresh_sample(row, is_mirrored) };
         if sample.is_none() && remembered_rows.contains(&row) {
-            sample = walk.remembered_sample(row, &recall);
+            sample = walk.remembered_sample(row, &remembered_height);
         }
         if let Some(sample) = sample {
             walk.push(sample);
@@ -104,11 +105,12 @@ impl Walk<'_> {
 
     /// Picks a ground sample from this scan's returns in a row, and flags the row's reflections.
     fn fresh_sample(&mut self, row: usize, is_mirrored: &mut [bool]) -> Option<Sample> {
-        let (firm, horizon) = (self.samples[self.firm], self.horizon);
-        let [mut lowest, mut lowest_labelled] = [None::<&Return>; 2];
+        let (trusted, horizon) = (self.samples[self.trusted], self.horizon);
+        let mut lowest: Option<&Return> = None;
+        let mut lowest_labelled: Option<&Return> = None;
         for (point, is_mirrored) in self.polar.returns_at(self.column, row).iter().zip(is_mirrored)
         {
-            let rise = point.z - firm.z;
+            let rise = point.z - trusted.z;
             *is_mirrored = rise < -REFLECTION_DEPTH_M && point.slope < horizon;
             if *is_mirrored {
                 continue;
@@ -132,9 +134,14 @@ impl Walk<'_> {
 
     /// Takes a row's sample from earlier scans. A row is two cells of the map long, so both cells
     /// are tried, the farther one first.
-    fn remembered_sample(&self, row: usize, recall: impl Fn(f32) -> f32) -> Option<Sample> {
+    fn remembered_sample(
+        &self,
+        row: usize,
+        remembered_height: impl Fn(f32) -> f32,
+    ) -> Option<Sample> {
         let ranges = [3.0, 1.0].into_iter().map(|quarters| range_of(row as f32 + quarters / 4.0));
-        let (range, z) = ranges.map(|range| (range, recall(range))).find(|(_, z)| !z.is_nan())?;
+        let (range, z) =
+            ranges.map(|range| (range, remembered_height(range))).find(|(_, z)| !z.is_nan())?;
         self.is_within_a_step(range, z)
             .then_some(Sample { is_fresh: false, ..Sample::seen(range, z) })
     }
@@ -192,24 +199,24 @@ impl Walk<'_> {
 
     fn push(&mut self, sample: Sample) {
         let ray_of = |sample: &Sample| self.polar.slope_to(sample.range, sample.z);
-        let (firm, min_height) = (self.samples[self.firm], self.limits.min_height);
+        let (trusted, min_height) = (self.samples[self.trusted], self.limits.min_height);
         // If the new sample's ray passed under earlier samples, they were not ground.
         if sample.is_fresh && sample.z < self.last().z - min_height {
-            while self.samples.len() > self.firm + 1
+            while self.samples.len() > self.trusted + 1
                 && ray_of(&sample) < ray_of(&self.last()) - SAME_RING_RAD
             {
                 self.samples.pop();
             }
         }
-        let expected = firm.z + self.trend.max(0.0) * (sample.range - firm.range);
-        let first_raised = self.samples.get(self.firm + 1);
+        let expected = trusted.z + self.trend.max(0.0) * (sample.range - trusted.range);
+        let first_raised = self.samples.get(self.trusted + 1);
         let may_be_object = sample.z > expected + min_height
             && first_raised.is_none_or(|first| sample.range < first.range + MAX_OBJECT_WIDTH_M);
         if !may_be_object {
             let before = self.samples.iter().rfind(|it| it.range < sample.range - SLOPE_RUN_M);
             let slope = before.map_or(0.0, |before| before.slope_to(&sample));
             self.trend = if slope.abs() > self.limits.max_slope { 0.0 } else { slope };
-            self.firm = self.samples.len();
+            self.trusted = self.samples.len();
         }
         self.samples.push(sample);
     }
@@ -225,9 +232,14 @@ mod tests {
 
     /// The heights of the samples, without the sample under the lidar. Each of the `returns` is a
     /// range and a height.
-    fn ground(returns: &[[f32; 2]], label: Probabilities, recall: impl Fn(f32) -> f32) -> Vec<f32> {
+    fn ground(
+        returns: &[[f32; 2]],
+        label: Probabilities,
+        remembered_height: impl Fn(f32) -> f32,
+    ) -> Vec<f32> {
         let polar = labelled(returns.iter().map(|&[range, z]| (at(range, z, 0), label)));
-        let samples = walk(&polar, AHEAD, LIMITS, recall, &mut vec![false; returns.len()]);
+        let samples =
+            walk(&polar, AHEAD, LIMITS, remembered_height, &mut vec![false; returns.len()]);
         samples[1..].iter().map(|sample| sample.z).collect()
     }
 
@@ -239,14 +251,15 @@ mod tests {
     }
 
     #[test]
-    fn a_ceiling_and_what_a_ray_passes_under_are_no_ground_even_if_they_are_called_so() {
+    fn a_ceiling_and_an_overhang_are_not_ground_even_if_labelled_as_ground() {
         assert_eq!(ground(&[[2.0, 0.0], [15.0, 2.5]], GROUND, |_| f32::NAN), [0.0]);
         assert_eq!(ground(&[[2.0, 0.0], [3.0, 0.4], [3.5, 0.0]], GROUND, |_| f32::NAN), [0.0, 0.0]);
     }
 
     #[test]
     fn remembered_ground_fills_the_gap_between_two_rings() {
-        let recall = |range: f32| if (3.0..3.2).contains(&range) { 0.05 } else { f32::NAN };
-        assert_eq!(ground(&[[2.0, 0.0], [4.0, 0.0]], GROUND, recall), [0.0, 0.05, 0.0]);
+        let remembered_height =
+            |range: f32| if (3.0..3.2).contains(&range) { 0.05 } else { f32::NAN };
+        assert_eq!(ground(&[[2.0, 0.0], [4.0, 0.0]], GROUND, remembered_height), [0.0, 0.05, 0.0]);
     }
 }
