@@ -51,6 +51,7 @@ impl Map {
             lidar.field_of_view.widen(&view.polar);
             let highest_slopes = lidar.field_of_view.highest_slopes();
             all_evidence.push(LidarEvidence {
+                lidar: sweep.input,
                 view,
                 highest_slopes,
                 is_waiting: self.now - self.standing_since > MIN_WAITING_TIME,
@@ -93,18 +94,23 @@ impl Map {
                     Verdict::Obstacle if is_carried && !self.occupancy.is_confirmed(cell) => {
                         self.transient_costs.push((cell, LETHAL));
                     }
-                    Verdict::Obstacle => {
-                        self.occupancy.hit(placement, cell, point, occupants.of_row(row), || {
+                    Verdict::Obstacle => self.occupancy.hit(
+                        placement,
+                        cell,
+                        point,
+                        occupants.of_row(row),
+                        now,
+                        || {
                             let bottom =
                                 view.levels_at([point.x, point.y]).ground.min(point.z as f32);
                             Mark::new(cell, bottom, bottom + self.limits.max_height, now)
-                        })
-                    }
+                        },
+                    ),
                     _ => continue,
                 }
                 self.own_parts.add(point);
             }
-            self.occupancy.absorb(placement, view, now);
+            self.occupancy.absorb(placement, sweep.input, view, now);
         };
         let (edges, ()) = rayon::join(add_ground, mark_obstacles);
         self.transient_costs.extend(edges.into_iter().map(|cell| (cell, LETHAL)));

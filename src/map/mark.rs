@@ -33,6 +33,9 @@ const SAME_VIEW_M: f32 = 0.015;
 /// A waiting robot may forget a thin obstacle that is farther away than this. If the obstacle is
 /// still there, the rings will hit it again before the robot reaches it.
 const MIN_FORGETTING_RANGE_M: f32 = 3.0;
+/// The last few returns from a walker's hand, or from a person who falls, are too few for a cluster.
+/// For this long after a track has hit a cell, returns with no track still belong to it.
+const MAX_GLIMPSE_TIME: Duration = Duration::from_millis(700);
 
 /// The obstacle in one cell, as a column of thin horizontal layers.
 #[derive(Debug, Clone, Default)]
@@ -58,6 +61,10 @@ pub struct Mark {
     pub last_hit: Duration,
     /// The track that the mark's latest return belongs to.
     pub occupant: Occupant,
+    /// When a return of that track last hit the cell.
+    pub last_tracked_hit: Duration,
+    /// The lidar that hit the mark last. Another lidar's rays may never have met the obstacle.
+    pub hit_by: usize,
     /// The mark's x, y and `base` in the vehicle's frame, at the time of its last hit.
     pub seen_at: [f32; 3],
     pub absence: Absence,
@@ -76,6 +83,8 @@ pub struct Absence {
 
 /// One sweep's view of a mark.
 pub struct Observation<'a> {
+    /// The lidar's index in the parameter `inputs`.
+    pub lidar: usize,
     pub rays: &'a Polar,
     /// The position of the mark in the vehicle's frame.
     pub place: Xy,
@@ -116,26 +125,50 @@ impl Mark {
         }
     }
 
-    /// Adds the current scan's hits to the occupied layers. The layers between the hits of two
+    /// Adds the hits of one lidar's scan to the occupied layers.
+    ///
+    /// The layers between the hits of two
     /// neighbouring rings count as occupied too. `ring_gap` is the height between such rings.
-    pub fn absorb(&mut self, place: Xy, ring_gap: f32, now: Duration) {
+    pub fn absorb(&mut self, lidar: usize, place: Xy, ring_gap: f32, now: Duration) {
         let half_gap = ((ring_gap + RANGE_NOISE_M) / self.layer / 2.0).ceil() as u32;
         self.solid |= closed(self.fresh, half_gap.min(Layers::BITS));
         self.fresh = 0;
         self.seen_at = [place[0], place[1], self.base];
         self.last_hit = now;
+        self.hit_by = lidar;
     }
 
-    /// Clears the layers that a sweep shows to be empty. The sweep must not have hit the mark.
-    pub fn review(&mut self, observation: &Observation) {
-        // No ray reaches the mark low enough: it is occluded, or under the lowest beam.
-        if observation.rays.lowest_ray_over(observation.place) > self.top() + HEIGHT_ERROR_M {
-            self.absence.missed_scans = 0;
-            return;
+    /// Notes the track of a return that hits the cell.
+    #[inline(always)]
+    pub fn set_occupant(&mut self, occupant: &Occupant, now: Duration) {
+        if occupant.serial != 0 {
+            self.occupant = *occupant;
+            self.last_tracked_hit = now;
+        } else if now - self.last_tracked_hit > MAX_GLIMPSE_TIME {
+            self.occupant = *occupant;
         }
-        let passed = self.layers_of_rays(observation, MIN_BEYOND_M..f32::MAX);
-        self.clear_swept(passed);
-        if self.solid != 0 && self.is_missed(observation, passed) {
+    }
+
+    /// Clears the layers that a frame shows to be empty. No lidar may have hit the mark in it. All
+    /// lidars together count as one look at the mark.
+    pub fn review<'a>(&mut self, observations: impl Iterator<Item = Observation<'a>>) {
+        let mut passed_in_frame = 0;
+        let mut is_missed = false;
+        let mut is_in_view = false;
+        for observation in observations {
+            // No ray reaches the mark low enough: it is occluded, or under the lowest beam.
+            if observation.rays.lowest_ray_over(observation.place) > self.top() + HEIGHT_ERROR_M {
+                continue;
+            }
+            is_in_view = true;
+            let passed = self.layers_of_rays(&observation, MIN_BEYOND_M..f32::MAX);
+            passed_in_frame |= passed;
+            is_missed = is_missed || self.is_missed(&observation, passed);
+        }
+        if is_in_view {
+            self.clear_swept(passed_in_frame);
+        }
+        if is_missed {
             self.absence.missed_scans += 1;
         } else {
             self.absence.missed_scans = 0;
@@ -191,8 +224,8 @@ impl Mark {
         let (_, range) = observation.rays.locate(observation.place);
         let ring_gap = observation.rays.sensor.ring_gap_at(range);
         let position = [observation.place[0], observation.place[1], self.base];
-        let is_same_view =
-            (0..3).all(|axis| (position[axis] - self.seen_at[axis]).abs() < SAME_VIEW_M);
+        let is_same_view = observation.lidar == self.hit_by
+            && (0..3).all(|axis| (position[axis] - self.seen_at[axis]).abs() < SAME_VIEW_M);
         let thickest = runs(self.solid).map(Layers::count_ones).max().unwrap_or(0);
         let is_thick = thickest as f32 * self.layer > ring_gap + HEIGHT_ERROR_M;
         let may_forget = observation.is_waiting && range > MIN_FORGETTING_RANGE_M;
@@ -225,20 +258,62 @@ mod tests {
         let mut mark = Mark::new(0, 0.0, 2.0, Duration::ZERO);
         mark.fresh = heights.iter().fold(0, |layers, &z| layers | mark.layer_of(z));
         let [x, y, _] = at(5.0, 0.0, 0);
-        mark.absorb([x + seen_from, y], 0.1, Duration::ZERO);
+        mark.absorb(0, [x + seen_from, y], 0.1, Duration::ZERO);
         mark
     }
 
-    /// Whether the mark is still there after ten scans whose rays pass it at these heights.
-    fn stays(mut mark: Mark, passing: &[f32], highest: f32, is_waiting: bool) -> bool {
-        let rays = polar_of(passing.iter().map(|z| at(10.0, 2.0 * z - 1.0, 0)));
+    /// A sweep whose rays pass the mark at these heights.
+    fn rays_at(heights: &[f32]) -> Polar {
+        polar_of(heights.iter().map(|z| at(10.0, 2.0 * z - 1.0, 0)))
+    }
+
+    fn observation(lidar: usize, rays: &Polar) -> Observation<'_> {
         let [x, y, _] = at(5.0, 0.0, 0);
-        for _ in 0..10 {
-            if mark.solid != 0 {
-                mark.review(&Observation { rays: &rays, place: [x, y], highest, is_waiting });
-            }
+        Observation { lidar, rays, place: [x, y], highest: 2.0, is_waiting: false }
+    }
+
+    /// The number of frames after which the mark is gone, if that is ten or fewer.
+    fn frames_to_clear<'a>(mut mark: Mark, frame: impl Fn() -> Vec<Observation<'a>>) -> Option<u8> {
+        (1..=10).find(|_| {
+            mark.review(frame().into_iter());
+            mark.solid == 0
+        })
+    }
+
+    /// Whether the mark is still there after ten scans whose rays pass it at these heights.
+    fn stays(mark: Mark, passing: &[f32], highest: f32, is_waiting: bool) -> bool {
+        let rays = rays_at(passing);
+        let frame = || vec![Observation { highest, is_waiting, ..observation(0, &rays) }];
+        frames_to_clear(mark, frame).is_none()
+    }
+
+    #[test]
+    fn a_second_lidar_neither_hastens_nor_prevents_the_clearing() {
+        let (through, occluded) = (rays_at(&[0.7]), polar_of([at(2.0, 0.9, 0)]));
+        let chain = || mark(&[0.7], 0.0);
+        let post = || mark(&[0.5, 0.6, 0.7, 0.8], 1.0);
+        for second in [&through, &occluded] {
+            let frame = || vec![observation(0, &through), observation(1, second)];
+            assert_eq!(frames_to_clear(chain(), frame), Some(MIN_MISSED_SCANS));
+            assert_eq!(frames_to_clear(post(), frame), Some(MIN_SWEEPS));
         }
-        mark.solid != 0
+    }
+
+    #[test]
+    fn a_lidar_that_never_hit_a_chain_does_not_clear_it() {
+        let beside = rays_at(&[0.7]);
+        assert_eq!(frames_to_clear(mark(&[0.7], 0.0), || vec![observation(1, &beside)]), None);
+    }
+
+    #[test]
+    fn returns_with_no_track_belong_to_the_last_track_only_for_a_moment() {
+        let person = Occupant { serial: 7, may_fall: true, ..Occupant::default() };
+        let mut mark = mark(&[1.0], 0.0);
+        mark.set_occupant(&person, Duration::from_millis(5000));
+        mark.set_occupant(&Occupant::default(), Duration::from_millis(5200));
+        assert_eq!(mark.occupant, person);
+        mark.set_occupant(&Occupant::default(), Duration::from_millis(6000));
+        assert_eq!(mark.occupant, Occupant::default());
     }
 
     #[test]

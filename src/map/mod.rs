@@ -167,6 +167,7 @@ impl Map {
         if self.stamp.take().is_some() {
             self.clear();
             self.lidars.clear();
+            self.own_parts = OwnParts::default();
         }
     }
 

@@ -9,6 +9,7 @@ use super::{
     ground::Tilt,
     mark::{Absence, Mark, Observation},
     occupants::{Occupant, Occupants},
+    polar::Xy,
     terrain::View,
     window::{Placement, Window},
 };
@@ -30,11 +31,22 @@ const LIDAR_RADIUS_M: f32 = 0.2;
 
 /// One lidar's evidence about the marks.
 pub struct LidarEvidence<'a> {
+    /// The lidar's index in the parameter `inputs`.
+    pub lidar: usize,
     pub view: &'a View,
     /// The slope of the top of the lidar's field of view, for each column of its polar grid.
     pub highest_slopes: Vec<f32>,
     /// Whether the robot has stood still for some seconds.
     pub is_waiting: bool,
+}
+
+impl LidarEvidence<'_> {
+    fn observation_of(&self, place: Xy) -> Observation<'_> {
+        let rays = &self.view.polar;
+        let (column, range) = rays.locate(place);
+        let highest = rays.origin[2] + self.highest_slopes[column] * range;
+        Observation { lidar: self.lidar, rays, place, highest, is_waiting: self.is_waiting }
+    }
 }
 
 #[derive(Default)]
@@ -87,6 +99,7 @@ impl Occupancy {
         cell: usize,
         point: &Point,
         occupant: &Occupant,
+        now: Duration,
         create: impl FnOnce() -> Mark,
     ) {
         if self.mark_of_cell[cell] == NO_MARK {
@@ -94,18 +107,14 @@ impl Occupancy {
             self.marks.push(create());
         }
         let mark = &mut self.marks[self.mark_of_cell[cell] as usize];
-        // A return with no track does not replace a moving track. The last few returns from a
-        // walker's hand are too few for a cluster, but they still belong to the walker.
-        if occupant.serial != 0 || !mark.occupant.is_moving {
-            mark.occupant = *occupant;
-        }
+        mark.set_occupant(occupant, now);
         mark.fresh |= mark.layer_of(point.z as f32);
         mark.returns = mark.returns.saturating_add(1);
         mark.place = placement.to_cells([point.x, point.y]);
     }
 
     /// Confirms the marks that have enough returns, and adds one sweep's hits to their layers.
-    pub fn absorb(&mut self, placement: &Placement, view: &View, now: Duration) {
+    pub fn absorb(&mut self, placement: &Placement, lidar: usize, view: &View, now: Duration) {
         for index in 0..self.marks.len() {
             let mark = &self.marks[index];
             if mark.fresh != 0 && !mark.is_confirmed {
@@ -120,7 +129,7 @@ impl Occupancy {
         for mark in self.marks.iter_mut().filter(|mark| mark.fresh != 0) {
             let place = placement.to_vehicle(mark.place);
             let (_, range) = view.polar.locate(place);
-            mark.absorb(place, view.polar.sensor.ring_gap_at(range), now);
+            mark.absorb(lidar, place, view.polar.sensor.ring_gap_at(range), now);
         }
     }
 
@@ -155,9 +164,7 @@ impl Occupancy {
             if seen.contains_key(&mark.occupant.serial) {
                 mark.occupant.may_fall = false;
             }
-            for evidence in all_evidence {
-                review_mark(mark, placement, evidence, self.is_hit[mark.cell]);
-            }
+            review_mark(mark, placement, all_evidence, self.is_hit[mark.cell]);
         });
         let has_timed_out = |mark: &Mark| {
             (mark.occupant.is_moving || !mark.is_confirmed) && now - mark.last_hit > MARK_TIMEOUT
@@ -207,37 +214,33 @@ impl Occupancy {
     }
 }
 
-/// Applies one lidar's evidence to a mark that the current scan has not hit.
+/// Applies the lidars' evidence to a mark that the current frame has not hit.
 fn review_mark(
     mark: &mut Mark,
     placement: &Placement,
-    evidence: &LidarEvidence,
+    all_evidence: &[LidarEvidence],
     is_hit_nearby: bool,
 ) {
-    let view = evidence.view;
     let place = placement.to_vehicle(mark.place);
-    let (column, range) = view.polar.locate(place);
-    // Layers may turn out to be overhead, because the ground is known better than when the mark was
-    // made.
-    mark.cut_above(view.relief.levels(column, range).overhead);
-    let is_robot = range < LIDAR_RADIUS_M
-        || view
-            .body
-            .is_some_and(|body| body.contains([place[0], place[1], mark.top() - mark.layer]));
-    // A person who stood here and has vanished may have fallen, and be lying below the rays.
-    let may_have_fallen =
-        mark.occupant.may_fall && !mark.occupant.is_moving && !view.sees_down_to_the_ground(place);
-    if is_robot {
-        mark.solid = 0;
-    } else if is_hit_nearby {
+    for LidarEvidence { view, .. } in all_evidence {
+        let (column, range) = view.polar.locate(place);
+        // Layers may turn out to be overhead, because the ground is known better than when the mark
+        // was made.
+        mark.cut_above(view.relief.levels(column, range).overhead);
+        let top = [place[0], place[1], mark.top() - mark.layer];
+        if range < LIDAR_RADIUS_M || view.body.is_some_and(|body| body.contains(top)) {
+            mark.solid = 0;
+        }
+    }
+    if is_hit_nearby {
         mark.absence = Absence::default();
-    } else if mark.solid != 0 && !may_have_fallen {
-        let highest = view.polar.origin[2] + evidence.highest_slopes[column] * range;
-        mark.review(&Observation {
-            rays: &view.polar,
-            place,
-            highest,
-            is_waiting: evidence.is_waiting,
-        });
+        return;
+    }
+    // A person who stood here and has vanished may have fallen, and be lying below the rays.
+    let may_have_fallen = mark.occupant.may_fall
+        && !mark.occupant.is_moving
+        && !all_evidence.iter().any(|evidence| evidence.view.sees_down_to_the_ground(place));
+    if mark.solid != 0 && !may_have_fallen {
+        mark.review(all_evidence.iter().map(|evidence| evidence.observation_of(place)));
     }
 }
