@@ -1,4 +1,5 @@
-//! Alone in its program, because it watches every thread's allocations.
+//! What a scan allocates once the pipeline is warm. This test is a program of its own, because it
+//! watches the allocations of every thread.
 #![allow(unsafe_code)]
 
 mod common;
@@ -13,12 +14,13 @@ use sparseg::{
     Cloud, Config, Pipeline,
     cloud::StampedCloud,
     config::{Device, FrameChoice},
-    pipeline::{Event, Outputs},
+    pipeline::{Event, Outputs, Results},
 };
 
 struct Watcher;
 
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
 #[global_allocator]
 static ALLOCATOR: Watcher = Watcher;
 
@@ -26,47 +28,93 @@ static ALLOCATOR: Watcher = Watcher;
 unsafe impl GlobalAlloc for Watcher {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST.fetch_max(layout.size(), Ordering::Relaxed);
+        IN_USE.fetch_add(layout.size(), Ordering::Relaxed);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        IN_USE.fetch_sub(layout.size(), Ordering::Relaxed);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(address, layout) }
     }
 }
 
-#[test]
-fn a_warm_scan_allocates_nothing_larger_than_its_probabilities() -> common::Outcome {
+const SCANS_A_LAP: usize = 6;
+/// The most points in any scan.
+const POINTS: usize = 102_000;
+
+/// Scans of different sizes, from a lidar that stands on flat ground 6 m before a wall.
+fn yard() -> Vec<Cloud> {
     let mut random = common::Random(0);
-    let mut scan = |points| {
-        Cloud::from_xyzi(
-            &(0..points)
-                .map(|_| [30.0 * random.value(), 30.0 * random.value(), -1.73, 0.5])
-                .collect::<Vec<_>>(),
-        )
+    let mut point = |index: usize| {
+        let (a, b) = (random.value(), random.value());
+        if index.is_multiple_of(8) {
+            [6.0, 5.0 * a, b - 0.73, 0.5]
+        } else {
+            [6.0 * a, 20.0 * b, -1.73, 0.5]
+        }
     };
+    let sizes: [usize; SCANS_A_LAP] = [100_000, 101_000, 99_000, 98_000, POINTS, 100_000];
+    let scan = |size| Cloud::from_xyzi(&Vec::from_iter((0..size).map(&mut point))).unwrap();
+    sizes.map(scan).into()
+}
+
+/// One pass over all scans.
+struct Lap {
+    largest_allocation: usize,
+    bytes_in_use: usize,
+    last: Results,
+}
+
+/// Plays the scans again and again, at 10 Hz.
+fn laps(odom_frame: FrameChoice, wanted: Outputs) -> impl Iterator<Item = Lap> {
     let mut config = Config::default();
-    (config.model, config.device) =
-        (Some("tests/fixtures/model-v1.safetensors".into()), Device::Cpu);
-    let sizes = [100_000, 101_000, 99_000, 98_000, 102_000, 100_000];
-    let clouds = sizes.into_iter().map(&mut scan).collect::<Result<Vec<_>, _>>()?;
-    // What the odometry and the steady labels remember grows with each new place, so they are warm
-    // only in a second lap.
-    for (odom_frame, laps, cold_scans) in [(FrameChoice::None, 1, 3), (FrameChoice::Auto, 2, 6)] {
-        config.odom_frame = odom_frame;
-        let mut pipeline = Pipeline::new(&config)?;
-        for (number, cloud) in (0..).zip(clouds.iter().cycle().take(laps * clouds.len())) {
-            let (stamp, points) = (Duration::from_millis(100) * number, cloud.len());
+    config.model = Some("tests/fixtures/model-v1.safetensors".into());
+    config.device = Device::Cpu;
+    config.odom_frame = odom_frame;
+    let mut pipeline = Pipeline::new(&config).unwrap();
+    let clouds = yard();
+    let mut stamp = Duration::ZERO;
+    std::iter::repeat_with(move || {
+        let mut largest_allocation = 0;
+        let mut last = None;
+        for cloud in &clouds {
+            stamp += Duration::from_millis(100);
             let cloud = StampedCloud::new(stamp, "lidar", cloud.clone());
             LARGEST.store(0, Ordering::Relaxed);
             pipeline.push(stamp, Event::Cloud { input: 0, cloud });
             pipeline.flush();
-            let frame = pipeline.next_frame().unwrap()?;
-            pipeline.process(&frame, Outputs::empty())?.remove(0)?;
-            let largest = LARGEST.load(Ordering::Relaxed);
-            assert!(number < cold_scans || largest == points * size_of::<f32>(), "{largest} bytes");
+            let frame = pipeline.next_frame().unwrap().unwrap();
+            last = Some(pipeline.process(&frame, wanted).unwrap().remove(0).unwrap());
+            largest_allocation = largest_allocation.max(LARGEST.load(Ordering::Relaxed));
         }
+        let bytes_in_use = IN_USE.load(Ordering::Relaxed);
+        Lap { largest_allocation, bytes_in_use, last: last.unwrap() }
+    })
+}
+
+/// The two checks share one test, because tests run at the same time.
+#[test]
+fn a_warm_pipeline_reuses_its_memory() {
+    labels_need_no_buffer_larger_than_their_probabilities();
+    the_map_and_the_tracker_do_not_grow_in_a_known_place();
+}
+
+fn labels_need_no_buffer_larger_than_their_probabilities() {
+    for odom_frame in [FrameChoice::None, FrameChoice::Auto] {
+        let warm = laps(odom_frame, Outputs::empty()).nth(1).unwrap();
+        let largest = warm.largest_allocation;
+        assert!(largest <= POINTS * size_of::<f32>(), "{largest} bytes");
     }
-    Ok(())
+}
+
+fn the_map_and_the_tracker_do_not_grow_in_a_known_place() {
+    let mut laps = laps(FrameChoice::Auto, Outputs::all());
+    let warm_bytes = laps.nth(2).unwrap().bytes_in_use;
+    let later = laps.nth(4).unwrap();
+    let grid = later.last.grid.as_ref().unwrap();
+    assert!(grid.is_current && grid.cost_at([6.02, 0.0]) == 100, "the map has not seen the wall");
+    // A leak of one byte for each point would add 30 times as much.
+    assert!(later.bytes_in_use <= warm_bytes + POINTS, "{warm_bytes}, {}", later.bytes_in_use);
 }
