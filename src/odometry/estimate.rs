@@ -1,37 +1,39 @@
-//! The vehicle's pose and velocity, as they are given out.
+//! The vehicle's pose and velocity, as they are published.
 
 use nalgebra::{Matrix6, Vector3, Vector6};
 
 use crate::frame::{Pose, Twist};
 
-/// The pose of the vehicle's frame on tf, or else of the lidar's, in a level frame of our own.
+/// The pose of the vehicle's frame in sparseg's own level odometry frame. If tf has no vehicle
+/// frame, it is the pose of the lidar.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// At the stamp of the scan.
+    /// The pose at the scan's stamp.
     pub pose: Pose,
-    /// Of the pose against the local map: a shift and then a turn, in the vehicle's frame. The
-    /// drift of that map is not in it.
+    /// The covariance of the pose relative to the local map, in the vehicle's frame: translation
+    /// first, then rotation. It does not include the drift of the map.
     pub covariance: Matrix6<f64>,
-    /// Since the last frame that had a pose. A first frame has none.
+    /// The mean velocity since the last frame that had a pose. It is `None` for the first frame.
     pub velocity: Option<Velocity>,
 }
 
-/// In the vehicle's frame.
+/// The vehicle's velocity, in the vehicle's frame.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Velocity {
-    /// In metres a second.
+    /// The linear velocity, in metres per second.
     pub linear: Vector3<f64>,
-    /// In radians a second.
+    /// The angular velocity, in radians per second.
     pub angular: Vector3<f64>,
-    /// Of the two together.
+    /// The joint covariance of `linear` and `angular`, in that order.
     pub covariance: Matrix6<f64>,
 }
 
 impl Estimate {
-    /// `covariance` and `velocity` are in the registered frame, from which `to_vehicle` leads to
-    /// the vehicle's. The velocity comes with the seconds over which it was measured.
+    /// `covariance` and `velocity` are in the registration frame, and `to_vehicle` transforms that
+    /// frame to the vehicle's. The velocity is paired with the interval over which it was measured,
+    /// in seconds.
     pub(super) fn new(
         pose: Pose,
         covariance: &Matrix6<f64>,
@@ -53,7 +55,8 @@ impl Estimate {
     }
 }
 
-/// Takes a small shift and turn through the change of frame `pose`.
+/// The adjoint of `pose`: the matrix that transforms a twist (translation, then rotation) by
+/// `pose`.
 fn adjoint(pose: &Pose) -> Matrix6<f64> {
     let turn = pose.rotation.to_rotation_matrix().into_inner();
     let mut adjoint = Matrix6::zeros();

@@ -1,17 +1,17 @@
-//! The odometry that the user gives, and how its frame lies in ours.
+//! The odometry that the user gives, and the transform between its frame and sparseg's own.
 
 use std::time::Duration;
 
 use crate::frame::{Pose, Twist};
 
-/// No vehicle departs this far from its steady motion between two scans, beyond what its
-/// acceleration explains.
+/// The largest plausible difference between a pose and its constant-velocity prediction, in
+/// addition to what `MAX_ACCELERATION` explains. A larger difference is a jump of the odometry.
 const JUMP_GATE_M: f64 = 0.5;
 const JUMP_GATE_RAD: f64 = 0.2;
-/// In metres, or radians, a second in each second.
+/// In m/s² for translation, and in rad/s² for rotation.
 const MAX_ACCELERATION: f64 = 4.0;
 
-/// As of the last frame that had a given pose.
+/// The state of the given odometry at the last frame that had a given pose.
 #[derive(Clone, Copy)]
 pub struct Given {
     time: Duration,
@@ -21,7 +21,8 @@ pub struct Given {
 }
 
 impl Given {
-    /// `ours` and `theirs` are one pose of the vehicle, in the two frames.
+    /// `ours` and `theirs` are the same pose of the vehicle, in sparseg's odometry frame and in the
+    /// given odometry's frame.
     pub fn after(last: Option<Self>, time: Duration, ours: Pose, theirs: Pose) -> Self {
         let velocity = last
             .filter(|last| last.time < time)
@@ -37,18 +38,20 @@ impl Given {
         self.theirs * self.ours.inv_mul(pose)
     }
 
-    /// Whether `pose` continues the last given step. An odometry that does so has not jumped,
-    /// however little it agrees with our own velocity.
-    pub fn goes_on_to(self, pose: &Pose, time: Duration) -> bool {
+    /// Whether `pose` agrees with the given odometry's own last velocity. If so, the given odometry
+    /// has not jumped, even if it disagrees with the velocity that sparseg estimated.
+    pub fn continues_to(self, pose: &Pose, time: Duration) -> bool {
         let seconds = time.saturating_sub(self.time).as_secs_f64();
         let expected = self.velocity.map(|velocity| self.theirs * velocity.over(seconds));
         expected.is_some_and(|expected| is_reachable(&expected, pose, seconds))
     }
 }
 
-/// Whether a vehicle can be at `pose`, if its steady motion would have led to `expected`.
+/// Whether a vehicle can be at `pose`, if `seconds` at constant velocity would have brought it to
+/// `expected`.
 pub fn is_reachable(expected: &Pose, pose: &Pose, seconds: f64) -> bool {
-    let (surprise, leeway) = (expected.inv_mul(pose), MAX_ACCELERATION * seconds * seconds / 2.0);
-    surprise.translation.vector.norm() < JUMP_GATE_M + leeway
-        && surprise.rotation.angle() < JUMP_GATE_RAD + leeway
+    let error = expected.inv_mul(pose);
+    let margin = MAX_ACCELERATION * seconds * seconds / 2.0;
+    error.translation.vector.norm() < JUMP_GATE_M + margin
+        && error.rotation.angle() < JUMP_GATE_RAD + margin
 }

@@ -1,5 +1,7 @@
-//! A robot stays on the ground, so it rises only as far as it drives. Any other rise that the scans
-//! do not confirm is the given odometry's drift, or a ride in a lift.
+//! Detects a ride in a lift (an elevator).
+//!
+//! A ground robot can only gain height by driving up a slope. Any other change of height that the
+//! scans do not confirm is either drift of the given odometry, or a ride in a lift.
 
 use std::time::Duration;
 
@@ -7,22 +9,25 @@ use nalgebra::Matrix6;
 
 use crate::{config::Config, frame::Pose};
 
-/// A robot that has risen or sunk so far, within about `RIDE_S`, is on another floor.
+/// A robot that has risen or sunk by this much within about `RIDE_S` is on another floor.
 const FLOOR_HEIGHT_M: f64 = 1.5;
+/// The time constant with which `Lift::climb` decays, so that slow drift does not add up.
 const RIDE_S: f64 = 5.0;
 /// A larger rise in one frame is a jump of the odometry.
 const MAX_RISE_M: f64 = 0.5;
-/// The scans have confirmed a height whose standard deviation is under this.
+/// The scans confirm the height if its standard deviation is below this threshold.
 const MAX_CONFIRMED_SIGMA_M: f64 = 0.05;
 
 #[derive(Default)]
 pub struct Lift {
+    /// The recent change of height that driving does not explain, in metres.
     climb: f64,
     last_time: Duration,
 }
 
 impl Lift {
-    /// Leaves in `step` the motion over the ground. Returns whether the robot has changed floors.
+    /// Removes the unexplained change of height from `step`, which leaves the motion over the
+    /// ground. Returns whether the robot has changed floors.
     pub fn take_rise_from(
         &mut self,
         step: &mut Pose,
@@ -53,7 +58,8 @@ impl Lift {
 mod tests {
     use super::*;
 
-    /// In how many of 30 frames the floor changes, and the last step's rise.
+    /// Repeats `step` for 30 frames. Returns the number of floor changes, and the rise that is left
+    /// in the last step.
     fn ride(step: Pose, sigma: f64) -> (usize, f64) {
         let (mut lift, covariance) = (Lift::default(), Matrix6::identity() * sigma * sigma);
         let (mut changes, mut left) = (0, step);

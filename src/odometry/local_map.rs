@@ -12,11 +12,12 @@ use super::plane::{Moments, Plane};
 use crate::frame::Pose;
 
 const CELL_SIZES_M: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
-/// Beyond so many times its size from the lidar, a cell gets too few points to be worth keeping.
+/// A cell that is more than this many cell sizes from the vehicle gets too few points to be useful.
 const REACH_IN_CELLS: f64 = 40.0;
-/// The weight that a cell's points keep when a scan adds more, so that what has left fades.
+/// When a scan adds points to a cell, the weight of the cell's older points is multiplied by this
+/// factor. Objects that have left therefore fade out.
 const FADE: f32 = 0.97;
-/// A cell that has had no point for so many scans is forgotten. This bounds the memory.
+/// A cell that has had no new point for this many scans is removed. This bounds the memory.
 const LIFETIME_SCANS: u32 = 100;
 /// A cell's plane is fitted again once this share of its points are new.
 const STALE_SHARE: f32 = 0.2;
@@ -26,7 +27,7 @@ struct Cell {
     moments: Moments,
     last_scan: u32,
     new_points: f32,
-    /// Most cells are never asked for theirs, so it is fitted on demand.
+    /// The plane is fitted on demand, because most cells are never queried.
     plane: OnceLock<Option<Plane>>,
 }
 
@@ -41,14 +42,14 @@ pub struct LocalMap {
     scans: u32,
 }
 
-/// How a place lies to the plane around it.
+/// The position of a point relative to the plane of its cell.
 pub struct Contact {
     pub normal: Vector3<f32>,
-    /// Metres along `normal`.
+    /// The signed distance from the plane along `normal`, in metres.
     pub distance: f32,
     pub variance: f32,
     pub is_thin: bool,
-    /// Tells the plane from all others nearby.
+    /// Distinguishes this plane from all other planes nearby.
     pub plane_id: u64,
 }
 
@@ -67,14 +68,14 @@ impl LocalMap {
         self.levels.par_iter_mut().for_each(|level| level.add(points, pose, self.scans));
     }
 
-    /// It keeps its memory.
+    /// Empties the map, but keeps its allocations.
     pub fn clear(&mut self) {
         self.levels.iter_mut().for_each(|level| level.cells.clear());
         self.scans = 0;
     }
 
-    /// With the finest thin plane at `place`, or else the finest clump, of the cells that are at least
-    /// `min_size` metres large.
+    /// Matches `place` to the finest cell that holds a thin plane, or else to the finest cell that
+    /// holds a clump. Only cells of at least `min_size` metres are searched.
     pub fn contact(&self, place: &Point3<f64>, min_size: f64) -> Option<Contact> {
         let large_enough = self.levels.partition_point(|level| level.size < min_size);
         let first = large_enough.min(self.levels.len() - 1);
@@ -88,7 +89,7 @@ impl LocalMap {
         finest_clump
     }
 
-    /// How many it has been given.
+    /// The number of scans that have been added since the map was cleared.
     pub fn scans(&self) -> u32 {
         self.scans
     }
@@ -100,9 +101,10 @@ impl LocalMap {
 }
 
 impl Level {
-    /// A place's cell, and the metres from that cell's corner. Cells repeat after 500 km.
+    /// Returns the key of the cell that contains `place`, and the offset from the cell's corner in
+    /// metres. The keys of the finest cells repeat after about 500 km.
     fn locate(&self, place: &Point3<f64>) -> (u64, Vector3<f32>) {
-        // So that a floor at z = 0 does not lie on the border between two cells.
+        // The grid is shifted so that a floor at z = 0 is not on the border between two cells.
         const SHIFT_IN_CELLS: f64 = 0.37;
         // Makes the number positive, so that a cast rounds it down.
         const BIAS_IN_CELLS: f64 = (1u64 << 32) as f64;
@@ -127,7 +129,8 @@ impl Level {
             cell.moments.add(in_cell, self.size as f32);
             cell.new_points += 1.0;
             if cell.new_points > STALE_SHARE * cell.moments.count {
-                (cell.plane, cell.new_points) = (OnceLock::new(), 0.0);
+                cell.plane = OnceLock::new();
+                cell.new_points = 0.0;
             }
         }
         if scan.is_multiple_of(LIFETIME_SCANS / 10) {

@@ -1,4 +1,5 @@
-//! The vehicle's own motion, from registering each frame against a local map of the earlier ones.
+//! Estimates the vehicle's motion by registering each frame against a local map of the earlier
+//! frames.
 
 mod deskew_trial;
 mod estimate;
@@ -30,22 +31,22 @@ use crate::{
     network::Category,
 };
 
-/// Sweeps that are bent by more than this do not fit straight ones.
+/// A deskewed sweep does not fit raw sweeps that have more skew than this.
 const MAX_HARMLESS_SKEW_M: f64 = 0.1;
 
-/// What the odometry makes of one frame.
+/// The odometry's result for one frame.
 pub struct Outcome {
     pub motion: Motion,
-    /// If the pose is known.
+    /// The pose and velocity, if the pose is known.
     pub estimate: Option<Estimate>,
-    /// How far the given step was off, if it was clearly wrong.
+    /// The error of the given odometry's step, if that step was clearly wrong.
     pub given_error: Option<Pose>,
-    /// Whether the scans once gave a pose, and have not for some frames.
+    /// Whether the pose was known earlier, and is unknown in this frame.
     pub has_lost_track: bool,
 }
 
 impl Outcome {
-    /// Of a frame that stands alone.
+    /// The outcome for a frame that is processed without odometry.
     pub fn alone() -> Self {
         Self { motion: Motion::alone(), estimate: None, given_error: None, has_lost_track: false }
     }
@@ -56,12 +57,13 @@ pub struct Odometry {
     localizer: Localizer,
     deskew_trial: DeskewTrial,
     lift: Lift,
-    /// From the frame that is registered to the vehicle's frame on tf. It is the first scan's level
-    /// frame, and stays so when the ground is measured anew.
+    /// The transform from the registration frame to the vehicle's frame on tf. The registration
+    /// frame is the level frame of the first scan. It does not change when the ground is measured
+    /// again.
     registered_to_vehicle: Option<Pose>,
     last: Option<Motion>,
     was_deskewed: bool,
-    /// Whether a frame has ever been placed against an earlier one.
+    /// Whether any frame has been localized relative to an earlier frame.
     has_had_pose: bool,
     has_had_given: bool,
 }
@@ -75,8 +77,8 @@ impl Odometry {
         }
     }
 
-    /// `category_of` takes a row. `to_vehicle` leads from the frame of the points to the vehicle's
-    /// frame on tf.
+    /// Processes one frame. `category_of` returns the category of a row of `points`. `to_vehicle`
+    /// transforms the points to the vehicle's frame on tf.
     pub fn update(
         &mut self,
         points: &Points,
@@ -85,15 +87,15 @@ impl Odometry {
         config: &Config,
     ) -> Outcome {
         let registered_to_vehicle = *self.registered_to_vehicle.get_or_insert(*to_vehicle);
-        // A sweep is registered at its middle. There a wrong velocity bends it, but does not shift
-        // it, so the error cannot feed on itself.
+        // A sweep is registered at its middle time. There, a wrong velocity distorts the sweep but
+        // does not shift it, so the error is not fed back into the next velocity.
         let to_registered = registered_to_vehicle.inv_mul(to_vehicle) * points.to_middle;
         let sampler = Sampler { frame: points, category_of, to_registered: to_registered.cast() };
         let view = sampler.view();
         let given = points.given_pose.map(|pose| pose * to_registered.inverse());
         let mut located = self.locate(points, (&view, &|| sampler.scenery()), given, config);
         if located.status == PoseStatus::Known && self.deskew_trial.update(&view, &located.pose) {
-            tracing::info!("the clouds arrive deskewed, so they are not deskewed again");
+            tracing::info!("the clouds are already deskewed, so deskewing is turned off");
             self.localizer.forget_map();
             located.status = PoseStatus::Skipped;
         }
@@ -115,12 +117,12 @@ impl Odometry {
         }
     }
 
-    /// For frames that cannot be matched with the earlier ones. A given odometry is still expected.
+    /// Forgets all earlier frames. If there was a given odometry, it is still expected.
     pub fn restart(&mut self) {
         *self = Self { has_had_given: self.has_had_given, ..Self::default() };
     }
 
-    /// For another given odometry. Our own frame goes on as it was.
+    /// Prepares for a different given odometry. sparseg's own odometry frame is not affected.
     pub fn forget_given(&mut self) {
         self.localizer.forget_given();
     }
@@ -137,7 +139,8 @@ impl Odometry {
         }
         let is_deskewed = points.sweeps.iter().any(|sweep| !sweep.corrections.is_empty());
         let begins_to_deskew = is_deskewed && !self.was_deskewed;
-        // A frame of a lidar that gives no times does not end it.
+        // While the velocity is known, a frame from a lidar without point times does not reset this
+        // flag.
         self.was_deskewed = is_deskewed || (self.was_deskewed && self.predict().velocity.is_some());
         if self.last.is_none() {
             let vehicle = self.registered_to_vehicle.unwrap_or_default().inverse();
@@ -145,9 +148,9 @@ impl Odometry {
             self.localizer.begin_at(given.unwrap_or(origin.into()));
         }
         if !config.lidar_odometry {
-            self.localizer.believe(points.time, given)
+            self.localizer.follow_given_only(points.time, given)
         } else if begins_to_deskew && given.is_none() && view.skew() > MAX_HARMLESS_SKEW_M {
-            self.localizer.straighten(view, points.time, &points.to_middle)
+            self.localizer.restart_deskewed(view, points.time, &points.to_middle)
         } else {
             self.localizer.locate(view, scenery, points.time, given)
         }

@@ -1,44 +1,50 @@
-//! The points that one cell of the local map has gathered, and the plane through them.
+//! The statistics of the points in one cell of the local map, and the plane fitted to them.
 
 use nalgebra::{Matrix3, Vector3};
 
-/// A cell is cut into so many parts along each axis.
+/// A cell is divided into this many parts along each axis.
 const PARTS: u32 = 4;
-/// Any few places lie nearly in a plane, however often they are hit. So do two rings in a corner.
-/// Such a plane would move along with the lidar, and say that it stands still.
+/// A plane needs points in at least this many parts of its cell. A few spots are always nearly
+/// coplanar, however often they are hit, and so are two rings in a corner. Such a false plane would
+/// move with the lidar, and make the lidar appear to stand still.
 const MIN_PARTS_HIT: u32 = 6;
-/// A large cell that spans a corridor is thicker than this.
+/// The largest standard deviation of a thin plane along its normal. It rejects a large cell that
+/// spans a corridor.
 const MAX_THICKNESS_M: f32 = 0.15;
-/// A plane is at most this thick, as a share of its width. Kerbs and hedges pass, and corners do not.
+/// The largest thickness of a thin plane, as a share of its width. Kerbs and hedges pass this test,
+/// and corners do not.
 const MAX_THICKNESS_SHARE: f32 = 0.35;
-/// The least spread across a plane, as a share of the cell's size. One ring of a lidar is narrower,
-/// and it looks the same from everywhere.
+/// The smallest width of a plane, as a share of the cell's size. It rejects a single lidar ring,
+/// which is narrower and looks the same from every position.
 const MIN_WIDTH_SHARE: f32 = 0.1;
-/// Foliage has no thin planes. But a clump that does not fill its cell across still has a place
-/// along that axis. Points that do fill it have a thickness of 0.29 of its size.
+/// The largest thickness of a clump, as a share of the cell's size.
+///
+/// Foliage has no thin planes. But a clump that does not fill its cell along one axis still
+/// constrains the pose along that axis. Points that fill the cell evenly have a share of 0.29.
 const MAX_CLUMP_THICKNESS_SHARE: f32 = 0.2;
 const MIN_CLUMP_PARTS_HIT: u32 = 10;
-/// In a larger cell, the corner of a corridor is such a clump too.
+/// Larger cells hold no clumps, because the corner of a corridor would count as one.
 const MAX_CLUMP_CELL_M: f32 = 1.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Plane {
-    /// From the cell's corner.
+    /// The mean of the points, relative to the cell's corner.
     pub centre: Vector3<f32>,
     pub normal: Vector3<f32>,
-    /// Of the points' distances from it, in square metres.
+    /// The variance of the points' distances from the plane, in square metres.
     pub variance: f32,
     /// False for a plane through a clump.
     pub is_thin: bool,
 }
 
-/// Of points that are given from their cell's corner, so that single precision is enough.
+/// The moments of a cell's points. The points are relative to the cell's corner, so single
+/// precision is enough.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Moments {
     pub count: f32,
     sum: Vector3<f32>,
     squares: Matrix3<f32>,
-    /// A bit for each part of the cell.
+    /// One bit for each part of the cell, which is set once a point has fallen into that part.
     parts_hit: u64,
 }
 
@@ -51,14 +57,15 @@ impl Moments {
         self.squares += point * point.transpose();
     }
 
-    /// Gives the points so far `share` of their weight.
+    /// Multiplies the weight of all points so far by `share`.
     pub fn fade(&mut self, share: f32) {
         self.count *= share;
         self.sum *= share;
         self.squares *= share;
     }
 
-    /// By principal component analysis.
+    /// Fits a plane by principal component analysis. Returns `None` if the points form neither a
+    /// thin plane nor a clump.
     pub fn plane(&self, cell_size: f32) -> Option<Plane> {
         if self.parts_hit.count_ones() < MIN_PARTS_HIT {
             return None;

@@ -1,5 +1,7 @@
-//! Point-to-plane ICP with a robust kernel that narrows. It leaves alone any direction that the
-//! scan does not fix, and then says how well the scan fits.
+//! Point-to-plane ICP with a robust kernel that narrows in each iteration.
+//!
+//! The pose is not changed in a direction that too few surfaces face. The result says how well the
+//! scan fits, and which directions the scan *fixes*, that is, constrains.
 
 use nalgebra::{Matrix3, Matrix6, Point3, Vector3, Vector6};
 use rayon::prelude::*;
@@ -11,46 +13,54 @@ use super::{
 };
 use crate::frame::Pose;
 
-/// The kernel's last width: about a lidar's range noise and the error of a plane, together.
+/// The final width of the kernel. It is about the sum of a lidar's range noise and a plane's error.
 pub const FINAL_SCALE_M: f32 = 0.04;
+/// Each iteration multiplies the kernel's width by this factor.
 const NARROWING: f32 = 0.7;
-/// The steps at the final scale end here, or once the points move by less than `SETTLED_M`.
+/// At the final width, the iterations stop after this many steps, or when a step moves the points
+/// by less than `SETTLED_M`.
 const MAX_FINAL_STEPS: usize = 4;
 const SETTLED_M: f64 = 0.002;
-/// The mean cost of fewer points is mostly noise.
+/// With fewer points than this, the mean cost is mostly noise.
 const MIN_MISFIT_POINTS: usize = 100;
-/// The cost of a point that is 4 mm off. No real difference between two fits is smaller.
+/// This is added to every misfit, so that tiny costs cannot have a large ratio. It is the cost of a
+/// residual of 4 mm.
 const MISFIT_FLOOR: f32 = 0.01;
-/// At least this share of all points must lie on their planes. Among trees, many have no plane at all.
+/// At least this share of all points must be inliers. It is low because among trees many points
+/// have no plane at all.
 const MIN_OVERLAP: f32 = 0.15;
-/// How far a direction that the scan does not fix may be off, in metres or radians.
+/// The standard deviation assumed for a direction that the scan does not fix, in metres or radians.
 const UNFIXED_SIGMA: f64 = 0.1;
-/// Neighbouring points share the errors of their planes, so that about this many count as one.
-const POINTS_PER_WITNESS: f64 = 25.0;
+/// The errors of neighbouring points are correlated, because they share a plane. For the
+/// covariance, this many points count as one independent measurement.
+const POINTS_PER_MEASUREMENT: f64 = 25.0;
 
 pub struct Registration {
     pub pose: Pose,
-    /// Of the points that face one direction, the share that lies on their planes, in the direction
-    /// where that is least. The ground fits any pose, so a share of all points would say little.
+    /// The inlier share in the worst of the six directions, counted among the points that face that
+    /// direction. A share of all points would say little, because the ground fits at any horizontal
+    /// position.
     pub agreement: f32,
-    /// For comparing poses of one scan. It grows with the inliers of each direction.
+    /// A score for comparing poses of the same scan. It grows with the number of inliers in each
+    /// direction.
     pub score: f32,
     directions: [Direction; 6],
-    /// Whether the scan fixes each of them.
+    /// Whether the scan fixes each of the `directions`.
     fixed: [bool; 6],
     matches: Vec<Match>,
 }
 
-/// A motion that moves the mean point by one metre, and what the scan says of it.
+/// One direction of motion, and how well the scan constrains it.
 struct Direction {
+    /// The motion, scaled so that it moves the points by one metre (root mean square).
     twist: Vector6<f64>,
-    /// The curvature of the cost along it.
+    /// The curvature of the cost along `twist`.
     information: f64,
     support: Support,
 }
 
-/// The pose at which `points` lie best on the map. `guess` is expected to be right to about
-/// `scale` metres.
+/// Finds the pose at which `points` fit the map best. `scale` is the expected error of `guess`, in
+/// metres.
 pub fn register(map: &LocalMap, points: &[Vector3<f32>], guess: Pose, scale: f32) -> Registration {
     let (mut pose, mut scale, mut final_steps) = (guess, scale, 0);
     let motions = unit_motions(points);
@@ -78,7 +88,7 @@ fn step_of(twist: &Vector6<f64>) -> Pose {
     Pose::new(twist.fixed_rows::<3>(0).into(), twist.fixed_rows::<3>(3).into())
 }
 
-/// Of a pose that the scan has not confirmed at all, in metres and radians.
+/// The covariance of a pose that the scan does not fix in any direction, in metres and radians.
 pub fn unfixed_covariance() -> Matrix6<f64> {
     Matrix6::identity() * UNFIXED_SIGMA * UNFIXED_SIGMA
 }
@@ -86,7 +96,8 @@ pub fn unfixed_covariance() -> Matrix6<f64> {
 fn find_matches(map: &LocalMap, points: &[Vector3<f32>], pose: &Pose, scale: f32) -> Vec<Match> {
     let to_scan = pose.rotation.inverse().to_rotation_matrix().cast::<f32>();
     let find = |&point: &Vector3<f32>| {
-        // A point that may be `scale` off must still fall into the cell of its own surface.
+        // The cells must be large enough that a point with an error of `scale` still falls into the
+        // cell of its own surface.
         let contact = map.contact(&(pose * Point3::from(point.cast())), f64::from(2.0 * scale))?;
         let (normal, variance) = (to_scan * contact.normal, contact.variance + scale * scale);
         Some(Match {
@@ -110,13 +121,14 @@ fn find_matches(map: &LocalMap, points: &[Vector3<f32>], pose: &Pose, scale: f32
     matches
 }
 
-/// Summed in order, so that the result is the same for any number of threads.
+/// Returns the Hessian and the gradient. The sums are sequential, so that the result is the same
+/// for any number of threads.
 fn normal_equations(matches: &[Match]) -> (Matrix6<f64>, Vector6<f64>) {
     let (mut hessian, mut gradient) = (Matrix6::zeros(), Vector6::zeros());
     for each in matches {
         let [shift, turn] = [each.normal, each.point.cross(&each.normal)];
         let slope = Vector6::new(shift.x, shift.y, shift.z, turn.x, turn.y, turn.z).cast::<f64>();
-        // Geman and McClure's kernel.
+        // The Geman-McClure kernel.
         let robustness = (1.0 + each.squared_error() / INLIER_DISTANCE.powi(2)).powi(-2);
         let weighted = slope * f64::from(robustness / each.variance);
         hessian += weighted * slope.transpose();
@@ -125,8 +137,9 @@ fn normal_equations(matches: &[Match]) -> (Matrix6<f64>, Vector6<f64>) {
     (hessian, gradient)
 }
 
-/// Six motions, as columns, that each move the points by one metre in the mean, and have nothing in
-/// common. They make turns and shifts comparable, however narrow the lidar's view is.
+/// Returns six independent motions as columns. Each moves the points by one metre (root mean
+/// square). In this basis, rotations and translations are comparable, even for a lidar with a
+/// narrow field of view.
 fn unit_motions(points: &[Vector3<f32>]) -> Matrix6<f64> {
     let mut metric = Matrix6::zeros();
     for point in points {
@@ -143,7 +156,7 @@ fn unit_motions(points: &[Vector3<f32>]) -> Matrix6<f64> {
     inverse_root.unwrap_or_else(Matrix6::identity)
 }
 
-/// The Hessian's eigenvectors, among `motions`.
+/// The eigenvectors of the Hessian in the basis `motions`, each with its support.
 fn directions_of(
     hessian: &Matrix6<f64>,
     motions: &Matrix6<f64>,
@@ -181,23 +194,27 @@ impl Registration {
         self.fixed == [true; 6]
     }
 
-    /// Of a shift and then a turn, in the scan's own frame.
+    /// The covariance of the pose in the scan's own frame: translation first, then rotation.
     pub fn covariance(&self) -> Matrix6<f64> {
         let along = |(Direction { twist, information, .. }, is_fixed): (&Direction, bool)| {
             let variance =
-                if is_fixed { POINTS_PER_WITNESS / information } else { UNFIXED_SIGMA.powi(2) };
+                if is_fixed { POINTS_PER_MEASUREMENT / information } else { UNFIXED_SIGMA.powi(2) };
             twist * twist.transpose() * variance
         };
         self.directions.iter().zip(self.fixed).map(along).sum()
     }
 
-    /// The mean robust cost of the points on upright planes, if there are enough of them.
+    /// The mean robust cost of the points on vertical planes, or `None` if there are too few such
+    /// points.
     pub fn misfit(&self) -> Option<f64> {
         let upright = self.matches.iter().filter(|it| it.is_thin && it.normal.z.abs() < MIN_FACING);
         let cost = |it: &Match| 1.0 - 1.0 / (1.0 + (it.distance / FINAL_SCALE_M).powi(2));
         let costs: Vec<_> = upright.map(cost).collect();
         let mean = costs.iter().sum::<f32>() / costs.len() as f32;
-        (costs.len() >= MIN_MISFIT_POINTS).then_some(f64::from(mean + MISFIT_FLOOR))
+        if costs.len() < MIN_MISFIT_POINTS {
+            return None;
+        }
+        Some(f64::from(mean + MISFIT_FLOOR))
     }
 
     /// The pose, but with `guess` kept along each direction that the scan does not fix.
@@ -215,8 +232,9 @@ impl Registration {
         self.pose * step_of(&(basis * parts))
     }
 
-    /// The shifts, sideways and upwards, that take the pose more than `slip` metres from `guess`
-    /// with no wide support. What moves along with the vehicle would drag it so.
+    /// Finds the *drags*: the horizontal and vertical corrections of `guess` that are longer than
+    /// `slip` metres, but have no wide support. An object that moves along with the vehicle causes
+    /// such a correction. Each drag is returned as a unit twist.
     pub fn drags_from(&self, guess: &Pose, slip: f64) -> Vec<Vector6<f64>> {
         let shift = self.pose.inv_mul(guess).translation.vector;
         let parts = [Vector6::new(shift.x, shift.y, 0.0, 0.0, 0.0, 0.0), Vector6::ith(2, shift.z)];
@@ -225,8 +243,9 @@ impl Registration {
         large.filter(|twist| !is_widely_supported(twist, &self.matches)).collect()
     }
 
-    /// Registers again from `guess`, without the points that face `drags`. More of the scan may be
-    /// moving along, so only wide support then fixes a direction.
+    /// Registers again from `guess`, without the points that face any of the `drags`. Other parts
+    /// of the scan may be moving along too, so a direction then counts as fixed only if it has wide
+    /// support.
     pub fn without(&self, drags: &[Vector6<f64>], map: &LocalMap, guess: Pose, scale: f32) -> Self {
         let faces = |each: &Match| drags.iter().any(|twist| each.facing(&twist.cast()) > 0.0);
         let rest = self.matches.iter().filter(|each| !faces(each)).map(|each| each.point);

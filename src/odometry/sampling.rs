@@ -1,4 +1,4 @@
-//! Chooses the points that go into the local map, and the fewer that are registered.
+//! Chooses the points that go into the local map, and the smaller subset that is registered.
 
 use nalgebra::{Isometry3, Point3, Vector3};
 use rustc_hash::FxHashSet;
@@ -8,27 +8,30 @@ use crate::{
     network::Category,
 };
 
-/// More points make the planes no better.
+/// More points than this do not improve the planes.
 const MAX_POINTS: usize = 16_000;
-/// Ground is most of a scan and fixes only three directions, so one of so many of its points is kept.
+/// Only one in this many ground points is kept. The ground is most of a scan, but constrains only
+/// three directions.
 const GROUND_THINNING: usize = 4;
+/// A point that is higher above the ground than this belongs to a standing object.
 const MIN_STANDING_HEIGHT_M: f64 = 0.2;
 const MAX_REGISTERED_POINTS: usize = 1500;
-/// One point is registered of each cube that is about this share of its range wide.
+/// At most one point in each cube is registered. The size of a cube is about this share of its
+/// range.
 const SPACING_SHARE: f32 = 0.04;
 
-/// What the odometry uses of one frame, in the frame that is registered.
+/// The points of one frame that the odometry uses, in the registration frame.
 #[derive(Default)]
 pub struct View {
-    /// Those for the map. None is noise, or of a class that may move.
+    /// The points for the map. They exclude noise and all movable classes.
     pub points: Vec<Vector3<f32>>,
-    /// How far deskewing has moved each of them, against the middle of the sweep.
+    /// How far deskewing has moved each of the `points`, relative to the middle of the sweep.
     pub corrections: Vec<Vector3<f32>>,
-    /// The fewer that are registered.
+    /// The subset of `points` that is registered.
     pub samples: Vec<Vector3<f32>>,
-    /// Points of any class that stand on the ground, as corrected and as they arrived. Empty unless
-    /// the clouds may have needed no correction.
-    pub doubted: Vec<[Vector3<f32>; 2]>,
+    /// The points of any class above the ground, for the deskew trial. Each is given deskewed, and
+    /// then as it arrived. The list is empty unless the clouds may have arrived deskewed.
+    pub trial_points: Vec<[Vector3<f32>; 2]>,
 }
 
 /// One frame, with the category of each row.
@@ -61,14 +64,14 @@ impl<F: Fn(usize) -> Category> Sampler<'_, F> {
                 view.corrections.push(corrected - as_arrived);
             }
             if sweep.may_have_arrived_deskewed && point.z > MIN_STANDING_HEIGHT_M {
-                view.doubted.push([corrected, as_arrived]);
+                view.trial_points.push([corrected, as_arrived]);
             }
         }
         view.samples = thin_out(&view.points);
         view
     }
 
-    /// All points that stand on the ground, but for people and noise.
+    /// All points of static objects and vehicles above the ground, for the standstill check.
     pub fn scenery(&self) -> Vec<Vector3<f32>> {
         let is_scenery = |&(row, point): &(usize, &Point)| {
             point.z > MIN_STANDING_HEIGHT_M
@@ -81,7 +84,7 @@ impl<F: Fn(usize) -> Category> Sampler<'_, F> {
             .collect()
     }
 
-    /// `None` for a row that is not to be used.
+    /// The sweep that contains `row`, or `None` if the sweep is stale or the point is out of range.
     fn sweep_of(&self, row: usize) -> Option<&Sweep> {
         let sweep = self.frame.sweeps.iter().find(|sweep| sweep.rows.contains(&row))?;
         (!sweep.is_stale && self.frame.rows[row].is_in_range).then_some(sweep)
@@ -94,15 +97,15 @@ impl View {
         self.points.iter().zip(&self.corrections).map(|(point, moved)| point - moved).collect()
     }
 
-    /// The root of the mean square of the corrections.
+    /// The root mean square of the corrections, in metres.
     pub fn skew(&self) -> f64 {
         let sum: f32 = self.corrections.iter().map(Vector3::norm_squared).sum();
         f64::from(sum / self.corrections.len().max(1) as f32).sqrt()
     }
 }
 
-/// Evenly spread rows of a scan, in order. The steps are irregular, or they could keep hitting the
-/// same few rings.
+/// Chooses evenly spread rows of a scan, in order. The stride is irregular, because a regular
+/// stride could hit only a few of the rings.
 fn rows_to_use(count: usize) -> impl Iterator<Item = usize> {
     const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
     let used = count.min(MAX_POINTS);
@@ -116,7 +119,8 @@ pub fn thin_out(points: &[Vector3<f32>]) -> Vec<Vector3<f32>> {
     spread_rows(points).into_iter().map(|row| points[row]).collect()
 }
 
-/// Without this, the dense returns from near things would outweigh all else.
+/// Chooses the rows to register, at most one in each cube. Without this, the dense returns from
+/// near objects would outweigh all others.
 pub fn spread_rows(points: &[Vector3<f32>]) -> Vec<usize> {
     let mut taken = FxHashSet::with_capacity_and_hasher(points.len(), Default::default());
     let is_first_in_cube = |&row: &usize| {
@@ -130,7 +134,7 @@ pub fn spread_rows(points: &[Vector3<f32>]) -> Vec<usize> {
     (0..used).map(|at| spread[at * spread.len() / used]).collect()
 }
 
-/// The root of the mean square of how far `step` moves the points.
+/// The root mean square of the distances by which `step` moves the points, in metres.
 pub fn mean_shift(points: &[Vector3<f32>], step: &Pose) -> f64 {
     let squared_shift = |point: &Vector3<f32>| {
         let point = Point3::from(point.cast());

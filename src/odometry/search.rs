@@ -1,4 +1,4 @@
-//! Finds a pose for which there is no good guess, by starting the registration from many.
+//! Finds a pose without a good initial guess, by starting the registration from many poses.
 
 use nalgebra::Vector3;
 use rayon::prelude::*;
@@ -9,16 +9,17 @@ use super::{
 };
 use crate::frame::Pose;
 
-/// A registration finds its way from about half a step of either kind.
+/// The spacing of the starting poses. A registration converges from about half this far away.
 const SHIFT_STEP_M: f64 = 2.5;
 const TURN_STEP_RAD: f64 = 0.17;
-/// Reaches 15 m/s at 2 Hz, and 60 m/s at 10 Hz.
+/// This many steps cover a speed of 15 m/s at 2 Hz, and of 60 m/s at 10 Hz.
 const MAX_SHIFT_STEPS: i32 = 3;
-/// Along z, only a drone is fast.
+/// The search shifts along x and y only, because a ground vehicle does not move fast along z.
 const SHIFT_AXES: [usize; 2] = [0, 1];
+/// The expected error of a starting pose.
 const WIDE_ERROR_M: f32 = 1.0;
 
-/// The best fit around `centre`.
+/// Returns the best of the registrations that start around `centre`.
 pub fn search(map: &LocalMap, points: &[Vector3<f32>], centre: &Pose) -> Registration {
     let mut steps = vec![Pose::identity()];
     for sign in [-1.0, 1.0] {
@@ -33,7 +34,8 @@ pub fn search(map: &LocalMap, points: &[Vector3<f32>], centre: &Pose) -> Registr
     }
     let trials: Vec<_> =
         steps.par_iter().map(|step| register(map, points, centre * step, WIDE_ERROR_M)).collect();
-    // Of equal ones the last wins, and that should be the nearest.
+    // `max_by` returns the last of equal elements. The order is reversed so that the earlier start
+    // wins a tie, and `centre` is the earliest.
     let best = trials.into_iter().rev().max_by(|a, b| a.score.total_cmp(&b.score));
-    best.expect("there are starts")
+    best.expect("there is always at least one starting pose")
 }

@@ -1,39 +1,51 @@
-//! Shows that a lidar stands still, in a place that has too little in it to fix a moving one.
+//! Detects that the lidar stands still, in a place with too few features for registration.
 //!
-//! Along a bare corridor the ranges never change, so unchanged ranges alone show nothing. Some
-//! upright surface must face each direction, and keep its range. A parked vehicle or a post will do.
+//! In a bare corridor the ranges never change, so unchanged ranges alone prove nothing. For each
+//! horizontal direction, some vertical surface must face that direction and stay at the same range.
+//! A parked vehicle or a post is enough.
 
-use std::f32::consts::PI;
+use std::{f32::consts::PI, ops::Range};
 
 use nalgebra::{Matrix2, Vector2, Vector3};
 use rustc_hash::FxHashMap;
 
-/// The pose stays exactly as it was until the points have moved by this much.
+/// The pose stays exactly the same until the points have moved by this much.
 pub const STANDSTILL_M: f64 = 0.01;
-/// A creep shows only after some frames.
+/// The scene must be unchanged for this many frames, because slow motion takes several frames to
+/// show.
 const MIN_UNCHANGED_FRAMES: u32 = 3;
-/// What is nearer may be a part of the robot, which never moves in the scans.
+/// Nearer points are ignored. They may be on the robot itself, which never moves in the scans.
 const BODY_REACH_M: f32 = 3.0;
-/// A point is on an upright surface if its column has another one, between these heights above or
-/// below it. The floor and the ceiling are farther apart.
+/// The width of the vertical columns into which points are grouped.
 const COLUMN_M: f32 = 0.1;
-const UPRIGHT_GAP_M: [f32; 2] = [0.1, 0.7];
-/// Seen from above, such points make a facet if those of one cell lie along a line.
+/// A point is on a vertical surface if its column has another point this far above or below it.
+/// A floor and a ceiling are farther apart.
+const UPRIGHT_GAP_M: Range<f32> = 0.1..0.7;
+/// The points on vertical surfaces are grouped into cells of this size. The points of a cell form a
+/// facet if they lie along a line, seen from above.
 const CELL_M: f32 = 0.3;
 const MIN_POINTS: usize = 4;
-/// As a standard deviation. One column of rays is narrower, and it moves along with the lidar.
+/// The smallest standard deviation along a facet. It rejects a single column of rays, which moves
+/// with the lidar.
 const MIN_WIDTH_M: f32 = 0.04;
+/// The largest standard deviation across a facet, as a share of its width.
 const MAX_DEPTH_SHARE: f32 = 0.5;
-/// In each of so many directions, so many facets must face the lidar's motion with this cosine.
+/// The number of horizontal directions that are checked.
 const DIRECTIONS: usize = 12;
+/// Each direction needs this many unchanged facets that face it.
 const MIN_FACETS: usize = 3;
+/// A facet faces a direction if the cosine between that direction and its normal is larger than
+/// this.
 const MIN_FACING: f32 = 0.6;
-/// A facet that has shifted farther has left. Many may, since they can be of something that passes.
+/// A facet that has shifted farther than this counts as gone.
 const SAME_SURFACE_M: f64 = 0.05;
+/// At least this share of the facets must be unchanged. It is low because many facets can belong to
+/// a passing object.
 const MIN_UNCHANGED_SHARE: f32 = 0.25;
 
 type Cell = [i32; 2];
 
+/// A small patch of a vertical surface, seen from above.
 struct Facet {
     centre: Vector2<f32>,
     normal: Vector2<f32>,
@@ -41,13 +53,14 @@ struct Facet {
 
 #[derive(Default)]
 pub struct Standstill {
-    /// Of the scan with which the lidar may have stopped.
+    /// The facets of the scan in which the lidar may have stopped.
     reference: FxHashMap<Cell, Facet>,
     unchanged_frames: u32,
 }
 
 impl Standstill {
-    /// Whether the lidar has not moved for some frames. `points` are those that stand on the ground.
+    /// Returns whether the lidar has stood still for several frames. `points` must not include the
+    /// ground.
     pub fn check(&mut self, points: &[Vector3<f32>]) -> bool {
         let facets = facets_of(points);
         let directions = (0..DIRECTIONS).map(|at| PI * at as f32 / DIRECTIONS as f32);
@@ -60,7 +73,8 @@ impl Standstill {
         self.unchanged_frames >= MIN_UNCHANGED_FRAMES
     }
 
-    /// By the median of the facets that face `axis` and are still there.
+    /// Whether enough of the facets that face `axis` are unchanged. They must include at least half
+    /// of the facets that are still there.
     fn is_unchanged_along(&self, axis: Vector2<f32>, now: &FxHashMap<Cell, Facet>) -> bool {
         let facing =
             self.reference.iter().filter(|(_, it)| it.normal.dot(&axis).abs() > MIN_FACING);
@@ -96,9 +110,8 @@ fn facets_of(points: &[Vector3<f32>]) -> FxHashMap<Cell, Facet> {
     let scenery = points.iter().copied().filter(|it| it.xy().norm() > BODY_REACH_M);
     let mut upright = Vec::new();
     for column in group_by_cell(scenery, COLUMN_M).values() {
-        let [least, most] = UPRIGHT_GAP_M;
         let has_partner = |point: &&Vector3<f32>| {
-            column.iter().any(|other| (least..most).contains(&(other.z - point.z).abs()))
+            column.iter().any(|other| UPRIGHT_GAP_M.contains(&(other.z - point.z).abs()))
         };
         upright.extend(column.iter().filter(has_partner));
     }
@@ -119,6 +132,10 @@ impl Facet {
         let (depth, width) =
             (axes.eigenvalues.min().max(0.0).sqrt(), axes.eigenvalues.max().sqrt());
         let normal = axes.eigenvectors.column(axes.eigenvalues.imin()).into();
-        (width > MIN_WIDTH_M && depth < MAX_DEPTH_SHARE * width).then_some(Self { centre, normal })
+        if width > MIN_WIDTH_M && depth < MAX_DEPTH_SHARE * width {
+            Some(Self { centre, normal })
+        } else {
+            None
+        }
     }
 }

@@ -1,17 +1,20 @@
-//! Which of a scan's points would notice a motion, and whether there are enough of them.
+//! Measures how well the points of a scan constrain one direction of motion.
 
 use nalgebra::{Matrix2, Vector2, Vector3, Vector6};
 
-/// A surface faces a motion if the cosine between the two is over this. The noise in the normals of
-/// flat ground stays well under it.
+/// A surface faces a motion if the cosine between its normal and the motion is larger than this.
+/// The noise in the normals of flat ground stays well below it.
 pub const MIN_FACING: f32 = 0.4;
-/// So many planes must face a direction to fix it. A bare corridor has a few false ones in its corners.
+/// This many planes must face a direction to fix it. A bare corridor has a few false planes in its
+/// corners.
 const MIN_PLANES: f32 = 8.0;
-/// A pose at which a smaller share of the points that face a direction lie on their planes is wrong.
+/// A pose is wrong if, among the points that face some direction, the share of inliers is below
+/// this threshold.
 pub const MIN_AGREEMENT: f32 = 0.5;
-/// What is seen of a lorry or of a lift is narrower than this, as a standard deviation from above.
+/// The smallest spread of wide support, as a standard deviation seen from above. The visible part
+/// of a lorry or of a lift is narrower.
 const MIN_SURROUNDINGS_WIDTH_M: f32 = 1.0;
-/// In widths of the kernel.
+/// The largest residual of an inlier, in standard deviations (see `Match::variance`).
 pub const INLIER_DISTANCE: f32 = 2.0;
 
 /// A point on or near a plane, in the scan's frame.
@@ -19,7 +22,7 @@ pub struct Match {
     pub point: Vector3<f32>,
     pub normal: Vector3<f32>,
     pub distance: f32,
-    /// Of `distance`, were the pose right to within the kernel's width.
+    /// The variance of `distance`, assuming that the pose's error is the kernel's width.
     pub variance: f32,
     pub plane_id: u64,
     pub is_thin: bool,
@@ -36,12 +39,13 @@ impl Match {
         self.distance * self.distance / self.variance
     }
 
-    /// From 0 to 1: how much it says about a `twist` that moves the mean point by a metre.
+    /// How much this point constrains `twist`, from 0 to 1. The twist must move the points by one
+    /// metre on average.
     #[inline(always)]
     pub fn facing(&self, twist: &Vector6<f32>) -> f32 {
         let moved = twist.fixed_rows::<3>(0) + twist.fixed_rows::<3>(3).cross(&self.point);
         if self.normal.dot(&moved).powi(2) > MIN_FACING.powi(2) * moved.norm_squared() {
-            // A point near the axis of a turn says little about it.
+            // A point near the axis of a rotation constrains that rotation only weakly.
             moved.norm_squared().min(1.0)
         } else {
             0.0
@@ -49,13 +53,14 @@ impl Match {
     }
 }
 
-/// Of one direction of motion.
+/// The support for one direction of motion. All counts are weighted by `Match::facing`.
 #[derive(Default)]
 pub struct Support {
-    /// The points that face it, and those among them that lie on their planes.
+    /// The number of points that face the direction.
     facing: f32,
+    /// The number of inliers among the facing points.
     inliers: f32,
-    /// The planes that those lie on.
+    /// The number of planes that the inliers lie on.
     planes: f32,
 }
 
@@ -73,7 +78,7 @@ impl Support {
         support
     }
 
-    /// Whether enough points face it to take a step along it.
+    /// Whether enough points face the direction for ICP to take a step along it.
     pub fn is_faced(&self) -> bool {
         self.facing >= MIN_PLANES
     }
@@ -91,7 +96,8 @@ impl Support {
     }
 }
 
-/// Whether the inliers that face `twist` are spread too widely to be of one thing that moves.
+/// Whether the scan fixes `twist` with inliers that are spread too widely to be on one moving
+/// object.
 pub fn is_widely_supported(twist: &Vector6<f64>, matches: &[Match]) -> bool {
     let (mut total, mut sum, mut squares) = (0.0, Vector2::zeros(), Matrix2::zeros());
     for each in matches.iter().filter(|each| each.is_inlier()) {

@@ -14,11 +14,11 @@ use crate::frame::{Pose, PoseStatus};
 
 const PERIOD: Duration = Duration::from_millis(100);
 const HEIGHT: f64 = 1.0;
-/// The lowest and the highest corner.
+/// A box, given by its lowest and its highest corner.
 type Block = [[f64; 3]; 2];
 const FLOOR: Block = [[-1e6, -1e6, -2.0], [1e6, 1e6, -HEIGHT]];
 
-/// From -1 to 1.
+/// A pseudo-random number from -1 to 1.
 fn random(seed: u64) -> f64 {
     let mixed =
         (seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -26,7 +26,7 @@ fn random(seed: u64) -> f64 {
         - 1.0
 }
 
-/// Sheds on both sides of the x axis, around `x`. Each seed has other ones.
+/// Sheds on both sides of the x axis, around `x`. Each seed gives different sheds.
 fn yard(seed: u64, x: f64) -> Vec<Block> {
     let shed = |number: i64| {
         let draw = |which: u64| random((seed << 40) ^ ((number as u64) << 4) ^ which);
@@ -45,12 +45,13 @@ fn corridor(half_width: f64, ceiling: f64) -> Vec<Block> {
     vec![FLOOR, wall(half_width), wall(-half_width - 1.0), ceiling]
 }
 
-/// By 16 beams with a centimetre of noise, around the ground under the lidar.
+/// A scan of 16 beams with a centimetre of noise. Its origin is on the ground under the lidar.
 fn scan(blocks: &[Block], pose: &Pose, seed: u64) -> Vec<Vector3<f32>> {
     sweep(blocks, |_| *pose, seed).into_iter().map(|(point, _)| point).collect()
 }
 
-/// Each point comes with its share of the sweep, from -0.5 to 0.5, which `pose_at` takes.
+/// Returns each point with its time within the sweep, from -0.5 to 0.5. `pose_at` gives the pose at
+/// such a time.
 fn sweep(blocks: &[Block], pose_at: impl Fn(f64) -> Pose, seed: u64) -> Vec<(Vector3<f32>, f64)> {
     let hit = |ray: u64| {
         let up = (2.0 * (ray % 16) as f64 - 15.0).to_radians();
@@ -73,14 +74,15 @@ fn sweep(blocks: &[Block], pose_at: impl Fn(f64) -> Pose, seed: u64) -> Vec<(Vec
     (0..16 * 720).filter_map(hit).collect()
 }
 
-/// It weaves and rocks.
+/// The pose after `metres` of a drive that weaves and rocks.
 fn driven(metres: f64) -> Pose {
     let turn =
         Vector3::new(0.01 * metres.sin(), 0.01 * (1.3 * metres).sin(), 0.2 * (metres / 4.0).sin());
     Pose::new(Vector3::new(metres, (metres / 5.0).sin(), 0.0), turn)
 }
 
-/// So many scans. `see` gives each one's points and given pose. `is_parked` tells a car's points.
+/// Localizes `count` scans. `see` gives each scan's points and given pose. `is_parked` says whether
+/// a point is on a parked car.
 fn locate(
     count: u32,
     is_parked: impl Fn(&Vector3<f32>) -> bool,
@@ -273,7 +275,7 @@ fn the_version_that_registers_better_shows_whether_clouds_arrive_deskewed() {
                     view.points.push((correction * arrived).coords);
                     view.corrections.push(correction * arrived - arrived);
                     if raw.z > 0.2 {
-                        view.doubted.push([(correction * arrived).coords, arrived.coords]);
+                        view.trial_points.push([(correction * arrived).coords, arrived.coords]);
                     }
                 }
                 trial.update(&view, &middle);

@@ -1,5 +1,5 @@
-//! Places a frame that has a given pose. The scans correct the given step in the directions that
-//! they fix, and it holds in the rest.
+//! Localizes a frame that has a pose from the given odometry. The scan corrects the given motion in
+//! the directions that it constrains. In the other directions, the given motion is kept.
 
 use std::time::Duration;
 
@@ -15,19 +15,21 @@ use crate::{
     },
 };
 
-/// One pose fits clearly better than another if its `Registration::score` is so much higher.
+/// One pose fits clearly better than another if its `Registration::score` is higher by this margin.
 const CLEAR_LEAD: f32 = 0.5;
-/// A given step is this far off at most, by the slip of wheels: a fixed part, and a share of it.
+/// The largest error that wheel slip causes in a given step: a constant, plus a share of the step's
+/// length.
 const SLIP_M: f64 = 0.02;
 const SLIP_SHARE: f64 = 0.1;
-/// A given step that is off by this much, beyond its slip, is reported.
+/// A given step is reported as wrong if its error exceeds these thresholds. The slip is added to
+/// the threshold in metres.
 const REPORTED_ERROR_M: f64 = 0.1;
 const REPORTED_ERROR_RAD: f64 = 0.08;
-/// A smaller given step is only rounding.
+/// A given step that is smaller than this is only a rounding error.
 const NO_STEP_M: f64 = 1e-6;
 
 impl Localizer {
-    /// `now` is the given pose, in its own frame.
+    /// `now` is the current given pose, in the given odometry's frame.
     pub(super) fn follow_given(
         &mut self,
         view: &View,
@@ -35,9 +37,9 @@ impl Localizer {
         last: Given,
         now: &Pose,
     ) -> Located {
-        let (given, steady) = (last.to_our_frame(now), self.steady_pose(time));
+        let (given, steady) = (last.to_our_frame(now), self.predicted_pose(time));
         let is_possible = steady.is_none_or(|it| is_reachable(&it, &given, self.seconds_to(time)));
-        let has_jumped = !is_possible && !last.goes_on_to(now, time);
+        let has_jumped = !is_possible && !last.continues_to(now, time);
         let (guess, mut found) = self.best_start(view, given, steady, has_jumped);
         let (slip, fits) = (self.slip_to(&guess), found.agreement >= MIN_AGREEMENT);
         let drags = found.drags_from(&guess, slip);
@@ -50,7 +52,8 @@ impl Localizer {
             let is_at_rest = mean_shift(&view.samples, &self.pose.inv_mul(&guess)) < NO_STEP_M;
             self.accept(view, time, pose, covariance, found.is_fixed() || is_at_rest)
         } else {
-            // The scan stays out of the map, since it does not fit, or much of it moves along.
+            // The scan is not added to the map: either it does not fit, or much of what it shows
+            // moves along with the vehicle.
             let is_elsewhere = has_jumped && !fits;
             self.move_to(pose, time);
             self.misfits = self.misfits.saturating_add(1);
@@ -72,8 +75,9 @@ impl Localizer {
         located
     }
 
-    /// The guess to believe, and the registration from there. It is the `given` pose, unless that
-    /// has jumped, or the scan clearly fits elsewhere.
+    /// Chooses the initial guess, and returns it with its registration. The guess is the `given`
+    /// pose, unless the given odometry has jumped or the scan clearly fits better elsewhere.
+    /// `steady` is the constant-velocity prediction.
     fn best_start(
         &self,
         view: &View,
@@ -106,7 +110,7 @@ impl Localizer {
         (guess, found)
     }
 
-    /// In metres.
+    /// The largest error that wheel slip can cause on the way to `pose`, in metres.
     fn slip_to(&self, pose: &Pose) -> f64 {
         SLIP_M + SLIP_SHARE * self.pose.inv_mul(pose).translation.vector.norm()
     }

@@ -1,4 +1,4 @@
-//! Places each frame in the local map, and knows when it cannot.
+//! Localizes each frame in the local map, and detects when that fails.
 
 mod guided;
 
@@ -17,34 +17,38 @@ use super::{
 };
 use crate::frame::{Pose, PoseStatus, Twist};
 
-/// How far the points may be from where the last velocity, or the given odometry, puts them.
+/// The expected error of the initial guess, which comes from the last velocity or from the given
+/// odometry.
 const USUAL_ERROR_M: f32 = 0.3;
-/// With less `Registration::agreement`, another pose may be better.
+/// If `Registration::agreement` is below this threshold, another pose may fit better.
 const CLEAR_AGREEMENT: f32 = 0.7;
-/// After so many frames in a row that it cannot place, the map is given up.
+/// After this many consecutive frames that cannot be localized, the map is discarded.
 const MAX_MISFITS: u32 = 3;
-/// A search is slow. After so many in vain, as among unrelated scans, only one of so many frames has one.
-const EAGER_SEARCHES: u32 = 5;
-/// Until a map has so many frames, it may be too thin to fix a pose. A frame that fits it then
-/// goes in all the same, though its pose is not given out.
+/// A search is slow. After this many consecutive frames that fit nowhere, as with unrelated scans,
+/// the search runs only once in this many frames.
+const MAX_FAILED_SEARCHES: u32 = 5;
+/// A map with fewer frames than this may be too sparse to constrain a pose. A frame that fits such
+/// a map is still added to it, but its pose is not published.
 const YOUNG_MAP_FRAMES: u32 = 4;
-/// A lidar that stands still adds nothing new to the map after so many frames.
+/// After this many frames, a lidar that stands still adds nothing new to the map.
 const MAPPED_FRAMES_AT_REST: u32 = 10;
-/// A vehicle that made a longer step has not stopped since, whatever keeps pace with it.
+/// If the last velocity predicts a longer step than this, the vehicle cannot have stopped yet. The
+/// standstill check is then skipped, because an object that keeps pace could mislead it.
 const MAX_LAST_STEP_M: f64 = 0.05;
-/// Frames of different lidars may be closer in time, and their step is then mostly noise.
+/// The shortest interval over which a velocity is measured. Frames of different lidars can be
+/// closer in time, and the step between them is then mostly noise.
 const MIN_VELOCITY_BASELINE_S: f64 = 0.02;
 
-/// Gives all points of the frame that stand on the ground. It is slow, and seldom needed.
+/// Computes the frame's `Sampler::scenery`. It is a callback because it is slow and seldom needed.
 pub type Scenery<'a> = &'a dyn Fn() -> Vec<Vector3<f32>>;
 
 pub struct Located {
     pub pose: Pose,
     pub status: PoseStatus,
     pub covariance: Matrix6<f64>,
-    /// Whether the earlier frames cannot be placed against this one.
+    /// Whether this frame's pose has no known relation to the earlier frames.
     pub is_fresh_start: bool,
-    /// From our pose to the one that the given odometry led to, if that was clearly wrong.
+    /// The given odometry's pose relative to our pose, if the given pose was clearly wrong.
     pub given_error: Option<Pose>,
 }
 
@@ -66,18 +70,19 @@ pub struct Localizer {
     /// The pose and time of the last frame that was not skipped.
     pose: Pose,
     time: Option<Duration>,
-    /// Whether that pose was measured against an earlier frame.
+    /// Whether `pose` was measured relative to an earlier frame.
     is_tracking: bool,
-    /// With the seconds over which it was measured.
+    /// The last velocity, and the interval over which it was measured, in seconds.
     velocity: Option<(Twist, f64)>,
     given: Option<Given>,
     standstill: Standstill,
-    /// Frames in a row that were not placed, and those that fitted nowhere at all.
+    /// The number of consecutive frames that could not be localized.
     misfits: u32,
-    strangers: u32,
+    /// The number of consecutive frames that did not fit the map at any pose.
+    unmatched_frames: u32,
     frames_at_rest: u32,
     /// Whether the next frame begins a new map.
-    is_map_spoilt: bool,
+    is_map_invalid: bool,
 }
 
 impl Localizer {
@@ -93,7 +98,8 @@ impl Localizer {
         self.velocity
     }
 
-    /// `None` until there has been a given pose.
+    /// Transforms `pose` to the given odometry's frame. Returns `None` until there has been a given
+    /// pose.
     pub fn in_given_frame(&self, pose: &Pose) -> Option<Pose> {
         self.given.map(|given| given.to_their_frame(pose))
     }
@@ -108,10 +114,10 @@ impl Localizer {
     }
 
     pub fn forget_map(&mut self) {
-        self.is_map_spoilt = true;
+        self.is_map_invalid = true;
     }
 
-    /// `given` is the vehicle's pose by any other odometry.
+    /// Localizes one frame. `given` is the vehicle's pose from the given odometry, if there is one.
     pub fn locate(
         &mut self,
         view: &View,
@@ -121,7 +127,7 @@ impl Localizer {
     ) -> Located {
         let mut located = match (self.given, given) {
             _ if self.time.is_none() => self.begin(view, scenery, time),
-            _ if self.is_map_spoilt => self.replace_spoilt_map(view, time, given),
+            _ if self.is_map_invalid => self.replace_invalid_map(view, time, given),
             (Some(last), Some(now)) => self.follow_given(view, time, last, &now),
             _ => self.follow_scans(view, scenery, time, given.is_some()),
         };
@@ -132,9 +138,9 @@ impl Localizer {
         located
     }
 
-    /// Takes the given odometry as it is, and does not look at the scans.
-    pub fn believe(&mut self, time: Duration, given: Option<Pose>) -> Located {
-        self.is_map_spoilt = true;
+    /// Uses the given odometry unchanged, and does not register the scans.
+    pub fn follow_given_only(&mut self, time: Duration, given: Option<Pose>) -> Located {
+        self.is_map_invalid = true;
         let Some(given) = given else {
             let status =
                 if self.given.is_some() { PoseStatus::Skipped } else { PoseStatus::Unknown };
@@ -146,16 +152,19 @@ impl Localizer {
         Located { is_fresh_start, ..Located::new(self.pose, PoseStatus::Known) }
     }
 
-    /// For the first frame that is deskewed, which cannot be matched with the bent ones before it.
-    /// `to_middle` leads from its stamp to the middle of its sweep.
-    pub fn straighten(&mut self, view: &View, time: Duration, to_middle: &Pose) -> Located {
-        let pose = self.steady_pose(time).unwrap_or(self.pose) * to_middle.inverse();
-        (self.pose, self.time) = (pose, Some(time));
+    /// Starts a new map at the first deskewed frame, which would not match the distorted frames
+    /// before it. `to_middle` transforms the vehicle's frame at the stamp to that frame in the
+    /// middle of the sweep.
+    pub fn restart_deskewed(&mut self, view: &View, time: Duration, to_middle: &Pose) -> Located {
+        let pose = self.predicted_pose(time).unwrap_or(self.pose) * to_middle.inverse();
+        self.pose = pose;
+        self.time = Some(time);
         self.start_map(view);
         Located { is_fresh_start: true, ..Located::new(pose, PoseStatus::Skipped) }
     }
 
-    /// The first frame has a pose if it would fix the next one's.
+    /// Handles the first frame. Its pose counts as known if the frame, registered against itself,
+    /// constrains all six directions.
     fn begin(&mut self, view: &View, scenery: Scenery, time: Duration) -> Located {
         self.start_afresh(view, time);
         let found = register(&self.map, &view.samples, self.pose, USUAL_ERROR_M);
@@ -166,15 +175,15 @@ impl Localizer {
         Located { is_fresh_start: true, ..Located::new(self.pose, status) }
     }
 
-    fn replace_spoilt_map(&mut self, view: &View, time: Duration, given: Option<Pose>) -> Located {
+    fn replace_invalid_map(&mut self, view: &View, time: Duration, given: Option<Pose>) -> Located {
         let by_given = self.given.zip(given).map(|(last, now)| last.to_our_frame(&now));
-        self.pose = by_given.or(self.steady_pose(time)).unwrap_or(self.pose);
+        self.pose = by_given.or(self.predicted_pose(time)).unwrap_or(self.pose);
         self.time = Some(time);
         self.start_map(view);
         Located { is_fresh_start: true, ..Located::new(self.pose, PoseStatus::Skipped) }
     }
 
-    /// With nothing but the scans to go by.
+    /// Localizes a frame from the scan alone.
     fn follow_scans(
         &mut self,
         view: &View,
@@ -183,18 +192,20 @@ impl Localizer {
         has_given: bool,
     ) -> Located {
         let found = self.register_unguided(&view.samples, time);
-        self.strangers = if found.is_some() { 0 } else { self.strangers.wrapping_add(1) };
+        self.unmatched_frames =
+            if found.is_some() { 0 } else { self.unmatched_frames.wrapping_add(1) };
         if let Some(found) = found.as_ref().filter(|found| found.is_fixed()) {
             return self.accept(view, time, found.pose, found.covariance(), true);
         }
-        let last_step = self.steady_pose(time).map(|steady| self.pose.inv_mul(&steady));
+        let last_step = self.predicted_pose(time).map(|steady| self.pose.inv_mul(&steady));
         let was_driving = self.is_tracking
             && last_step.is_some_and(|step| step.translation.vector.norm() > MAX_LAST_STEP_M);
         if !was_driving && self.standstill.check(&scenery()) {
             let covariance = Matrix6::identity() * STANDSTILL_M * STANDSTILL_M;
             return self.accept(view, time, self.pose, covariance, true);
         }
-        // A map that was begun anew on the way must grow too, and the velocity still holds.
+        // A map that was restarted during the drive must be able to grow, and the velocity is still
+        // valid.
         let is_young = self.map.scans() < YOUNG_MAP_FRAMES;
         if let Some(found) = found.as_ref().filter(|_| is_young && self.is_tracking && !has_given) {
             self.move_to(found.pose, time);
@@ -202,14 +213,14 @@ impl Localizer {
             return Located::new(self.pose, PoseStatus::Skipped);
         }
         self.misfits = self.misfits.saturating_add(1);
-        // Odometry that comes back can bridge any gap, so the map waits for it.
+        // If the given odometry returns, it can bridge a gap of any length, so the map is kept.
         let may_wait = self.given.is_some() || (self.is_tracking && self.misfits < MAX_MISFITS);
         if may_wait && !has_given {
-            let guess = self.steady_pose(time).filter(|_| self.misfits < MAX_MISFITS);
+            let guess = self.predicted_pose(time).filter(|_| self.misfits < MAX_MISFITS);
             return Located::new(guess.unwrap_or(self.pose), PoseStatus::Skipped);
         }
         if let Some(found) = found {
-            // Even a rough velocity spares the next frame a search.
+            // Even a rough velocity saves a search in the next frame.
             self.move_to(found.pose, time);
             self.is_tracking = false;
             if !is_young {
@@ -222,15 +233,18 @@ impl Localizer {
         Located::new(self.pose, PoseStatus::Unknown)
     }
 
-    /// From the last velocity. If that does not fit, it searches.
+    /// Registers from the constant-velocity prediction, and searches if the fit is poor.
     fn register_unguided(&self, samples: &[Vector3<f32>], time: Duration) -> Option<Registration> {
         let from = |guess| register(&self.map, samples, guess, USUAL_ERROR_M);
-        if self.strangers > EAGER_SEARCHES && !self.strangers.is_multiple_of(EAGER_SEARCHES) {
+        if self.unmatched_frames > MAX_FAILED_SEARCHES
+            && !self.unmatched_frames.is_multiple_of(MAX_FAILED_SEARCHES)
+        {
             return Some(from(self.pose)).filter(|found| found.agreement >= CLEAR_AGREEMENT);
         }
-        let mut best = self.steady_pose(time).map(from);
+        let mut best = self.predicted_pose(time).map(from);
         if best.as_ref().is_none_or(|found| found.agreement < CLEAR_AGREEMENT) {
-            // Among so many starts, one may fit another place halfway by chance.
+            // The search tries many poses, so one of them may partly fit by chance. Its result must
+            // therefore pass a stricter test.
             let other = Some(search(&self.map, samples, &self.pose))
                 .filter(|found| found.agreement >= CLEAR_AGREEMENT)
                 .filter(|found| found.is_fixed() || best.is_none());
@@ -239,8 +253,11 @@ impl Localizer {
         best.filter(|found| found.agreement >= MIN_AGREEMENT)
     }
 
-    /// With `may_hold`, a tiny step is taken for noise. Only the map can later make up for a slow
-    /// creep that is held back, so the scan must fix the pose, or nothing must say that it moves.
+    /// Moves to the `measured` pose, and updates the map.
+    ///
+    /// With `may_hold`, a tiny step is treated as noise, and the pose stays the same. If the
+    /// vehicle is in fact creeping, only the map can recover that motion later. So pass true only
+    /// if the scan constrains the pose, or if nothing indicates any motion.
     fn accept(
         &mut self,
         view: &View,
@@ -273,23 +290,28 @@ impl Localizer {
             pose.rotation.renormalize();
             self.velocity = Some((Twist::of(&self.pose.inv_mul(&pose), seconds), seconds));
         }
-        (self.pose, self.time, self.is_tracking) = (pose, Some(time), true);
+        self.pose = pose;
+        self.time = Some(time);
+        self.is_tracking = true;
     }
 
     fn start_afresh(&mut self, view: &View, time: Duration) {
-        (self.time, self.velocity) = (Some(time), None);
-        (self.is_tracking, self.misfits) = (false, 0);
+        self.time = Some(time);
+        self.velocity = None;
+        self.is_tracking = false;
+        self.misfits = 0;
         self.start_map(view);
     }
 
     fn start_map(&mut self, view: &View) {
         self.map.clear();
         self.map.add(&view.points, &self.pose);
-        (self.frames_at_rest, self.is_map_spoilt) = (0, false);
+        self.frames_at_rest = 0;
+        self.is_map_invalid = false;
     }
 
-    /// Where the last velocity leads.
-    fn steady_pose(&self, time: Duration) -> Option<Pose> {
+    /// The pose at `time`, if the vehicle keeps its last velocity.
+    fn predicted_pose(&self, time: Duration) -> Option<Pose> {
         Some(self.pose * self.velocity()?.over(self.seconds_to(time)))
     }
 
