@@ -1,4 +1,5 @@
-//! Measures what is not given of one lidar, and watches it.
+//! Calibrates one lidar: measures what tf and the parameters do not give, and keeps checking it
+//! against the scans.
 
 use nalgebra::Isometry2;
 
@@ -20,51 +21,49 @@ use crate::{
     frame::{Body, CloudFrame, Floor, Pose, Prediction, Scan},
 };
 
-/// Metres. A vehicle's frame that is measured this near to the ground is on it.
-const ON_THE_GROUND: f64 = 0.03;
+/// A vehicle frame that is measured within this many metres of the ground counts as on the ground.
+const ON_THE_GROUND_M: f64 = 0.03;
 
-/// What is known about a lidar: declared, from tf, or else measured.
+/// What is known about a lidar. Each value comes from the parameters, from tf, or from the scans.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Calibration {
-    /// Those in use.
+    /// The mount and the unit that are in use.
     pub extrinsics: Extrinsics,
     /// The height of the cloud's frame, in metres; `None` until the ground is known.
     pub height: Option<f64>,
     /// Whether the scan showed nothing, or only a cover.
     pub is_blind: bool,
-    /// What a person must mend.
+    /// The problems that the user must fix.
     pub findings: Vec<Finding>,
-    /// Of the latest scan that showed enough.
-    #[doc(hidden)]
-    pub survey: Option<Survey>,
-    #[doc(hidden)]
-    pub intensity_decision: Option<Decision>,
-    /// From the vehicle's frame to the one in which `body` is given.
-    #[doc(hidden)]
-    pub to_body_frame: Isometry2<f32>,
-    /// From the cloud's true frame to the one that tf has for it.
+    /// The survey of the latest scan that had enough returns to be surveyed.
+    pub(crate) survey: Option<Survey>,
+    pub(crate) intensity_decision: Option<Decision>,
+    /// The transform from the vehicle's frame to the frame in which `body` is given.
+    pub(crate) to_body_frame: Isometry2<f32>,
+    /// The rotation from the cloud's true frame to the frame that tf has for the cloud.
     pub(crate) correction: Pose,
-    /// To the cloud's frame at its stamp.
+    /// Moves each point into the cloud's frame at the stamp. It is `None` if the scan is not
+    /// deskewed.
     pub(crate) deskew: Option<Deskew>,
     /// Whether this scan changed the measured roll, pitch or unit.
     pub(crate) is_remounted: bool,
     pub(super) floor: Floor,
     pub(super) body: Option<Body>,
-    /// Metres from which a point stands for a missing return.
+    /// A point at this range or farther stands for a missing return, in metres.
     pub(super) full_range: f64,
-    /// In the cloud's own frame and unit: a spot that does too.
+    /// The position at which the driver puts missing returns, in the cloud's own frame and unit.
     pub(super) missing_spot: Option<[f32; 3]>,
     pub(super) intensity: Reader,
 }
 
 impl Calibration {
-    /// Each point's, from 0 to 1, or NaN where the model gets none.
+    /// Each point's intensity from 0 to 1, or NaN where the model gets no intensity.
     pub fn intensities(&self, cloud: &Cloud) -> impl Iterator<Item = f32> {
         cloud.records().map(|record| self.intensity.read(record))
     }
 
-    /// Each point's, on the lidar's own scale, or 0 where it has none.
+    /// Each point's intensity on the lidar's own scale, or 0 where the point has none.
     pub(crate) fn recorded_intensities(&self, cloud: &Cloud) -> impl Iterator<Item = f32> {
         cloud.records().map(|record| {
             let value = self.intensity.recorded.map(|column| column.read(record));
@@ -72,19 +71,20 @@ impl Calibration {
         })
     }
 
-    /// Each point's, in metres in the vehicle's frame.
+    /// Each point's position in the vehicle's frame, in metres.
     pub fn positions(&self, cloud: &Cloud) -> impl Iterator<Item = [f32; 3]> {
         cloud.positions().map(self.extrinsics.to_vehicle_frame()).map(|point| point.position())
     }
 }
 
 pub struct Calibrator {
-    /// The cloud's frame and the vehicle's. Another means another lidar, or another mount.
+    /// The names of the cloud's frame and of the vehicle's frame. If either changes, the lidar or
+    /// its mount is a different one.
     frames: Option<(String, Option<String>)>,
     mount: MeasuredMount,
     intensity: IntensityWatcher,
     sight: Sight,
-    /// The beams, and the returns of the scan that they were counted in.
+    /// The number of beams, and the number of returns in the scan in which they were counted.
     beams: Option<(Option<usize>, usize)>,
     pub calibration: Calibration,
 }
@@ -130,14 +130,15 @@ impl Calibrator {
             self.mount = MeasuredMount::default();
         }
         if old.config.body != new.config.body {
-            (self.sight, self.mount.height) = Default::default();
+            self.sight = Sight::default();
+            self.mount.height = Default::default();
             self.mount.unsettle();
         }
         if scale(old) != scale(new) || is_other_model {
             self.intensity = IntensityWatcher::default();
         }
         if (old.sensor, &old.config.range) != (new.sensor, &new.config.range) || is_other_model {
-            // Their texts may quote the old values.
+            // The texts of the findings may quote the old values.
             self.calibration.findings.clear();
             self.mount.unsettle();
         }
@@ -157,7 +158,8 @@ impl Calibrator {
         if is_other_lidar {
             *self = Self::new(lidar);
         }
-        (self.frames, self.calibration.is_remounted) = (Some(frames), is_other_lidar);
+        self.frames = Some(frames);
+        self.calibration.is_remounted = is_other_lidar;
 
         let given = self.place(scan, lidar, expected);
         let sample = self.sample(cloud, &given, lidar);
@@ -182,7 +184,9 @@ impl Calibrator {
         Ok(())
     }
 
-    /// In a cloud of the vehicle's frame, a height that is well over that frame's is the lidar's.
+    /// Whether `sensor.x`, `sensor.y` and `sensor.height` describe the lidar instead of the cloud's
+    /// frame. For a cloud in the vehicle's frame, they do if the declared height is well above the
+    /// measured height of that frame.
     fn declares_lidar(&self, scan: &Scan, lidar: Lidar) -> bool {
         let heights = lidar.sensor.height.zip(self.mount.height.metres());
         match scan.cloud_frame {
@@ -194,7 +198,8 @@ impl Calibrator {
         }
     }
 
-    /// Joins what is given with what has been measured so far.
+    /// Combines the given mount with what has been measured so far, and stores the result in
+    /// `calibration`.
     fn place(&mut self, scan: &Scan, lidar: Lidar, expected: Expectations) -> Given {
         let given = Given::new(
             lidar,
@@ -205,19 +210,21 @@ impl Calibrator {
         let (MeasuredMount { attitude, height, .. }, calibration) =
             (&self.mount, &mut self.calibration);
         let lift = given.survey_origin().z;
-        // Where only ground that the robot could climb is in view, a real mount is believed.
+        // If tf has a realistic mount, and the only ground in view is a slope that the robot could
+        // climb, the mount from tf is trusted.
         let tilt = calibration.survey.as_ref().and_then(Survey::tilt);
         let is_on_a_slope = given.likely_base_heights().is_some()
             && attitude.is_in_doubt()
             && tilt.is_some_and(|tilt| tilt <= lidar.config.obstacles.max_slope.atan());
         let is_doubted = given.is_tilt_open && attitude.is_in_doubt() && !is_on_a_slope;
-        let measured = height
-            .metres()
-            .map(|it| if scan.mount.is_some() && it.abs() < ON_THE_GROUND { 0.0 } else { it });
-        let by_name = scan.mount.as_ref().is_some_and(|mount| mount.is_on_ground).then_some(0.0);
-        let by_tf = is_on_a_slope.then_some(0.0);
-        let known = given.base_height.or(measured).or(by_name).or(by_tf).filter(|_| !is_doubted);
-        // The floor is no higher than the vehicle's frame, nor than the lowest returns.
+        let measured = height.metres().map(|metres| {
+            if scan.mount.is_some() && metres.abs() < ON_THE_GROUND_M { 0.0 } else { metres }
+        });
+        let is_named_on_ground = scan.mount.as_ref().is_some_and(|mount| mount.is_on_ground);
+        let by_tf = if is_named_on_ground || is_on_a_slope { Some(0.0) } else { None };
+        let known = given.base_height.or(measured).or(by_tf).filter(|_| !is_doubted);
+        // The floor cannot be above the vehicle's frame, or above the lowest returns. That gives a
+        // lower bound for the height of the vehicle's frame.
         let is_on_vehicle = scan.mount.is_some() || scan.cloud_frame != CloudFrame::Lidar;
         let depth = calibration.survey.as_ref().map(|survey| survey.depth - lift);
         let least = depth.into_iter().chain(is_on_vehicle.then_some(0.0)).reduce(f64::max);
@@ -233,15 +240,16 @@ impl Calibrator {
                 Floor::AtMost(least.map_or(f32::INFINITY, |least| (base_height - least) as f32))
             }
         };
-        (calibration.body, calibration.to_body_frame) =
-            (given.body(lidar), given.to_body_frame(lidar));
+        calibration.body = given.body(lidar);
+        calibration.to_body_frame = given.to_body_frame(lidar);
         if scan.cloud_frame == CloudFrame::World {
             calibration.extrinsics.lidar.get_or_insert([0.0, 0.0, base_height]);
         }
         given
     }
 
-    /// Also finds the cloud's unit, and the range and the spot that stand for no return.
+    /// Draws a sample of the cloud. It also measures the cloud's unit, and finds the range and the
+    /// position that stand for missing returns.
     fn sample<'a>(&mut self, cloud: &'a Cloud, given: &Given, lidar: Lidar) -> Sample<'a> {
         let missing_spot = spot_of_missing_returns(cloud).or(self.calibration.missing_spot);
         self.calibration.missing_spot = missing_spot;
@@ -261,15 +269,17 @@ impl Calibrator {
         extrinsics.scale = lidar.sensor.scale.unwrap_or(extrinsics.scale);
         let mut sample = draw(*extrinsics, f64::INFINITY);
         let scale = lidar.sensor.scale.or(measured_scale(&sample, extrinsics.scale));
-        // A cloud in metres that is taken for millimetres lies all within `range.min`.
+        // If a cloud in metres is read as millimetres, all its points are within `range.min`.
         let is_shrunk =
             lidar.sensor.scale.is_none() && extrinsics.scale < 1.0 && sample.positions.is_empty();
         let in_metres =
             || measured_scale(&draw(Extrinsics { scale: 1.0, ..*extrinsics }, 50.0), 1.0);
         let scale = scale.or_else(|| is_shrunk.then(in_metres).flatten());
         if let Some(scale) = scale.filter(|&scale| scale != extrinsics.scale) {
-            tracing::info!("{}.scale measured as {scale}", lidar.group());
-            (extrinsics.scale, *is_remounted, self.mount) = (scale, true, MeasuredMount::default());
+            tracing::info!("{}.scale measured as {scale} m per unit of the cloud", lidar.group());
+            extrinsics.scale = scale;
+            *is_remounted = true;
+            self.mount = MeasuredMount::default();
             sample = draw(*extrinsics, f64::INFINITY);
         }
         let farthest = f64::from(sample.ranges.iter().copied().fold(0.0, f32::max));
@@ -281,16 +291,17 @@ impl Calibrator {
         if farthest >= *reach { draw(*extrinsics, *reach) } else { sample }
     }
 
-    /// `follows` says whether the robot's motion up to this scan is known.
+    /// `is_motion_known` says whether the robot's motion since the last scan is known.
     fn measure_mount(
         &mut self,
         scan: &Scan,
         sample: &Sample,
         given: &Given,
         lidar: Lidar,
-        follows: bool,
+        is_motion_known: bool,
     ) -> Option<Survey> {
-        let (update, group) = (self.mount.update(scan, sample, given, follows), lidar.group());
+        let (update, group) =
+            (self.mount.update(scan, sample, given, is_motion_known), lidar.group());
         if update.is_new_tilt {
             let mount = given.mount(&self.mount.attitude.levelling, 0.0);
             let (roll, pitch, _) = mount.rotation.euler_angles();
@@ -306,7 +317,8 @@ impl Calibrator {
             tracing::info!("{group}.height measured as {:.3} m", metres + given.survey_origin().z);
         }
         let (survey, cloud) = (update.survey?, &scan.message.cloud);
-        // Counting beams is slow, so it is repeated only for a much fuller or emptier scan.
+        // Counting beams is slow, so it is repeated only if the number of returns has doubled or
+        // halved.
         let returns = survey.returns;
         let is_alike = |&(_, counted): &(_, usize)| returns.max(counted) < 2 * returns.min(counted);
         let counted = self.beams.filter(is_alike).unwrap_or_else(|| (beams::count(cloud), returns));
@@ -323,7 +335,8 @@ impl Calibrator {
         }
     }
 
-    /// By the given odometry, which knows the motion within a sweep, or else by the last velocity.
+    /// Prepares deskewing. The motion within the sweep comes from the given odometry, or else from
+    /// the last velocity.
     fn deskew(&self, scan: &Scan, lidar: Lidar, prediction: &Prediction) -> Option<Deskew> {
         let Calibration { correction, extrinsics, .. } = &self.calibration;
         let is_raw = scan.cloud_frame == CloudFrame::Lidar

@@ -1,4 +1,4 @@
-//! Takes out the lidar's motion during a sweep, by each point's own time.
+//! Corrects a scan for the lidar's motion during the sweep, using each point's own time.
 
 use std::array;
 
@@ -9,10 +9,12 @@ use crate::{
     frame::{KNOTS, Pose, SweepMotion, Twist},
 };
 
-/// A sweep is cut into so many phases. At 10 Hz, one is 8 mm at 10 m/s, or at 10 m and 1 rad/s.
+/// A sweep is divided into this many phases, and all points of a phase get the same correction. At
+/// 10 Hz, a point moves 8 mm in one phase at 10 m/s, or at 1 rad/s and a range of 10 m.
 const PHASES: usize = 128;
 
-/// For each phase, where a cloud's position belongs, in metres.
+/// One transform for each phase of a sweep. It takes a position in the cloud to its corrected
+/// position, in metres.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Deskew {
     times: PointTimes,
@@ -22,7 +24,8 @@ pub struct Deskew {
 }
 
 impl Deskew {
-    /// To the cloud's frame at its stamp. `correction` leads from that frame to tf's idea of it.
+    /// Deskews to the cloud's frame at its stamp. `correction` transforms that frame to the frame
+    /// that tf has for the cloud, which is the frame of the `knots`.
     pub fn new(times: PointTimes, knots: &SweepMotion, correction: &Pose, scale: f64) -> Self {
         let pose = |phase: usize| {
             let knot = (phase as f64 + 0.5) / PHASES as f64 * (KNOTS - 1) as f64;
@@ -32,7 +35,8 @@ impl Deskew {
         Self::of_poses(times, (0..PHASES).map(pose).collect(), scale)
     }
 
-    /// For a vehicle with a steady `velocity`, on which the cloud's frame is at `mount`.
+    /// Deskews for a vehicle with a constant `velocity`. `mount` is the pose of the cloud's frame
+    /// on the vehicle.
     pub fn steady(times: PointTimes, velocity: &Twist, mount: &Pose, scale: f64) -> Self {
         let knots = array::from_fn(|knot| {
             let seconds = times.start + times.span * knot as f64 / (KNOTS - 1) as f64;
@@ -41,17 +45,18 @@ impl Deskew {
         Self::new(times, &knots, &Pose::identity(), scale)
     }
 
-    /// The cloud's frame in the middle of the sweep, in that frame at the stamp.
+    /// The pose of the cloud's frame in the middle of the sweep, relative to its pose at the stamp.
     pub fn middle(&self) -> Pose {
         self.poses[PHASES / 2 - 1].lerp_slerp(&self.poses[PHASES / 2], 0.5)
     }
 
-    /// Each phase's pose, as a motion in a frame in which the cloud's is at `mount`.
+    /// Each phase's correction, expressed in the vehicle's frame. `mount` is the pose of the
+    /// cloud's frame on the vehicle.
     pub fn corrections(&self, mount: &Pose) -> Vec<Isometry3<f32>> {
         self.poses.iter().map(|pose| (mount * pose * mount.inverse()).cast()).collect()
     }
 
-    /// The same, and then `onward`.
+    /// The same deskewing, followed by the transform `onward`.
     pub fn then(&self, onward: &Pose) -> Self {
         Self::of_poses(
             self.times,
@@ -73,7 +78,7 @@ impl Deskew {
         self.affines.iter().map(|&(_, shift)| shift.into()).collect()
     }
 
-    /// A point's phase, and its true place.
+    /// Returns a point's phase and its corrected position.
     #[inline(always)]
     pub fn apply(&self, record: &[u8], position: [f32; 3]) -> (u8, [f32; 3]) {
         let phase = self.phase(record);

@@ -1,23 +1,24 @@
-//! How the values of an intensity field are spread, and whether a model can make sense of them.
+//! The distribution of an intensity field's values, and whether it resembles what the models were
+//! trained on.
 
 use super::sample::{Sample, median, quantile};
 use crate::cloud::Column;
 
-/// Fewer values than this say nothing about their field.
+/// Fewer values than this are too few to judge a field.
 const MIN_VALUES: usize = 100;
-/// A 99th percentile below this is on no byte's scale.
+/// If the 99th percentile is below this threshold, the values are not on a scale of 0 to 255.
 const MIN_BYTE_SCALE: f32 = 32.0;
 
-/// Of a field's values in one scan.
+/// Statistics of one field's values in one scan.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Distribution {
     pub low: f32,
     pub median: f32,
     pub p99: f32,
     pub high: f32,
-    /// From the 10th to the 90th percentile.
+    /// The difference between the 90th and the 10th percentile.
     spread: f32,
-    /// The median beyond the middle range, as a share of the median within it.
+    /// The median value of the farther half of the points, divided by that of the nearer half.
     fade: f32,
     count: usize,
     is_float: bool,
@@ -52,33 +53,35 @@ impl Distribution {
         self.count == 0
     }
 
-    pub(super) fn is_evidence(&self) -> bool {
+    pub(super) fn has_enough_values(&self) -> bool {
         self.count >= MIN_VALUES
     }
 
-    /// What the brightest value seems to be, if the scale is a usual one.
+    /// The likely top of the scale, or `None` if the scale is not a usual one.
     pub(super) fn usual_max(&self) -> Option<f32> {
         if self.low < 0.0 {
             None
         } else if self.is_float && self.p99 <= 1.0 {
             Some(1.0)
+        } else if self.p99 >= MIN_BYTE_SCALE {
+            // The largest value is not used, because retroreflectors can lie far above the rest.
+            Some(self.p99.max(255.0).round())
         } else {
-            // Retroreflectors lie far above the rest on a scale that is not a byte.
-            (self.p99 >= MIN_BYTE_SCALE).then_some(self.p99.max(255.0).round())
+            None
         }
     }
 
-    /// How the values, up to `max`, differ from a reflectivity such as models are trained on.
-    /// A `slack` above 1 lets them differ more.
+    /// Says how the values, on a scale of 0 to `max`, differ from the reflectivity that the models
+    /// are trained on. Returns `None` if they are similar. A `slack` above 1 widens the thresholds.
     pub(super) fn oddity(&self, max: f32, slack: f32) -> Option<&'static str> {
-        if !self.is_evidence() {
+        if !self.has_enough_values() {
             None
         } else if self.spread < 0.08 * max / slack && self.median >= 0.15 * max / slack {
             Some("hardly varies")
         } else if self.median < 0.15 * max / slack {
-            Some("is far darker than the model's")
+            Some("is much darker than the model's training data")
         } else if self.median > max * (1.0 - 0.4 / slack) {
-            Some("is far brighter than the model's")
+            Some("is much brighter than the model's training data")
         } else if self.fade < 0.5 / slack {
             Some("falls with range")
         } else {

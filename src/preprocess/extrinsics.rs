@@ -1,4 +1,4 @@
-//! From a cloud's axes and unit to metres in the vehicle's frame.
+//! Converts a cloud's axes and unit to metres in the vehicle's frame.
 
 use nalgebra::{Matrix3, Point3, Vector3};
 
@@ -7,11 +7,12 @@ use crate::frame::{Point, Pose};
 /// Where a lidar sits on its vehicle, and the unit of its clouds.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Extrinsics {
-    /// The pose of the cloud's frame in the vehicle's, whose origin is on the ground.
+    /// The pose of the cloud's frame in the vehicle's frame, whose origin is on the ground.
     pub mount: Pose,
     /// Metres in one unit of the cloud.
     pub scale: f64,
-    /// Where the rays start in the vehicle's frame, if that is not the origin of the cloud's.
+    /// Where the rays start, in the vehicle's frame. It is `None` if they start at the origin of
+    /// the cloud's frame.
     pub lidar: Option<[f64; 3]>,
 }
 
@@ -21,8 +22,7 @@ impl Extrinsics {
         self.lidar.map_or(self.mount.translation.vector, Vector3::from).cast().into()
     }
 
-    #[doc(hidden)]
-    pub fn to_vehicle_frame(&self) -> impl Fn([f32; 3]) -> Point + use<> {
+    pub(crate) fn to_vehicle_frame(self) -> impl Fn([f32; 3]) -> Point + use<> {
         let (rotate, shift) = (self.to_vehicle_axes(), self.mount.translation);
         #[inline(always)]
         move |position| {
@@ -32,18 +32,23 @@ impl Extrinsics {
         }
     }
 
-    /// Rotates and scales. A level lidar's points stay the same, bit for bit.
+    /// Returns a function that rotates and scales a position. The points of a level lidar in metres
+    /// stay the same, bit for bit.
     pub(super) fn to_vehicle_axes(self) -> impl Fn([f32; 3]) -> [f32; 3] {
         let matrix = self.mount.rotation.to_rotation_matrix().matrix() * self.scale;
         let is_identity = matrix == Matrix3::identity();
         #[inline(always)]
-        move |position| match is_identity {
-            true => position,
-            false => (matrix * Vector3::from(position).cast::<f64>()).cast::<f32>().into(),
+        move |position| {
+            if is_identity {
+                position
+            } else {
+                (matrix * Vector3::from(position).cast::<f64>()).cast::<f32>().into()
+            }
         }
     }
 
-    /// The square of a position's distance from the lidar, in metres.
+    /// Returns a function that gives a position's squared distance from the lidar, in square
+    /// metres.
     pub(super) fn squared_range(&self) -> impl Fn([f32; 3]) -> f64 + use<> {
         let in_cloud = |lidar| self.mount.inverse_transform_point(&Point3::from(lidar)).coords;
         let (lidar, scale) = (self.lidar.map(in_cloud).unwrap_or_default(), self.scale);

@@ -1,4 +1,5 @@
-//! Which field is intensity and what its scale is. In doubt, a model that can runs without it.
+//! Decides which field holds the intensity, and what its scale is. In case of doubt, a model that
+//! can run without intensity gets none.
 
 use super::{distribution::Distribution, sample::Sample};
 use crate::{
@@ -9,12 +10,13 @@ use crate::{
 
 /// The `intensity_field` that turns intensity off.
 const NO_FIELD: &str = "none";
-/// In order of preference, in any case, and after CloudCompare's `scalar_` too.
+/// The usual field names, in order of preference. They match in upper or lower case, and also with
+/// CloudCompare's prefix `scalar_`.
 const USUAL_NAMES: [&str; 7] =
     ["intensity", "i", "remission", "reflectance", "reflectivity", "signal", "intensities"];
-/// So many scans in a row overturn a decision.
+/// A decision is changed after this many consecutive scans that contradict it.
 const SCANS_FOR_A_CHANGE: usize = 3;
-/// A scale in use is kept through values that look this much worse than it takes to choose it.
+/// Once a scale is in use, the thresholds of `Distribution::oddity` are widened by this factor.
 const HYSTERESIS: f32 = 2.0;
 
 /// What a model does with intensity.
@@ -31,12 +33,13 @@ use IntensityUse::*;
 pub struct Reader {
     column: Option<Column>,
     gain: f32,
-    /// The likeliest field, even if the model does not get it.
+    /// The most likely intensity field, even if the model does not get its values.
     pub recorded: Option<Column>,
 }
 
 impl Reader {
-    /// From 0 to 1, or NaN for none.
+    /// Reads a point's intensity, scaled so that the top of its scale is 1. Returns NaN if there is
+    /// none.
     #[inline(always)]
     pub fn read(&self, record: &[u8]) -> f32 {
         let value = self.column.map_or(f32::NAN, |column| column.read(record) * self.gain);
@@ -46,10 +49,10 @@ impl Reader {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Decision {
-    /// The field to read and its brightest value, unless intensity is left out.
+    /// The name of the field to read and the top of its scale, or `None` if intensity is not used.
     scale: Option<(String, f64)>,
     pub description: String,
-    /// Of the scan that decided.
+    /// The distribution of the values in the scan on which the decision was made.
     pub distribution: Option<Distribution>,
     /// The `intensity_max` that the values suggest, where their scale is unknown.
     pub suggested_max: Option<f64>,
@@ -58,7 +61,7 @@ pub struct Decision {
 #[derive(Default)]
 pub struct IntensityWatcher {
     pub decision: Option<Decision>,
-    /// The fields that it was chosen from.
+    /// The candidate fields from which `decision` was chosen.
     fields: Vec<String>,
     outlier_scans: usize,
     pub finding: Option<Finding>,
@@ -86,7 +89,8 @@ impl IntensityWatcher {
         let fits =
             self.decision.as_ref().is_some_and(|held| held.fits(&candidates, &fresh, lidar, usage));
         self.outlier_scans = if fits { 0 } else { self.outlier_scans + 1 };
-        let is_provisional = |held: &Decision| !held.distribution.is_some_and(|d| d.is_evidence());
+        let is_provisional =
+            |held: &Decision| !held.distribution.is_some_and(|d| d.has_enough_values());
         let fields = || candidates.iter().map(|candidate| candidate.name);
         if self.decision.as_ref().is_none_or(is_provisional)
             || !fields().eq(&self.fields)
@@ -113,7 +117,7 @@ impl IntensityWatcher {
         Ok(Reader { recorded: reader.column.or(likeliest), ..reader })
     }
 
-    /// A problem that running without intensity does not solve.
+    /// Finds a problem that running without intensity does not solve.
     fn problem(
         &self,
         scale: Option<&(String, f64)>,
@@ -123,26 +127,30 @@ impl IntensityWatcher {
     ) -> Option<Finding> {
         let (group, needs_it) = (lidar.group(), usage == Required);
         let values = scale.and_then(|(name, _)| find(candidates, name));
-        let text = match (values.filter(|values| values.is_evidence()), lidar.sensor.intensity_max)
-        {
+        let text = match (
+            values.filter(|values| values.has_enough_values()),
+            lidar.sensor.intensity_max,
+        ) {
             (Some(values), Some(max))
                 if f64::from(values.median) > max || f64::from(values.p99) < 0.02 * max =>
             {
                 format!(
-                    "{group}.intensity_max is {max}, but the values have a median of {} and reach \
-                     {}; correct it, or set it to auto",
+                    "{group}.intensity_max is {max}, but the intensities have a median of {} and a \
+                     maximum of {}; correct {group}.intensity_max, or set it to auto",
                     values.median, values.high
                 )
             }
-            (Some(_), None) if needs_it && self.outlier_scans > 0 => {
-                format!("the scale of intensity seems to have changed; set {group}.intensity_max")
-            }
+            (Some(_), None) if needs_it && self.outlier_scans > 0 => format!(
+                "the scale of the intensities seems to have changed; set {group}.intensity_max"
+            ),
             (Some(values), _) if needs_it && values.low == values.high => {
-                "the model needs intensity, and this one never varies; use a built-in model".into()
+                "the model needs intensity, but all points have the same value; use a built-in \
+                 model, which can run without intensity"
+                    .into()
             }
             (None, _) if needs_it && scale.is_none() && !is_turned_off(lidar) => format!(
-                "the model needs intensity, and the cloud has none; set {group}.intensity_field, \
-                 or use a built-in model"
+                "the model needs intensity, but the cloud has none; set {group}.intensity_field, \
+                 or use a built-in model, which can run without intensity"
             ),
             _ => return None,
         };
@@ -151,7 +159,8 @@ impl IntensityWatcher {
 }
 
 impl Decision {
-    /// Whether it holds for a later scan, which alone would give `fresh`.
+    /// Whether this decision is still valid for a later scan. `fresh` is the decision that the
+    /// later scan would give by itself.
     fn fits(
         &self,
         candidates: &[Candidate],
@@ -161,7 +170,7 @@ impl Decision {
     ) -> bool {
         let Some((name, max)) = &self.scale else { return fresh.scale.is_none() };
         let Some(values) = find(candidates, name) else { return false };
-        if lidar.sensor.intensity_max.is_some() || !values.is_evidence() {
+        if lidar.sensor.intensity_max.is_some() || !values.has_enough_values() {
             true
         } else if usage == Optional {
             values.oddity(*max as f32, HYSTERESIS).is_none()
@@ -171,7 +180,7 @@ impl Decision {
     }
 
     fn unused(why: &str, distribution: Option<Distribution>) -> Self {
-        Self { description: format!("not used, {why}"), distribution, ..Self::default() }
+        Self { description: format!("not used, because {why}"), distribution, ..Self::default() }
     }
 }
 
@@ -183,7 +192,7 @@ fn find(candidates: &[Candidate], name: &str) -> Option<Distribution> {
     candidates.iter().find(|candidate| candidate.name == name).map(|found| found.distribution)
 }
 
-/// The likeliest first.
+/// The fields that may hold the intensity, with the most likely field first.
 fn candidates<'a>(
     layout: &'a Layout,
     sample: &Sample,
@@ -194,8 +203,8 @@ fn candidates<'a>(
         _ if is_turned_off(lidar) => names.clear(),
         Some(declared) if !names.contains(&declared.as_str()) => {
             return Err(Error(format!(
-                "{}.intensity_field is {declared:?}, but the cloud's fields are {names:?}; name \
-                 one of those, or {NO_FIELD}",
+                "{}.intensity_field is {declared:?}, but the cloud's fields are {names:?}; set it \
+                 to one of these fields, or to {NO_FIELD}",
                 lidar.group()
             )));
         }
@@ -219,8 +228,8 @@ fn candidates<'a>(
 fn decide(candidates: &[Candidate], lidar: Lidar, usage: IntensityUse) -> Decision {
     let varies = |candidate: &&Candidate| candidate.distribution.low < candidate.distribution.high;
     match candidates.iter().find(varies).or(candidates.first()) {
-        _ if is_turned_off(lidar) => Decision::unused("as declared", None),
-        None => Decision::unused("the cloud has no such field", None),
+        _ if is_turned_off(lidar) => Decision::unused("intensity_field is none", None),
+        None => Decision::unused("the cloud has no intensity field", None),
         Some(candidate) => judge(candidate, lidar, usage),
     }
 }
@@ -240,12 +249,12 @@ fn judge(
         suggested_max: None,
     };
     if usage == Ignored {
-        return unused("the model reads geometry alone".into());
+        return unused("the model uses only the positions of the points".into());
     } else if let Some(max) = lidar.sensor.intensity_max {
         return scaled(max, "declared");
     } else if distribution.is_empty() {
         return Decision::unused(&format!("field {name:?} holds no numbers"), None);
-    } else if usage == Optional && low == high && distribution.is_evidence() {
+    } else if usage == Optional && low == high && distribution.has_enough_values() {
         return unused(format!("field {name:?} is always {low}"));
     }
     let max = distribution.usual_max();
@@ -253,11 +262,11 @@ fn judge(
     let guess = max.unwrap_or(high.max(1.0).round()).into();
     let decision = match oddity.filter(|_| usage == Optional) {
         Some(oddity) => unused(format!(
-            "field {name:?} runs from {low} to {high} and {oddity}; set {group}.intensity_max to \
+            "field {name:?} ranges from {low} to {high} and {oddity}; set {group}.intensity_max to \
              use it"
         )),
         None if max == Some(1.0) => return scaled(1.0, "found"),
-        None => scaled(guess, &format!("guessed; set {group}.intensity_max")),
+        None => scaled(guess, &format!("guessed; set {group}.intensity_max if that is wrong")),
     };
     Decision { suggested_max: Some(guess), ..decision }
 }

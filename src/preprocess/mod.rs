@@ -25,7 +25,8 @@ use crate::{
     shares::fill_in_shares,
 };
 
-/// The bits of Livox's `tag` that mark a point between two things, and rain, fog or dust.
+/// The bits of Livox's `tag` field that mark a false point between two objects, or rain, fog or
+/// dust.
 const NOISE_TAGS: u8 = 0b1111;
 
 /// What the model asks of a lidar.
@@ -33,11 +34,11 @@ const NOISE_TAGS: u8 = 0b1111;
 pub struct Expectations {
     pub intensity: IntensityUse,
     pub fewest_beams: Option<u32>,
-    /// Metres above the ground, for a lidar that shows none.
+    /// The height above the ground that is assumed if the scans show no ground, in metres.
     pub default_height: f64,
 }
 
-/// A scan, and its lidar's calibration as of that scan.
+/// A scan, with its lidar's calibration at the time of that scan.
 #[derive(Debug, Clone)]
 pub struct CalibratedScan {
     pub scan: Scan,
@@ -45,12 +46,13 @@ pub struct CalibratedScan {
 }
 
 impl CalibratedScan {
-    /// The one that gives a frame its time and pose.
+    /// The scan that gives the frame its time and pose: the first scan with a given pose, or else
+    /// the first scan.
     pub fn leader(scans: &[Self]) -> &Self {
         scans.iter().find(|each| each.scan.odometry.is_some()).unwrap_or(&scans[0])
     }
 
-    /// From the vehicle's frame to the one that tf has for the cloud.
+    /// The transform from the vehicle's frame to the frame that tf has for the cloud.
     pub fn cloud_from_vehicle(&self) -> Pose {
         self.calibration.correction * self.calibration.extrinsics.mount.inverse()
     }
@@ -60,7 +62,8 @@ impl CalibratedScan {
         Some(self.scan.odometry.as_ref()?.pose * self.cloud_from_vehicle())
     }
 
-    /// The mount, moved to where the lidar was at the stamp of the `leader`.
+    /// The extrinsics relative to the vehicle's frame at the `leader`'s stamp. This takes out the
+    /// vehicle's motion between the two scans.
     fn extrinsics_at_stamp_of(&self, leader: &Scan, prediction: &Prediction) -> Extrinsics {
         let (extrinsics, from_vehicle) = (self.calibration.extrinsics, self.cloud_from_vehicle());
         let stamp = |scan: &Scan| scan.time.as_secs_f64() - scan.middle();
@@ -74,7 +77,8 @@ impl CalibratedScan {
         Extrinsics { mount: motion * extrinsics.mount, lidar, ..extrinsics }
     }
 
-    /// From the vehicle's frame at the stamp to that frame in the middle of the sweep.
+    /// The transform from the vehicle's frame at the stamp to the vehicle's frame in the middle of
+    /// the sweep.
     fn to_middle(&self) -> Pose {
         let Calibration { deskew, extrinsics: Extrinsics { mount, .. }, .. } = &self.calibration;
         deskew.as_ref().map_or(Pose::identity(), |it| mount * (mount * it.middle()).inverse())
@@ -93,24 +97,28 @@ impl Preprocessor {
         Self { config: config.clone(), expected, calibrators }
     }
 
-    /// Keeps each measurement that does not depend on a change. The inputs in `reset` start anew.
+    /// Applies new settings, and keeps each measurement that they do not affect. The inputs in
+    /// `reset` are calibrated from scratch.
     pub fn reconfigure(&mut self, config: &Config, expected: Expectations, reset: &[usize]) {
         for (input, calibrator) in self.calibrators.iter_mut().enumerate() {
             let (old, new) = (self.config.lidar(input), config.lidar(input));
-            match reset.contains(&input) {
-                true => *calibrator = Calibrator::new(new),
-                false => calibrator.reconfigure(old, new, expected != self.expected),
+            if reset.contains(&input) {
+                *calibrator = Calibrator::new(new);
+            } else {
+                calibrator.reconfigure(old, new, expected != self.expected);
             }
         }
-        (self.config, self.expected) = (config.clone(), expected);
+        self.config = config.clone();
+        self.expected = expected;
     }
 
-    /// For a new drive, which may be another robot's.
+    /// Forgets all measurements, because a new drive may be from another robot.
     pub fn restart(&mut self) {
         self.calibrators = self.config.lidars().into_iter().map(Calibrator::new).collect();
     }
 
-    /// Learns from a scan. It fails if the scan does not fit the parameters.
+    /// Updates the lidar's calibration with a scan. It fails if the cloud lacks the field that
+    /// `intensity_field` names.
     pub fn calibrate(
         &mut self,
         scan: &Scan,
@@ -121,12 +129,12 @@ impl Preprocessor {
         Ok(CalibratedScan { scan: scan.clone(), calibration: calibrator.calibration.clone() })
     }
 
-    /// Each lidar's, as of its latest scan.
+    /// Each lidar's calibration after its latest scan.
     pub fn calibrations(&self) -> impl Iterator<Item = &Calibration> {
         self.calibrators.iter().map(|calibrator| &calibrator.calibration)
     }
 
-    /// Fills `points`, whose memory it reuses.
+    /// Writes the returns of all `scans` into `points`, and reuses the memory of `points`.
     pub fn run(
         &self,
         scans: &[CalibratedScan],
@@ -137,7 +145,8 @@ impl Preprocessor {
         check_limit(count, MAX_POINTS, "points")?;
         let Points { rows, sweeps, time, to_middle, given_pose } = points;
         let leader = CalibratedScan::leader(scans);
-        (*time, *to_middle) = (leader.scan.time, leader.to_middle());
+        *time = leader.scan.time;
+        *to_middle = leader.to_middle();
         *given_pose = leader.vehicle_pose();
         rows.resize(count, Point::default());
         sweeps.clear();
@@ -168,8 +177,8 @@ impl Preprocessor {
     }
 }
 
-/// Deskews, leaves out missing returns, and crops the robot's body. Returns how many rows it
-/// wrote, and where the rays start.
+/// Writes one scan's deskewed points into `rows`, without missing returns and points on the robot's
+/// body. Returns the number of rows written, and the origins of the rays.
 fn write_returns(
     each: &CalibratedScan,
     extrinsics: &Extrinsics,
@@ -198,7 +207,8 @@ fn write_returns(
             if is_missing || !is_return(position) {
                 return None;
             }
-            // The body moves with the lidar, so deskewing would smear it out of its box.
+            // The body is cropped before deskewing. It moves with the lidar, so deskewing would
+            // move its points out of the box.
             if let Some(body) = body
                 && body.contains(on_vehicle(position).position())
             {

@@ -1,4 +1,5 @@
-//! A few thousand returns of a cloud: enough to judge its sensor, and cheap enough for every scan.
+//! Draws a few thousand returns from a cloud. That is enough to judge the sensor, and cheap enough
+//! to do for every scan.
 
 use super::Extrinsics;
 use crate::{
@@ -7,29 +8,30 @@ use crate::{
 };
 
 const WANTED_RETURNS: usize = 6000;
-/// A nearer return is from a cover or from dirt on the lidar. In metres.
+/// A return nearer than this many metres is from a cover or from dirt on the lidar.
 const COVER_RANGE: f64 = 0.2;
 
-/// Says which returns count, and in which frame.
+/// Says which returns are sampled, and in which frame they are given.
 pub struct Sampler {
     pub extrinsics: Extrinsics,
     pub to_survey_frame: Pose,
     pub body: Option<Body>,
-    /// Metres from the lidar.
+    /// The ranges to keep, in metres from the lidar.
     pub range: std::ops::Range<f64>,
     pub missing_spot: Option<[f32; 3]>,
 }
 
-/// Of the returns that are in range and outside the body.
+/// A sample of the returns that are in range, and outside the body's footprint.
 #[derive(Default)]
 pub struct Sample<'a> {
-    /// In metres, in the survey frame.
+    /// The positions in the survey frame (see `Given::to_survey_frame`), in metres.
     pub positions: Vec<[f32; 3]>,
     pub ranges: Vec<f32>,
     pub records: Vec<&'a [u8]>,
     /// About how many such returns the whole cloud has.
     pub cloud_returns: usize,
-    /// Those that were drawn and are too near, with whether each is from a cover.
+    /// The positions of the sampled returns that are too near. The flag says whether a return is
+    /// from a cover.
     pub too_near: Vec<([f32; 3], bool)>,
 }
 
@@ -49,14 +51,15 @@ impl Sampler {
             (self.extrinsics.to_vehicle_frame(), self.extrinsics.squared_range());
         let to_survey =
             Extrinsics { mount: self.to_survey_frame, ..self.extrinsics }.to_vehicle_frame();
-        // The body's height counts from the ground, which is what is being measured.
+        // Only the body's footprint is tested. Its z bounds are relative to the ground, whose
+        // height is still being measured.
         let is_over_body = |position| {
             self.body
                 .is_some_and(|body| body.covers([to_vehicle(position).x, to_vehicle(position).y]))
         };
         let mut sample = Sample::default();
         for first in (0..cloud.len()).step_by(stride) {
-            // A fixed stride would fall into step with the rings.
+            // A fixed stride could hit only a few of the rings.
             let jitter = (first as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
             let Some(record) = cloud.records().nth(first + jitter as usize % stride) else { break };
             let position = reader.position(record);
@@ -78,7 +81,8 @@ impl Sampler {
     }
 }
 
-/// The value that `share` of the others lie below, or 0 if there is none. It reorders them.
+/// The quantile `share` (from 0 to 1) of `values`, or 0 if there are no values. It reorders
+/// `values`.
 pub fn quantile(values: &mut [f32], share: f32) -> f32 {
     let Some(last) = values.len().checked_sub(1) else { return 0.0 };
     let rank = ((values.len() as f32 * share) as usize).min(last);
@@ -89,7 +93,7 @@ pub fn median(values: impl Iterator<Item = f32>) -> f32 {
     quantile(&mut values.collect::<Vec<_>>(), 0.5)
 }
 
-/// Directions are counted in sectors of 15 degrees.
+/// The number of azimuth sectors. Each is 15 degrees wide.
 pub const SECTORS: usize = 24;
 
 pub fn sector_of(x: f32, y: f32) -> usize {

@@ -1,15 +1,18 @@
-//! Watches whether a lidar sees: all of its view, a part of it, or nothing.
+//! Detects whether a lidar is blind, in all of its field of view or in a part of it.
 
 use super::sample::{SECTORS, Sample, sector_of};
 use crate::finding::{Finding, Subject};
 
-/// A lidar is blind with a smaller share of the returns that it has had.
+/// A lidar is blind if it gives at most this share of the most returns that it has given so far.
 const MIN_SHARE: f32 = 0.01;
-/// Rays that point down this steeply always meet something, unlike those into the sky.
+/// Rays that point down more steeply than this slope are expected to hit something, unlike rays
+/// into the sky.
 const DOWNWARD_SLOPE: f32 = -0.1;
+/// A sector that has once had this many downward returns is expected to have returns in every scan.
 const MIN_DOWNWARD_RETURNS: usize = 10;
-/// A passer-by can hide a sector for a moment, and a mast one sector for good.
+/// A sector must be blind for this many consecutive scans, because a passer-by can hide it briefly.
 const MIN_BLIND_SCANS: u32 = 10;
+/// This many sectors must be blind for a warning, because a mast can hide one sector permanently.
 const MIN_BLIND_SECTORS: usize = 2;
 
 #[derive(Default)]
@@ -44,25 +47,28 @@ impl Sight {
     }
 
     pub fn finding(&self) -> Option<Finding> {
-        let cure = "clean or uncover it, and check its driver; if the robot itself is in the way, set body";
+        let cure = "clean or uncover the lidar, and check its driver; if the robot itself blocks \
+                    the view, set the parameter body";
         if self.is_blind {
             return Some(Finding::new(Subject::Blind, format!("the lidar sees nothing; {cure}")));
         }
         let sectors = self.blind_scans.iter().filter(|&&scans| scans >= MIN_BLIND_SCANS).count();
         let text = format!(
-            "the lidar is blind in {} degrees of its view; {cure}",
+            "the lidar is blind in {} degrees of its field of view; {cure}",
             sectors * 360 / SECTORS
         );
         (sectors >= MIN_BLIND_SECTORS).then(|| Finding::new(Subject::BlindSector, text))
     }
 }
 
-/// Some simulators and drivers write a ray that met nothing at its full range. Those points lie on
-/// one exact sphere. Returns the range from which a point is no return.
+/// Some simulators and drivers report a ray that hit nothing as a point at the maximum range. These
+/// points lie exactly on a sphere. If the sample has such a sphere, this returns the range in
+/// metres from which a point is a missing return.
 pub fn full_range(sample: &Sample) -> Option<f64> {
     const MIN_RANGE: f32 = 3.0;
     const TOLERANCE: f32 = 0.001;
-    /// The farthest ring on level ground is on a sphere too, but at one elevation.
+    /// The farthest ring on level ground also lies on a sphere, but all its points have the same
+    /// elevation.
     const MIN_ELEVATION_SPREAD: f32 = 0.05;
     let farthest = sample.ranges.iter().copied().fold(0.0, f32::max);
     let limit = farthest * (1.0 - TOLERANCE);
@@ -74,10 +80,11 @@ pub fn full_range(sample: &Sample) -> Option<f64> {
         && heights.len() > 20.max(sample.ranges.len() / 100)
         && high? - low? > MIN_ELEVATION_SPREAD * farthest
         && is_all_at(&sample.ranges, limit, farthest);
-    is_sphere.then_some(limit.into())
+    if is_sphere { Some(limit.into()) } else { None }
 }
 
-/// Whether the shell from `limit` to `farthest` is far fuller than the ones just inside it.
+/// Whether the shell from `limit` to `farthest` holds far more points than a thicker shell just
+/// inside it.
 fn is_all_at(ranges: &[f32], limit: f32, farthest: f32) -> bool {
     let inner = limit - 10.0 * (farthest - limit)..=limit;
     let outer = ranges.iter().filter(|&&range| range > limit).count();

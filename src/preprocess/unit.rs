@@ -1,4 +1,4 @@
-//! Finds the unit of a cloud, and the spot where its driver puts missing returns.
+//! Finds the unit of a cloud, and the position at which its driver puts missing returns.
 
 use std::array;
 
@@ -10,12 +10,13 @@ use super::{
 };
 use crate::cloud::{Cloud, is_return};
 
-/// Half of a lidar's points lie within less than this of their middle.
+/// The largest plausible `spread` of a cloud that is in metres.
 pub const MAX_SPREAD_M: f32 = 150.0;
-/// The geometric mean of that spread, between a room and a street.
+/// A typical `spread`: the geometric mean of the values for a room and for a street.
 const USUAL_SPREAD_M: f64 = 4.5;
 
-/// The metres in one unit, if a sample that was taken with `scale` shows them.
+/// Estimates the metres in one unit of the cloud, from a sample that was drawn with `scale`.
+/// Returns `None` if the cloud has too few returns.
 pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
     if sample.cloud_returns < MIN_RETURNS {
         return None;
@@ -24,11 +25,12 @@ pub fn measured_scale(sample: &Sample, scale: f64) -> Option<f64> {
     if spread / scale <= MAX_SPREAD_M.into() {
         return Some(1.0);
     }
-    // A unit that was chosen holds while it is at all plausible.
+    // A unit that is already in use is kept as long as it is plausible.
     if scale < 1.0 && (USUAL_SPREAD_M / 8.0..USUAL_SPREAD_M * 8.0).contains(&spread) {
         return Some(scale);
     }
-    // The squared logarithms of how far the spread and the height would be from the usual ones.
+    // How unusual the spread and the lidar's height would be with this unit: the sum of their
+    // squared log ratios to the usual values.
     let oddness = |unit: f64| {
         let rescaled = sample.positions.iter().map(|at| at.map(|it| it * (unit / scale) as f32));
         let ground = find_ground(&Vec::from_iter(rescaled), Up::Unknown);
@@ -46,9 +48,10 @@ pub fn spread(sample: &Sample) -> f32 {
     median(points().map(|&point| (Vector3::from(point) - middle).norm()))
 }
 
-/// No two rays end in exactly one spot, so many returns there are missing ones.
+/// Finds a position that many points share. Real returns never coincide exactly, so these points
+/// are missing returns.
 pub fn spot_of_missing_returns(cloud: &Cloud) -> Option<[f32; 3]> {
-    /// With 1% of a cloud in one spot, about five of these are.
+    /// If 1% of a cloud is at one position, about five of this many draws hit that position.
     const DRAWS: usize = 509;
     if cloud.len() < MIN_RETURNS {
         return None;

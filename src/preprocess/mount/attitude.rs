@@ -1,4 +1,5 @@
-//! A measured roll and pitch: taken at once where nothing else is known, and then watched.
+//! The lidar's measured roll and pitch. If nothing else is known, the first measurement is used at
+//! once. Later scans can confirm or replace it.
 
 use std::f64::consts::PI;
 
@@ -10,53 +11,57 @@ use super::{
 };
 use crate::preprocess::sample::SECTORS;
 
-/// A measured mount gives way to other ground after so many scans. A jolt passes in fewer.
+/// A measured mount is replaced after this many consecutive scans show a different ground. A jolt
+/// lasts for fewer scans.
 pub const SCANS_FOR_A_CHANGE: usize = 10;
-/// A given tilt gives way only after this much driving. By then the robot is on any slope ahead.
+/// A given tilt is replaced only after the ground has contradicted it over this distance. By then,
+/// the robot has reached any slope that was ahead of it.
 const DRIVE_FOR_A_CHANGE_M: f64 = 10.0;
 
-/// What a scan's ground is weighed against.
+/// What is known about the attitude before a scan's ground is measured.
 #[derive(Clone, Copy)]
-pub enum Standing {
-    /// Nothing says which way is up, and the scan does not follow the last one.
+pub enum Prior {
+    /// No attitude is given, and the motion since the last scan is unknown.
     Alone,
-    /// Nothing says which way is up.
+    /// No attitude is given, but the motion since the last scan is known.
     Following,
-    /// The attitude is given. With the metres that the robot has driven so far.
+    /// The attitude is given. The value is the distance that the robot has driven so far, in
+    /// metres.
     Given(f64),
 }
 
 #[derive(Default)]
 pub struct MeasuredAttitude {
-    /// Turns the given axes so that the ground is level.
+    /// The rotation, applied after the given mount, that makes the ground level.
     pub levelling: UnitQuaternion<f64>,
-    /// The widest view of ground that agreed with it.
+    /// Of all ground planes that agreed with `levelling`, the one that was seen in the most
+    /// sectors.
     confirmation: Option<Ground>,
     rival: Option<Rival>,
 }
 
-/// Other ground, which some scans in a row have shown.
+/// A ground plane that contradicts the levelling, and that consecutive scans have shown.
 #[derive(Clone, Copy)]
 struct Rival {
     first: Ground,
     scans: usize,
-    /// The metres driven before the first.
+    /// The distance that had been driven when `first` was seen, in metres.
     metres: f64,
 }
 
 impl MeasuredAttitude {
-    /// Whether the ground has only ever spoken against it.
+    /// Whether some scan has contradicted the levelling, and no scan has confirmed it.
     pub fn is_in_doubt(&self) -> bool {
         self.confirmation.is_none() && self.rival.is_some()
     }
 
-    /// Whether `ground` is a gentle slope ahead of a lidar that is declared to be `height` up.
+    /// Whether `ground` is a gentle slope near a lidar whose declared height is `height`.
     pub fn is_slope(&self, ground: &Ground, height: f64) -> bool {
-        ground.tilt_after(&self.levelling) <= 2.0 * MAX_TILT && misses_the_wheels(ground, height)
+        ground.tilt_after(&self.levelling) <= 2.0 * MAX_TILT && is_nearby_slope(ground, height)
     }
 
-    /// Takes one scan's ground, and returns whether the levelling has changed.
-    pub fn update(&mut self, ground: &Ground, standing: Standing) -> bool {
+    /// Updates the attitude with one scan's ground. Returns whether the levelling has changed.
+    pub fn update(&mut self, ground: &Ground, prior: Prior) -> bool {
         let widest = self.confirmation.map_or(0, |known| known.sectors);
         if ground.tilt_after(&self.levelling) <= MAX_TILT {
             self.confirmation =
@@ -64,26 +69,27 @@ impl MeasuredAttitude {
             self.rival = None;
             return false;
         }
-        let metres = if let Standing::Given(metres) = standing { metres } else { 0.0 };
+        let metres = if let Prior::Given(metres) = prior { metres } else { 0.0 };
         let is_alike = |rival: &Rival| ground.tilt_after(&rival.first.levelling) <= MAX_TILT;
         let mut rival =
             self.rival.filter(is_alike).unwrap_or(Rival { first: *ground, scans: 0, metres });
         rival.scans += 1;
         self.rival = Some(rival);
         let may_be_a_slope =
-            self.confirmation.is_some_and(|known| misses_the_wheels(ground, known.height));
-        let gives_way = match standing {
-            Standing::Alone => true,
-            Standing::Following => {
+            self.confirmation.is_some_and(|known| is_nearby_slope(ground, known.height));
+        let is_replaced = match prior {
+            Prior::Alone => true,
+            Prior::Following => {
                 ground.sectors >= 2 * widest
                     || (rival.scans >= SCANS_FOR_A_CHANGE && !may_be_a_slope)
             }
-            Standing::Given(_) => metres - rival.metres >= DRIVE_FOR_A_CHANGE_M && !may_be_a_slope,
+            Prior::Given(_) => metres - rival.metres >= DRIVE_FOR_A_CHANGE_M && !may_be_a_slope,
         };
-        if !gives_way {
+        if !is_replaced {
             return false;
         }
-        // Most lidars are meant to be level, one way up or the other. The rest is the road's tilt.
+        // Most lidars are mounted level, either upright or upside down. A small remaining tilt is
+        // that of the road.
         let nominal = [0.0, PI].map(|roll| UnitQuaternion::from_euler_angles(roll, 0.0, 0.0));
         let levelling = nominal
             .into_iter()
@@ -94,8 +100,10 @@ impl MeasuredAttitude {
     }
 }
 
-/// A mount that was knocked keeps its height, while a slope ahead passes under or over the wheels.
-fn misses_the_wheels(ground: &Ground, height: f64) -> bool {
+/// Whether `ground` is a nearby slope, and not the surface under the wheels. If the mount was
+/// knocked, the lidar's height above the ground stays the same. The plane of a slope passes above
+/// or below the wheels, and is not seen all around.
+fn is_nearby_slope(ground: &Ground, height: f64) -> bool {
     (height - ground.height).abs() > NOISE_M && 4 * ground.sectors < 3 * SECTORS
 }
 
@@ -104,18 +112,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_given_tilt_gives_way_only_after_driving_and_a_guess_at_once() {
+    fn a_given_tilt_is_replaced_only_after_driving_and_a_guess_at_once() {
         let levelling = UnitQuaternion::from_euler_angles(0.0, 0.5, 0.0);
         let bank = Ground { levelling, height: 1.0, sectors: 8, support: 1.0 };
         let mut given = MeasuredAttitude::default();
-        assert!((0..100).all(|_| !given.update(&bank, Standing::Given(3.0))));
+        assert!((0..100).all(|_| !given.update(&bank, Prior::Given(3.0))));
         assert_eq!(
-            [12.0, 13.5].map(|metres| given.update(&bank, Standing::Given(metres))),
+            [12.0, 13.5].map(|metres| given.update(&bank, Prior::Given(metres))),
             [false, true]
         );
         let level = Ground { levelling: UnitQuaternion::identity(), ..bank };
         assert_eq!(
-            [Standing::Following, Standing::Alone].map(|it| given.update(&level, it)),
+            [Prior::Following, Prior::Alone].map(|it| given.update(&level, it)),
             [false, true]
         );
     }

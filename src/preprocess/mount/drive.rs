@@ -1,4 +1,5 @@
-//! The ground that the robot has driven over. Unlike any plane in a scan, it is surely its own.
+//! Learns about the ground from the robot's motion. A plane in a scan may be any surface, but the
+//! surface that the robot has driven over is certainly its ground.
 
 use std::{collections::VecDeque, f64::consts::FRAC_PI_2, time::Duration};
 
@@ -9,44 +10,48 @@ use crate::{
     preprocess::sample::median,
 };
 
-/// The ground is noted, and looked up, after each such stretch.
+/// After each stretch of this length, the returns are stored and the height is measured.
 const STRETCH_M: f64 = 1.0;
-/// No lidar that sees the ground first sees it farther away than so many stretches.
+/// The number of stretches that are stored. A lidar that sees the ground at all sees some of it
+/// within this distance.
 const STRETCHES: usize = 12;
-/// Returns that lay this close to the lidar's foot are of the ground under it.
+/// Earlier returns within this horizontal distance of the lidar are from the ground under it.
 const FOOT_RADIUS_M: f32 = 0.5;
-/// Only a turn about the vertical is as large as this.
+/// A vehicle can rotate by this much only about the vertical.
 const TURN_RAD: f64 = 1.2;
-/// A vehicle's way leaves its ground by less than this, and the axis of its turns is off by less
-/// than twice this.
+/// The largest angle between a vehicle's direction of travel and its ground. The axis of its turns
+/// is within twice this angle of the ground's normal.
 const MAX_CLIMB_RAD: f64 = 0.25;
 
 #[derive(Default)]
 pub struct Drive {
-    /// Metres driven while the pose was known.
+    /// The distance driven while the pose was known, in metres.
     pub metres: f64,
     time: Duration,
-    /// Of the frame that the returns are given in.
+    /// The pose of the survey frame, integrated from the velocity.
     pose: Pose,
-    /// The pose where the current stretch began, and the direction of the one before.
+    /// The pose at the start of the current stretch.
     stretch_start: Pose,
+    /// The direction of travel in the last completed stretch, in the survey frame.
     heading: Option<Vector3<f64>>,
     /// Whether the robot has driven along the ground that is in use.
     has_followed_ground: bool,
-    /// Of the robot's turns. It points up or down.
+    /// The axis of the robot's turns. It points either up or down.
     pub turn_axis: Option<Vector3<f64>>,
-    /// The metres driven, the pose and the near returns, at the end of each stretch.
-    notes: VecDeque<(f64, Pose, Vec<[f32; 3]>)>,
+    /// The distance driven, the pose and the sampled returns at the end of each stretch.
+    stretches: VecDeque<(f64, Pose, Vec<[f32; 3]>)>,
 }
 
 impl Drive {
-    /// `velocity` is the vehicle's, and `to_vehicle` leads from the frame of the returns to its frame.
+    /// Integrates the vehicle's `velocity` up to `time`. `to_vehicle` transforms the survey frame
+    /// to the vehicle's frame.
     pub fn advance(&mut self, time: Duration, velocity: Option<Twist>, to_vehicle: &Pose) {
         let seconds = time.saturating_sub(std::mem::replace(&mut self.time, time)).as_secs_f64();
         let Some(velocity) = velocity else {
             self.pose = Pose::identity();
             self.stretch_start = Pose::identity();
-            return self.notes.clear();
+            self.stretches.clear();
+            return;
         };
         let step = velocity.over(seconds);
         self.metres += step.translation.vector.xy().norm();
@@ -61,14 +66,14 @@ impl Drive {
         }
     }
 
-    /// Whether the robot cannot be on ground that has this `levelling`. A vehicle moves along its
-    /// ground, and turns about its normal.
+    /// Whether the robot's motion rules out a ground that has this `levelling`. A vehicle moves
+    /// parallel to its ground, and turns about the ground's normal.
     pub fn rules_out(&self, levelling: &UnitQuaternion<f64>) -> bool {
         let elevation = |direction: Vector3<f64>| (levelling * direction).z.abs().min(1.0).asin();
         let climbs = self.heading.is_some_and(|heading| elevation(heading) > MAX_CLIMB_RAD);
         let tumbles =
             self.turn_axis.is_some_and(|it| elevation(it) < FRAC_PI_2 - 2.0 * MAX_CLIMB_RAD);
-        // Later it may be on stairs, or in a lift.
+        // A robot that has once driven along this ground may later climb stairs or ride in a lift.
         (climbs && !self.has_followed_ground) || tumbles
     }
 
@@ -76,28 +81,29 @@ impl Drive {
         self.heading.is_some()
     }
 
-    /// Says that ground is in use which driving does not rule out.
+    /// Records that driving does not rule out the ground that is in use.
     pub fn accept_ground(&mut self) {
         self.has_followed_ground |= self.has_driven();
     }
 
-    /// At the end of a stretch: how far under the origin the ground lay, as seen on the way here.
+    /// Measures the origin's height above the ground in metres, from the earlier returns that are
+    /// now under the lidar. It gives a result only at the end of a stretch.
     pub fn height(&mut self, returns: &[[f32; 3]], levelling: &UnitQuaternion<f64>) -> Option<f64> {
-        if self.notes.back().is_some_and(|(then, ..)| self.metres < then + STRETCH_M) {
+        if self.stretches.back().is_some_and(|(then, ..)| self.metres < then + STRETCH_M) {
             return None;
         }
         let mut depths = Vec::new();
-        for (_, pose, earlier) in &self.notes {
+        for (_, pose, earlier) in &self.stretches {
             let to_here = (levelling * self.pose.inv_mul(pose)).cast::<f32>();
             let here = earlier.iter().map(|&at| to_here * Point3::from(at));
             let under = here.filter(|at| at.xy().coords.norm() < FOOT_RADIUS_M && at.z < 0.0);
             depths.extend(under.map(|at| -at.z));
         }
-        if self.notes.len() == STRETCHES {
-            self.notes.pop_front();
+        if self.stretches.len() == STRETCHES {
+            self.stretches.pop_front();
         }
-        self.notes.push_back((self.metres, self.pose, returns.to_vec()));
-        // Fewer may all be of someone who has crossed the way.
+        self.stretches.push_back((self.metres, self.pose, returns.to_vec()));
+        // Fewer returns could all be from a person who crossed the path.
         (depths.len() >= 3).then(|| f64::from((median(depths.into_iter()) * 1e3).round()) / 1e3)
     }
 }

@@ -1,4 +1,4 @@
-//! What the parameters and tf say of a mount, before anything is measured.
+//! What the parameters and tf say about a mount, before anything is measured.
 
 use std::ops::RangeInclusive;
 
@@ -10,16 +10,21 @@ use crate::{
     frame::{Body, CloudFrame, Mount, Pose},
 };
 
-/// Where tf puts the lidar at least this far over the vehicle's frame, the mount is a real one.
+/// A mount on tf counts as realistic if it puts the lidar at least this far above the vehicle's
+/// frame.
 const MIN_REAL_LIFT_M: f64 = 0.2;
-/// That frame is then no higher than the axle of a lorry.
+/// With a realistic mount, the vehicle's frame is at most this far above the ground: the height of
+/// a lorry's axle.
 const MAX_BASE_HEIGHT_M: f64 = 0.6;
 
-/// A named `ground_frame` decides alone. Otherwise a declared value wins over tf's.
+/// The given parts of a mount. If `ground_frame` is named, only tf counts. Otherwise a declared
+/// parameter takes precedence over tf.
 pub struct Given {
-    /// Of the cloud's frame, in a vehicle's frame that may be off the ground.
+    /// The pose of the cloud's frame in the vehicle's frame. That vehicle frame may be above the
+    /// ground.
     mount: Pose,
-    /// How high that vehicle's frame is, unless that is to be measured.
+    /// The height of the vehicle's frame above the ground in metres, or `None` if it must be
+    /// measured.
     pub base_height: Option<f64>,
     /// Whether anything says which way is up.
     pub is_upright: bool,
@@ -31,7 +36,8 @@ pub struct Given {
 }
 
 impl Given {
-    /// With `ignores_place`, the declared x, y and height are not those of the cloud's frame.
+    /// With `ignores_place`, the declared x, y and height are ignored, because they describe the
+    /// lidar and not the cloud's frame.
     pub fn new(
         lidar: Lidar,
         cloud_frame: CloudFrame,
@@ -39,12 +45,12 @@ impl Given {
         ignores_place: bool,
     ) -> Self {
         let is_named = lidar.config.ground_frame.name().is_some();
-        let declared = match is_named || cloud_frame == CloudFrame::World {
-            true => SensorConfig::default(),
-            false if ignores_place => {
-                SensorConfig { x: None, y: None, height: None, ..lidar.sensor.clone() }
-            }
-            false => lidar.sensor.clone(),
+        let declared = if is_named || cloud_frame == CloudFrame::World {
+            SensorConfig::default()
+        } else if ignores_place {
+            SensorConfig { x: None, y: None, height: None, ..lidar.sensor.clone() }
+        } else {
+            lidar.sensor.clone()
         };
         let from_tf = tf.map(|mount| mount.pose);
         let Pose { rotation, translation: at } = from_tf.unwrap_or_default();
@@ -52,7 +58,7 @@ impl Given {
         let place = [declared.x.unwrap_or(at.x), declared.y.unwrap_or(at.y), z];
         Self {
             mount: Pose::from_parts(place.into(), with_declared_angles(rotation, &declared)),
-            base_height: declared.height.or(is_named.then_some(0.0)),
+            base_height: if is_named { Some(0.0) } else { declared.height },
             is_upright: tf.is_some()
                 || cloud_frame != CloudFrame::Lidar
                 || declared.roll.or(declared.pitch).is_some(),
@@ -63,8 +69,9 @@ impl Given {
         }
     }
 
-    /// To the axes in which the ground is looked for: the vehicle's, around the lidar if that is
-    /// the cloud's origin, and else around the vehicle's origin.
+    /// The transform from the cloud's frame to the *survey frame*, in which the ground is searched
+    /// for. The survey frame has the vehicle's axes. Its origin is the cloud's origin, or the
+    /// vehicle's origin if the cloud is in a world frame.
     pub fn to_survey_frame(&self) -> Pose {
         match self.cloud_frame {
             CloudFrame::World => self.mount,
@@ -72,18 +79,19 @@ impl Given {
         }
     }
 
-    /// The place of the survey frame's origin in the vehicle's frame.
+    /// The position of the survey frame's origin in the vehicle's frame.
     pub fn survey_origin(&self) -> Vector3<f64> {
         self.mount.translation.vector - self.to_survey_frame().translation.vector
     }
 
-    /// The heights that the vehicle's frame may have, unless nothing says.
+    /// The plausible heights of the vehicle's frame above the ground, or `None` if tf has no
+    /// realistic mount.
     pub fn likely_base_heights(&self) -> Option<RangeInclusive<f64>> {
         let is_real = self.from_tf.is_some() && self.survey_origin().z >= MIN_REAL_LIFT_M;
         is_real.then_some(-MAX_ERROR_M..=MAX_BASE_HEIGHT_M)
     }
 
-    /// With what was measured.
+    /// The complete mount: the given mount with the measured `levelling` and `base_height` applied.
     pub fn mount(&self, levelling: &UnitQuaternion<f64>, base_height: f64) -> Pose {
         let mut mount = self.to_survey_frame();
         if *levelling != UnitQuaternion::identity() {
@@ -94,8 +102,8 @@ impl Given {
         mount
     }
 
-    /// From the cloud's true frame to the one that tf has for it. Tf places and heads the lidar in
-    /// the world, but its roll and pitch give way to those in `mount`.
+    /// The rotation from the cloud's true frame to the frame that tf has for the cloud. The lidar's
+    /// position and heading in the world come from tf, but its roll and pitch come from `mount`.
     pub fn correction(&self, mount: &Pose) -> Pose {
         let Some(tf) = self.from_tf.filter(|_| self.cloud_frame != CloudFrame::World) else {
             return Pose::identity();
@@ -105,12 +113,17 @@ impl Given {
         Pose::from_parts(Default::default(), tf.rotation.inverse() * true_rotation)
     }
 
-    /// Unless `ground_frame` is named, `body` is around the lidar as `sensor.*` alone places it.
+    /// The box of the parameter `body`, with the transform to its frame.
     pub fn body(&self, lidar: Lidar) -> Option<Body> {
         let bounds = lidar.config.body?.map(|metres| metres as f32);
         Some(Body { bounds, from_vehicle: self.to_body_frame(lidar) })
     }
 
+    /// The transform from the vehicle's frame to the frame in which `body` is given.
+    ///
+    /// If `ground_frame` is named, or the cloud is in a world frame, the two frames are the same.
+    /// Otherwise the body's frame is the one in which the cloud's frame is at `sensor.x`,
+    /// `sensor.y` and `sensor.yaw`. Each of the three is 0 unless it is declared, whatever tf says.
     pub fn to_body_frame(&self, lidar: Lidar) -> Isometry2<f32> {
         if lidar.config.ground_frame.name().is_some() || self.cloud_frame == CloudFrame::World {
             return Isometry2::identity();

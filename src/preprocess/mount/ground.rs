@@ -7,40 +7,44 @@ use nalgebra::{UnitQuaternion, Vector3};
 use super::plane::{Plane, TOLERANCE, bare_cells, count_sectors, is_near, weight};
 use crate::preprocess::sample::{SECTORS, quantile};
 
-/// Radians, which make 3.5 degrees. A road's own camber and grade give nearly as much.
+/// The largest tilt that counts as level, in radians (3.5 degrees). The camber and grade of a road
+/// can be nearly this large.
 pub const MAX_TILT: f64 = 0.061;
+/// The largest slope (rise over run) in a search for level ground.
 const LEVEL_SLOPE: f32 = 0.1;
-/// Tilted ground is looked for from the level, and from so many directions at this tilt. Each search
-/// takes a narrow range of slopes, since a wide one cannot tell clutter from ground.
+/// The search for tilted ground starts from level, and from this many directions at
+/// `START_TILT_RAD`. Each search covers only slopes up to `SEARCHED_SLOPE`, because a wider search
+/// cannot tell clutter from ground.
 const TILTED_STARTS: u8 = 6;
 const START_TILT_RAD: f64 = 0.5;
 const SEARCHED_SLOPE: f32 = 0.4;
 /// A vehicle's roof ends within this many metres of its lidar, and a road does not.
 pub const ROOF_REACH: f32 = 8.0;
-/// Level ground is taken over a tilted plane with up to so many times its support: that is a slope.
+/// Level ground is preferred to a tilted plane that has up to this many times its support. Such a
+/// tilted plane is probably a slope.
 const PREFERENCE_FOR_LEVEL: f32 = 3.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ground {
-    /// Turns the points' axes so that it is level.
+    /// The rotation of the points that makes this ground level.
     pub levelling: UnitQuaternion<f64>,
-    /// The origin's height above it, rounded to a millimetre so that declaring it gives the same
-    /// labels.
+    /// The origin's height above the ground, in metres. It is rounded to a millimetre, so that
+    /// declaring the printed value gives the same labels.
     pub height: f64,
-    /// In how many of the `SECTORS` it was seen.
+    /// The number of `SECTORS` in which the ground was seen.
     pub sectors: usize,
-    /// The weight of the points on it.
+    /// The total weight of the points on the ground plane.
     pub support: f32,
 }
 
 impl Ground {
-    /// Ground that is about level once the points are turned by `turn`.
+    /// Finds a ground that is about level after the points are rotated by `turn`.
     pub fn level_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let near = near_after(points, turn);
         let cells = bare_cells(&near, LEVEL_SLOPE);
         let plane = Plane::ransac(&cells, LEVEL_SLOPE)?;
         let mut plane = ground_under_roof(plane, &cells).unwrap_or(plane);
-        // A ceiling just over the origin has the room under it.
+        // A plane just above the origin with more points below it than above it is a ceiling.
         let count = |side: f32| near.iter().filter(|&&at| side * plane.height_of(at) > 0.3).count();
         if plane.offset > 0.0 && count(-1.0) > count(1.0) {
             return None;
@@ -49,7 +53,8 @@ impl Ground {
             near.iter().filter(|&&at| plane.is_inlier(at)).map(|at| weight(at[0], at[1])).sum();
         let inliers: Vec<_> = cells.iter().copied().filter(|&cell| plane.is_inlier(cell)).collect();
         let (sectors, up) = (count_sectors(inliers.iter().copied()), plane.normal());
-        // The slope of one narrow patch says little about the ground under the sensor.
+        // The slope of one narrow patch says little about the ground under the sensor, so the plane
+        // is fitted again with its slope pulled towards level.
         if sectors <= SECTORS / 4 && up.z.acos() <= MAX_TILT {
             plane = Plane::fit(inliers.iter().copied(), 30.0)?;
         }
@@ -57,10 +62,10 @@ impl Ground {
         let levelling = levelling_of(&(turn.inverse() * up));
         let is_one_ring = height > 0.1 && 10 * inliers.len() > 8 * cells.len();
         let is_surface = !is_one_cone(&near) || is_one_ring || has_depth(&inliers);
-        is_surface.then_some(Self { levelling, height, sectors, support })
+        if is_surface { Some(Self { levelling, height, sectors, support }) } else { None }
     }
 
-    /// Ground of any tilt that leaves z pointing up, once the points are turned by `turn`.
+    /// Finds a ground that is tilted by up to 45 degrees after the points are rotated by `turn`.
     pub fn under(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Option<Self> {
         let level = Self::level_after(points, turn).filter(|it| it.tilt_after(turn) <= MAX_TILT);
         let tilts = (0..TILTED_STARTS).map(|start| {
@@ -88,14 +93,14 @@ impl Ground {
         Self::level_after(points, &(levelling_of(&rough.normal()) * turn))
     }
 
-    /// How many of `points` lie on it.
+    /// Counts the `points` that lie on this ground.
     pub fn count_inliers(&self, points: &[[f32; 3]]) -> usize {
         let up = (self.levelling.inverse() * Vector3::z()).cast::<f32>();
         let height_of = |at: &[f32; 3]| up.dot(&Vector3::from(*at)) + self.height as f32;
         points.iter().filter(|at| height_of(at).abs() < TOLERANCE).count()
     }
 
-    /// Radians by which it slopes, once the points are turned by `turn`.
+    /// The tilt of this ground after the points are rotated by `turn`, in radians.
     pub fn tilt_after(&self, turn: &UnitQuaternion<f64>) -> f64 {
         (turn * self.levelling.inverse() * Vector3::z()).z.clamp(-1.0, 1.0).acos()
     }
@@ -111,7 +116,8 @@ pub fn near_after(points: &[[f32; 3]], turn: &UnitQuaternion<f64>) -> Vec<[f32; 
     points.iter().map(|&point| (turn * Vector3::from(point)).into()).filter(is_near).collect()
 }
 
-/// A wider plane all around and well under `plane`, if that ends near the sensor.
+/// If `plane` ends near the sensor, it may be the vehicle's roof. This then looks for a wide plane
+/// well below it that is seen in most directions.
 fn ground_under_roof(plane: Plane, cells: &[[f32; 3]]) -> Option<Plane> {
     let inliers = cells.iter().filter(|&&cell| plane.is_inlier(cell));
     let mut distances: Vec<_> = inliers.map(|[x, y, _]| (x * x + y * y).sqrt()).collect();
@@ -123,25 +129,31 @@ fn ground_under_roof(plane: Plane, cells: &[[f32; 3]]) -> Option<Plane> {
     let lower = Plane::ransac(&under, LEVEL_SLOPE)?;
     let inliers = under.into_iter().filter(|&cell| lower.is_inlier(cell));
     let is_wider = inliers.clone().count() > distances.len() / 2;
-    (is_wider && 3 * count_sectors(inliers) >= 2 * count_sectors(cells.iter().copied()))
-        .then_some(lower)
+    if !is_wider {
+        return None;
+    }
+    let is_all_around = 3 * count_sectors(inliers) >= 2 * count_sectors(cells.iter().copied());
+    if is_all_around { Some(lower) } else { None }
 }
 
-/// A few neighbouring rings cut every wall at much the same height, as if that were a floor.
+/// Whether all points have nearly the same elevation. A few neighbouring rings hit every wall at
+/// about the same height, which can look like a floor.
 fn is_one_cone(points: &[[f32; 3]]) -> bool {
     let slope = |[x, y, z]: &[f32; 3]| z / (x * x + y * y).sqrt();
     let mut slopes: Vec<_> = points.iter().step_by(4).map(slope).collect();
     quantile(&mut slopes, 0.98) - quantile(&mut slopes, 0.02) < 0.05
 }
 
-/// Whether most bearings meet the cells at several ranges, as they do a floor and not a wall.
+/// Whether the cells cover a span of ranges at most bearings. That is true of a floor, but not of a
+/// wall.
 fn has_depth(cells: &[[f32; 3]]) -> bool {
     const BEARINGS: usize = 180;
     let mut ends = [[f32::MAX, f32::MIN]; BEARINGS];
     for [x, y, _] in cells {
         let bearing = ((y.atan2(*x) / std::f32::consts::TAU + 0.5) * BEARINGS as f32) as usize;
         let [near, far] = &mut ends[bearing % BEARINGS];
-        (*near, *far) = (near.min(x.hypot(*y)), far.max(x.hypot(*y)));
+        *near = near.min(x.hypot(*y));
+        *far = far.max(x.hypot(*y));
     }
     let count = |depth: f32| ends.iter().filter(|[near, far]| far - near >= depth).count();
     3 * count(1.0) > 2 * count(0.0)

@@ -1,22 +1,23 @@
-//! A measured height. It is one constant of the robot, so other ground does not change it.
+//! The measured height of the mount. It is a constant of the robot, so a nearby floor at another
+//! level must not change it.
 
 use super::ground::Ground;
 use crate::preprocess::sample::SECTORS;
 
-/// Ground this far from the height in use does not fit it.
+/// A ground whose height differs from the height in use by more than this contradicts that height.
 pub const MAX_ERROR_M: f64 = 0.25;
-/// Less than this is the road's own unevenness.
+/// A smaller difference in height than this is only the unevenness of the road.
 pub const NOISE_M: f64 = 0.1;
-/// So many stretches of driving in a row must agree on another height.
+/// This many consecutive stretches of driving must agree on a new height.
 const SETTLING_STRETCHES: usize = 4;
 
 #[derive(Default)]
 pub struct MeasuredHeight {
     /// The height in metres, and the number of sectors in which its ground was seen.
     adopted: Option<(f64, usize)>,
-    /// What driving has shown, for as long as that has differed from it.
+    /// The recent heights from driving that agree with each other, but not with the adopted height.
     driven: Vec<f64>,
-    /// The scans in a row whose only ground has not fitted it.
+    /// The number of consecutive scans whose ground has contradicted the adopted height.
     misfits: usize,
 }
 
@@ -25,14 +26,15 @@ impl MeasuredHeight {
         self.adopted.map(|(metres, _)| metres)
     }
 
-    /// Takes one scan's level ground. It gives way after `max_misfits` scans in a row that do not
-    /// fit it.
+    /// Updates the height with one scan's level ground. The height is replaced if the scan has a
+    /// much better view of the ground, or after `max_misfits` consecutive scans that contradict it.
     pub fn update(&mut self, ground: &Ground, max_misfits: usize) {
         let Some((metres, sectors)) = self.adopted else {
             return self.adopt(ground.height, ground.sectors);
         };
         let is_better_view = 2 * ground.sectors >= 3 * sectors;
-        // A lower floor is often in better view than the robot's own, as from a walkway.
+        // A lower floor is often more visible than the robot's own floor, for example from a
+        // walkway.
         let is_lower_floor = ground.height > metres + MAX_ERROR_M;
         let fits = (ground.height - metres).abs() <= MAX_ERROR_M;
         self.misfits = if fits { 0 } else { self.misfits.saturating_add(1) };
@@ -41,7 +43,7 @@ impl MeasuredHeight {
         }
     }
 
-    /// Takes the height over ground that the robot has driven on.
+    /// Updates the height with a measurement above ground that the robot has driven on.
     pub fn settle(&mut self, driven: f64) {
         if self.metres().is_some_and(|metres| (driven - metres).abs() <= NOISE_M) {
             return self.driven.clear();
@@ -50,7 +52,7 @@ impl MeasuredHeight {
         self.driven.push(driven);
         if self.driven.len() == SETTLING_STRETCHES {
             self.driven.sort_by(f64::total_cmp);
-            // No view of a plane is better than this.
+            // This counts as seen in all sectors, so that no better view of a plane replaces it.
             self.adopt(self.driven[SETTLING_STRETCHES / 2], SECTORS);
         }
     }

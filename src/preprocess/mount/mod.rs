@@ -1,7 +1,7 @@
-//! Measures what tf and the parameters leave open of a mount: its tilt and its height.
+//! Measures the tilt and the height of a mount, where tf and the parameters do not give them.
 //!
-//! A [`Survey`] finds the ground in one scan. [`MeasuredMount`] weighs that against what is given,
-//! against the earlier scans, and against the way that the robot has driven.
+//! A [`Survey`] finds the ground in one scan. [`MeasuredMount`] compares that ground with the given
+//! mount, with the earlier scans, and with the path that the robot has driven.
 
 mod attitude;
 mod drive;
@@ -17,7 +17,7 @@ mod upright;
 use nalgebra::Vector3;
 
 use self::{
-    attitude::{MeasuredAttitude, SCANS_FOR_A_CHANGE, Standing},
+    attitude::{MeasuredAttitude, Prior, SCANS_FOR_A_CHANGE},
     drive::Drive,
     ground::MAX_TILT,
     height::MeasuredHeight,
@@ -33,19 +33,21 @@ pub use self::{
 use super::sample::{SECTORS, Sample};
 use crate::frame::{CloudFrame, Scan};
 
-/// A settled mount is surveyed once in so many scans, and only checked in the others.
+/// While the scans agree with the mount, only one in this many scans is surveyed. The other scans
+/// get a quick check.
 const SCANS_BETWEEN_SURVEYS: usize = 10;
-/// The check passes while the ground of the last survey keeps this share of its returns.
+/// The quick check counts the inliers of the last survey's ground. It passes if the count, relative
+/// to the survey's count, is between this share and its reciprocal.
 const MIN_KEPT_SHARE: f32 = 0.7;
 
 #[derive(Default)]
 pub struct MeasuredMount {
     pub attitude: MeasuredAttitude,
-    /// Of the vehicle's frame that the given mount is in.
+    /// The height of the vehicle's frame above the ground.
     pub height: MeasuredHeight,
     pub drive: Drive,
     pub origin: OriginFinder,
-    /// Of the fullest scan so far.
+    /// The largest number of returns in any scan so far.
     most_returns: usize,
     settled: Option<Settled>,
 }
@@ -66,8 +68,14 @@ pub struct Update {
 }
 
 impl MeasuredMount {
-    /// `follows` says whether the robot's motion up to this scan is known.
-    pub fn update(&mut self, scan: &Scan, sample: &Sample, given: &Given, follows: bool) -> Update {
+    /// `is_motion_known` says whether the robot's motion since the last scan is known.
+    pub fn update(
+        &mut self,
+        scan: &Scan,
+        sample: &Sample,
+        given: &Given,
+        is_motion_known: bool,
+    ) -> Update {
         let (old_tilt, old_height) = (self.attitude.levelling, self.height.metres());
         self.drop_poor_guess(sample, given);
         let mut survey = None;
@@ -76,14 +84,15 @@ impl MeasuredMount {
             self.settled = None;
         }
         if let Some(ground) = survey.as_ref().and_then(|survey| survey.ground) {
-            self.take_tilt(&ground, given, follows);
-            if self.take_height(&ground, given, follows) {
+            self.take_tilt(&ground, given, is_motion_known);
+            if self.take_height(&ground, given, is_motion_known) {
                 let inliers = ground.count_inliers(&sample.positions);
                 self.settled = Some(Settled { ground, inliers, scans_since: 0 });
             }
         }
-        // The rays of a cloud in another frame than the lidar's do not start over its origin.
-        if follows
+        // Driving measures the height only for a cloud in the lidar's frame. In any other frame,
+        // the rays do not start at the origin.
+        if is_motion_known
             && given.cloud_frame == CloudFrame::Lidar
             && !self.attitude.is_in_doubt()
             && let Some(driven) = self.drive.height(&sample.positions, &self.attitude.levelling)
@@ -102,12 +111,13 @@ impl MeasuredMount {
         self.settled.is_some()
     }
 
-    /// Makes the next scan a survey.
+    /// Forces a full survey of the next scan.
     pub fn unsettle(&mut self) {
         self.settled = None;
     }
 
-    /// Forgets a mount that was measured on a poor scan, or that the robot's motion contradicts.
+    /// Forgets a mount that was measured on a scan with few returns, or that the robot's motion
+    /// contradicts.
     fn drop_poor_guess(&mut self, sample: &Sample, given: &Given) {
         let is_far_fuller = sample.cloud_returns >= 2 * self.most_returns;
         self.most_returns = self.most_returns.max(sample.cloud_returns);
@@ -141,7 +151,7 @@ impl MeasuredMount {
             (Some(axis), _) => Up::TurnedAbout(axis),
             (None, Some(odometry)) => {
                 let in_cloud = odometry.pose.inverse_transform_vector(&Vector3::z());
-                Up::Posed(given.to_survey_frame() * in_cloud)
+                Up::FromPose(given.to_survey_frame() * in_cloud)
             }
             (None, None) => Up::Unknown,
         };
@@ -151,21 +161,22 @@ impl MeasuredMount {
         Some(survey)
     }
 
-    fn take_tilt(&mut self, ground: &Ground, given: &Given, follows: bool) {
-        let standing = match (given.is_upright, follows) {
-            (true, _) => Standing::Given(self.drive.metres),
-            (false, true) => Standing::Following,
-            (false, false) => Standing::Alone,
+    fn take_tilt(&mut self, ground: &Ground, given: &Given, is_motion_known: bool) {
+        let prior = match (given.is_upright, is_motion_known) {
+            (true, _) => Prior::Given(self.drive.metres),
+            (false, true) => Prior::Following,
+            (false, false) => Prior::Alone,
         };
         let declared_height = given.base_height.map(|it| it + given.survey_origin().z);
         let is_slope = declared_height.is_some_and(|it| self.attitude.is_slope(ground, it));
-        if given.is_tilt_open && !is_slope && self.attitude.update(ground, standing) {
+        if given.is_tilt_open && !is_slope && self.attitude.update(ground, prior) {
             self.height = MeasuredHeight::default();
         }
     }
 
-    /// Returns whether the ground now agrees with the mount.
-    fn take_height(&mut self, ground: &Ground, given: &Given, follows: bool) -> bool {
+    /// Updates the height with `ground`. Returns whether the ground agrees with the mount
+    /// afterwards.
+    fn take_height(&mut self, ground: &Ground, given: &Given, is_motion_known: bool) -> bool {
         let of_base = Ground { height: ground.height - given.survey_origin().z, ..*ground };
         let likely = given.likely_base_heights();
         if ground.tilt_after(&self.attitude.levelling) > MAX_TILT
@@ -176,7 +187,7 @@ impl MeasuredMount {
         // Ground on one side only may be a floor below the robot's own.
         let is_all_around = 2 * ground.sectors > SECTORS;
         let max_misfits = match likely {
-            None if !follows => 1,
+            None if !is_motion_known => 1,
             None if is_all_around => SCANS_FOR_A_CHANGE,
             _ => usize::MAX,
         };

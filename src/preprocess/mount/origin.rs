@@ -7,25 +7,31 @@ use crate::{
     preprocess::{Extrinsics, sample::Sample},
 };
 
-/// A frame that is lower may be a vehicle's, whatever it is called. In metres.
+/// A frame below this height may be a vehicle's frame, whatever its name is. In metres.
 const MAX_VEHICLE_FRAME_HEIGHT: f64 = 0.45;
-/// No lidar is lower.
+/// No lidar is mounted lower than this many metres.
 const MIN_LIDAR_HEIGHT: f64 = 0.08;
-/// For a lidar that nothing places.
+/// The height that is assumed if the lidar's position cannot be found, in metres.
 const USUAL_HEIGHT: f64 = 1.0;
-/// The search takes some milliseconds, so it is not made for every scan, nor for ever.
+/// The search takes some milliseconds, so it runs only once in this many scans, and at most
+/// `MAX_SEARCHES` times.
 const SCANS_BETWEEN_SEARCHES: usize = 10;
 const MAX_SEARCHES: usize = 10;
 
 #[derive(Default)]
 pub struct OriginFinder {
+    /// The result of the search, once a search has succeeded. The inner `None` means that the rays
+    /// start at the origin of the cloud's frame, or of the vehicle for a cloud in a world frame.
     found: Option<Option<[f64; 3]>>,
     scans: usize,
 }
 
 impl OriginFinder {
-    /// From tf, the parameters or the points. `None` where the cloud's own origin is the lidar.
-    /// `base_height` is that of tf's vehicle frame, and `extrinsics` must know the ground.
+    /// Returns the lidar's position in the vehicle's frame, from the parameters, from tf or from
+    /// the rings. Returns `None` if the lidar is at the cloud's origin.
+    ///
+    /// `base_height` is the height of tf's vehicle frame above the ground. `extrinsics` must put
+    /// the ground at z = 0.
     pub fn update(
         &mut self,
         scan: &Scan,
@@ -66,7 +72,9 @@ impl OriginFinder {
             self.found = find_origin(&standing, guess)
                 .map(|place| (place != guess).then(|| place.map(f64::from)));
         }
-        let fallback = (own[2] < MIN_LIDAR_HEIGHT).then_some([own[0], own[1], USUAL_HEIGHT]);
-        self.found.unwrap_or(fallback).or((scan.cloud_frame == CloudFrame::World).then_some(own))
+        let fallback =
+            if own[2] < MIN_LIDAR_HEIGHT { Some([own[0], own[1], USUAL_HEIGHT]) } else { None };
+        let place = self.found.unwrap_or(fallback);
+        if scan.cloud_frame == CloudFrame::World { place.or(Some(own)) } else { place }
     }
 }

@@ -4,28 +4,33 @@ use nalgebra::{Matrix3, Vector3};
 
 use crate::preprocess::sample::{SECTORS, sector_of};
 
+/// Only points within this many metres of the origin are used.
 const RADIUS: f32 = 20.0;
-/// Metres. A room has too few bare cells of a larger size.
+/// The size of a cell, in metres. With larger cells, a room has too few bare cells.
 const CELL: f32 = 0.25;
-/// Less than a kerb, so that road and pavement are different planes.
+/// The inlier threshold, in metres. It is less than the height of a kerb, so that road and pavement
+/// are different planes.
 pub const TOLERANCE: f32 = 0.05;
-/// What lies deeper under a plane speaks against its being the ground.
+/// A point more than this many metres below a plane is evidence that the plane is not the ground.
 const CLEARANCE: f32 = 0.25;
-/// A vehicle's frame may begin a little under the road, and no sensor lies deeper.
+/// The ground can be at most this many metres above the origin. The origin of a vehicle's frame may
+/// be slightly below the road.
 const MAX_OFFSET: f32 = 0.5;
-/// On a crowned road, fewer leave the plane where the best candidate happened to lie.
+/// The most times that a plane is refitted to its inliers. On a crowned road, fewer refits leave
+/// the plane wherever the best candidate happened to be.
 const REFITS: usize = 10;
 const ITERATIONS: usize = 200;
 const MIN_CELLS: usize = 40;
-/// A share of all cells. Any cloud has some level plane through a few of them.
+/// At least this share of all cells must be inliers, because any cloud has a level plane through a
+/// few cells.
 const MIN_SHARE: f32 = 0.1;
 
-/// Near ground counts more: it is what the vehicle stands on.
+/// The weight of a point in a fit. Near ground counts more, because the vehicle stands on it.
 pub fn weight(x: f32, y: f32) -> f32 {
     1.0 / (x * x + y * y + 9.0)
 }
 
-/// z = slope . (x, y) + offset
+/// The plane `z = slope[0] * x + slope[1] * y + offset`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Plane {
     pub slope: [f32; 2],
@@ -33,7 +38,7 @@ pub struct Plane {
 }
 
 impl Plane {
-    /// How far a point lies above it.
+    /// How far a point lies above the plane, measured along z.
     #[inline(always)]
     pub fn height_of(&self, [x, y, z]: [f32; 3]) -> f32 {
         z - (self.slope[0] * x + self.slope[1] * y + self.offset)
@@ -47,7 +52,8 @@ impl Plane {
         Vector3::new(-self.slope[0], -self.slope[1], 1.0).cast::<f64>().normalize()
     }
 
-    /// By weighted least squares. `stiffness` pulls the slope towards 0, in square metres.
+    /// Fits a plane by weighted least squares. `stiffness`, in square metres, pulls the slope
+    /// towards 0.
     pub fn fit(points: impl IntoIterator<Item = [f32; 3]>, stiffness: f64) -> Option<Self> {
         let mut normal = Matrix3::zeros();
         let mut moments = Vector3::zeros();
@@ -62,8 +68,8 @@ impl Plane {
         Some(Self { slope: [solution.x, solution.y], offset: solution.z })
     }
 
-    /// The plane under the origin with the most `cells` on it and the fewest under it, if that is
-    /// enough to be ground.
+    /// Finds the plane with the most `cells` on it and the fewest below it. Returns `None` if that
+    /// plane has too few inliers to be the ground.
     pub fn ransac(cells: &[[f32; 3]], max_slope: f32) -> Option<Self> {
         if cells.len() < MIN_CELLS {
             return None;
@@ -71,7 +77,7 @@ impl Plane {
         let is_plausible = |plane: &Self| {
             plane.slope[0].hypot(plane.slope[1]) < max_slope && plane.offset < MAX_OFFSET
         };
-        // Whole numbers, whose sum the compiler may vectorise.
+        // The weights are integers, so that the compiler can vectorise their sum.
         let [xs, ys, zs] = [0, 1, 2].map(|axis| Vec::from_iter(cells.iter().map(|at| at[axis])));
         let weights: Vec<_> = cells.iter().map(|&[x, y, _]| (1e5 * weight(x, y)) as i32).collect();
         let score = |plane: &Self| {
@@ -83,7 +89,8 @@ impl Plane {
             };
             heights.zip(&weights).map(vote).sum::<i32>()
         };
-        // Steps of irrational size spread the triples evenly, with no random state.
+        // Irrational step sizes spread the triples evenly over the cells, without a random number
+        // generator.
         let pick = |candidate: usize, step: f64| {
             cells[((candidate as f64 * step.sqrt()).fract() * cells.len() as f64) as usize]
         };
@@ -92,7 +99,7 @@ impl Plane {
         });
         let plane = candidates.max_by_key(score)?.refitted(cells).filter(is_plausible)?;
         let enough = MIN_CELLS.max((MIN_SHARE * cells.len() as f32) as usize);
-        (plane.inliers(cells).count() >= enough).then_some(plane)
+        if plane.inliers(cells).count() >= enough { Some(plane) } else { None }
     }
 
     fn refitted(mut self, cells: &[[f32; 3]]) -> Option<Self> {
@@ -115,8 +122,9 @@ pub fn is_near(&[x, y, _]: &[f32; 3]) -> bool {
     x * x + y * y < RADIUS * RADIUS
 }
 
-/// The lowest point of each cell that has nothing standing in it, since a wall's lowest returns
-/// are no floor. `points` must be near.
+/// Returns the lowest point of each *bare* cell, which is a cell with no object standing in it.
+/// Other cells are left out, because the lowest returns of a wall are not the floor. All `points`
+/// must satisfy `is_near`.
 pub fn bare_cells(points: &[[f32; 3]], max_slope: f32) -> Vec<[f32; 3]> {
     let side = (2.0 * RADIUS / CELL) as usize;
     let cell_of = |point: &[f32; 3]| {

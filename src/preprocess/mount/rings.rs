@@ -1,23 +1,25 @@
-//! A spinning lidar's rings each keep one elevation, but only as seen from where their rays start.
-//! That shows where the lidar is.
+//! Finds the position of a spinning lidar from its rings. Each ring has a constant elevation, but
+//! only when it is seen from the point where the rays start.
 
 use nalgebra::Vector3;
 
-/// Of the rise over run, which makes about a tenth of a degree.
+/// The width of an elevation bin, as rise over run. It is about a tenth of a degree.
 const BIN: f32 = 0.002;
 const BINS: usize = 1000;
-/// One view is sharper than another if by this factor.
-const CLEARLY: f32 = 1.2;
+/// A viewpoint is clearly better than another if its sharpness is higher by this factor.
+const CLEAR_RATIO: f32 = 1.2;
 const MIN_POINTS: usize = 200;
 const MAX_POINTS: usize = 1200;
 
-/// How many other points share the elevation of a mean point.
+/// A measure of how tightly the points cluster in elevation: the number of pairs that share a bin,
+/// per point.
 fn sharpness(points: impl Iterator<Item = [f32; 3]>) -> f32 {
     let (mut counts, mut pairs, mut all) = ([0u32; BINS + 1], 0, 0);
     for [x, y, z] in points {
         let bin = z / (x * x + y * y).sqrt() / BIN + BINS as f32 / 2.0;
         if (0.0..BINS as f32).contains(&bin) {
-            // Two bins at a time, so that a ring on the border of one is as sharp as any other.
+            // Each point counts in two bins, so that a ring on the border between bins is as sharp
+            // as any other ring.
             for count in &mut counts[bin as usize..][..2] {
                 pairs += *count;
                 *count += 1;
@@ -28,8 +30,10 @@ fn sharpness(points: impl Iterator<Item = [f32; 3]>) -> f32 {
     pairs as f32 / all.max(1) as f32
 }
 
-/// The lidar's place, from `points` that are level and off the ground, which is at z = 0. Rings on
-/// level ground look sharp from any height. `None` if no place stands out.
+/// Finds the lidar's position, or returns `None` if no position is clearly the best.
+///
+/// `points` must be levelled, with the ground at z = 0. They must not include the ground, because
+/// rings on level ground look sharp from any height.
 pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
     const CONTRAST: f32 = 1.5;
     let points: Vec<_> = points.iter().step_by(points.len() / MAX_POINTS + 1).collect();
@@ -40,7 +44,8 @@ pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
         (sharpness(points.iter().map(|&&at| (Vector3::from(at) - origin).into())), origin)
     };
     let by_sharpness = |a: &(f32, _), b: &(f32, _)| a.0.total_cmp(&b.0);
-    // Along the vehicle's centre line first, from 2 m behind to 4 m ahead and up to 3.5 m high.
+    // A coarse search along the vehicle's centre line comes first, from 2 m behind to 4 m ahead,
+    // and up to 3.5 m high.
     let places = (-8..=16).flat_map(|x| (2..=70).map(move |z| (x as f32 * 0.25, z as f32 * 0.05)));
     let views = places.map(|(x, z)| seen_from(Vector3::new(guess[0] + x, guess[1], z)));
     let mut best = views.max_by(by_sharpness)?;
@@ -52,7 +57,10 @@ pub fn find_origin(points: &[[f32; 3]], guess: [f32; 3]) -> Option<[f32; 3]> {
         best = around.map(seen_from).max_by(by_sharpness)?;
     }
     let blurred = [-0.3, 0.3].map(|rise| seen_from(best.1 + Vector3::z() * rise).0);
-    let is_elsewhere = best.0 > CLEARLY * seen_from(guess.into()).0;
-    (best.0 > CONTRAST * blurred[0].max(blurred[1]))
-        .then(|| if is_elsewhere { best.1.into() } else { guess })
+    let is_elsewhere = best.0 > CLEAR_RATIO * seen_from(guess.into()).0;
+    let is_distinct = best.0 > CONTRAST * blurred[0].max(blurred[1]);
+    if !is_distinct {
+        return None;
+    }
+    Some(if is_elsewhere { best.1.into() } else { guess })
 }

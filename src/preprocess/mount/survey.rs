@@ -1,4 +1,4 @@
-//! What one scan shows of its sensor and its surroundings.
+//! Measures one scan: its ground, its density and its extent.
 
 use std::ops::RangeInclusive;
 
@@ -16,22 +16,25 @@ use crate::preprocess::{
 
 /// A scan with fewer returns is too sparse to conclude that something is wrong.
 pub const MIN_RETURNS: usize = 1000;
-/// A lidar's middle return is nearer than so many metres.
-const MAX_DISTANCE_OF_MIDDLE: f32 = 100.0;
-/// The robot's lane begins this far ahead and behind, clear of its own body, and is twice this wide.
-const LANE_M: [f32; 2] = [2.7, 1.0];
+/// The largest plausible median range of a cloud in the lidar's frame, in metres.
+const MAX_MEDIAN_RANGE_M: f32 = 100.0;
+/// The robot's lane begins this far ahead of and behind the origin, clear of the robot's body.
+const LANE_START_M: f32 = 2.7;
+const LANE_HALF_WIDTH_M: f32 = 1.0;
 
-/// One scan, measured.
+/// The measurements of one scan.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Survey {
     pub(in crate::preprocess) ground: Option<Ground>,
-    /// About how many points are neither missing, nor nearer than `range.min`, nor over the body.
+    /// The approximate number of returns, without those nearer than `range.min` or within the
+    /// body's footprint.
     pub returns: usize,
-    /// Of a spinning lidar.
+    /// The number of beams, if the lidar is a spinning one.
     pub beams: Option<usize>,
-    /// Metres from the lidar, of the middle return.
+    /// The median distance of the returns from the lidar, in metres.
     pub median_range: f32,
-    /// Metres from the origin down to the lowest returns. The floor is no nearer.
+    /// How far the lowest returns are below the origin, in metres. The floor is at least this far
+    /// down.
     pub(in crate::preprocess) depth: f64,
     /// Whether there are returns from above the origin, and so from the upper beams.
     pub(in crate::preprocess) sees_upwards: bool,
@@ -40,18 +43,21 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Metres above the ground, whatever the sensor's attitude.
+    /// The height above the ground in metres, measured along the ground's normal.
     pub fn height(&self) -> Option<f64> {
         self.ground.map(|ground| ground.height)
     }
 
-    /// Radians by which the ground slopes, after the angles that tf or the parameters give.
+    /// The tilt of the ground in radians, after the angles from tf or the parameters are applied.
     pub fn tilt(&self) -> Option<f64> {
         self.ground.map(|ground| ground.tilt_after(&UnitQuaternion::identity()))
     }
 
-    /// `None` if the scan shows too little. Ground that is level after `levelling`, and at one of the
-    /// `expected` heights, ends the search. Those are only a guess until the height `is_measured`.
+    /// Surveys a sample. Returns `None` if the scan has few returns and no level ground.
+    ///
+    /// The search stops early at a ground that is level after `levelling`, and whose height is in
+    /// `expected`. `is_measured` says whether `expected` comes from a measured height, or is only a
+    /// guess.
     pub(in crate::preprocess) fn of(
         sample: &Sample,
         levelling: &UnitQuaternion<f64>,
@@ -70,7 +76,8 @@ impl Survey {
             Vec::from_iter(points.iter().copied().filter(is_higher))
         };
         let in_lane = |points: Vec<[f32; 3]>| {
-            let is_in_lane = |&[x, y, _]: &[f32; 3]| x.abs() > LANE_M[0] && y.abs() < LANE_M[1];
+            let is_in_lane =
+                |&[x, y, _]: &[f32; 3]| x.abs() > LANE_START_M && y.abs() < LANE_HALF_WIDTH_M;
             Vec::from_iter(points.into_iter().filter(is_in_lane))
         };
         let as_expected = || {
@@ -84,23 +91,24 @@ impl Survey {
                 (is_wide || level(&in_lane(higher)).is_some_and(|it| fits(&it))).then_some(own)
             })
         };
-        // The robot stands on the ground that its own lane is on. A smaller difference is a
-        // kerb or a camber, which driving settles.
+        // The robot stands on the ground of its own lane, which may be higher than the largest
+        // plane. A small difference is only a kerb or a camber, and driving corrects it later.
         let in_the_lane = |lower: &Ground| {
             let lane = in_lane(above(lower.height - 2.0 * MAX_ERROR_M));
             let own = level(&lane)?;
-            // The vehicle's own roof is in its lane too, but soon ends.
+            // The vehicle's own roof is also in the lane, but it ends near the lidar.
             let goes_on = lane.iter().any(|&at| {
                 let height = f64::from((own.levelling.cast() * Vector3::from(at)).z) + own.height;
                 at[0].abs() > ROOF_REACH && height.abs() < NOISE_M
             });
             let is_between =
                 (2.0 * MAX_ERROR_M..lower.height - 2.0 * MAX_ERROR_M).contains(&own.height);
-            (goes_on && is_between).then_some(own)
+            if goes_on && is_between { Some(own) } else { None }
         };
-        let ground = match has_enough {
-            true => as_expected().or_else(|| find_ground(points, up)),
-            false => Some(level(points)?),
+        let ground = if has_enough {
+            as_expected().or_else(|| find_ground(points, up))
+        } else {
+            Some(level(points)?)
         };
         let ground = ground.map(|it| if is_measured { it } else { in_the_lane(&it).unwrap_or(it) });
         let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
@@ -113,7 +121,7 @@ impl Survey {
             median_range,
             depth: -f64::from(quantile(&mut heights, 0.005)),
             sees_upwards: quantile(&mut heights, 0.9) > 0.0,
-            is_far_from_origin: median_range > MAX_DISTANCE_OF_MIDDLE.max(3.0 * spread),
+            is_far_from_origin: median_range > MAX_MEDIAN_RANGE_M.max(3.0 * spread),
             seems_in_millimetres: has_enough && spread > MAX_SPREAD_M,
         })
     }
