@@ -1,8 +1,9 @@
-//! Judges one lidar's stamps: a stray one is outlived, and time that stays back is a restart.
+//! Checks the stamps of one lidar. A single stray stamp is tolerated. If time goes back and stays
+//! back, that is a restart.
 
 use std::time::Duration;
 
-/// So many stamps in a row are no accident.
+/// After this many consecutive zero or backward stamps, the change counts as permanent.
 const LASTING: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,9 +11,9 @@ pub enum Stamp {
     Fresh,
     /// The driver gives no stamps at all.
     Absent,
-    /// Zero, late or repeated.
+    /// The stamp is zero, repeated, or older than the newest stamp.
     Stale,
-    /// Time has gone back from there, and stayed back.
+    /// Time has gone back and stayed back. The value is the newest stamp before the jump.
     Restart(Duration),
 }
 
@@ -28,15 +29,15 @@ impl Clock {
     pub fn judge(&mut self, stamp: Duration) -> Stamp {
         if stamp.is_zero() {
             self.zeros = self.zeros.saturating_add(1);
-            let is_habit = self.newest.is_zero() || self.zeros >= LASTING;
-            return if is_habit { Stamp::Absent } else { Stamp::Stale };
+            let is_lasting = self.newest.is_zero() || self.zeros >= LASTING;
+            return if is_lasting { Stamp::Absent } else { Stamp::Stale };
         }
         self.zeros = 0;
         self.behind += u32::from(stamp < self.newest);
         let verdict = match self.behind {
             _ if stamp > self.newest => Stamp::Fresh,
             ..LASTING => return Stamp::Stale,
-            // The fault was one stamp in the future.
+            // Time has not gone back: the newest stamp was a single outlier in the future.
             _ if stamp > self.second_newest && !self.second_newest.is_zero() => Stamp::Fresh,
             _ => Stamp::Restart(self.newest),
         };

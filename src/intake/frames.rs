@@ -1,7 +1,8 @@
-//! Finds the robot's frames from the shape of tf's tree.
+//! Finds the robot's frames from the shape of the tf tree.
 //!
-//! The vehicle is what holds the lidar, and a fixed frame lies beyond a link that travels. The names
-//! of REP 105 decide where the shape allows two readings, as it does while the robot stands still.
+//! The vehicle's frame is a frame that carries the lidar. A fixed frame lies on the other side of a
+//! link that *travels*, that is, whose translation changes horizontally. The names of REP 105
+//! decide if the shape is ambiguous, for example while the robot stands still.
 
 use std::time::Duration;
 
@@ -19,15 +20,17 @@ const ODOM: &str = "odom";
 const WORLDS: [&str; 4] = ["map", "world", "earth", "camera_init"];
 const LIDARS: [&str; 9] =
     ["lidar", "laser", "velodyne", "livox", "ouster", "os_", "hesai", "pandar", "unilidar"];
-/// A frame that is less far under the lidar may be the lidar's own housing, and tilt with it.
+/// The lidar must be at least this far above an unnamed vehicle frame. A nearer frame may be the
+/// lidar's own housing, which tilts with the lidar.
 const MIN_LIDAR_RISE_M: f64 = 0.2;
 
 /// The frames that matter for one cloud.
 pub struct Frames {
     pub cloud: CloudFrame,
-    /// The vehicle's.
+    /// The name of the vehicle's frame.
     pub base: Option<String>,
     pub is_base_on_ground: bool,
+    /// The name of the odometry's fixed frame.
     pub odom: Option<String>,
 }
 
@@ -72,7 +75,8 @@ impl<'a> Tree<'a> {
             || WORLDS.iter().any(|name| is_named(frame, name))
     }
 
-    /// A frame that is mounted firmly on something is a lidar's, whatever it is called.
+    /// Whether the cloud's frame is a world frame. A frame that is rigidly mounted on the robot is
+    /// a lidar's frame, whatever its name is.
     fn is_cloud_in_world(&self) -> bool {
         let is_over_vehicle =
             self.tf.moving_children(self.cloud).any(|it| is_base(it) && self.tf.has_travelled(it));
@@ -92,7 +96,8 @@ impl<'a> Tree<'a> {
         let above = self.tf.lineage(self.cloud).skip(1);
         let below_world = above.take_while(|frame| !self.has_world_name(frame));
         let holders: Vec<_> = [self.cloud].into_iter().chain(below_world).collect();
-        // A sensor kit and an arm have base links too, and the vehicle's is above them.
+        // A sensor kit or an arm can have its own base link. The vehicle's base link is the topmost
+        // one.
         if let Some(topmost) = holders.iter().rfind(|frame| is_base(frame)) {
             return Some(topmost);
         }
@@ -106,9 +111,10 @@ impl<'a> Tree<'a> {
         let travelling = holders.iter().find(|frame| self.tf.has_travelled(frame));
         let top = travelling.or(holders.last())?;
         let mount = self.tf.look_up(self.cloud, top, Duration::ZERO, Duration::MAX).ok()?;
-        // A frame that is neither placed in a world nor holds the lidar firmly may be a world itself.
+        // If `top` has no moving link to a parent, and the lidar moves relative to it, then `top`
+        // may itself be a world frame.
         let is_vehicle = self.tf.is_moving(top) || !self.tf.moves_between(self.cloud, top);
-        (is_vehicle && mount.translation.z >= MIN_LIDAR_RISE_M).then_some(top)
+        if is_vehicle && mount.translation.z >= MIN_LIDAR_RISE_M { Some(top) } else { None }
     }
 
     fn footprint_of(&self, base: &str) -> String {
@@ -124,7 +130,8 @@ impl<'a> Tree<'a> {
         self.tf.nearest(from, |frame| frame != from && is_named(frame, ODOM))
     }
 
-    /// A static link to a world is mostly there to please a viewer, and is no odometry.
+    /// Finds the odometry's frame. A static link to a world frame is usually published only for a
+    /// viewer, so it does not count as odometry, unless that frame is named `odom`.
     fn fixed_frame(&self, vehicle: &'a str) -> Option<&'a str> {
         let tf = self.tf;
         let above = || {
@@ -134,7 +141,8 @@ impl<'a> Tree<'a> {
             });
             fixed.map(|(_, parent)| parent)
         };
-        // KISS-ICP hangs its world from the robot. So do trackers, with things that are no world.
+        // KISS-ICP publishes its world frame as a child of the robot. Object trackers also publish
+        // children of the robot, but those are not world frames.
         let below = || {
             let mut children = tf
                 .lineage(self.cloud)
@@ -158,13 +166,14 @@ pub fn is_lidar(frame: &str) -> bool {
     LIDARS.iter().any(|word| frame.contains(word))
 }
 
-/// A lidar's own model may have a base link too, as `velodyne_base_link`.
+/// Whether `frame` is a vehicle's base frame. A lidar's own base link, such as
+/// `velodyne_base_link`, is not.
 fn is_base(frame: &str) -> bool {
     let last_part = frame.rsplit('/').next().unwrap_or(frame);
     (is_named(frame, FOOTPRINT) || is_named(frame, BASE)) && !is_lidar(last_part)
 }
 
-/// With any robot's prefix, as in `robot1/odom` or `robot1_odom`.
+/// Whether `frame` is `name` with any robot's prefix, as in `robot1/odom` or `robot1_odom`.
 fn is_named(frame: &str, name: &str) -> bool {
     frame.strip_suffix(name).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with(['/', '_']))
 }
@@ -174,9 +183,11 @@ mod tests {
     use super::*;
     use crate::{frame::Pose, intake::Transform};
 
-    /// Each link is its parent, its kind and its child. `-` is static and 0.5 m up, `.` is static and
-    /// 4 cm up, `=` is on /tf and at rest, `@` only turns, `>` travels from its parent, and `*`
-    /// travels elsewhere. Returns the cloud's kind, the vehicle's frame and the fixed one.
+    /// Returns the kind of the cloud's frame, the vehicle's frame and the fixed frame.
+    ///
+    /// Each link is written as its parent, a symbol and its child. `-` is static and 0.5 m up, `.`
+    /// is static and 4 cm up, `=` is on /tf and at rest, `@` only rotates, `>` travels from its
+    /// parent's origin, and `*` travels from elsewhere.
     fn found(cloud: &str, links: &str) -> String {
         let mut tf = TfBuffer::default();
         for link in links.split(", ") {
@@ -204,7 +215,7 @@ mod tests {
     }
 
     #[test]
-    fn the_trees_of_real_stacks_are_read_rightly() {
+    fn the_frames_of_real_stacks_are_found() {
         for (cloud, links, expected) in [
             ("s", "map > odom, odom = base_link, base_link - s", "Lidar base_link odom"),
             ("s", "map = base_link, base_link - s", "Lidar base_link map"),

@@ -1,4 +1,4 @@
-//! Poses that do not come on tf: those of an Odometry topic, or of a file.
+//! Poses that do not come on tf, but from an Odometry topic, a file or Python.
 
 use std::sync::Arc;
 
@@ -8,18 +8,19 @@ use crate::cloud::tf_name;
 /// One sample of an odometry that is not on tf.
 #[derive(Debug, Clone, PartialEq)]
 pub struct GivenPose {
-    /// Its child is a frame of the robot. An empty one stands for the cloud's own frame.
+    /// The pose. Its child is a frame of the robot, and an empty child means the cloud's own frame.
     pub transform: Transform,
-    /// A topic or a file, for messages.
+    /// The name of the topic or file, for messages.
     pub source: Arc<str>,
     /// Whether it is used even if tf has odometry.
     pub overrules_tf: bool,
 }
 
-/// They are kept apart from tf, where their child may have another parent.
+/// The history of the given poses. They are kept separate from tf, because their child frame may
+/// have a different parent there.
 #[derive(Default)]
 pub struct GivenPoses {
-    /// It has one link, from `PARENT` to `CHILD`.
+    /// A buffer with a single link, from `PARENT` to `CHILD`.
     pub buffer: TfBuffer,
     pub latest: Option<GivenPose>,
 }
@@ -30,7 +31,8 @@ impl GivenPoses {
 
     pub fn insert(&mut self, mut given: GivenPose) {
         let Transform { parent, child, .. } = &mut given.transform;
-        (*parent, *child) = (tf_name(parent).into(), tf_name(child).into());
+        *parent = tf_name(parent).into();
+        *child = tf_name(child).into();
         let is_other = |latest: &GivenPose| {
             (&latest.transform.parent, &latest.transform.child) != (parent, child)
         };

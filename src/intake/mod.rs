@@ -33,34 +33,36 @@ use crate::{
     frame::{Frame, Scan, shifted},
 };
 
-/// A lidar whose first stamp is more seconds from the others' has a clock of its own.
+/// If a lidar's first stamp is more than this many seconds from the other lidars' stamps, the lidar
+/// has its own clock.
 const MAX_CLOCK_GAP: f64 = 1.0;
 const MAX_WAITING_SCANS: usize = 50;
 
-/// What a [`Pipeline`](crate::Pipeline) is fed.
+/// An input to a [`Pipeline`](crate::Pipeline).
 #[derive(Debug, Clone)]
 pub enum Event {
     /// A lidar's scan.
     Cloud {
-        /// The lidar's place in the parameter `inputs`, or 0 if that is empty.
+        /// The lidar's index in the parameter `inputs`, or 0 if that parameter is empty.
         input: usize,
-        /// The scan, in the lidar's frame, the vehicle's or the odometry's.
+        /// The scan. It may be in the frame of the lidar, of the vehicle or of the odometry.
         cloud: StampedCloud,
     },
-    /// From `/tf_static`.
+    /// Transforms from `/tf_static`.
     StaticTransforms(Vec<Transform>),
-    /// From `/tf`.
+    /// Transforms from `/tf`.
     Transforms(Vec<Transform>),
-    /// From an Odometry topic, or a file of poses.
+    /// A pose from an Odometry topic, or from a file of poses.
     Pose(GivenPose),
-    /// What follows is from another drive.
+    /// The events that follow are from another drive.
     Restart,
 }
 
-/// A frame, or a scan that cannot be in one.
+/// A frame, or a rejected scan with the reason.
 pub type Released = Result<Frame, Box<(Scan, Error)>>;
 
-/// Makes whole sweeps of the clouds on one topic. Those that are whole pass through at once.
+/// Assembles the clouds of one topic into whole sweeps. A cloud that is already a whole sweep
+/// passes through at once.
 #[derive(Default)]
 pub struct SweepAssembler {
     twins: TwinJoiner,
@@ -73,7 +75,7 @@ impl SweepAssembler {
         self.twins.push(message).into_iter().flat_map(|it| self.wedges.push(it)).collect()
     }
 
-    /// What has come so far.
+    /// Returns the clouds that are still held, even if their sweep is incomplete.
     pub fn flush(&mut self) -> Vec<StampedCloud> {
         let mut sweeps: Vec<_> =
             self.twins.flush().into_iter().flat_map(|it| self.wedges.push(it)).collect();
@@ -86,14 +88,14 @@ impl SweepAssembler {
 struct Lidar {
     assembler: SweepAssembler,
     waiting: VecDeque<Scan>,
-    /// Whether a scan of it has been passed on.
+    /// Whether any scan of this lidar has left `waiting`.
     has_begun: bool,
     clock: Clock,
-    /// Its last scan's time, and when that arrived.
+    /// The time of the lidar's last scan, and the time at which that scan arrived.
     last: Option<(Duration, Duration)>,
-    /// Seconds from its clock to the first lidar's.
+    /// The seconds to add to this lidar's stamps to get the first lidar's clock.
     clock_offset: Option<f64>,
-    /// Of its latest scan.
+    /// The findings for the lidar's latest scan.
     findings: Vec<Finding>,
 }
 
@@ -183,10 +185,12 @@ impl Intake {
     fn receive(&mut self, input: usize, message: StampedCloud, arrived: Duration) {
         let count = self.lidars.len();
         let Some(lidar) = self.lidars.get_mut(input) else {
-            let why = format!("a scan is from input {input}, but there are {count}; set inputs");
-            return self
-                .ready
-                .push_back(Err((Scan::new(input, arrived, message), Error(why)).into()));
+            let why = format!(
+                "a scan is from input {input}, but inputs are numbered from 0 and there are only \
+                 {count}; set inputs to list every lidar"
+            );
+            self.ready.push_back(Err((Scan::new(input, arrived, message), Error(why)).into()));
+            return;
         };
         for sweep in lidar.assembler.push(message) {
             self.enqueue(Scan::new(input, arrived, sweep));
@@ -198,7 +202,7 @@ impl Intake {
         let verdict = self.lidars[input].clock.judge(stamp);
         if let Stamp::Restart(from) = verdict {
             let seconds = (from - stamp).as_secs_f64();
-            tracing::info!("time jumped back by {seconds:.3} s; starting afresh");
+            tracing::info!("the stamps jumped back by {seconds:.3} s, so a new drive begins");
             self.restart();
             self.tf.rewind(from, stamp);
             self.given.buffer.rewind(from, stamp);
@@ -220,7 +224,8 @@ impl Intake {
         self.is_restart = true;
         self.latest_time = None;
         for lidar in &mut self.lidars {
-            (lidar.clock, lidar.clock_offset) = Default::default();
+            lidar.clock = Clock::default();
+            lidar.clock_offset = None;
         }
     }
 
@@ -237,14 +242,14 @@ impl Intake {
         Lookup::new(scan, &self.tf, &self.given, &self.config)
     }
 
-    /// `None` if the scan has nothing to wait for.
+    /// The time until which the scan waits for its transforms, or `None` if it need not wait.
     fn timeout_of(&self, scan: &Scan) -> Option<Duration> {
         let is_first = !self.lidars[scan.input].has_begun;
-        let patience = self.lookup(scan).patience(is_first)?;
-        scan.is_fresh.then_some(scan.arrived + patience)
+        let max_wait = self.lookup(scan).max_wait(is_first)?;
+        if scan.is_fresh { Some(scan.arrived + max_wait) } else { None }
     }
 
-    /// Passes on the scans that have their transforms, or have waited for them until `now`.
+    /// Passes on the scans that have their transforms, or whose wait has timed out by `now`.
     fn release(&mut self, now: Duration) {
         loop {
             let is_ready = |lidar: &&Lidar| {
@@ -276,7 +281,8 @@ impl Intake {
         self.emit(groups);
     }
 
-    /// Finds how far each lidar moved between its own stamp and the first one that has a pose.
+    /// Finds how far each lidar moved between its own stamp and the stamp of the first scan that
+    /// has a pose.
     fn align(&self, scans: &mut [Scan]) {
         let mut posed = scans.iter_mut().filter(|scan| scan.odometry.is_some());
         let Some(leader) = posed.next().map(|scan| scan.message.header.time()) else { return };
@@ -309,8 +315,9 @@ impl Intake {
         let (inputs, gap) = self.synchronizer.disagreement()?;
         let [earlier, later] = inputs.map(|input| &self.config.inputs[input]);
         let text = format!(
-            "a lidar is late, so scans are labelled apart and nothing is fused: the stamps of \
-             {earlier} and {later} are {:.3} s apart; synchronise the clocks, or raise sync_window_ms",
+            "a lidar is late, so each lidar's scans are labelled separately and nothing is fused: \
+             the stamps of {earlier} and {later} are {:.3} s apart; synchronise the lidars' \
+             clocks, or raise sync_window_ms",
             gap.as_secs_f64()
         );
         Some(Finding::new(Subject::Clocks, text))
@@ -319,14 +326,17 @@ impl Intake {
 
 fn stamp_finding(scan: &Scan) -> Option<Finding> {
     let problem = if !scan.is_fresh {
-        "a scan's stamp is no later than the one before, so it stays out of the map"
+        "a scan's stamp is not later than that of the scan before, so the scan is left out of the \
+         map"
     } else if scan.message.header.time().is_zero() && scan.odometry.is_some() {
-        "the scans have no stamps, so they get the newest pose, which is inexact"
+        "the scans have no stamps, so each scan gets the newest pose, which may be inaccurate"
     } else {
         return None;
     };
     Some(Finding::new(
         Subject::Stamps,
-        format!("{problem}; make the driver stamp them with ROS time"),
+        format!(
+            "{problem}; stamp each scan with the time at which it was taken (in ROS, use ROS time)"
+        ),
     ))
 }

@@ -1,14 +1,16 @@
-//! Which of several robots' topics are ours, alike for the node and for a bag.
+//! Decides which topics belong to this robot if there are several robots. The node and the bag
+//! reader use the same rules.
 
 use crate::config::{Config, FrameChoice};
 
-/// Each namespace that holds `name`, from the root down, with its last slash.
+/// Each namespace that contains `name`, from the root down. Each ends with a slash.
 pub fn namespaces_of(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(at, _)| &name[..=at])
 }
 
-/// The topic that `odom_topic` chooses among the `offered` Odometry topics. `ours` are the full
-/// names of the node, and then of its cloud topics. `theirs` are all other topics of clouds and tf.
+/// Chooses among the `offered` Odometry topics, according to the parameter `odom_topic`. `ours`
+/// holds the node's full name, followed by its cloud topics. `theirs` holds all other cloud and tf
+/// topics.
 pub fn odometry_topic(
     offered: &[&str],
     ours: &[&str],
@@ -48,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_this_robots_only_odometry_is_taken() {
+    fn odometry_is_chosen_only_if_this_robot_has_exactly_one_topic() {
         let chosen = |offered: &[&str], cloud| {
             odometry_topic(offered, &["/sparseg", cloud], &["/b/points"], &Config::default())
         };

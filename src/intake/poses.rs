@@ -5,7 +5,7 @@ use std::{array, time::Duration};
 use super::{
     frames::{Frames, is_lidar},
     given_poses::{GivenPose, GivenPoses},
-    tf_buffer::{LookupError, TfBuffer},
+    tf_buffer::{LookupError, TfBuffer, side_of_samples},
 };
 use crate::{
     cloud::{Error, PointTimes},
@@ -14,13 +14,16 @@ use crate::{
     frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion, scaled},
 };
 
-/// A mount moves little, so one this old is better than no labels at all.
+/// A mount moves little, so a transform of this age is still used. That is better than rejecting
+/// the scan.
 const MAX_MOUNT_AGE: Duration = Duration::from_secs(1);
-/// A transform that has never come is seldom just late.
+/// The longest wait for a transform that has never been received. Such a transform is usually
+/// missing, and not just late.
 const MAX_WAIT_FOR_A_CHAIN: Duration = Duration::from_millis(100);
-/// Metres along any axis, as for a declared mount.
+/// The largest mount offset along any axis, in metres. A declared mount has the same limit.
 const MAX_MOUNT_OFFSET: f64 = 100.0;
-/// Metres and radians by which a step between two knots may differ from the usual one.
+/// The most by which a step between two knots may differ from the sweep's median step, in metres or
+/// radians. A larger difference is a jump of the odometry.
 const MAX_STEP_ERROR: f64 = 0.05;
 
 pub struct Lookup<'a> {
@@ -28,19 +31,20 @@ pub struct Lookup<'a> {
     config: &'a Config,
     frames: Frames,
     route: Option<Route<'a>>,
-    /// Why poses that were given cannot be used.
+    /// The reason why the given poses cannot be used, if there is one.
     unlinked: Option<String>,
     cloud: String,
     stamp: Duration,
 }
 
-/// The way from a cloud's frame to the odometry's, on tf or by poses from elsewhere.
+/// The chain of transforms from a cloud's frame to the odometry's frame, either on tf or through
+/// given poses.
 struct Route<'a> {
     buffer: &'a TfBuffer,
-    /// Two frames of that buffer.
+    /// The frames at the two ends of the chain in `buffer`.
     start: String,
     end: String,
-    /// The cloud's frame in `start`.
+    /// The pose of the cloud's frame in `start`.
     mount: Pose,
     odom: String,
     source: &'a str,
@@ -59,11 +63,31 @@ impl<'a> Route<'a> {
     }
 
     fn pose_at(&self, stamp: Duration) -> Result<Pose, LookupError> {
-        match self.buffer.look_up(&self.start, &self.end, stamp, Duration::ZERO) {
-            Err(LookupError::Extrapolation(_, seconds)) if self.source != "tf" => {
-                Err(LookupError::Extrapolation(format!("of {}", self.source), seconds))
+        Ok(self.buffer.look_up(&self.start, &self.end, stamp, Duration::ZERO)? * self.mount)
+    }
+
+    /// Explains why `pose_at` failed. Given poses have their own texts, because they may come from
+    /// a file, and because the frame names in their buffer mean nothing to the user.
+    fn explain(&self, why: &LookupError, cloud: &str) -> String {
+        let source = self.source;
+        if source == "tf" {
+            return why.explain(cloud, "odom_frame", &self.odom).to_string();
+        }
+        match why {
+            LookupError::Chain(_) => {
+                format!("no pose has come from {source} since time jumped back; check {source}")
             }
-            found => Ok(found? * self.mount),
+            LookupError::Extrapolation(_, seconds) => format!(
+                "the scan's stamp lies {:.3} s {} pose from {source}; give poses that cover the \
+                 time of the scans and use the lidar's clock, or raise transform_timeout_ms if \
+                 the poses arrive late",
+                seconds.abs(),
+                side_of_samples(*seconds)
+            ),
+            LookupError::Invalid(_) => format!(
+                "the poses from {source} are not valid; give poses that are finite, and whose \
+                 quaternions have length 1"
+            ),
         }
     }
 }
@@ -88,8 +112,10 @@ impl<'a> Lookup<'a> {
                 Ok(mount) => route = Some(Route::by_given(latest, &given.buffer, mount)),
                 Err(_) => {
                     unlinked = Some(format!(
-                        "{} is not used, because tf does not join its frame {child:?} to the \
-                         cloud's {cloud:?}; publish that on /tf_static, or clear odom_topic",
+                        "the poses from {} are not used, because tf has no transform between their \
+                         frame {child:?} and the cloud's frame {cloud:?}; publish that transform \
+                         on /tf_static, or stop using these poses (clear odom_topic, or leave out \
+                         --poses)",
                         latest.source
                     ));
                 }
@@ -98,32 +124,35 @@ impl<'a> Lookup<'a> {
         Self { tf, config, frames, route, unlinked, cloud, stamp }
     }
 
-    /// How long the scan may wait for a transform that it lacks. A lidar's first scan may have come
-    /// before tf's first message.
-    pub fn patience(&self, is_first: bool) -> Option<Duration> {
+    /// How long the scan may wait for a missing transform, or `None` if it need not wait. A lidar's
+    /// first scan (`is_first`) waits longer, because it may arrive before the first message on tf.
+    pub fn max_wait(&self, is_first: bool) -> Option<Duration> {
         let timeout = Duration::from_secs_f64(self.config.transform_timeout_ms / 1e3);
-        let patience = |found: Result<Pose, LookupError>| match found.err()? {
+        let max_wait = |found: Result<Pose, LookupError>| match found.err()? {
             LookupError::Chain(_) if is_first => Some(timeout),
             LookupError::Chain(_) => Some(timeout.min(MAX_WAIT_FOR_A_CHAIN)),
-            // Once a link has been silent for much longer, it has stopped.
+            // A link that lags by much more than the timeout has stopped, so waiting is useless.
             LookupError::Extrapolation(_, lag) => {
                 (0.0..2.0 * timeout.as_secs_f64()).contains(&lag).then_some(timeout)
             }
             LookupError::Invalid(_) => None,
         };
         let is_sought = self.config.odom_frame == FrameChoice::Auto && self.route.is_none();
-        let for_odometry = (is_first && is_sought).then_some(timeout.min(MAX_WAIT_FOR_A_CHAIN / 2));
+        let for_odometry =
+            if is_first && is_sought { Some(timeout.min(MAX_WAIT_FOR_A_CHAIN / 2)) } else { None };
         let mount = self.frames.base.iter().map(|base| self.pose_in(base, Duration::ZERO));
         let pose = self.route.iter().map(|route| route.pose_at(self.stamp));
-        mount.chain(pose).filter_map(patience).chain(for_odometry).max()
+        mount.chain(pose).filter_map(max_wait).chain(for_odometry).max()
     }
 
-    /// Fills in the scan, and returns what is wrong. It fails without a mount that it must have.
+    /// Fills in the scan's mount and odometry, and returns the problems found. It fails if
+    /// `ground_frame` is named and its transform is missing or invalid.
     pub fn attach(&self, scan: &mut Scan) -> Result<Vec<Finding>, Error> {
         let mut findings = Vec::new();
         scan.cloud_frame = self.frames.cloud;
         scan.mount = self.mount(&mut findings)?;
-        // A cloud in the world's frame needs no transform to get there, but its vehicle does.
+        // A cloud in a world frame needs no transform to that frame. But without the mount, the
+        // vehicle's pose is unknown.
         let is_unplaced = self.frames.cloud == CloudFrame::World && !findings.is_empty();
         findings.extend(self.unlinked.clone().map(|text| Finding::new(Subject::Pose, text)));
         let Some(route) = self.route.as_ref().filter(|_| scan.is_fresh) else {
@@ -140,16 +169,19 @@ impl<'a> Lookup<'a> {
                 findings.extend(self.gap(route));
             }
             Err(why) => {
-                let why = why.explain(&self.cloud, "odom_frame", &route.odom);
-                let text =
-                    format!("scans have no pose from the odometry, so occupied is silent: {why}");
+                let text = format!(
+                    "scans have no pose from the odometry, so the output \"occupied\" is paused: \
+                     {}",
+                    route.explain(&why, &self.cloud)
+                );
                 findings.push(Finding::new(Subject::Pose, text));
             }
         }
         Ok(findings)
     }
 
-    /// The cloud's frame in the odometry's. Beyond the samples, the motion goes on as it did.
+    /// The pose of the cloud's frame in the odometry's frame. Outside the samples, it is
+    /// extrapolated at constant velocity.
     pub fn extrapolated_pose(&self, time: Duration) -> Option<Pose> {
         let Route { buffer, start, end, mount, .. } = self.route.as_ref()?;
         Some(buffer.extrapolate(start, end, time)? * mount)
@@ -170,12 +202,12 @@ impl<'a> Lookup<'a> {
             Ok(pose) => pose,
             Err(why) if is_required => return Err(why),
             Err(why) => {
-                warn(format!("measuring the mount, because {why}"));
+                warn(format!("the mount is measured from the scans, because {why}"));
                 return Ok(None);
             }
         };
         if let Err(why) = exact {
-            warn(format!("using the nearest mount, because {}", explain(why)));
+            warn(format!("the mount that is nearest in time is used, because {}", explain(why)));
         }
         let lidar = (self.frames.cloud != CloudFrame::Lidar).then(|| self.only_lidar(base));
         let is_on_ground = self.frames.is_base_on_ground;
@@ -186,8 +218,9 @@ impl<'a> Lookup<'a> {
         let offset = mount.translation.vector;
         if self.frames.cloud != CloudFrame::World && offset.amax() > MAX_MOUNT_OFFSET {
             return Err(Error(format!(
-                "the transforms put the cloud's frame {:?} {:.0} m from {base:?}; publish them in \
-                 metres, and choose a ground_frame that moves with the robot",
+                "the transforms put the cloud's frame {:?} {:.0} m from {base:?}, which is too far \
+                 for a mount; publish the transforms in metres, and choose a ground_frame that \
+                 moves with the robot",
                 self.cloud,
                 offset.norm()
             )));
@@ -195,7 +228,8 @@ impl<'a> Lookup<'a> {
         Ok(mount)
     }
 
-    /// Its place in `base`. A lidar often has several frames, a few centimetres apart.
+    /// The lidar's position in `base`, if tf has exactly one lidar. A lidar often has several
+    /// frames, a few centimetres apart.
     fn only_lidar(&self, base: &str) -> Option<[f64; 3]> {
         let named = self.tf.frames().filter(|frame| is_lidar(frame));
         let poses =
@@ -203,12 +237,15 @@ impl<'a> Lookup<'a> {
         let places: Vec<_> = poses.map(|pose| pose.translation.vector).collect();
         let last = places.last()?;
         let is_one = places.iter().all(|place| (place - last).norm() < 0.1);
-        (is_one && last.amax() <= MAX_MOUNT_OFFSET).then_some((*last).into())
+        if is_one && last.amax() <= MAX_MOUNT_OFFSET { Some((*last).into()) } else { None }
     }
 
-    fn gap(&self, Route { buffer, start, end, odom, .. }: &Route) -> Option<Finding> {
+    fn gap(&self, Route { buffer, start, end, odom, source, .. }: &Route) -> Option<Finding> {
         let gap = buffer.gap_at(start, end, self.stamp)?.as_secs_f64();
-        let text = format!("{odom:?} had no transforms for {gap:.1} s; check the odometry");
+        let text = format!(
+            "the poses in the frame {odom:?} have a gap of {gap:.1} s; check the odometry that \
+             comes from {source}"
+        );
         Some(Finding::new(Subject::Pose, text))
     }
 
@@ -226,7 +263,8 @@ impl<'a> Lookup<'a> {
         if steps.iter().all(|step| size_of_step(&usual.inv_mul(step)) < MAX_STEP_ERROR) {
             return Some(knots);
         }
-        // The odometry jumped during the sweep, and the lidar did not.
+        // The odometry jumped during the sweep, but the lidar did not. So the median step is used
+        // for the whole sweep.
         let steps_to = |knot| seconds(knot) / times.span * (KNOTS - 1) as f64;
         Some(array::from_fn(|knot| scaled(&usual, steps_to(knot))))
     }

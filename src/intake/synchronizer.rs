@@ -2,13 +2,14 @@
 
 use std::{collections::VecDeque, mem, time::Duration};
 
-/// A lidar that was not heard while this many groups formed is no longer waited for.
+/// A lidar that has missed this many scans in a row is not waited for.
 const MAX_MISSES: u32 = 3;
 /// The limit for a lidar that has sent only one scan, whose rate is not known yet.
 const MAX_MISSES_AT_START: u32 = 10;
-/// Scans stamped a window apart arrive that far apart plus jitter, so one window is too few.
+/// A group waits for this many windows. One window is too short, because scans that are stamped a
+/// window apart arrive a window apart plus jitter.
 const MAX_WAIT_WINDOWS: u32 = 2;
-/// A lidar that was heard this recently is alive.
+/// A lidar counts as alive if it has sent a scan within this time.
 const MAX_SILENCE: Duration = Duration::from_secs(2);
 const PERIODS_KEPT: usize = 4;
 
@@ -17,12 +18,13 @@ pub type Group<T> = Vec<(usize, T)>;
 
 #[derive(Default, Clone)]
 struct Lidar {
-    /// Its last stamp, and when that arrived.
+    /// The lidar's last stamp, and the time at which that scan arrived.
     last: Option<(Duration, Duration)>,
+    /// The most recent intervals between the lidar's stamps.
     steps: VecDeque<Duration>,
-    /// Groups in a row that it was not in.
+    /// The number of consecutive groups that had no scan of this lidar.
     misses: u32,
-    /// How many of its scans in a row were grouped without some other working lidar.
+    /// The number of this lidar's consecutive scans whose group lacked another lidar that is alive.
     incomplete: u32,
 }
 
@@ -33,17 +35,17 @@ impl Lidar {
     }
 
     fn is_alive(&self, now: Duration) -> bool {
-        self.last.is_some_and(|(_, heard)| now.saturating_sub(heard) <= MAX_SILENCE)
+        self.last.is_some_and(|(_, arrived)| now.saturating_sub(arrived) <= MAX_SILENCE)
     }
 
-    fn hear(&mut self, stamp: Duration, now: Duration) {
+    fn receive(&mut self, stamp: Duration, now: Duration) {
         let step = self.last.replace((stamp, now)).and_then(|(last, _)| stamp.checked_sub(last));
         self.steps.extend(step.filter(|step| !step.is_zero()));
         self.steps.drain(..self.steps.len().saturating_sub(PERIODS_KEPT));
         self.misses = 0;
     }
 
-    /// Whether one of its next scans is expected within `reach` of `stamp`.
+    /// Whether one of the lidar's next scans is expected within `reach` of `stamp`.
     fn is_due(&self, stamp: Duration, reach: Duration) -> bool {
         match (self.last, self.period()) {
             (None, _) => self.misses < MAX_MISSES,
@@ -55,7 +57,8 @@ impl Lidar {
     }
 }
 
-/// `now` may be on any clock: the wall's, or a bag's.
+/// Collects scans into groups. The arguments called `now` may be on any clock, such as the wall
+/// clock or a bag's time.
 pub struct Synchronizer<T> {
     pub window: Duration,
     open: Group<T>,
@@ -72,13 +75,13 @@ impl<T> Synchronizer<T> {
         Self { window, open, stamps, opened, now, lidars: vec![Lidar::default(); inputs] }
     }
 
-    /// Returns the groups that are complete, or that nothing more can join.
+    /// Adds a scan. Returns the groups that are complete, or that no further scan can join.
     pub fn push(&mut self, input: usize, stamp: Duration, now: Duration, scan: T) -> Vec<Group<T>> {
         let mut ready = Vec::from_iter(self.expire(now));
         if self.holds(input) || self.stamps.iter().any(|end| end.abs_diff(stamp) > self.window) {
             ready.extend(self.close());
         }
-        self.lidars[input].hear(stamp, now);
+        self.lidars[input].receive(stamp, now);
         if self.open.is_empty() {
             self.stamps = [stamp; 2];
             self.opened = now;
@@ -96,7 +99,7 @@ impl<T> Synchronizer<T> {
         ready
     }
 
-    /// When the open group will have waited long enough.
+    /// The time at which the open group stops waiting, or `None` if no group is open.
     pub fn deadline(&self) -> Option<Duration> {
         (!self.open.is_empty()).then(|| self.opened + MAX_WAIT_WINDOWS * self.window)
     }
@@ -122,19 +125,23 @@ impl<T> Synchronizer<T> {
                 (true, false) => lidar.incomplete = 0,
             }
         }
-        // The order of arrival must not reach the labels.
+        // The labels must not depend on the order of arrival.
         self.open.sort_by_key(|(input, _)| *input);
         Some(mem::take(&mut self.open))
     }
 
-    /// The two inputs whose stamps lie farthest apart, and by how much, if no group is complete.
-    /// A fast lidar's groups often lack a slower one, but the slowest's should all be complete.
+    /// If the groups keep being incomplete, this returns the two inputs whose stamps are farthest
+    /// apart, and that difference. A fast lidar's groups often lack a slower lidar, so the groups
+    /// of every lidar must be incomplete.
     pub fn disagreement(&self) -> Option<([usize; 2], Duration)> {
         let alive = || self.lidars.iter().enumerate().filter(|(_, lidar)| lidar.is_alive(self.now));
         let stamps = || alive().filter_map(|(input, lidar)| Some((lidar.last?.0, input)));
         let (earliest, latest) = stamps().min().zip(stamps().max())?;
-        (earliest != latest && alive().all(|(_, lidar)| lidar.incomplete >= 2))
-            .then_some(([earliest.1, latest.1], latest.0 - earliest.0))
+        if earliest != latest && alive().all(|(_, lidar)| lidar.incomplete >= 2) {
+            Some(([earliest.1, latest.1], latest.0 - earliest.0))
+        } else {
+            None
+        }
     }
 
     fn holds(&self, input: usize) -> bool {
@@ -146,8 +153,8 @@ impl<T> Synchronizer<T> {
 mod tests {
     use super::*;
 
-    /// Scans are an input, a stamp and a time of arrival, in ms. Groups are the time at which each
-    /// was ready, and its stamps.
+    /// Each scan is an input, a stamp and a time of arrival, in ms. Returns each group as the time
+    /// at which it was ready, and its stamps.
     fn groups(inputs: usize, scans: &[(usize, u64, u64)]) -> Vec<(u64, Vec<u64>)> {
         let mut synchronizer = Synchronizer::new(inputs, Duration::from_millis(50));
         let mut groups = Vec::new();
@@ -186,7 +193,8 @@ mod tests {
         );
     }
 
-    /// Lidar 0 at `fast` ms a scan, and lidar 1 at `slow`, stamped `lag` later.
+    /// The scans of two lidars. Lidar 0 has a period of `fast` ms. Lidar 1 has a period of `slow`
+    /// ms, and starts `lag` ms later.
     fn two_rates(fast: u64, slow: u64, lag: u64) -> Vec<(usize, u64, u64)> {
         let scans = |input, period, lag| {
             (lag..1800).step_by(period as usize).map(move |at| (input, at, at))

@@ -15,18 +15,20 @@ use crate::{
 
 /// tf2's own bound on how far a quaternion's squared length may be from 1.
 const QUATERNION_TOLERANCE: f64 = 1e-2;
-/// tf2's own: a link keeps this much behind its newest sample.
+/// A link keeps its samples for this long before its newest sample, as in tf2.
 const HISTORY: Duration = Duration::from_secs(10);
-/// So many samples in a row, this far behind the newest, mean that their clock has restarted.
+/// If this many consecutive samples are more than `MAX_DISORDER` older than the newest sample, the
+/// link's clock has restarted.
 const MAX_STRAGGLERS: usize = 3;
 const MAX_DISORDER: Duration = Duration::from_secs(1);
-/// A longer silence is a gap, unless the link is always that slow.
+/// A longer interval between samples is a gap, unless the link is always that slow.
 const MAX_INTERVAL: Duration = Duration::from_millis(500);
-/// Extrapolation keeps up the motion of this long.
+/// Extrapolation uses the mean velocity over this many seconds.
 const VELOCITY_BASELINE: f64 = 0.05;
-/// A link travels once its child has moved so far sideways. A joint that only turns never does.
+/// A link *travels* once its child has moved this far horizontally. A joint that only rotates never
+/// travels.
 const MIN_TRAVEL_M: f64 = 0.001;
-/// An odometry begins this near to its origin, and a thing that a camera tracks does not.
+/// An odometry starts within this distance of its origin. An object that a camera tracks does not.
 const MAX_START_OFFSET_M: f64 = 0.1;
 const MAX_SAMPLES: usize = 20_000;
 const MAX_FRAMES: usize = 10_000;
@@ -34,18 +36,20 @@ const MAX_FRAMES: usize = 10_000;
 /// The pose of the frame `child` in the frame `parent`, as a `TransformStamped` gives it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Transform {
-    /// It does not matter for a static transform.
+    /// The time of the transform. It is ignored for a static transform.
     pub stamp: Duration,
-    /// Its `header.frame_id`.
+    /// The message's `header.frame_id`.
     pub parent: String,
-    /// Its `child_frame_id`.
+    /// The message's `child_frame_id`.
     pub child: String,
-    /// One that is not finite, or whose quaternion is far from unit length, is refused in a lookup.
+    /// The pose. A lookup rejects a pose that is not finite, or whose quaternion is far from unit
+    /// length.
     pub pose: Pose,
 }
 
 impl Transform {
-    /// From a message's translation, and its quaternion's x, y, z and w.
+    /// Builds a transform from a message's translation `shift` and its quaternion `turn`, in the
+    /// order x, y, z, w.
     pub fn from_message(header: Header, child: String, shift: [f64; 3], turn: [f64; 4]) -> Self {
         let rotation = UnitQuaternion::new_unchecked(Quaternion::from(turn));
         let pose = Pose::from_parts(shift.into(), rotation);
@@ -58,7 +62,8 @@ impl Transform {
         if !is_unit || !translation.vector.iter().all(|metres| metres.is_finite()) {
             return Err(format!(
                 "the transform from {parent:?} to {child:?} has the translation {:?} and the \
-                 quaternion {:?}, which is no pose; fix its publisher",
+                 quaternion {:?}, which is not a valid pose; make its publisher send finite values \
+                 and a quaternion of length 1",
                 translation.vector.as_slice(),
                 rotation.coords.as_slice()
             ));
@@ -70,28 +75,36 @@ impl Transform {
 /// Why there is no pose.
 #[derive(Debug, Clone, PartialEq)]
 pub enum LookupError {
-    /// No chain joins the frames. It lists each one's known ancestors.
+    /// No chain of transforms joins the frames. The text lists the known ancestors of both frames.
     Chain(String),
-    /// The link, and by how many seconds the stamp lies after its samples, or before if negative.
+    /// The stamp is outside a link's samples. The values are a description of the link, and the
+    /// seconds by which the stamp is after the newest sample, or (if negative) before the oldest.
     Extrapolation(String, f64),
     Invalid(String),
 }
 
+/// The words for the side of the samples on which a `LookupError::Extrapolation` lies.
+pub fn side_of_samples(seconds: f64) -> &'static str {
+    if seconds > 0.0 { "after the newest" } else { "before the oldest" }
+}
+
 impl LookupError {
-    /// `parameter` is the one that names `target`.
+    /// The message for a failed lookup from `frame` to `target`. `parameter` is the parameter that
+    /// names `target`.
     pub fn explain(&self, frame: &str, parameter: &str, target: &str) -> Error {
         Error(match self {
             Self::Chain(known) => format!(
-                "no chain of static transforms or moving ones joins the cloud's frame {frame:?} \
-                 to {parameter} {target:?} (known: {known}); publish one on /tf_static or /tf, or \
-                 clear {parameter}"
+                "no chain of static transforms or dynamic transforms joins the cloud's frame \
+                 {frame:?} to {parameter} {target:?} (known: {known}); publish the missing \
+                 transform on /tf_static or /tf, or clear {parameter}"
             ),
             Self::Extrapolation(link, seconds) => {
-                let side = if *seconds > 0.0 { "after the newest" } else { "before the oldest" };
+                let side = side_of_samples(*seconds);
                 let cure = match *seconds {
-                    0.0..1.0 => "publish it sooner, or raise transform_timeout_ms",
+                    0.0..1.0 => "publish the transform sooner, or raise transform_timeout_ms",
                     _ => {
-                        "check that it is still published, and that the lidar and tf share a clock"
+                        "check that the transform is still published, and that the lidar and tf \
+                         use the same clock"
                     }
                 };
                 format!(
@@ -109,9 +122,11 @@ impl LookupError {
 enum Motion {
     Fixed(Pose),
     Sampled {
-        /// By their stamps, and never empty.
+        /// The samples, sorted by stamp. There is always at least one.
         samples: VecDeque<(Duration, Pose)>,
-        last_heard: Duration,
+        /// The stamp of the sample that was received last.
+        last_received: Duration,
+        /// The consecutive samples that were far older than the newest sample.
         stragglers: Vec<(Duration, Pose)>,
     },
     Invalid(String),
@@ -121,7 +136,7 @@ enum Motion {
 struct Link {
     parent: String,
     motion: Motion,
-    /// Its first translation.
+    /// The translation of the link's first transform.
     start: Vector3<f64>,
     has_travelled: bool,
 }
@@ -131,7 +146,7 @@ struct Link {
 pub struct TfBuffer(BTreeMap<String, Link>);
 
 impl TfBuffer {
-    /// A frame has one parent, so this replaces all that was known of the child.
+    /// A frame has only one parent, so this replaces everything that was known about the child.
     pub fn insert_static(&mut self, transform: &Transform) {
         self.replace(
             transform,
@@ -148,58 +163,64 @@ impl TfBuffer {
             link.has_travelled |= travel > MIN_TRAVEL_M;
         }
         match (transform.checked_pose(), link.map(|link| &mut link.motion)) {
-            (Ok(pose), Some(Motion::Sampled { samples, last_heard, stragglers }))
+            (Ok(pose), Some(Motion::Sampled { samples, last_received, stragglers }))
                 if stamp + MAX_DISORDER < samples[samples.len() - 1].0 =>
             {
                 stragglers.push((stamp, pose));
                 if stragglers.len() == MAX_STRAGGLERS {
                     stragglers.sort_by_key(|&(stamp, _)| stamp);
                     stragglers.dedup_by_key(|&mut (stamp, _)| stamp);
-                    (*samples, *last_heard) = (mem::take(stragglers).into(), stamp);
+                    *samples = mem::take(stragglers).into();
+                    *last_received = stamp;
                 }
             }
-            (Ok(pose), Some(Motion::Sampled { samples, last_heard, stragglers })) => {
+            (Ok(pose), Some(Motion::Sampled { samples, last_received, stragglers })) => {
                 stragglers.clear();
                 match samples.binary_search_by_key(&stamp, |&(stamp, _)| stamp) {
                     Ok(index) => samples[index].1 = pose,
                     Err(index) => samples.insert(index, (stamp, pose)),
                 }
-                // One sample stays from before the history, to interpolate across a long gap.
+                // One sample older than the history is kept, to interpolate across a long gap.
                 while samples.len() > MAX_SAMPLES
                     || samples.get(1).is_some_and(|second| second.0 + HISTORY < stamp)
                 {
                     samples.pop_front();
                 }
-                *last_heard = stamp;
+                *last_received = stamp;
             }
             (Ok(pose), _) => {
                 let (samples, stragglers) = ([(stamp, pose)].into(), Vec::new());
-                self.replace(transform, Motion::Sampled { samples, last_heard: stamp, stragglers });
+                self.replace(
+                    transform,
+                    Motion::Sampled { samples, last_received: stamp, stragglers },
+                );
             }
-            // One bad sample is left out. If all are bad, lookups say so.
+            // A single invalid sample is ignored. If all samples are invalid, lookups report that.
             (Err(_), Some(Motion::Sampled { .. })) => {}
             (Err(why), _) => self.replace(transform, Motion::Invalid(why)),
         }
     }
 
-    /// Drops the samples from before time jumped back. Some links may have heard new ones already.
+    /// Drops the samples from before time jumped back from `from` to `to`. Some links may already
+    /// have received samples from after the jump, and those are kept.
     pub fn rewind(&mut self, from: Duration, to: Duration) {
         self.0.retain(|_, link| match &mut link.motion {
-            Motion::Sampled { samples, stragglers, last_heard } if !stragglers.is_empty() => {
+            Motion::Sampled { samples, stragglers, last_received } if !stragglers.is_empty() => {
                 stragglers.sort_by_key(|&(stamp, _)| stamp);
-                (*last_heard, *samples) = (to, mem::take(stragglers).into());
+                *samples = mem::take(stragglers).into();
+                *last_received = to;
                 true
             }
-            Motion::Sampled { samples, last_heard, .. } => {
-                samples.retain(|(stamp, _)| stamp <= last_heard);
-                last_heard.abs_diff(to) < last_heard.abs_diff(from)
+            Motion::Sampled { samples, last_received, .. } => {
+                samples.retain(|(stamp, _)| stamp <= last_received);
+                last_received.abs_diff(to) < last_received.abs_diff(from)
             }
             Motion::Fixed(_) | Motion::Invalid(_) => true,
         });
     }
 
-    /// The pose of `frame` in `target`, where a stamp of 0 means the newest. A link is taken to
-    /// stand still for `tolerance` beyond its samples.
+    /// The pose of `frame` in `target` at `stamp`. A stamp of 0 means the newest time that all
+    /// links have. Up to `tolerance` outside a link's samples, the nearest sample is used.
     pub fn look_up(
         &self,
         frame: &str,
@@ -222,7 +243,7 @@ impl TfBuffer {
         Ok(pose_in_common(target)?.inverse() * pose_in_common(frame)?)
     }
 
-    /// As `look_up`, but beyond the samples the motion goes on as it did.
+    /// Like `look_up`, but outside the samples it extrapolates at constant velocity.
     pub fn extrapolate(&self, frame: &str, target: &str, stamp: Duration) -> Option<Pose> {
         let beyond = match self.look_up(frame, target, stamp, Duration::ZERO) {
             Err(LookupError::Extrapolation(_, seconds)) => seconds,
@@ -234,18 +255,18 @@ impl TfBuffer {
         Some(outer * scaled(&inner.inv_mul(&outer), beyond / baseline))
     }
 
-    /// An unusually long interval between the samples around `stamp`.
+    /// The interval between the samples around `stamp`, if that interval is unusually long.
     pub fn gap_at(&self, frame: &str, target: &str, stamp: Duration) -> Option<Duration> {
         self.moving_links(frame, target).find_map(|samples| {
             let next = samples.partition_point(|sample| sample.0 < stamp);
             let interval_to =
                 |end: usize| Some(samples.get(end)?.0 - samples[end.checked_sub(1)?].0);
             let (interval, earlier) = (interval_to(next)?, interval_to(next - 1)?);
-            (interval > MAX_INTERVAL.max(3 * earlier)).then_some(interval)
+            if interval > MAX_INTERVAL.max(3 * earlier) { Some(interval) } else { None }
         })
     }
 
-    /// Every frame, some of them several times.
+    /// The names of all frames. A frame appears once for each link that it is part of.
     pub fn frames(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flat_map(|(child, link)| [child.as_str(), &link.parent])
     }
@@ -255,7 +276,8 @@ impl TfBuffer {
         self.lineage(a).find(|frame| above_b.contains(frame))
     }
 
-    /// The wanted frame that the fewest links lead to.
+    /// Among the frames that satisfy `is_wanted`, the one that is the fewest links away from
+    /// `from`.
     pub fn nearest<'a>(
         &'a self,
         from: &'a str,
@@ -266,13 +288,13 @@ impl TfBuffer {
         linked.min_by_key(|frame| self.path(from, frame).count())
     }
 
-    /// Those whose link is on `/tf`.
+    /// The children of `parent` whose link is on `/tf`, and so is not static.
     pub fn moving_children<'a>(&'a self, parent: &'a str) -> impl Iterator<Item = &'a str> {
         let children = self.0.iter().filter(move |(_, link)| link.parent == parent);
         children.map(|(child, _)| child.as_str()).filter(|child| self.is_moving(child))
     }
 
-    /// Whether the link to its parent is on `/tf`.
+    /// Whether the link from `child` to its parent is on `/tf`.
     pub fn is_moving(&self, child: &str) -> bool {
         self.0.get(child).is_some_and(|link| matches!(link.motion, Motion::Sampled { .. }))
     }
@@ -281,7 +303,7 @@ impl TfBuffer {
         self.moving_links(a, b).next().is_some()
     }
 
-    /// Whether it has ever moved sideways in its parent.
+    /// Whether `child` has ever moved horizontally in its parent's frame.
     pub fn has_travelled(&self, child: &str) -> bool {
         self.0.get(child).is_some_and(|link| link.has_travelled)
     }
@@ -321,7 +343,7 @@ impl TfBuffer {
         }
     }
 
-    /// The frame and its ancestors. It ends even if the transforms form a loop.
+    /// The frame and its ancestors. The iterator ends even if the transforms form a loop.
     pub fn lineage<'a>(&'a self, frame: &'a str) -> impl Iterator<Item = &'a str> {
         iter::successors(Some(tf_name(frame)), |&frame| Some(&self.0.get(frame)?.parent))
             .take(self.0.len() + 1)

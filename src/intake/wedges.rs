@@ -1,13 +1,13 @@
-//! Joins the wedges in which some drivers publish a sweep.
+//! Some drivers publish a sweep as several wedges. This module joins the wedges into one cloud.
 
 use std::{f32::consts::TAU, time::Duration};
 
 use crate::cloud::{Cloud, PointTimes, StampedCloud, is_return};
 
-/// A bit for each of 64 directions that has returns.
+/// One bit for each of 64 azimuth sectors, which is set if the sector has returns.
 type Coverage = u64;
 
-/// A cloud that covers more directions is a sweep of its own.
+/// A cloud that covers more sectors than this is a whole sweep.
 const MAX_WEDGE_DIRECTIONS: u32 = 40;
 /// The halves of a sweep at 5 Hz are this far apart, with some jitter.
 const MAX_WEDGE_PERIOD: Duration = Duration::from_millis(110);
@@ -15,7 +15,7 @@ const MAX_SWEEP_PERIOD: Duration = Duration::from_millis(220);
 const MAX_WEDGES: usize = 128;
 const SAMPLES: usize = 500;
 
-/// Takes one lidar's clouds. Whole sweeps pass through at once, as they are.
+/// Assembles the clouds of one lidar. Whole sweeps pass through at once, unchanged.
 #[derive(Default)]
 pub(super) struct WedgeAssembler {
     previous: Option<(Duration, Coverage)>,
@@ -54,7 +54,8 @@ impl WedgeAssembler {
         sweeps
     }
 
-    /// What has come so far. Wedges that are too large to be one cloud stay apart.
+    /// Returns the wedges that are held, joined into one cloud. If that cloud would be too large,
+    /// they are returned separately.
     pub fn flush(&mut self) -> Vec<StampedCloud> {
         self.covered = 0;
         let wedges = std::mem::take(&mut self.wedges);
@@ -73,7 +74,8 @@ fn coverage_of(cloud: &Cloud) -> Coverage {
     returns.fold(0, |bits, [x, y, _]| bits | 1 << (((y.atan2(x) / TAU + 0.5) * 64.0) as u32 % 64))
 }
 
-/// With the first wedge's stamp, and each point's seconds since then in the field `time`.
+/// Joins two or more clouds. The result has the first cloud's stamp, and its field `time` holds
+/// each point's seconds since that stamp.
 pub(super) fn join(wedges: &[StampedCloud]) -> Option<StampedCloud> {
     let [first, .., last] = wedges else { return None };
     let since_first =
