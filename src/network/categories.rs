@@ -9,16 +9,16 @@ use crate::{
     sparse::scan::CLASS_BLOCK,
 };
 
-/// In 255ths. A category with more than this outweighs all others together.
+/// A probability of one half, in 255ths. A category above this outweighs all others together.
 pub const HALF: u8 = 127;
 
-/// The class groups, with the movable one split by size.
+/// The class groups, with the movable group split into vehicles and humans.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Category {
     Ground,
     Static,
     Vehicle,
-    /// People, riders, two-wheelers, and any movable class that we do not know.
+    /// People, riders, two-wheelers, and any movable class that is not a known vehicle.
     Human,
     Noise,
 }
@@ -27,14 +27,16 @@ pub enum Category {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Categories {
     of_class: Vec<Category>,
-    /// For each block of a distribution, the bytes of the ground, vehicle, human and noise classes.
+    /// For each block of a distribution, four byte masks. They select the ground, vehicle, human
+    /// and noise classes.
     masks: Vec<[u64; 4]>,
 }
 
-/// Of each category, in 255ths. The rest is the static category's.
+/// The probability of each category, in 255ths. The remainder belongs to the static category.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Probabilities {
-    /// The likeliest class of the prevailing category, or `UNLABELLED` outside `range`.
+    /// The most likely class of the winning category, or `UNLABELLED` for a point outside `range`.
+    /// If no category has a majority, it is the most likely class of all.
     pub class: u8,
     pub ground: u8,
     pub vehicle: u8,
@@ -58,12 +60,14 @@ impl Probabilities {
     }
 
     pub fn category(self) -> Category {
-        match self.is_movable() {
-            true if self.human >= self.vehicle => Category::Human,
-            true => Category::Vehicle,
-            false if self.is_ground() => Category::Ground,
-            false if self.is_noise() => Category::Noise,
-            false => Category::Static,
+        if self.is_movable() {
+            if self.human >= self.vehicle { Category::Human } else { Category::Vehicle }
+        } else if self.is_ground() {
+            Category::Ground
+        } else if self.is_noise() {
+            Category::Noise
+        } else {
+            Category::Static
         }
     }
 }
@@ -87,7 +91,7 @@ impl Categories {
         Self { masks: masks.collect(), of_class }
     }
 
-    /// Static for no class.
+    /// The category of `class`. An unlabelled point counts as static.
     pub fn of(&self, class: u8) -> Category {
         self.of_class.get(usize::from(class)).copied().unwrap_or(Category::Static)
     }
@@ -102,12 +106,12 @@ impl Categories {
         semantics.voxel_of_point.par_iter().map(of_point).collect()
     }
 
-    /// The bytes of one voxel's distribution.
+    /// The size of one voxel's distribution, in bytes.
     pub(super) fn pitch(&self) -> usize {
         self.masks.len() * CLASS_BLOCK
     }
 
-    /// Of a voxel whose likeliest class is `top`.
+    /// The probabilities of a voxel whose most likely class is `top`.
     fn probabilities(&self, distribution: &[u8], top: u8) -> Probabilities {
         let [ground, vehicle, human, noise] = self.sums(distribution);
         let probabilities = Probabilities { class: top, ground, vehicle, human, noise };
@@ -121,11 +125,13 @@ impl Categories {
         Probabilities { class: likeliest.map_or(top, |(class, _)| class), ..probabilities }
     }
 
-    /// Of the ground, vehicle, human and noise classes.
+    /// The summed probabilities of the ground, vehicle, human and noise classes, in 255ths.
     #[inline(always)]
     pub(super) fn sums(&self, distribution: &[u8]) -> [u8; 4] {
         const EVEN_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
         const ADD_QUARTERS: u64 = 0x0001_0001_0001_0001;
+        // Each sum is a `u64` that holds four 16-bit partial sums. The final multiplication adds
+        // them up in the top 16 bits.
         let mut quarters = [0; 4];
         for (block, masks) in distribution.as_chunks().0.iter().zip(&self.masks) {
             for (sum, mask) in quarters.iter_mut().zip(masks) {

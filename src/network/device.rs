@@ -17,7 +17,8 @@ pub struct Device {
     labeller: Box<dyn Labeller>,
     /// Why a GPU that this machine has is not in use.
     pub warning: Option<String>,
-    /// Its threads also do what follows the network, on either device.
+    /// The CPU back end. Its threads also run the stages after the network, even if the network is
+    /// on the GPU.
     pub cpu: Cpu,
     is_on_gpu: bool,
     config: Config,
@@ -36,15 +37,19 @@ impl Device {
         let on_gpu = match config.device {
             DeviceChoice::Cuda if is_for_cpu => {
                 return unavailable(
-                    "bf16 and int8 need a CPU; set precision to auto, fp16 or fp32, or device to cpu"
+                    "the precisions bf16 and int8 need a CPU, but device is cuda; set precision to \
+                     auto, fp16 or fp32, or set device to cpu"
                         .into(),
                 );
             }
             DeviceChoice::Cpu if config.precision == PrecisionChoice::Fp16 => {
-                return unavailable("fp16 needs a GPU; set precision to auto or fp32".into());
+                return unavailable(
+                    "fp16 needs a GPU, but device is cpu; set precision to auto or fp32".into(),
+                );
             }
             DeviceChoice::Cpu => None,
-            _ => (!is_for_cpu).then(|| tested_gpu(config, model)),
+            _ if is_for_cpu => None,
+            _ => Some(tested_gpu(config, model)),
         };
         let warning = match on_gpu {
             None => None,
@@ -69,7 +74,7 @@ impl Device {
         device(labeller(&cpu, model)?, cpu, false, warning)
     }
 
-    /// The processor, for logs.
+    /// The name of the processor, for logs.
     pub fn name(&self) -> String {
         self.labeller.device()
     }
@@ -108,7 +113,8 @@ impl Device {
         self.with_fallback(|device| device.labeller.logits(points, reach))
     }
 
-    /// If the GPU fails at `work`, the CPU does it, and all later work too.
+    /// Runs `work`. If the GPU fails and the settings allow the CPU, the CPU repeats the work and
+    /// does all later work too.
     fn with_fallback<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         match work(self) {
             Err(why @ (Error::Device(_) | Error::Overflow))

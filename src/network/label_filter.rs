@@ -1,4 +1,4 @@
-//! Steady labels: blends each voxel's probabilities with what earlier scans saw at that place.
+//! Steady labels: blends each voxel's probabilities with those of earlier scans at the same place.
 
 use std::{
     array,
@@ -17,34 +17,40 @@ use crate::{
     sparse::scan::CLASS_BLOCK,
 };
 
-/// Metres.
+/// The size of the cells in which the history is kept, in metres.
 const CELL: f64 = 0.3;
-/// The past fades by `DECAY` in each tick. A tick is this long, or one scan if that is shorter.
+/// The history is multiplied by `DECAY` in each tick. A tick is this long, or one scan if that is
+/// shorter.
 const TICK: Duration = Duration::from_millis(100);
 const DECAY: f32 = 0.8;
-/// In ticks. By then a thirtieth is left.
+/// A cell's history is dropped after this many ticks without a visit. By then, about a thirtieth of
+/// its weight is left.
 const LIFETIME: f64 = 15.0;
 /// The fixed-point scale of a cell's sums: small enough that the faded sum of all scans fits in 16
 /// bits.
 const UNIT: u16 = 32;
+/// Further voxels in a cell are ignored, so that the sum of their distributions fits in 16 bits.
 const MAX_VOXELS_IN_A_CELL: u16 = 250;
 /// Makes the index of every cell within `range.max` positive, so that a cast rounds it down.
 const BIAS: f32 = 65_536.0;
 
-/// Threads share the world by strips of cells. Each shard has every so many strips.
+/// The cells are divided among this many shards, which are updated in parallel. Strips of cells
+/// along x are assigned to the shards in turn.
 const SHARDS: usize = 4;
 const CELLS_IN_A_STRIP: u64 = 16;
-/// Of a voxel that is not blended.
+/// The visit index of a voxel that is not blended.
 const NO_VISIT: u32 = u32::MAX;
-/// How far ahead a shard asks for its cells' pasts, which lie scattered in memory.
+/// A shard prefetches the history of the cell that is this many visits ahead, because the histories
+/// are scattered in memory.
 const VISITS_AHEAD: usize = 16;
 
 type Block = [u16; CLASS_BLOCK];
 
+/// The bookkeeping of one cell.
 #[derive(Clone, Copy)]
 struct Slot {
     last_tick: f64,
-    /// Its place among the visits of the scan that last saw it.
+    /// The cell's index in `Shard::visits`, for the last scan that saw the cell.
     visit: u32,
 }
 
@@ -52,7 +58,7 @@ struct Slot {
 struct Visit {
     slot: u32,
     voxels: u16,
-    /// Ticks since the visit before.
+    /// The number of ticks since the cell's previous visit.
     age: f32,
 }
 
@@ -62,8 +68,8 @@ pub struct LabelFilter {
     tick: f64,
     last_purge: f64,
     last_time: Option<Duration>,
-    // For each voxel of the current scan: one of its points, its cell, and its visit in that
-    // cell's shard.
+    // For each voxel of the current scan: the position of one of its points, its cell, and the
+    // index of its visit in that cell's shard.
     positions: Vec<[f32; 3]>,
     cells: Vec<Option<u64>>,
     visits: Vec<AtomicU32>,
@@ -74,12 +80,13 @@ struct Shard {
     slot_of_cell: FxHashMap<u64, u32>,
     slots: Vec<Slot>,
     free_slots: Vec<u32>,
-    /// Each slot's faded sum of distributions.
-    pasts: Vec<Block>,
-    /// Those of the current scan, each with its cell.
+    /// Each slot's history: the faded sum of its earlier distributions.
+    histories: Vec<Block>,
+    /// The voxels of the current scan that belong to this shard, each with its cell.
     voxels: Vec<(u32, u64)>,
     visits: Vec<Visit>,
-    /// For each visit, the sum of its voxels' distributions, and then its cell's past without them.
+    /// For each visit, the sum of its voxels' distributions. `remember` then replaces that sum with
+    /// the cell's faded history, which excludes the current scan.
     sums: Vec<Block>,
 }
 
@@ -88,7 +95,7 @@ fn shard_of(cell: u64) -> usize {
 }
 
 impl LabelFilter {
-    /// Blends each voxel's distribution and label with the past.
+    /// Blends each voxel's distribution and label with the history of its cell.
     pub fn smooth(
         &mut self,
         semantics: &mut Semantics,
@@ -108,7 +115,9 @@ impl LabelFilter {
         self.visits.resize_with(self.cells.len(), AtomicU32::default);
         self.shards.iter_mut().for_each(|shard| shard.voxels.clear());
         for (voxel, cell) in (0..).zip(&self.cells) {
-            cell.iter().for_each(|&cell| self.shards[shard_of(cell)].voxels.push((voxel, cell)));
+            if let Some(cell) = *cell {
+                self.shards[shard_of(cell)].voxels.push((voxel, cell));
+            }
         }
         let update = |shard: &mut Shard| {
             shard.update(&semantics.distributions, blocks, self.tick, &self.visits)
@@ -130,19 +139,20 @@ impl LabelFilter {
             |blended, (distribution, label, cell, visit)| {
                 let visit = visit.load(Relaxed);
                 let Some(cell) = cell.filter(|_| visit != NO_VISIT) else { return };
-                // A remembered vehicle never outvotes ground, and remembered ground never outvotes a
-                // vehicle.
+                // A remembered vehicle never outvotes ground, and remembered ground never outvotes
+                // a vehicle.
                 let mask = match categories.sums(distribution) {
                     [ground, ..] if ground > HALF => &no_movable,
                     [_, vehicle, ..] if vehicle > HALF => &no_ground,
                     _ => &all,
                 };
-                let past =
+                let history =
                     self.shards[shard_of(cell)].sums[visit as usize * blocks..].iter().zip(mask);
                 let shares = distribution.as_chunks::<CLASS_BLOCK>().0;
-                for ((sums, shares), (past, mask)) in blended.iter_mut().zip(shares).zip(past) {
+                for ((sums, shares), (history, mask)) in blended.iter_mut().zip(shares).zip(history)
+                {
                     *sums = array::from_fn(|lane| {
-                        (u16::from(shares[lane]) * UNIT).wrapping_add(past[lane] & mask[lane])
+                        (u16::from(shares[lane]) * UNIT).wrapping_add(history[lane] & mask[lane])
                     });
                 }
                 normalize(blended, distribution, label);
@@ -159,8 +169,8 @@ impl LabelFilter {
         }
     }
 
-    /// People and noise get no cell, and so are neither outvoted nor remembered: they appear at
-    /// once, and leave no trail.
+    /// Finds each voxel's cell. People and noise get no cell, so they are neither blended nor
+    /// remembered. They therefore appear at once, and leave no trail.
     fn locate(
         &mut self,
         semantics: &Semantics,
@@ -189,7 +199,8 @@ impl LabelFilter {
 }
 
 impl Shard {
-    /// Takes in its voxels. Those whose cell has a past get their visit.
+    /// Adds the shard's voxels to the history. For each voxel whose cell already has a history, it
+    /// stores the index of the visit in `visit_of_voxel`.
     fn update(
         &mut self,
         distributions: &[u8],
@@ -198,7 +209,8 @@ impl Shard {
         visit_of_voxel: &[AtomicU32],
     ) {
         self.visits.clear();
-        // Each step has a short loop, so that the processor waits for many scattered cells at once.
+        // Each step is a separate short loop, so that the processor can overlap the cache misses of
+        // many cells.
         let voxels = std::mem::take(&mut self.voxels);
         let slots: Vec<_> = voxels.iter().map(|&(_, cell)| self.slot_of(cell, blocks)).collect();
         let visits: Vec<_> = slots.into_iter().map(|slot| self.visit(slot, tick)).collect();
@@ -221,18 +233,20 @@ impl Shard {
         self.remember(blocks);
     }
 
-    /// It keeps its memory, since every scan may be a fresh start.
+    /// Empties the shard but keeps its allocations, because every scan may be a fresh start.
     fn clear(&mut self) {
         self.slot_of_cell.clear();
         self.slots.clear();
         self.free_slots.clear();
-        self.pasts.clear();
+        self.histories.clear();
     }
 
     fn purge(&mut self, tick: f64) {
         self.slot_of_cell.retain(|_, slot| {
             let is_alive = tick - self.slots[*slot as usize].last_tick <= LIFETIME;
-            self.free_slots.extend((!is_alive).then_some(*slot));
+            if !is_alive {
+                self.free_slots.push(*slot);
+            }
             is_alive
         });
     }
@@ -242,13 +256,14 @@ impl Shard {
         *self.slot_of_cell.entry(cell).or_insert_with(|| {
             self.free_slots.pop().unwrap_or_else(|| {
                 self.slots.push(Slot { last_tick: f64::NEG_INFINITY, visit: 0 });
-                self.pasts.resize(self.slots.len() * blocks, [0; CLASS_BLOCK]);
+                self.histories.resize(self.slots.len() * blocks, [0; CLASS_BLOCK]);
                 self.slots.len() as u32 - 1
             })
         })
     }
 
-    /// The slot's place among this scan's visits.
+    /// Returns the slot's index in `visits`, and adds a visit if the current scan has none for this
+    /// slot yet.
     fn visit(&mut self, index: u32, tick: f64) -> u32 {
         let slot = &mut self.slots[index as usize];
         let age = (tick - slot.last_tick) as f32;
@@ -259,12 +274,12 @@ impl Shard {
         slot.visit
     }
 
-    /// Fades each visited cell's past, and adds the visit's mean distribution to it.
+    /// Fades each visited cell's history, and adds the visit's mean distribution to that history.
     fn remember(&mut self, blocks: usize) {
         let visits = self.visits.iter().zip(self.sums.chunks_exact_mut(blocks));
         for (index, (visit, sums)) in visits.enumerate() {
             if let Some(later) = self.visits.get(index + VISITS_AHEAD) {
-                fetch_all(&self.pasts[later.slot as usize * blocks..][..blocks]);
+                fetch_all(&self.histories[later.slot as usize * blocks..][..blocks]);
             }
             let fade = match visit.age {
                 1.0 => DECAY,
@@ -275,9 +290,11 @@ impl Shard {
             let whole = scale as u16;
             let [fade, fraction] =
                 [fade, scale - f32::from(whole)].map(|it| (it * 65_536.0) as u16);
-            for (past, sums) in self.pasts[visit.slot as usize * blocks..].iter_mut().zip(sums) {
-                let faded = past.map(|sum| multiply_high(sum, fade));
-                *past = array::from_fn(|lane| {
+            for (history, sums) in
+                self.histories[visit.slot as usize * blocks..].iter_mut().zip(sums)
+            {
+                let faded = history.map(|sum| multiply_high(sum, fade));
+                *history = array::from_fn(|lane| {
                     let mean = sums[lane]
                         .wrapping_mul(whole)
                         .wrapping_add(multiply_high(sums[lane], fraction));
@@ -310,7 +327,7 @@ fn normalize(blended: &[Block], distribution: &mut [u8], label: &mut Label) {
     }
 }
 
-/// All bits for each class, unless its category is `left_out`.
+/// A mask over the classes. All bits of a class are set, unless its category is in `left_out`.
 fn mask(categories: &Categories, left_out: &[Category]) -> Vec<Block> {
     let of_class =
         |class: usize| if left_out.contains(&categories.of(class as u8)) { 0 } else { u16::MAX };
@@ -318,7 +335,8 @@ fn mask(categories: &Categories, left_out: &[Category]) -> Vec<Block> {
     firsts.map(|first| array::from_fn(|lane| of_class(first + lane))).collect()
 }
 
-/// Cells repeat every 600 km, far beyond what a lifetime's drive covers.
+/// Returns a function that gives the key of a position's cell in the world. The keys repeat every
+/// 600 km, which is far more than a robot drives within `LIFETIME`.
 fn cell_finder(pose: &Pose) -> impl Fn([f32; 3]) -> u64 {
     let turn = (pose.rotation.to_rotation_matrix().into_inner() / CELL).cast::<f32>();
     let origin = pose.translation.vector / CELL;
@@ -344,7 +362,8 @@ mod tests {
     const CAR: u8 = 3;
     const NOISE: u8 = 4;
 
-    /// Sees one place of the world as `class`, with a probability of 0.6, from `x` metres along.
+    /// Shows the filter one fixed place as `class` with a probability of 0.6, from a vehicle at `x`
+    /// metres. Returns the blended class.
     fn see(filter: &mut LabelFilter, scan: u32, x: f64, class: u8) -> u8 {
         let class_named =
             |name| serde_yaml::from_str(&format!("{{name: {name}, id: 0, color: [0, 0, 0]}}"));

@@ -1,4 +1,4 @@
-//! The third stage: the model on its device, and what is made of its class probabilities.
+//! The third stage: runs the model on its device, and post-processes the class probabilities.
 
 mod categories;
 mod device;
@@ -36,7 +36,8 @@ impl Network {
         Ok(Self { device: Device::open(config, model)?, input, outcome })
     }
 
-    /// Fills `semantics`, whose memory it reuses. Adds the device's own stages to `timing`.
+    /// Runs the network and fills `semantics`, whose memory is reused. Adds the times of the
+    /// device's own stages to `timing`.
     pub fn predict(
         &mut self,
         points: &Points,
@@ -54,19 +55,20 @@ impl Network {
         Ok(())
     }
 
-    /// A row for each point that is in range.
+    /// Returns one row of logits for each point that is in range.
     pub fn logits(&mut self, points: &Points) -> Result<Vec<f32>> {
         let reach = self.load(points);
         self.device.logits(&self.input, reach)
     }
 
     pub fn release_memory(&mut self) {
-        (self.input, self.outcome) = Default::default();
+        self.input = Vec::new();
+        self.outcome = Outcome::default();
         self.device.release_memory();
     }
 
-    /// Converts points to the height and units of the model's training data. Returns their largest
-    /// magnitude along each axis.
+    /// Converts the points to the sensor height and intensity scale of the model's training data.
+    /// Returns their largest absolute coordinate along each axis.
     fn load(&mut self, points: &Points) -> [f32; 3] {
         let encoding = &self.device.model.description.input;
         let (height, gain) = (encoding.sensor_height, encoding.intensity_max as f32);
@@ -86,7 +88,8 @@ impl Network {
     }
 }
 
-/// Unlike `max`, this is one vector instruction.
+/// The larger of `reach` and the absolute value of `row`, in each lane. Unlike `f32::max`, this
+/// comparison compiles to one vector instruction.
 fn farther(reach: [f32; 4], row: LidarPoint) -> [f32; 4] {
     array::from_fn(|axis| if row[axis].abs() > reach[axis] { row[axis].abs() } else { reach[axis] })
 }

@@ -1,10 +1,11 @@
-//! What the network says of a frame. It is kept by voxel, and a point looks its voxel up.
+//! The network's result for one frame. It is stored for each voxel, and each point has the index of
+//! its voxel.
 
 use crate::{cloud::UNLABELLED, frame::Points, sparse::scan::Outcome};
 
 const NO_VOXEL: u32 = u32::MAX;
 
-/// The likeliest class.
+/// The most likely class, and its probability.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Label {
     pub class: u8,
@@ -17,9 +18,10 @@ impl Label {
 
 #[derive(Debug, Default)]
 pub struct Semantics {
-    /// Past the last voxel for a point that is out of range.
+    /// Each point's voxel index. For a point that is out of range, the index is past the last
+    /// voxel.
     pub voxel_of_point: Vec<u32>,
-    /// For each voxel.
+    /// Each voxel's label.
     pub labels: Vec<Label>,
     /// Each voxel's class probabilities in 255ths, if they were asked for.
     pub distributions: Vec<u8>,
