@@ -1,14 +1,18 @@
-//! The shape of a U-Net, and the one walk over its layers that names and sizes them.
+//! The shape of a U-Net. `Architecture::build` is the only place that derives the names and sizes
+//! of its layers.
 
 use serde::{Deserialize, Serialize};
 
 use crate::sparse::scan::MAX_LEVELS;
 
-const WIDEST: usize = 4096;
+/// The most channels that a layer may have.
+const MAX_WIDTH: usize = 4096;
 
+/// The `architecture` object of a model file. A width is a number of channels.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Architecture {
+    /// The width of each stem convolution.
     pub stem: Vec<usize>,
     pub stem_kernel_size: u32,
     pub encoder: Vec<Stage>,
@@ -16,8 +20,9 @@ pub struct Architecture {
     pub downsampling: Downsampling,
     pub skips: Skips,
     pub norm_epsilon: f64,
-    /// Coarser results that the classifier reads too, interpolated, before the last stage's:
-    /// 0 is the encoder's, and n the nth decoder stage's.
+    /// Coarser results that the classifier also reads. 0 is the encoder's output, and n is the
+    /// output of the nth decoder stage, counted from 1. They are interpolated to the input voxels,
+    /// and their channels come before those of the last stage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub classifier_taps: Vec<usize>,
 }
@@ -25,8 +30,9 @@ pub struct Architecture {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
-    /// After the stage's down- or up-sampling.
+    /// The width after the stage's downsampling or upsampling.
     pub entry_width: usize,
+    /// The width of the stage's residual blocks.
     pub width: usize,
     pub blocks: usize,
     pub convs_per_block: usize,
@@ -40,6 +46,7 @@ pub enum Downsampling {
     AveragePooling,
 }
 
+/// How a decoder stage merges the upsampled features with the encoder's features.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Skips {
@@ -64,7 +71,7 @@ pub enum Half {
 }
 
 impl Place {
-    /// What the names of its tensors begin with in a model file.
+    /// The prefix of the names of this layer's tensors in a model file.
     pub fn name(self) -> String {
         let side = |half| if half == Half::Encoder { "encoder" } else { "decoder" };
         match self {
@@ -85,6 +92,7 @@ impl Place {
 #[derive(Debug, Clone, Copy)]
 pub struct LayerShape {
     pub place: Place,
+    /// The kernel size along each axis.
     pub size: u32,
     pub inputs: usize,
     pub outputs: usize,
@@ -96,6 +104,8 @@ impl LayerShape {
     }
 }
 
+/// All layers of a U-Net. Each stage is its resampling layer and its blocks. An encoder stage that
+/// pools has no resampling layer.
 pub struct Layers<L> {
     pub stem: Vec<L>,
     pub encoder: Vec<(Option<L>, Vec<Block<L>>)>,
@@ -103,15 +113,17 @@ pub struct Layers<L> {
     pub classifier: L,
 }
 
+/// A residual block.
 pub struct Block<L> {
     pub inner: Vec<L>,
     pub last: L,
-    /// Only where the block changes the width.
+    /// Present only if the block changes the width.
     pub shortcut: Option<L>,
 }
 
 impl Architecture {
-    /// Makes each layer with `make`. Parts that do not fit together give an `invalid`.
+    /// Builds each layer by calling `make`. If the architecture is inconsistent, `invalid` turns
+    /// the reason into the caller's error type.
     pub fn build<L, E>(
         &self,
         features: usize,
@@ -136,7 +148,8 @@ impl Architecture {
             let convolves = self.downsampling == Downsampling::Convolution;
             if !convolves && shape.entry_width != width {
                 return Err(invalid(format!(
-                    "pooling keeps the width {width}, but encoder stage {stage} has entry_width {}",
+                    "pooling keeps the width {width}, but encoder stage {stage} has entry_width \
+                     {}; set it to {width}",
                     shape.entry_width
                 )));
             }
@@ -153,8 +166,8 @@ impl Architecture {
             let concatenates = self.skips == Skips::Concatenation;
             if !concatenates && shape.entry_width != skip {
                 return Err(invalid(format!(
-                    "a union needs the skip's width {skip}, but decoder stage {stage} has \
-                     entry_width {}",
+                    "decoder stage {stage} has entry_width {}, but a union adds it to a skip of \
+                     width {skip}; set it to {skip}",
                     shape.entry_width
                 )));
             }
@@ -177,7 +190,7 @@ impl Architecture {
         let mut widths = stages()
             .flat_map(|stage| [stage.entry_width, stage.width])
             .chain(self.stem.iter().copied());
-        let rules = [
+        let rules: [(bool, String); 8] = [
             (!self.stem.is_empty(), "a stem".into()),
             (
                 [1, 3, 5, 7].contains(&self.stem_kernel_size),
@@ -187,21 +200,27 @@ impl Architecture {
                 self.encoder.len() == self.decoder.len(),
                 "as many decoder stages as encoder stages".into(),
             ),
-            (self.encoder.len() < MAX_LEVELS, format!("fewer than {MAX_LEVELS} stages each way")),
-            (widths.all(|width| (1..=WIDEST).contains(&width)), format!("widths of 1 to {WIDEST}")),
+            (self.encoder.len() < MAX_LEVELS, format!("fewer than {MAX_LEVELS} encoder stages")),
+            (
+                widths.all(|width| (1..=MAX_WIDTH).contains(&width)),
+                format!("widths of 1 to {MAX_WIDTH}"),
+            ),
             (
                 stages().all(|stage| stage.blocks > 0 && stage.convs_per_block > 0),
                 "a convolution in every stage".into(),
             ),
             (
                 self.classifier_taps.iter().all(|&tap| tap < self.decoder.len()),
-                "classifier taps before the last stage".into(),
+                "classifier_taps that are less than the number of decoder stages".into(),
             ),
             (self.norm_epsilon >= 0.0, "a norm_epsilon that is not negative".into()),
         ];
-        rules.into_iter().try_for_each(|(holds, rule): (bool, String)| {
-            holds.then_some(()).ok_or(format!("the architecture must have {rule}"))
-        })
+        for (holds, rule) in rules {
+            if !holds {
+                return Err(format!("the architecture must have {rule}"));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,17 +1,18 @@
-//! The limit on voxels: as many as a model's network can work on in its share of 4 GB.
+//! Limits the number of voxels in a scan, so that the whole process stays within 4 GB of memory.
 
 use super::architecture::Architecture;
 use crate::sparse::{Error, Result};
 
-/// The rest is for the largest cloud, its points and its outputs.
+/// The network's share of the 4 GB. The rest is for the largest allowed cloud and its outputs.
 const MAX_BYTES: usize = 1_800_000_000;
-/// For the maps of one voxel.
+/// The estimated size of the coordinate and kernel maps, for each voxel.
 const MAP_BYTES: usize = 300;
-/// Of a level's widest features. They are not all alive at once, but freed ones are kept for reuse.
+/// How many copies of a level's widest features to allow for. They are not all in use at once, but
+/// freed buffers are kept for reuse.
 const FEATURE_COPIES: usize = 5;
 
 pub struct Budget {
-    /// At each stride.
+    /// The estimated memory for one voxel at each level, finest first.
     bytes_per_voxel: Vec<usize>,
 }
 
@@ -29,14 +30,14 @@ impl Budget {
         Self { bytes_per_voxel: widths.into_iter().map(bytes).collect() }
     }
 
-    /// `voxels` are those of the finest strides, as far as they are known.
+    /// `voxels` holds the number of voxels at each level counted so far, finest first.
     pub fn check(&self, voxels: &[usize]) -> Result<()> {
         let bytes: usize =
             voxels.iter().zip(&self.bytes_per_voxel).map(|(count, bytes)| count * bytes).sum();
         if bytes > MAX_BYTES {
             return Err(Error::Invalid(format!(
-                "{} voxels, spread as these are, are past the limit of what this model can label in \
-                 4 GB; lower range.max, or split the cloud",
+                "the cloud has {} voxels, and with their spread that is past the limit of what \
+                 this model can label in 4 GB of memory; lower range.max, or split the cloud",
                 voxels[0]
             )));
         }

@@ -1,4 +1,4 @@
-//! The things that a model tells apart, and what a robot makes of each.
+//! A model's classes, and the group that tells a robot how to treat each class.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,41 +22,43 @@ const SMALL_MOVERS: [&str; 7] =
 const VEHICLES: [&str; 8] =
     ["car", "truck", "bus", "van", "trailer", "vehicle", "other-vehicle", "construction-vehicle"];
 
-/// One of the things that a model tells apart.
+/// A kind of surface or object that a model can label a point as.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Class {
-    /// Such as `car`.
+    /// The name of the class, such as `car`.
     pub name: String,
-    /// Its number in the data set's `.label` files.
+    /// The number that the data set uses for this class in its `.label` files.
     pub id: u32,
-    /// Red, green and blue.
+    /// The display colour, as red, green and blue.
     pub color: [u8; 3],
     /// Other ids of the data set that count as this class.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<u32>,
-    /// As the model file declares it.
+    /// The group, if the model file gives one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     group: Option<ClassGroup>,
 }
 
-/// What a class is to a robot.
+/// How a robot treats the points of a class.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ClassGroup {
-    /// It can be driven on.
+    /// A surface that the robot can drive on.
     Ground,
     /// An obstacle that stays where it is.
     Static,
     /// An obstacle that may move, and is tracked.
     Movable,
-    /// A return from nothing solid, such as snow. It is an obstacle unless geometry agrees.
+    /// A return from nothing solid, such as snow. Such a point still counts as an obstacle unless
+    /// the geometry also suggests that it is noise.
     Noise,
 }
 
 impl Class {
-    /// The one that the model file declares, or else the usual one for its name, or else static.
+    /// The group that the model file gives. If it gives none, the group follows from the name: for
+    /// example, `road` is ground and `car` is movable. An unknown name is static.
     pub fn group(&self) -> ClassGroup {
         self.group.unwrap_or(if self.is_among(&GROUND) {
             ClassGroup::Ground
@@ -81,7 +83,7 @@ impl Class {
         self.group() == ClassGroup::Noise
     }
 
-    /// With four wheels or more.
+    /// Whether this is a vehicle with four or more wheels.
     pub(crate) fn is_vehicle(&self) -> bool {
         self.is_among(&VEHICLES)
     }

@@ -15,6 +15,7 @@ use crate::sparse::encoding::{Encoding, MAX_FEATURES};
 const FORMAT_KEY: &str = "sparseg_format";
 const FORMAT_VERSION: &str = "1";
 
+/// Everything in a model file except the weights.
 #[derive(Clone)]
 pub struct Description {
     pub architecture: Architecture,
@@ -22,10 +23,11 @@ pub struct Description {
     pub classes: Vec<Class>,
     pub origin: String,
     pub licence: String,
-    /// A fingerprint of the file, which tells it from any other model.
+    /// The checksum of the whole file, which identifies the model.
     pub crc32: u32,
 }
 
+/// A layer's weights and bias, with its batch norm folded in.
 pub struct FoldedLayer {
     pub weights: Vec<f32>,
     pub bias: Vec<f32>,
@@ -34,8 +36,8 @@ pub struct FoldedLayer {
 pub fn read(bytes: &[u8]) -> Result<Model, String> {
     let unreadable = |error| {
         format!(
-            "this is not a whole safetensors file ({error}); copy it again or, if it is a \
-             checkpoint, convert it with `sparseg import`"
+            "this is not a whole safetensors file ({error}); if it is a model file, copy it \
+             again, and if it is a checkpoint, convert it with `sparseg import`"
         )
     };
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
@@ -62,7 +64,7 @@ pub fn is_model(bytes: &[u8]) -> bool {
         .is_ok_and(|(_, header)| header.metadata().iter().any(|keys| keys.contains_key(FORMAT_KEY)))
 }
 
-/// A name, a shape and values.
+/// A tensor's name, shape and values.
 pub type NamedTensor = (String, Vec<usize>, Vec<f32>);
 
 /// Writes the model in fp32, and checks that the bytes load again.
@@ -96,8 +98,8 @@ impl Description {
             Some(FORMAT_VERSION) => {}
             Some(other) => {
                 return Err(format!(
-                    "the model has format {other:?}, and this sparseg reads format \
-                     {FORMAT_VERSION}; upgrade sparseg"
+                    "the model file has format {other:?}, but this version of sparseg reads only \
+                     format {FORMAT_VERSION}; upgrade sparseg"
                 ));
             }
             None => {
@@ -126,7 +128,7 @@ impl Description {
             ),
             ((1..=MAX_FEATURES).contains(&features.len()), format!("1 to {MAX_FEATURES} features")),
             ((1e-4..=1e3).contains(voxel_size), "a voxel size of 0.0001 to 1000 m".into()),
-            (sensor_height.abs() <= 1e3, "a sensor height within 1000 m".into()),
+            (sensor_height.abs() <= 1e3, "a sensor height of -1000 to 1000 m".into()),
             (intensity_max.is_finite() && *intensity_max > 0.0, "a positive intensity_max".into()),
             (
                 features.iter().all(|feature| {
@@ -139,9 +141,12 @@ impl Description {
                 "a clamp box with its lowest corner first".into(),
             ),
         ];
-        rules.into_iter().try_for_each(|(holds, rule)| {
-            holds.then_some(()).ok_or(format!("a model must have {rule}"))
-        })
+        for (holds, rule) in rules {
+            if !holds {
+                return Err(format!("a model must have {rule}"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -149,15 +154,15 @@ fn text<'a>(metadata: &'a HashMap<String, String>, key: &str) -> Result<&'a str,
     metadata
         .get(key)
         .map(String::as_str)
-        .ok_or_else(|| format!("the model's metadata has no {key:?}"))
+        .ok_or_else(|| format!("the key {key:?} is missing from the model's metadata"))
 }
 
 fn json<T: DeserializeOwned>(metadata: &HashMap<String, String>, key: &str) -> Result<T, String> {
     serde_json::from_str(text(metadata, key)?)
-        .map_err(|error| format!("the model's {key:?} is invalid: {error}"))
+        .map_err(|error| format!("{key:?} in the model's metadata is invalid: {error}"))
 }
 
-/// Those not taken yet.
+/// The file's tensors that no layer has taken yet.
 struct Tensors<'a>(BTreeMap<String, TensorView<'a>>);
 
 impl Tensors<'_> {
@@ -202,7 +207,7 @@ impl Tensors<'_> {
     }
 }
 
-/// All finite.
+/// Decodes a tensor's bytes to f32. A value that is not finite is an error.
 pub fn floats(name: &str, dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String> {
     fn decode<const SIZE: usize>(bytes: &[u8], value: impl Fn([u8; SIZE]) -> f32) -> Vec<f32> {
         bytes.as_chunks().0.iter().copied().map(value).collect()
@@ -213,7 +218,9 @@ pub fn floats(name: &str, dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String
         Dtype::BF16 => decode(bytes, |bytes| bf16::from_le_bytes(bytes).into()),
         Dtype::F64 => decode(bytes, |bytes| f64::from_le_bytes(bytes) as f32),
         other => {
-            return Err(format!("tensor {name:?} is {other}; it must be F32, F16, BF16 or F64"));
+            return Err(format!(
+                "tensor {name:?} has the type {other}; save it as F32, F16, BF16 or F64"
+            ));
         }
     };
     if !values.iter().all(|value| value.is_finite()) {

@@ -1,4 +1,4 @@
-//! A model at work on one back end: from points in its frame to predictions.
+//! Runs a model on one back end, from points in the model's frame to predictions.
 
 use super::{Model, UNet, budget::Budget};
 use crate::sparse::{
@@ -8,7 +8,10 @@ use crate::sparse::{
     scan::{Outcome, Pass, ScanBackend, ScanNetwork},
 };
 
-/// Hides which back end it is. `reach` is the points' largest magnitude along each axis.
+/// A model on a back end, with the back end's type hidden.
+///
+/// In each method, `reach` is the largest absolute coordinate of the points along each axis, in
+/// metres.
 pub trait Labeller: Send {
     fn predict(
         &mut self,
@@ -17,7 +20,7 @@ pub trait Labeller: Send {
         outcome: &mut Outcome,
     ) -> Result<()>;
     fn logits(&mut self, points: &[LidarPoint], reach: [f32; 3]) -> Result<Vec<f32>>;
-    /// Frees what is kept from scan to scan.
+    /// Frees the memory that is kept between scans.
     fn release_memory(&mut self);
     fn start_profiler(&self) -> Result<()>;
     fn device(&self) -> String;
@@ -38,7 +41,8 @@ pub(crate) fn labeller<B: ScanBackend>(backend: &B, model: &Model) -> Result<Box
 struct OnBackend<B: ScanBackend> {
     session: B::Session,
     network: Network<B>,
-    /// They only grow, so that a recorded scan stays valid.
+    /// The bounds of all scans so far. They never shrink, because a change makes the GPU back end
+    /// record its graph again.
     bounds: Bounds,
 }
 
@@ -104,7 +108,8 @@ impl<B: ScanBackend> Network<B> {
         Ok(Voxels { tensor, key_of_point, points_of_voxel })
     }
 
-    /// Stride by stride, before any features or kernel maps are made.
+    /// Counts the voxels at each level, and fails as soon as they exceed the memory budget. This
+    /// runs before any features or kernel maps are allocated.
     fn count_within_budget(&self, mut key: MapKey) -> Result<Vec<usize>> {
         let backend = self.manager.backend();
         let mut voxels = Vec::new();

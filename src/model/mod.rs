@@ -26,11 +26,11 @@ pub use unet::UNet;
 
 /// The most classes that a model can have.
 pub const MAX_CLASSES: usize = 254;
-/// The most bytes in a model file or checkpoint.
+/// The largest size of a model file or checkpoint, in bytes.
 pub const MAX_BYTES: u64 = 4 << 30;
 const SEMANTICKITTI: &str = "semantickitti";
 const OPEN: &str = "open";
-/// The name of the model that [`Model::builtin`] gives.
+/// The name of the model that [`Model::builtin`] returns.
 pub const DEFAULT_NAME: &str = if cfg!(feature = "builtin-model") { SEMANTICKITTI } else { OPEN };
 
 /// Why a model could not be loaded.
@@ -40,22 +40,23 @@ pub enum Error {
     /// The file could not be read.
     #[error("cannot read {path}: {cause}; check the path")]
     Unreadable {
-        /// The file.
+        /// The path of the file.
         path: PathBuf,
-        /// The system's reason.
+        /// The error from the operating system.
         cause: std::io::Error,
     },
-    /// The contents are not a usable model; the text says why.
+    /// The file does not hold a usable model. The text says why.
     #[error("{0}")]
     Invalid(String),
-    /// The feature `builtin-model` is off.
+    /// The model `semantickitti` was requested in a build without the feature `builtin-model`.
     #[error(
-        "this build leaves out the non-commercial model; set the parameter `model` to open, or to a model file"
+        "this build leaves out the non-commercial model; set the parameter `model` to open, or to \
+         a model file"
     )]
     NoBuiltin,
 }
 
-/// The contents of the model file of `semantickitti` or `open`.
+/// The contents of the built-in model file called `name`, which is `semantickitti` or `open`.
 pub(crate) fn builtin_file(name: &str) -> Result<&'static [u8], Error> {
     match name {
         OPEN => Ok(include_bytes!("../../weights/open.safetensors")),
@@ -65,7 +66,9 @@ pub(crate) fn builtin_file(name: &str) -> Result<&'static [u8], Error> {
     }
 }
 
-/// A trained network and all that is needed to use it, checked and with batch norm folded in.
+/// A trained network, with its classes and its input settings.
+///
+/// Loading checks the model, and folds each batch norm into its layer.
 #[derive(Clone)]
 pub struct Model {
     pub(crate) description: Description,
@@ -74,13 +77,14 @@ pub struct Model {
 }
 
 impl Model {
-    /// The default model: `semantickitti`, which is for non-commercial use only, or `open` in a
-    /// build without the feature `builtin-model`.
+    /// Loads the default model. That is `semantickitti`, which is for non-commercial use only. In a
+    /// build without the feature `builtin-model`, it is `open`.
     pub fn builtin() -> Result<Self, Error> {
         Self::compiled_in(DEFAULT_NAME)
     }
 
-    /// As the parameter `model` chooses: a model file, or else `semantickitti` or `open`.
+    /// Loads a model as the parameter `model` does. `name` is the path of a model file, or
+    /// `semantickitti` or `open` for a built-in model. An existing file of that name comes first.
     pub fn named(name: &Path) -> Result<Self, Error> {
         match name.to_str().map(str::to_lowercase).as_deref() {
             Some(builtin @ (SEMANTICKITTI | OPEN)) if !name.is_file() => Self::compiled_in(builtin),
@@ -98,17 +102,17 @@ impl Model {
             .map_err(|error| Error::Invalid(format!("{}: {error}", path.display())))
     }
 
-    /// Reads the contents of a model file.
+    /// Reads a model from the contents of a model file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         file::read(bytes).map_err(Error::Invalid)
     }
 
-    /// In the order of the network's outputs.
+    /// The classes, in the order of the network's outputs.
     pub fn classes(&self) -> &[Class] {
         &self.description.classes
     }
 
-    /// How far above the ground the sensor that it was trained on stood, in metres.
+    /// The height of the training sensor above the ground, in metres.
     pub fn sensor_height(&self) -> f64 {
         self.description.input.sensor_height
     }
@@ -130,7 +134,7 @@ fn read_limited(path: &Path) -> Result<Vec<u8>, Error> {
     let size = file.metadata().map_err(unreadable)?.len();
     if size > MAX_BYTES {
         return Err(Error::Invalid(format!(
-            "{} has {size} bytes, past the limit of 4 GiB for a model",
+            "{} has {size} bytes, which is past the limit of 4 GiB for a model",
             path.display()
         )));
     }

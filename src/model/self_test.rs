@@ -1,4 +1,5 @@
-//! Checks a GPU's results: against the CPU's at the start, and for plausibility ever after.
+//! Checks a GPU's results. At start-up they are compared with the CPU's. After that, each scan's
+//! results are checked for impossible values.
 
 use super::labeller::Labeller;
 use crate::sparse::{
@@ -9,12 +10,15 @@ use crate::sparse::{
 };
 
 const POINTS: usize = 600;
-/// Half the test scan's width, in voxels. It covers several voxels of the coarsest level.
+/// Half the length of the test scan, in voxels. The scan spans more than one voxel of the coarsest
+/// level of the built-in models.
 const REACH: f32 = 20.0;
-/// In 255ths. fp16 stays far within it, and a wrong kernel far outside.
+/// The largest allowed difference between two probabilities, in units of 1/255. Rounding in fp16
+/// causes far less, and a faulty kernel far more.
 const TOLERANCE: u8 = 12;
 
-/// Labels a small scan with both, through the path that real scans take.
+/// Labels a small test scan on the GPU and on the CPU, through the same code as a real scan. Fails
+/// if more than 2% of the points differ.
 pub fn compare(gpu: &mut dyn Labeller, cpu: &mut dyn Labeller, encoding: &Encoding) -> Result<()> {
     let points = test_scan(encoding);
     let reach = [0, 1, 2].map(|axis| points.iter().map(|at| at[axis].abs()).fold(0.0, f32::max));
@@ -27,7 +31,9 @@ pub fn compare(gpu: &mut dyn Labeller, cpu: &mut dyn Labeller, encoding: &Encodi
     let expected = label(cpu)?;
     let found = label(gpu)?;
     if found.voxels_per_level != expected.voxels_per_level {
-        return Err(Error::wrong_result("other voxels than the CPU for the built-in test scan"));
+        return Err(Error::wrong_result(
+            "a different number of voxels than the CPU for the built-in test scan",
+        ));
     } else if found.predictions.iter().any(|prediction| prediction.probability.is_nan()) {
         return Err(Error::Overflow);
     }
@@ -49,17 +55,21 @@ pub fn compare(gpu: &mut dyn Labeller, cpu: &mut dyn Labeller, encoding: &Encodi
     match wrong.count() {
         count if 50 * count <= POINTS => Ok(()),
         count => Err(Error::wrong_result(&format!(
-            "other results than the CPU for {count} of the {POINTS} points of the built-in test scan"
+            "other results than the CPU for {count} of the {POINTS} points of the built-in test \
+             scan"
         ))),
     }
 }
 
-/// The convolution has a loop for each width of panel. Which ones a scan runs depends on its size
-/// and on the card's, so all are tried here.
+/// Compares every inner loop of the GPU's convolution with the CPU.
+///
+/// A panel is a range of output channels, and there is one loop for each panel width. Which loops a
+/// real scan uses depends on the size of the scan and of the GPU, so this test runs them all.
 pub fn compare_loops(gpu: &Cuda, cpu: &Cpu) -> Result<()> {
-    // Layers of more than 64 outputs have a kernel of their own, which five panels always reach.
-    let alone = (16..=128).step_by(16).map(|width| (width, 1));
-    for (width, panels) in alone.chain((16..=64).step_by(16).map(|width| (width, 5))) {
+    // Layers with more than 64 outputs use a separate kernel. Five panels always add up to more
+    // than 64 outputs, so the cases with five panels test that kernel.
+    let single_panels = (16..=128).step_by(16).map(|width| (width, 1));
+    for (width, panels) in single_panels.chain((16..=64).step_by(16).map(|width| (width, 5))) {
         let outputs = width * panels;
         if test_layer(&gpu.in_panels(panels), outputs)? != test_layer(cpu, outputs)? {
             return Err(Error::wrong_result(&format!(
@@ -70,7 +80,8 @@ pub fn compare_loops(gpu: &Cuda, cpu: &Cpu) -> Result<()> {
     Ok(())
 }
 
-/// Its values are small whole numbers, whose sums are exact in every precision.
+/// Runs one convolution. Its inputs and weights are small integers, so the sums are exact in every
+/// precision.
 fn test_layer<B: Backend>(backend: &B, outputs: usize) -> Result<Vec<f32>> {
     const INPUTS: usize = 48;
     let values =
@@ -96,7 +107,8 @@ fn test_layer<B: Backend>(backend: &B, outputs: usize) -> Result<Vec<f32>> {
         .features()
 }
 
-/// Whether a network of `classes` outputs can have given it. A NaN marks an overflow, and passes.
+/// Checks that a network with `classes` outputs could have produced `outcome`. A NaN probability
+/// passes, because it marks an overflow and not a faulty GPU.
 pub fn check_plausible(outcome: &Outcome, classes: usize) -> Result<()> {
     let possible = 0.999 / classes as f32..=1.001;
     let is_impossible = |prediction: &Prediction| {
@@ -104,13 +116,13 @@ pub fn check_plausible(outcome: &Outcome, classes: usize) -> Result<()> {
             || prediction.voxel() >= outcome.voxels_per_level[0]
             || !(possible.contains(&prediction.probability) || prediction.probability.is_nan())
     };
-    match outcome.predictions.iter().any(is_impossible) {
-        true => Err(Error::wrong_result("a class or a probability that cannot be one")),
-        false => Ok(()),
+    if outcome.predictions.iter().any(is_impossible) {
+        return Err(Error::wrong_result("an impossible class or probability"));
     }
+    Ok(())
 }
 
-/// A strip of ground with a wall across it, evenly covered by an additive recurrence.
+/// A strip of ground with a wall across it. A low-discrepancy sequence spreads the points evenly.
 fn test_scan(encoding: &Encoding) -> Vec<LidarPoint> {
     let reach = REACH * encoding.voxel_size as f32;
     let ground = -encoding.sensor_height as f32;

@@ -1,4 +1,4 @@
-//! A model in words, for `sparseg info`.
+//! The summary of a model that `sparseg info` prints.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Class, Model, architecture::Stage};
 use crate::{sparse::encoding::Feature, table::aligned};
 
-/// As the model file spells it.
+/// The spelling of an enum value in a model file.
 fn word(value: impl Serialize) -> String {
     serde_json::to_string(&value).unwrap_or_default().trim_matches('"').into()
 }
@@ -88,7 +88,7 @@ impl fmt::Display for Model {
                 ),
             ),
         ];
-        // A file's text must not reach a terminal as control codes.
+        // Control characters in the file's text could otherwise act as commands to the terminal.
         let printable = |text: &str| text.replace(char::is_control, " ");
         let facts = rows.map(|(name, text): (&str, String)| vec![name.into(), printable(&text)]);
         let head = ["class_id", "id", "color", "group", "name"].map(String::from).to_vec();

@@ -47,13 +47,13 @@ impl<B: Backend> UNet<B> {
         Ok(Self { architecture, layers, halving })
     }
 
-    /// The logits of each voxel, on its map.
+    /// Runs the network. Returns each voxel's logits, on the same map as `voxels`.
     pub fn forward(&self, voxels: &SparseTensor<B>) -> Result<SparseTensor<B>> {
         self.forward_observed(voxels, |_| ())
     }
 
-    /// [`forward`](Self::forward), showing `observe` the result of the stem and then of each
-    /// encoder and decoder stage.
+    /// Like [`forward`](Self::forward), but also calls `observe` with the output of the stem, and
+    /// then with the output of each encoder and decoder stage.
     pub fn forward_observed(
         &self,
         voxels: &SparseTensor<B>,
@@ -66,7 +66,7 @@ impl<B: Backend> UNet<B> {
         &self.layers.classifier
     }
 
-    /// What the classifier reads.
+    /// Runs every layer except the classifier, and returns the classifier's input.
     pub(super) fn features(
         &self,
         voxels: &SparseTensor<B>,
@@ -95,7 +95,8 @@ impl<B: Backend> UNet<B> {
             if self.architecture.classifier_taps.contains(&stage) {
                 taps.push(x.interpolate_onto(voxels.key(), Absent::Renormalize)?);
             }
-            // Assigned first, which frees the coarser tensor before the blocks need their memory.
+            // Assigning to `x` here frees the coarser tensor before the blocks allocate their
+            // memory.
             let concatenated;
             (x, concatenated) = match self.architecture.skips {
                 Skips::Concatenation => (x.convolve_transposed(up, skip.key())?, Some(skip)),
@@ -107,8 +108,8 @@ impl<B: Backend> UNet<B> {
         SparseTensor::concatenate(&taps.iter().chain([&x]).collect::<Vec<_>>())
     }
 
-    /// Builds the maps that `forward` would, so that their time can be told from the layers'.
-    /// Returns each level's key.
+    /// Builds the maps that `forward` needs in advance, so that they can be timed separately from
+    /// the layers. Returns the key of each level, finest first.
     pub(super) fn build_maps(&self, voxels: &SparseTensor<B>) -> Result<Vec<MapKey>> {
         let manager = voxels.manager();
         let mut fine = voxels.key();
@@ -127,7 +128,8 @@ impl<B: Backend> UNet<B> {
     }
 }
 
-/// The first block reads `x` and `concatenated` side by side.
+/// Runs a stage's blocks. The first block reads the channels of `x`, followed by those of
+/// `concatenated`.
 fn run_blocks<B: Backend>(
     blocks: &[Block<Convolution<B>>],
     x: SparseTensor<B>,

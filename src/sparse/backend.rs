@@ -1,7 +1,8 @@
-//! The whole contract between the operations and a device.
+//! The traits that a back end implements. The sparse operations reach a device only through them.
 //!
-//! No method but a download returns a row count, so that a GPU can keep counts on the device and
-//! record a whole network before it has seen a scan. Callers check shapes; back ends trust them.
+//! Only the download methods return row counts to the host. A GPU can therefore keep its counts on
+//! the device, and record a whole network before it has seen a scan. The callers check all shapes,
+//! and the back ends do not check them again.
 
 use std::fmt;
 
@@ -12,8 +13,8 @@ use super::{
 
 /// A device that runs sparse operations: [`Cpu`](super::Cpu) or [`Cuda`](super::Cuda).
 ///
-/// A clone is another handle to the same back end. Only this crate implements the trait, and
-/// only the checked operations of this module reach a device's kernels:
+/// A clone is another handle to the same back end. Only this crate can implement the trait. The
+/// device's unchecked methods are private, so this does not compile:
 ///
 /// ```compile_fail,E0624
 /// fn unchecked<B: sparseg::sparse::Backend>(backend: &B) {
@@ -22,26 +23,27 @@ use super::{
 /// ```
 #[allow(private_bounds)]
 pub trait Backend: Primitives + Clone + Send + Sync + 'static {
-    /// The processor, for logs.
+    /// A short description of the processor or GPU, for logs.
     fn description(&self) -> String;
 
-    /// How features and weights are stored.
+    /// The number format of features and weights.
     fn precision(&self) -> Precision;
 }
 
-/// The number format of features and weights. Sums are taken in fp32, or exactly in integers.
+/// The number format of features and weights. Sums are computed in fp32, or exactly in integers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
-    /// IEEE single precision, never TF32.
+    /// IEEE single precision. A GPU's shorter TF32 format is never used.
     Fp32,
-    /// IEEE half precision, on tensor cores.
+    /// IEEE half precision, on a GPU's tensor cores.
     Fp16,
-    /// On a CPU: a convolution of 16 or more input channels rounds them and its weights to brain
-    /// floating point. All else is fp32.
+    /// bfloat16, on a CPU. A convolution with 16 or more input channels rounds its inputs and
+    /// weights to bfloat16. Everything else is in fp32.
     Bf16,
-    /// On a CPU: a convolution of 16 or more input channels that follow a ReLU rounds each input
-    /// row to 7 bits, and each output channel's weights to 8. All else is fp32.
+    /// 8-bit integers, on a CPU. A convolution rounds its inputs to 7 bits and its weights to 8
+    /// bits if it has 16 or more input channels, and its inputs cannot be negative, as after a
+    /// ReLU. Everything else is in fp32.
     Int8,
 }
 
@@ -56,7 +58,7 @@ impl fmt::Display for Precision {
     }
 }
 
-/// A layer's parameters on the host. `values` is \[offset, input, output\].
+/// A layer's parameters in host memory. `values` has the layout \[offset, input, output\].
 pub struct HostWeights<'a> {
     pub inputs: usize,
     pub outputs: usize,
@@ -71,24 +73,27 @@ pub(crate) struct ConvolutionJob<'a, B: Primitives> {
     pub concatenated: Option<&'a B::Features>,
     pub weights: &'a B::Weights,
     pub map: &'a B::KernelMap,
-    /// Added before the ReLU.
+    /// A tensor that is added before the ReLU.
     pub residual: Option<&'a B::Features>,
-    /// Added after it.
+    /// A tensor that is added after the ReLU.
     pub skip: Option<&'a B::Features>,
     pub relu: bool,
 }
 
-/// Places to read a tensor at: each key's cell, plus a fraction of a cell if there are any.
+/// The positions at which to interpolate a tensor. Each is a key's cell, plus a fraction of a cell
+/// if `fractions` is given.
 pub(crate) struct Places<'a, B: Primitives> {
     pub keys: &'a B::Keys,
     pub fractions: Option<&'a [[f32; 3]]>,
 }
 
-/// A NaN stays a NaN through every method, ReLU and maximum included: it marks an overflow.
+/// The basic operations of a back end.
+///
+/// A NaN marks an overflow, so every method must pass a NaN on. That includes ReLU and maximum.
 pub(crate) trait Primitives: Sized {
-    /// A list of keys. Where a parameter is called a map, they are sorted and distinct.
+    /// A list of keys. If a parameter is called a map, its keys are sorted and distinct.
     type Keys: Send + Sync;
-    /// Which rows of a list share a key, in the list's order.
+    /// The rows of a list, grouped by their key. Within a group, the rows keep the list's order.
     type Groups: Send + Sync;
     type KernelMap: Send + Sync;
     type Features: Send + Sync;
@@ -99,10 +104,11 @@ pub(crate) trait Primitives: Sized {
     fn upload_keys(&self, keys: &[Key]) -> Result<Self::Keys>;
     fn download_keys(&self, keys: &Self::Keys) -> Result<Vec<Key>>;
     fn floor_keys(&self, keys: &Self::Keys, stride: [u32; 3]) -> Result<Self::Keys>;
-    /// Every key plus every offset.
+    /// Returns the sum of each key with each offset.
     fn spread_keys(&self, keys: &Self::Keys, offsets: &[[i32; 3]]) -> Result<Self::Keys>;
     fn join_keys(&self, first: &Self::Keys, second: &Self::Keys) -> Result<Self::Keys>;
-    /// The map of `keys`, which are multiples of `stride` within `bounds`.
+    /// Sorts `keys` and removes duplicates. Returns the resulting map, and the rows that each of
+    /// its keys came from. `keys` must be multiples of `stride`, and lie within `bounds`.
     fn group(
         &self,
         keys: &Self::Keys,
@@ -110,12 +116,13 @@ pub(crate) trait Primitives: Sized {
         stride: [u32; 3],
     ) -> Result<(Self::Keys, Self::Groups)>;
 
-    /// The map of twice the `stride` of `map`, whose cells lie within `bounds`. A back end may keep
-    /// the links between the two, for their kernel maps.
+    /// Halves the resolution of `map`, which has `stride`. The cells of the result lie within
+    /// `bounds`. A back end may keep the links between the two maps, to build their kernel maps
+    /// faster.
     fn halve(&self, map: &Self::Keys, bounds: Bounds, stride: [u32; 3]) -> Result<Self::Keys>;
 
-    /// Pairs each output with the input that lies at each offset from it. `reverse` is the map
-    /// the other way, by the opposite offsets, if that has been built.
+    /// Pairs each output with the input at each offset from it. `reverse` is the kernel map in the
+    /// opposite direction, with negated offsets, if that map has been built already.
     fn kernel_map(
         &self,
         input_map: &Self::Keys,
@@ -125,7 +132,7 @@ pub(crate) trait Primitives: Sized {
     ) -> Result<Self::KernelMap>;
     fn download_pairs(&self, map: &Self::KernelMap) -> Result<Vec<Pair>>;
 
-    /// `values` has one row for each of `rows`.
+    /// `values` has one row of features for each key in `rows`.
     fn upload_features(
         &self,
         rows: &Self::Keys,
@@ -136,7 +143,7 @@ pub(crate) trait Primitives: Sized {
     fn upload_weights(&self, weights: HostWeights) -> Result<Self::Weights>;
 
     fn convolve(&self, job: ConvolutionJob<Self>) -> Result<Self::Features>;
-    /// An output with no input is 0.
+    /// An output row that has no inputs is 0.
     fn pool(
         &self,
         input: &Self::Features,
@@ -149,7 +156,7 @@ pub(crate) trait Primitives: Sized {
         groups: &Self::Groups,
         reduction: Reduction,
     ) -> Result<Self::Features>;
-    /// The row of `input` at each of `keys`, or zeros where `map` lacks it.
+    /// Returns the row of `input` for each of `keys`. A key that is not in `map` gets zeros.
     fn gather(
         &self,
         input: &Self::Features,

@@ -7,7 +7,8 @@ use super::{
 };
 
 impl<B: Backend> SparseTensor<B> {
-    /// The sum of tensors of one stride and width, over every cell that any of them has.
+    /// Adds tensors that have the same stride and width. The result has every cell that is in any
+    /// of them.
     pub fn union(tensors: &[&Self]) -> Result<Self> {
         Self::fold("union", tensors, |sum, next| {
             let key = sum.manager.union(sum.key, next.key)?;
@@ -16,7 +17,7 @@ impl<B: Backend> SparseTensor<B> {
         })
     }
 
-    /// The channels of tensors on one map, side by side.
+    /// Joins the channels of tensors that share one coordinate map, in the given order.
     pub fn concatenate(tensors: &[&Self]) -> Result<Self> {
         Self::fold("concatenate", tensors, |left, right| {
             right.check_on("concatenate", left.key)?;
@@ -26,16 +27,16 @@ impl<B: Backend> SparseTensor<B> {
         })
     }
 
-    /// Combines two tensors of one map and width, value by value.
+    /// Combines two tensors element by element. They must have the same coordinate map and width.
     pub fn combine(&self, other: &Self, operator: Operator) -> Result<Self> {
         other.check_on("combine", self.key)?;
         check_width("combine", self.width, other.width)?;
         let features = self.backend().combine(&self.features, &other.features, operator)?;
         let mut combined = self.derived(self.key, features, self.width);
-        // Arrays of two shapes leave no one shape to go back to.
-        combined
-            .extent
-            .take_if(|extent| other.extent.as_ref().is_some_and(|other| other != extent));
+        // If the operands came from dense arrays of different shapes, `to_dense` cannot choose one.
+        if other.extent.is_some() && other.extent != combined.extent {
+            combined.extent = None;
+        }
         Ok(combined)
     }
 

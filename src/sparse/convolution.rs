@@ -16,7 +16,9 @@ pub struct Convolution<B: Backend> {
 }
 
 impl<B: Backend> Convolution<B> {
-    /// `weights` is \[offset, input channel, output channel\], as in MinkowskiEngine.
+    /// Creates a layer with the given numbers of input and output channels. `weights` has the
+    /// layout \[offset, input channel, output channel\], as in MinkowskiEngine. `bias` has one
+    /// value for each output channel.
     pub fn new(
         backend: &B,
         kernel: Kernel,
@@ -34,18 +36,19 @@ impl<B: Backend> Convolution<B> {
         Ok(Self { backend: backend.clone(), kernel, weights, inputs, outputs, relu: false })
     }
 
-    /// Ends the layer with a ReLU, after the bias and any residual, at no cost.
+    /// Adds a ReLU after the bias and any residual. It needs no extra pass over the features.
     pub fn with_relu(self) -> Self {
         Self { relu: true, ..self }
     }
 
-    /// Its kernel.
+    /// The layer's kernel.
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
     }
 }
 
-/// Tensors that a convolution takes in on its way, which saves a pass over memory for each.
+/// Extra tensors for a convolution to concatenate or add while it runs. Each saves one pass over
+/// memory, compared with a separate operation.
 pub struct Fusion<'a, B: Backend> {
     concatenated: Option<&'a SparseTensor<B>>,
     residual: Option<&'a SparseTensor<B>>,
@@ -59,45 +62,50 @@ impl<B: Backend> Default for Fusion<'_, B> {
 }
 
 impl<'a, B: Backend> Fusion<'a, B> {
-    /// Reads `tensor`, which lies on the input's map, as further input channels.
+    /// Appends the channels of `tensor` to the input. `tensor` must be on the input's map.
     pub fn concatenating(self, tensor: impl Into<Option<&'a SparseTensor<B>>>) -> Self {
         Self { concatenated: tensor.into(), ..self }
     }
 
-    /// Adds `tensor`, which lies on the output's map, before the ReLU.
+    /// Adds `tensor` to the output, before the ReLU. `tensor` must be on the output's map.
     pub fn adding(self, tensor: impl Into<Option<&'a SparseTensor<B>>>) -> Self {
         Self { residual: tensor.into(), ..self }
     }
 }
 
 impl<B: Backend> SparseTensor<B> {
-    /// `out[u] = sum of in[u + offset] * weights[offset]`, on this tensor's map made coarser by the
-    /// kernel's stride. At stride 1 that is a submanifold convolution.
+    /// Computes `out[u] = sum of in[u + offset] * weights[offset]`.
+    ///
+    /// The output's map is this tensor's map, made coarser by the kernel's stride. With stride 1
+    /// the cells stay the same, which is known as a submanifold convolution.
     pub fn convolve(&self, layer: &Convolution<B>) -> Result<Self> {
         self.convolve_fused(layer, Fusion::default())
     }
 
-    /// [`convolve`](Self::convolve), with a concatenation before it or a residual after it.
+    /// Like [`convolve`](Self::convolve), but with a concatenation before it, a residual after it,
+    /// or both.
     pub fn convolve_fused(&self, layer: &Convolution<B>, fusion: Fusion<B>) -> Result<Self> {
         let target = self.manager.stride(self.key, layer.kernel.stride())?;
         let map = self.manager.forward_map("convolve", self.key, target, &layer.kernel)?;
         self.apply("convolve", layer, &map, target, fusion)
     }
 
-    /// [`convolve`](Self::convolve), at the cells of `target`.
+    /// Like [`convolve`](Self::convolve), but computes the output at the cells of `target`.
     pub fn convolve_onto(&self, layer: &Convolution<B>, target: MapKey) -> Result<Self> {
         let map = self.manager.forward_map("convolve_onto", self.key, target, &layer.kernel)?;
         self.apply("convolve_onto", layer, &map, target, Fusion::default())
     }
 
-    /// `out[v + offset] += in[v] * weights[offset]`, at the cells of the finer map `target`.
+    /// Computes `out[v + offset] += in[v] * weights[offset]`, at the cells of the finer map
+    /// `target`.
     pub fn convolve_transposed(&self, layer: &Convolution<B>, target: MapKey) -> Result<Self> {
         let map =
             self.manager.transposed_map("convolve_transposed", self.key, target, &layer.kernel)?;
         self.apply("convolve_transposed", layer, &map, target, Fusion::default())
     }
 
-    /// [`convolve_transposed`](Self::convolve_transposed) onto the map of `skip`, plus `skip`.
+    /// Runs [`convolve_transposed`](Self::convolve_transposed) onto the map of `skip`, and adds
+    /// `skip` after the ReLU.
     pub(crate) fn convolve_transposed_plus(
         &self,
         layer: &Convolution<B>,
@@ -114,12 +122,14 @@ impl<B: Backend> SparseTensor<B> {
         )
     }
 
-    /// [`convolve_transposed`](Self::convolve_transposed), onto every cell that the kernel reaches.
+    /// Like [`convolve_transposed`](Self::convolve_transposed), but onto a new map that has every
+    /// cell which the kernel reaches.
     pub fn convolve_generative(&self, layer: &Convolution<B>) -> Result<Self> {
         self.convolve_transposed(layer, self.manager.generate(self.key, &layer.kernel)?)
     }
 
-    /// Gives `run` the convolution of a layer of stride 1 that fits, for a back end to fuse.
+    /// Prepares a convolution and passes it to `run`, so that a back end can fuse it with later
+    /// work. `layer` must have stride 1 and belong to this tensor's back end.
     pub(crate) fn defer<T>(
         &self,
         layer: &Convolution<B>,

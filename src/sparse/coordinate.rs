@@ -1,7 +1,8 @@
-//! Coordinates packed into 64-bit keys. `kernels/keys.cuh` holds the same layout.
+//! Packs coordinates into 64-bit keys. `kernels/keys.cuh` uses the same layout.
 //!
-//! Keys sort as (batch, x, y, z) do, and a neighbour's key is a key plus a constant. Coordinates
-//! and offsets may each use half of an axis's field, so their sum never carries into the next.
+//! Keys sort in the order of (batch, x, y, z), and adding a constant to a key gives a neighbour's
+//! key. A coordinate and an offset may each use only half of the range of an axis's bit field, so
+//! their sum never carries into the next field.
 
 use std::array;
 
@@ -11,10 +12,10 @@ use super::{
     limits::{BATCH_RANGE, COORDINATE_RANGE, LONGEST_REACH},
 };
 
-/// Batch index, x, y and z, in cells of stride 1.
+/// A cell's batch index, x, y and z. The unit of x, y and z is one cell of stride 1.
 pub type Coordinate = [i32; 4];
 
-/// A list of keys has at most this many bits' worth of rows.
+/// A list of keys has at most `2^ROW_BITS` rows.
 pub const ROW_BITS: u32 = 28;
 const AXIS_BITS: u32 = 18;
 const AXIS_BIAS: i32 = 1 << (AXIS_BITS - 1);
@@ -34,22 +35,23 @@ pub fn unpack(key: Key) -> Coordinate {
     [(key >> (3 * AXIS_BITS)) as i32, axis(2), axis(1), axis(0)]
 }
 
-/// What `offset` adds to a key.
+/// The number to add to a key in order to move it by `offset`.
 pub fn delta(offset: [i32; 3]) -> i64 {
     offset.iter().fold(0, |delta, &axis| (delta << AXIS_BITS) + i64::from(axis))
 }
 
-/// The children that a cell of twice their stride can have.
+/// The most children that a cell can have in the map of half its stride.
 pub const CORNERS: usize = 8;
 
-/// The offsets from a cell to its children of `stride`, with x running fastest, times `sign`.
+/// The offsets from a cell to its children, which have `stride`, multiplied by `sign`. x varies
+/// fastest.
 pub fn corners(stride: [u32; 3], sign: i32) -> [[i32; 3]; CORNERS] {
     array::from_fn(|corner| {
         array::from_fn(|axis| sign * (corner as i32 >> axis & 1) * stride[axis] as i32)
     })
 }
 
-/// The cell of `stride` that holds a coordinate. One cell of stride 0 holds the whole axis.
+/// The cell of `stride` that contains a coordinate. With stride 0, one cell covers the whole axis.
 #[inline(always)]
 pub fn floor_to([batch, x, y, z]: Coordinate, stride: [u32; 3]) -> Coordinate {
     let floor = |value: i32, stride: u32| match stride {
@@ -78,13 +80,17 @@ pub fn checked_reach(cells: i64) -> Result<i32> {
 
 pub fn check_rows(rows: usize) -> Result<()> {
     if rows > 1 << ROW_BITS {
-        return invalid(format!("{rows} rows are past the limit of 2^{ROW_BITS} for one tensor"));
+        return invalid(format!(
+            "{rows} rows are past the limit of 2^{ROW_BITS} for one tensor; split the input"
+        ));
     }
     Ok(())
 }
 
-/// A box, known on the host, that holds a map's coordinates. With it a map that would leave the
-/// keys' range is refused without asking the device, and the GPU sorts only the bits in use.
+/// A bounding box of a map's coordinates, which the host knows.
+///
+/// It lets the host refuse a map that would leave the range of the keys, without waiting for the
+/// device. It also lets a sort skip the bits that no key uses.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Bounds {
     pub min: Coordinate,

@@ -7,8 +7,8 @@ use super::{
 
 const MAX_VALUES: usize = 1 << 32;
 
-/// An array of shape \[batch, channels, x\], \[batch, channels, x, y\] or
-/// \[batch, channels, x, y, z\], with the last axis running fastest.
+/// A dense array with the shape \[batch, channels, x\], \[batch, channels, x, y\] or \[batch,
+/// channels, x, y, z\]. The last axis varies fastest.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Dense {
     shape: Vec<usize>,
@@ -16,18 +16,18 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// Checks that `values` fill `shape`.
+    /// Creates an array. Fails unless the number of `values` matches `shape`.
     pub fn new(shape: &[usize], values: Vec<f32>) -> Result<Self> {
         check_length("a dense array", value_count(shape)?, values.len())?;
         Ok(Self { shape: shape.to_vec(), values })
     }
 
-    /// Batch, channels and one to three spatial axes.
+    /// The batch size, the number of channels, and the sizes of one to three spatial axes.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
-    /// All values, with the last axis running fastest.
+    /// All values, with the last axis varying fastest.
     pub fn values(&self) -> &[f32] {
         &self.values
     }
@@ -36,7 +36,7 @@ impl Dense {
         [2, 3, 4].map(|axis| self.shape.get(axis).copied().unwrap_or(1))
     }
 
-    /// Where the channels of one cell are in `values`.
+    /// The indices in `values` of one cell's channels.
     fn indices(&self, batch: usize, cell: usize) -> impl Iterator<Item = usize> + Clone + use<> {
         let channels = self.shape[1];
         let cells = self.sides().iter().product::<usize>();
@@ -47,7 +47,7 @@ impl Dense {
 fn value_count(shape: &[usize]) -> Result<usize> {
     if !(3..=5).contains(&shape.len()) {
         return invalid(format!(
-            "the shape {shape:?} is not batch, channels and 1 to 3 spatial axes"
+            "the shape {shape:?} must have 3 to 5 axes: batch, channels and 1 to 3 spatial axes"
         ));
     }
     match shape.iter().try_fold(1usize, |count, &side| count.checked_mul(side.max(1))) {
@@ -57,8 +57,9 @@ fn value_count(shape: &[usize]) -> Result<usize> {
 }
 
 impl<B: Backend> SparseTensor<B> {
-    /// The cells of `dense` in which any channel is not zero. The tensor, and those computed from
-    /// it, remember the array's shape for [`to_dense`](Self::to_dense).
+    /// Creates a tensor from the cells of `dense` in which at least one channel is not zero. The
+    /// tensor, and all tensors computed from it, remember the array's shape for
+    /// [`to_dense`](Self::to_dense).
     pub fn from_dense(manager: &CoordinateManager<B>, dense: &Dense) -> Result<Self> {
         let [xs, ys, zs] = dense.sides();
         let mut coordinates = Vec::new();
@@ -80,13 +81,13 @@ impl<B: Backend> SparseTensor<B> {
         Ok(Self { extent: Some(Extent(extent)), ..tensor })
     }
 
-    /// The array of the shape that it came from, with each side divided by its stride and rounded
-    /// up.
+    /// Converts a tensor that derives from [`from_dense`](Self::from_dense) back to a dense array.
+    /// Each spatial axis has its original size, divided by the tensor's stride and rounded up.
     pub fn to_dense(&self) -> Result<Dense> {
         let Some(Extent(extent)) = &self.extent else {
             return invalid(
-                "this tensor did not come from one dense shape; use to_dense_in with a shape and \
-                 an origin",
+                "to_dense needs a tensor that came from dense arrays of a single shape; use \
+                 to_dense_in, and give it a shape and an origin",
             );
         };
         let sides = extent[1..].iter().zip(self.stride()).map(|(side, stride)| match stride {
@@ -97,8 +98,8 @@ impl<B: Backend> SparseTensor<B> {
         self.to_dense_in(&shape, [0; 3])
     }
 
-    /// An array of `shape` in which index `i` along an axis is coordinate `origin + i * stride`.
-    /// A row that has no place in it is an error.
+    /// Converts the tensor to a dense array of `shape`. Along each spatial axis, index `i` holds
+    /// the coordinate `origin + i * stride`. Fails if a row's coordinate has no such index.
     pub fn to_dense_in(&self, shape: &[usize], origin: [i32; 3]) -> Result<Dense> {
         let mut dense = Dense::new(shape, vec![0.0; value_count(shape)?])?;
         check_width("to_dense", self.width, shape[1])?;

@@ -6,10 +6,11 @@ use super::{Result, coordinate::Bounds};
 
 pub const MAX_FEATURES: usize = 16;
 
-/// x, y and z in the model's frame, and an intensity in its units, or NaN for none.
+/// A point's x, y and z in the model's frame, in metres, and its intensity on the model's scale.
+/// The intensity is NaN if the point has none.
 pub type LidarPoint = [f32; 4];
 
-/// A model's input recipe, as its file holds it.
+/// The `input` object of a model file, which `docs/model-file.md` describes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Encoding {
@@ -17,13 +18,13 @@ pub struct Encoding {
     pub rounding: Rounding,
     pub origin: Origin,
     pub reduction: VoxelPoint,
-    /// The lowest and highest corner of a box into which points are moved first.
+    /// The lowest and the highest corner of a box that points are clamped to first, in metres.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clamp: Option<[[f64; 3]; 2]>,
     pub features: Vec<Feature>,
     pub sensor_height: f64,
     pub intensity_max: f64,
-    /// The fewest and the most of the scans that it was trained on.
+    /// The lowest and the highest number of beams among the training scans.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beams: Option<[u32; 2]>,
 }
@@ -33,7 +34,7 @@ pub struct Encoding {
 pub enum Rounding {
     Floor,
     HalfEven,
-    /// Divides in double precision, where the others divide in single.
+    /// Divides by the voxel size in f64. The other variants divide in f32.
     FloorF64,
 }
 
@@ -57,7 +58,7 @@ pub enum VoxelPoint {
 pub struct Feature {
     pub source: Source,
     pub scale: f32,
-    /// On the scaled value's magnitude.
+    /// The largest absolute value that the feature can have after scaling.
     pub limit: Option<f32>,
 }
 
@@ -82,8 +83,9 @@ impl Encoding {
         self.features.iter().any(|feature| feature.source == source)
     }
 
-    /// Bounds for the cells of points no farther out than `reach`. They are rounded up to powers
-    /// of two, so that they seldom change from scan to scan.
+    /// Bounds for the cells of all points whose absolute coordinates are at most `reach`, in
+    /// metres. The bounds are rounded up to powers of two, so that they seldom change between
+    /// scans.
     pub fn bounds(&self, reach: [f32; 3]) -> Result<Bounds> {
         let [x, y, z] = [0, 1, 2].map(|axis| {
             let farthest = [-reach[axis], reach[axis]].map(|end| self.clamped(end, axis).abs());

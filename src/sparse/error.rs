@@ -8,23 +8,29 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The operands belong to different coordinate managers.
-    #[error("{operation}: the operands have different coordinate managers; make them with one")]
+    #[error(
+        "{operation}: the operands have different coordinate managers; create them with the same \
+         manager"
+    )]
     DifferentManagers {
-        /// What was attempted.
+        /// The name of the operation.
         operation: &'static str,
     },
-    /// A tensor or key outlived [`clear`](super::CoordinateManager::clear).
-    #[error("{operation}: the coordinate manager was cleared after this operand was made")]
+    /// A tensor or key was used after its manager's [`clear`](super::CoordinateManager::clear).
+    #[error(
+        "{operation}: the coordinate manager was cleared after this operand was created; create \
+         the operand again"
+    )]
     Cleared {
-        /// What was attempted.
+        /// The name of the operation.
         operation: &'static str,
     },
     /// An operand has the wrong tensor stride.
     #[error("{operation}: different strides: expected {expected:?}, found {found:?}")]
     DifferentStrides {
-        /// What was attempted.
+        /// The name of the operation.
         operation: &'static str,
-        /// The stride that would fit.
+        /// The stride that the operation needs.
         expected: [u32; 3],
         /// The operand's stride.
         found: [u32; 3],
@@ -32,46 +38,54 @@ pub enum Error {
     /// An operand has the wrong number of channels.
     #[error("{operation}: different widths: expected {expected} channels, found {found}")]
     DifferentWidths {
-        /// What was attempted.
+        /// The name of the operation.
         operation: &'static str,
-        /// The width that would fit.
+        /// The number of channels that the operation needs.
         expected: usize,
-        /// The operand's width.
+        /// The operand's number of channels.
         found: usize,
     },
-    /// The operands must share one coordinate map, and do not.
-    #[error("{operation}: the operands lie on different coordinate maps; make them on one key")]
+    /// The operands are on different coordinate maps, but the operation needs them on the same map.
+    #[error(
+        "{operation}: the operands are on different coordinate maps; create them with the same \
+         map key"
+    )]
     DifferentMaps {
-        /// What was attempted.
+        /// The name of the operation.
         operation: &'static str,
     },
-    /// A layer was made for another back end than the tensor's.
-    #[error("the layer was made for another back end than this tensor's; give both the same one")]
+    /// A layer and a tensor belong to different back ends.
+    #[error(
+        "the layer and the tensor belong to different back ends; create both with the same back end"
+    )]
     DifferentBackends,
     /// A slice has the wrong length.
     #[error("{what}: expected {expected} values, found {found}")]
     WrongLength {
-        /// Which slice.
+        /// The name of the slice.
         what: &'static str,
-        /// The length that would fit.
+        /// The length that the operation needs.
         expected: usize,
-        /// Its length.
+        /// The slice's length.
         found: usize,
     },
-    /// A coordinate does not fit a packed key.
+    /// A coordinate is outside [`BATCH_RANGE`] or [`COORDINATE_RANGE`].
     #[error(
         "coordinate {0:?} is out of range: the batch must lie in {BATCH_RANGE:?} and x, y and z \
          in {COORDINATE_RANGE:?}; move the origin or use larger voxels"
     )]
     OutOfRange([i64; 4]),
-    /// A stride or kernel offset is too long for a packed key.
-    #[error("a stride or kernel offset spans {0} cells, past the limit of {LONGEST_REACH}")]
+    /// A stride or kernel offset is longer than 65,536 cells.
+    #[error(
+        "a stride or kernel offset spans {0} cells, which is past the limit of {LONGEST_REACH}; \
+         use a smaller stride, dilation or kernel"
+    )]
     TooFar(i64),
-    /// An argument makes no sense; the text says which and why.
+    /// An argument is invalid. The text says which one, and why.
     #[error("{0}")]
     Invalid(String),
-    /// A value left the range of half precision.
-    #[error("a value overflowed fp16, whose largest is 65504; use precision fp32")]
+    /// A value was too large for half precision.
+    #[error("a value overflowed fp16, which holds at most 65504; use precision fp32")]
     Overflow,
     /// The back end cannot be used on this machine.
     #[error("{0}")]

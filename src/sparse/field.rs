@@ -5,12 +5,12 @@ use super::{
     coordinate::checked, error::invalid, manager::GLOBAL, tensor::check_features,
 };
 
-/// A continuous position in one cloud of a batch.
+/// A point with continuous coordinates, in one cloud of a batch.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Point {
-    /// Which cloud.
+    /// The index of the point's cloud in the batch.
     pub batch: i32,
-    /// In cells of stride 1: metres divided by the voxel size.
+    /// The position in cells of stride 1, which is metres divided by the voxel size.
     pub position: [f32; 3],
 }
 
@@ -27,7 +27,8 @@ struct Geometry<B: Backend> {
     groups: B::Groups,
 }
 
-/// One row of features for each of a list of continuous points, which keep their order.
+/// A list of points with continuous coordinates, and one row of features for each point. Unlike the
+/// rows of a [`SparseTensor`], the points stay in the order in which they were given.
 pub struct TensorField<B: Backend> {
     manager: CoordinateManager<B>,
     key: MapKey,
@@ -37,7 +38,7 @@ pub struct TensorField<B: Backend> {
 }
 
 impl<B: Backend> TensorField<B> {
-    /// `features` holds `width` values for each point.
+    /// Creates a field. `features` holds `width` values for each point.
     pub fn new(
         manager: &CoordinateManager<B>,
         points: &[Point],
@@ -66,13 +67,17 @@ impl<B: Backend> TensorField<B> {
         self.width
     }
 
-    /// Its features, point after point. It fails as [`SparseTensor::features`] does.
+    /// The features of all points, one point after another. This can fail in the same way as
+    /// [`SparseTensor::features`].
     pub fn features(&self) -> Result<Vec<f32>> {
         self.manager.backend().download_features(&self.features)
     }
 
-    /// A tensor of stride 1 with a row for each cell `floor(position)`. All tensors quantised
-    /// from one field, or from what was sliced onto it, share one map.
+    /// Merges the points in each cell into one row, and returns a tensor of stride 1. A point's
+    /// cell is `floor(position)`.
+    ///
+    /// All tensors quantised from this field share one coordinate map. So do tensors quantised from
+    /// the results of slicing or interpolating onto this field.
     pub fn quantize(&self, reduction: Reduction) -> Result<SparseTensor<B>> {
         self.manager.map("quantize", self.key)?;
         let features =
@@ -107,15 +112,16 @@ impl<B: Backend> fmt::Debug for TensorField<B> {
 }
 
 impl<B: Backend> SparseTensor<B> {
-    /// Gives each point of `field` the row of the cell that holds it, at any stride, or zeros.
+    /// Gives each point of `field` the features of the cell that contains it. This works at any
+    /// stride. A point whose cell is not in the tensor gets zeros.
     pub fn slice(&self, field: &TensorField<B>) -> Result<TensorField<B>> {
         self.manager.map("slice", field.key)?;
         let cells = self.backend().floor_keys(&field.geometry.cells, self.stride())?;
         Ok(field.with_features(self.gather("slice", &cells)?, self.width))
     }
 
-    /// Gives each point of `field` the trilinear blend of the eight cells around it. A cell's
-    /// value lies at its coordinate, not at its centre.
+    /// Gives each point of `field` the trilinear interpolation of the eight cells around it. A
+    /// cell's value is taken to be at the cell's coordinate, not at its centre.
     pub fn interpolate(&self, field: &TensorField<B>, absent: Absent) -> Result<TensorField<B>> {
         self.manager.map("interpolate", field.key)?;
         let Geometry { cells, fractions, .. } = &*field.geometry;
@@ -123,7 +129,7 @@ impl<B: Backend> SparseTensor<B> {
         Ok(field.with_features(features, self.width))
     }
 
-    /// [`interpolate`](Self::interpolate), at the coordinates of the map `target`.
+    /// Like [`interpolate`](Self::interpolate), but at the coordinates of the map `target`.
     pub fn interpolate_onto(&self, target: MapKey, absent: Absent) -> Result<Self> {
         let map = self.manager.map("interpolate", target)?;
         let features = self.blend(Places { keys: &map.keys, fractions: None }, absent)?;

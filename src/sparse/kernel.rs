@@ -30,7 +30,7 @@ impl PerAxis {
     }
 }
 
-/// One entry of a kernel map: the input row lies at the kernel's offset from the output row.
+/// One entry of a kernel map. The input row's cell is the output row's cell plus a kernel offset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pair {
     /// An index into [`Kernel::offsets`].
@@ -41,7 +41,8 @@ pub struct Pair {
     pub input: usize,
 }
 
-/// The cells that a convolution or pooling reads around each output, and its stride.
+/// The shape of a convolution or pooling: the offsets of the cells that it reads around each
+/// output, its stride and its dilation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Kernel {
     offsets: Vec<[i32; 3]>,
@@ -50,7 +51,8 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// A full box, with x running fastest. An odd axis is centred; an even one begins at 0.
+    /// A full box of offsets, in which x varies fastest. An axis of odd size is centred on 0. An
+    /// axis of even size starts at 0.
     pub fn cube(size: impl Into<PerAxis>) -> Result<Self> {
         let [xs, ys, zs] = size.into().positive("kernel size")?.map(|size| {
             let first = if size % 2 == 1 { -(size as i32 / 2) } else { 0 };
@@ -60,7 +62,10 @@ impl Kernel {
         Self::custom(rows.flat_map(|(y, z)| xs.clone().map(move |x| [x, y, z])))
     }
 
-    /// The centre and the cells along each axis: for x, then y, then z, `1..=r` and then `-r..=-1`.
+    /// A cross of offsets along the three axes. Every size must be odd.
+    ///
+    /// The centre comes first, and then the offsets along x, y and z. With `r = size / 2`, each
+    /// axis has the order `1..=r` followed by `-r..=-1`.
     pub fn cross(size: impl Into<PerAxis>) -> Result<Self> {
         let size = size.into().positive("kernel size")?;
         if size.iter().any(|size| size % 2 == 0) {
@@ -74,7 +79,7 @@ impl Kernel {
         Self::custom([[0; 3]].into_iter().chain(arms))
     }
 
-    /// Any 1 to 4,096 distinct offsets, in the order of their weights.
+    /// A kernel with 1 to 4,096 distinct offsets of your choice, in the order of their weights.
     pub fn custom(offsets: impl IntoIterator<Item = [i32; 3]>) -> Result<Self> {
         let offsets: Vec<_> = offsets.into_iter().take(MAX_OFFSETS + 1).collect();
         if !(1..=MAX_OFFSETS).contains(&offsets.len()) {
@@ -83,7 +88,9 @@ impl Kernel {
         offsets.iter().flatten().try_for_each(|&cells| checked_reach(cells.into()).map(drop))?;
         let mut seen = HashSet::new();
         if let Some(twice) = offsets.iter().find(|&offset| !seen.insert(offset)) {
-            return invalid(format!("the kernel offset {twice:?} is listed twice"));
+            return invalid(format!(
+                "the kernel offset {twice:?} is listed twice; list each offset only once"
+            ));
         }
         Ok(Self { offsets, stride: [1; 3], dilation: [1; 3] })
     }
@@ -93,7 +100,7 @@ impl Kernel {
         Ok(Self { stride: stride.into().positive("stride")?, ..self })
     }
 
-    /// Spreads the offsets `dilation` times as far apart.
+    /// Multiplies the offsets by `dilation`.
     pub fn with_dilation(self, dilation: impl Into<PerAxis>) -> Result<Self> {
         Ok(Self { dilation: dilation.into().positive("dilation")?, ..self })
     }
@@ -113,7 +120,8 @@ impl Kernel {
         self.dilation
     }
 
-    /// The offsets in cells of stride 1, where the finer of the two tensors has `tensor_stride`.
+    /// The dilated offsets, in cells of stride 1. `tensor_stride` is the stride of the finer of the
+    /// input and the output.
     pub(crate) fn offsets_at(&self, tensor_stride: [u32; 3]) -> Result<Vec<[i32; 3]>> {
         let scale = |offset: &[i32; 3], axis: usize| {
             let step = i64::from(self.dilation[axis]) * i64::from(tensor_stride[axis]);

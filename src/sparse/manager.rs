@@ -12,10 +12,11 @@ use super::{
     error::{check_stride, invalid},
 };
 
-/// The stride of a map with one row a batch item.
+/// The stride after global pooling, when a map has one row for each batch item.
 pub(super) const GLOBAL: [u32; 3] = [0; 3];
 
-/// Names one coordinate map of one [`CoordinateManager`], until that is cleared.
+/// Identifies one coordinate map of a [`CoordinateManager`]. It is valid until that manager is
+/// cleared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct MapKey {
     manager: u64,
@@ -25,13 +26,14 @@ pub struct MapKey {
 }
 
 impl MapKey {
-    /// The distance between the map's cells along each axis; 0 after global pooling.
+    /// The distance between the map's cells along each axis. It is 0 after global pooling.
     pub fn stride(&self) -> [u32; 3] {
         self.stride
     }
 }
 
-/// What a [`CoordinateManager`] has built and reused since it was made or cleared.
+/// Counts of the maps that a [`CoordinateManager`] has built and reused since it was created or
+/// last cleared.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
@@ -39,7 +41,7 @@ pub struct Statistics {
     pub coordinate_maps_built: usize,
     /// Requests for a derived coordinate map that existed already.
     pub coordinate_maps_reused: usize,
-    /// Kernel maps that were searched for.
+    /// Kernel maps that were built.
     pub kernel_maps_built: usize,
     /// Requests for a kernel map that existed already.
     pub kernel_maps_reused: usize,
@@ -48,7 +50,9 @@ pub struct Statistics {
 pub(crate) struct Map<B: Backend> {
     pub keys: B::Keys,
     pub bounds: Bounds,
-    /// The map that this one is a stride of, or itself: by any route, one stride is one map.
+    /// The index of the finest map that this map was coarsened from, or else its own index. Coarser
+    /// maps are cached by root and stride, so striding by 2 twice gives the same map as striding by
+    /// 4.
     root: usize,
 }
 
@@ -88,7 +92,7 @@ impl<B: Backend> State<B> {
 
 /// Owns coordinate maps and the kernel maps between them, and builds each only once.
 ///
-/// A clone is another handle to the same manager. Maps stay until [`clear`](Self::clear).
+/// A clone is another handle to the same manager. Maps are kept until [`clear`](Self::clear).
 #[derive(Clone)]
 pub struct CoordinateManager<B: Backend> {
     id: u64,
@@ -97,7 +101,7 @@ pub struct CoordinateManager<B: Backend> {
 }
 
 impl<B: Backend> CoordinateManager<B> {
-    /// An empty manager whose maps and tensors live on `backend`.
+    /// Creates an empty manager whose maps and tensors are stored on `backend`.
     pub fn new(backend: &B) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -107,29 +111,30 @@ impl<B: Backend> CoordinateManager<B> {
         }
     }
 
-    /// The back end that it was made with.
+    /// The manager's back end.
     pub fn backend(&self) -> &B {
         &self.backend
     }
 
-    /// Makes a map of `coordinates`, which must be multiples of `stride`. Duplicates become one
-    /// row.
+    /// Creates a map of `coordinates`, which must be multiples of `stride`. Duplicate coordinates
+    /// become one row.
     pub fn insert(&self, coordinates: &[Coordinate], stride: impl Into<PerAxis>) -> Result<MapKey> {
         Ok(self.insert_rows(coordinates, stride.into().positive("stride")?)?.0)
     }
 
-    /// The map that is `factor` times coarser than `key`'s.
+    /// Returns the map that is `factor` times coarser than the map `key`.
     pub fn stride(&self, key: MapKey, factor: impl Into<PerAxis>) -> Result<MapKey> {
         self.coarsen(key, scaled(key.stride, factor.into().positive("stride")?)?)
     }
 
-    /// The rows of a map, in their order.
+    /// The coordinates of a map's rows, sorted by (batch, x, y, z).
     pub fn coordinates(&self, key: MapKey) -> Result<Vec<Coordinate>> {
         let keys = self.backend.download_keys(&self.map("coordinates", key)?.keys)?;
         Ok(keys.into_iter().map(unpack).collect())
     }
 
-    /// The sorted pairs that a convolution by `kernel` from `input` onto `output` multiplies.
+    /// The pairs of rows that a convolution with `kernel` connects, from the map `input` to the map
+    /// `output`. The pairs are sorted.
     pub fn kernel_map(&self, input: MapKey, output: MapKey, kernel: &Kernel) -> Result<Vec<Pair>> {
         let map = self.forward_map("kernel_map", input, output, kernel)?;
         let mut pairs = self.backend.download_pairs(&map)?;
@@ -137,19 +142,20 @@ impl<B: Backend> CoordinateManager<B> {
         Ok(pairs)
     }
 
-    /// What it has built and reused.
+    /// Counts of the maps that the manager has built and reused.
     pub fn statistics(&self) -> Statistics {
         self.state().statistics
     }
 
-    /// Drops every map, and keeps their memory for the next cloud. Old keys are refused from now
-    /// on.
+    /// Removes all maps. The back end keeps their memory for the next cloud. Using an old key after
+    /// this fails with [`Error::Cleared`].
     pub fn clear(&self) {
         let mut state = self.state();
         *state = State::new(state.generation + 1);
     }
 
-    /// Never held while the back end works: a CPU thread that waits may take up other work.
+    /// Never hold this lock while the back end works. A CPU thread that waits for its own work may
+    /// start another task, and would deadlock if that task needed the lock.
     fn state(&self) -> MutexGuard<'_, State<B>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -169,7 +175,8 @@ impl<B: Backend> CoordinateManager<B> {
         Ok(self.state_of(operation, key)?.maps[key.index].clone())
     }
 
-    /// Also returns the coordinates' keys in their given order, and which of them share a row.
+    /// Inserts a map. Returns its key, the packed coordinates in their given order, and the groups
+    /// of coordinates that share a row.
     pub(super) fn insert_rows(
         &self,
         coordinates: &[Coordinate],
@@ -213,7 +220,7 @@ impl<B: Backend> CoordinateManager<B> {
         MapKey { manager: self.id, generation: state.generation, index, stride }
     }
 
-    /// The map that `derivation` names, which `make` gives if it is new.
+    /// Returns the cached map for `derivation`, or builds it with `make`.
     fn derive(
         &self,
         source: MapKey,
@@ -259,14 +266,15 @@ impl<B: Backend> CoordinateManager<B> {
         Ok((self.backend.group(keys, bounds, stride)?.0, bounds))
     }
 
-    /// The finer map of every cell that `kernel` reaches from `key`'s.
+    /// Returns the finer map of all cells that `kernel` reaches from the map `key`.
     pub(super) fn generate(&self, key: MapKey, kernel: &Kernel) -> Result<MapKey> {
         let map = self.map("generate", key)?;
         let factor = kernel.stride();
         let stride = [0, 1, 2].map(|axis| key.stride[axis] / factor[axis]);
         if stride.contains(&0) || scaled(stride, factor)? != key.stride {
             return invalid(format!(
-                "a tensor of stride {:?} cannot be made {factor:?} times finer",
+                "a tensor of stride {:?} cannot be made {factor:?} times finer; its stride must \
+                 be a positive multiple of the kernel's stride",
                 key.stride
             ));
         }

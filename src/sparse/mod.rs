@@ -1,9 +1,11 @@
 //! Sparse tensors and their operations, with MinkowskiEngine's semantics, on a CPU or a GPU.
 //!
-//! A [`CoordinateManager`] owns coordinates and the kernel maps between them, on one [`Backend`].
-//! A [`SparseTensor`] is features on one of those coordinate maps; a [`TensorField`] is features
-//! at continuous points. Rows are always sorted by (batch, x, y, z), and results repeat bit for
-//! bit on one back end.
+//! A [`CoordinateManager`] owns coordinate maps and the kernel maps between them, on one
+//! [`Backend`]. A [`SparseTensor`] holds features on one of those coordinate maps. A
+//! [`TensorField`] holds features at points with continuous coordinates.
+//!
+//! A tensor's rows are always sorted by (batch, x, y, z). On one back end, the same input always
+//! gives the same result, bit for bit.
 //!
 //! ```
 //! use sparseg::sparse::*;
@@ -48,7 +50,8 @@ pub use manager::{CoordinateManager, MapKey, Statistics};
 pub use modes::{Absent, Operator, Pooling, Reduction};
 pub use tensor::SparseTensor;
 
-// Only so that users need one import: no code in this module names a back end.
+// These are re-exported only so that users need a single import. No code in this module depends on
+// a particular back end.
 pub use crate::{
     cpu::{Cpu, DotProduct, InstructionSet},
     cuda::Cuda,

@@ -1,32 +1,32 @@
-//! The choices that operations take, which back ends know too.
+//! The enums that select the variant of an operation. The back ends use them too.
 
-/// How the rows that fall into one cell become one.
+/// How several rows in the same cell are merged into one row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// Their mean.
+    /// The mean of the rows.
     Average,
-    /// Their sum.
+    /// The sum of the rows.
     Sum,
     /// The largest value of each channel.
     Max,
-    /// The one that was given first.
+    /// The row that was given first.
     First,
-    /// One of them, picked at random; a seed picks the same rows on every back end.
+    /// One row, picked at random. The same seed picks the same rows on every back end.
     Random {
-        /// Any number.
+        /// The seed of the random choice. Any value is valid.
         seed: u64,
     },
 }
 
-/// How the inputs under a kernel become one output. Absent cells do not count, and an output
-/// with no input at all is 0.
+/// How the inputs under a kernel are merged into one output. Cells that the tensor does not have
+/// are ignored. An output with no inputs is 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pooling {
-    /// The mean of the inputs present.
+    /// The mean of the inputs that are present.
     Average,
-    /// Their sum.
+    /// The sum of the inputs.
     Sum,
     /// The largest value of each channel.
     Max,
@@ -46,18 +46,19 @@ impl From<Pooling> for Reduction {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operator {
-    /// Their sum.
+    /// The sum of the values.
     Add,
-    /// Their product.
+    /// The product of the values.
     Multiply,
 }
 
-/// What interpolation does about corners that the tensor does not have.
+/// How interpolation treats a surrounding cell that the tensor does not have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Absent {
-    /// They count as zeros, as in MinkowskiEngine.
+    /// A missing cell counts as zeros, as in MinkowskiEngine.
     Zero,
-    /// The weights of the others are divided by their sum plus 1e-8, as in TorchSparse.
+    /// A missing cell is left out. The weights of the remaining cells are divided by their sum plus
+    /// 1e-8, as in TorchSparse.
     Renormalize,
 }

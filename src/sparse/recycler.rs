@@ -1,4 +1,4 @@
-//! Keeps freed blocks of memory for the next request, so that a warm scan allocates nothing.
+//! Keeps freed blocks of memory for reuse, so that later scans need not allocate new blocks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -15,8 +15,8 @@ impl<Block> Default for Recycler<Block> {
 }
 
 impl<Block> Recycler<Block> {
-    /// A free block of at least `bytes`, or else the size to allocate, which leaves room for a
-    /// somewhat larger scan.
+    /// Returns a free block of at least `bytes`, with its size. If none fits, the error is the size
+    /// to allocate, which leaves room for a somewhat larger scan.
     pub fn take(&self, bytes: usize) -> Result<(usize, Block), usize> {
         let bytes = bytes.max(SMALLEST_BLOCK);
         let mut free = self.free();
@@ -26,7 +26,8 @@ impl<Block> Recycler<Block> {
         {
             return Ok(free.swap_remove(index));
         }
-        // The new block replaces one that was outgrown, or growing scans would pile up blocks.
+        // Drop one block that has become too small. Otherwise unused blocks would pile up while the
+        // scans grow.
         if let Some((_, index)) =
             sizes().filter(|(size, _)| (bytes / 2..bytes).contains(size)).max()
         {

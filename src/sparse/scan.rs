@@ -1,4 +1,4 @@
-//! What a back end adds to its primitives in order to label one lidar scan after another.
+//! What a back end must provide, in addition to its primitives, to label a stream of lidar scans.
 
 use std::time::Duration;
 
@@ -9,14 +9,15 @@ use super::{
     encoding::{Encoding, LidarPoint},
 };
 
-/// The finest map and up to 15 coarser ones.
+/// The most levels in a network: the finest map and 15 coarser maps.
 pub const MAX_LEVELS: usize = 16;
 
-/// The class with the highest logit, and its softmax. The probability is NaN after an overflow.
+/// The class with the highest logit, and its softmax probability. The probability is NaN after an
+/// overflow.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Prediction {
-    /// The class in the lowest byte, and above it the row of the voxel.
+    /// The lowest byte is the class. The upper three bytes are the row of the point's voxel.
     pub class_and_voxel: u32,
     pub probability: f32,
 }
@@ -35,41 +36,43 @@ impl Prediction {
     }
 }
 
-/// A voxel's distribution is each class's probability in 255ths, padded with zeros to whole blocks.
+/// A voxel's distribution has one byte for each class: its probability in units of 1/255. It is
+/// padded with zeros to a multiple of this many bytes.
 pub const CLASS_BLOCK: usize = 8;
 
-/// What a pass over the network leaves on the device.
+/// The data on the device after all layers except the classifier have run.
 pub(crate) struct Pass<'a, B: ScanBackend> {
-    /// The last layer, still to be run. It has nothing fused into it.
+    /// The last layer, which has not run yet. No other operation is fused into it.
     pub classifier: ConvolutionJob<'a, B>,
     pub points_of_voxel: &'a B::Groups,
     pub levels: &'a [&'a B::Keys],
 }
 
-/// The results of a scan. They are kept from scan to scan for the sake of their memory.
+/// The results of a scan. The struct is reused between scans, to avoid allocations.
 #[derive(Default)]
 pub struct Outcome {
     pub predictions: Vec<Prediction>,
-    /// Set before a scan, to have `distributions` filled.
+    /// Set this before a scan to have `distributions` filled.
     pub wants_distributions: bool,
-    /// Of one voxel after another.
+    /// The class probabilities of each voxel in turn. See [`CLASS_BLOCK`] for the layout.
     pub distributions: Vec<u8>,
     pub voxels_per_level: Vec<usize>,
     pub stages: Vec<(&'static str, Duration)>,
 }
 
-/// What a back end does with a scan whose cells lie within `bounds`.
+/// A network that a back end runs on a scan. The scan's cells lie within `bounds`.
 pub(crate) trait ScanNetwork<B: ScanBackend>: Sync {
-    /// At each level, with no features made.
+    /// Counts the voxels at each level, without computing any features.
     fn count_voxels(&self, scan: &B::ScanState<'_>, bounds: Bounds) -> Result<Vec<usize>>;
-    /// The back end may record this and replay it for later scans, so it does the same for all.
+    /// Labels the scan. The back end may record this call and replay it for later scans, so the
+    /// operations must not depend on the scan's contents.
     fn predict(&self, scan: &mut B::ScanState<'_>, bounds: Bounds) -> Result<()>;
 }
 
 pub(crate) trait ScanBackend: Backend {
-    /// The points of a scan on the device, a clock for its stages, and the place for its results.
+    /// The state of one scan: its points on the device, a timer for its stages, and its results.
     type ScanState<'a>;
-    /// Whatever the back end keeps from one scan to the next.
+    /// The state that the back end keeps between scans.
     type Session: Default + Send;
 
     /// Runs `network` on `points`, whose cells lie within `bounds`.
@@ -82,7 +85,7 @@ pub(crate) trait ScanBackend: Backend {
         network: &impl ScanNetwork<Self>,
     ) -> Result<()>;
 
-    /// Runs `network` just once, and returns what it returns.
+    /// Runs `network` once on `points` without recording it, and returns its result.
     fn inspect_scan<T: Send>(
         &self,
         points: &[LidarPoint],
@@ -92,7 +95,7 @@ pub(crate) trait ScanBackend: Backend {
     /// The key of each point's voxel.
     fn point_keys(&self, scan: &Self::ScanState<'_>, encoding: &Encoding) -> Result<Self::Keys>;
 
-    /// Each voxel's features, straight from its points.
+    /// Computes each voxel's features directly from its points.
     fn voxel_features(
         &self,
         scan: &Self::ScanState<'_>,
@@ -100,20 +103,20 @@ pub(crate) trait ScanBackend: Backend {
         points_of_voxel: &Self::Groups,
     ) -> Result<Self::Features>;
 
-    /// Gives each point the prediction of its voxel, without ever storing all the logits.
+    /// Gives each point the prediction of its voxel, without storing the logits of all voxels.
     fn classify(&self, scan: &mut Self::ScanState<'_>, pass: Pass<Self>) -> Result<()>;
 
-    /// How many keys there are, unless a scan is being recorded.
+    /// The number of keys. It is `None` while a scan is being recorded, since it is not known then.
     fn count_rows(&self, keys: &Self::Keys) -> Result<Option<usize>>;
 
-    /// Gives the memory that is kept for reuse back to the system.
+    /// Returns the memory that is kept for reuse to the system.
     fn release_memory(&self);
 
-    /// Tells a profiler of the device to begin. The CPU has none.
+    /// Starts the device's profiler. The CPU back end has none.
     fn start_profiler(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Ends a stage, which began where the last one ended.
+    /// Ends a timed stage. The stage began when the previous stage ended.
     fn end_stage(&self, scan: &mut Self::ScanState<'_>, name: &'static str) -> Result<()>;
 }

@@ -7,23 +7,26 @@ use super::{
 
 const MAX_CHANNELS: usize = 1 << 16;
 
-/// The shape of the array that a tensor came from, at stride 1.
+/// The batch size and the spatial sizes of the dense array that a tensor came from.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Extent(pub Vec<usize>);
 
-/// One row of features for each cell of a coordinate map. Cloning copies no features.
+/// A tensor with one row of features for each cell of a coordinate map. A clone shares the
+/// features, and does not copy them.
 pub struct SparseTensor<B: Backend> {
     pub(super) manager: CoordinateManager<B>,
     pub(super) key: MapKey,
     pub(crate) features: Arc<B::Features>,
     pub(super) width: usize,
-    /// The dense array that it came from, if it did.
+    /// Present only if the tensor came from a dense array.
     pub(super) extent: Option<Extent>,
 }
 
 impl<B: Backend> SparseTensor<B> {
-    /// A tensor on a new map. `features` holds `width` values for each coordinate, in any order;
-    /// the coordinates must be multiples of `stride`, and `reduction` merges duplicates.
+    /// Creates a tensor on a new map.
+    ///
+    /// The coordinates may be in any order, and must be multiples of `stride`. `features` holds
+    /// `width` values for each coordinate. `reduction` merges rows that have the same coordinate.
     pub fn new(
         manager: &CoordinateManager<B>,
         coordinates: &[Coordinate],
@@ -44,7 +47,8 @@ impl<B: Backend> SparseTensor<B> {
         Ok(Self::from_parts(manager, key, merged, width))
     }
 
-    /// A tensor that shares an existing map. `features` holds `width` values for each of its rows.
+    /// Creates a tensor on an existing map. `features` holds `width` values for each row of the
+    /// map, in the map's sorted order.
     pub fn on_map(
         manager: &CoordinateManager<B>,
         key: MapKey,
@@ -62,17 +66,17 @@ impl<B: Backend> SparseTensor<B> {
         ))
     }
 
-    /// The manager of its coordinates.
+    /// The manager of the tensor's coordinate map.
     pub fn manager(&self) -> &CoordinateManager<B> {
         &self.manager
     }
 
-    /// The key of its coordinate map.
+    /// The key of the tensor's coordinate map.
     pub fn key(&self) -> MapKey {
         self.key
     }
 
-    /// The distance between its cells along each axis; 0 after global pooling.
+    /// The distance between the tensor's cells along each axis. It is 0 after global pooling.
     pub fn stride(&self) -> [u32; 3] {
         self.key.stride()
     }
@@ -82,13 +86,13 @@ impl<B: Backend> SparseTensor<B> {
         self.width
     }
 
-    /// Its coordinates, sorted. On a GPU this waits for the device.
+    /// The coordinate of each row, sorted by (batch, x, y, z). On a GPU, this waits for the device.
     pub fn coordinates(&self) -> Result<Vec<Coordinate>> {
         self.manager.coordinates(self.key)
     }
 
-    /// Its features, row after row. On a GPU this waits for the device, and in fp16 it fails with
-    /// [`Error::Overflow`] if any value that they depend on overflowed.
+    /// The features, one row after another. On a GPU, this waits for the device. In fp16, it fails
+    /// with [`Error::Overflow`] if the features depend on any value that overflowed.
     pub fn features(&self) -> Result<Vec<f32>> {
         self.backend().download_features(&self.features)
     }
@@ -98,7 +102,8 @@ impl<B: Backend> SparseTensor<B> {
         Ok(self.derived(self.key, self.backend().relu(&self.features)?, self.width))
     }
 
-    /// Keeps the rows for which `keep` is true, on a new map.
+    /// Returns a tensor on a new map, with only the rows for which `keep` is true. `keep` has one
+    /// entry for each row, in the order of [`coordinates`](Self::coordinates).
     pub fn prune(&self, keep: &[bool]) -> Result<Self> {
         let coordinates = self.coordinates()?;
         check_length("the mask of prune", coordinates.len(), keep.len())?;
@@ -127,7 +132,7 @@ impl<B: Backend> SparseTensor<B> {
         self.manager.backend()
     }
 
-    /// Its rows at `keys`, with zeros where it has none.
+    /// The tensor's rows at `keys`. A key that the tensor does not have gets zeros.
     pub(crate) fn gather(&self, operation: &'static str, keys: &B::Keys) -> Result<B::Features> {
         self.backend().gather(&self.features, &self.manager.map(operation, self.key)?.keys, keys)
     }
@@ -140,7 +145,8 @@ impl<B: Backend> SparseTensor<B> {
         Ok(self.derived(key, features, self.width))
     }
 
-    /// Checks that it lies on `key`'s map, and says in what way it does not.
+    /// Checks that the tensor is on the map `key`. The error says whether the manager, the stride
+    /// or only the map differs.
     pub(super) fn check_on(&self, operation: &'static str, key: MapKey) -> Result<()> {
         [key, self.key].iter().try_for_each(|&key| self.manager.map(operation, key).map(drop))?;
         check_stride(operation, key.stride(), self.stride())?;

@@ -1,4 +1,4 @@
-//! Tells what kind of file a checkpoint is, and finds its tensors.
+//! Detects a checkpoint's file format, and finds its tensors.
 
 use safetensors::SafeTensors;
 
@@ -30,13 +30,15 @@ pub fn read(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     } else if opening.starts_with("version https://git-lfs") {
         Err("this is a Git LFS pointer, not the checkpoint itself; run `git lfs pull`".into())
     } else if opening.starts_with('<') {
-        Err("this is an HTML or XML page, not a checkpoint: the download failed; check its \
-                 link"
+        Err("this is an HTML or XML page, not a checkpoint, so the download probably failed; \
+             check the link and download it again"
             .into())
     } else if bytes.is_empty() {
         Err("the file is empty; download it again".into())
     } else {
-        Err("this is neither a file of torch.save nor a safetensors file".into())
+        Err("this file is neither from torch.save nor in the safetensors format; save the \
+             network's state dict in one of those formats"
+            .into())
     }
 }
 

@@ -1,12 +1,13 @@
-//! What each framework calls each layer.
+//! The names that each framework gives to the layers' tensors.
 
 use std::fmt;
 
 use crate::model::architecture::{Half, Place};
 
-/// Each way, in every MinkUNet of these frameworks.
+/// Every MinkUNet of these frameworks has this many encoder stages, and as many decoder stages.
 pub const STAGES: usize = 4;
 
+/// The sparse convolution library that a network is built on.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Library {
     TorchSparse,
@@ -38,7 +39,8 @@ impl Framework {
         }
     }
 
-    /// The layer's kernel, and its batch norm or, for the classifier, its bias.
+    /// The name of the layer's kernel, and the name of its batch norm module. For the classifier,
+    /// the second name is that of its bias.
     pub fn names(self, place: Place) -> (String, String) {
         use Library::*;
         let (kernel, rest) = match (self.library(), place) {
@@ -88,7 +90,7 @@ impl Framework {
             (Half::Encoder, Some(block)) => format!("{}", block + 1),
             (Half::Decoder, Some(block)) => format!("1.{block}"),
         };
-        // Pointcept numbers its decoder from the finest stage, which runs last.
+        // Pointcept numbers its decoder stages from the finest, which runs last.
         let from_finest = STAGES - 1 - stage;
         match (self, half, block) {
             (Self::Mmdetection3d(_), Half::Encoder, _) => {

@@ -31,36 +31,37 @@ const USUAL_VOXEL_SIZE: f64 = 0.05;
 const POINTCEPT_CLAMP: [[f64; 3]; 2] = [[-35.2, -35.2, -4.0], [35.2, 35.2, 2.0]];
 const NORM_PARTS: [&str; 4] = ["weight", "bias", "running_mean", "running_var"];
 
-/// What a checkpoint does not say about its training. The defaults are SemanticKITTI's.
+/// Facts about the training that a checkpoint does not store. The defaults fit SemanticKITTI.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ImportOptions {
-    /// In metres. `None` takes the checkpoint's own, or else 0.05.
+    /// The side of a voxel, in metres. `None` uses the size in the checkpoint, or 0.05 if the
+    /// checkpoint has none.
     pub voxel_size: Option<f64>,
-    /// In the order of the network's outputs. `None` takes SemanticKITTI's 19.
+    /// The classes, in the order of the network's outputs. `None` uses SemanticKITTI's 19.
     pub classes: Option<Vec<Class>>,
-    /// Of the sensor that it was trained on, in metres above the ground.
+    /// The height of the training sensor above the ground, in metres.
     pub sensor_height: f64,
-    /// The brightest intensity that the network was given.
+    /// The highest intensity in the training data.
     pub intensity_max: f64,
-    /// Of the sensor that it was trained on.
+    /// The number of beams of the training sensor.
     pub beams: u32,
-    /// Recorded in the model file.
+    /// The licence text to store in the model file.
     pub licence: String,
-    /// What training did with far points.
+    /// The box that points were clamped to in training.
     pub clamp: Clamp,
 }
 
-/// The box into which points were moved in training, as Pointcept's `PointClip` does.
+/// The box that points were clamped to in training, for example by Pointcept's `PointClip`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Clamp {
-    /// As the framework does for SemanticKITTI.
+    /// The framework's setting for SemanticKITTI. Only Pointcept clamps points.
     #[default]
     Usual,
-    /// Points stayed where they were.
+    /// Points were not clamped.
     None,
-    /// The lowest and the highest x, y and z, in metres.
+    /// Points were clamped to the box with this lowest and highest corner, in metres.
     To([[f64; 3]; 2]),
 }
 
@@ -80,7 +81,8 @@ impl Default for ImportOptions {
     }
 }
 
-/// Returns the contents of a model file. Nothing in the checkpoint is ever executed.
+/// Converts the checkpoint at `path`, and returns the contents of a model file. No code in the
+/// checkpoint is ever run.
 pub fn import(path: &Path, options: &ImportOptions) -> Result<Vec<u8>, Error> {
     let bytes = read_limited(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -96,7 +98,7 @@ pub fn read_classes(path: &Path) -> Result<Vec<Class>, Error> {
 }
 
 fn parse_classes(text: &str) -> Result<Vec<Class>, String> {
-    // `paste` is for training.
+    // Only training uses `paste`. It is accepted here so that one file serves both.
     const KEYS: [&str; 6] = ["name", "id", "color", "also", "group", "paste"];
     let text = text.trim_start_matches('\u{feff}');
     let malformed = |error| {
@@ -107,7 +109,10 @@ fn parse_classes(text: &str) -> Result<Vec<Class>, String> {
     if let Some(key) =
         entries.iter().flat_map(BTreeMap::keys).find(|key| !KEYS.contains(&key.as_str()))
     {
-        return Err(format!("a class has no key {key:?}; use {}", KEYS.join(", ")));
+        return Err(format!(
+            "there is no key {key:?} for a class; the valid keys are {}",
+            KEYS.join(", ")
+        ));
     }
     serde_yaml::from_str(text).map_err(malformed)
 }
@@ -119,13 +124,13 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
     let outputs = state.length(&[state.framework.names(Place::Classifier).1])?;
     let classes = match &options.classes {
         Some(classes) => classes.clone(),
-        // Our own model's list goes on with `noise`, which the data set does not have.
+        // sparseg's own list continues with `noise`, which SemanticKITTI does not have.
         None => parse_classes(SEMANTICKITTI_CLASSES)?[..SEMANTICKITTI_CLASS_COUNT].to_vec(),
     };
     if classes.len() != outputs {
         return Err(format!(
-            "the network has {outputs} outputs, and the class list {}; give its classes with \
-             --classes",
+            "the network has {outputs} outputs, but the class list has {} entries; give its \
+             classes with --classes",
             classes.len()
         ));
     }
@@ -134,9 +139,9 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
         && outputs != SEMANTICKITTI_CLASS_COUNT
     {
         return Err(
-            "Pointcept clamps each data set's points differently, and the checkpoint does \
-                    not say how; give its PointClip's range, as in \
-                    --clamp=-75.2,-75.2,-4,75.2,75.2,2 for Waymo, or --clamp=none for nuScenes"
+            "Pointcept clamps the points of each data set to a different box, and the checkpoint \
+             does not store that box; give the range of your PointClip transform, such as \
+             --clamp=-75.2,-75.2,-4,75.2,75.2,2 for Waymo, or --clamp=none for nuScenes"
                 .into(),
         );
     }
@@ -164,7 +169,7 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
     )
 }
 
-/// Widths and block counts come from the tensors.
+/// Infers the architecture. The widths and the numbers of blocks come from the tensors.
 fn architecture(state: &State) -> Result<Architecture, String> {
     let pointcept = state.framework == Framework::Pointcept;
     let stem = (0..if pointcept { 1 } else { 2 })
@@ -180,6 +185,7 @@ fn architecture(state: &State) -> Result<Architecture, String> {
     };
     let encoder = half(Half::Encoder)?;
     let decoder = half(Half::Decoder)?;
+    // MinkUNet34v2's classifier also reads the encoder's output and the second decoder stage's.
     let reads_three_scales =
         state.inputs(Place::Classifier)? == encoder[3].width + decoder[1].width + decoder[3].width;
     Ok(Architecture {
@@ -194,7 +200,7 @@ fn architecture(state: &State) -> Result<Architecture, String> {
     })
 }
 
-/// Each framework's own rule from points to voxels.
+/// The framework's rule for turning points into voxels and features.
 fn encoding(
     framework: Framework,
     inputs: usize,
@@ -202,9 +208,11 @@ fn encoding(
     options: &ImportOptions,
 ) -> Encoding {
     let pointcept = framework == Framework::Pointcept;
-    let sources = [Source::X, Source::Y, Source::Z]
-        .into_iter()
-        .chain((inputs != 3).then_some(Source::Intensity));
+    let mut sources = vec![Source::X, Source::Y, Source::Z];
+    if inputs != 3 {
+        sources.push(Source::Intensity);
+    }
+    let feature = |source| Feature { source, scale: 1.0, limit: None };
     Encoding {
         voxel_size,
         rounding: if pointcept { Rounding::FloorF64 } else { Rounding::HalfEven },
@@ -215,14 +223,15 @@ fn encoding(
             Clamp::None => None,
             Clamp::To(corners) => Some(corners),
         },
-        features: sources.map(|source| Feature { source, scale: 1.0, limit: None }).collect(),
+        features: sources.into_iter().map(feature).collect(),
         sensor_height: options.sensor_height,
         intensity_max: options.intensity_max,
         beams: Some([options.beams; 2]),
     }
 }
 
-/// mmdetection3d's configuration is Python text, with `voxel_size=[0.05, 0.05, 0.05]` in it.
+/// Finds the voxel size in mmdetection3d's configuration, which is Python source text that
+/// contains, for example, `voxel_size=[0.05, 0.05, 0.05]`.
 fn configured_voxel_size(configuration: &str) -> Result<f64, String> {
     let compact: String = configuration.split_whitespace().collect();
     let Some((_, rest)) = compact.split_once("voxel_size=") else { return Ok(USUAL_VOXEL_SIZE) };
@@ -235,8 +244,8 @@ fn configured_voxel_size(configuration: &str) -> Result<f64, String> {
     match sizes.as_deref() {
         Some(&[x, y, z]) if x == y && y == z => Ok(x),
         _ => Err(format!(
-            "its voxel_size [{list}] is not one size for all three axes; if the voxels are cubes, \
-             give --voxel-size"
+            "the checkpoint's voxel_size [{list}] is not one size for all three axes, and sparseg \
+             supports only cubic voxels; if the voxels are cubes, give --voxel-size"
         )),
     }
 }
@@ -267,16 +276,19 @@ fn convert_layer(
     Ok(())
 }
 
-/// Into \[offset, input, output\], with x running fastest among the offsets.
+/// Reorders a kernel into sparseg's layout: \[offset, input, output\], with x varying fastest among
+/// the offsets.
 fn convert_kernel(state: &mut State, name: &str, layer: LayerShape) -> Result<Vec<f32>, String> {
     let size = layer.size as usize;
     let [offsets, inputs, outputs] = layer.kernel_shape();
     let z_fastest = |offset: usize| {
         (offset % size * size + offset / size % size) * size + offset / (size * size)
     };
-    // The shape, and how far apart offsets, inputs and outputs lie in it.
-    let (shape, steps, reordered) = match state.framework.library() {
-        // spconv shapes a 1 x 1 x 1 kernel like the others, but fills it as a plain matrix.
+    // The stored tensor's shape, its strides for \[offset, input, output\], and whether z varies
+    // fastest among its offsets.
+    let (shape, steps, is_z_fastest) = match state.framework.library() {
+        // spconv gives a 1 x 1 x 1 kernel the same kind of shape as other kernels, but stores its
+        // values as a plain \[input, output\] matrix.
         Library::Spconv
             if size == 1
                 && (layer.place != Place::Classifier
@@ -300,9 +312,8 @@ fn convert_kernel(state: &mut State, name: &str, layer: LayerShape) -> Result<Ve
         let offset = index / (inputs * outputs);
         let input = index / outputs % inputs;
         let output = index % outputs;
-        theirs[if reordered { z_fastest(offset) } else { offset } * steps[0]
-            + input * steps[1]
-            + output * steps[2]]
+        let stored_offset = if is_z_fastest { z_fastest(offset) } else { offset };
+        theirs[stored_offset * steps[0] + input * steps[1] + output * steps[2]]
     };
     Ok((0..theirs.len()).map(value).collect())
 }

@@ -1,30 +1,35 @@
-//! Reads a pickle of protocol 2 to 5 as inert data: a call is recorded, and never made.
+//! Reads a Python pickle of protocol 2 to 5 as plain data. A function call in the pickle is
+//! recorded, but never run.
 //!
-//! Values lie in one list and refer to each other by index, so that neither sharing nor nesting
-//! can make a small file take much memory or stack.
+//! All values are stored in one list, and refer to each other by index. A small file therefore
+//! cannot use much memory or stack through shared or deeply nested values.
 
 use std::{collections::HashMap, str};
 
-/// Far more than any checkpoint has.
+/// The most opcodes to read. A real checkpoint has far fewer.
 const MAX_STEPS: usize = 20_000_000;
 
+/// An index into a pickle's list of values.
 pub type Id = usize;
 
 pub enum Value<'a> {
+    /// An integer that is not negative.
     Count(usize),
     Text(&'a str),
-    /// A list, tuple or set; a dict's keys and values in turn.
+    /// The items of a list, tuple or set. For a dict, keys and values alternate.
     Items(Vec<Id>),
     /// A module and a name in it.
     Global(&'a str, &'a str),
-    /// `items` are those set on the result, as on an `OrderedDict`.
+    /// A call that the pickle asks for. `items` are the entries that the pickle then sets on the
+    /// result, for example on an `OrderedDict`.
     Call {
         callee: Id,
         arguments: Id,
         items: Vec<Id>,
     },
+    /// A reference to data outside the pickle. PyTorch uses it for a tensor's storage.
     Persistent(Id),
-    /// Anything that no tensor depends on.
+    /// Any other value. None of these is needed to read a tensor.
     Other,
 }
 
@@ -34,7 +39,7 @@ pub struct Pickle<'a> {
 }
 
 impl<'a> Pickle<'a> {
-    /// Moves `bytes` past it.
+    /// Reads one pickle, and advances `bytes` past its end.
     pub fn read(bytes: &mut &'a [u8]) -> Result<Self, String> {
         let mut machine = Machine::default();
         for _ in 0..MAX_STEPS {
@@ -43,7 +48,7 @@ impl<'a> Pickle<'a> {
                 opcode => machine.step(opcode, bytes)?,
             }
         }
-        Err(format!("its pickle is past the limit of {MAX_STEPS} steps"))
+        Err(format!("its pickle data is past the limit of {MAX_STEPS} opcodes"))
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
@@ -69,7 +74,7 @@ impl<'a> Pickle<'a> {
         }
     }
 
-    /// Those of a dict whose keys are text.
+    /// The entries of the dict `id` that have a string as their key.
     pub fn entries(&self, id: Id) -> impl Iterator<Item = (&'a str, Id)> {
         self.items(id)
             .as_chunks()
@@ -82,7 +87,7 @@ impl<'a> Pickle<'a> {
         self.entries(id).find_map(|(key, value)| (key == wanted).then_some(value))
     }
 
-    /// The arguments, if `id` is a call of `function`.
+    /// Returns the arguments if `id` is a call of `function`.
     pub fn call(&self, function: &str, id: Id) -> Option<&[Id]> {
         let Value::Call { callee, arguments, .. } = self.values[id] else { return None };
         let Value::Global(module, name) = self.values[callee] else { return None };
@@ -94,12 +99,12 @@ pub fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8], String> 
     bytes.split_off(..count).ok_or_else(|| "it ends too soon".into())
 }
 
-/// Unsigned and little-endian.
+/// Reads an unsigned little-endian integer of `size` bytes.
 pub fn number(bytes: &mut &[u8], size: usize) -> Result<usize, String> {
     Ok(take(bytes, size)?.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
 }
 
-/// As many bytes as a number of `size` bytes says.
+/// Reads a length of `size` bytes, and then that many bytes.
 fn counted<'a>(bytes: &mut &'a [u8], size: usize) -> Result<&'a [u8], String> {
     number(bytes, size).and_then(|count| take(bytes, count))
 }
@@ -113,7 +118,8 @@ fn text(bytes: &[u8]) -> Value<'_> {
     str::from_utf8(bytes).map_or(Value::Other, Value::Text)
 }
 
-/// The value of two's complement bytes, if it is small enough to be a size.
+/// Decodes a two's complement integer. A value that is negative or too long for a `usize` cannot be
+/// a size, and becomes `Value::Other`.
 fn integer<'a>(mut bytes: &[u8]) -> Result<Value<'a>, String> {
     let size = bytes.len();
     let is_negative = bytes.last().is_some_and(|&top| top >= 0x80);
@@ -133,7 +139,7 @@ struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    /// The opcodes have their names from Python's `pickletools`.
+    /// Handles one opcode. The comments name the opcodes as Python's `pickletools` does.
     fn step(&mut self, opcode: u8, bytes: &mut &'a [u8]) -> Result<(), String> {
         let value = match opcode {
             // PROTO, FRAME, MARK, POP and BUILD, POP_MARK
@@ -185,7 +191,7 @@ impl<'a> Machine<'a> {
             }
             0x92 => self.pop_many(3).map(|_| Value::Other)?,
             b'Q' => Value::Persistent(self.pop()?),
-            _ => return Err(format!("its pickle has the unknown opcode {opcode:#04x}")),
+            _ => return Err(format!("its pickle data has the unknown opcode {opcode:#04x}")),
         };
         self.stack.push(self.values.len());
         self.values.push(value);
@@ -235,5 +241,5 @@ impl<'a> Machine<'a> {
 }
 
 fn out_of_order() -> String {
-    "its pickle uses a value that it never made".into()
+    "its pickle data refers to a value that it has not defined".into()
 }

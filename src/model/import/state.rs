@@ -1,4 +1,7 @@
-//! A state dict, read by layer. No one tensor decides anything, so a wrong one can be named.
+//! Reads a state dict layer by layer.
+//!
+//! The framework and the layers' output widths are each inferred from several tensors. If one
+//! tensor is missing or has the wrong shape, the error can therefore name that tensor.
 
 use std::collections::BTreeMap;
 
@@ -17,14 +20,14 @@ const POINT_BRANCH: &str = "point_transforms.";
 
 pub struct State<'a> {
     pub framework: Framework,
-    /// Those not taken yet.
+    /// The tensors that no layer has taken yet.
     tensors: BTreeMap<String, StoredTensor<'a>>,
     values_taken: usize,
 }
 
 impl<'a> State<'a> {
     pub fn new(stored: Vec<(String, StoredTensor<'a>)>) -> Result<Self, String> {
-        // Training on several GPUs wraps the network in a `module`.
+        // After training on several GPUs, every name has the prefix `module.`.
         let unwrapped = |(name, tensor): (String, _)| {
             (name.strip_prefix("module.").unwrap_or(&name).to_owned(), tensor)
         };
@@ -50,8 +53,8 @@ impl<'a> State<'a> {
         let Some(framework) = best else {
             let examples: Vec<_> = tensors.keys().take(3).collect();
             return Err(format!(
-                "this is no MinkUNet of mmdetection3d, SPVNAS or Pointcept: its tensors have \
-                 names like {examples:?}"
+                "the checkpoint holds no MinkUNet of mmdetection3d, SPVNAS or Pointcept, and \
+                 sparseg can import only those; its tensors have names like {examples:?}"
             ));
         };
         Ok(Self { framework, tensors, values_taken: 0 })
@@ -80,7 +83,7 @@ impl<'a> State<'a> {
         }
     }
 
-    /// That which most of these vectors have.
+    /// The most common length among the vectors called `names`.
     pub fn length(&self, names: &[String]) -> Result<usize, String> {
         let lengths: Vec<_> =
             names.iter().filter_map(|name| self.tensors.get(name)?.shape.last().copied()).collect();
@@ -98,10 +101,12 @@ impl<'a> State<'a> {
                 tensor.shape
             ));
         }
-        // Many tensors may be views of the same few bytes.
+        // The file's size does not limit this total, because many tensors may share one storage.
         self.values_taken += shape.iter().product::<usize>();
         if (self.values_taken * size_of::<f32>()) as u64 > MAX_BYTES {
-            return Err("its weights are past the limit of 4 GiB for a model".into());
+            return Err("the checkpoint's weights are past the limit of 4 GiB for a model; \
+                        import a smaller network"
+                .into());
         }
         tensor.values(name)
     }
@@ -112,15 +117,16 @@ impl<'a> State<'a> {
             |name: &str| name.ends_with(".num_batches_tracked") || name.starts_with(POINT_BRANCH);
         match self.tensors.keys().find(|name| !is_unused(name)) {
             Some(spare) => Err(format!(
-                "tensor {spare:?} is not part of a MinkUNet ({}), so this is some other network",
+                "tensor {spare:?} is not part of a MinkUNet ({}), so the checkpoint holds a \
+                 network that sparseg cannot import",
                 self.framework
             )),
             None => Ok(()),
         }
     }
 
-    /// SPVNAS's MinkUNet has SPVCNN's point branch too, but never runs it, so its batch norms
-    /// have seen nothing.
+    /// SPVNAS's MinkUNet has the same point branch as SPVCNN, but never runs it. The running means
+    /// of that branch's batch norms are therefore still zero.
     fn check_point_branch_is_unused(&self) -> Result<(), String> {
         for (name, tensor) in &self.tensors {
             let is_mean = name.starts_with(POINT_BRANCH) && name.ends_with(".running_mean");
@@ -139,11 +145,11 @@ impl<'a> State<'a> {
     }
 
     fn missing(&self, name: &str) -> String {
-        format!("tensor {name:?} is missing, which a MinkUNet ({}) needs", self.framework)
+        format!("tensor {name:?} is missing, but a MinkUNet ({}) needs it", self.framework)
     }
 }
 
-/// The kernel's, and then the batch norm's.
+/// The names of a layer's tensors: first the kernel, and then the parts of the batch norm.
 fn tensor_names(framework: Framework, place: Place) -> Vec<String> {
     let (kernel, norm) = framework.names(place);
     [kernel].into_iter().chain(NORM_PARTS.map(|part| format!("{norm}.{part}"))).collect()

@@ -1,4 +1,4 @@
-//! A checkpoint's tensors, as they lie in its file.
+//! A checkpoint's tensors, in the layout that they have in the file.
 
 use safetensors::Dtype;
 
@@ -6,11 +6,11 @@ use crate::model::file::floats;
 
 pub struct Checkpoint<'a> {
     pub tensors: Vec<(String, StoredTensor<'a>)>,
-    /// mmdetection3d's, as text; otherwise empty.
+    /// The text of mmdetection3d's configuration. It is empty for other frameworks.
     pub configuration: String,
 }
 
-/// A view into a storage, not yet checked against it.
+/// A strided view into a storage. `values` checks that the view stays inside the storage.
 pub struct StoredTensor<'a> {
     pub dtype: Dtype,
     pub storage: &'a [u8],
@@ -20,7 +20,8 @@ pub struct StoredTensor<'a> {
 }
 
 impl StoredTensor<'_> {
-    /// With the last axis running fastest. The caller has checked the shape.
+    /// The tensor's values, with the last axis varying fastest. The caller should check the shape
+    /// first.
     pub fn values(&self, name: &str) -> Result<Vec<f32>, String> {
         let size = self.dtype.bitsize().div_ceil(8);
         let count = self.shape.iter().product::<usize>();

@@ -1,4 +1,5 @@
-//! The two containers of `torch.save`: a zip archive, and before PyTorch 1.6 a row of pickles.
+//! Reads the two formats of `torch.save`: a zip archive, and the sequence of pickles that PyTorch
+//! wrote before version 1.6.
 
 use std::{collections::HashMap, io::Cursor};
 
@@ -12,7 +13,7 @@ use super::{
 
 type Storages<'a> = HashMap<String, &'a [u8]>;
 
-/// Where trainers keep the weights, if the file is not a bare state dict.
+/// The keys under which training scripts store the weights, if the file is not a bare state dict.
 const WEIGHTS_KEYS: [&str; 3] = ["state_dict", "model", "model_state_dict"];
 const MAX_AXES: usize = 8;
 
@@ -31,10 +32,11 @@ pub fn read_zip(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
         let data = entry
             .data_start()
             .and_then(|start| bytes.get(start as usize..)?.get(..entry.size() as usize));
-        // torch.save can be told to leave checksums at 0.
+        // A checksum of 0 is accepted, because torch.save has an option to skip checksums.
         let data = data.filter(|data| [0, crc32fast::hash(data)].contains(&entry.crc32()));
         let data = data.ok_or_else(|| format!("its entry {name:?} fails its checksum"))?;
-        // The top folder is named after whatever the file was first saved as.
+        // The top folder is ignored, because its name is the name that the file was first saved
+        // under.
         match name.split('/').collect::<Vec<_>>()[..] {
             [_, "data.pkl"] => pickle = Some(Pickle::read(&mut &*data)?),
             [_, "data", key] => drop(storages.insert(key.into(), data)),
@@ -111,7 +113,7 @@ fn tensor<'a>(
     })
 }
 
-/// Its key and type.
+/// The key and the element type of the storage that `id` refers to.
 fn storage<'a>(pickle: &Pickle<'a>, id: Id) -> Option<(&'a str, Dtype)> {
     let &Value::Persistent(description) = pickle.value(id) else { return None };
     let &[_, kind, key, ..] = pickle.items(description) else { return None };
