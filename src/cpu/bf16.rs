@@ -1,4 +1,4 @@
-//! Brain floating point, with which AVX-512 multiplies two channels in each 32-bit lane.
+//! The bfloat16 format, in which AVX-512 multiplies two channels in each 32-bit lane.
 #![allow(unsafe_code)]
 
 use half::bf16;
@@ -20,7 +20,7 @@ pub fn is_available() -> bool {
     false
 }
 
-/// The lane that holds two neighbouring channels.
+/// Packs two neighbouring channels into one 32-bit lane.
 pub fn pair(first: f32, second: f32) -> f32 {
     bytemuck::cast([first, second].map(bf16::from_f32))
 }
@@ -32,11 +32,11 @@ pub fn rounded(memory: &Memory, Features { values, .. }: &Features) -> Buffer<f3
     rounded
 }
 
-/// `rows` are padded, and each lane of `to` gets two of their values.
+/// Rounds padded `rows` to bf16. Each lane of `to` gets two values.
 pub fn round_rows(rows: &[f32], to: &mut [f32]) {
     #[cfg(target_arch = "x86_64")]
     if is_available() {
-        // SAFETY: the processor has the instructions.
+        // SAFETY: `is_available` has checked that the processor has the instructions.
         return unsafe { x86::round_rows(rows, to) };
     }
     rows.as_chunks()
@@ -52,14 +52,14 @@ mod x86 {
 
     use crate::cpu::vector::{Vector, delegate_to_floats};
 
-    /// Sums in fp32, of products whose factors are pairs of bf16.
+    /// A vector that multiplies pairs of bf16 values, and sums the products in fp32.
     #[derive(Clone, Copy)]
     pub struct Pairs<V>(V);
 
     #[target_feature(enable = "avx512vl,avx512bf16")]
     pub fn round_rows(rows: &[f32], to: &mut [f32]) {
         for (&block, lanes) in rows.as_chunks::<8>().0.iter().zip(to.as_chunks_mut().0) {
-            // SAFETY: any bits are floats.
+            // SAFETY: both types have the same size, and every bit pattern is a valid f32.
             *lanes = unsafe {
                 transmute::<__m128bh, [f32; 4]>(_mm256_cvtneps_pbh(bytemuck::cast(block)))
             };
@@ -68,7 +68,8 @@ mod x86 {
 
     macro_rules! implement_pairs {
         ($sums:ty, $pairs:ty, $splat:expr, $add_products:expr) => {
-            // SAFETY, for all: `Vector`'s contract, and any bits are a vector of bf16.
+            // SAFETY, for all methods: the caller meets `Vector`'s requirements, and every bit
+            // pattern is a valid vector of bf16.
             #[allow(clippy::undocumented_unsafe_blocks)]
             impl Vector for Pairs<$sums> {
                 const LANES: usize = <$sums>::LANES;

@@ -25,7 +25,7 @@ pub fn zeroed_lines(bytes: usize) -> Vec<CacheLine> {
     lines
 }
 
-/// Rows are read all over a matrix, and with small pages the TLB covers too little of it.
+/// Rows are read from all over a matrix. With small pages, that causes many TLB misses.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages<T>(memory: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
@@ -37,7 +37,7 @@ fn ask_for_huge_pages<T>(memory: &mut [T]) {
     let skipped = start.align_offset(HUGE_PAGE);
     let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {
-        // SAFETY: the pages lie within `memory`, and the advice changes no value.
+        // SAFETY: the pages lie within `memory`, and the advice does not change their contents.
         unsafe { madvise(start.add(skipped), bytes, MADV_HUGEPAGE) };
     }
 }
@@ -46,7 +46,7 @@ fn ask_for_huge_pages<T>(memory: &mut [T]) {
 pub struct Memory(Arc<Recycler<Vec<CacheLine>>>);
 
 impl Memory {
-    /// It holds whatever its last user left.
+    /// Allocates room for `len` values. The contents are left over from the memory's previous use.
     pub fn buffer<T: Pod>(&self, len: usize) -> Buffer<T> {
         let lines = self.0.take(len * size_of::<T>()).map_or_else(zeroed_lines, |(_, lines)| lines);
         Buffer { lines, len, memory: self.clone(), element: PhantomData }
@@ -54,7 +54,7 @@ impl Memory {
 
     pub fn release(&self) {
         self.0.release_all();
-        // glibc would keep what lies below any block that is still in use.
+        // Without this call, glibc keeps any freed memory that lies below a block still in use.
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         {
             unsafe extern "C" {
@@ -100,10 +100,12 @@ impl<T> Drop for Buffer<T> {
     }
 }
 
-/// An array that threads write at places which are their own, but too scattered to be slices.
+/// An array that several threads write to. Each thread has its own elements, but they are too
+/// scattered to be split into slices.
 pub struct Shared<T>(*mut T);
 
-// SAFETY: it only hands out pointers; whoever writes through one vouches that the place is theirs.
+// SAFETY: `Shared` only hands out raw pointers. Code that writes through one must make sure that no
+// other thread uses that element.
 unsafe impl<T: Send> Sync for Shared<T> {}
 
 impl<T> Shared<T> {

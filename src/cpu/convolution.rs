@@ -1,4 +1,5 @@
-//! Shares a convolution's tiles and panels among threads.
+//! Divides a convolution among threads. A tile is a range of output rows, and a panel is a range of
+//! output channels.
 #![allow(unsafe_code)]
 
 use std::{
@@ -22,14 +23,15 @@ use super::{
 };
 use crate::sparse::backend::ConvolutionJob;
 
-/// With fewer, a task is one panel of a tile, so that all threads finish together.
+/// With fewer tiles for each thread, a task is one panel of a tile and not the whole tile. The
+/// smaller tasks let all threads finish at about the same time.
 const MIN_TILES_A_THREAD: usize = 4;
 
 pub fn inputs_of<'a>(job: &ConvolutionJob<'a, Cpu>) -> Vec<&'a Features> {
     [job.input].into_iter().chain(job.concatenated).collect()
 }
 
-/// The lanes of one row, in a format that is narrower than fp32.
+/// The number of 32-bit lanes in one row of bf16 or int8.
 fn rounded_lanes(format: Format, width: usize) -> usize {
     if format == Format::Bf16 { pitch(width) / 2 } else { int8::row_lanes(width) }
 }
@@ -39,7 +41,8 @@ fn operand<'a>(memory: &Memory, format: Format, input: &'a Features) -> Operand<
     if format == Format::Fp32 {
         return Operand { values: &input.values, pitch: input.pitch(), width };
     }
-    // Not within `get_or_init`: a thread that waits there may take up another such job.
+    // `get_or_init` could deadlock: a thread that waits inside it may start another task that needs
+    // the same cell.
     if input.rounded.get().is_none() {
         let round = if format == Format::Bf16 { bf16::rounded } else { int8::quantized };
         drop(input.rounded.set(round(memory, input)));
@@ -48,7 +51,7 @@ fn operand<'a>(memory: &Memory, format: Format, input: &'a Features) -> Operand<
     Operand { values, pitch: rounded_lanes(format, input.width), width }
 }
 
-/// A job whose parts were found to fit each other, with its inputs as the micro-kernel reads them.
+/// A job whose shapes have been checked, with its inputs in the micro-kernel's format.
 struct Checked<'a> {
     job: &'a ConvolutionJob<'a, Cpu>,
     packing: &'a Packing,
@@ -71,8 +74,8 @@ impl<'a> Checked<'a> {
         TILE_ROWS.min(self.job.map.output_rows - tile * TILE_ROWS)
     }
 
-    /// The rows that the next tile is the first to read, and those that it writes: `outputs` are
-    /// matrices with their pitches.
+    /// Plans the prefetch for the tile after `tile`: the input rows that it is the first to read,
+    /// and the rows that it writes. Each of `outputs` is a matrix and its pitch.
     fn prefetch_after(
         &self,
         tile: usize,
@@ -93,7 +96,8 @@ impl<'a> Checked<'a> {
     }
 
     /// # Safety
-    /// `rows` points to the tile's padded rows, whose `panel` nothing else touches meanwhile.
+    /// `rows` must point to the tile's padded output rows. No other thread may use the channels of
+    /// `panel` in those rows during the call.
     unsafe fn run(&self, tile: usize, panel: &Panel, rows: *mut f32, prefetch: Prefetch) {
         let ConvolutionJob { weights, map, residual, skip, relu, .. } = *self.job;
         let pitch = pitch(weights.outputs);
@@ -113,12 +117,13 @@ impl<'a> Checked<'a> {
             relu,
             prefetch,
         };
-        // SAFETY: the caller's promise; `Cpu` checked the instructions, and `new` the rest.
+        // SAFETY: the caller guarantees exclusive access to the output. `Cpu` has checked the
+        // instruction set, and `new` has checked the shapes.
         unsafe { microkernel::run(weights.instructions, self.packing.format, &task) }
     }
 }
 
-/// `format` is the back end's.
+/// `format` is the back end's format. This layer itself may still run in fp32.
 pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> Features {
     let ConvolutionJob { weights, map, .. } = *job;
     let checked = Checked::new(memory, job, weights.packing_for(&inputs_of(job)));
@@ -128,7 +133,8 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> F
     let panels = &checked.packing.panels;
     let has_many_tiles = map.tiles.len() >= MIN_TILES_A_THREAD * rayon::current_num_threads();
     let parts: Vec<_> = panels.chunks(if has_many_tiles { panels.len() } else { 1 }).collect();
-    // While a tile is in cache. It is a guess: what has no ReLU is mostly a residual.
+    // Round the output for the next layer while each tile is still in cache. That the next layer
+    // needs it is a guess: an output without a ReLU is usually a residual, which is not rounded.
     let rounds = format != Format::Fp32
         && parts.len() == 1
         && output.is_non_negative
@@ -148,12 +154,13 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> F
             let outputs = outputs.map(|(matrix, pitch)| (matrix.at(0).cast_const(), pitch));
             let prefetch =
                 (panel.channels.start == 0).then(|| checked.prefetch_after(tile, outputs));
-            // SAFETY: each tile and panel comes up once.
+            // SAFETY: each pair of a tile and a panel belongs to exactly one task.
             unsafe { checked.run(tile, panel, rows, prefetch.unwrap_or_default()) };
         }
         if let Some(rounded) = &shared_rounded {
             let count = checked.rows_in(tile);
-            // SAFETY: this task has the whole tile.
+            // SAFETY: rounding happens only if one task has the whole tile, so no other thread uses
+            // these rows.
             let (rows, to) = unsafe {
                 let to =
                     slice::from_raw_parts_mut(rounded.at(tile * TILE_ROWS * lanes), count * lanes);
@@ -169,28 +176,32 @@ pub fn convolve(memory: &Memory, job: &ConvolutionJob<Cpu>, format: Format) -> F
     output
 }
 
-/// Gives `take` each tile of the convolution while it is in cache, with that tile's one of `results`.
+/// Runs a convolution without storing its whole output. Calls `take` with each tile while it is in
+/// cache, and with that tile's element of `results`.
 pub fn convolve_into<T: Send>(
     memory: &Memory,
     job: &ConvolutionJob<Cpu>,
     results: Vec<T>,
     take: impl Fn(&Features, T) + Sync,
 ) {
-    // Never in int8: no later layer would even out what rounding does to these results.
+    // This never uses int8, because no later layer would average out the rounding errors.
     let checked = Checked::new(memory, job, &job.weights.general);
     let scratch = || Features::unwritten(memory, TILE_ROWS, job.weights.outputs);
     assert_eq!(results.len(), job.map.tiles.len());
     results.into_par_iter().enumerate().for_each_init(scratch, |rows, (tile, results)| {
         for panel in &checked.packing.panels {
-            // SAFETY: these rows are this thread's alone.
+            // SAFETY: only this thread uses the scratch matrix `rows`.
             unsafe { checked.run(tile, panel, rows.values.as_mut_ptr(), Prefetch::default()) };
         }
         take(rows, results);
     });
 }
 
-/// Calls `work` once for each index. Tasks differ in cost, so threads take them as they get free,
-/// in runs that shrink towards the end: neighbouring tiles read the same inputs.
+/// Calls `work` once for each index, in parallel.
+///
+/// Tasks differ in cost, so each thread takes more whenever it is free. It takes a run of
+/// consecutive tasks, because neighbouring tiles read the same inputs. The runs get shorter towards
+/// the end.
 fn share_out(count: usize, work: impl Fn(usize) + Sync) {
     let threads = rayon::current_num_threads();
     let next = AtomicUsize::new(0);

@@ -1,19 +1,21 @@
-//! For each [`DotProduct`](super::DotProduct), the vector whose `add_product` takes four bytes a lane.
+//! A vector type for each [`DotProduct`](super::DotProduct). Its `add_product` multiplies four
+//! bytes in each lane.
 #![allow(unsafe_code)]
 
 use std::{array, mem::transmute};
 
 use super::vector::{Portable, Vector};
 
-/// `$dot` takes the sums, the four input bytes of every lane, and the weights. If its sums have
-/// 16 bits, `$carry` adds them to whole ones.
+/// Defines such a vector type. `$dot` takes the sums, the four input bytes repeated in every lane,
+/// and the weights. If `$dot` sums in 16 bits, `$carry` adds those sums to the 32-bit sums.
 macro_rules! dot_vector {
     ($name:ident($floats:ty), $integers:ty, $splat:expr, $to_floats:expr, $dot:expr $(, $carry:expr)?) => {
-        /// Its lanes are integers from `zeros` until `scaled_onto`, and floats otherwise.
+        /// The lanes hold integers from `zeros` until `scaled_onto`, and floats at all other times.
         #[derive(Clone, Copy)]
         pub struct $name($floats);
 
-        // SAFETY, for all: `Vector`'s contract, and any bits are integers or floats.
+        // SAFETY, for all methods: the caller meets `Vector`'s requirements, and every bit pattern
+        // is valid both as integers and as floats.
         #[allow(clippy::undocumented_unsafe_blocks, clippy::redundant_closure_call, unused_unsafe)]
         impl Vector for $name {
             const LANES: usize = <$floats>::LANES;
@@ -77,7 +79,7 @@ pub mod x86 {
 
     #[inline(always)]
     unsafe fn dot_512(sums: __m512i, inputs: __m512i, weights: __m512i) -> __m512i {
-        // SAFETY: `Vector`'s contract.
+        // SAFETY: only `Vector` methods call this, and their caller has checked for AVX-512 BW.
         unsafe {
             let pairs = _mm512_maddubs_epi16(inputs, weights);
             settled_512(_mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1))))
@@ -86,19 +88,19 @@ pub mod x86 {
 
     #[inline(always)]
     unsafe fn dot_256(sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
-        // SAFETY: `Vector`'s contract.
+        // SAFETY: only `Vector` methods call this, and their caller has checked for AVX2.
         unsafe { settled_256(carry_256(sums, _mm256_maddubs_epi16(inputs, weights))) }
     }
 
     #[inline(always)]
     unsafe fn short_dot_256(sums: __m256i, inputs: __m256i, weights: __m256i) -> __m256i {
-        // SAFETY: `Vector`'s contract.
+        // SAFETY: only `Vector` methods call this, and their caller has checked for AVX2.
         unsafe { settled_256(_mm256_add_epi16(sums, _mm256_maddubs_epi16(inputs, weights))) }
     }
 
     #[inline(always)]
     unsafe fn carry_256(sums: __m256i, short: __m256i) -> __m256i {
-        // SAFETY: `Vector`'s contract.
+        // SAFETY: only `Vector` methods call this, and their caller has checked for AVX2.
         unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(short, _mm256_set1_epi16(1))) }
     }
 
@@ -106,7 +108,7 @@ pub mod x86 {
     #[inline]
     #[target_feature(enable = "avx512f")]
     fn settled_512(mut sums: __m512i) -> __m512i {
-        // SAFETY: it is no instruction at all.
+        // SAFETY: the assembly is only a comment, so it does nothing.
         unsafe {
             std::arch::asm!("/* {0} */", inout(zmm_reg) sums, options(pure, nomem, nostack, preserves_flags))
         };
@@ -116,7 +118,7 @@ pub mod x86 {
     #[inline]
     #[target_feature(enable = "avx")]
     fn settled_256(mut sums: __m256i) -> __m256i {
-        // SAFETY: as above.
+        // SAFETY: the assembly is only a comment, so it does nothing.
         unsafe {
             std::arch::asm!("/* {0} */", inout(ymm_reg) sums, options(pure, nomem, nostack, preserves_flags))
         };
@@ -150,11 +152,11 @@ pub mod arm {
 
     use super::*;
 
-    /// Its intrinsic is not in stable Rust.
+    /// Inline assembly is needed because stable Rust has no intrinsic for `sdot`.
     #[inline]
     #[target_feature(enable = "dotprod")]
     fn sdot(mut sums: int32x4_t, inputs: int32x4_t, weights: int32x4_t) -> int32x4_t {
-        // SAFETY: it only computes.
+        // SAFETY: the instruction uses only these registers, and does not access memory.
         unsafe {
             asm!(
                 "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b",

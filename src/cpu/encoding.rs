@@ -1,5 +1,5 @@
-//! A model's input recipe, laid out for vector instructions: x, y and z go side by side, with a
-//! fourth lane that nothing reads.
+//! Turns points into cells and features, with a layout that suits vector instructions. x, y and z
+//! fill three lanes, and the fourth lane is unused.
 
 use std::array;
 
@@ -17,7 +17,7 @@ pub struct Grid {
 pub struct Location {
     metres: [f32; 4],
     pub cell: [f32; 4],
-    /// From the cell's centre, in cells.
+    /// The point's offset from the centre of its cell, in cells.
     offset: [f32; 4],
 }
 
@@ -67,7 +67,7 @@ impl Grid {
         at
     }
 
-    /// In the order of `Source`, and then zeros.
+    /// The value of each `Source` for a point, in the enum's order, followed by zeros.
     #[inline(always)]
     pub fn sources(&self, point: LidarPoint) -> [f32; 16] {
         let Location { metres: [x, y, z, _], offset: [dx, dy, dz, _], .. } = self.locate(point);
@@ -78,7 +78,7 @@ impl Grid {
     }
 }
 
-/// Which source each feature is, and its scale and limit. Past the last feature all are 0.
+/// The source, scale and limit of each feature. Entries after the last feature have the scale 0.
 pub struct Selection {
     sources: [u8; MAX_FEATURES],
     scales: [f32; MAX_FEATURES],
@@ -99,7 +99,7 @@ impl Selection {
         }
     }
 
-    /// `sums` is a padded row.
+    /// Adds a point's features to `sums`, which is a padded row.
     #[inline(always)]
     pub fn add_features(&self, sources: &[f32; 16], sums: &mut [f32]) {
         let firsts = (0..MAX_FEATURES).step_by(CHANNEL_BLOCK);

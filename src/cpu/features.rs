@@ -1,4 +1,4 @@
-//! A matrix of features, one padded row a cell.
+//! A matrix of features, with one padded row for each cell.
 
 use std::sync::OnceLock;
 
@@ -9,10 +9,10 @@ use super::{
     vector::vectorized,
 };
 
-/// The unit of parallel work. A tile's sums stay in the core's own cache.
+/// The rows in a tile, which is the unit of parallel work. A tile's sums fit in one core's cache.
 pub const TILE_ROWS: usize = 512;
 
-/// Rows are padded with zeros to a multiple of this.
+/// Rows are padded with zeros to a multiple of this many channels.
 pub const CHANNEL_BLOCK: usize = 8;
 
 pub fn pitch(width: usize) -> usize {
@@ -21,9 +21,10 @@ pub fn pitch(width: usize) -> usize {
 
 pub struct Features {
     pub values: Buffer<f32>,
-    /// The same in lanes of bf16 or int8, once a convolution has made or needed them.
+    /// A copy of `values` in bf16 or int8. A convolution fills it when it produces or first reads
+    /// these features.
     pub rounded: OnceLock<Buffer<f32>>,
-    /// Whether the operations that made them rule out a negative value.
+    /// Whether the operations that produced the values guarantee that none is negative.
     pub is_non_negative: bool,
     pub rows: usize,
     pub width: usize,
@@ -36,12 +37,14 @@ impl Features {
         Self { values, rounded: OnceLock::new(), is_non_negative: false, rows, width }
     }
 
-    /// For the result of an operation that gives no negative value unless a source has one.
+    /// Marks the features as non-negative if all `sources` are. Use it for an operation that cannot
+    /// produce a negative value from non-negative inputs.
     pub fn signed_like(self, sources: &[&Self]) -> Self {
         Self { is_non_negative: sources.iter().all(|source| source.is_non_negative), ..self }
     }
 
-    /// `fill` gets each tile's index and its rows, which it must write in full.
+    /// Builds a matrix in parallel. `fill` gets each tile's index and rows, and must write every
+    /// value.
     pub fn from_tiles(
         memory: &Memory,
         rows: usize,
@@ -59,7 +62,8 @@ impl Features {
         features
     }
 
-    /// `fill` gets each row's index and its padded values, which start as zeros.
+    /// Builds a matrix in parallel. `fill` gets each row's index and padded values, which start as
+    /// zeros.
     pub fn from_rows(
         memory: &Memory,
         rows: usize,
@@ -80,7 +84,8 @@ impl Features {
         )
     }
 
-    /// `combine(0, 0)` must be 0, for the sake of the padding.
+    /// Combines two matrices element by element. `combine(0, 0)` must be 0, so that the padding
+    /// stays zero.
     pub fn zip(
         &self,
         memory: &Memory,
@@ -108,13 +113,13 @@ impl Features {
         pitch(self.width)
     }
 
-    /// With its padding.
+    /// One row, with its padding.
     #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.pitch()..][..self.pitch()]
     }
 
-    /// Without its padding.
+    /// One row, without its padding.
     #[inline]
     pub fn channels(&self, row: usize) -> &[f32] {
         &self.row(row)[..self.width]

@@ -1,4 +1,4 @@
-//! Which rows share a key, and the map of the keys that differ.
+//! Groups rows by their key, and builds the map of the distinct keys.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -25,7 +25,7 @@ impl Groups {
         self.starts.len() - 1
     }
 
-    /// Never empty.
+    /// The rows of one group. A group is never empty.
     #[inline(always)]
     pub fn members(&self, group: usize) -> impl ExactSizeIterator<Item = usize> {
         self.sorted[self.starts[group] as usize..self.starts[group + 1] as usize]
@@ -34,9 +34,10 @@ impl Groups {
             .map(row_of)
     }
 
-    /// Each row of `groups`, after its group's place among them.
+    /// Yields `(group, row)` for each row of `groups`. `group` counts from the start of that range.
     ///
-    /// One flat loop: groups are short, and where each ends could not be predicted.
+    /// This is one flat loop, because groups are short and the processor could not predict where
+    /// each inner loop ends.
     #[inline(always)]
     pub fn members_of_each(&self, groups: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
         let starts = &self.starts[groups.start..=groups.end];
@@ -56,7 +57,8 @@ impl Groups {
         let of_row = Shared::new(of_row);
         of_group[..self.len()].par_chunks(share).enumerate().for_each(|(index, values)| {
             for (group, row) in self.members_of_each(index * share..index * share + values.len()) {
-                // SAFETY: each row is in one group, once.
+                // SAFETY: each row appears exactly once in all the groups, so only one thread
+                // writes it.
                 unsafe { of_row.at(row).write(values[group]) };
             }
         });
@@ -72,7 +74,8 @@ pub fn group(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) ->
         #[inline(always)]
         |position| keys[row_of(entries[position])],
     );
-    // Each share gathers where its groups start at its own beginning, and they then close up.
+    // Each thread writes the group starts that it finds to the front of its own share of `starts`.
+    // The lists are then moved together.
     let mut starts = memory.buffer::<u32>(keys.len() + 1);
     let share = share_of(keys.len());
     let gather = |(index, starts): (usize, &mut [u32])| {

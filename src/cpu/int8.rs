@@ -1,9 +1,9 @@
-//! Bytes, with which each 32-bit lane multiplies four channels at once.
+//! The int8 format, in which each 32-bit lane multiplies four channels at once.
 //!
-//! An input row has 7 bits a channel and a scale of its own, and weights have 8 bits and a scale
-//! for each offset and output channel. With 7 bits, Arm's signed dot product applies, and AVX2
-//! can sum a run of lanes in 16 bits. So each row's sum is the same exact integer on
-//! every processor.
+//! Inputs have 7 bits, with one scale for each row. Weights have 8 bits, with one scale for each
+//! offset and output channel. With 7-bit inputs, Arm's signed dot product can be used, and AVX2 can
+//! sum a run of lanes in 16 bits without overflow. Each row's sum is therefore the same exact
+//! integer on every processor.
 #![allow(unsafe_code)]
 
 use std::array;
@@ -18,27 +18,29 @@ use super::{
 };
 
 pub const CHANNELS_IN_A_LANE: usize = 4;
-/// With AVX2, each half of a lane sums its two channels of so many lanes in 16 bits.
+/// The number of lanes that AVX2 sums in 16 bits. Each 16-bit half of a sum collects two channels
+/// from each of these lanes, so eight channels in all.
 pub const LANES_IN_A_RUN: usize = 4;
 pub const CHANNELS_IN_A_RUN: usize = LANES_IN_A_RUN * CHANNELS_IN_A_LANE;
+/// The largest quantised value.
 const LEVELS: f32 = 127.0;
-/// Keeps the gain finite.
+/// A lower limit on the range, which keeps the gain finite for a row of zeros.
 const SMALLEST_RANGE: f32 = 1e-30;
-/// What a half's eight weights of one sign may add up to. Rounding adds at most 8, and 256 times
-/// the largest input fits in 16 bits.
+/// The most that the weights of one sign may add up to, among the eight channels of a 16-bit half.
+/// Rounding adds at most 8, and 256 times the largest input still fits in 16 bits.
 const STEPS_IN_A_HALF: f32 = 248.0;
 
-/// The instructions that multiply bytes.
+/// The instructions that int8 uses to multiply bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DotProduct {
     /// AVX-512 VNNI.
     Avx512Vnni,
-    /// AVX-VNNI, on 256 bits.
+    /// AVX-VNNI, with 256-bit vectors.
     AvxVnni,
-    /// AVX-512 BW, in three instructions where VNNI has one.
+    /// AVX-512 BW, which needs three instructions where VNNI needs one.
     Avx512,
-    /// AVX2, which sums in 16 bits for as long as it can.
+    /// AVX2, which keeps partial sums in 16 bits.
     Avx2,
     /// Arm's `sdot`.
     Neon,
@@ -47,7 +49,7 @@ pub enum DotProduct {
 }
 
 impl DotProduct {
-    /// Those that this processor has, the fastest first. All give the same integers.
+    /// The variants that this processor supports, fastest first. All give the same integers.
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
@@ -80,7 +82,8 @@ impl DotProduct {
     }
 }
 
-/// Turns one offset's \[input, output\] matrix into whole steps. Returns each output's step.
+/// Quantises one offset's \[input, output\] matrix in place, to whole numbers of steps. Returns the
+/// step size of each output channel.
 pub fn quantize_weights(matrix: &mut [f32], outputs: usize) -> Vec<f32> {
     let quantize_column = |output: usize| {
         let column: Vec<f32> = matrix[output..].iter().step_by(outputs).copied().collect();
@@ -92,8 +95,8 @@ pub fn quantize_weights(matrix: &mut [f32], outputs: usize) -> Vec<f32> {
     (0..outputs).map(quantize_column).collect()
 }
 
-/// What the highest step should stand for. Of a few ranges that are just wide enough, one happens
-/// to round the weights best.
+/// Chooses the weight that the highest step stands for. It tries 16 ranges, starting with the
+/// narrowest that cannot overflow, and takes the range with the smallest rounding error.
 fn best_range(column: &[f32]) -> f32 {
     const TRIES: usize = 16;
     let halves = column.chunks(CHANNELS_IN_A_RUN).flat_map(sums_of_halves);
@@ -109,16 +112,18 @@ fn best_range(column: &[f32]) -> f32 {
             squares[index] += error * error;
         }
     }
-    // `round_keeping_sum` cancels the whole steps of a sum.
+    // Only the fraction of the summed error counts, because `round_keeping_sum` cancels the rest.
     let cost = |at: usize| (squares[at] + from_whole(sums[at]).powi(2)) * widths[at].powi(2);
     narrowest * widths[(0..TRIES).min_by(|&a, &b| cost(a).total_cmp(&cost(b))).unwrap_or(0)]
 }
 
+/// The signed difference between `value` and the nearest integer.
 fn from_whole(value: f32) -> f32 {
     value - (value + ROUNDER - ROUNDER)
 }
 
-/// The positive and the negative weights of each half. No input is negative, so these bound its sum.
+/// The sum of the positive weights and the sum of the negative weights, for each 16-bit half.
+/// Inputs are never negative, so these sums bound the half's result.
 fn sums_of_halves(run: &[f32]) -> [f32; 4] {
     let mut sums = [[0.0; 2]; 2];
     for (channel, &weight) in run.iter().enumerate() {
@@ -127,8 +132,9 @@ fn sums_of_halves(run: &[f32]) -> [f32; 4] {
     bytemuck::cast(sums)
 }
 
-/// Inputs are never negative, so errors in one direction would add up. The values that are nearest
-/// to a tie therefore go the other way, until the errors cancel.
+/// Rounds to integers so that the rounding errors nearly cancel. Inputs are never negative, so
+/// errors in one direction would add up. To prevent that, the values closest to a tie are rounded
+/// the other way.
 fn round_keeping_sum(values: &[f32]) -> Vec<f32> {
     let mut rounded: Vec<f32> = values.iter().map(|value| value.round_ties_even()).collect();
     let errors: Vec<f32> =
@@ -145,12 +151,12 @@ fn round_keeping_sum(values: &[f32]) -> Vec<f32> {
     rounded
 }
 
-/// The lane that holds four neighbouring channels' weights, given in whole steps.
+/// Packs the quantised weights of four neighbouring channels into one lane.
 pub fn quad(steps: [f32; CHANNELS_IN_A_LANE]) -> f32 {
     bytemuck::cast(steps.map(|step| step.clamp(-LEVELS, LEVELS) as i8))
 }
 
-/// The lanes of one quantised row: its padded bytes, and then its scale.
+/// The number of lanes in one quantised row: its padded bytes, and then one lane for its scale.
 pub fn row_lanes(width: usize) -> usize {
     pitch(width) / CHANNELS_IN_A_LANE + 1
 }
@@ -165,7 +171,8 @@ pub fn quantized(memory: &Memory, features: &Features) -> Buffer<f32> {
     quantized
 }
 
-/// No value is negative. A NaN becomes the row's scale, and so reaches all that reads the row.
+/// Quantises rows that have no negative values. If a row holds a NaN, its scale becomes NaN, so the
+/// NaN reaches every output that reads the row.
 pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
@@ -187,14 +194,14 @@ fn quantize_row(row: &[f32], to: &mut [f32]) {
     }
 }
 
-/// What one step of a row's bytes stands for, and the factor that gives them.
+/// Returns the value of one step, and the factor that converts a value to steps.
 #[inline(always)]
 fn scale_and_gain(largest: f32) -> (f32, f32) {
     let largest = if largest < SMALLEST_RANGE { SMALLEST_RANGE } else { largest };
     (largest * LEVELS.recip(), LEVELS / largest)
 }
 
-/// These bits sort as magnitudes do, with NaN above all others.
+/// The bits of the absolute value. They sort like absolute values, with NaN as the largest.
 #[inline(always)]
 fn magnitude(value: f32) -> u32 {
     value.abs().to_bits()
@@ -206,17 +213,18 @@ mod x86 {
 
     use super::{CHANNEL_BLOCK, LEVELS, SMALLEST_RANGE, pitch, quantize_row, row_lanes};
 
-    /// As many as a vector has lanes, so that their largest values are found side by side.
+    /// One row for each lane of a vector, so that the maxima of all rows are found together.
     const ROWS: usize = 8;
 
-    /// As `quantize_row`, whose short loops the compiler does not vectorise well.
+    /// Does the same as `quantize_row` for each row. The compiler does not vectorise the short
+    /// loops of that function well.
     #[target_feature(enable = "avx2")]
     pub fn quantize_rows(rows: &[f32], width: usize, to: &mut [f32]) {
         let (pitch, lanes) = (pitch(width), row_lanes(width));
         let (mut groups, mut to) =
             (rows.chunks_exact(ROWS * pitch), to.chunks_exact_mut(ROWS * lanes));
         for (rows, to) in groups.by_ref().zip(to.by_ref()) {
-            // SAFETY: each has just so many rows.
+            // SAFETY: both chunks hold exactly `ROWS` rows.
             unsafe { quantize_group(rows.as_ptr(), pitch, to.as_mut_ptr(), lanes) };
         }
         let rest = groups.remainder().chunks_exact(pitch);
@@ -224,11 +232,12 @@ mod x86 {
             .for_each(|(row, to)| quantize_row(row, to));
     }
 
-    /// The inner loops go over the rows, whose number the compiler knows.
+    /// The inner loops run over the rows, because their number is known at compile time.
     #[inline]
     #[target_feature(enable = "avx2")]
     unsafe fn quantize_group(rows: *const f32, pitch: usize, to: *mut f32, lanes: usize) {
-        // SAFETY: the caller gives `ROWS` rows of `pitch` values, and as many of `lanes`.
+        // SAFETY: the caller passes `ROWS` rows of `pitch` values in `rows`, and `ROWS` rows of
+        // `lanes` values in `to`.
         unsafe {
             let block = |row: usize, first: usize| _mm256_loadu_ps(rows.add(row * pitch + first));
             let mut largest = [_mm256_setzero_si256(); ROWS];

@@ -1,8 +1,10 @@
-//! Kernel maps as lists of links, for each tile of output rows and each offset.
+//! Kernel maps, stored as a list of links for each tile of output rows and each offset. A link
+//! connects an input row to an output row.
 //!
-//! A lidar voxel has only 4 to 9 of its 27 neighbours, so absent ones are not stored at all.
-//! Both maps are sorted, which makes finding the neighbours a merge. It also makes an offset's
-//! links ascend in both their rows, so that the opposite offset's are just those turned round.
+//! A lidar voxel has only 4 to 9 of its 27 neighbours, so missing neighbours are not stored. Both
+//! coordinate maps are sorted, so the neighbours can be found by a merge. For the same reason, an
+//! offset's links ascend in both input and output row. Swapping input and output therefore gives
+//! the links of the opposite offset.
 
 use std::{ops::Range, ptr};
 
@@ -23,7 +25,7 @@ use crate::sparse::{
 #[derive(Default)]
 pub struct Tile {
     links: Vec<Link>,
-    /// For each offset, by its place in the kernel.
+    /// The range of `links` that belongs to each offset, in the kernel's order.
     spans: Vec<Range<usize>>,
 }
 
@@ -35,7 +37,8 @@ impl Tile {
         }
     }
 
-    /// Each offset's links, of which no two have the same output.
+    /// Yields each offset's index and its links. Within one offset, no two links have the same
+    /// output.
     #[inline(always)]
     pub fn offsets(&self) -> impl Iterator<Item = (usize, &[Link])> {
         (0..self.spans.len()).map(|offset| (offset, self.links_of(offset)))
@@ -50,7 +53,7 @@ impl Tile {
         &self.links
     }
 
-    /// One past the last input that it reads.
+    /// One more than the highest input row that the tile reads.
     pub fn input_end(&self) -> usize {
         let lasts = self.offsets().filter_map(|(_, links)| links.last());
         lasts.map(|link| link.input as usize + 1).max().unwrap_or(0)
@@ -83,7 +86,8 @@ impl KernelMap {
         if !ptr::eq(inputs, outputs) || opposites().any(|(a, b)| a.0 != b.0.map(|axis| -axis)) {
             return Self::search_for(instructions, inputs, outputs, &ascending, offsets.len());
         }
-        // A symmetric kernel within one map: half of it is the other half turned round.
+        // For a symmetric kernel within one map, search for only half of the offsets. The other
+        // half has the same links, with input and output swapped.
         let half = Self::search_for(
             instructions,
             inputs,
@@ -104,7 +108,7 @@ impl KernelMap {
         })
     }
 
-    /// From each cell to its parent, by the offsets of `corners`. It needs no search.
+    /// Links each cell to its parent, with the offsets of `corners`. This needs no search.
     pub fn of_children(cells: &[Key], parents: &[Key], children: &Groups) -> Self {
         let link_tile = |(index, parents): (usize, &[Key])| {
             let first = index * TILE_ROWS;
@@ -128,7 +132,7 @@ impl KernelMap {
         Self { tiles, input_rows: cells.len(), output_rows: parents.len(), offsets: CORNERS }
     }
 
-    /// The map from its outputs to its inputs, by the opposite offsets.
+    /// The kernel map in the opposite direction, with negated offsets.
     pub fn reversed(&self) -> Self {
         let turned: Vec<_> =
             (0..self.offsets).map(|offset| Turned::new(self, offset, offset)).collect();
@@ -174,7 +178,8 @@ impl KernelMap {
         Self { tiles, input_rows: inputs.len(), output_rows: outputs.len(), offsets }
     }
 
-    /// Adds the links of `turned` to the tiles that `start` gives, which cover this map's inputs.
+    /// Builds a map whose outputs are this map's inputs. Each tile begins as the result of `start`,
+    /// and then gets the swapped links of `turned`.
     fn turn(&self, turned: &[Turned], start: impl Fn(usize) -> Tile + Sync) -> Self {
         let complete = |index: usize| {
             let mut tile = start(index);
@@ -200,7 +205,7 @@ impl KernelMap {
 struct Turned {
     from: usize,
     to: usize,
-    /// For each tile, how many inputs it and those before it have got past.
+    /// For each tile, one more than the highest input row in that tile or any earlier tile.
     reached: Vec<u32>,
 }
 
@@ -218,7 +223,7 @@ impl Turned {
         let first_tile = self.reached.partition_point(|&reached| reached <= first_row);
         for (index, tile) in map.tiles.iter().enumerate().skip(first_tile) {
             let links = tile.links_of(self.from);
-            // Counted: a binary search would wait for one cache line after another.
+            // Counting is used because a binary search would wait for one cache line after another.
             let before = |row| links.iter().filter(|link| link.input < row).count();
             let (start, end) = (before(first_row), before(end_row));
             let turn = |link: &Link| Link {

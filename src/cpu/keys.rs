@@ -10,7 +10,8 @@ use super::{
 };
 use crate::sparse::coordinate::Key;
 
-/// Keys past the end that are greater than any real one, so that a search needs no end check.
+/// The number of extra keys after the end of a list. They are greater than any real key, so a
+/// search needs no check for the end.
 pub const SENTINELS: usize = 16;
 const VALUES_PER_TASK: usize = 4096;
 
@@ -42,13 +43,13 @@ impl Deref for Keys {
     }
 }
 
-/// Replaces each value by a function of its index and itself.
+/// Replaces each value with `next(index, value)`, in parallel.
 pub fn update(values: &mut [u64], next: impl Fn(usize, u64) -> u64 + Sync + Copy) {
     values.par_chunks_mut(VALUES_PER_TASK).enumerate().for_each(|(task, values)| {
         vectorized(
             #[inline(always)]
             move || {
-                // A copy, which the compiler knows that no write can change.
+                // With a local copy, the compiler knows that the writes cannot change the closure.
                 let next = next;
                 let first = task * VALUES_PER_TASK;
                 for (index, value) in values.iter_mut().enumerate() {

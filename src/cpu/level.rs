@@ -1,4 +1,4 @@
-//! A list of keys that remembers the finer map which it was halved from.
+//! A list of keys that remembers the finer map that it was built from, if any.
 
 use std::{ops::Deref, sync::Arc};
 
@@ -21,7 +21,8 @@ struct Finer {
 }
 
 impl Level {
-    /// The map of twice this one's `stride`, whose cells lie within `bounds`.
+    /// Builds the map of twice the stride. `stride` is this map's stride, and the cells of the
+    /// result lie within `bounds`.
     pub fn halved(&self, memory: &Memory, bounds: Bounds, stride: [u32; 3]) -> Self {
         let coarse = stride.map(|cells| 2 * cells);
         let (keys, children) = group(memory, &self.floored(memory, coarse), bounds, coarse);
@@ -38,7 +39,8 @@ impl Level {
         )
     }
 
-    /// The rows of `inputs` in each of these cells, if they are just what `offsets` reach.
+    /// Returns the rows of `inputs` that lie in each cell of this map. It is `None` unless this map
+    /// was built from `inputs`, and `offsets` are exactly the offsets to a cell's children.
     pub fn children_in(&self, inputs: &Self, offsets: &[[i32; 3]]) -> Option<&Groups> {
         let finer = self.finer.as_ref()?;
         let fits = Arc::ptr_eq(&finer.keys, &inputs.keys) && offsets == corners(finer.stride, 1);

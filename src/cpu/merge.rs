@@ -1,24 +1,25 @@
-//! Finds the neighbours of a tile of outputs, by walking two sorted maps side by side.
+//! Finds the neighbours of a tile of outputs, by merging two sorted maps.
 #![allow(unsafe_code)]
 
 use super::{InstructionSet, features::TILE_ROWS, keys::Keys};
 use crate::sparse::coordinate::{Key, delta};
 
-/// The inputs that a walk looks at together.
+/// The number of input keys that the merge compares at once.
 const WINDOW: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Link {
     pub input: u32,
-    /// Counted from the tile's first row.
+    /// The output row, counted from the tile's first row.
     pub output: u32,
 }
 
-/// An offset, and its place in the kernel.
+/// An offset, and its index in the kernel.
 pub type Offset = ([i32; 3], usize);
 
-/// Gives `found` each offset's place and its links. `instructions` must be the back end's.
+/// Calls `found` with each offset's index and its links. `instructions` must be the back end's
+/// instruction set.
 pub fn link(
     instructions: InstructionSet,
     inputs: &Keys,
@@ -33,7 +34,7 @@ pub fn link(
         return unsafe { avx512::link(inputs, outputs, ascending, found) };
     }
     let _ = instructions;
-    // Offsets that differ only in z have their inputs side by side.
+    // Offsets that differ only in z have adjacent inputs, so they share one search.
     for column in ascending.chunk_by(|a, b| a.0[..2] == b.0[..2]) {
         link_column(inputs.with_sentinels(), outputs, column, &mut found);
     }
@@ -48,7 +49,7 @@ fn link_column(
     let lowest = delta(column[0].0);
     let mut cursors = [0u32; TILE_ROWS];
     let mut cursor = inputs.partition_point(|&key| key < outputs[0].wrapping_add_signed(lowest));
-    // Where the neighbours are cannot be predicted, so the usual cases take no branch.
+    // The processor cannot predict where the neighbours are, so the common cases avoid branches.
     for (&key, start) in outputs.iter().zip(&mut cursors) {
         let wanted = key.wrapping_add_signed(lowest);
         cursor += inputs[cursor..cursor + WINDOW].iter().filter(|&&input| input < wanted).count();
@@ -84,8 +85,8 @@ mod avx512 {
 
     const LANES: usize = 8;
 
-    /// Looks up eight outputs at once in a window of sixteen inputs that is held in registers.
-    /// Unlike the plain walk it has no branch that depends on where the neighbours are.
+    /// Looks up eight outputs at once, in a window of sixteen inputs that is held in registers.
+    /// Unlike the portable version, it has no branch that depends on where the neighbours are.
     #[target_feature(enable = "avx512f,popcnt")]
     pub fn link(
         inputs: &Keys,
@@ -94,7 +95,7 @@ mod avx512 {
         mut found: impl FnMut(usize, &[Link]),
     ) {
         let splat = |value: u64| _mm512_set1_epi64(value as i64);
-        // SAFETY: the slice has a whole vector of keys.
+        // SAFETY: slicing checks that `keys` holds a whole vector.
         let load = |keys: &[Key]| unsafe { _mm512_loadu_si512(keys[..LANES].as_ptr().cast()) };
         let lane_outputs = _mm512_slli_epi64::<32>(_mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7));
         let inputs = inputs.with_sentinels();
@@ -137,7 +138,7 @@ mod avx512 {
                     _mm512_add_epi64(position, lane_outputs),
                     splat((row as u64) << 32 | cursor as u64),
                 );
-                // SAFETY: the slice has room for a whole vector of links.
+                // SAFETY: slicing checks that `links` has room for a whole vector.
                 unsafe {
                     _mm512_storeu_si512(
                         links[count..][..LANES].as_mut_ptr().cast(),
@@ -146,7 +147,7 @@ mod avx512 {
                 };
                 count += hits.count_ones() as usize;
 
-                // Outputs beyond the window wait for the next one.
+                // Outputs that lie beyond this window are looked up again in the next window.
                 row += _mm512_cmple_epu64_mask(wanted, splat(window[SENTINELS - 1])).count_ones()
                     as usize;
                 let next = splat(padded[row].wrapping_add(delta));

@@ -1,7 +1,9 @@
-//! One tile of rows times one panel of output channels, through a register-blocked inner loop.
+//! The inner loop of a convolution. It computes one panel of output channels for one tile of rows,
+//! with a block of sums held in registers.
 //!
-//! Inputs are broadcast straight from their rows, with no gathered copy, against weights that
-//! were packed at load. The panel's sums lie close together, and stay in cache for the tile.
+//! Input values are broadcast directly from their rows, without a gathered copy. They are
+//! multiplied with weights that were packed when the model was loaded. The panel's sums are
+//! contiguous, and stay in cache for the whole tile.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "aarch64")]
@@ -24,15 +26,15 @@ use super::{
     vector::{Both, InstructionSet, Portable, Vector},
 };
 
-/// The most links in one block.
+/// The most links that one register block handles.
 pub const MAX_ROWS: usize = 8;
 
-/// The most output channels whose sums fit the registers, for a useful number of rows.
+/// The most output channels in a panel. With more, the registers would hold sums for too few rows.
 pub fn widest_panel(instructions: InstructionSet) -> usize {
     if instructions == InstructionSet::Avx512 { 64 } else { 16 }
 }
 
-/// What the lanes of inputs and weights hold.
+/// The number format in the lanes of the inputs and weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Fp32,
@@ -50,7 +52,8 @@ impl Format {
     }
 }
 
-/// Rows of 32-bit lanes. In int8 the last lane of each row's pitch is its scale.
+/// An input matrix, as rows of 32-bit lanes. In int8, the last lane of each padded row is its
+/// scale.
 #[derive(Clone, Copy, Default)]
 pub struct Operand<'a> {
     pub values: &'a [f32],
@@ -61,30 +64,31 @@ pub struct Operand<'a> {
 pub struct Task<'a> {
     pub tile: &'a Tile,
     pub rows: usize,
-    /// Read side by side.
+    /// The inputs, whose channels are read as if they were concatenated.
     pub inputs: &'a [Operand<'a>],
-    /// \[offset, input lane, channel of the panel\]
+    /// The layout is \[offset, input lane, channel of the panel\].
     pub weights: &'a [f32],
-    /// Of the weights, in int8: \[offset, channel of the panel\].
+    /// The weights' scales, used only in int8. The layout is \[offset, channel of the panel\].
     pub scales: &'a [f32],
-    /// Its length is the panel's width.
+    /// The bias of each channel. Its length is also the panel's width.
     pub bias: &'a [f32],
-    /// From the tile's first row and the panel's first channel on, like `output`.
+    /// Like `skip` and `output`, this starts at the tile's first row and the panel's first channel.
     pub residual: Option<&'a [f32]>,
     pub skip: Option<&'a [f32]>,
     pub output: *mut f32,
     pub pitch: usize,
     pub relu: bool,
-    /// It takes a step for each block of links.
+    /// The prefetch advances by one step for each block of links.
     pub prefetch: Prefetch,
 }
 
 /// # Safety
-/// The processor has `instructions` and what `format` needs, and the panel is a multiple
-/// of 8 wide, up to [`widest_panel`]. The tile's links lie within the inputs and `rows`, and its
-/// offsets within `weights` and `scales`. Nothing else touches this tile and panel of `output` meanwhile.
+/// The processor must support `instructions` and `format`. The panel's width must be a multiple of
+/// 8, and at most [`widest_panel`]. The tile's links must lie within the inputs and within `rows`.
+/// Its offsets must lie within `weights` and `scales`. No other thread may use this tile and panel
+/// of `output` during the call.
 pub unsafe fn run(instructions: InstructionSet, format: Format, task: &Task) {
-    // SAFETY: the caller's promises.
+    // SAFETY: the caller guarantees the requirements above.
     unsafe {
         match (format, instructions) {
             #[cfg(target_arch = "x86_64")]
@@ -111,13 +115,13 @@ pub unsafe fn run(instructions: InstructionSet, format: Format, task: &Task) {
     }
 }
 
-/// Compiles the one kernel for each set of instructions.
+/// Compiles the same kernel once for each instruction set.
 macro_rules! variants {
     ($($name:ident: $architecture:literal, $features:literal => $kernel:expr;)*) => {$(
         #[cfg(target_arch = $architecture)]
         #[target_feature(enable = $features)]
         unsafe fn $name(task: &Task) {
-            // SAFETY: as for `run`.
+            // SAFETY: the caller meets the requirements of `run`.
             unsafe { $kernel(task) }
         }
     )*};
@@ -134,13 +138,14 @@ variants! {
     int8_neon: "aarch64", "dotprod" => run_narrow::<Both<NeonDots>, 5, 2>;
 }
 
-// From here on, loops are plain: a closure would be compiled without the caller's instruction set.
+// The code below uses plain loops, because a closure would be compiled without the caller's
+// instruction set.
 
-/// For 32 registers of 16 lanes, of which `V8` uses half.
+/// The variant for AVX-512, which has 32 registers of 16 lanes. `V8` is a vector of 8 lanes.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 unsafe fn run_wide<V16: Vector, V8: Vector>(task: &Task) {
-    // SAFETY: as for `run`.
+    // SAFETY: the caller meets the requirements of `run`.
     unsafe {
         match task.bias.len() {
             8 => run_tile::<V8, 8, 4>(task),
@@ -157,7 +162,7 @@ unsafe fn run_wide<V16: Vector, V8: Vector>(task: &Task) {
 
 #[inline(always)]
 unsafe fn run_narrow<V8: Vector, const ROWS: usize, const TAIL: usize>(task: &Task) {
-    // SAFETY: as for `run`.
+    // SAFETY: the caller meets the requirements of `run`.
     unsafe {
         match task.bias.len() {
             8 => run_tile::<V8, 8, 4>(task),
@@ -166,13 +171,13 @@ unsafe fn run_narrow<V8: Vector, const ROWS: usize, const TAIL: usize>(task: &Ta
     }
 }
 
-/// `V` is as wide as the panel.
+/// `V` has one lane for each channel of the panel.
 #[inline(always)]
 unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task) {
     let channels: usize = task.inputs.iter().map(|input| input.width).sum();
     let prefetch = &mut { task.prefetch };
     let mut sums = [MaybeUninit::<V>::uninit(); TILE_ROWS];
-    // SAFETY: as for `run`.
+    // SAFETY: the caller meets the requirements of `run`.
     unsafe {
         let bias = V::load(task.bias.as_ptr());
         for (row, sums) in sums[..task.rows].iter_mut().enumerate() {
@@ -187,7 +192,8 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
             };
             for &input in task.inputs {
                 product.input = input;
-                // Even an unoptimised build drops a constant `if`'s other arm, and its stack space.
+                // The condition is a constant, so even an unoptimised build drops the unused branch
+                // and its stack space.
                 if V::HAS_SHORT_SUMS {
                     product.add_by_width::<ROWS, TAIL>(links, prefetch);
                 } else {
@@ -207,43 +213,46 @@ unsafe fn run_tile<V: Vector, const ROWS: usize, const TAIL: usize>(task: &Task)
 #[inline(always)]
 unsafe fn plus<V: Vector>(sums: V, matrix: Option<&[f32]>, start: usize) -> V {
     match matrix {
-        // SAFETY: as for `run`.
+        // SAFETY: the caller meets the requirements of `run`, and slicing checks the bounds.
         Some(values) => unsafe { sums.add(V::load(values[start..][..V::LANES].as_ptr())) },
         None => sums,
     }
 }
 
-/// Repeats the last link. That is harmless: all sums are loaded before any is stored.
+/// Fills a block by repeating the last link. The repeat is not counted twice, because all of a
+/// block's sums are loaded before any is stored.
 #[inline(always)]
 fn padded<const ROWS: usize>(links: &[Link]) -> [Link; ROWS] {
     array::from_fn(|row| links[row.min(links.len() - 1)])
 }
 
-/// One input times one offset's weights.
+/// The product of one input matrix and one offset's weights.
 #[derive(Clone, Copy)]
 struct Product<'a, V> {
     input: Operand<'a>,
     weights: *const f32,
     weight_scales: *const f32,
-    /// One for each row of the tile.
+    /// One vector of sums for each row of the tile.
     sums: *mut V,
 }
 
 impl<V: Vector> Product<'_, V> {
-    /// For an int8 input of an even `width`, whose rows have no padding.
+    /// Sets the width and pitch to constants. This is valid only for an int8 input of an even
+    /// `width`, whose rows have no padding.
     #[inline(always)]
     fn at_width(self, width: usize) -> Self {
         Self { input: Operand { width, pitch: width + 1, ..self.input }, ..self }
     }
 
-    /// With short sums, the usual widths gain from being known to the compiler.
+    /// With 16-bit sums, the loop is faster if the compiler knows the width. The common widths
+    /// therefore each get their own copy.
     #[inline(always)]
     unsafe fn add_by_width<const ROWS: usize, const TAIL: usize>(
         self,
         links: &[Link],
         prefetch: &mut Prefetch,
     ) {
-        // SAFETY: as for `run`.
+        // SAFETY: the caller meets the requirements of `run`.
         unsafe {
             match self.input.width {
                 4 => self.at_width(4).add::<ROWS, TAIL>(links, prefetch),
@@ -256,7 +265,8 @@ impl<V: Vector> Product<'_, V> {
         }
     }
 
-    /// Links go `ROWS` at a time, and the last few `TAIL` at a time.
+    /// Processes the links in blocks of `ROWS`. A remainder of up to `TAIL` links uses a smaller
+    /// block.
     #[inline(always)]
     unsafe fn add<const ROWS: usize, const TAIL: usize>(
         self,
@@ -265,7 +275,7 @@ impl<V: Vector> Product<'_, V> {
     ) {
         let (blocks, rest) = links.as_chunks::<ROWS>();
         let last = (rest.len() > TAIL).then(|| padded(rest));
-        // SAFETY: as for `run`.
+        // SAFETY: the caller meets the requirements of `run`.
         unsafe {
             for block in blocks.iter().chain(&last) {
                 accumulate::<V, ROWS>(self, block);
@@ -278,11 +288,11 @@ impl<V: Vector> Product<'_, V> {
     }
 }
 
-/// Adds each link's input row times the weights to its output row.
+/// For each link, multiplies the input row by the weights, and adds the result to the output row.
 #[inline(always)]
 unsafe fn accumulate<V: Vector, const ROWS: usize>(product: Product<V>, links: &[Link; ROWS]) {
     let Product { input, mut weights, weight_scales, sums: output } = product;
-    // SAFETY: as for `run`.
+    // SAFETY: the caller meets the requirements of `run`.
     unsafe {
         let mut inputs = [input.values.as_ptr(); ROWS];
         let mut sums = [V::zeros(); ROWS];
@@ -292,7 +302,7 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(product: Product<V>, links: &
                 sums[row] = *output.add(links[row].output as usize);
             }
         }
-        // Written out, because the compiler leaves the loop rolled for some widths.
+        // This macro unrolls the loop, because the compiler does not do so for some widths.
         macro_rules! take_channels {
             ($($channel:literal)+) => {
                 let mut run = if V::HAS_SHORT_SUMS { [V::zeros(); ROWS] } else { sums };
@@ -338,13 +348,14 @@ unsafe fn accumulate<V: Vector, const ROWS: usize>(product: Product<V>, links: &
     }
 }
 
-/// Keeps the compiler from sharing one index among all rows' pointers, which on Intel cores
-/// would split every multiply-add that reads memory into two operations.
+/// Hides a pointer's value from the compiler, so that it does not address all rows with one shared
+/// index. On Intel cores, indexed addressing would split each multiply-add that reads memory into
+/// two micro-operations.
 #[inline(always)]
 fn opaque(pointer: *const f32) -> *const f32 {
     #[cfg(target_arch = "x86_64")]
     let pointer = pointer.map_addr(|mut address| {
-        // SAFETY: it is no instruction at all.
+        // SAFETY: the assembly is only a comment, so it does nothing.
         unsafe { std::arch::asm!("/* {0} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags)) };
         address
     });

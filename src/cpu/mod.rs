@@ -1,4 +1,5 @@
-//! The CPU back end: threads over tiles of rows, and a vector micro-kernel chosen at run time.
+//! The CPU back end. Threads work on tiles of rows, with a vectorised micro-kernel that is chosen
+//! at run time.
 //!
 //! Every output value is summed by one thread in one fixed order, so results do not depend on the
 //! number of threads.
@@ -41,7 +42,8 @@ pub use int8::DotProduct;
 pub use prefetch::fetch_all;
 pub use vector::InstructionSet;
 
-/// Unoptimised, an inlined kernel takes 1.7 MB, nearly all of a thread's usual stack.
+/// The stack size of a worker thread. In an unoptimised build, an inlined kernel takes 1.7 MB,
+/// which is nearly all of the default stack.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Runs sparse operations on the processor's cores.
@@ -54,18 +56,22 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    /// Uses the widest vectors that the processor has, in fp32. `None` means one thread for each core.
+    /// Creates a back end in fp32, with the widest vector instructions that the processor has. If
+    /// `threads` is `None`, it starts one thread for each core.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Self> {
         Self::with_instruction_set(threads, InstructionSet::available()[0])
     }
 
-    /// Uses one of [`InstructionSet::available`].
+    /// Like [`new`](Self::new), but with `instructions`, which must be one of
+    /// [`InstructionSet::available`].
     pub fn with_instruction_set(
         threads: Option<NonZeroUsize>,
         instructions: InstructionSet,
     ) -> Result<Self> {
         if !InstructionSet::available().contains(&instructions) {
-            return Err(Error::Unavailable(format!("this processor has no {instructions}")));
+            return Err(Error::Unavailable(format!(
+                "this processor has no {instructions}; choose one of InstructionSet::available()"
+            )));
         }
         let count = threads.or(thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let threads = ThreadPoolBuilder::new()
@@ -74,7 +80,9 @@ impl Cpu {
             .thread_name(|index| format!("sparseg-{index}"))
             .build()
             .map_err(|error| {
-                Error::Unavailable(format!("cannot start {count} threads: {error}; ask for fewer"))
+                Error::Unavailable(format!(
+                    "cannot start {count} threads: {error}; use fewer threads"
+                ))
             })?;
         Ok(Self {
             threads: Arc::new(threads),
@@ -84,7 +92,7 @@ impl Cpu {
         })
     }
 
-    /// In [`Precision::Bf16`], which needs AVX-512 with its BF16 extension.
+    /// Creates a back end in [`Precision::Bf16`], which needs AVX-512 with its BF16 extension.
     pub fn in_bf16(threads: Option<NonZeroUsize>) -> Result<Self> {
         if !bf16::is_available() {
             return Err(Error::Unavailable(
@@ -94,15 +102,18 @@ impl Cpu {
         Ok(Self { format: Format::Bf16, ..Self::new(threads)? })
     }
 
-    /// In [`Precision::Int8`], which any processor can run.
+    /// Creates a back end in [`Precision::Int8`], which any processor can run.
     pub fn in_int8(threads: Option<NonZeroUsize>) -> Result<Self> {
         Self::with_dot_product(threads, DotProduct::available()[0])
     }
 
-    /// In [`Precision::Int8`], with one of [`DotProduct::available`].
+    /// Like [`in_int8`](Self::in_int8), but with `dot`, which must be one of
+    /// [`DotProduct::available`].
     pub fn with_dot_product(threads: Option<NonZeroUsize>, dot: DotProduct) -> Result<Self> {
         if !DotProduct::available().contains(&dot) {
-            return Err(Error::Unavailable(format!("this processor has no {dot:?} for int8")));
+            return Err(Error::Unavailable(format!(
+                "this processor has no {dot:?} for int8; choose one of DotProduct::available()"
+            )));
         }
         let cpu = Self::with_instruction_set(threads, dot.instruction_set())?;
         Ok(Self { format: Format::Int8(dot), ..cpu })
@@ -112,7 +123,7 @@ impl Cpu {
         DotProduct::available()[0] != DotProduct::Portable
     }
 
-    /// Whatever `work` does in parallel, it does on these threads.
+    /// Runs `work` so that its parallel iterators use this back end's threads.
     pub(crate) fn on_threads<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.threads.install(work)
     }

@@ -1,14 +1,14 @@
-//! Brings the next tile's rows into cache while this one's are multiplied.
+//! Loads the next tile's rows into cache while the current tile is multiplied.
 //!
-//! Narrow layers would otherwise wait for memory: links jump about too much for the processor to
-//! see that the rows come in order.
+//! Without this, narrow layers wait for memory. The links jump between rows too much for the
+//! hardware prefetcher to see a pattern.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use super::buffer::CacheLine;
 
-/// Two inputs, the residual, and the output in two precisions.
+/// One stream each for two inputs, the residual, the output and the rounded output.
 const MAX_STREAMS: usize = 5;
 
 #[derive(Clone, Copy, Default)]
@@ -29,7 +29,8 @@ impl Prefetch {
         Self { steps: steps.max(1), ..Self::default() }
     }
 
-    /// The rows need not exist: nothing is read through the pointer.
+    /// Adds `rows` of `matrix` to the prefetch. The rows need not exist, because the pointer is
+    /// never dereferenced.
     pub fn add<T>(&mut self, matrix: *const T, pitch: usize, rows: Range<usize>) {
         let bytes = rows.len() * pitch * size_of::<T>();
         self.streams[self.count] = Stream {
@@ -52,7 +53,7 @@ impl Prefetch {
     }
 }
 
-/// Asks for values that are about to be read.
+/// Prefetches values that will be read soon.
 #[inline(always)]
 pub fn fetch_all<T>(values: &[T]) {
     let (first, lines) =
@@ -63,7 +64,8 @@ pub fn fetch_all<T>(values: &[T]) {
 #[inline(always)]
 fn fetch(line: *const CacheLine) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it is a hint that accepts any address.
+    // SAFETY: every x86-64 processor has this instruction, and it is a hint that accepts any
+    // address.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
     };

@@ -1,4 +1,4 @@
-//! Operations that make each output row from a few whole input rows.
+//! Operations that compute each output row from a few whole input rows.
 
 use std::array;
 
@@ -16,7 +16,8 @@ use crate::sparse::{
     coordinate::{Key, delta, floor_to, pack, unpack},
 };
 
-/// How far ahead pooling asks for its rows, which lie scattered in memory.
+/// Pooling prefetches the input row of the link this far ahead, because the rows are scattered in
+/// memory.
 const LINKS_AHEAD: usize = 16;
 
 pub fn pool(memory: &Memory, input: &Features, map: &KernelMap, pooling: Pooling) -> Features {
@@ -116,14 +117,16 @@ fn take_in(out: &mut [f32], row: &[f32], reduction: Reduction) {
     }
 }
 
-/// It keeps a NaN. A plain choice would become a masked store, which is slow on AMD's cores.
+/// A maximum that passes a NaN on. It uses bit operations, because a plain `if` would compile to a
+/// masked store, which is slow on AMD's cores.
 #[inline(always)]
 fn maximum(most: f32, value: f32) -> f32 {
     let larger = if value > most { value } else { most };
     f32::from_bits(larger.to_bits() | u32::from(value.is_nan()).wrapping_neg())
 }
 
-/// In whole blocks: a loop over just a few values would not be vectorised.
+/// Works in whole blocks of channels, because a loop over only a few values would not be
+/// vectorised.
 #[inline(always)]
 fn merge_rows(out: &mut [f32], row: &[f32], merge: impl Fn(f32, f32) -> f32) {
     for (out, values) in
@@ -138,7 +141,8 @@ fn divide(row: &mut [f32], divisor: f32) {
     row.iter_mut().for_each(|value| *value /= divisor);
 }
 
-/// The `group`th number of SplitMix64, below `count`. `kernels/rows.cu` picks the same one.
+/// Picks an index below `count`, from output number `group` of the SplitMix64 generator.
+/// `kernels/rows.cu` picks the same index.
 fn pick(seed: u64, group: usize, count: usize) -> usize {
     let mut bits = seed.wrapping_add((group as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -1,4 +1,5 @@
-//! The two ends of a scan: from points to keys and features, and from logits to predictions.
+//! The first and last steps of a scan: from points to keys and features, and from logits to
+//! predictions.
 
 use std::{array, time::Instant};
 
@@ -101,7 +102,8 @@ impl ScanBackend for Cpu {
             encoding.features.len(),
             #[inline(always)]
             |tile, values| {
-                // Gathered first, so that the processor waits for many scattered points at once.
+                // Gather the points first, so that the cache misses for many scattered points
+                // overlap.
                 let first = tile * TILE_ROWS;
                 let members = voxels.members_of_each(first..first + values.len() / pitch);
                 let mut members: Vec<_> =

@@ -9,14 +9,14 @@ use std::{
 use super::{features::Features, vector::ROUNDER};
 use crate::sparse::scan::{CLASS_BLOCK, Prediction};
 
-/// Few enough that all their logits stay in the first cache.
+/// The voxels in one batch. There are few enough that all their logits stay in the L1 cache.
 const VOXELS: usize = 64;
 
-/// Where the results of some voxels go.
+/// The output buffers for one tile of voxels.
 pub struct Tile<'a> {
     pub first_voxel: usize,
     pub predictions: &'a mut [Prediction],
-    /// Empty if they are not wanted.
+    /// Empty if the distributions are not wanted.
     pub distributions: &'a mut [u8],
 }
 
@@ -57,9 +57,10 @@ fn write_distributions(
     }
 }
 
-/// Each voxel's best class and its probability. The logits become probabilities relative to it.
+/// Returns each voxel's best class and its probability. Each logit is replaced by its class's
+/// probability divided by the best class's probability.
 ///
-/// It goes class by class, so that each vector lane is one voxel.
+/// The loops run class by class, so that each vector lane handles one voxel.
 #[inline(always)]
 fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
     let mut highest = columns[0];
@@ -71,7 +72,8 @@ fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
                 |row| if column[row] > highest[row] { column[row] } else { highest[row] },
             );
     }
-    // As a minimum: a choice would become a masked store, which is slow on AMD's cores.
+    // Find the best class with a minimum. An `if` would compile to a masked store, which is slow on
+    // AMD's cores.
     for (column, class) in columns.iter().zip(0..) {
         for row in 0..VOXELS {
             best[row] = best[row].min(class | u32::from(column[row] < highest[row]).wrapping_neg());
@@ -86,7 +88,7 @@ fn softmax(columns: &mut [[f32; VOXELS]]) -> ([u32; VOXELS], [f32; VOXELS]) {
     (best, totals.map(f32::recip))
 }
 
-/// e to the power of a value up to 0. Unlike the library's, it vectorises.
+/// The exponential of a value that is at most 0. Unlike `f32::exp`, it can be vectorised.
 #[inline(always)]
 fn exp(value: f32) -> f32 {
     // The Taylor series of 2 to the power of x, highest term first.

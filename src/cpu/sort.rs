@@ -14,12 +14,13 @@ use crate::{
     sparse::coordinate::{Bounds, Key, ROW_BITS, unpack},
 };
 
+/// The most bits that one pass sorts by.
 const WIDEST_DIGIT: u32 = 12;
-/// So many entries are read before any is written: a read may have to wait until the places of all
-/// earlier writes are known.
+/// This many entries are read before any is written. Otherwise each read may have to wait until the
+/// processor knows the addresses of all earlier writes.
 const BATCH: usize = 8;
 
-/// A row in the low `ROW_BITS`, and above it as much of that row's rank as fits.
+/// The low `ROW_BITS` bits hold a row's index. The bits above hold as much of its rank as fits.
 pub type Entry = u64;
 
 #[inline(always)]
@@ -27,11 +28,11 @@ pub fn row_of(entry: Entry) -> usize {
     (entry & ((1 << ROW_BITS) - 1)) as usize
 }
 
-/// Numbers the cells of a box in key order, which takes far fewer bits than a key has.
+/// Gives each cell of a bounding box a rank, in key order. A rank needs far fewer bits than a key.
 #[derive(Clone, Copy)]
 struct Ranking {
     lowest: [i32; 4],
-    /// Low bits that multiples of the stride do not need.
+    /// For each axis, the low bits that are not needed to tell multiples of the stride apart.
     dropped: [u32; 4],
     bits: [u32; 4],
 }
@@ -57,7 +58,8 @@ impl Ranking {
     }
 }
 
-/// Ranks too long for an entry are sorted in two rounds, low bits first.
+/// Sorts the rows by their keys. If a rank is too long for an entry, the sort takes two rounds,
+/// with the low bits first.
 pub fn sort(memory: &Memory, keys: &[Key], bounds: Bounds, stride: [u32; 3]) -> Buffer<Entry> {
     let ranking = Ranking::new(bounds, stride);
     let mut entries = memory.buffer(keys.len());
@@ -105,7 +107,8 @@ fn sort_by_digit(entries: &[Entry], sorted: &mut [Entry], shift: u32, bits: u32)
             let place = &mut places[digit(entry)];
             mem::replace(place, *place + 1)
         };
-        // SAFETY: each share and digit has a range of its own, as long as its count.
+        // SAFETY: each pair of a share and a digit has its own range of `sorted`, with exactly as
+        // many places as it has entries.
         let write = |place: u32, entry| unsafe { sorted.at(place as usize).write(entry) };
         let (batches, rest) = share.as_chunks::<BATCH>();
         for &batch in batches {

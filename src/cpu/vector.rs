@@ -3,26 +3,27 @@
 
 use std::{array, fmt};
 
-/// Added to a small number, it leaves that rounded in the lowest bits.
+/// Adding this to a small number rounds it to an integer, which is then in the lowest bits of the
+/// sum.
 pub const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// The vector instructions that the CPU back end uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InstructionSet {
-    /// AVX-512, F and VL.
+    /// AVX-512, with the F and VL extensions.
     Avx512,
-    /// AVX2 with FMA. It gives the same bits as AVX-512.
+    /// AVX2 with FMA. Its results are the same as those of AVX-512, bit for bit.
     Avx2,
-    /// Arm's NEON. It gives the same bits as AVX-512.
+    /// Arm's NEON. Its results are the same as those of AVX-512, bit for bit.
     Neon,
     /// Plain Rust, for any processor.
     Portable,
 }
 
 impl InstructionSet {
-    /// Those that this processor has, the fastest first. To see how a processor with AVX2 alone
-    /// would do, set the environment variable `SPARSEG_NO_AVX512`.
+    /// The instruction sets that this processor supports, fastest first. To see how a processor
+    /// with only AVX2 would perform, set the environment variable `SPARSEG_NO_AVX512`.
     pub fn available() -> Vec<Self> {
         let detected = [
             #[cfg(target_arch = "x86_64")]
@@ -52,8 +53,9 @@ impl fmt::Display for InstructionSet {
     }
 }
 
-/// Runs `work` compiled for AVX2 where the processor has it, with the same results. That holds for
-/// what is inlined into it, which is why such closures are marked `#[inline(always)]`.
+/// Runs a copy of `work` that is compiled for AVX2, if the processor has AVX2. The results are the
+/// same either way. Only inlined code is compiled for AVX2, so mark the closure
+/// `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
@@ -68,12 +70,16 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Every method needs a processor with the type's instructions, and pointers to `LANES` values.
+/// A SIMD vector of 32-bit lanes.
+///
+/// For every method, the caller must make sure that the processor has this type's instructions, and
+/// that each pointer points to `LANES` values.
 pub trait Vector: Copy {
     const LANES: usize;
-    /// Whether `add_product` sums integers, which `scaled_onto` must then make floats of.
+    /// Whether `add_product` sums integers. If so, `scaled_onto` converts them to floats.
     const HAS_INTEGER_SUMS: bool = false;
-    /// Whether those integers have 16 bits, and hold only one run's sums until `carry` takes them.
+    /// Whether those integer sums have 16 bits. If so, they can hold only one run of lanes, and
+    /// `carry` must then add them to the 32-bit sums.
     const HAS_SHORT_SUMS: bool = false;
 
     unsafe fn load(from: *const f32) -> Self;
@@ -82,16 +88,17 @@ pub trait Vector: Copy {
     unsafe fn multiply(self, other: Self) -> Self;
     /// `self + factor * weights`
     unsafe fn add_product(self, factor: f32, weights: Self) -> Self;
-    /// It keeps a NaN.
+    /// ReLU that passes a NaN on.
     unsafe fn relu(self) -> Self;
 
     #[inline(always)]
     unsafe fn zeros() -> Self {
-        // SAFETY: the trait's contract, and no vector is wider.
+        // SAFETY: the caller meets the trait's requirements, and no vector has more than 64 lanes.
         unsafe { Self::load([0.0; 64].as_ptr()) }
     }
 
-    /// The sums after a `run` of products, which began from these unless its sums are short.
+    /// Returns the total after a `run` of products. A 16-bit run starts from zero, and is added to
+    /// `self`. Any other run starts from `self`, so it already is the total.
     #[inline(always)]
     unsafe fn carry(self, run: Self) -> Self {
         run
@@ -100,12 +107,12 @@ pub trait Vector: Copy {
     /// `sums + scale * (self * weight_scales)`
     #[inline(always)]
     unsafe fn scaled_onto(self, scale: f32, weight_scales: Self, sums: Self) -> Self {
-        // SAFETY: the trait's contract.
+        // SAFETY: the caller meets the trait's requirements.
         unsafe { sums.add_product(scale, self.multiply(weight_scales)) }
     }
 }
 
-/// All of [`Vector`] but the products, for a wrapper around a vector of floats.
+/// Implements the methods of [`Vector`] that a wrapper can pass on to its vector of floats.
 macro_rules! delegate_to_floats {
     () => {
         #[inline(always)]
@@ -136,11 +143,11 @@ macro_rules! delegate_to_floats {
 }
 pub(super) use delegate_to_floats;
 
-/// Two vectors side by side, which is how a panel wider than a register is made.
+/// Two vectors that act as one. This is how a panel can be wider than a register.
 #[derive(Clone, Copy)]
 pub struct Both<A, B = A>(A, B);
 
-// SAFETY, for all: the trait's contract.
+// SAFETY, for all methods: the caller meets the requirements of `Vector`.
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl<A: Vector, B: Vector> Vector for Both<A, B> {
     const LANES: usize = A::LANES + B::LANES;
@@ -200,7 +207,7 @@ impl<A: Vector, B: Vector> Vector for Both<A, B> {
 
 macro_rules! implement_vector {
     ($type:ty, $splat:expr, $add:expr, $multiply:expr, $multiply_add:expr, $maximum:expr) => {
-        // SAFETY, for all: the trait's contract.
+        // SAFETY, for all methods: the caller meets the requirements of `Vector`.
         #[allow(clippy::undocumented_unsafe_blocks, unused_unsafe)]
         impl Vector for $type {
             const LANES: usize = size_of::<Self>() / size_of::<f32>();
@@ -242,14 +249,14 @@ pub type Portable = [f32; 4];
 
 #[inline(always)]
 fn multiply_add(a: Portable, b: Portable, c: Portable) -> Portable {
-    // Without the instruction, `mul_add` is a slow library call.
+    // Without an FMA instruction, `mul_add` is a slow library call.
     let fused = cfg!(any(target_arch = "aarch64", target_feature = "fma"));
     array::from_fn(|lane| {
         if fused { a[lane].mul_add(b[lane], c[lane]) } else { a[lane] * b[lane] + c[lane] }
     })
 }
 
-/// Like x86's, it gives `b` if either is a NaN.
+/// Like the x86 instruction, this returns `b` if either value is a NaN.
 #[inline(always)]
 fn maximum(a: Portable, b: Portable) -> Portable {
     array::from_fn(|lane| if a[lane] > b[lane] { a[lane] } else { b[lane] })

@@ -11,15 +11,17 @@ use super::{
 };
 use crate::sparse::backend::HostWeights;
 
-/// A layer with fewer would gain no speed from rounding, and it is the one that reads coordinates.
+/// A layer with fewer input channels stays in fp32. Rounding would not make it faster, and such a
+/// layer is usually the first, which reads coordinates and needs their precision.
 pub const MIN_ROUNDED_INPUTS: usize = 16;
-/// Panels start at whole cache lines of a row, where the row does.
+/// The channels in one cache line. Panels start at multiples of this, so they are aligned whenever
+/// the row is.
 const LINE_CHANNELS: usize = size_of::<CacheLine>() / size_of::<f32>();
 
 pub struct Weights {
-    /// For any input.
+    /// The packing that works for any input, in fp32 or bf16.
     pub general: Packing,
-    /// For inputs that cannot be negative.
+    /// The int8 packing, for inputs that cannot be negative.
     bytes: Option<Packing>,
     pub bias: Vec<f32>,
     pub offsets: usize,
@@ -37,7 +39,7 @@ pub struct Packing {
 pub struct Panel {
     pub channels: Range<usize>,
     pub values: Vec<CacheLine>,
-    /// In int8, what one step stands for: \[offset, channel of the panel\].
+    /// The value of one step, used only in int8. The layout is \[offset, channel of the panel\].
     pub scales: Vec<f32>,
 }
 
@@ -108,8 +110,8 @@ impl Packing {
         Self { format, panels }
     }
 
-    /// Whether the first of two inputs can be this wide: no lane, and in int8 no run of lanes, can
-    /// hold channels of both.
+    /// Whether the first of two concatenated inputs can have `width` channels. A lane must not hold
+    /// channels of both inputs, and in int8 neither must a run of lanes.
     pub fn can_split_at(&self, width: usize) -> bool {
         width.is_multiple_of(match self.format {
             Format::Int8(_) => int8::CHANNELS_IN_A_RUN,

@@ -1,4 +1,5 @@
-//! The other structs that kernels take, under the names that they have in `kernels/`.
+//! The structs that kernels take as arguments, apart from the arrays in `arrays.rs`. Each has the
+//! same name as in `kernels/`.
 
 use bytemuck::{Pod, Zeroable};
 

@@ -1,5 +1,5 @@
-//! Keys, groups, kernel maps and features on the device. As an [`Argument`], each is the struct
-//! of the same name (for features, `Matrix`) in `kernels/`.
+//! Keys, groups, kernel maps and features on the device. As an [`Argument`], each becomes the
+//! struct of the same name in `kernels/`, except that `Features` becomes `Matrix`.
 
 use std::sync::{Arc, OnceLock};
 
@@ -15,14 +15,16 @@ use crate::sparse::{
     coordinate::{Key, check_rows},
 };
 
-/// Rows of features are padded with zeros to whole tensor-core tiles.
+/// Rows of features are padded with zeros to a multiple of this many channels, which is the size of
+/// a tensor-core tile.
 pub const CHANNEL_BLOCK: usize = 16;
 
 pub fn pitch(width: usize) -> usize {
     width.next_multiple_of(CHANNEL_BLOCK)
 }
 
-/// A `Count` on the device, and the most that it can be.
+/// A number of rows that is stored on the device, as a `Count` of `kernels/keys.cuh`, and the most
+/// rows that there is room for.
 #[derive(Clone)]
 pub struct Rows {
     pub count: Buffer<u32>,
@@ -30,7 +32,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// For a kernel to set.
+    /// Allocates a count that a kernel will set.
     pub fn up_to(device: &Device, capacity: usize) -> Result<Self> {
         check_rows(capacity)?;
         Ok(Self { count: device.buffer(2)?, capacity })
@@ -44,14 +46,14 @@ impl Rows {
 pub struct Keys {
     pub keys: Buffer<Key>,
     pub rows: Rows,
-    /// If it is a map that was made by doubling another's stride.
+    /// Present only in a map that was made by doubling another map's stride.
     pub links: Option<ParentLinks>,
 }
 
 pub struct ParentLinks {
     pub children: Buffer<Key>,
     pub child_stride: [u32; 3],
-    /// Eight for each parent.
+    /// Eight entries for each parent, one for each possible child.
     pub children_of: Buffer<i32>,
     pub parent_of: Buffer<i32>,
 }
@@ -79,9 +81,11 @@ pub struct Groups {
 }
 
 pub struct KernelMap {
-    /// `None` if each output's one input is the row of the same number.
+    /// The input row for each output and offset, or a negative number if there is none. It is
+    /// `None` for the identity map, where output row n reads only input row n.
     pub inputs: Option<Buffer<i32>>,
-    /// Pooling needs none, so it may be left until a convolution does.
+    /// The order in which a convolution visits the outputs. Pooling does not need it, so it may be
+    /// computed only when a convolution first does.
     pub order: OnceLock<Buffer<u32>>,
     pub offsets: usize,
     pub outputs: Rows,
@@ -106,7 +110,7 @@ impl KernelMap {
 }
 
 pub struct Features {
-    /// Of f16 or f32.
+    /// The bytes of f16 values if `is_half` is set, and otherwise of f32 values.
     pub values: Buffer<u8>,
     pub rows: Rows,
     pub width: usize,
@@ -136,7 +140,7 @@ impl Features {
     }
 }
 
-/// Pads rows of `width` values to their pitch.
+/// Uploads rows of `width` values, padded to their pitch.
 pub fn upload_rows(
     device: &Device,
     values: &[f32],
@@ -187,7 +191,7 @@ impl Argument for KernelMap {
 }
 
 impl Argument for Features {
-    /// Its number of rows is only read.
+    /// A kernel writes the values, but only reads the number of rows.
     fn written_words(&self) -> Vec<Word> {
         self.values.written_words().into_iter().chain(self.words().into_iter().skip(1)).collect()
     }

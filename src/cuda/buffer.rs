@@ -1,4 +1,5 @@
-//! Arrays on the device. One that is made during a recording gets its memory only with the graph.
+//! Arrays on the device. An array that is created during a recording gets its memory only when the
+//! graph is built.
 
 use std::{
     marker::PhantomData,
@@ -15,9 +16,10 @@ pub type FreeMemory = Arc<Recycler<Arc<Allocation>>>;
 pub struct Block {
     pub bytes: usize,
     pub memory: OnceLock<Arc<Allocation>>,
-    /// What a recorded block is to hold at every launch of the graph.
+    /// Data that was uploaded during a recording. The block must hold it at every launch of the
+    /// graph.
     pub constant: Option<Vec<u8>>,
-    /// Where its memory goes when it is dropped.
+    /// The pool that gets the memory back when the block is dropped.
     pub home: Option<FreeMemory>,
 }
 
@@ -27,7 +29,13 @@ impl Block {
     }
 
     pub fn memory(&self) -> Result<&Allocation> {
-        let unplaced = || Error::Invalid("a recorded GPU buffer was used before its graph".into());
+        let unplaced = || {
+            Error::Invalid(
+                "a recorded GPU buffer was used before its graph was built; this is a bug in \
+                 sparseg"
+                    .into(),
+            )
+        };
         self.memory.get().map(Arc::as_ref).ok_or_else(unplaced)
     }
 }
@@ -40,10 +48,10 @@ impl Drop for Block {
     }
 }
 
-/// A clone is another handle to the same memory.
+/// An array on the device. A clone is another handle to the same memory.
 pub struct Buffer<T> {
     pub block: Arc<Block>,
-    /// In bytes.
+    /// The array's offset within the block, in bytes.
     pub start: usize,
     element: PhantomData<T>,
 }
@@ -53,14 +61,14 @@ impl<T> Buffer<T> {
         Self { block: Arc::new(block), start: 0, element: PhantomData }
     }
 
-    /// The same memory from `bytes` on, with another type.
+    /// A view of the same memory with another element type, starting `bytes` further on.
     pub fn view<U>(&self, bytes: usize) -> Buffer<U> {
         Buffer { block: self.block.clone(), start: self.start + bytes, element: PhantomData }
     }
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Waits for all earlier work.
+    /// Waits for all earlier work on the GPU, and then copies the array into `values`.
     pub fn download_into(&self, values: &mut [T]) -> Result<()> {
         assert_eq!(self.start, 0);
         self.block.memory()?.download(bytemuck::cast_slice_mut(values))

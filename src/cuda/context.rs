@@ -1,4 +1,4 @@
-//! The first GPU, with the kernels loaded and one stream on which everything is ordered.
+//! Opens the first GPU, loads the kernels, and creates the single stream that orders all work.
 
 use std::{collections::HashMap, env, ffi::CStr, ffi::CString, ptr};
 
@@ -7,15 +7,17 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use super::driver::{Driver, output};
 use crate::sparse::{Error, Result};
 
+/// CUDA 12.2, in the driver's encoding of 1000 * major + 10 * minor.
 const OLDEST_DRIVER: i32 = 12_020;
 const NON_BLOCKING_STREAM: u32 = 1;
-/// Set it to try on any card the path of those that have no cubin. The driver's own
-/// `CUDA_FORCE_PTX_JIT` is documented only for a cubin that has its PTX embedded, and ours do not.
+/// Setting this environment variable makes any GPU use the PTX, as a GPU without a cubin does. The
+/// driver's own `CUDA_FORCE_PTX_JIT` is documented only for cubins with embedded PTX, and sparseg's
+/// cubins have none.
 const FORCE_PTX: &str = "SPARSEG_FORCE_PTX";
-/// The driver compiles it for any card from sm_80 on.
+/// The kernels as PTX, which the driver can compile for sm_80 and every later GPU.
 pub const PTX: &str = include_str!("../../kernels/generated/compute_80.ptx");
 
-/// A cubin also runs on later minor versions.
+/// The precompiled kernels for a compute capability. A cubin also runs on later minor versions.
 fn cubin(capability: [i32; 2]) -> Option<&'static [u8]> {
     Some(match capability {
         [7, 5] => include_bytes!("../../kernels/generated/sm_75.cubin"),
@@ -40,11 +42,12 @@ pub struct Context {
 
 // SAFETY: the driver's handles may be used from any thread that has made the context current.
 unsafe impl Send for Context {}
-// SAFETY: as above; the driver locks them itself.
+// SAFETY: any thread that has made the context current may use the handles, and the driver does its
+// own locking.
 unsafe impl Sync for Context {}
 
-/// While this lives, our context is the thread's current one. After that the caller's is again,
-/// since the same thread may use another GPU through PyTorch.
+/// A guard that makes sparseg's context the thread's current context. Dropping it restores the
+/// previous context, because the same thread may also use another GPU through PyTorch.
 pub struct Current {
     driver: &'static Driver,
     pub stream: sys::CUstream,
@@ -52,7 +55,7 @@ pub struct Current {
 
 impl Drop for Current {
     fn drop(&mut self) {
-        // SAFETY: this thread pushed a context, since a `Current` cannot be sent to another.
+        // SAFETY: this thread pushed the context, because a `Current` cannot move between threads.
         let _ = output(|popped| unsafe { self.driver.pop_context(popped) });
     }
 }
@@ -61,22 +64,25 @@ impl Context {
     pub fn open(kernels: &[&'static str]) -> Result<Self> {
         let driver = Driver::get()?;
         let device = first_device(driver)?;
-        // SAFETY: the driver gave us `device`.
+        // SAFETY: `device` is a valid handle from the driver.
         let attribute = |which| output(|value| unsafe { driver.attribute(value, which, device) });
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let name = format!("{}, sm_{major}{minor}", name_of(driver, device)?);
         if (major, minor) < (7, 5) {
-            let why = format!("the GPU ({name}) is older than sm_75, which sparseg needs");
+            let why = format!(
+                "the GPU ({name}) is older than sm_75, the oldest that sparseg supports; use a \
+                 newer GPU or the CPU"
+            );
             return Err(Error::Unavailable(why));
         }
-        // From here on `drop` releases whatever was made.
+        // If a later step fails, dropping `opened` releases everything that was created.
         let mut opened = Self {
             driver,
             name,
             multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as _,
             device,
-            // SAFETY: as above.
+            // SAFETY: `device` is a valid handle from the driver.
             context: output(|context| unsafe { driver.retain_context(context, device) })?,
             module: ptr::null_mut(),
             functions: HashMap::new(),
@@ -91,11 +97,11 @@ impl Context {
 
     fn load_kernels(&mut self, capability: [i32; 2], kernels: &[&'static str]) -> Result<()> {
         let reason = match cubin(capability) {
-            None => "there is no cubin for this GPU".into(),
+            None => "sparseg has no precompiled cubin for this GPU".into(),
             Some(_) if env::var_os(FORCE_PTX).is_some() => format!("{FORCE_PTX} is set"),
             Some(image) => match self.load(image, kernels) {
                 Ok(()) => return Ok(()),
-                Err(why) => format!("their cubin is refused: {why}"),
+                Err(why) => format!("the driver refused the precompiled cubin: {why}"),
             },
         };
         self.load(PTX.as_bytes(), kernels)?;
@@ -103,12 +109,14 @@ impl Context {
         Ok(())
     }
 
-    /// Looks up every kernel, because the driver may load one only then.
+    /// Loads a cubin or PTX image. It looks up every kernel now, because the driver may delay
+    /// loading a kernel, and any error from that, until the lookup.
     fn load(&mut self, image: &[u8], kernels: &[&'static str]) -> Result<()> {
         // PTX must end in a NUL, and a cubin must be aligned.
         let image: Vec<u64> = bytemuck::pod_collect_to_vec(&[image, &[0]].concat());
         self.unload();
-        // SAFETY: the image is NVRTC's output.
+        // SAFETY: the image is valid output of NVIDIA's compiler NVRTC, aligned and ending in a
+        // NUL.
         self.module = output(|to| unsafe { self.driver.load_module(to, image.as_ptr()) })?;
         for &kernel in kernels {
             let name = CString::new(kernel).unwrap_or_default();
@@ -123,38 +131,38 @@ impl Context {
     fn unload(&mut self) {
         let module = std::mem::take(&mut self.module);
         if !module.is_null() {
-            // SAFETY: none of its functions is used again.
+            // SAFETY: no function of this module is used again.
             self.release(|driver| unsafe { driver.unload_module(module) });
         }
     }
 
-    /// Every call of the driver needs this first.
+    /// Makes the context current on this thread. Call this before any call to the driver.
     pub fn enter(&self) -> Result<Current> {
-        // SAFETY: we hold a reference on the context.
+        // SAFETY: `self` has retained the context, so it is still alive.
         unsafe { self.driver.push_context(self.context) }?;
         Ok(Current { driver: self.driver, stream: self.stream })
     }
 
-    /// Tells a profiler that waits for this to begin. Without one it does nothing.
+    /// Starts a profiler that is waiting for this signal. With no profiler, it does nothing.
     pub fn start_profiler(&self) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the context is current.
         unsafe { self.driver.start_profiler() }
     }
 
-    /// `kernel` is one of those that it was opened with.
+    /// `kernel` must be one of the names that were passed to `open`.
     pub fn function(&self, kernel: &str) -> sys::CUfunction {
         self.functions[kernel]
     }
 
     pub fn synchronize(&self) -> Result<()> {
         let current = self.enter()?;
-        // SAFETY: the stream lives until we are dropped.
+        // SAFETY: the stream lives until `self` is dropped.
         unsafe { self.driver.synchronize(current.stream) }
     }
 
-    /// Releases an object once the GPU is done with it. If that fails, so has the context, and
-    /// the next operation reports it.
+    /// Waits until the GPU is idle, and then calls `release` to free a driver object. Errors are
+    /// ignored: they mean that the context has failed, which the next operation reports.
     pub fn release(&self, release: impl FnOnce(&Driver) -> Result<()>) {
         let _current = self.enter();
         let _ = self.synchronize();
@@ -172,7 +180,8 @@ fn first_device(driver: &Driver) -> Result<sys::CUdevice> {
             let major = version / 1000;
             let minor = version % 1000 / 10;
             return Err(Error::Unavailable(format!(
-                "the NVIDIA driver is for CUDA {major}.{minor}, and sparseg needs 12.2 or later"
+                "the NVIDIA driver is for CUDA {major}.{minor}, but sparseg needs 12.2 or later; \
+                 update the driver, or use the CPU"
             )));
         }
         output(|device| driver.device(device, 0)).map_err(unusable)
@@ -181,7 +190,7 @@ fn first_device(driver: &Driver) -> Result<sys::CUdevice> {
 
 fn name_of(driver: &Driver, device: sys::CUdevice) -> Result<String> {
     let mut name = [0u8; 256];
-    // SAFETY: it writes no more than the length that it is given.
+    // SAFETY: the driver writes at most `name.len()` bytes.
     unsafe { driver.device_name(name.as_mut_ptr().cast(), name.len() as i32, device) }?;
     Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
 }
@@ -190,10 +199,10 @@ impl Drop for Context {
     fn drop(&mut self) {
         self.unload();
         if !self.stream.is_null() {
-            // SAFETY: whatever uses the stream holds the context, so nothing does any more.
+            // SAFETY: every user of the stream keeps this context alive, so no user is left.
             self.release(|driver| unsafe { driver.destroy_stream(self.stream) });
         }
-        // SAFETY: we retained it, and it is no longer current by our doing.
+        // SAFETY: `open` retained the context, and every push of it has been popped again.
         let _ = unsafe { self.driver.release_context(self.device) };
     }
 }

@@ -12,7 +12,7 @@ use crate::sparse::{
     scan::{CLASS_BLOCK, Prediction},
 };
 
-// As in `kernels/`.
+// These must match the constants in `kernels/`.
 const TILE_ROWS: usize = 64;
 const NARROW_PANEL: usize = 64;
 
@@ -22,11 +22,11 @@ pub struct Weights {
     outputs: usize,
 }
 
-/// For each row that the classifier's convolution would have.
+/// The classifier's results, with one entry for each voxel.
 pub struct Classified {
     pub predictions: Buffer<Prediction>,
     pub distributions: Buffer<u8>,
-    /// The bytes of one distribution.
+    /// The size of one voxel's distribution, in bytes.
     pub pitch: usize,
 }
 
@@ -52,7 +52,8 @@ fn argument<'a>(
 
 impl Cuda {
     pub(super) fn pack_weights(&self, host: &HostWeights) -> Result<Weights> {
-        // The kernel reads a row of weights for each channel of an input's padding too.
+        // The kernel also reads a row of weights for each padding channel of the input, so rows of
+        // zeros are appended.
         let padded = [host.values, &vec![0.0; CHANNEL_BLOCK * host.outputs]].concat();
         Ok(Weights {
             values: upload_rows(&self.device, &padded, host.outputs, self.is_half())?,
@@ -71,7 +72,8 @@ impl Cuda {
             false => kernels::convolve_fp32,
         };
         let tasks = output.rows.capacity.div_ceil(TILE_ROWS) * output.width.div_ceil(CHANNEL_BLOCK);
-        // SAFETY: the operation has checked that map, weights, inputs and residual fit each other.
+        // SAFETY: the calling operation has checked that the shapes of the map, the weights, the
+        // inputs and the residual match.
         unsafe {
             launcher(
                 device,
@@ -96,7 +98,8 @@ impl Cuda {
         };
         let launcher = if self.is_half() { kernels::classify_fp16 } else { kernels::classify_fp32 };
         let blocks = device.blocks_for_tasks(rows.capacity.div_ceil(TILE_ROWS));
-        // SAFETY: as for a convolution, and the kernel writes the predictions, not the output.
+        // SAFETY: the caller has checked the shapes, as for a convolution. The kernel writes only
+        // the predictions and distributions, so `shape` needs no memory for values.
         unsafe {
             launcher(device, blocks, &argument(job, &shape, 0), &predictions, &distributions)
         }?;

@@ -1,13 +1,15 @@
-//! Which steps of a recording must wait for which, from the buffers that they read and write.
+//! Finds the dependencies between the steps of a recording, from the buffers that each step reads
+//! and writes.
 
 use std::{collections::HashMap, sync::Arc};
 
 use super::device::Step;
 
 pub struct Dependencies {
-    /// For each step, the earlier ones that it waits for and that no other of those waits for.
+    /// For each step, the earlier steps that it must wait for. A dependency that already follows
+    /// from another dependency is left out.
     pub direct: Vec<Vec<usize>>,
-    /// For each step, whether each earlier one has finished by the time that it starts.
+    /// `follows[a][b]` is true if step `b` has always finished before step `a` starts.
     follows: Vec<Vec<bool>>,
 }
 
@@ -18,7 +20,7 @@ struct Users {
 }
 
 impl Dependencies {
-    /// The end of a stage waits for all before it, and no launch waits for that.
+    /// The end of a stage waits for all earlier steps. No launch waits for the end of a stage.
     pub fn of(steps: &[Step]) -> Self {
         let mut dependencies = Self { direct: Vec::new(), follows: Vec::new() };
         let mut users = HashMap::<_, Users>::new();

@@ -1,6 +1,7 @@
-//! Buffers and launches, which take effect at once or are recorded for a graph.
+//! Allocates buffers and launches kernels, either at once or into a recording for a CUDA graph.
 //!
-//! A recording makes no call to the driver. Its buffers have no memory, so a download is an error.
+//! A recording makes no calls to the driver. Its buffers have no memory yet, so downloading one is
+//! an error.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -14,9 +15,9 @@ use super::{
 };
 use crate::sparse::Result;
 
-/// `THREADS` of `kernels/grid.cuh`.
+/// The threads in a block. This must match `THREADS` in `kernels/grid.cuh`.
 pub const THREADS: usize = 256;
-/// Enough to fill a multiprocessor; kernels loop over the rest of their work.
+/// This many blocks keep a multiprocessor busy. If there is more work, each block loops over it.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
 
 pub enum Step {
@@ -26,13 +27,14 @@ pub enum Step {
 
 struct Recording {
     steps: Vec<Step>,
-    /// Of the maps at strides 1, 2, 4 and so on.
+    /// The most rows in the maps of stride 1, 2, 4 and so on.
     capacities: Vec<usize>,
 }
 
 pub struct Device {
     pub context: Arc<Context>,
-    /// Work is ordered on one stream, so a freed block may be reused before the GPU has caught up.
+    /// All work is ordered on one stream, so a freed block can be reused at once, even if the GPU
+    /// has not finished its earlier work.
     free_memory: FreeMemory,
     recording: Mutex<Option<Recording>>,
 }
@@ -46,7 +48,7 @@ impl Device {
         }
     }
 
-    /// Room for `len` values, holding whatever its last user left.
+    /// Allocates room for `len` values. The contents are left over from the memory's previous use.
     pub fn buffer<T>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len * size_of::<T>();
         if self.is_recording() {
@@ -78,29 +80,30 @@ impl Device {
         self.free_memory.release_all();
     }
 
-    /// The rows to make room for in a map of `stride` that can have no more than `at_most`.
+    /// The number of rows to allocate for a map of `stride`. A recording uses its planned capacity.
+    /// Otherwise it is `at_most`, the upper bound on the map's size.
     pub fn capacity_at(&self, stride: u32, at_most: usize) -> usize {
         let level = stride.trailing_zeros() as usize;
         let planned = self.recording().as_ref().and_then(|it| it.capacities.get(level).copied());
         planned.unwrap_or(at_most)
     }
 
-    /// For up to `tasks` tasks of a block each.
+    /// The number of blocks to launch for up to `tasks` tasks, where one block works on one task.
     pub fn blocks_for_tasks(&self, tasks: usize) -> usize {
         tasks.clamp(1, self.context.multiprocessors * BLOCKS_PER_MULTIPROCESSOR)
     }
 
-    /// For a kernel that gives up to `items` items a thread each.
+    /// The number of blocks to launch for up to `items` items, where one thread works on one item.
     pub fn blocks_for(&self, items: usize) -> usize {
         self.blocks_for_tasks(items.div_ceil(THREADS))
     }
 
     /// # Safety
-    /// As for [`Launch::enqueue`].
+    /// The requirements are those of [`Launch::enqueue`].
     pub unsafe fn launch(&self, launch: Launch) -> Result<()> {
         match &mut *self.recording() {
             Some(recording) => recording.steps.push(Step::Launch(launch)),
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees what `enqueue` requires.
             None => unsafe { launch.enqueue(&self.context) }?,
         }
         Ok(())

@@ -1,6 +1,7 @@
-//! The calls of the NVIDIA driver that we make, with cudarc's types.
+//! The functions of the NVIDIA driver that sparseg calls. The types come from cudarc.
 //!
-//! cudarc's own wrappers return an enum, which a newer driver's error code would not be a value of.
+//! cudarc's own wrappers are not used, because they return the error code as an enum. A newer
+//! driver could return a code that is not a valid value of that enum.
 
 use std::{
     ffi::{CStr, c_char, c_int, c_uint, c_void},
@@ -39,9 +40,9 @@ macro_rules! driver_calls {
 
             $(
                 /// # Safety
-                /// As the driver's manual says.
+                /// The arguments must be valid for this function, as the driver's manual describes.
                 pub unsafe fn $name(&self, $($argument: $kind),*) -> Result<()> {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the caller guarantees that the arguments are valid.
                     self.check(unsafe { (self.$name)($($argument),*) })
                 }
             )*
@@ -101,7 +102,8 @@ driver_calls! {
     launch_graph = cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
 }
 
-/// By its versioned name: a plain `libcuda.so` may be a toolkit's stub, which has no GPU behind it.
+/// Loads the driver by its versioned name. A plain `libcuda.so` may be the CUDA toolkit's stub,
+/// which cannot reach a GPU.
 fn library() -> Option<&'static Library> {
     static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
     // SAFETY: loading the driver runs only its own initialisers.
@@ -113,22 +115,23 @@ pub fn is_installed() -> bool {
 }
 
 /// # Safety
-/// `T` is the symbol's type.
+/// `T` must be the type of the symbol.
 unsafe fn symbol<T: Copy>(name: &str) -> Result<T> {
     let Some(library) = library() else {
         return Err(Error::Unavailable(
             "no NVIDIA driver is installed (libcuda.so.1 was not found)".into(),
         ));
     };
-    // SAFETY: the caller's promise; the library stays loaded for good.
+    // SAFETY: the caller guarantees the type, and the library is never unloaded.
     unsafe { library.get::<T>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| {
         Error::Unavailable(format!(
-            "the NVIDIA driver has no {name}, and sparseg needs the one for CUDA 12.2 or later"
+            "the NVIDIA driver lacks the function {name}; update it to a driver for CUDA 12.2 or \
+             later, or use the CPU"
         ))
     })
 }
 
-/// The result of a call that writes it through a pointer.
+/// Calls a function that writes its result through a pointer, and returns that result.
 pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
     let mut value = T::default();
     call(&mut value).map(|()| value)
@@ -144,7 +147,8 @@ impl Driver {
         match code {
             0 => Ok(()),
             OUT_OF_MEMORY => Err(Error::Device(
-                "the GPU is out of memory; stop its other users, send fewer points, or use the CPU"
+                "the GPU is out of memory; stop other programs that use it, send fewer points, \
+                 or use the CPU"
                     .into(),
             )),
             _ => Err(Error::Device(format!(
@@ -156,7 +160,7 @@ impl Driver {
 
     fn name_of(&self, code: c_int) -> Option<String> {
         let mut name = ptr::null();
-        // SAFETY: it writes one pointer, which is null or leads to a static string.
+        // SAFETY: the driver writes one pointer, which is null or points to a static C string.
         unsafe {
             (self.error_name)(code, &mut name);
             (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())

@@ -1,4 +1,5 @@
-//! Kernel maps: from what is known where that is enough, and else by a search.
+//! Builds kernel maps. Links between parents and children are reused where they exist. Other maps
+//! need a search for neighbours.
 
 use std::sync::OnceLock;
 
@@ -29,7 +30,8 @@ pub fn build(
         return Ok(map(Some(links.children_of.clone()), OnceLock::new()));
     }
     let neighbours = device.buffer(rows.capacity * offsets.len())?;
-    // SAFETY: one neighbour for each output and offset, and one item for each output.
+    // SAFETY: `neighbours` has an entry for each output and offset, and `items` has an entry for
+    // each output.
     let sorted = unsafe {
         sort(device, rows, DIGIT_BITS, |blocks, items, histograms| {
             if let Some(ParentLinks { parent_of, children_of, .. }) =
@@ -64,10 +66,12 @@ pub fn build(
     Ok(map(Some(neighbours), sorted.rows.into()))
 }
 
-/// Gives a map that came straight from parent links the order that a convolution wants.
+/// Computes the order of the outputs that a convolution needs. Only a map that was taken directly
+/// from parent links does not have it yet.
 pub fn order(device: &Device, map: &KernelMap) -> Result<()> {
     if map.inputs.is_some() && map.order.get().is_none() {
-        // SAFETY: one item for each output, and such a map has eight offsets.
+        // SAFETY: `items` has an entry for each output, and a map from parent links has eight
+        // offsets.
         let sorted = unsafe {
             sort(device, &map.outputs, DIGIT_BITS, |blocks, items, histograms| {
                 kernels::rank_outputs(device, blocks, map, &map.outputs, items, histograms)
@@ -78,7 +82,8 @@ pub fn order(device: &Device, map: &KernelMap) -> Result<()> {
     Ok(())
 }
 
-/// If `offsets` lead just to a parent's children, or with a `sign` of -1 back from them.
+/// Returns the links between two maps, if `offsets` are exactly the offsets from a parent to its
+/// children. With a `sign` of -1, they must be the offsets from the children to the parent.
 fn links_between<'a>(
     parents: &'a Keys,
     children: &Keys,
@@ -90,8 +95,9 @@ fn links_between<'a>(
 }
 
 fn probes(offsets: &[[i32; 3]]) -> Vec<Probe> {
-    // A tile pays for every offset that any of its rows uses, so rows are sorted by which offsets
-    // they use or, where one digit cannot say that, by which of their six sides have a neighbour.
+    // A tile spends time on every offset that any of its rows uses, so similar rows should share a
+    // tile. Rows are sorted by a signature of the offsets that they use. If one radix digit has too
+    // few bits for that, the signature says which of the row's six sides have a neighbour.
     let signature = |offset: [i32; 3], index: u32| match offsets.len() <= DIGIT_BITS as usize {
         true => 1 << index,
         false => offset

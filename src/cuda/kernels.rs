@@ -1,4 +1,4 @@
-//! One typed launcher for each kernel in `kernels/`, with its parameters in their order.
+//! One typed launcher for each kernel in `kernels/`. Its parameters are in the kernel's order.
 
 use super::{
     arguments::{
@@ -11,10 +11,11 @@ use super::{
 };
 use crate::sparse::{Coordinate, Result, coordinate::Key, encoding::LidarPoint, scan::Prediction};
 
-/// As in `kernels/tile.cuh`.
+/// This must match `kernels/tile.cuh`.
 const CONVOLUTION_THREADS: usize = 128;
 
-/// A graph orders its launches by what they write, so each such argument is marked `#[out]`.
+/// A graph orders its launches by the buffers that they write. Every argument that a kernel writes
+/// must therefore be marked `#[out]`.
 macro_rules! words {
     (out $argument:tt) => { Argument::written_words $argument };
     ($argument:tt) => { Argument::words $argument };
@@ -29,12 +30,12 @@ macro_rules! launchers {
 
         $(
             /// # Safety
-            /// The buffers are large enough for the counts on the device.
+            /// The buffers must be large enough for the row counts that are stored on the device.
             #[allow(clippy::too_many_arguments)]
             pub unsafe fn $kernel(device: &Device, blocks: usize, $($argument: $kind),*) -> Result<()> {
                 let arguments = vec![$(words!($($access)? ($argument))),*];
                 let launch = Launch { kernel: stringify!($kernel), blocks, threads: $threads, arguments };
-                // SAFETY: the caller's promise.
+                // SAFETY: the caller guarantees that the buffers are large enough.
                 unsafe { device.launch(launch) }
             }
         )*

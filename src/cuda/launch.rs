@@ -1,4 +1,4 @@
-//! A kernel with its arguments, whose buffers need not have their memory yet.
+//! A kernel launch and its arguments. The arguments' buffers may get their memory later.
 
 use std::{ffi::c_void, ptr, sync::Arc};
 
@@ -14,7 +14,7 @@ use crate::sparse::Result;
 /// Eight bytes of an argument.
 pub enum Word {
     Value(u64),
-    /// A block's, plus some bytes.
+    /// The address of a block, plus `start` bytes.
     Address {
         block: Arc<Block>,
         start: usize,
@@ -26,7 +26,7 @@ pub enum Word {
 pub trait Argument {
     fn words(&self) -> Vec<Word>;
 
-    /// As an argument that the kernel writes.
+    /// The same words, with their addresses marked as written by the kernel.
     fn written_words(&self) -> Vec<Word> {
         self.words().into_iter().map(Word::written).collect()
     }
@@ -63,7 +63,7 @@ impl<T> Argument for Nullable<'_, T> {
     }
 }
 
-/// Those of a struct, whose members each fill whole words.
+/// The words of a struct with these members. Each member must fill a whole number of words.
 pub fn members(members: &[&dyn Argument]) -> Vec<Word> {
     members.iter().flat_map(|member| member.words()).collect()
 }
@@ -76,7 +76,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Each with whether it is written.
+    /// The memory blocks that the launch uses, and whether it writes to each.
     pub fn blocks_of_memory(&self) -> impl Iterator<Item = (&Arc<Block>, bool)> {
         self.arguments.iter().flatten().filter_map(|word| match word {
             Word::Address { block, is_written, .. } => Some((block, *is_written)),
@@ -84,7 +84,7 @@ impl Launch {
         })
     }
 
-    /// Gives `submit` the launch as the driver takes it, with every address in place.
+    /// Fills in all addresses, and passes the launch to `submit` in the driver's format.
     pub fn submit(
         &self,
         context: &Context,
@@ -115,13 +115,14 @@ impl Launch {
     }
 
     /// # Safety
-    /// The buffers are large enough for the counts on the device.
+    /// The buffers must be large enough for the row counts that are stored on the device.
     pub unsafe fn enqueue(&self, context: &Context) -> Result<()> {
         let current = context.enter()?;
         self.submit(context, |launch| {
             let CUDA_KERNEL_NODE_PARAMS { func, gridDimX, blockDimX, kernelParams, extra, .. } =
                 *launch;
-            // SAFETY: the caller's promise; the driver copies the arguments before it returns.
+            // SAFETY: the caller guarantees that the buffers are large enough, and the driver
+            // copies the arguments before it returns.
             unsafe {
                 context.driver.launch(
                     func,

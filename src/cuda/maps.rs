@@ -1,5 +1,5 @@
-//! Lists of keys, and coordinate maps. Each output is allocated here for its capacity, which bounds
-//! the count that the kernel writes.
+//! Builds lists of keys and coordinate maps. Each output is allocated for a fixed capacity, and the
+//! count that the kernel writes never exceeds it.
 
 use std::array;
 
@@ -18,18 +18,19 @@ use crate::sparse::{
 pub fn floor(device: &Device, keys: &Keys, stride: Stride) -> Result<Keys> {
     let output = Keys::unwritten(device, keys.rows.clone())?;
     let blocks = device.blocks_for(keys.rows.capacity);
-    // SAFETY: one output for each input.
+    // SAFETY: `output` has room for one key for each input key.
     unsafe { kernels::floor_keys(device, blocks, keys, &stride, &output.keys) }?;
     Ok(output)
 }
 
 pub fn spread(device: &Device, keys: &Keys, offsets: &[[i32; 3]]) -> Result<Keys> {
-    // From the true count: capacities multiplied layer after layer would soon fill any GPU.
+    // Use the real count, and not the capacity. Multiplying capacities layer after layer would soon
+    // fill any GPU's memory.
     let rows = Rows::up_to(device, keys.rows.download()? * offsets.len())?;
     let blocks = device.blocks_for(rows.capacity);
     let output = Keys::unwritten(device, rows)?;
     let deltas = device.upload(&offsets.iter().copied().map(delta).collect::<Vec<_>>())?;
-    // SAFETY: one output for each input and offset.
+    // SAFETY: `output` has room for one key for each input key and offset.
     unsafe {
         kernels::spread_keys(device, blocks, keys, &deltas, &(offsets.len() as u32), &output)
     }?;
@@ -37,11 +38,11 @@ pub fn spread(device: &Device, keys: &Keys, offsets: &[[i32; 3]]) -> Result<Keys
 }
 
 pub fn join(device: &Device, first: &Keys, second: &Keys) -> Result<Keys> {
-    // From the true counts, as in `spread`.
+    // Use the real counts, for the same reason as in `spread`.
     let rows = Rows::up_to(device, first.rows.download()? + second.rows.download()?)?;
     let blocks = device.blocks_for(rows.capacity);
     let output = Keys::unwritten(device, rows)?;
-    // SAFETY: one output for each input.
+    // SAFETY: `output` has room for the keys of both inputs.
     unsafe { kernels::join_keys(device, blocks, first, second, &output) }?;
     Ok(output)
 }
@@ -58,7 +59,7 @@ pub fn group(
         array::from_fn(|axis| bounds.max[axis].abs_diff(bounds.min[axis]) / steps[axis] + 1);
     let cells: u64 = sides.iter().copied().map(u64::from).product();
     let bits = u64::BITS - (cells - 1).leading_zeros();
-    // SAFETY: one item for each key.
+    // SAFETY: `items` has an entry for each key.
     let SortItems { ranks, rows: members } = unsafe {
         sort(device, &keys.rows, bits, |blocks, items, histograms| {
             kernels::rank_keys(
@@ -84,8 +85,8 @@ pub fn group(
     };
     let blocks = spans(device, &keys.rows);
     let in_span = device.buffer(blocks)?;
-    // SAFETY: one count for each block, at most one group for each key, and the kernel keeps the
-    // map within its capacity.
+    // SAFETY: `in_span` has a count for each block, `groups` has room for one group for each key,
+    // and the kernel keeps the map within its capacity.
     unsafe {
         kernels::count_groups(device, blocks, &ranks, &keys.rows, &in_span)?;
         kernels::write_groups(
@@ -110,8 +111,8 @@ pub fn halve(device: &Device, children: &Keys, stride: Stride) -> Result<Keys> {
     let blocks = spans(device, &children.rows);
     let tallies = device.buffer(children.rows.capacity)?;
     let in_span = device.buffer(blocks)?;
-    // SAFETY: one count for each block, one tally and one link for each child, and the kernel keeps
-    // the parents within their capacity.
+    // SAFETY: `in_span` has a count for each block, `tallies` and `parent_of` have an entry for
+    // each child, and the kernel keeps the parents within their capacity.
     unsafe {
         kernels::count_parents(device, blocks, children, &stride, &tallies, &in_span)?;
         kernels::write_parents(

@@ -1,4 +1,4 @@
-//! Memory from the driver, which is given back when it is dropped.
+//! Memory that the driver allocates. It is freed when it is dropped.
 
 use std::{slice, sync::Arc};
 
@@ -20,18 +20,18 @@ impl Allocation {
     }
 
     pub fn upload(&self, bytes: &[u8]) -> Result<()> {
-        // SAFETY: we wait for the copy while `bytes` is borrowed.
+        // SAFETY: `bytes` stays borrowed until `synchronize` has waited for the copy.
         unsafe { self.start_upload(bytes) }?;
         self.context.synchronize()
     }
 
     /// # Safety
-    /// `bytes` stay as they are until the stream has been synchronised.
+    /// `bytes` must stay alive and unchanged until the stream has been synchronised.
     pub unsafe fn start_upload(&self, bytes: &[u8]) -> Result<()> {
         assert!(bytes.len() <= self.bytes);
         if !bytes.is_empty() {
             let current = self.context.enter()?;
-            // SAFETY: the allocation is large enough, and the caller's promise.
+            // SAFETY: the allocation is large enough, and the caller keeps `bytes` unchanged.
             unsafe {
                 self.context.driver.upload(
                     self.address,
@@ -44,12 +44,13 @@ impl Allocation {
         Ok(())
     }
 
-    /// Waits for all earlier work.
+    /// Waits for all earlier work on the GPU, and then copies the memory into `bytes`.
     pub fn download(&self, bytes: &mut [u8]) -> Result<()> {
         assert!(bytes.len() <= self.bytes);
         if !bytes.is_empty() {
             let current = self.context.enter()?;
-            // SAFETY: the allocation is large enough, and we wait while `bytes` is borrowed.
+            // SAFETY: the allocation is large enough, and `bytes` stays borrowed until
+            // `synchronize` has waited for the copy.
             unsafe {
                 self.context.driver.download(
                     bytes.as_mut_ptr(),
@@ -65,25 +66,25 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: the allocation is ours, and the GPU is done with it.
+        // SAFETY: `self` owns the allocation, and `release` first waits for the GPU.
         self.context.release(|driver| unsafe { driver.free(self.address) });
     }
 }
 
-/// Host memory that the GPU copies from and to directly.
+/// Page-locked host memory, which the GPU can copy from and to directly.
 pub struct Pinned {
     address: *mut u8,
     bytes: usize,
     context: Arc<Context>,
 }
 
-// SAFETY: it owns its memory, like a `Box`.
+// SAFETY: a `Pinned` is the only owner of its memory, like a `Box`.
 unsafe impl Send for Pinned {}
 
 impl Pinned {
     pub fn new(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         let _current = context.enter()?;
-        // SAFETY: the context is current, and we initialise just what we were given.
+        // SAFETY: the context is current, and only the allocated bytes are written.
         let address = unsafe {
             let address = output(|to| context.driver.allocate_pinned(to, bytes, 0))?.cast::<u8>();
             address.write_bytes(0, bytes);
@@ -93,14 +94,14 @@ impl Pinned {
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the memory is ours and initialised.
+        // SAFETY: `self` owns the memory, and `new` initialised it.
         unsafe { slice::from_raw_parts_mut(self.address, self.bytes) }
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: the allocation is ours, and the GPU is done with it.
+        // SAFETY: `self` owns the allocation, and `release` first waits for the GPU.
         self.context.release(|driver| unsafe { driver.free_pinned(self.address.cast()) });
     }
 }

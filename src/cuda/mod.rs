@@ -1,7 +1,9 @@
-//! The CUDA back end. It needs only the NVIDIA driver: `kernels/generated` is compiled in.
+//! The CUDA back end. It needs only the NVIDIA driver, because the compiled kernels in
+//! `kernels/generated` are embedded in the program.
 //!
-//! Row counts stay on the device, and the host knows only a capacity for each list. In a recorded
-//! scan a map can outgrow that, and the scan then runs again; elsewhere it is an upper bound.
+//! Row counts stay on the device, and the host knows only each list's capacity. In a recorded scan,
+//! a map can outgrow its capacity, and the scan is then recorded and run again. Outside a
+//! recording, the capacity is always large enough.
 #![allow(unsafe_code)]
 
 mod arguments;
@@ -37,25 +39,29 @@ use crate::sparse::{
     coordinate::{Bounds, Key},
 };
 
-/// Enough blocks that one can multiply while another waits for its copies.
+/// With two blocks on a multiprocessor, one can multiply while the other waits for memory.
 const BLOCKS_TO_FILL_A_MULTIPROCESSOR: usize = 2;
 
 /// Runs sparse operations on an NVIDIA GPU of compute capability 7.5 or later.
+///
+/// This back end has been tested only on a stand-in that runs its kernels on the CPU. It has never
+/// run on a real GPU.
 #[derive(Clone)]
 pub struct Cuda {
     device: Arc<Device>,
     precision: Precision,
-    /// A convolution with fewer tiles than this splits them into more panels.
+    /// The number of blocks that keeps the GPU busy. A convolution with fewer tiles of rows than
+    /// this splits its output channels into more panels.
     blocks_to_fill: usize,
 }
 
 impl Cuda {
-    /// Opens the first GPU; `CUDA_VISIBLE_DEVICES` picks another. Where there is no suitable
-    /// driver or GPU, [`Error::Unavailable`] says why.
+    /// Opens the first GPU. To pick another, set `CUDA_VISIBLE_DEVICES`. `precision` must be fp32
+    /// or fp16. If there is no suitable driver or GPU, [`Error::Unavailable`] says why.
     pub fn new(precision: Precision) -> Result<Self> {
         if matches!(precision, Precision::Bf16 | Precision::Int8) {
             return Err(Error::Unavailable(format!(
-                "{precision} is for the CPU; on a GPU use fp16 or fp32"
+                "{precision} works only on the CPU; on a GPU, use fp16 or fp32"
             )));
         }
         let context = Context::open(kernels::NAMES)?;
@@ -63,7 +69,8 @@ impl Cuda {
         Ok(Self { device: Arc::new(Device::new(context)), precision, blocks_to_fill })
     }
 
-    /// The same GPU, on which a convolution of one tile is split into at least so many panels.
+    /// A handle to the same GPU that splits a convolution of one tile into at least
+    /// `blocks_to_fill` panels. The self-test uses it to reach every inner loop.
     pub(crate) fn in_panels(&self, blocks_to_fill: usize) -> Self {
         Self { blocks_to_fill, ..self.clone() }
     }

@@ -1,4 +1,5 @@
-//! Gives a recording's buffers their memory. Those that can never be in use together share it.
+//! Assigns memory to a recording's buffers. Buffers that are never in use at the same time share an
+//! allocation.
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
@@ -7,11 +8,12 @@ use super::{
 };
 use crate::sparse::Result;
 
+/// A block that needs memory.
 struct Tenant<'a> {
     block: &'a Block,
-    /// The steps that use it, in their order.
+    /// The indices of the steps that use the block, in ascending order.
     users: Vec<usize>,
-    /// Whether it is read after the last step, or in the next run.
+    /// Whether the contents must be kept after the last step, as a result or for the next launch.
     stays: bool,
 }
 
@@ -22,7 +24,7 @@ impl Tenant<'_> {
     }
 }
 
-/// `results` are read after the last step.
+/// `results` are the blocks that the host reads after the last step.
 pub fn place(
     context: &Arc<Context>,
     steps: &[Step],
@@ -30,7 +32,7 @@ pub fn place(
     results: &[&Arc<Block>],
 ) -> Result<()> {
     let mut unplaced = tenants(steps, results);
-    // The largest first, so that any later block fits any allocation.
+    // Place the largest blocks first, so that each later block fits into every existing allocation.
     unplaced.sort_by_key(|tenant| (Reverse(tenant.block.bytes), tenant.users[0]));
     let mut allocations: Vec<(Arc<Allocation>, Vec<Tenant>)> = Vec::new();
     for tenant in unplaced {

@@ -1,4 +1,5 @@
-//! A recorded scan, which is replayed as one upload, one graph launch and one download.
+//! A recorded scan. Replaying it takes one upload, one graph launch and one download, plus a second
+//! download if the class distributions are wanted.
 
 use super::{
     arrays::Rows, buffer::Buffer, convolution::Classified, dependencies::Dependencies,
@@ -11,9 +12,9 @@ use crate::sparse::{
     scan::{MAX_LEVELS, Outcome, Prediction},
 };
 
-/// The upload is the number of points, padded to this size, and then the points.
+/// The upload starts with the number of points, padded to this size. The points follow.
 const UPLOAD_HEADER: usize = size_of::<LidarPoint>();
-/// The download is the number of voxels at each level, and then the predictions.
+/// The download starts with the number of voxels at each level. The predictions follow.
 const DOWNLOAD_HEADER: usize = MAX_LEVELS * size_of::<u32>();
 
 fn upload_bytes(points: usize) -> usize {
@@ -24,7 +25,7 @@ fn download_bytes(points: usize) -> usize {
     DOWNLOAD_HEADER + points * size_of::<Prediction>()
 }
 
-/// A scan's two ends on the device.
+/// The device buffers for a scan's input and its results.
 pub struct Transfer {
     upload: Buffer<u8>,
     download: Buffer<u8>,
@@ -73,16 +74,16 @@ fn stage<'a>(points: &[LidarPoint], staging: &'a mut [u8]) -> &'a [u8] {
     upload
 }
 
-/// The most that a recording has room for.
+/// The most points and voxels that a recording has room for.
 #[derive(Clone, Default)]
 pub struct Capacity {
     pub points: usize,
-    /// At each level.
+    /// The number of voxels at each level, finest first.
     pub voxels: Vec<usize>,
 }
 
 impl Capacity {
-    /// A capacity that a scan outgrows is raised to a quarter more than that scan needs.
+    /// Raises each capacity that the scan fills or exceeds to 25% more than the scan needs.
     pub fn grown(self, points: usize, voxels: &[usize]) -> Self {
         let grow = |room: usize, needed: usize| {
             if needed < room { room } else { needed + needed / 4 + 1 }
@@ -127,7 +128,7 @@ impl Replay {
         })
     }
 
-    /// Returns whether the scan fitted. If not, `outcome` is of no use.
+    /// Returns whether the scan fitted the recording. If it did not, `outcome` is invalid.
     pub fn run(
         &mut self,
         points: &[LidarPoint],
@@ -138,7 +139,8 @@ impl Replay {
             return Ok(false);
         }
         let upload = stage(points, self.upload.bytes());
-        // SAFETY: the download waits for the upload, as does dropping the pinned memory.
+        // SAFETY: the pinned memory stays unchanged until the upload is done. The download below
+        // waits for the upload, and so does dropping the pinned memory.
         unsafe { self.transfer.upload.block.memory()?.start_upload(upload) }?;
         self.graph.launch()?;
         let download = &mut self.download.bytes()[..download_bytes(points.len())];

@@ -1,4 +1,5 @@
-//! Launches `kernels/rows.cu`. The operations have checked that shapes and maps agree.
+//! Launches the kernels of `kernels/rows.cu`. The calling operations have already checked that the
+//! shapes and maps match.
 
 use super::{
     Cuda,
@@ -9,7 +10,7 @@ use super::{
 };
 use crate::sparse::{Absent, Operator, Pooling, Reduction, Result, backend::Places};
 
-/// `CHUNK` of `kernels/matrix.cuh`.
+/// This must match `CHUNK` in `kernels/matrix.cuh`.
 const CHANNELS_PER_THREAD: usize = 8;
 
 impl Cuda {
@@ -17,7 +18,8 @@ impl Cuda {
         Features::unwritten(&self.device, rows, width, self.is_half())
     }
 
-    /// A new matrix. `launch` gets it, and the blocks for a kernel that fills it.
+    /// Allocates a matrix, and calls `launch` to fill it. `launch` gets the number of blocks to
+    /// use, and the matrix.
     pub(super) fn fill(
         &self,
         rows: &Rows,
@@ -36,7 +38,7 @@ impl Cuda {
         pooling: Pooling,
     ) -> Result<Features> {
         let reduction = Reduction::from(pooling).into();
-        // SAFETY: the map leads from the input's rows.
+        // SAFETY: every input row in `map` is a row of `input`.
         self.fill(&map.outputs, input.width, |device, blocks, output| unsafe {
             kernels::pool_rows(device, blocks, input, map, &reduction, output)
         })
@@ -49,7 +51,7 @@ impl Cuda {
         reduction: Reduction,
     ) -> Result<Features> {
         let seed = if let Reduction::Random { seed } = reduction { seed } else { 0 };
-        // SAFETY: the groups' members are the input's rows.
+        // SAFETY: every member of `groups` is a row of `input`.
         self.fill(&groups.groups, input.width, |device, blocks, output| unsafe {
             kernels::reduce_groups(device, blocks, input, groups, &reduction.into(), &seed, output)
         })
@@ -61,7 +63,7 @@ impl Cuda {
         map: &Keys,
         keys: &Keys,
     ) -> Result<Features> {
-        // SAFETY: the input lies on the map.
+        // SAFETY: `input` has a row for each key of `map`.
         self.fill(&keys.rows, input.width, |device, blocks, output| unsafe {
             kernels::gather_rows(device, blocks, input, map, &keys.keys, output)
         })
@@ -78,7 +80,8 @@ impl Cuda {
         let fractions = fractions.map(|fractions| self.device.upload(fractions)).transpose()?;
         let fractions = &Nullable(fractions.as_ref());
         let renormalize = &u32::from(absent == Absent::Renormalize);
-        // SAFETY: the input lies on the map, and each key has a fraction if any has.
+        // SAFETY: `input` has a row for each key of `map`, and `fractions` is null or has an entry
+        // for each of `keys`.
         self.fill(&keys.rows, input.width, |device, blocks, output| unsafe {
             kernels::interpolate_rows(
                 device,
@@ -101,21 +104,21 @@ impl Cuda {
         operator: Operator,
     ) -> Result<Features> {
         let multiply = u32::from(operator == Operator::Multiply);
-        // SAFETY: both have one map and width.
+        // SAFETY: `left` and `right` have the same map and the same width.
         self.fill(&left.rows, left.width, |device, blocks, output| unsafe {
             kernels::combine_rows(device, blocks, left, right, &multiply, output)
         })
     }
 
     pub(super) fn concatenate_rows(&self, left: &Features, right: &Features) -> Result<Features> {
-        // SAFETY: both have one map.
+        // SAFETY: `left` and `right` have the same map.
         self.fill(&left.rows, left.width + right.width, |device, blocks, output| unsafe {
             kernels::concatenate_rows(device, blocks, left, right, output)
         })
     }
 
     pub(super) fn relu_rows(&self, input: &Features) -> Result<Features> {
-        // SAFETY: one output for each input.
+        // SAFETY: `output` has the same shape as `input`.
         self.fill(&input.rows, input.width, |device, blocks, output| unsafe {
             kernels::relu_rows(device, blocks, input, output)
         })

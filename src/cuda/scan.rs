@@ -1,4 +1,5 @@
-//! The two ends of a scan; launches `kernels/scan.cu`.
+//! The first and last steps of a scan: from points to voxels, and from voxels to each point's
+//! prediction. Launches the kernels of `kernels/scan.cu`.
 
 use super::{
     Cuda,
@@ -37,7 +38,7 @@ impl ScanBackend for Cuda {
             Replay::record(&self.device, capacity, bounds, |scan| network.predict(scan, bounds));
         match session.insert(replay?).run(points, bounds, outcome)? {
             true => Ok(()),
-            false => Err(Error::wrong_result("two different counts of one scan's voxels")),
+            false => Err(Error::wrong_result("two different voxel counts for the same scan")),
         }
     }
 
@@ -55,7 +56,7 @@ impl ScanBackend for Cuda {
         let origin = device.upload(&[[0; 4]])?;
         let keys = Keys::unwritten(device, scan.rows())?;
         let blocks = device.blocks_for(keys.rows.capacity);
-        // SAFETY: one cell for the origin, and one key for each point.
+        // SAFETY: `origin` holds one cell, and `keys` has room for one key for each point.
         unsafe {
             if encoding.origin == Origin::Minimum {
                 kernels::find_lowest_cell(device, 1, &scan.points(), &keys.rows, &grid, &origin)?;
@@ -79,7 +80,8 @@ impl ScanBackend for Cuda {
         let features = self.device.upload(&features.collect::<Vec<_>>())?;
         let grid = VoxelGrid::from(encoding);
         let max_points = if encoding.reduction == VoxelPoint::First { 1 } else { u32::MAX };
-        // SAFETY: the groups' members are the scan's points, and each channel has its feature.
+        // SAFETY: every member of `voxels` is a point of the scan, and `features` has an entry for
+        // each output channel.
         self.fill(&voxels.groups, encoding.features.len(), |device, blocks, output| unsafe {
             kernels::encode_voxels(
                 device,
@@ -98,8 +100,8 @@ impl ScanBackend for Cuda {
         let classified = self.launch_classifier(&pass.classifier)?;
         let levels = Levels(pass.levels.iter().map(|level| &level.rows).collect());
         let rows = scan.rows();
-        // SAFETY: the download has room for every level and point, and the classifier works on the
-        // points' voxels.
+        // SAFETY: the download buffer has room for every level and every point, and the classifier
+        // has a prediction for every point's voxel.
         unsafe {
             kernels::spread_predictions(
                 &self.device,

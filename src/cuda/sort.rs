@@ -12,18 +12,20 @@ use super::{
 use crate::sparse::Result;
 
 pub const DIGIT_BITS: u32 = 8;
-/// Each block reads every block's counts, and some kernels have a thread for each block.
+/// The most blocks in a sort. Each block reads the counts of all blocks, and some kernels use one
+/// thread for each block to do so.
 const MAX_SPANS: usize = THREADS;
 
-/// The blocks for a kernel that works in the spans of `kernels/spans.cuh`.
+/// The number of blocks for a kernel that divides its rows into the spans of `kernels/spans.cuh`.
 pub fn spans(device: &Device, rows: &Rows) -> usize {
     device.blocks_for(rows.capacity).min(MAX_SPANS)
 }
 
-/// Sorts `rows` by the lowest `bits` of their ranks, of which there are at least eight.
+/// Sorts `rows` by the lowest `bits` bits of their ranks. At least eight bits are always used.
 ///
 /// # Safety
-/// `begin` launches a kernel that calls `begin_sort` for `rows`, on the blocks that it is given.
+/// `begin` must launch a kernel that calls `begin_sort` for `rows`, with the number of blocks that
+/// `begin` is given.
 pub unsafe fn sort(
     device: &Device,
     rows: &Rows,
@@ -39,7 +41,7 @@ pub unsafe fn sort(
     let mut spare = unwritten()?;
     begin(blocks, &items, &histograms)?;
     for shift in (0..bits.max(DIGIT_BITS)).step_by(DIGIT_BITS as usize) {
-        // SAFETY: one histogram for each block, and the items are only permuted.
+        // SAFETY: `histograms` has an entry for each block, and the kernels only reorder the items.
         unsafe {
             if shift > 0 {
                 kernels::count_digits(device, blocks, &items, rows, &shift, &histograms)?;
