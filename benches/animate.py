@@ -14,8 +14,8 @@ SHRINK, COLORS, EVERY = 2, 32, 2
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seed", type=int)
-    parser.add_argument("output", type=Path, help="a .gif")
+    parser.add_argument("seed", type=int, help="the drive's random seed")
+    parser.add_argument("output", type=Path, help="the .gif file to write")
     parser.add_argument("--program", default="sparseg")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Times a scan's way through Python, turn about with its way through `sparseg bench`."""
+"""Compares the time to label a scan from Python with `sparseg bench`. The two run alternately."""
 
 import argparse
 import json
@@ -30,7 +30,7 @@ def main() -> None:
     for _ in range(TURNS):
         report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
         ratios.append(median(milliseconds() for _ in range(RUNS)) / report["total_ms"]["p50"])
-    print(f"Python takes {median(ratios):.3f} times as long, in the median of {TURNS} turns")
+    print(f"Python takes {median(ratios):.3f} times as long (the median of {TURNS} rounds)")
 
 
 if __name__ == "__main__":

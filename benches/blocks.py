@@ -1,4 +1,4 @@
-"""Casts low blocks onto level ground in real and simulated scans, and counts those found."""
+"""Puts low blocks on level ground in real and simulated scans, and counts how many are found."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from sparseg.training.rings import find_rings
 from sparseg.training.simulator.places import simulate
 from sparseg.training.simulator.sensors import Sensor, spinning
 
-# All in metres.
+# The values of these three lines are in metres. BANDS groups the blocks by their highest hit.
 BOX, LYING_PERSON = (0.4, 0.4, 0.15), (1.7, 0.45, 0.25)
 MARGIN, MAX_UNEVENNESS = 0.3, 0.06
 BANDS = {"13 cm or more": 0.13, "5 to 13 cm": 0.05, "Under 5 cm": -np.inf}
@@ -26,7 +26,7 @@ ROUNDS_A_SCAN, SIMULATED_SCANS = 4, 16
 
 @dataclass
 class Site:
-    """A scan that is dense enough to show level ground, and the rays that each lidar has of it."""
+    """A scan that is dense enough to show level ground. `lidars` selects each lidar's rays."""
 
     points: Points
     is_ground: Mask
@@ -55,7 +55,7 @@ def sites(scans: list[Path], rng: Generator) -> Iterator[Site]:
 
 
 def cast(site: Site, azimuth: float, rng: Generator) -> Block | None:
-    """Shortens the rays that meet a random block, unless its spot is not level ground."""
+    """Shortens the rays that hit a random block. Returns None if its spot is not level ground."""
     size = np.array(BOX if rng.random() < 0.6 else LYING_PERSON)
     turn = rotation(2, rng.uniform(0, np.pi))
     middle = rng.uniform(*site.reach) * np.array([np.cos(azimuth), np.sin(azimuth), 0]) @ turn
@@ -65,7 +65,7 @@ def cast(site: Site, azimuth: float, rng: Generator) -> Block | None:
     if len(heights) < 20 or not site.is_ground[around].all() or np.ptp(heights) > MAX_UNEVENNESS:
         return None
     middle[2] = np.median(heights)
-    with np.errstate(divide="ignore"):  # A ray along a face meets it at infinity.
+    with np.errstate(divide="ignore"):  # A ray parallel to a face meets it at infinity.
         ends = (middle + size * [[-0.5, -0.5, -1], [0.5, 0.5, 1]])[:, None] / rays
     enter, leave = ends.min(0).max(1), ends.max(0).min(1)
     rows = np.flatnonzero((enter > 0) & (enter < np.minimum(leave, 1)))

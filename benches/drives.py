@@ -1,6 +1,6 @@
 """Scores the grid and the tracks on simulated drives.
 
-A robot nears something and stops short of it, while a person or a trolley crosses its way.
+A robot drives towards a hazard and stops before it, while a person or a trolley crosses its path.
 """
 
 import argparse
@@ -96,7 +96,7 @@ class Drive:
         return Scan(offsets.astype("<f4"), bool(shown.sum() >= 5), bool(crosser >= 30))
 
     def write(self, folder: Path) -> list[Scan]:
-        """As a KITTI sequence with poses."""
+        """Writes the drive as a KITTI sequence with poses, and returns its scans."""
         (folder / "velodyne").mkdir(parents=True)
         scans, flip = [self.scan(time) for time in self.times], math.cos(self.roll)
         for number, scan in enumerate(scans):
@@ -117,6 +117,12 @@ def lane_costs(grid: Any, start: float, end: float, half_width: float = LANE) ->
 
 
 def judge(drive: Drive, scans: list[Scan], grids: list[Any], tracks: list[Any]) -> Scores:
+    """Returns the passes and failures of each check.
+
+    `stops`: the hazard stays lethal as the robot comes near. `tracked`: the crosser's position and
+    velocity are within 0.5 m and 0.5 m/s. `clear`: the empty lane is blocked in at most two scans.
+    `free`: over 90% of the lane before the hazard ends up free. `holes`: no cell in a hole is free.
+    """
     scores: Scores = defaultdict(list)
     is_harmless, was_shown, stops, blocks = drive.kind in hazards.HARMLESS, False, [], 0
     for time, scan, grid, cloud in zip(drive.times, scans, grids, tracks, strict=True):
@@ -144,11 +150,11 @@ def score(program: str, model: str, drive: Drive) -> Scores:
         scans, bag = drive.write(Path(folder, "drive")), Path(folder, "out.mcap")
         command = [program, "segment", f"{folder}/drive", "-o", str(bag), "-p", f"model:={model}"]
         subprocess.run([*command, "--outputs", "grid,tracks"], check=True, capture_output=True)
-        heard = defaultdict(list)
+        messages = defaultdict(list)
         with AnyReader([bag]) as reader:
             for topic, _, data in reader.messages():
-                heard[Path(topic.topic).name].append(reader.deserialize(data, topic.msgtype))
-    return judge(drive, scans, heard["grid"], heard["tracks"])
+                messages[Path(topic.topic).name].append(reader.deserialize(data, topic.msgtype))
+    return judge(drive, scans, messages["grid"], messages["tracks"])
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Scores sparseg's ground beside Patchwork++'s, on a SemanticKITTI sequence."""
+"""Compares sparseg's ground segmentation with Patchwork++ on a SemanticKITTI sequence."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""What a simulated robot meets. Each begins at x = 0, across the lane, and has its own ground."""
+"""Hazards for simulated drives. Each starts at x = 0, crosses the lane, and includes its ground."""
 
 import math
 from collections.abc import Callable

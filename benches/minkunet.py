@@ -12,7 +12,7 @@ from minkunet_file import BLOCKS, CLASSES, VOXEL_SIZE, metadata, widths
 
 
 def quantize(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each voxel's batch and cell, its mean point, and each point's voxel."""
+    """Returns each voxel's batch index and cell, its mean point, and each point's voxel."""
     cells = (points[:, :3] / torch.full((3,), VOXEL_SIZE)).floor().int()
     cells, voxel_of_point = (cells - cells.amin(0)).unique(dim=0, return_inverse=True)
     means = torch.zeros(len(cells), 4).index_add_(0, voxel_of_point, points)
@@ -45,11 +45,12 @@ class Layer(nn.Module):
         self.bias.copy_(-y.features.mul_(scale).mean(0))
         self.pairs, self.is_settled = max(len(x.features), len(y.features)), True
         if isinstance(self.conv, spconv.SubMConv3d):
-            # spconv counts one of each two opposite offsets, and not the centre.
+            # spconv counts only one of each pair of opposite offsets, and does not count the
+            # centre.
             self.pairs += 2 * int(y.indice_dict[self.conv.indice_key].indice_pair_num.sum())
 
     def kernel(self) -> Tensor:
-        """As sparseg has it: [offset with x running fastest, input, output]."""
+        """Returns the kernel in sparseg's layout: [offset (x runs fastest), input, output]."""
         weight = self.conv.weight
         return weight.T[None] if weight.dim() == 2 else weight.permute(3, 2, 1, 4, 0).flatten(0, 2)
 
@@ -79,7 +80,7 @@ class Block(nn.Module):
 
 
 class Stage(nn.Module):
-    """Down onto `level`, or with a `skip` up onto it."""
+    """A stage that downsamples to `level`. If `skip` gives a skip's width, it upsamples instead."""
 
     def __init__(self, inputs: int, outputs: int, level: int, skip: int = 0) -> None:
         super().__init__()
@@ -103,7 +104,7 @@ class Stage(nn.Module):
 
 
 class MinkUNet(nn.Module):
-    """Its first pass, which must be on the CPU, settles its weights."""
+    """The first forward pass scales the random weights, and must run on the CPU."""
 
     def __init__(self, factor: float) -> None:
         super().__init__()
@@ -116,7 +117,7 @@ class MinkUNet(nn.Module):
         self.use(spconv.ConvAlgo.Native)
 
     def use(self, algorithm: Any) -> None:
-        """Only Native runs on a CPU. On a GPU, spconv's own choice is MaskImplicitGemm."""
+        """Sets spconv's algorithm. Only Native runs on a CPU. A GPU prefers MaskImplicitGemm."""
         for layer in self.layers().values():
             layer.conv.algo = algorithm
 
@@ -124,7 +125,7 @@ class MinkUNet(nn.Module):
         self.cuda().half().use(spconv.ConvAlgo.MaskImplicitGemm)
 
     def forward(self, cells: Tensor, features: Tensor, extent: list[int]) -> Tensor:
-        """Each voxel's class. `extent` is a multiple of 16, or spconv drops voxels at the edge."""
+        """Returns each voxel's class. Unless `extent` is a multiple of 16, spconv drops voxels."""
         x, skips = spconv.SparseConvTensor(features, cells, extent, 1), []
         for layer in self.stem:
             x = relu(layer(x))

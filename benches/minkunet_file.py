@@ -1,4 +1,4 @@
-"""Writes a MinkUNet18 of random weights for timing, with nothing but Python's own library."""
+"""Writes a MinkUNet18 with random weights, for timing. It needs only the standard library."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ FEATURES = ("x", "y", "z", "intensity")
 
 
 def widths(factor: float) -> tuple[list[int], list[int]]:
-    """Of each level, on the way down and on the way up."""
+    """Returns the number of channels at each level of the encoder, and of the decoder."""
     down = [round(factor * width) for width in (STEM, *ENCODER)]
     return down, [down[-1], *(round(factor * width) for width in DECODER)]
 
@@ -51,7 +51,7 @@ def metadata(factor: float) -> dict[str, str]:
 
 
 def kernels() -> Iterator[tuple[str, list[int]]]:
-    """Each layer's name, and its offsets, inputs and outputs."""
+    """Yields each layer's name and kernel shape: [offsets, inputs, outputs]."""
 
     def blocks(stage: str, inputs: int, width: int) -> Iterator[tuple[str, list[int]]]:
         if inputs != width:
@@ -70,7 +70,7 @@ def kernels() -> Iterator[tuple[str, list[int]]]:
 
 
 def tensors() -> Iterator[tuple[str, list[int], list[float]]]:
-    """Each one's name, its shape, and values that repeat until they fill it."""
+    """Yields each tensor's name, its shape, and values that are repeated to fill it."""
     draw = random.Random(0).gauss
     for layer, shape in kernels():
         yield f"{layer}.kernel", shape, [draw(0, (shape[0] * shape[1]) ** -0.5) for _ in range(997)]

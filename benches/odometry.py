@@ -1,4 +1,4 @@
-"""Scores and times sparseg's odometry beside KISS-ICP's, on one drive and the same threads."""
+"""Compares the accuracy and speed of sparseg's odometry with KISS-ICP, on the same drive."""
 
 import argparse
 import subprocess
@@ -14,13 +14,13 @@ from rosbags.highlevel import AnyReader
 from scipy.spatial.transform import Rotation
 
 Poses = NDArray[np.float64]
-SPAN = 10  # Scans.
+SPAN = 10  # The drift is measured over this many scans.
 WRONG_STEP_M, WRONG_STEP_RAD = 0.3, np.radians(5)
 PERIOD_NS = 100_000_000
 
 
 def by_kiss_icp(scans: list[Path], voxel_size: float, threads: int) -> tuple[Poses, list[float]]:
-    """The poses, and each scan's milliseconds."""
+    """Returns the poses, and each scan's time in milliseconds."""
     config = load_config(None)
     config.data.deskew, config.mapping.voxel_size = False, voxel_size
     config.registration.max_num_threads = threads
@@ -35,7 +35,7 @@ def by_kiss_icp(scans: list[Path], voxel_size: float, threads: int) -> tuple[Pos
 
 
 def by_sparseg(scans: list[Path], program: str, threads: int) -> tuple[Poses, list[float]]:
-    """A scan with no pose has NaN."""
+    """Returns the poses, and each scan's time in milliseconds. A missing pose is all NaN."""
     poses, times, first_stamp = np.full((len(scans), 4, 4), np.nan), [], None
     with tempfile.TemporaryDirectory() as folder:
         bag = Path(folder, "out.mcap")
@@ -59,7 +59,7 @@ def by_sparseg(scans: list[Path], program: str, threads: int) -> tuple[Poses, li
 
 
 def errors(truth: Poses, found: Poses, span: int) -> Poses:
-    """Of the motion over each `span` of scans that all have a pose."""
+    """Returns the relative pose error over each run of `span` steps whose scans all have a pose."""
     is_posed = np.isfinite(found[:, 0, 0])
     firsts = np.flatnonzero(np.convolve(is_posed, np.ones(span + 1), "valid") > span)
     true, ours = (np.linalg.inv(poses[firsts]) @ poses[firsts + span] for poses in (truth, found))
@@ -83,11 +83,11 @@ def main() -> None:
     add(
         "sequence",
         type=Path,
-        help="with velodyne/*.bin and truth.txt, and no poses.txt or times.txt",
+        help="a folder with velodyne/*.bin and truth.txt, and no poses.txt or times.txt",
     )
     add("--program", default="sparseg")
     add("--threads", type=int, default=2)
-    add("--voxel-size", type=float, default=1.0, help="KISS-ICP's, in metres")
+    add("--voxel-size", type=float, default=1.0, help="KISS-ICP's voxel size, in metres")
     arguments = parser.parse_args()
     scans = sorted(arguments.sequence.glob("velodyne/*.bin"))
     truth = np.tile(np.eye(4), (len(scans), 1, 1))

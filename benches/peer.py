@@ -1,7 +1,7 @@
-"""Runs sparseg and spconv turn about, on the same scans with the same MinkUNet18.
+"""Runs sparseg and spconv alternately, on the same scans with the same MinkUNet18.
 
-sparseg is timed from points to labels in host memory. spconv is given its voxels ready-made and on
-its device, and is timed over its maps and layers alone.
+sparseg is timed from points to labels, both in host memory. spconv gets voxels that are already on
+its device, and only its kernel maps and layers are timed.
 """
 
 import argparse
@@ -34,7 +34,7 @@ DENSE_SIDE = {"cpu": 1024, "cuda": 8192}
 
 
 def seconds(work: Callable[[], object], device: str) -> float:
-    """The median of one turn."""
+    """Returns the median time of `work` in one turn, after one run to warm up."""
     times = []
     for _ in range(1 + RUNS_A_TURN[device]):
         began = time.perf_counter()
@@ -46,7 +46,7 @@ def seconds(work: Callable[[], object], device: str) -> float:
 
 
 def dense_rate(device: str, precision: str) -> float:
-    """Multiply-adds a second in a large matrix product. int8 is held against fp32's."""
+    """Returns the multiply-adds per second of a large matrix product. For int8, it uses fp32."""
     kind = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     matrix = torch.randn(DENSE_SIDE[device], DENSE_SIDE[device], dtype=kind, device=device)
     return len(matrix) ** 3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(3))
@@ -62,8 +62,9 @@ class Turn:
 
 @torch.no_grad()
 def spconv_turn(scan: Path, width: float, device: str, model: Path) -> Turn:
-    """In a process of its own, for the sake of its peak memory. It also writes `model`."""
-    torch.set_num_threads(1)  # With more, a race in spconv's CPU scatter gives wrong labels.
+    """Times spconv and writes `model`. It needs its own process, to measure its peak memory."""
+    # With more threads, a race in spconv's CPU scatter gives wrong labels.
+    torch.set_num_threads(1)
     points = torch.from_numpy(np.fromfile(scan, np.float32).reshape(-1, 4))
     cells, features, voxel_of_point = quantize(points)
     extent = ((cells[:, 1:].amax(0) // 16 + 1) * 16).tolist()
@@ -73,7 +74,7 @@ def spconv_turn(scan: Path, width: float, device: str, model: Path) -> Turn:
     if device == "cuda":
         network.to_gpu()
         cells, features = cells.cuda(), features.cuda().half()
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak memory.
     taken = seconds(lambda: network(cells, features, extent), device)
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     labels = network(cells, features, extent).cpu()[voxel_of_point].numpy()
@@ -91,14 +92,14 @@ class Sparseg:
         parameters = {"device": self.device, "precision": self.precision, "threads": self.threads}
         parameters |= {"sensor.height": SENSOR_HEIGHT, "sensor.intensity_max": 1, "range.min": 0}
         command = [self.program, *map(str, words), *(f"-p{k}:={v}" for k, v in parameters.items())]
-        # The heap's settings are for the peer's sake; sparseg runs as its users run it.
+        # The MALLOC_ variables are set only for spconv. sparseg runs with the defaults.
         plain = {
             name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")
         }
         return subprocess.run(command, capture_output=True, text=True, env=plain)
 
     def turn(self, scan: Path, model: Path) -> Turn | None:
-        """None if the machine lacks the precision."""
+        """Times sparseg on one scan. Returns None if the machine does not support the precision."""
         labels, choice = model.with_suffix(".label"), f"-pmodel:={model}"
         labelled = self.run("segment", scan, "-o", labels, choice)
         if self.precision == "bf16" and "bf16 needs" in labelled.stderr:
@@ -156,7 +157,7 @@ def main() -> None:
     parser.add_argument("--program", default="sparseg")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--widths", type=float, nargs="+", default=[0.25, 0.5, 1.0])
-    parser.add_argument("--turns", type=int, default=3, help="for each scan")
+    parser.add_argument("--turns", type=int, default=3, help="the number of turns for each scan")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
 
@@ -177,7 +178,7 @@ def main() -> None:
                 if min(row.samples["% agree"]) < 100 * MIN_AGREEMENT[precision]:
                     disagree.append(f"{precision} at width {width}")
     if disagree:
-        sys.exit(f"error: sparseg's labels are not spconv's in {', '.join(disagree)}")
+        sys.exit(f"error: sparseg's labels differ from spconv's in {', '.join(disagree)}")
 
 
 if __name__ == "__main__":

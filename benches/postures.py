@@ -1,6 +1,6 @@
 """Counts the seated, crouching and lying people that a model finds in simulated offices.
 
-Bodies and furniture are the meshes that training holds out.
+The bodies and the furniture come from the held-out meshes, which training never uses.
 """
 
 import argparse
@@ -52,9 +52,12 @@ def main() -> None:
             for scan in scans:
                 points = scan.points.copy()
                 points[:, 2] += scan.sensor_height - model.recipe.sensor_height
-                says = is_human[model.logits(torch.from_numpy(points)).argmax(1)]
-                whose = scan.instances[scan.ids == ids.PERSON]
-                sizes, hits = np.bincount(whose), np.bincount(whose, says[scan.ids == ids.PERSON])
+                is_called_human = is_human[model.logits(torch.from_numpy(points)).argmax(1)]
+                instances = scan.instances[scan.ids == ids.PERSON]
+                sizes, hits = (
+                    np.bincount(instances),
+                    np.bincount(instances, is_called_human[scan.ids == ids.PERSON]),
+                )
                 found += list((2 * hits > sizes)[sizes >= MIN_POINTS])
             print(f"{path.stem}, {posture}: {sum(found)} of {len(found)}")
 

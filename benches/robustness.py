@@ -1,5 +1,7 @@
-"""Scores a model where models are often weak: thin things, rough ground, corridors, stacked sweeps
-and a wrong height. Only the last is on real scans.
+"""Scores a model on cases in which models are often weak.
+
+Thin objects, rough ground, corridors and stacked sweeps are simulated. A wrong sensor height is
+tested on real scans.
 """
 
 import argparse
@@ -36,7 +38,7 @@ def predict(model: Model, scan: SimulatedScan) -> NDArray[np.int64]:
 
 
 def thin_thing(make: Maker, seed: int) -> SimulatedScan:
-    """Across the way, 3 to 10 m ahead of a random lidar, and before a wall."""
+    """Scans a thin object that crosses the path 3 to 10 m from a random lidar, before a wall."""
     dice, wall = Dice(seed), Thing()
     scene = Scene(dice, Floor(), random_sensor(dice, dice.chance(0.5)), (0, 0), 0, 1.5)
     scene.build(make, (dice.uniform(3, 10), 0), dice.gauss(math.pi / 2, 0.3), math.inf)
@@ -46,16 +48,16 @@ def thin_thing(make: Maker, seed: int) -> SimulatedScan:
 
 
 def thin_called_noise(model: Model, make: Maker) -> float:
-    """The percentage of its points, with those of its posts."""
+    """Returns the percentage of an object's points, posts included, that are labelled as noise."""
     called = []
     for scan in (thin_thing(make, FIRST_SEED + number) for number in range(30)):
-        is_its = ~np.isin(scan.ids, [ids.ROAD, ids.BUILDING])
-        called.append(predict(model, scan)[is_its] == ids.NOISE)
+        is_object = ~np.isin(scan.ids, [ids.ROAD, ids.BUILDING])
+        called.append(predict(model, scan)[is_object] == ids.NOISE)
     return 100 * float(np.concatenate(called).mean())
 
 
 def ground_miou(model: Model, place: str, sweeps: int = 1) -> float:
-    """Of ground and the rest."""
+    """Returns the mIoU of two classes: ground and everything else."""
     counts = np.zeros(4)
     for number in range(12):
         scan = simulate(FIRST_SEED + number, place, view=1.5, sweeps=sweeps)
@@ -69,7 +71,7 @@ def ground_miou(model: Model, place: str, sweeps: int = 1) -> float:
 
 
 def accuracies(model: Model, sequence: Path) -> list[float]:
-    """With each of the errors in the sensor's height."""
+    """Returns the accuracy with each error in HEIGHT_ERRORS_M."""
     dataset, found = Dataset(tuple(find_scans(sequence, ".")), KITTI_HEIGHT), []
     for error in HEIGHT_ERRORS_M:
         wrong = Validation("", [replace(dataset, sensor_height=KITTI_HEIGHT + error)])
@@ -79,7 +81,7 @@ def accuracies(model: Model, sequence: Path) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sequence", type=Path, help="SemanticKITTI's, with velodyne/ and labels/")
+    parser.add_argument("sequence", type=Path, help="a SemanticKITTI sequence's folder")
     parser.add_argument("model", type=Path)
     arguments = parser.parse_args()
     model = Model.read(arguments.model)

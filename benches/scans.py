@@ -1,4 +1,4 @@
-"""What the benchmarks of ground and obstacles share: labelled scans, and sparseg's verdict."""
+"""Helpers for the benchmarks of ground and obstacles: they read labelled scans and run sparseg."""
 
 import argparse
 import subprocess
@@ -16,7 +16,7 @@ Points = NDArray[np.float32]
 
 
 def parse_arguments(description: str | None) -> tuple[str, list[Path]]:
-    """The program to run, and the scans of one SemanticKITTI sequence."""
+    """Returns the program to run, and the scans of one SemanticKITTI sequence."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sequence", type=Path, help="the folder with velodyne/ and labels/")
     parser.add_argument("--program", default="sparseg")
@@ -36,12 +36,12 @@ def read_ids(scan: Path) -> NDArray[np.uint32]:
 
 
 def in_cloud(program: str, model: str, output: str, points: Points) -> Mask:
-    """Which of the points are in that output."""
+    """Runs sparseg on the points, and returns a mask of those that are in the cloud `output`."""
     with tempfile.TemporaryDirectory() as folder:
         scan, cloud = Path(folder, "scan.bin"), Path(folder, "cloud.pcd")
         points.tofile(scan)
         command = [program, "segment", str(scan), "-o", str(cloud), "--outputs", output]
         subprocess.run([*command, "-p", f"model:={model}"], check=True, capture_output=True)
         records = cloud.read_bytes().split(b"DATA binary\n", 1)[1]
-    # The cloud has the scan's own records, so equal bytes find each one again.
+    # The output holds the input's records unchanged, so points can be matched by their bytes.
     return np.isin(np.frombuffer(points.tobytes(), "V16"), np.frombuffer(records, "V16"))

@@ -1,4 +1,4 @@
-"""Times sparseg with all of its outputs beside KISS-ICP and Patchwork++ together, on one drive."""
+"""Compares the time of sparseg, with all outputs, with KISS-ICP plus Patchwork++ on one drive."""
 
 import argparse
 import subprocess
@@ -29,7 +29,7 @@ def patchwork_ms(scans: list[Path]) -> float:
 
 
 def sparseg_ms(scans: list[Path], program: str, threads: int) -> float:
-    """Of the whole command. Unlike the peers' times, it includes reading and writing."""
+    """Times the whole command, per scan. Unlike the other times, this includes file I/O."""
     with tempfile.TemporaryDirectory() as folder:
         options = ["-o", f"{folder}/out.mcap", "--outputs=all", "-p", f"threads:={threads}"]
         command = [program, "segment", str(scans[0].parent), *options]
@@ -40,7 +40,9 @@ def sparseg_ms(scans: list[Path], program: str, threads: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sequence", type=Path, help="of KITTI, with velodyne/*.bin and no poses")
+    parser.add_argument(
+        "sequence", type=Path, help="a KITTI sequence with velodyne/*.bin and no poses"
+    )
     parser.add_argument("--program", default="sparseg")
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()

@@ -3,8 +3,8 @@
     segmenter = sparseg.Segmenter(model="open")
     labels = segmenter.segment(points)
 
-The code is under Apache-2.0, and the weights of the model `open` under CC BY 4.0. Those of the
-default model, `semantickitti`, are under CC BY-NC-SA 4.0: **for non-commercial use only**.
+The code is under Apache-2.0, and the weights of the model `open` under CC BY 4.0. The weights of
+the default model, `semantickitti`, are under CC BY-NC-SA 4.0: **for non-commercial use only**.
 """
 
 from typing import TYPE_CHECKING
@@ -30,7 +30,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """The compiled module is loaded on first use, so that `sparseg.training` runs without it."""
+    """Loads the compiled module on first use, so that `sparseg.training` runs without it."""
     if name not in __all__:
         raise AttributeError(f"module 'sparseg' has no attribute {name!r}")
     from sparseg import _native, _pipeline, _reading, _results

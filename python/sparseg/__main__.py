@@ -12,7 +12,7 @@ def run_training(command: str, arguments: list[str]) -> int:
 
         tools.run(command, arguments)
     except ModuleNotFoundError as error:
-        sys.exit(f'error: this needs {error.name}; run `pip install "sparseg[train]"`')
+        sys.exit(f'error: the module {error.name} is missing; run `pip install "sparseg[train]"`')
     except (ValueError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
@@ -26,7 +26,7 @@ def main() -> int:
         return run_training(arguments[0], arguments[1:])
     from sparseg import _native
 
-    # The command answers Ctrl-C itself, and Python's handler would not run until it is done.
+    # The Rust code handles Ctrl-C. Python's handler would not run until that code returns.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main(["sparseg", *arguments])
 

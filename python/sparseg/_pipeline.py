@@ -1,4 +1,4 @@
-"""The two ways to label scans."""
+"""`Segmenter`, which labels points, and `Pipeline`, which also maps and tracks."""
 
 import json
 import os
@@ -14,15 +14,16 @@ from sparseg._reading import Scan
 from sparseg._results import Class, Grid, Labels, Object, Result
 
 Path = str | os.PathLike[str]
-PERIOD = 0.1  # Seconds between scans that are given no stamps.
-# The parameter file, and the values as `-p` takes them.
+PERIOD = 0.1  # The assumed time between scans that have no stamp, in seconds.
+# The path of the parameter file, and the parameters as `NAME:=VALUE` strings.
 _Settings = tuple[str | None, list[str]]
-# What a forked process got from its parent. Freeing it could wait for a thread that is not there.
+# Pipelines that this process inherited in a fork. They are never freed, because freeing one could
+# wait for a thread that exists only in the parent.
 _inherited: list[_native.Pipeline] = []
 
 
 def _assignments(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """As `-p` takes them. JSON is YAML too."""
+    """Turns nested parameters into `NAME:=VALUE` strings. Values are JSON, which is valid YAML."""
 
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else os.fspath(value)
@@ -34,7 +35,9 @@ def _assignments(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{name}:={json.dumps(value, default=plain, ensure_ascii=False)}"
 
 
-class _Front:
+class _PipelineBase:
+    """The settings, pickling and fork handling that `Segmenter` and `Pipeline` share."""
+
     _only_labels: bool
 
     def __init__(
@@ -43,20 +46,20 @@ class _Front:
         params: Mapping[str, Any] | None = None,
         params_file: Path | None = None,
     ) -> None:
-        """`model` is `semantickitti`, `open` or a model file.
+        """`model` is `semantickitti`, `open` or the path of a model file.
 
-        `params` has the names that the node has, as in `{"sensor.height": 0.4}`. It wins over
-        `params_file`, which is a ROS parameter file.
+        `params` holds the node's parameters, as in `{"sensor.height": 0.4}`. They override the
+        values in `params_file`, which is a ROS parameter file.
         """
         chosen = {**(params or {}), **({} if model is None else {"model": model})}
-        # A copy may be made in another working folder.
+        # Paths are made absolute, because a pickled copy may run in another working folder.
         if isinstance(file := chosen.get("model"), str | os.PathLike) and os.path.isfile(file):
             chosen["model"] = os.path.abspath(file)
         params_file = None if params_file is None else os.path.abspath(params_file)
         self.__setstate__((params_file, list(_assignments(chosen))))
 
     def __getstate__(self) -> _Settings:
-        """A copy has the same settings, and remembers no scan."""
+        """Only the settings are pickled, so a copy has no memory of earlier scans."""
         return self._settings
 
     def __setstate__(self, settings: _Settings) -> None:
@@ -66,8 +69,8 @@ class _Front:
         self._stamp = 1 - PERIOD
         self.classes = [Class(*entry) for entry in self._native.classes()]
 
-    def _start_anew_after_fork(self) -> None:
-        """Neither threads nor a GPU's context cross a fork."""
+    def _restart_after_fork(self) -> None:
+        """Builds a new pipeline in a forked process, which has no worker threads or GPU context."""
         if self._process_id != os.getpid():
             _inherited.append(self._native)
             self.__setstate__(self._settings)
@@ -90,28 +93,32 @@ def _labels(results: _native.Results) -> tuple[NDArray[np.uint8], NDArray[np.flo
     return np.frombuffer(classes, np.uint8), np.frombuffer(probabilities, np.float32)
 
 
-def _rows(pose: ArrayLike) -> list[float]:
+def _flat_pose(pose: ArrayLike) -> list[float]:
+    """Checks a pose matrix, and returns its first three rows as 12 numbers."""
     matrix = np.asarray(pose, float)
     if matrix.shape not in ((3, 4), (4, 4)):
         raise ValueError(f"pose must be a 4 x 4 or 3 x 4 matrix, not {matrix.shape}")
     if not np.allclose(matrix[3:, :3], 0):
-        raise ValueError("a pose has its shift in the last column, not the last row; transpose it")
+        raise ValueError(
+            "the pose has its translation in the last row, but it must be in the last column; "
+            "transpose the matrix"
+        )
     return list(matrix[:3].flat)
 
 
-class Segmenter(_Front):
-    """Labels the scans of one lidar, each by itself. It finds the lidar's mount from them."""
+class Segmenter(_PipelineBase):
+    """Labels the scans of one lidar, one at a time. It estimates the lidar's mount from them."""
 
     _only_labels = True
 
     def segment(self, points: NDArray[Any]) -> Labels:
-        """Takes N x 3 or N x 4 floats (x, y, z and intensity), or a structured array."""
-        self._start_anew_after_fork()
+        """Labels an N x 3 or N x 4 float array (x, y, z and intensity), or a structured array."""
+        self._restart_after_fork()
         return Labels(*_labels(self._run(points)))
 
 
-class Pipeline(_Front):
-    """Gives all that the node does: labels, obstacles, tracked objects and the grid."""
+class Pipeline(_PipelineBase):
+    """Computes the node's outputs: labels, obstacles, tracked objects and the grid."""
 
     _only_labels = False
 
@@ -122,18 +129,22 @@ class Pipeline(_Front):
         pose: ArrayLike | None = None,
         times: ArrayLike | None = None,
     ) -> Result:
-        """Takes a scan from `read`, or an array as `Segmenter.segment` does.
+        """Processes a `Scan` from `read`, or an array of the kind that `Segmenter.segment` takes.
 
-        An array may have its `stamp` in seconds, the lidar's `pose` by any other odometry as a
-        4 x 4 or 3 x 4 matrix, and `times`: each point's seconds since the stamp.
+        The other arguments are only for an array. `stamp` is the scan's time in seconds. `pose` is
+        the lidar's pose from your own odometry, as a 4 x 4 or 3 x 4 matrix. `times` holds the
+        seconds from the stamp to each point, for deskewing.
         """
-        self._start_anew_after_fork()
+        self._restart_after_fork()
         if isinstance(points, Scan):
             if stamp is not None or pose is not None or times is not None:
-                raise TypeError("a Scan has its own stamp and pose; give its points with others")
+                raise TypeError(
+                    "a Scan has its own stamp, pose and times; to use other values, pass "
+                    "scan.points in place of the Scan"
+                )
             results = self._native.process_recorded(points._native)
         else:
-            results = self._run(points, stamp, None if pose is None else _rows(pose), times)
+            results = self._run(points, stamp, None if pose is None else _flat_pose(pose), times)
         own_pose = results.pose()
         obstacles, ground, static, ids = results.masks()
         costs, side, origin, resolution, is_current = results.grid()

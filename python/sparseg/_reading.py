@@ -1,4 +1,4 @@
-"""Scans from files and bags."""
+"""Reads scans from files and bags."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from sparseg._clouds import to_array
 
 
 class Scan:
-    """A scan of a recording. It brings its stamp and its transforms to `Pipeline.process`."""
+    """One scan of a recording. It carries its stamp and its transforms to `Pipeline.process`."""
 
     def __init__(self, native: _native.Scan) -> None:
         self._native = native
@@ -30,11 +30,12 @@ def read(
     floats_per_point: int | None = None,
     poses: str | os.PathLike[str] | None = None,
 ) -> Iterator[Scan]:
-    """The scans of a bag, a folder or a file.
+    """Iterates over the scans of a bag, a folder or a file.
 
-    `topic` chooses among a bag's lidars, and `poses` is a file in KITTI's or TUM's form.
+    `topic` chooses the lidar if a bag has several. `floats_per_point` is the layout of .bin files.
+    `poses` is a file of poses in the KITTI or TUM format.
     """
-    os.stat(path)
+    os.stat(path)  # Raises FileNotFoundError for a wrong path.
     if floats_per_point not in (None, 3, 4, 5, 6):
         raise ValueError(f"floats_per_point must be from 3 to 6, not {floats_per_point}")
     reader, process_id = _native.Reader(path, topic, floats_per_point, poses), os.getpid()

@@ -1,4 +1,4 @@
-"""What a scan comes to."""
+"""The results of processing a scan."""
 
 from dataclasses import dataclass
 
@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Class:
-    """One of the things that a model tells apart."""
+    """A class that a model can predict, such as road or person."""
 
     name: str
     id: int
-    """Its number in the data set's `.label` files."""
+    """The class's id in the data set's `.label` files."""
     color: tuple[int, int, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """One value for each input point, in its order."""
+    """The label of each input point, in the order of the input."""
 
     classes: NDArray[np.uint8]
     """Indices into the model's classes, or 255 for a point that has no label."""
@@ -27,51 +27,58 @@ class Labels:
 
 @dataclass(frozen=True)
 class Object:
-    """A tracked, upright box. Lengths are metres."""
+    """A tracked object, as an upright box. Lengths are in metres."""
 
     id: int
     class_id: int
-    """An index into the model's classes, or 255 for what moves and is of no movable class."""
+    """An index into the model's classes, or 255 for a moving object of no movable class."""
     score: float
+    """The probability that the object is of a movable class."""
     centre: list[float]
     size: list[float]
     """Length, width and height."""
     yaw: float
+    """The direction of the box's length, in radians about z."""
     velocity: list[float]
-    """Metres a second, along x and y. It is 0 unless the object `is_moving`."""
+    """The velocity along x and y, in metres per second. It is 0 unless `is_moving` is true."""
     age: float
-    """Seconds since it was first seen."""
+    """The time since the object was first seen, in seconds."""
     is_moving: bool
     is_relative: bool
-    """Whether the robot's pose is unknown, so that `velocity` is relative to the robot."""
+    """True if the robot's pose is unknown. `velocity` is then relative to the robot."""
     covariance: list[list[float]]
-    """Of the centre's x and y, in square metres."""
+    """The covariance of the centre's x and y, in square metres."""
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The costs around the robot."""
+    """The cost map around the robot."""
 
     costs: NDArray[np.int8]
-    """By [y, x]: 100 is lethal, 0 to 99 is ground that was seen to be clear, and -1 is all else."""
+    """Indexed by [y, x]. 100 is lethal, 0 to 99 is free ground, and -1 is unknown."""
     origin: list[float]
     """The x, y and z of the outer corner of the cell [0, 0]."""
     resolution: float
+    """The side of a cell, in metres."""
     is_current: bool
-    """False if the lidar is blind, or the scan is stale or a pose has been lost."""
+    """False if the lidar is blind, the scan is stale, or the pose has been lost."""
 
 
 @dataclass(frozen=True, eq=False)
 class Result(Labels):
-    """`objects` and `grid` are in the poses' frame, or with none on the ground under the lidar."""
+    """All results for one scan.
+
+    `objects` and `grid` are in the frame of the poses. If there is no pose, they are in a frame on
+    the ground under the lidar.
+    """
 
     obstacles: NDArray[np.bool_]
     ground: NDArray[np.bool_]
     static: NDArray[np.bool_]
-    """The returns that neither move, nor are of a movable class, nor are noise."""
+    """True for points that are not moving, not of a movable class, and not noise."""
     object_ids: NDArray[np.uint16]
-    """Each point's object, or 0."""
+    """The id of the object that each point belongs to, or 0 for none."""
     objects: list[Object]
     grid: Grid
     pose: NDArray[np.float64] | None
-    """The lidar's 4 x 4 pose by our own odometry, or None if it is not known."""
+    """The lidar's 4 x 4 pose from sparseg's lidar odometry, or None if it is not known."""

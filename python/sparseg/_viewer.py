@@ -23,13 +23,14 @@ LOOPBACK = "127.0.0.1"
 START_SECONDS = 30.0
 # The viewer drops its oldest scans past this share of the machine's memory.
 MEMORY_LIMIT = "50%"
-# Each scan logs the path's last stretch again, so a stretch has at most so many poses.
+# The path is drawn in stretches of at most this many poses, because every scan logs the whole of
+# the last stretch again.
 STRETCH_POSES = 50
 UNLABELLED = 255
 GREY, WHITE, RED = (110, 110, 110), (215, 215, 215), (235, 30, 30)
-# For a point with no reference, one that agrees with it, and one that does not.
+# The colours of a point that has no reference label, that matches it, and that differs from it.
 COMPARISON_COLORS = np.array([GREY, WHITE, RED], np.uint8)
-# In screen points, and not in metres.
+# The radius is in screen units, not in metres.
 POINT_RADIUS = rr.Radius.ui_points(1.0)
 VEHICLE = "world/vehicle"
 
@@ -91,14 +92,14 @@ class Viewer:
             if text not in self._warnings:
                 self._stream.log("warnings", rr.TextLog(text, level=rr.TextLogLevel.WARN))
         self._warnings = warnings
-        # Waiting for each scan keeps a slow viewer or disk from filling our memory.
+        # Without this wait, a slow viewer or disk would let unsent scans fill the memory.
         self._stream.flush()
 
     def close(self) -> None:
         self._stream.disconnect()
 
     def _show_pose(self, pose: NDArray[np.float64], is_new_path: bool) -> None:
-        # Rerun has single precision, which is not enough far from the poses' origin.
+        # Rerun uses single precision, so positions are given relative to the first pose.
         if self._origin is None:
             self._origin = pose[:3, 3]
         place = pose[:3, 3] - self._origin
@@ -139,7 +140,7 @@ class Viewer:
         self._stream.log(f"{VEHICLE}/objects/velocities", arrows)
 
     def _caption(self, thing: Object) -> str:
-        # Longer ones on a street of parked cars would hide the scan.
+        # Only moving objects get a long caption, or a street of parked cars would hide the scan.
         if not thing.is_moving:
             return str(thing.id)
         name = "unknown" if thing.class_id == UNLABELLED else self._classes[thing.class_id].name
@@ -147,7 +148,7 @@ class Viewer:
 
     def _show_grid(self, costs: bytes, side: int, resolution: float, corner: list[float]) -> None:
         pose = np.reshape(corner, (4, 4))
-        # The first row of an image is its top, and that of a grid is its lowest y.
+        # The rows are reversed, because an image starts at the top and a grid at its lowest y.
         colors = _cost_colors(np.frombuffer(costs, np.int8).reshape(side, side)[::-1])
         form = rr.components.ImageFormat(side, side, color_model="RGB", channel_datatype="U8")
         cells = rr.GridMap(data=colors.tobytes(), format=form, cell_size=resolution)
@@ -195,14 +196,14 @@ def _layout(colorings: list[str]) -> rrb.Blueprint:
 
 
 def _open_window() -> tuple[subprocess.Popen[bytes], int]:
-    """Starts a viewer of our own, which listens on loopback only and outlives this program."""
+    """Starts a Rerun viewer that listens only on loopback and stays open after sparseg exits."""
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         raise RuntimeError("there is no display; add -o drive.rrd, and open that file elsewhere")
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     options = ["--bind", LOOPBACK, "--port", str(port), "--memory-limit", MEMORY_LIMIT]
     command = [sys.executable, "-m", "rerun", *options, "--expect-data-soon"]
-    # If it kept our output open, a pipe from this program would never end.
+    # If the viewer inherited stdout, a pipe from sparseg would stay open after sparseg exits.
     silent = subprocess.DEVNULL
     window = subprocess.Popen(command, stdout=silent, stderr=silent, start_new_session=True)
     deadline = time.monotonic() + START_SECONDS

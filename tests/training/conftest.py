@@ -1,4 +1,4 @@
-"""The plain program and the checkout stand in for the compiled Python module."""
+"""Replaces the compiled Python module with the sparseg program and the checkout's weights."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,7 @@ def plain_build(monkeypatch):
     monkeypatch.setattr(program, "COMMAND", [os.environ["SPARSEG_PROGRAM"]])
     monkeypatch.setattr(model_file, "builtin_file", builtin_file)
     monkeypatch.setattr(pack, "builtin_file", builtin_file)
-    # The command changes these for the whole process.
+    # `sparseg train` changes these settings for the whole process, so they are restored.
     monkeypatch.setattr(native, "library", native.library)
     threads = torch.get_num_threads()
     yield

@@ -1,4 +1,4 @@
-"""`sparseg import`, on checkpoints that PyTorch itself saves in ways that users do."""
+"""Tests `sparseg import` on checkpoints that PyTorch saves in the ways that users do."""
 
 import os
 import subprocess

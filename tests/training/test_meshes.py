@@ -1,4 +1,4 @@
-"""Meshes in the simulator, against trimesh's own ray tests and plain shapes."""
+"""Tests the simulator's meshes, mostly by comparing them with simple shapes."""
 
 import pickle
 
@@ -58,7 +58,7 @@ def test_rays_pass_through_a_meshs_gaps_and_stop_on_the_faces_of_its_box(tmp_pat
     assert through == np.inf and stopped == pytest.approx(np.hypot(4, 0.75), abs=0.005)
 
 
-def test_whoever_sits_is_on_the_seat_and_before_its_back(tmp_path):
+def test_a_seated_person_is_on_the_seat_and_in_front_of_its_back(tmp_path):
     stool = block([-0.3, -0.3, 0], [0.3, 0.3, 0.8]) + block([-0.3, -0.3, 0], [-0.2, 0.3, 1.3])
     meshes = {
         "seat": [Mesh(save(tmp_path, "stool.ply", stool))],
@@ -107,7 +107,7 @@ def test_a_seed_fixes_a_scan_with_meshes(tmp_path):
     assert first == again != plain
 
 
-def test_a_bad_folder_names_its_cure(tmp_path):
+def test_errors_about_a_mesh_folder_say_how_to_fix_it(tmp_path):
     with pytest.raises(ValueError, match="holds no meshes"):
         find_meshes(tmp_path)
     with pytest.raises(ValueError, match="in metres"):
@@ -120,7 +120,7 @@ def test_a_bad_folder_names_its_cure(tmp_path):
         find_meshes(tmp_path)
 
 
-def test_a_jumble_is_of_loose_meshes_any_way_up_and_never_of_bodies(tmp_path):
+def test_a_jumble_holds_loose_meshes_in_any_orientation_and_no_bodies(tmp_path):
     loose, body = (
         Mesh(save(tmp_path, name, block([0, 0, 0], [1, 1, 1]))) for name in ("a.ply", "b.ply")
     )

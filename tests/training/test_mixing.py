@@ -84,7 +84,7 @@ def test_a_simulator_keeps_to_its_places_and_a_misspelt_one_is_refused(mix_file)
     assert 6 <= sum(np.isnan(sample.points[:, 3]).all() for sample in samples) < 12
 
     mix_file.write_text(mix_file.read_text().replace("corridor", "hall"))
-    with pytest.raises(ValueError, match="hall is no place; choose from street"):
+    with pytest.raises(ValueError, match="hall is not a simulated place; choose from street"):
         read_mix(mix_file, mix_file.parent, training=True)
 
 
@@ -102,7 +102,7 @@ def test_the_loss_of_a_set_depends_on_its_summed_probability_alone():
     assert of(0.5, 0.1, 0.4) == pytest.approx(np.log(2)) == of(0.5, 0.25, 0.25)
 
 
-def test_a_missed_far_person_is_not_drowned_by_a_near_one():
+def test_a_near_person_does_not_outweigh_a_missed_far_person():
     loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)))
     said = torch.tensor([PERSON] * 990 + [ROAD] * 10)
     outcome = 20 * torch.eye(len(CLASSES))[said], torch.arange(1000), torch.full((1000,), PERSON)
@@ -145,7 +145,7 @@ def test_a_teacher_counts_only_where_it_is_right():
     assert loss(*undecided, says[ROAD]) > loss(*undecided) == loss(*undecided, says[TERRAIN])
 
 
-def test_a_teacher_has_no_say_in_who_is_human():
+def test_the_teachers_probability_for_person_is_ignored():
     loss = SegmentationLoss(torch.eye(len(CLASSES)), torch.ones(len(CLASSES)), IDS)
     undecided = torch.zeros(1, len(CLASSES)), torch.tensor([0]), torch.tensor([ROAD]), torch.ones(1)
     says = 5 * torch.eye(len(CLASSES))[:, None]
@@ -202,7 +202,7 @@ def test_wrong_intensity_changes_nothing_else(kind):
     assert (spoilt[:, 3] != points[:, 3]).mean() > 0.5
 
 
-def test_a_miscalibrated_ring_errs_as_a_whole():
+def test_all_points_of_a_miscalibrated_ring_have_the_same_error():
     scan, before = flat_ground(kitti_sensor(50)), flat_ground(kitti_sensor(50))
     miscalibrate(scan, np.random.default_rng(0))
     after, true = (np.linalg.norm(s.points[:, :3], axis=1).reshape(-1, 50) for s in (scan, before))

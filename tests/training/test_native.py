@@ -1,4 +1,4 @@
-"""The C kernels and the quick form of Muon, against plain PyTorch."""
+"""Compares the C kernels and the fast form of Muon with plain PyTorch."""
 
 import copy
 
@@ -38,7 +38,7 @@ def test_native_kernels_give_pytorchs_logits_gradients_and_statistics(shape):
     native.load()
     found_values, found_gradients = step(start, voxels.features)
     torch.testing.assert_close(found_values, values, rtol=1e-4, atol=1e-4, check_dtype=False)
-    # By their norm: rounding tips the odd ReLU or maximum the other way.
+    # Gradients are compared by their norm, because rounding flips a few ReLUs and maxima.
     for found, expected in zip(found_gradients, gradients, strict=True):
         assert (found - expected).norm() < 0.02 * expected.norm()
 

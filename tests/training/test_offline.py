@@ -43,7 +43,7 @@ def pack(inputs, path, max_bytes):
     return [name for name in zipfile.ZipFile(path).namelist() if name.endswith(".scan")]
 
 
-def test_a_scan_comes_back_within_half_a_step_with_its_labels(tmp_path):
+def test_a_restored_scan_is_within_half_a_step_and_keeps_its_labels(tmp_path):
     scan = simulate(3, "street", kitti_sensor(200))
     scan.points[::2, 3] = np.nan
     labels = scan.labels().astype(np.int64)

@@ -9,7 +9,7 @@ from sparseg.training.simulator.places import kitti_sensor, simulate
 
 
 def write_scans(folder, relabel=lambda ids: ids):
-    """Five upside-down scans in millimetres, whose labels are in an editor's field."""
+    """Writes five upside-down scans in millimetres, with the labels in the field `scalar_Label`."""
     folder.mkdir()
     for number in range(5):
         scan = simulate(number, "street", kitti_sensor(200))
@@ -62,7 +62,7 @@ def test_labels_that_cannot_be_used_are_refused_before_training(tmp_path, train,
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
 
 
-def test_people_are_lost_only_beyond_chance():
+def test_a_small_fall_in_people_found_is_tolerated():
     def scores(found, true):
         return verdict.Scores({}, true, found, 0, true, found, "people")
 

@@ -1,4 +1,4 @@
-"""The simulator, against geometry worked out by other means."""
+"""Compares the simulator with geometry that is computed in other ways."""
 
 import math
 
@@ -30,7 +30,7 @@ def is_inside(shape, unit):
 @pytest.mark.parametrize("seed", range(12))
 def test_rays_stop_where_small_steps_first_enter_a_solid(seed):
     rng, shape = np.random.default_rng(seed), Shape(seed % 4)
-    # Behind the sensor, where azimuths wrap, or over its head.
+    # The solid is behind the sensor, where azimuths wrap around, or above it.
     centre = np.array([-4, 0, 0] if seed % 2 else [0.3, 0, 3]) + rng.normal(0, 0.3, 3)
     half, (yaw, pitch) = rng.uniform(0.3, 1.2, 3), rng.uniform(-3, 3, 2)
     thing = Thing()
@@ -56,7 +56,7 @@ def test_ground_returns_lie_on_the_ground():
         origin = np.array([0, 0, ground.height_at(0, 0) + 1.73], "f4")
         ranges, labels = ground.cast(origin, rays)
         x, y, z = (origin[:, None] + rays * ranges)[:, labels != ids.UNKNOWN]
-        # The rest are on the faces of kerbs, where a height means little.
+        # The other 5% may be on the faces of kerbs, where the height is not well defined.
         assert np.quantile(np.abs(z - ground.surface(x, y)[0]), 0.95) < 0.01
 
 

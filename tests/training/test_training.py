@@ -1,4 +1,4 @@
-"""Training on generated scenes, and PyTorch against Rust and a dense convolution."""
+"""Trains on simulated scenes, and compares PyTorch with Rust and with a dense convolution."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from sparseg.training import sparse
+from sparseg.training import dataset, sparse
 from sparseg.training.classes import Class, read_classes
 from sparseg.training.command import main, starting_model
 from sparseg.training.mix import Mix, single_dataset
@@ -47,7 +47,7 @@ def train(*arguments):
 
 
 def read_points(path):
-    return torch.from_numpy(np.fromfile(path, "<f4").reshape(-1, 4))
+    return torch.from_numpy(dataset.read_points(path))
 
 
 def assert_rust_agrees(model, scan, folder):
@@ -106,7 +106,7 @@ def test_fine_tuning_takes_another_class_list(data, tmp_path):
         train(data, "-o", model, "--validate", "00", "08")
 
 
-def test_data_that_would_train_in_vain_is_refused(data, tmp_path):
+def test_unusable_data_is_refused(data, tmp_path):
     with pytest.raises(ValueError, match="in the sensor's frame"):
         sensor_independent(0.1, 1.73).quantize([torch.tensor([[5000.0, 0, 0, 0]])])
     sources = single_dataset(data, ["08"], 1.73, training=True).sources
@@ -156,7 +156,7 @@ def test_a_fine_tuned_model_keeps_the_licence_and_origin_of_its_start():
     assert model.licence == "CC-BY-4.0" and model.origin.startswith(start.origin)
 
 
-def test_semantickitti_starts_as_open_does_but_reads_intensity_and_takes_its_mixs_licence():
+def test_new_classes_and_intensity_keep_the_logits_and_the_mix_sets_the_licence():
     path, classes = (
         Path("weights/open.safetensors"),
         read_classes(Path("python/sparseg/training/semantickitti.yaml")),

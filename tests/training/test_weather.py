@@ -27,7 +27,7 @@ SAME_IDS = np.arange(1 << 16)
 
 
 def scene_with_a_pillar():
-    """Its face is at x = 6, from y = -0.5 to 0.5, and a wall stands 1.5 m behind that."""
+    """The pillar's face is at x = 6, from y = -0.5 to 0.5. A wall stands 1.5 m behind it."""
     scene, thing = Scene(Dice(0), Floor(), kitti_sensor(), (0, 0), 0, 1.0), Thing()
     thing.box((6.2, 0, 1), (0.2, 0.5, 1), Material(ids.POLE))
     thing.box((7.6, 0, 1), (0.1, 5, 1), Material(ids.BUILDING))
@@ -80,7 +80,7 @@ def test_a_thin_thing_is_seen_and_is_real(make):
     assert 10 < (seen != ids.ROAD).sum() < 0.2 * len(seen) and ids.NOISE not in seen
 
 
-def test_only_a_model_with_the_class_is_shown_noise():
+def test_samples_have_noise_only_if_the_model_has_a_noise_class():
     classes = read_classes(Path("python/sparseg/training/open.yaml"))
 
     def targets(classes):

@@ -1,4 +1,4 @@
-"""The classes of a model, and the sets of them that labels stand for."""
+"""The classes of a model, and the training targets that labels stand for."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from sparseg.training.simulator.ids import NO_BOXED_OBJECT
 SEMANTICKITTI_CLASSES = Path(__file__).with_name("semantickitti.yaml")
 IGNORED = -1
 ID_COUNT = 1 << 16
+# Maps a label id to the ids that it may stand for.
 IdSets = dict[int, list[int]]
 
 
@@ -21,7 +22,7 @@ class Class:
     id: int
     color: list[int]
     also: list[int] = field(default_factory=list)
-    paste: bool = field(default=False, compare=False)  # A model file does not keep it.
+    paste: bool = field(default=False, compare=False)  # This flag is not saved in a model file.
     group: str | None = None
 
 
@@ -33,20 +34,20 @@ def read_classes(path: Path) -> list[Class]:
     for entry in classes:
         if entry.group not in (None, "ground", "static", "movable", "noise"):
             raise ValueError(
-                f"{path}: {entry.name}'s group must be ground, static, movable or noise"
+                f"{path}: the group of {entry.name} must be ground, static, movable or noise"
             )
     return classes
 
 
 def with_pasting(classes: list[Class]) -> list[Class]:
-    """A model file's classes, with those marked that SemanticKITTI's list has as rare objects."""
+    """Sets `paste` for riders, and for the classes that have it in semantickitti.yaml."""
     listed = read_classes(SEMANTICKITTI_CLASSES)
     names = {entry.name for entry in listed if entry.paste} | {"rider"}
     return [replace(entry, paste=entry.name in names) for entry in classes]
 
 
 def index_of_id(id_lists: list[list[int]]) -> NDArray[np.int64]:
-    """For every id, which list has it, or IGNORED."""
+    """Returns a table from each id to the index of the list that holds it, or to IGNORED."""
     table = np.full(ID_COUNT, IGNORED)
     for index, ids in enumerate(id_lists):
         table[ids] = index
@@ -54,19 +55,23 @@ def index_of_id(id_lists: list[list[int]]) -> NDArray[np.int64]:
 
 
 class Targets:
-    """Numbers the sets of classes that occur. Target i is class i alone, for every class."""
+    """Numbers the training targets.
+
+    A target is the set of classes that a label allows. The first targets are the single classes, so
+    target i is class i. Larger sets are added by `table`.
+    """
 
     def __init__(self, classes: list[Class]) -> None:
         self.classes = classes
         self._sets = [frozenset([index]) for index in range(len(classes))]
 
     def outside(self, boxed_ids: set[int]) -> IdSets:
-        """What a point may be that is in no box, where those ids are boxed."""
+        """Returns the id set for points outside all boxes: every class that is not boxed."""
         others = [c.id for c in self.classes if not boxed_ids & {c.id, *c.also}]
         return {NO_BOXED_OBJECT: others} if boxed_ids else {}
 
     def table(self, id_sets: IdSets) -> NDArray[np.int64]:
-        """The target of every id, where those in `id_sets` stand for any of several ids."""
+        """Returns a table from each id to its target. An id in `id_sets` allows several classes."""
         class_of_id = index_of_id([[entry.id, *entry.also] for entry in self.classes])
         table = class_of_id.copy()
         for set_id, ids in id_sets.items():
@@ -77,6 +82,6 @@ class Targets:
         return table
 
     def membership(self) -> NDArray[np.float32]:
-        """[target, class]: 1 where the target holds the class."""
+        """Returns a [target, class] matrix that is 1 where the target holds the class."""
         rows = [[index in members for index in range(len(self.classes))] for members in self._sets]
         return np.array(rows, np.float32)

@@ -27,22 +27,23 @@ from sparseg.training.verdict import Judge
 
 SIMULATED_BEAMS = [16, 128]
 FULL_STEPS, FULL_RATE = 5000, 0.01
-# For fine-tuning. Scans repeat each other, so the steps grow with the root of their number.
+# The defaults for fine-tuning. Scans are much alike, so the number of steps grows only with the
+# square root of the number of scans.
 STEPS_FOR_ONE_SCAN, MIN_STEPS = 40, 200
 RATE_FOR_MIN_STEPS = 0.0005
 SIMULATED_SHARE = 0.6
-# They are passed on to `sparseg segment`.
+# These flags are passed on to `sparseg segment`, which reads the user's data.
 READING_FLAGS = {
-    "--topic": "a bag's cloud topic",
-    "--poses": "the lidar's poses",
-    "--floats-per-point": "of a .bin file",
-    "--truth-field": "the clouds' field that holds the true ids; else label",
-    "--truth-map": "YAML lines of `ID: CLASS`, if your ids are not the model's",
-    "--start": "the first scan, or seconds such as 12.5s",
-    "--end": "the first that is left out",
-    "--every": "only each Nth",
+    "--topic": "the point cloud topic to read from a bag",
+    "--poses": "a file with the lidar's poses",
+    "--floats-per-point": "the number of floats for each point of a .bin file",
+    "--truth-field": "the point field that holds the true class ids (default: label)",
+    "--truth-map": "a YAML file of `ID: CLASS` lines, if your ids differ from the model's",
+    "--start": "where to start: a scan number, or a time such as 12.5s",
+    "--end": "where to stop: the first scan number or time that is left out",
+    "--every": "read only every Nth scan",
     "--params-file": "your robot's parameter file",
-    "--node": "whose parameters to take from it",
+    "--node": "the node whose parameters are read from --params-file",
 }
 
 
@@ -63,47 +64,129 @@ def parse_arguments(words: list[str]) -> Namespace:
     add = parser.add_argument
     add("data", type=Path, help="labelled scans: anything that `sparseg eval` reads")
     add("-o", "--output", type=Path, required=True, help="the model file to write")
-    add("--init", type=Path, metavar="MODEL", help="to fine-tune: open, semantickitti or a file")
-    add("--classes", type=Path, help="a class list; else --init's, or SemanticKITTI's")
-    add("--validate", nargs="+", metavar="NN", help="sequences to hold back; else 08, or each end")
+    add(
+        "--init",
+        type=Path,
+        metavar="MODEL",
+        help="the model to fine-tune: open, semantickitti or a model file",
+    )
+    add(
+        "--classes",
+        type=Path,
+        help="a YAML list of classes (default: the classes of --init, or else SemanticKITTI's)",
+    )
+    add(
+        "--validate",
+        nargs="+",
+        metavar="NN",
+        help="the sequences to hold back for scoring (default: 08, or else the last fifth of each)",
+    )
 
     add = parser.add_argument_group("reading the scans, as `sparseg eval` does").add_argument
     for flag, purpose in READING_FLAGS.items():
         add(flag, dest=flag, action="append", default=[], metavar="VALUE", help=purpose)
-    add("-p", "--param", action="append", default=[], metavar="NAME:=VALUE", help="one parameter")
+    add(
+        "-p",
+        "--param",
+        action="append",
+        default=[],
+        metavar="NAME:=VALUE",
+        help="set one sparseg parameter",
+    )
 
     add = parser.add_argument_group("the run").add_argument
-    add("--steps", type=positive, help="else by the number of scans, or 5000 with no --init")
-    add("--rate", type=float, help="the peak learning rate; else by --steps, or 0.01")
-    add("--sectors", type=positive, default=3, help="parts of scans in a step (default: 3)")
-    add("--teacher", type=Path, metavar="MODEL", help="keep what this gets right; else --init")
-    add("--simulated", type=share, metavar="SHARE", help="of the samples; else 0.6 with --init")
-    add("--meshes", type=Path, metavar="FOLDER", help="for the simulator")
-    add("--mix", type=Path, help="a list of data sets in DATA, for a long run")
-    add("--minutes", type=float, default=math.inf, help="then pause, and leave a checkpoint")
-    add("--resume", action="store_true", help="go on from the checkpoint beside the output")
-    add("--seed", type=int, default=0, help="of the first weights and of every sample")
-    add("--validate-every", type=positive, default=1000, metavar="STEPS")
-    add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    add("--threads", type=positive, default=torch.get_num_threads(), help="the cores to use")
-    add("--workers", type=int, help="processes that prepare samples; else one for each other core")
+    add(
+        "--steps",
+        type=positive,
+        help="the number of training steps (default: 200 to 5000 for fine-tuning, depending on the "
+        "number of scans; otherwise 5000)",
+    )
+    add(
+        "--rate",
+        type=float,
+        help="the peak learning rate (default: 0.0005 or more for fine-tuning, depending on the "
+        "number of steps; otherwise 0.01)",
+    )
+    add(
+        "--sectors",
+        type=positive,
+        default=3,
+        help="the batch size, in sectors of scans (default: 3)",
+    )
+    add(
+        "--teacher",
+        type=Path,
+        metavar="MODEL",
+        help="a model whose correct predictions the new model learns to keep (default: --init)",
+    )
+    add(
+        "--simulated",
+        type=share,
+        metavar="SHARE",
+        help="the share of samples that are simulated (default: 0.6 for fine-tuning, otherwise 0)",
+    )
+    add("--meshes", type=Path, metavar="FOLDER", help="meshes for the simulator")
+    add("--mix", type=Path, help="a YAML file that lists several data sets in the data folder")
+    add(
+        "--minutes",
+        type=float,
+        default=math.inf,
+        help="pause after this many minutes, and save a checkpoint",
+    )
+    add("--resume", action="store_true", help="continue from the checkpoint beside the output")
+    add("--seed", type=int, default=0, help="the random seed for weights and samples")
+    add(
+        "--validate-every",
+        type=positive,
+        default=1000,
+        metavar="STEPS",
+        help="how often to print validation scores (default: 1000)",
+    )
+    add(
+        "--device",
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="the PyTorch device (default: cuda if there is a GPU, otherwise cpu)",
+    )
+    add(
+        "--threads",
+        type=positive,
+        default=torch.get_num_threads(),
+        help="the number of cores to use",
+    )
+    add(
+        "--workers",
+        type=int,
+        help="the number of processes that prepare samples (default: one less than --threads)",
+    )
 
     add = parser.add_argument_group("the model file").add_argument
-    add("--voxel-size", type=float, default=0.1, help="metres; --init keeps its own")
-    add("--intensity", action=BooleanOptionalAction, help="read it; else as --init does, or yes")
-    add("--beams", type=positive, default=64, help="of the sensor")
-    add("--origin", help="what it was trained on; else the mix's, or --init's")
-    add("--licence", help="else the mix's, or --init's")
+    add(
+        "--voxel-size",
+        type=float,
+        default=0.1,
+        help="the side of a voxel in metres (default: 0.1); it is ignored with --init",
+    )
+    add(
+        "--intensity",
+        action=BooleanOptionalAction,
+        help="whether the model reads intensity (default: the same as --init, or else yes)",
+    )
+    add("--beams", type=positive, default=64, help="the lidar's number of beams (default: 64)")
+    add(
+        "--origin",
+        help="a note on what the model was trained on (default: taken from --mix or --init)",
+    )
+    add("--licence", help="the model's licence (default: taken from --mix or --init)")
     return parser.parse_args(words)
 
 
 def read_own_data(arguments: Namespace, folder: Path) -> Mix:
-    """The scans are levelled as the node levels them, and copied into `folder`."""
+    """Copies the user's scans into `folder`, levelled in the same way as the node levels them."""
     if arguments.classes and getattr(arguments, "--truth-map"):
-        raise ValueError("a class list has its own ids; leave out --truth-map, or --classes")
+        raise ValueError("--classes and --truth-map both define the ids; give only one of them")
     flags = [f"{flag}={value}" for flag in READING_FLAGS for value in getattr(arguments, flag)]
     flags += [f"--param={value}" for value in arguments.param]
-    # The copy has intensity only if the model that made it reads that.
+    # `segment` copies the intensity only if the model that it runs reads intensity.
     if arguments.init and not arguments.intensity:
         flags.append(f"--param=model:={json.dumps(str(arguments.init))}")
     data = arguments.data.absolute()
@@ -112,6 +195,11 @@ def read_own_data(arguments: Namespace, folder: Path) -> Mix:
 
 
 def starting_model(arguments: Namespace, classes: list[Class], mix: Mix) -> Model:
+    """Returns the model to train: a copy of --init that fits `classes`, or a new model.
+
+    The file of --init is read here again, because training changes this copy, while the teacher
+    must keep the old weights.
+    """
     if arguments.init:
         model = with_classes(Model.read(arguments.init), classes)
         model.origin += ", and then fine-tuned"
@@ -128,7 +216,7 @@ def starting_model(arguments: Namespace, classes: list[Class], mix: Mix) -> Mode
 
 
 def suits_simulator(classes: list[Class]) -> bool:
-    """The simulator's labels have SemanticKITTI's ids."""
+    """Whether the classes seem to use SemanticKITTI's ids, as the simulator's labels do."""
     return any(entry.id == ids.PERSON and entry.name == "person" for entry in classes)
 
 
@@ -144,9 +232,9 @@ def schedule_of(arguments: Namespace, mix: Mix, is_fine_tuning: bool) -> Schedul
     steps, rate = arguments.steps or FULL_STEPS, FULL_RATE
     if is_fine_tuning:
         scans = sum(len(source.dataset.paths) for source in mix.sources if source.dataset)
-        suited = round(STEPS_FOR_ONE_SCAN * math.sqrt(scans))
-        steps = arguments.steps or min(max(suited, MIN_STEPS), FULL_STEPS)
-        # A longer run has the time to settle after larger steps.
+        default_steps = round(STEPS_FOR_ONE_SCAN * math.sqrt(scans))
+        steps = arguments.steps or min(max(default_steps, MIN_STEPS), FULL_STEPS)
+        # A longer run can take a higher rate, because it has more steps in which to converge.
         rate = RATE_FOR_MIN_STEPS * math.sqrt(max(steps / MIN_STEPS, 1))
     return Schedule(
         steps=steps,
@@ -160,6 +248,7 @@ def schedule_of(arguments: Namespace, mix: Mix, is_fine_tuning: bool) -> Schedul
 
 
 def teacher_of(arguments: Namespace, model: Model, start: Model | None) -> Model | None:
+    """Returns --teacher, or else the old model if it has the same classes and features."""
     if arguments.teacher:
         teacher = Model.read(arguments.teacher)
         if lacks_only_noise(teacher, model.classes):
@@ -171,7 +260,7 @@ def teacher_of(arguments: Namespace, model: Model, start: Model | None) -> Model
 
 
 def judge_of(start: Model, classes: list[Class], mix: Mix, folder: Path) -> Judge | None:
-    """`None` if the two models have no class in common."""
+    """Prepares the comparison with the old model, or returns None if no class is shared."""
     old_names = [entry.name for entry in start.classes]
     shared = [entry for entry in classes if entry.name in old_names]
     if not shared:
@@ -184,7 +273,7 @@ def judge_of(start: Model, classes: list[Class], mix: Mix, folder: Path) -> Judg
 
 
 def use_cores(arguments: Namespace) -> None:
-    """On a CPU our C kernels take one core, and leave the others to prepare samples."""
+    """Sets PyTorch's threads. The C kernels use one core, and leave the rest to prepare samples."""
     torch.set_num_threads(arguments.threads)
     if arguments.device == "cpu" and shutil.which("cc"):
         native.load()
@@ -194,7 +283,8 @@ def use_cores(arguments: Namespace) -> None:
 def train(arguments: Namespace, scratch: Path) -> None:
     deadline = time.monotonic() + 60 * arguments.minutes
     torch.manual_seed(arguments.seed)
-    # A mix is a recipe of its own, and gets none of the defaults of fine-tuning.
+    # `start` is the old model in fine-tuning. A run with --mix does not count as fine-tuning, even
+    # with --init, and gets none of the defaults of fine-tuning.
     start = Model.read(arguments.init) if arguments.init and not arguments.mix else None
     if arguments.classes or not arguments.init:
         classes = read_classes(arguments.classes or SEMANTICKITTI_CLASSES)
@@ -222,14 +312,15 @@ def train(arguments: Namespace, scratch: Path) -> None:
         trainer.resume(checkpoint)
     if not trainer.run(checkpoint, deadline):
         where = f"step {trainer.step} of {schedule.steps}, in {checkpoint}"
-        print(f"Paused at {where}; --resume goes on")
+        print(f"Paused at {where}; add --resume to continue")
         return
     draft = scratch / "new.safetensors"
     model.write(draft)
-    deliver(draft, arguments.output, judge, mix)
+    save_result(draft, arguments.output, judge, mix)
 
 
-def deliver(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
+def save_result(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
+    """Prints the scores and moves `draft` to `output`, unless it is worse than the old model."""
     if judge is None:
         draft.replace(output)
         for validation in mix.validations:
@@ -238,7 +329,7 @@ def deliver(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
         rejected = output.with_suffix(f".worse{output.suffix}")
         draft.replace(rejected)
         raise ValueError(
-            f"the new model {' and '.join(faults)}, so it is only in {rejected}. Check your "
+            f"the new model {' and '.join(faults)}, so it is saved only in {rejected}. Check your "
             "labels, label scans of more places, or give a lower --rate"
         )
     else:
@@ -249,9 +340,10 @@ def deliver(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
 def main(words: list[str]) -> None:
     arguments = parse_arguments(words)
     if arguments.output.suffix != ".safetensors":
-        raise ValueError(f"{arguments.output}: a model's name must end in .safetensors")
+        raise ValueError(f"{arguments.output}: the name of a model file must end in .safetensors")
     use_cores(arguments)
     arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    # Beside the output, because the copy of the scans may be too large for the temporary folder.
+    # The scratch folder is beside the output, because the copy of the scans may be too large for
+    # the system's temporary folder.
     with tempfile.TemporaryDirectory(prefix=".training-", dir=arguments.output.parent) as scratch:
         train(arguments, Path(scratch))

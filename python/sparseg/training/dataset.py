@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from sparseg.training.rings import find_rings
 from sparseg.training.simulator.ids import NO_BOXED_OBJECT
 
-# Beside labels, it lists those that sparseg predicted and nobody has corrected yet.
+# This file in the labels' folder lists the label files that sparseg predicted and that nobody has
+# corrected yet.
 PREDICTIONS = "predictions.txt"
 FRAMES_PER_PLACE = 50
-# So many of a data set's scans show what kinds of object it has.
+# At most this many scans are read to find out which kinds of object a data set has.
 SURVEYED_SCANS = 200
 
 
 @dataclass
 class Scan:
-    points: NDArray[np.float32]  # x, y, z, intensity; level, with the sensor at the origin
+    points: NDArray[np.float32]  # x, y, z and intensity, in a level frame at the sensor.
     labels: NDArray[np.int64]
     instances: NDArray[np.int64]
     rings: NDArray[np.int64]
@@ -45,7 +46,7 @@ def rotation(axis: int, angle: float) -> NDArray[np.float32]:
 
 
 def group_by_place(paths: tuple[Path, ...]) -> list[list[Path]]:
-    """Neighbouring frames show the same things, and must not outweigh a lone one."""
+    """Groups neighbouring frames. They show the same place, and must not outweigh a lone frame."""
     places = defaultdict(list)
     for index, path in enumerate(paths):
         frame = int(path.stem) if path.stem.isdigit() else index
@@ -72,12 +73,12 @@ class Dataset:
 
     paths: tuple[Path, ...]
     sensor_height: float
-    labels: str = "labels"  # The folder beside `velodyne`.
+    labels: str = "labels"  # The name of the labels' folder, which is beside `velodyne`.
     roll: float = 0.0
     pitch: float = 0.0
 
     def boxed_ids(self) -> set[int]:
-        """Of the classes that have a box somewhere. Others may be anywhere outside the boxes."""
+        """Returns the ids of the classes that have boxes. Other classes may be outside any box."""
         boxed = set()
         for path in self.paths[:: 1 + len(self.paths) // SURVEYED_SCANS]:
             labels = np.fromfile(label_path(path, self.labels), "<u4")
@@ -86,7 +87,7 @@ class Dataset:
         return boxed
 
     def read(self, path: Path) -> Scan:
-        """The result is shared: `select` from it before changing it."""
+        """Reads a scan. The result is cached, so copy it with `select` before you change it."""
         return _read(path, self.labels, self.roll, self.pitch)
 
 
@@ -108,7 +109,7 @@ def _read(path: Path, folder: str, roll: float, pitch: float) -> Scan:
     returned = np.isfinite(points[:, :3]).all(1) & points[:, :3].any(1)
     points, labels = points[returned], labels[returned]
     if not len(points):
-        raise ValueError(f"{path} has no point; remove it")
+        raise ValueError(f"{path} has no valid point; remove the file")
     if (points[:, 3] > 1).any():
         raise ValueError(f"{path} has intensities above 1; scale them to between 0 and 1")
     if not points[:, 3].any():

@@ -1,4 +1,4 @@
-"""What a run trains and validates on: one data set, or several as a YAML file lists them."""
+"""The data that a run trains and validates on: one data set, or several from a YAML file."""
 
 import glob
 from dataclasses import dataclass, field, replace
@@ -26,16 +26,17 @@ class Source:
     dataset: Dataset | None  # None for the simulator.
     share: float = 1.0
     sets: IdSets = field(default_factory=dict)
-    places: list[str] = field(default_factory=lambda: list(PLACES))  # Of the simulator.
-    lends_objects: bool = True
+    places: list[str] = field(default_factory=lambda: list(PLACES))  # The places to simulate.
+    lends_objects: bool = True  # Whether its objects may be pasted into other scans.
 
 
 @dataclass(frozen=True)
 class Validation:
     name: str
     datasets: list[Dataset]
-    groups: dict[str, list[int]] | None = None  # Scored in place of the model's classes.
-    people: list[int] | None = None  # The ids of people, whose boxes are then scored.
+    groups: dict[str, list[int]] | None = None  # Groups of ids to score in place of the classes.
+    # If set, the score counts the people found, who have these ids.
+    people: list[int] | None = None
     sets: IdSets = field(default_factory=dict)
 
 
@@ -43,7 +44,7 @@ class Validation:
 class Mix:
     sources: list[Source]
     validations: list[Validation]
-    # Of a model that is trained on it.
+    # These two are written into the model that is trained on this mix.
     origin: str | None = None
     licence: str | None = None
 
@@ -59,7 +60,9 @@ def _dataset(
         paths += found
     if scans is not None:
         if missing := set(scans) - {path.stem for path in paths}:
-            raise ValueError(f"{folders} has no scan {missing.pop()!r}; give names in quotes")
+            raise ValueError(
+                f"{folders} has no scan {missing.pop()!r}; check the name, and put it in quotes"
+            )
         paths = [path for path in paths if path.stem in scans]
     dataset = Dataset(tuple(paths), **mount)
     labelled = [path for path in paths if not is_prediction(label_path(path, dataset.labels))]
@@ -67,15 +70,14 @@ def _dataset(
         listing = label_path(paths[0], dataset.labels).with_name(PREDICTIONS)
         raise ValueError(
             f"the labels in {listing.parent} are sparseg's own predictions. Correct them, and "
-            f"then delete {listing}, or its lines for the scans that are done"
+            f"then delete {listing}, or only its lines for the corrected scans"
         )
     if len(labelled) < len(paths):
         print(f"Left out {len(paths) - len(labelled)} scans that have only predicted labels")
     return replace(dataset, paths=tuple(labelled))
 
 
-def _held_out(mix: Mix) -> Mix:
-    """Takes every validation scan out of every source."""
+def _without_validation_scans(mix: Mix) -> Mix:
     held = {p.resolve() for v in mix.validations for d in v.datasets for p in d.paths}
     sources = []
     for source in mix.sources:
@@ -90,7 +92,11 @@ def _held_out(mix: Mix) -> Mix:
 def single_dataset(
     root: Path, validate: list[str] | None, height: float | None, training: bool
 ) -> Mix:
-    """With no `validate` and no sequence 08, the end of each sequence is held out."""
+    """Makes a mix of the sequences in `root`.
+
+    If `validate` is None, sequence 08 is held out. If there is no sequence 08, or no other sequence
+    to train on, the last fifth of each sequence is held out.
+    """
 
     def sequence(name: str) -> Dataset:
         recorded = root / "sequences" / name / "height.txt"
@@ -117,12 +123,12 @@ def single_dataset(
         names = validate or ["08"]
         datasets = [sequence(name) for name in labelled if training and name not in names]
         validation = Validation(f"Sequence {', '.join(names)}", [sequence(n) for n in names])
-    # A box also holds bits of what stands beside its object, which must not be pasted with it.
+    # Boxed objects are not pasted, because a box also holds parts of whatever is beside the object.
     sources = [
         Source(dataset, len(group_by_place(dataset.paths)), lends_objects=not dataset.boxed_ids())
         for dataset in datasets
     ]
-    mix = _held_out(Mix(sources, [validation]))
+    mix = _without_validation_scans(Mix(sources, [validation]))
     if training and not mix.sources:
         raise ValueError("every labelled sequence is held out; add scans, or change --validate")
     return mix
@@ -133,7 +139,7 @@ def read_mix(path: Path, root: Path, training: bool) -> Mix:
         dataset = None if data == "simulator" else _dataset(root, **data)
         if unknown := set(rest.get("places", [])) - set(PLACES):
             raise ValueError(
-                f"{path}: {unknown.pop()} is no place; choose from {', '.join(PLACES)}"
+                f"{path}: {unknown.pop()} is not a simulated place; choose from {', '.join(PLACES)}"
             )
         return Source(dataset, sets={**document.get("sets", {}), **(sets or {})}, **rest)
 
@@ -147,9 +153,11 @@ def read_mix(path: Path, root: Path, training: bool) -> Mix:
             raise KeyError(unknown.pop())
         sources = [source(**entry) for entry in document["train"]] if training else []
         validations = [validation(**entry) for entry in document["validate"]]
-        mix = _held_out(Mix(sources, validations, document.get("origin"), document.get("licence")))
+        mix = _without_validation_scans(
+            Mix(sources, validations, document.get("origin"), document.get("licence"))
+        )
     except (TypeError, KeyError, yaml.YAMLError) as error:
-        raise ValueError(f"{path} is not a mix as docs/training.md shows it: {error}") from error
+        raise ValueError(f"{path} is not a valid mix (see docs/training.md): {error}") from error
     if training and not mix.sources:
         raise ValueError(f"every scan of {path} is under `validate`; leave some to train on")
     return mix

@@ -19,7 +19,8 @@ BUILTIN_NAMES = ("open", "semantickitti")
 
 
 def builtin_file(name: str) -> bytes:
-    # Only this needs the compiled module, which a pack for another machine does not have.
+    # The import is here because nothing else in training needs the compiled module, and the pack
+    # for an offline machine does not hold it.
     from sparseg import _native
 
     return _native.builtin_model(name)
@@ -35,7 +36,7 @@ class Model:
 
     @torch.no_grad()
     def logits(self, points: Tensor) -> Tensor:
-        """One row for each point of a cloud."""
+        """Returns one row of logits for each point of a cloud."""
         voxels = self.recipe.quantize([points])
         logits = self.network.eval()(voxels.features, voxels.keys)
         return logits[voxels.voxel_of_point]
@@ -65,7 +66,7 @@ class Model:
 
     @staticmethod
     def read(path: Path) -> "Model":
-        """As the parameter `model` chooses: a file, or else `open` or `semantickitti`."""
+        """Reads a file, or the built-in `open` or `semantickitti` if no file has that name."""
         if str(path) in BUILTIN_NAMES and not path.is_file():
             with tempfile.NamedTemporaryFile() as file:
                 Path(file.name).write_bytes(builtin_file(str(path)))

@@ -19,13 +19,30 @@ def score(parser: ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
     add("data", type=Path, help="the folder with sequences/NN, or with the data sets of --mix")
     add("model", type=Path, help="a model file, or open or semantickitti")
-    add("--classes", type=Path, help="a class list with other ids than the model's")
-    add("--validate", nargs="+", metavar="NN", help="the sequences; else 08, or each one's end")
-    add("--sensor-height", type=float, help="metres; else height.txt's, or 1.73")
-    add("--mix", type=Path, help="a list of data sets in DATA, in place of its sequences")
-    add("--wrong-intensity", action="store_true", help="also score with other makers' intensity")
-    add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    add("--threads", type=int, default=torch.get_num_threads())
+    add("--classes", type=Path, help="a class list, if the labels' ids differ from the model's")
+    add(
+        "--validate",
+        nargs="+",
+        metavar="NN",
+        help="the sequences to score (default: 08, or else the last fifth of each)",
+    )
+    add(
+        "--sensor-height",
+        type=float,
+        help="the lidar's height in metres (default: the value in height.txt, or else 1.73)",
+    )
+    add("--mix", type=Path, help="a mix file, whose validation sets are scored")
+    add(
+        "--wrong-intensity",
+        action="store_true",
+        help="also score with intensity that is distorted to imitate other lidars",
+    )
+    add(
+        "--device",
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="the PyTorch device",
+    )
+    add("--threads", type=int, default=torch.get_num_threads(), help="the number of cores to use")
     arguments = parser.parse_args(words)
     torch.set_num_threads(arguments.threads)
 
@@ -34,7 +51,9 @@ def score(parser: ArgumentParser, words: list[str]) -> None:
     if lacks_only_noise(model, classes):
         classes = classes[:-1]
     if [entry.name for entry in model.classes] != [entry.name for entry in classes]:
-        raise ValueError(f"the model's classes are not those of {arguments.classes}; leave it out")
+        raise ValueError(
+            f"the model's class names differ from those in {arguments.classes}; leave out --classes"
+        )
     model.network.to(arguments.device)
     if arguments.mix:
         mix = read_mix(arguments.mix, arguments.data, training=False)
@@ -50,8 +69,8 @@ def score(parser: ArgumentParser, words: list[str]) -> None:
 def average(parser: ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
     add("start", type=Path, help="the model that was given as --init")
-    add("tuned", type=Path, help="the model that came of it")
-    add("--share", type=float, default=0.5, help="of the tuned one")
+    add("tuned", type=Path, help="the model that was trained from it")
+    add("--share", type=float, default=0.5, help="the tuned model's share (default: 0.5)")
     add("-o", "--output", type=Path, required=True, help="the model file to write")
     arguments = parser.parse_args(words)
     start, tuned = Model.read(arguments.start), Model.read(arguments.tuned)
@@ -59,7 +78,7 @@ def average(parser: ArgumentParser, words: list[str]) -> None:
 
 
 def merge(parser: ArgumentParser, words: list[str]) -> None:
-    parser.add_argument("data", type=Path, help="the folder with velodyne, labels and teacher")
+    parser.add_argument("data", type=Path, help="the folder with velodyne/, labels/ and teacher/")
     parser.add_argument("model", type=Path, help="the model that must agree with the teacher")
     arguments = parser.parse_args(words)
     count = merge_teacher(arguments.data, Model.read(arguments.model))
@@ -67,6 +86,6 @@ def merge(parser: ArgumentParser, words: list[str]) -> None:
 
 
 def still(parser: ArgumentParser, words: list[str]) -> None:
-    parser.add_argument("data", type=Path, help="the folder with velodyne")
+    parser.add_argument("data", type=Path, help="the folder with velodyne/")
     folder = parser.parse_args(words).data
     print(f"Labelled {label_still(folder)} scans in {folder / 'labels'}")

@@ -1,4 +1,4 @@
-"""The U-Net. Its state dict's names are the tensor names of the model file."""
+"""The U-Net. The names in its state dict are the tensor names of the model file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ POOLING_MODES = {"max_pooling": "max", "average_pooling": "mean"}
 
 @dataclass(frozen=True)
 class Stage:
-    entry_width: int  # After the stage's down- or up-sampling.
+    entry_width: int  # The number of channels after the stage's down- or up-sampling.
     width: int
     blocks: int = 1
     convs_per_block: int = 2
@@ -36,8 +36,8 @@ class Architecture:
         return Architecture(**{**fields, **stages})
 
 
-# Widths are multiples of 16, which fills every vector and tensor-core tile. The coarsest level
-# costs little, and sees far enough to tell a sidewalk from the road beside it.
+# Widths are multiples of 16, so that they fill SIMD vectors and tensor-core tiles. The coarsest
+# level is cheap, and its receptive field is large enough to tell a sidewalk from the road.
 BUILTIN = Architecture(
     stem=[16, 16],
     encoder=[Stage(16, 32), Stage(32, 48), Stage(48, 64), Stage(64, 64), Stage(64, 64)],
@@ -146,7 +146,7 @@ class UNet(nn.Module):
         self.classifier = Classifier(width, classes)
 
     def forward(self, x: Tensor, keys: Tensor) -> Tensor:
-        """One row of logits for each of the sorted voxel `keys`."""
+        """Returns one row of logits for each voxel. `keys` must be sorted."""
         level, skips = Level(keys), []
         for conv in self.stem:
             x = conv(x, level.cube(self.shape.stem_kernel_size))

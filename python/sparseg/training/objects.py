@@ -1,4 +1,4 @@
-"""Counts the objects that labels find, and the false ones that they make up."""
+"""Counts the true objects that a model finds, and the false objects that it predicts."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,21 +13,21 @@ from sparseg.training.dataset import Scan
 
 Mask = NDArray[np.bool_]
 MIN_POINTS = 10
-CELL, GAP = 0.1, 0.4  # Metres. Points nearer than the gap are of one object.
+CELL, GAP = 0.1, 0.4  # In metres. Points that are closer than GAP belong to one object.
 
 
 def clusters(xyz: NDArray[np.float32]) -> NDArray[np.int32]:
-    """A number for each point, shared by those of one object."""
+    """Returns a cluster number for each point."""
     cells, cell_of_point = np.unique(np.floor(xyz / CELL), axis=0, return_inverse=True)
     first, second = KDTree(cells).query_pairs(GAP / CELL, output_type="ndarray").T
     links = coo_array((np.ones(len(first)), (first, second)), shape=(len(cells),) * 2)
     return connected_components(links, directed=False)[1][cell_of_point.ravel()]
 
 
-def _mostly(objects: NDArray[np.integer], is_so: Mask) -> Mask:
-    """For each object that is large enough, whether most of its points are so."""
+def _mostly(objects: NDArray[np.integer], is_marked: Mask) -> Mask:
+    """For each object with at least MIN_POINTS points, returns whether most of them are marked."""
     sizes = np.bincount(objects)
-    return (2 * np.bincount(objects, is_so) > sizes)[sizes >= MIN_POINTS]
+    return (2 * np.bincount(objects, is_marked) > sizes)[sizes >= MIN_POINTS]
 
 
 @dataclass
@@ -48,11 +48,11 @@ class ObjectCounts:
             self.false[name] += int(_mostly(predicted, is_other[is_predicted]).sum())
 
     def __str__(self) -> str:
-        """Markdown, for the classes of which the truth marks objects."""
+        """Returns a Markdown table of the classes that have objects in the ground truth."""
         rows = [
             f"| {name} | {self.found[name]} of {true} | {self.false[name] / self.scans:.1f} |"
             for name, true in self.true.items()
             if true
         ]
-        head = ["| objects | found | false in a mean scan |", "| --- | --- | --- |"]
+        head = ["| objects | found | false objects per scan |", "| --- | --- | --- |"]
         return "\n".join(head + rows) if rows else ""

@@ -12,7 +12,7 @@ WEIGHT_DECAY = 0.1
 def orthogonalize(matrix: Tensor) -> Tensor:
     """Brings all singular values of a tall matrix near 1, by Newton-Schulz iteration."""
     x = matrix / (matrix.square().sum().sqrt() + 1e-12)
-    # The steps are multiplied up on the small Gram matrix, so that the tall one is read only twice.
+    # The iteration runs on the small Gram matrix, so that the tall matrix is read only twice.
     gram = x.T @ x
     whole = identity = torch.eye(len(gram), device=x.device)
     for _ in range(5):
@@ -22,7 +22,11 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 
 
 class Optimizer:
-    """PyTorch's own Muon takes only matrices, and works in bf16, which most CPUs emulate slowly."""
+    """Muon and AdamW together.
+
+    PyTorch's Muon is not used, because it takes only matrices and computes in bf16, which is slow
+    on most CPUs.
+    """
 
     def __init__(self, network: UNet) -> None:
         self.kernels = [conv.kernel for conv in network.modules() if isinstance(conv, Conv)]

@@ -1,7 +1,7 @@
 """Pastes objects into scans by casting the scan's own rays at them.
 
-So an object gets the density of the sensor that receives it, hides what is behind it, and is
-hidden by what is in front.
+In this way an object gets the point density of the receiving sensor, and occlusion is correct in
+both directions.
 """
 
 from collections import defaultdict
@@ -21,7 +21,9 @@ from sparseg.training.simulator.solids import SOLID, Maker, Shape, Solids, moved
 MIN_POINTS = 25
 MAX_POINTS = 1200
 FARTHEST_M, FARTHEST_THIN_M = 45.0, 14.0
-SIDESTEP = 2.0  # Metres from ground that the sensor sees, to ground that it may not.
+# The standard deviation, in metres, of a sideways shift from visible ground. The shift lets objects
+# also stand on occluded ground.
+SIDESTEP = 2.0
 SIMULATED: list[Maker] = [
     *(people.person,) * 8,
     *(vehicles.rider,) * 2,
@@ -36,11 +38,11 @@ SIMULATED: list[Maker] = [
 
 @dataclass
 class Cutout:
-    """A real object as one small disc a point. It stands at the origin, and is seen along x."""
+    """A real object, as one small disc for each point. It is at the origin, and is seen along x."""
 
     discs: Solids
-    distance: float
-    brightness: float  # The median intensity of its scan.
+    distance: float  # The object's horizontal range in the scan that it came from.
+    brightness: float  # The median intensity of the scan that the object came from.
 
 
 def _near(scan: Scan, place: NDArray[np.float32], metres: float) -> NDArray[np.bool_]:
@@ -57,7 +59,8 @@ def _cut_out(thing: Scan, scan: Scan) -> Cutout:
     gaps = np.sort(np.linalg.norm(xyz[:, None, 1:] - xyz[:, 1:], axis=2), axis=1)
     discs = np.zeros(len(xyz), SOLID)
     discs["shape"], discs["centre"], discs["label"] = Shape.ELLIPSOID, xyz, thing.labels
-    # The nearest neighbours are on the same ring, and the next ones on the rings above and below.
+    # A disc's width comes from the nearest neighbours, which are on the same ring. Its height comes
+    # from the next neighbours, which are on the rings above and below.
     discs["half_size"] = (
         0.005,
         0.7 * np.median(gaps[:, 2]) + 1e-3,
@@ -78,16 +81,19 @@ class Paster:
         simulated: NDArray[np.int64] | None,
         props: Props = NO_PROPS,
     ) -> None:
-        """`simulated` is the target of each simulator id, if simulated objects are wanted."""
+        """`simulated` maps each simulator id to its target. If it is None, only real objects are
+        pasted.
+        """
         self.pasted_targets, self.simulated, self.props = pasted_targets, simulated, props
         self.cutouts: dict[int, list[Cutout]] = defaultdict(list)
 
     def collect(self, scan: Scan) -> None:
+        """Cuts rare objects out of a scan whose labels are targets, and keeps them to paste."""
         rest = scan.select(np.isin(scan.labels, self.pasted_targets))
         while len(rest):
             members = rest.instances == rest.instances[0]
             if rest.instances[0] == 0:
-                # Poles and signs have no instance ids; what stands together is one object.
+                # Poles and signs have no instance ids, so nearby points count as one object.
                 members &= _near(rest, rest.points[0], 1.0)
             else:
                 members &= rest.labels == rest.labels[0]
@@ -96,7 +102,8 @@ class Paster:
                 self.cutouts[thing.labels.max()].append(_cut_out(thing, scan))
 
     def paste(self, scan: Scan, sensor_height: float, is_real: bool, rng: Generator) -> None:
-        # With few classes to paste, many objects would teach that whatever is pasted is a person.
+        # With few classes, paste few objects. Otherwise the model would learn that anything pasted
+        # is a person.
         count = rng.integers(min(len(self.cutouts), 4) + 1)
         objects = [self._real(scan, rng) for _ in range(count)]
         if is_real and self.simulated is not None:
@@ -104,15 +111,15 @@ class Paster:
         _place(objects, scan, sensor_height, FARTHEST_M, rng)
 
     def paste_thin_things(self, scan: Scan, sensor_height: float, rng: Generator) -> None:
-        """Among the noise, so that the network must tell the two apart."""
+        """Adds thin objects to a noisy sample, so the network learns to tell them from noise."""
         if self.simulated is not None:
             objects = [self._simulated(thin.THIN_THINGS, scan, rng) for _ in range(rng.integers(5))]
             _place(objects, scan, sensor_height, FARTHEST_THIN_M, rng)
 
     def _real(self, scan: Scan, rng: Generator) -> tuple[Solids, float]:
-        """An object, and the nearest range at which it has enough detail."""
+        """Returns a real object, and the shortest range at which it has enough points."""
         by_class = list(self.cutouts.values())
-        # A class with one example would only be learnt by heart.
+        # Classes with few examples are chosen less often, because the model would memorise them.
         chances = np.sqrt([len(examples) for examples in by_class])
         examples = by_class[rng.choice(len(by_class), p=chances / chances.sum())]
         cutout = examples[rng.integers(len(examples))]
@@ -138,7 +145,7 @@ def _place(
     farthest: float,
     rng: Generator,
 ) -> None:
-    """Each object comes with the nearest range at which it may stand."""
+    """Pastes the objects at free spots. Each object is paired with its minimum range."""
     placed = [np.empty(0, SOLID)]
     for instance, (solids, nearest) in enumerate(objects, start=scan.instances.max() + 1):
         spot = free_spot(scan, sensor_height, nearest, rng, farthest)
@@ -151,13 +158,13 @@ def _place(
 def free_spot(
     scan: Scan, sensor_height: float, nearest: float, rng: Generator, farthest: float = FARTHEST_M
 ) -> NDArray[np.float32] | None:
-    """A place on flat ground with nothing on it. It may be half hidden, as behind a car."""
+    """Returns a spot on flat, empty ground, or None. The spot may be partly occluded."""
     distances = np.hypot(scan.points[:, 0], scan.points[:, 1])
     is_low = np.abs(scan.points[:, 2] + sensor_height) < 0.3 + 0.02 * distances
     rows = np.flatnonzero(is_low & (distances > nearest) & (distances < farthest))
     if not len(rows):
         return None
-    # Points thin out with range, and people do not.
+    # Far points weigh more, because points get sparser with range but people do not.
     weights = distances[rows].astype(np.float64) ** 2
     for spot in scan.points[rng.choice(rows, 4, p=weights / weights.sum()), :3]:
         if rng.random() < 0.5:

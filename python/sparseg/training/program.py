@@ -1,4 +1,4 @@
-"""Calls the commands that are written in Rust, which read the user's scans and score models."""
+"""Runs the sparseg commands that are written in Rust, to read scans and to score models."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ COMMAND = [sys.executable, "-m", "sparseg"]
 
 
 def run(*arguments: str | Path, shows_log: bool = False) -> str:
-    """Returns what it printed as its result."""
+    """Runs sparseg and returns its stdout. With `shows_log`, its stderr goes to the user."""
     log = None if shows_log else subprocess.PIPE
     command = [*COMMAND, *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, text=True)

@@ -1,4 +1,4 @@
-"""From points to the network's input. `src/sparse/encoding.rs` reads the same description."""
+"""Turns points into the network's input. `src/sparse/encoding.rs` reads the same description."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sparseg.training.sparse import Groups, pack
 
-# The one rounding, origin and reduction that `Recipe.quantize` implements.
+# The only rounding, origin and reduction that `Recipe.quantize` implements.
 QUANTISATION = ("floor", "sensor", "average")
 
 
@@ -16,7 +16,7 @@ QUANTISATION = ("floor", "sensor", "average")
 class Feature:
     source: str
     scale: float = 1.0
-    limit: float | None = None  # On the scaled value's magnitude.
+    limit: float | None = None  # The largest magnitude that the scaled value may have.
 
 
 INTENSITY_FEATURES = [Feature("intensity", 3.0, 3.0), Feature("has_intensity")]
@@ -43,7 +43,9 @@ class Recipe:
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Recipe":
         if (fields["rounding"], fields["origin"], fields["reduction"]) != QUANTISATION:
-            raise ValueError("an imported model cannot be used here; train it in its own framework")
+            raise ValueError(
+                "the training tools cannot use an imported model; train it in its own framework"
+            )
         return Recipe(**{**fields, "features": [Feature(**f) for f in fields["features"]]})
 
     def quantize(self, clouds: list[Tensor]) -> Voxels:
@@ -82,7 +84,11 @@ class Recipe:
 
 
 def sensor_independent(voxel_size: float, sensor_height: float, intensity: bool = True) -> Recipe:
-    """No absolute x or y. Height and range stop at 3 m and 50 m: other lidars see far more."""
+    """Returns a recipe that depends little on the sensor.
+
+    It has no absolute x or y. Height is clamped at 3 m and range at 50 m, because other lidars see
+    much higher and farther than those in the training data.
+    """
     features = [
         *(Feature(f"offset_{axis}", 2.0) for axis in "xyz"),
         Feature("height", 1.0, 3.0),

@@ -25,13 +25,14 @@ from sparseg.training.simulator.places import PLACES, random_place, simulate
 from sparseg.training.simulator.props import NO_PROPS, Props
 from sparseg.training.weather import with_noise
 
-# In radians and metres. A sector is too narrow near the sensor to show where a kerb runs, so some
-# samples are wide and short.
+# The angle (radians) and the reach (metres) of a sector. Near the sensor, a narrow sector does not
+# show where a kerb runs, so some samples are wide and short.
 NARROW, WIDE = (float(np.radians(75)), np.inf), (float(np.radians(200)), 14.0)
 WIDE_SHARE = 0.4
 ROOM_VIEW = float(np.radians(300))
 MIN_POINTS = 500
-# With less of its points on the floor, a scan's height may be misjudged, or be the default.
+# If a smaller share of the points is on the floor, the node may misjudge the sensor's height or use
+# the default. Some such samples therefore get a wrong height.
 MIN_FLOOR_SHARE = 0.04
 NOISY_SHARE = 0.4
 STACKED_SHARE, MAX_SWEEPS = 0.05, 10
@@ -61,7 +62,7 @@ class RealSectors:
         place = self.places[rng.integers(len(self.places))]
         scan = self.dataset.read(place[rng.integers(len(place))])
         angles = azimuths(scan.points)
-        # Centred on a point, so that a lidar with a narrow view never gives an empty sector.
+        # The sector is centred on a point, so that it is not empty even if the view is narrow.
         middle = rng.choice(angles)
         sector = scan.select(np.cos(angles - middle) > np.cos(view / 2))
         sector.points[:, :3] = sector.points[:, :3] @ rotation(2, middle)
@@ -76,10 +77,10 @@ class SimulatedSectors:
         seed = int(rng.integers(1 << 62))
         place = random_place(Dice(seed + 1), self.places)
         is_cramped = PLACES[place].is_cramped
-        # A room has so few voxels that most of it costs no more than a sector of a street.
+        # A room has so few voxels that a wide view costs no more than a sector of a street.
         view, sweeps = ROOM_VIEW if is_cramped else view, 1
         if rng.random() < STACKED_SHARE:
-            # A narrower view keeps down the cost of so many points.
+            # Stacked sweeps have many points, so a narrow view limits their cost.
             view, sweeps = NARROW[0], int(rng.integers(2, MAX_SWEEPS + 1))
         scan = _simulate(seed, place, None, view, self.props, sweeps)
         if len(scan.ids) < MIN_POINTS:
@@ -127,9 +128,10 @@ class Sampler:
         return self.targets.table(self.targets.outside(boxed) | source.sets)
 
     def sample(self, rng: Generator, scene_seed: int | None = None) -> Scan:
-        """In the model's frame, with targets for labels.
+        """Returns an augmented sample in the model's frame, with targets in place of label ids.
 
-        Samples with one `scene_seed` share a source and, if that is the simulator, a scan.
+        Samples with the same `scene_seed` come from the same source. If that source is the
+        simulator, they also come from the same scan.
         """
         scene_rng = rng if scene_seed is None else np.random.default_rng(scene_seed)
         source = scene_rng.choice(len(self.shares), p=self.shares)
@@ -148,16 +150,18 @@ class Sampler:
         if rng.random() < (0.3 if is_real else 0.6):
             miscalibrate(scan, rng)
         vary_intensity(scan, rng)
-        # A simulated thing has one reflectivity, which would set it apart too easily.
+        # A simulated object has uniform reflectivity, which would make it too easy to segment.
         if not is_real and rng.random() < 0.6:
             scan.points[:, 3] = np.nan
         remount(scan.points, height, self.model_height, rng)
         return scan
 
     def class_counts(self, samples: int) -> NDArray[np.int64]:
-        """How many points of each class alone some samples have."""
+        """Counts the points of each class in random samples. Targets of several classes are left
+        out.
+        """
         rng, classes = np.random.default_rng(0), len(self.targets.classes)
         labels = np.concatenate([self.sample(rng).labels for _ in range(samples)])
         if (labels == IGNORED).all():
-            raise ValueError("no label has the id of any class; give your own list with --classes")
+            raise ValueError("no label id belongs to a class; list your classes with --classes")
         return np.bincount(labels[labels != IGNORED], minlength=classes)[:classes] + 1

@@ -1,4 +1,7 @@
-"""Scores a model on the validation sets of a mix."""
+"""Scores a model on the validation sets of a mix.
+
+Unlike `sparseg eval`, this runs the PyTorch network, so it can score a model during training.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -37,7 +40,7 @@ CONDITIONS = [AS_IT_IS, Condition("every fourth ring", every_ring=4), NO_INTENSI
 @dataclass
 class ClassScore:
     accuracy: float
-    ious: dict[str, float]  # Of the classes that have enough true points to be judged.
+    ious: dict[str, float]  # Only classes with enough true points are listed.
 
     @property
     def miou(self) -> float:
@@ -63,10 +66,10 @@ class PeopleScore:
 class NoiseScore:
     true_points: int
     iou: float
-    false_share: float  # Of the real points, the percentage that is called noise.
+    false_share: float  # The percentage of real points that are labelled as noise.
 
     def __str__(self) -> str:
-        false = f"{self.false_share:.3f}% of the real points are called noise."
+        false = f"{self.false_share:.3f}% of the real points are labelled as noise."
         if self.true_points < MIN_CLASS_POINTS:
             return false
         return f"Noise has an IoU of {self.iou:.1f}. {false}"
@@ -82,7 +85,7 @@ class Scorer:
         return self.people(condition) if self.validation.people else self.classes(condition)
 
     def classes(self, condition: Condition) -> ClassScore:
-        """Noise is left out, but a real point that is called noise is a miss for its class."""
+        """Scores all classes but noise. A real point labelled as noise is a miss for its class."""
         own_classes = {c.name: [c.id, *c.also] for c in self.model.classes if c.id != NOISE}
         groups = self.validation.groups or own_classes
         group_of_id, count = index_of_id(list(groups.values())), len(groups)
@@ -103,16 +106,16 @@ class Scorer:
         return ClassScore(100 * right.sum() / max(true.sum(), 1), ious)
 
     def people(self, condition: Condition) -> PeopleScore:
-        """A box is found if most of its points are labelled as a person or a rider."""
-        found, right, claimed, ids = [], 0, 0, self.validation.people or []
+        """Counts the people found. Most of a person's points must be labelled person or rider."""
+        found, right, predicted_count, ids = [], 0, 0, self.validation.people or []
         for scan, predicted in self._predictions(condition):
             is_person, says_person = np.isin(scan.labels, ids), np.isin(predicted, ids)
             right += (is_person & says_person).sum()
-            claimed += ((scan.labels != 0) & says_person).sum()
+            predicted_count += ((scan.labels != 0) & says_person).sum()
             sizes = np.bincount(scan.instances[is_person])
             hits = np.bincount(scan.instances[is_person & says_person], minlength=len(sizes))
             found += list((2 * hits > sizes)[sizes >= MIN_POINTS])
-        return PeopleScore(sum(found), len(found), 100 * right / max(claimed, 1))
+        return PeopleScore(sum(found), len(found), 100 * right / max(predicted_count, 1))
 
     def noise(self) -> NoiseScore:
         counts = np.zeros((2, 2), np.int64)
@@ -125,7 +128,7 @@ class Scorer:
         return NoiseScore(found + missed, iou, 100 * false / max(kept + false, 1))
 
     def objects(self) -> ObjectCounts:
-        """By class, but with all the ids under `people` as one."""
+        """Counts objects by class. All the ids in `validation.people` count as one class."""
         people, counts = self.validation.people or [], ObjectCounts()
         groups = {c.name: [c.id, *c.also] for c in self.model.classes if c.id not in people}
         groups |= {"people": people} if people else {}
@@ -143,7 +146,7 @@ class Scorer:
         return counts
 
     def _predictions(self, condition: Condition) -> Iterator[tuple[Scan, NDArray[np.int64]]]:
-        """Each scan, with the predicted id of each point."""
+        """Yields each scan, with the predicted id of each point."""
         model, rng = self.model, np.random.default_rng(0)
         ids, device = np.array([c.id for c in model.classes]), model.network.classifier.bias.device
         for scan in self._scans():
@@ -156,7 +159,7 @@ class Scorer:
             yield scan, ids[logits.argmax(1).cpu().numpy()]
 
     def _scans(self) -> Iterator[Scan]:
-        """With the ground where the model expects it."""
+        """Yields the scans, shifted so that the ground is at the height that the model expects."""
         for dataset in self.validation.datasets:
             stride = -(-len(dataset.paths) // self.max_scans) if self.max_scans else 1
             lift = dataset.sensor_height - self.model.recipe.sensor_height
@@ -164,7 +167,7 @@ class Scorer:
                 yield replace(scan, points=scan.points + np.array([0, 0, lift, 0], "f4"))
 
     def report(self) -> str:
-        """Markdown."""
+        """Returns all scores as Markdown."""
         if self.validation.people:
             conditions = (AS_IT_IS, NO_INTENSITY)
             body = "\n".join(f"- {c.name}: {self.people(c)}" for c in conditions)
@@ -193,13 +196,13 @@ def _table(scores: list[ClassScore]) -> str:
         rows.append([name, *(f"{s.ious[name]:.1f}" if name in s.ious else "-" for s in scores)])
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return (
-        f"{table}\n\nmIoU is over the classes listed, which have enough true points in these "
-        "scans, so it is not comparable with published scores."
+        f"{table}\n\nThe mIoU covers only the listed classes, which have enough true points in "
+        "these scans. It is therefore not comparable with published scores."
     )
 
 
 def multiply_adds(model: Model, points: Tensor) -> int:
-    """Those that one scan needs, counting only neighbours that are there."""
+    """Counts the multiply-adds for one scan. Empty neighbours of a voxel are not counted."""
     counts = []
 
     def count(layer: Any, inputs: tuple[Any, ...]) -> None:

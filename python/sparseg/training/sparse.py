@@ -19,7 +19,7 @@ LOWEST_BITS = sum(AXIS_STEPS)
 
 
 def pack(batch: Tensor, cells: Tensor) -> Tensor:
-    """One integer a voxel, such that a neighbour's key is this key plus a constant."""
+    """Packs each voxel into one integer key. Adding a constant to a key gives a neighbour's key."""
     # Half of each axis's range is left for offsets.
     if len(cells) and (farthest := int(cells.abs().max())) >= AXIS_BIAS // 2:
         raise ValueError(
@@ -31,7 +31,7 @@ def pack(batch: Tensor, cells: Tensor) -> Tensor:
 
 
 class Groups:
-    """Reduces the rows that share an owner. An embedding bag does so faster than `index_add_`."""
+    """Reduces rows that have the same owner, with `embedding_bag`: `index_add_` is slower."""
 
     def __init__(self, owners: Tensor, count: int) -> None:
         self.order = owners.int().argsort(stable=True)
@@ -56,7 +56,7 @@ class Side:
 
 @dataclass
 class KernelMap:
-    """The (source, target) pairs of a kernel, offset after offset."""
+    """The (source, target) row pairs of a kernel, sorted by kernel offset."""
 
     source: Side
     target: Side
@@ -68,14 +68,14 @@ class KernelMap:
 
 @dataclass
 class Level:
-    """The sorted voxels at one stride, and the maps that every layer there shares."""
+    """The sorted voxels at one stride, and the kernel maps that the layers at that stride share."""
 
     keys: Tensor
     depth: int = 0
     _cubes: dict[int, KernelMap] = field(default_factory=dict)
 
     def cube(self, size: int) -> KernelMap:
-        """The submanifold map of an odd-sized cube."""
+        """Returns the submanifold kernel map for a cubic kernel of odd size."""
         if size not in self._cubes:
             self._cubes[size] = self._find_neighbours(size)
         return self._cubes[size]
@@ -83,7 +83,7 @@ class Level:
     def _find_neighbours(self, size: int) -> KernelMap:
         span, count = range(-(size // 2), size // 2 + 1), len(self.keys)
         pairs: dict[tuple[int, int, int], tuple[Tensor, Tensor]] = {}
-        # Half of the columns mirror the others.
+        # Only half of the columns are searched. Opposite offsets have the same pairs, swapped.
         for x, y in (column for column in product(span, span) if column >= (0, 0)):
             shifts = [(x * AXIS_STEPS[0] + y * AXIS_STEPS[1] + z) << self.depth for z in span]
             for z, (sources, targets) in zip(span, self._match_column(shifts), strict=True):
@@ -96,7 +96,7 @@ class Level:
         )
 
     def _match_column(self, shifts: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """The sources and targets of each offset along z. One search finds them all."""
+        """Yields the sources and targets of each offset along z, from a single search."""
         if native.takes(self.keys):
             yield from (native.match_keys(self.keys, shift) for shift in shifts)
             return
@@ -108,7 +108,7 @@ class Level:
             found += hit
 
     def coarser(self) -> tuple["Level", KernelMap]:
-        """The next level, and the map of a 2 x 2 x 2 kernel of stride 2 onto it."""
+        """Returns the next level, and the kernel map of a 2 x 2 x 2 kernel of stride 2 onto it."""
         keys, parents = (self.keys & ~(LOWEST_BITS << self.depth)).unique(return_inverse=True)
         x, y, z = ((self.keys // (step << self.depth)) & 1 for step in AXIS_STEPS)
         corners = x + 2 * y + 4 * z

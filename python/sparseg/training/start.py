@@ -1,4 +1,4 @@
-"""The model that a run starts from: fresh weights, another model's, or a blend of two."""
+"""Adapts a model to other classes or features, and blends two models."""
 
 from dataclasses import replace
 
@@ -13,21 +13,25 @@ from sparseg.training.simulator.ids import NOISE
 
 
 def lacks_only_noise(model: Model, classes: list[Class]) -> bool:
-    """Whether these are its classes, with noise added as the last."""
+    """Whether `classes` is the model's class list with noise added at the end."""
     *others, last = classes
     return last.id == NOISE and [c.name for c in others] == [c.name for c in model.classes]
 
 
 @torch.no_grad()
 def with_classes(start: Model, classes: list[Class]) -> Model:
-    """A class begins as the old one that had its id, if there is one."""
+    """Gives the model these classes. Each starts from the old class that had its id, if any.
+
+    The result shares its network with `start`, and that network is changed in place.
+    """
     if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
         old = start.network.classifier
         new = start.network.classifier = Classifier(old.kernel.shape[1], len(classes))
         old_of_id = index_of_id([[entry.id, *entry.also] for entry in start.classes])
         for index, entry in enumerate(classes):
             if (source := old_of_id[entry.id]) != IGNORED:
-                # Of those that share an old class, the one with its own id is the likeliest.
+                # If several classes come from one old class, the class that has the old class's
+                # main id starts as the most likely.
                 handicap = 0 if entry.id == start.classes[source].id else 1.5
                 new.kernel[..., index] = old.kernel[..., source]
                 new.bias[index] = old.bias[source] - handicap
@@ -36,10 +40,13 @@ def with_classes(start: Model, classes: list[Class]) -> Model:
 
 @torch.no_grad()
 def with_intensity(start: Model, reads_intensity: bool) -> Model:
-    """Features that are added get weights of zero, so the model starts out as it was."""
+    """Adds or removes the intensity features, and changes the network in place.
+
+    Added features get weights of zero, so they do not change the predictions at first.
+    """
     old = start.recipe.features
     geometry = [feature for feature in old if feature not in INTENSITY_FEATURES]
-    # The constant comes last, as in a fresh model, so that one of those can be the teacher.
+    # The constant feature comes last, as in a new model, so that a new model can be the teacher.
     features = sorted(
         geometry + INTENSITY_FEATURES * reads_intensity, key=lambda feature: feature.source == "one"
     )
@@ -55,9 +62,12 @@ def with_intensity(start: Model, reads_intensity: bool) -> Model:
 
 @torch.no_grad()
 def blended(start: Model, tuned: Model, share: float) -> Model:
-    """Between the two lies a model that keeps much of what each knows, and less of its noise."""
+    """Interpolates the weights, with `share` of them from `tuned`, which is changed in place.
+
+    The blend keeps much of what each model has learnt, and averages out some random error.
+    """
     if lacks_only_noise(start, tuned.classes):
-        # The start knows nothing of that class, so there the tuned model's weights stay.
+        # `start` has no noise class, so that class keeps the weights of `tuned`.
         start = with_classes(start, tuned.classes)
         start.network.classifier.kernel[..., -1] = tuned.network.classifier.kernel[..., -1]
         start.network.classifier.bias[-1] = tuned.network.classifier.bias[-1]
@@ -65,7 +75,7 @@ def blended(start: Model, tuned: Model, share: float) -> Model:
     if start.recipe.features != tuned.recipe.features or any(
         name not in theirs or theirs[name].shape != tensor.shape for name, tensor in ours.items()
     ):
-        raise ValueError("the two models differ in shape; give one and its start")
+        raise ValueError("the two models differ in shape; give a model and one trained from it")
     if not 0 <= share <= 1:
         raise ValueError(f"--share must be from 0 to 1, not {share}")
     for name, tensor in ours.items():

@@ -3,12 +3,16 @@
 import argparse
 from importlib import import_module
 
-# Each one's module, its function in that, and what it does.
+# Each tool's module, its function in that module, and its help text.
 TOOLS = {
     "score": ("model_tools", "score", "score a model on the validation sets of a mix"),
-    "average": ("model_tools", "average", "blend a fine-tuned model with its start"),
-    "merge-teacher": ("model_tools", "merge", "fill box labels in from two networks' labels"),
-    "label-still": ("model_tools", "still", "label what stays put in a room with nobody in it"),
+    "average": ("model_tools", "average", "blend a fine-tuned model with the original model"),
+    "merge-teacher": (
+        "model_tools",
+        "merge",
+        "label points outside boxes where two networks agree",
+    ),
+    "label-still": ("model_tools", "still", "label static points in a recording of an empty room"),
     "simulate": ("simulator.command", "main", "ray-cast a random place into a scan"),
     "meshes": ("assets.command", "main", "fill a folder with meshes for the simulator"),
     "pack": ("offline.command", "main", "pack the training for a machine with no network"),
@@ -19,7 +23,10 @@ def run(command: str, arguments: list[str]) -> None:
     if command == "train":
         import_module("sparseg.training.command").main(arguments)
         return
-    parser = argparse.ArgumentParser(f"sparseg {command}", description="For making models.")
+    parser = argparse.ArgumentParser(
+        f"sparseg {command}",
+        description="Tools that prepare training data, and score or blend models.",
+    )
     choices = parser.add_subparsers(dest="tool", required=True)
     for name, (_, _, purpose) in TOOLS.items():
         choices.add_parser(name, help=purpose, add_help=False)

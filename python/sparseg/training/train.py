@@ -24,6 +24,7 @@ from sparseg.training.simulator.props import Props
 # The clouds, and each point's target and instance.
 Batch = tuple[list[Tensor], Tensor, Tensor]
 CHECKPOINT_EVERY = 100
+# A simulated scene is used a second time this many steps after its first use.
 ECHO_STEPS = 32
 COUNTED_SAMPLES = 240
 STATISTICS_BATCHES = 100
@@ -38,7 +39,8 @@ class Schedule:
     seed: int
     validate_every: int
     workers: int
-    # Of batch norm. A few places would replace what the model has learnt from many.
+    # Whether batch norm's statistics are frozen. In fine-tuning, statistics from a few places would
+    # otherwise replace those learnt from many.
     keeps_statistics: bool = False
 
     def rate_at(self, step: int) -> float:
@@ -47,20 +49,21 @@ class Schedule:
 
 
 class Batches(torch.utils.data.Dataset[Batch]):
-    """A batch depends on the seed and its step alone, so a resumed run goes on exactly."""
+    """A batch depends only on the seed and the step, so a resumed run gets the same batches."""
 
     def __init__(self, sampler: Sampler, schedule: Schedule) -> None:
         self.sampler, self.schedule = sampler, schedule
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.schedule.seed, step])
-        # Simulating takes as long as learning, so each scene comes again, augmented anew.
+        # Simulating takes as long as training, so each scene is used twice, with different
+        # augmentation.
         first_use = step - ECHO_STEPS * (step // ECHO_STEPS % 2)
         scenes = np.random.default_rng([self.schedule.seed, first_use, 1])
         seeds = scenes.integers(1 << 62, size=self.schedule.sectors)
         scans = [self.sampler.sample(rng, int(seed)) for seed in seeds]
         targets = np.concatenate([scan.labels for scan in scans])
-        # Each scan numbers its own instances, and 0 is none.
+        # Instance ids are made unique across the batch. 0 still means no instance.
         instances = np.concatenate(
             [(scan.instances > 0) * (scan.instances + (n << 32)) for n, scan in enumerate(scans)]
         )
@@ -82,7 +85,10 @@ class Trainer:
         teacher: Model | None = None,
     ) -> None:
         if teacher is not None and _inputs_and_outputs(teacher) != _inputs_and_outputs(model):
-            raise ValueError("--teacher needs the model's classes, features, voxel size and height")
+            raise ValueError(
+                "--teacher must have the same classes, features, voxel size and sensor height as "
+                "the model that is trained"
+            )
         self.teacher = None if teacher is None else teacher.network.to(device).eval()
         self.model, self.schedule, self.device = model, schedule, device
         self.optimizer = Optimizer(model.network.to(device))
@@ -93,7 +99,7 @@ class Trainer:
 
     @cached_property
     def class_counts(self) -> Tensor:
-        """They take a minute to count, so a resumed run takes them from its checkpoint."""
+        """The points of each class. Counting takes a minute, so checkpoints store the result."""
         samples = min(COUNTED_SAMPLES, 1 + self.schedule.steps * self.schedule.sectors // 10)
         return torch.from_numpy(self.batches.sampler.class_counts(samples)).to(self.device)
 
@@ -104,7 +110,7 @@ class Trainer:
         return SegmentationLoss(membership, self.class_counts, class_ids)
 
     def run(self, checkpoint: Path, deadline: float = math.inf) -> bool:
-        """Says whether it finished. It pauses when `time.monotonic` passes `deadline`."""
+        """Trains, and returns whether it finished. It pauses once `time.monotonic` > `deadline`."""
         steps = self.schedule.steps
         with tqdm(initial=self.step, total=steps, unit="step", mininterval=1) as progress:
             for batch in self.batches.load(range(self.step, steps)):
@@ -122,7 +128,7 @@ class Trainer:
                 if self.step % self.schedule.validate_every == 0:
                     self._validate()
         if not self.schedule.keeps_statistics:
-            self._settle_statistics()
+            self._recompute_statistics()
         return True
 
     def _validate(self) -> None:
@@ -135,14 +141,16 @@ class Trainer:
         network = self.model.network.train(not self.schedule.keeps_statistics)
         logits = network(voxels.features, voxels.keys)
         with torch.no_grad():
-            taught = None if self.teacher is None else self.teacher(voxels.features, voxels.keys)
+            teacher_logits = (
+                None if self.teacher is None else self.teacher(voxels.features, voxels.keys)
+            )
         ranges = torch.cat(clouds)[:, :2].to(self.device).norm(dim=1)
         targets, instances = targets.to(self.device), instances.to(self.device)
-        return self.loss(logits, voxels.voxel_of_point, targets, ranges, taught, instances)
+        return self.loss(logits, voxels.voxel_of_point, targets, ranges, teacher_logits, instances)
 
     @torch.no_grad()
-    def _settle_statistics(self) -> None:
-        """Batch norm's running statistics remember only a few sectors: average over many."""
+    def _recompute_statistics(self) -> None:
+        """Averages batch norm's statistics over many batches, not only over the last few."""
         for norm in self.model.network.modules():
             if isinstance(norm, torch.nn.BatchNorm1d):
                 norm.reset_running_stats()

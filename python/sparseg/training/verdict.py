@@ -19,23 +19,24 @@ from sparseg.training.simulator.places import simulate
 MAX_HELD_BACK_SCANS = 100
 SIMULATED_PLACES = ["street", "office", "warehouse", "park"]
 SIMULATED_SCANS = 24
-# In percentage points. A smaller fall on a few scans may be chance.
+# A model is worse if its score falls by more than this many percentage points, or if it loses more
+# than this percentage of the people. A smaller fall on a few scans may be chance.
 SCORE_TOLERANCE, PEOPLE_TOLERANCE = 1.0, 5.0
 
 
 def held_back_scans(datasets: list[Dataset]) -> Iterator[tuple[Scan, float]]:
-    """Each with its sensor's height."""
+    """Yields at most MAX_HELD_BACK_SCANS scans, each with its sensor's height."""
     scans = [(dataset, path) for dataset in datasets for path in dataset.paths]
     for dataset, path in scans[:: 1 + (len(scans) - 1) // MAX_HELD_BACK_SCANS]:
         yield dataset.read(path), dataset.sensor_height
 
 
 def simulated_scans() -> Iterator[tuple[Scan, float]]:
-    """Training draws its seeds from 2^62, and so never meets these."""
+    """Yields fixed scenes. Training draws from 2^62 seeds, so in practice it never sees them."""
     for seed in range(SIMULATED_SCANS):
         scan = simulate(seed, SIMULATED_PLACES[seed % len(SIMULATED_PLACES)])
         points = scan.points.copy()
-        # A simulated thing has one reflectivity, which would set it apart too easily.
+        # A simulated object has uniform reflectivity, which would make it too easy to segment.
         points[:, 3] = np.nan
         labels, instances = scan.ids.astype(np.int64), scan.instances.astype(np.int64)
         yield Scan(points, labels, instances, scan.rings), scan.sensor_height
@@ -43,14 +44,14 @@ def simulated_scans() -> Iterator[tuple[Scan, float]]:
 
 @dataclass
 class Scores:
-    """In percent."""
+    """One model's scores on one set of scans. IoUs and F1 are in percent."""
 
     ious: dict[str, float]
-    # Of the classes that the truth has objects of.
+    # The object counts cover only the classes that have objects in the ground truth.
     true_objects: int
     found_objects: int
     false_objects: float
-    # Objects, or points if the truth marks no objects.
+    # People are counted as objects, or as points if the ground truth marks no objects.
     true_people: int
     found_people: int
     people_unit: str
@@ -88,7 +89,7 @@ class Scores:
 
 
 class Trial:
-    """Scans on which each model is scored."""
+    """A set of scans on which both models are scored. It is written to a folder for `eval`."""
 
     def __init__(self, name: str, folder: Path, scans: Iterable[tuple[Scan, float]]) -> None:
         self.name, self.folder = name, folder
@@ -103,7 +104,7 @@ class Trial:
             self.count += 1
 
     def score(self, model: Path, classes: list[Class] | None = None) -> Scores:
-        """If `classes` are given, only those are scored, and the labels have their ids."""
+        """Scores a model. If `classes` are given, only they are scored, by their ids."""
         flags = ["--json", "--floats-per-point=4"]
         level = ["sensor.roll:=0", "sensor.pitch:=0", f"sensor.height:={KITTI_HEIGHT}"]
         for value in [f"model:={json.dumps(str(model))}", 'odom_frame:=""', *level]:
@@ -124,27 +125,31 @@ class Trial:
         if old.true_objects:
             rows.append(("  F1 of objects", f"{old.object_f1:.1f}", f"{new.object_f1:.1f}"))
             old_false, new_false = (f"{it.false_objects / self.count:.1f}" for it in (old, new))
-            rows.append(("  false objects in a mean scan", old_false, new_false))
+            rows.append(("  false objects per scan", old_false, new_false))
         if old.true_people:
             title = f"  {old.people_unit} found, of {old.true_people}"
             rows.append((title, str(old.found_people), str(new.found_people)))
         return "\n".join(f"{title:<44}{before:>8}{after:>8}" for title, before, after in rows)
 
     def is_worse(self, old: Scores, new: Scores) -> bool:
-        # Boxes say nothing of most points, so an IoU would reward calling everything a person.
+        # Boxes leave most points unlabelled, so an IoU would reward labelling everything a person.
         if self.is_boxed:
             return new.object_f1 < old.object_f1 - SCORE_TOLERANCE
         return new.miou < old.miou - SCORE_TOLERANCE
 
 
 def has_lost_people(old: Scores, new: Scores) -> bool:
-    """One person may be lost by chance."""
+    """Whether the new model finds clearly fewer people. The loss of one person may be chance."""
     lost = old.found_people - new.found_people
     return lost > max(1, PEOPLE_TOLERANCE / 100 * old.true_people)
 
 
 class Judge:
-    """It scores the old model at once, so that labels which it cannot use waste no training."""
+    """Compares a new model with the old model.
+
+    The old model is scored in the constructor, so that unusable labels are reported before
+    training.
+    """
 
     def __init__(
         self,
@@ -154,7 +159,7 @@ class Judge:
         shared_classes: list[Class] | None,
         knows_people: bool,
     ) -> None:
-        """`shared_classes` are those of the new model's that the old one has, if the two differ."""
+        """`shared_classes` are the classes that both models have, or None if their lists match."""
         self.classes = shared_classes
         self.trials = [Trial("Your held-back scans", folder / "own", held_back_scans(held_back))]
         if knows_people:
@@ -162,7 +167,7 @@ class Judge:
         self.old = [trial.score(old_model, shared_classes) for trial in self.trials]
 
     def faults_of(self, new_model: Path) -> list[str]:
-        """Prints the scores."""
+        """Prints both models' scores, and returns the ways in which the new model is worse."""
         faults = []
         for trial, old in zip(self.trials, self.old, strict=True):
             new = trial.score(new_model, self.classes)

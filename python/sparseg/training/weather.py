@@ -12,7 +12,7 @@ from sparseg.training.rings import azimuths
 from sparseg.training.simulator import ids, phantoms
 from sparseg.training.simulator.dice import Floats
 
-# The share of the samples with noise that has each kind.
+# The probability of each kind of noise, in a sample that gets noise.
 FALLING_SHARE, PLUME_SHARE, VEIL_SHARE, MIRROR_SHARE = 0.7, 0.25, 0.25, 0.25
 SKY_RANGE_M = 1000.0
 
@@ -24,30 +24,34 @@ def with_noise(
     is_indoors: bool,
     rng: Generator,
 ) -> Scan:
-    """`scan` has targets for labels, and may be changed in place."""
+    """Returns the scan with noise. `scan` has targets as labels, and may be changed in place."""
     noise = int(target_of_id[ids.NOISE])
     if rng.random() < (2 * MIRROR_SHARE if is_indoors else MIRROR_SHARE):
         is_floor = np.isin(scan.labels, target_of_id[[ids.ROAD, ids.PARKING, ids.SIDEWALK]])
         is_floor &= scan.labels != IGNORED
         images = phantoms.mirror_images(scan.points[:, :3], is_floor, sensor_height, rng)
-        _move(scan, images, noise, rng.uniform(0.02, 0.3), rng)
+        _turn_into_noise(scan, images, noise, rng.uniform(0.02, 0.3), rng)
     if rng.random() < (2 * VEIL_SHARE if is_indoors else VEIL_SHARE):
-        # Among leaves, or on far ground, a jump in range is no edge.
+        # In foliage and on far ground, a jump in range is not an edge.
         is_soft = np.isin(scan.labels, target_of_id[[ids.UNKNOWN, ids.VEGETATION, *ids.GROUND]])
         rays, ranges = _rays(scan)
-        _move(scan, phantoms.veil(rays, ranges, ~is_soft, rng), noise, rng.uniform(0.02, 0.2), rng)
+        _turn_into_noise(
+            scan, phantoms.veil(rays, ranges, ~is_soft, rng), noise, rng.uniform(0.02, 0.2), rng
+        )
     if is_indoors:
         return scan
 
     sky = _sky(scan, rng)
     scan = Scan.join([scan, sky])
-    # Water and dust send back little light, though not every driver's scale shows that.
+    # Water and dust reflect little light, though not every driver's intensity shows this.
     brightness = np.exp(rng.uniform(np.log(0.002), np.log(0.1)))
     if rng.random() < PLUME_SHARE:
         rays, ranges = _rays(scan)
-        _move(scan, phantoms.plume(rays, ranges, sensor_height, rng), noise, brightness, rng)
+        _turn_into_noise(
+            scan, phantoms.plume(rays, ranges, sensor_height, rng), noise, brightness, rng
+        )
     if rng.random() < FALLING_SHARE:
-        _move(scan, phantoms.falling(_rays(scan)[1], rng), noise, brightness, rng)
+        _turn_into_noise(scan, phantoms.falling(_rays(scan)[1], rng), noise, brightness, rng)
     return scan.select(_rays(scan)[1] < SKY_RANGE_M / 2)
 
 
@@ -56,9 +60,10 @@ def _rays(scan: Scan) -> tuple[Floats, Floats]:
     return scan.points[:, :3] / ranges[:, None], ranges
 
 
-def _move(
+def _turn_into_noise(
     scan: Scan, found: phantoms.Phantoms, target: int, brightness: float, rng: Generator
 ) -> None:
+    """Moves the phantoms' points along their rays, and labels them as noise."""
     points = scan.points[found.rows]
     points[:, :3] *= (found.ranges / np.linalg.norm(points[:, :3], axis=1))[:, None]
     has_intensity = ~np.isnan(points[:, 3])
@@ -68,9 +73,9 @@ def _move(
 
 
 def _sky(scan: Scan, rng: Generator) -> Scan:
-    """Stand-ins for the rays that met nothing, since those meet flakes too.
+    """Returns far placeholder points for rays with no return, which can also hit snowflakes.
 
-    The scan's own rays are turned a little, and kept where their ring has no return.
+    The scan's own rays are turned a little, and are kept where their ring has no return.
     """
     turned = replace(scan, points=scan.points.copy())
     turned.points[:, :3] = _rays(scan)[0] @ rotation(2, rng.uniform(-0.4, 0.4)) * SKY_RANGE_M

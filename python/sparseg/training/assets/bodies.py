@@ -23,7 +23,7 @@ POSES: dict[str, list[Callable[[Dice], people.Pose]]] = {
     "lying": [people.lying],
 }
 SHARES = {"standing": 5, "seated": 2, "crouching": 2, "lying": 1}
-# Anny faces along -y, and the simulator's things along x.
+# Anny's bodies face along -y, but the simulator's objects face along x.
 TO_SIMULATOR = Rotation.from_euler("z", math.pi / 2)
 # Each limb's two bones, and the joint where it ends.
 LEG, ARM = ("upperleg01", "lowerleg01", "foot"), ("upperarm01", "lowerarm01", "wrist")
@@ -49,14 +49,14 @@ class Bodies:
         turns = self._turns(dice, pose, joints)
         posed = self._skin(self._clothe(dice, vertices, joints), joints, turns)
         if pose.lean < -1:
-            # Whoever lies may do so on the back, a side or the front.
+            # A lying person may be on the back, a side or the front.
             posed = Rotation.from_euler("x", dice.choice([0, 0, 1.5, -1.5, 3.1])).apply(posed)
-        # An arm that would reach into the ground lies on it.
+        # An arm that would reach below the ground is flattened onto the ground.
         posed[:, 2] = np.maximum(posed[:, 2], posed[~self.is_arm, 2].min())
         return trimesh.Trimesh(posed, self.faces, process=False)
 
     def _clothe(self, dice: Dice, vertices: Vectors, joints: Vectors) -> Vectors:
-        """Swells the skin into trousers, a top that may be a long coat, and hair."""
+        """Moves the skin outwards to imitate trousers, a top or a long coat, and hair."""
         z, neck = vertices[:, 2], joints[self.bones["neck01"], 2]
         hem = joints[self.bones["upperleg01.L"], 2] - dice.choice([-0.05, 0.05, 0.1, 0.35])
         trousers, top, hair = (dice.uniform(0.004, most) for most in (0.03, 0.05, 0.03))
@@ -65,7 +65,7 @@ class Bodies:
         return vertices + normals * thickness[:, None]
 
     def _turns(self, dice: Dice, pose: people.Pose, joints: Vectors) -> dict[str, Rotation]:
-        """How far some bones turn from their rest, each in the frame of the world."""
+        """Returns the rotation of some bones from their rest pose, in the world frame."""
         twist = Rotation.from_euler("zx", [dice.gauss(0, 0.15), dice.gauss(0, 0.05)])
         torso = Rotation.from_euler("y", pose.lean) * twist
         turns = {
@@ -89,7 +89,7 @@ class Bodies:
         return turns
 
     def _skin(self, vertices: Vectors, joints: Vectors, turns: dict[str, Rotation]) -> Vectors:
-        """Linear blend skinning. A bone with no turn of its own follows its parent."""
+        """Applies linear blend skinning. A bone that is not in `turns` follows its parent."""
         matrices, moved = np.zeros((len(joints), 3, 3)), joints.copy()
         for name, bone in self.bones.items():
             parent = self.model.bone_parents[bone]

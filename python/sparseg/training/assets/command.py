@@ -10,9 +10,22 @@ from sparseg.training.assets import bodies, sweet_home
 
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
-    add("folder", type=Path, help="where to write them, in a subfolder for each kind")
-    add("--furniture", type=Path, nargs="+", default=[], metavar="SH3F", help="Sweet Home 3D's")
-    add("--bodies", type=int, default=0, metavar="COUNT", help="posed people to generate")
+    add("folder", type=Path, help="where to write the meshes, in a subfolder for each kind")
+    add(
+        "--furniture",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="SH3F",
+        help="furniture libraries of Sweet Home 3D to convert",
+    )
+    add(
+        "--bodies",
+        type=int,
+        default=0,
+        metavar="COUNT",
+        help="the number of posed people to generate",
+    )
     arguments = parser.parse_args(words)
     for library in arguments.furniture:
         try:

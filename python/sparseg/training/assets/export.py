@@ -1,11 +1,11 @@
-"""Writes a mesh as the simulator wants it: small, and in its kind's folder."""
+"""Simplifies a mesh, and writes it into the folder for its kind."""
 
 from pathlib import Path
 
 import numpy as np
 import trimesh
 
-# Metres. A lidar sees no finer detail, and Embree's memory grows with the triangles.
+# The grid size in metres. A lidar sees no finer detail, and fewer triangles save memory in Embree.
 CELL = 0.012
 
 

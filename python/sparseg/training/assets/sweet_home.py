@@ -66,7 +66,7 @@ def _is_glass(part: trimesh.Trimesh) -> bool:
 
 
 def _mesh(entry: Entry, unpacked: Path) -> trimesh.Trimesh:
-    """Without its glass, which a lidar sees through."""
+    """Loads an entry's mesh without its glass, which a lidar sees through."""
     shapes = trimesh.load_scene(unpacked / entry["model"].lstrip("/")).dump()
     parts = [part for part in shapes if isinstance(part, trimesh.Trimesh)]
     opaque = [part for part in parts if not _is_glass(part)] or parts

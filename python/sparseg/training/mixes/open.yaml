@@ -1,8 +1,8 @@
-# The data of the model `open`: all that it trains on allows commercial use.
+# The data of the model `open`. All of its training data allows commercial use.
 origin: Trained on simulated scans, PandaSet, and scans of ika and ACFR
 licence: CC-BY-4.0
 
-# An id that stands for any of several ids.
+# Each of these label ids stands for any of the ids in its list.
 sets:
   1002: [44, 48, 49, 72]                  # ground, but not road
   1004: [70, 71, 72]                      # vegetation or terrain

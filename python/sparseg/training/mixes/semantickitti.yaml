@@ -2,14 +2,14 @@
 origin: Trained on SemanticKITTI, KITTI, simulated scans, PandaSet, and scans of ika, Lyft, Astyx and ACFR
 licence: CC-BY-NC-SA-4.0
 
-# An id that stands for any of several ids.
+# Each of these label ids stands for any of the ids in its list.
 sets:
   1002: [44, 48, 49, 72]                  # ground, but not road
   1004: [70, 71, 72]                      # vegetation or terrain
   1005: [11, 15, 31, 32]                  # a two-wheeler
   1006: [50, 51, 80, 81, 99]              # another static thing
   1001: [11, 15, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81]  # no boxed object
-  # No class is meant for these, but they are neither ground, nor people, nor cars.
+  # The model has no class for these two ids, but they are not ground, people or cars.
   52: [50, 51, 80, 81]
   99: [50, 51, 80, 81]
 
@@ -20,7 +20,7 @@ train:
     data: {folders: [kitti_object, kitti_tracking], sensor_height: 1.73, labels: merged}
   - share: 32
     data: simulator
-    # No class is meant for furniture. As fence, it is at least kept apart from walls.
+    # The model has no class for furniture. Labelling it as fence keeps it apart from walls.
     sets: {99: [51]}
   - share: 36
     data: simulator
@@ -28,7 +28,8 @@ train:
     sets: {99: [51]}
   - share: 5
     data: {folders: [pandaset, pandaset_solid_state], sensor_height: 2.2}
-    # Most of its trucks are pick-ups, which would teach that a large car is a truck.
+    # Most of PandaSet's trucks are pick-ups, which would teach the model that a large car is a
+    # truck.
     sets: {18: [10, 18], 40: [40, 44], 50: [50, 51], 70: [70, 71, 72]}
   - share: 2
     data: {folders: [ika, ika_auto], sensor_height: 1.7}

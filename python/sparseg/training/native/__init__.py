@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-# As in kernels.c.
+# These must match kernels.c.
 TILE, INPUTS_AT_ONCE = 16, 4
 
 library: Any = None
@@ -25,12 +25,15 @@ def load() -> None:
         try:
             subprocess.run(list(map(str, command)), check=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            raise ValueError(f"`cc` failed; install GCC or Clang: {error}") from error
+            raise ValueError(
+                f"`cc` could not compile the training kernels ({error}); install GCC or Clang"
+            ) from error
         library = ctypes.CDLL(str(compiled))
     library.match_keys.restype = ctypes.c_int64
 
 
 def takes(tensor: Tensor) -> bool:
+    """Whether the C kernels are loaded and support this tensor."""
     return library is not None and tensor.is_cpu and tensor.dtype in (torch.float32, torch.int64)
 
 
@@ -47,7 +50,7 @@ def _call(function: Any, *arguments: Any) -> Any:
 
 
 def match_keys(keys: Tensor, shift: int) -> tuple[Tensor, Tensor]:
-    """The rows whose keys are `shift` more than other rows', and those other rows."""
+    """Returns the rows `sources` and `targets` where keys[sources] == keys[targets] + shift."""
     sources, targets = torch.empty_like(keys), torch.empty_like(keys)
     count = _call(library.match_keys, keys, len(keys), shift, sources, targets)
     return sources[:count], targets[:count]
@@ -71,7 +74,7 @@ def _convolve(features: Tensor, kernel: Tensor, pairs: Any) -> Tensor:
 
 
 class Convolution(torch.autograd.Function):
-    """Takes features, a kernel and a `KernelMap`."""
+    """Sparse convolution in C. Its arguments are the features, the kernel and a `KernelMap`."""
 
     @staticmethod
     def forward(ctx: Any, features: Tensor, kernel: Tensor, pairs: Any) -> Tensor:
@@ -113,7 +116,7 @@ class _Normalization(torch.autograd.Function):
 
 
 def normalize(x: Tensor, norm: nn.BatchNorm1d, residual: Tensor | None, relu: bool) -> Tensor:
-    """`norm` while it trains, with the sum and the ReLU that follow it."""
+    """Applies `norm` in training mode, then adds the residual, and then applies any ReLU."""
     assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
     mean, variance = x.new_empty(x.shape[1]), x.new_empty(x.shape[1])
     floor = 0.0 if relu else -math.inf

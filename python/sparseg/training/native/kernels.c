@@ -1,5 +1,5 @@
-// The heavy steps of training, for one CPU core. Rows are contiguous f32, and output widths are
-// multiples of TILE. GCC's vectors become whatever the processor has.
+// The expensive steps of training, for one CPU core. Rows are contiguous f32, and output widths are
+// multiples of TILE. The compiler maps GCC's vector types to the processor's SIMD instructions.
 
 #include <math.h>
 #include <stdint.h>
@@ -18,13 +18,14 @@ enum {
     TILE = 16,
     PAIRS_AT_ONCE = 6,   // With MAX_VECTORS, this fills three quarters of the registers.
     INPUTS_AT_ONCE = 4,
-    CACHED_ROWS = 1024,  // So many rows stay in L2 while every offset visits them.
-    CACHED_PAIRS = 64,   // And so many pairs' rows in L1.
+    CACHED_ROWS = 1024,  // This many rows stay in the L2 cache while all offsets are applied.
+    CACHED_PAIRS = 64,   // The rows of this many pairs stay in the L1 cache.
 };
 
 static inline Index smaller(Index a, Index b) { return a < b ? a : b; }
 
-// Output columns from `column`, `vectors` wide. It is inlined, so that the sums stay in registers.
+// Computes `vectors` vectors of output columns, starting at `column`. The function is inlined, so
+// that the sums stay in registers.
 static inline __attribute__((always_inline)) void multiply_tile(
     const float **rows, const float *matrix, float *output, const Index *targets, Index count,
     Index c_in, Index c_out, Index column, const Index vectors) {
@@ -99,7 +100,7 @@ static Index first_target_from(Index row, const Index *targets, Index pair, Inde
     return pair;
 }
 
-// Offset k has the pairs from bounds[k] to bounds[k + 1], in the order of their targets.
+// Offset k has the pairs from bounds[k] to bounds[k + 1], sorted by target.
 void convolve(const Index *sources, const Index *targets, const Index *bounds, Index offsets,
               Index rows, const float *input, const float *kernel, float *output, Index c_in,
               Index c_out) {
@@ -132,7 +133,8 @@ void kernel_gradient(const Index *sources, const Index *targets, const Index *bo
         }
 }
 
-// The pairs whose source's key is the target's plus `shift`, from sorted keys. Returns how many.
+// Finds the pairs in which the source's key is the target's key plus `shift`, and returns their
+// number. `keys` must be sorted.
 Index match_keys(const Index *keys, Index count, Index shift, Index *sources, Index *targets) {
     Index source = 0, target = 0, pairs = 0;
     while (source < count && target < count) {
@@ -146,7 +148,8 @@ Index match_keys(const Index *keys, Index count, Index shift, Index *sources, In
     return pairs;
 }
 
-// Batch norm over rows, plus `residual` unless it is null, and then no less than `floor`.
+// Applies batch norm over the rows, adds `residual` unless it is null, and clamps the result to at
+// least `floor`.
 void normalize(const float *restrict x, const float *restrict residual, const float *weight,
                const float *bias, float *restrict y, float *mean, float *variance, Index rows,
                Index width, float epsilon, float floor) {
@@ -171,7 +174,7 @@ void normalize(const float *restrict x, const float *restrict residual, const fl
         }
 }
 
-// `passed` is what gets through the floor, and so the residual's gradient too.
+// `passed` receives the gradient after the clamp at `floor`. It is also the residual's gradient.
 void normalize_gradient(const float *restrict x, const float *restrict y,
                         const float *restrict gradient, const float *weight,
                         const float *restrict mean, const float *variance, float *restrict passed,

@@ -1,4 +1,4 @@
-"""Scans and meshes in few bytes. Reading them needs only NumPy."""
+"""Compresses scans and meshes. Restoring them needs only NumPy."""
 
 import io
 import lzma
@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-STEP_M = 0.004  # Less than any lidar's range noise.
+STEP_M = 0.004  # Coordinates are rounded to this step, which is less than any lidar's range noise.
 NO_INTENSITY = 255
 
 
 def _compressed(*tables: NDArray[np.integer]) -> bytes:
-    """Neighbouring rows are alike, so their differences compress well, a byte plane at a time."""
+    """Compresses the small differences between neighbouring rows, one byte plane at a time."""
     file = io.BytesIO()
     for table in tables:
         differences = np.diff(table, axis=0, prepend=0).astype(np.int64)
@@ -31,7 +31,7 @@ def _tables(data: bytes, count: int) -> list[NDArray[np.int64]]:
 
 
 def compress_scan(points: NDArray[np.float32], labels: NDArray[np.int64]) -> bytes:
-    """`labels` are as in a .label file."""
+    """`labels` are in the format of a .label file, with the instance in the high 16 bits."""
     levels = np.nan_to_num(points[:, 3] * (NO_INTENSITY - 1), nan=NO_INTENSITY)
     return _compressed(np.c_[points[:, :3] / STEP_M, levels, labels].round().astype(np.int64))
 

@@ -1,4 +1,4 @@
-"""Writes a zip file that Python runs, with the code, weights, packages, scans and meshes."""
+"""Writes a zip file that Python can run, with the code, weights, packages, scans and meshes."""
 
 import random
 import zipfile
@@ -19,12 +19,14 @@ from sparseg.training.simulator.meshes import find_meshes, read_triangles
 
 MIB = 1 << 20
 TRAINING = Path(__file__).parents[1]
-# Of the room that the code, the weights and the wheels leave. The scans get the rest.
+# The meshes' share of the space that is left after the code, the weights and the wheels. The scans
+# get the rest.
 MESH_SHARE = 0.3
-# A larger mesh would take the room of ten others.
+# A larger mesh is skipped, because it would take the space of ten others.
 MAX_MESH_BYTES = 60_000
-# A zip file's two headers for one member, with its name.
+# An allowance for the two headers of one zip member, including its name.
 HEADER_BYTES = 400
+# The space that is reserved for the mix files.
 MIX_BYTES = 50_000
 Item = TypeVar("Item")
 
@@ -40,7 +42,7 @@ class Pack:
 
 @dataclass
 class Selection:
-    """The scans of one source that are packed, and those that wait for room."""
+    """The scans of one source that have been packed, and the scans that are still waiting."""
 
     source: Source
     dataset: Dataset
@@ -58,7 +60,7 @@ def write_pack(
     wheels: list[Path],
     python_version: str,
 ) -> str:
-    """Each mix is named as its model. Returns a summary."""
+    """Writes the pack and returns a summary. Each mix file must be named after its model."""
     mixes = {file.stem: read_mix(file, data, training=True) for file in mix_files}
     partial = path.with_suffix(".partial")
     try:
@@ -85,15 +87,16 @@ def _add_programs(pack: Pack, models: list[str], wheels: list[Path], python_vers
     for model in models:
         pack.add(f"weights/{model}.safetensors", builtin_file(model), zipfile.ZIP_DEFLATED)
     for wheel in wheels:
-        # Unpacked, so that the other machine needs no pip. LZMA also saves a third of their size.
+        # Wheels are unpacked, so that the other machine needs no pip. LZMA also makes them a third
+        # smaller.
         with zipfile.ZipFile(wheel) as members:
             for member in members.infolist():
                 if not member.is_dir():
                     pack.add(f"packages/{member.filename}", members.read(member), zipfile.ZIP_LZMA)
 
 
-def _in_turns(groups: list[list[Item]]) -> Iterator[Item]:
-    """One of each group in turn, so that any beginning covers as many groups as it can."""
+def _round_robin(groups: list[list[Item]]) -> Iterator[Item]:
+    """Yields one item of each group in turn, so that any prefix covers many groups."""
     shuffler = random.Random(0)
     shuffled = [
         shuffler.sample(group, len(group)) for group in shuffler.sample(groups, len(groups))
@@ -102,10 +105,10 @@ def _in_turns(groups: list[list[Item]]) -> Iterator[Item]:
 
 
 def _add_meshes(pack: Pack, folder: Path, max_bytes: int) -> int:
-    """The held-out meshes are not among them."""
+    """Packs meshes up to `max_bytes` and returns their number. Held-out meshes are left out."""
     count = 0
     kinds = [[(kind, mesh) for mesh in meshes] for kind, meshes in find_meshes(folder).items()]
-    for kind, mesh in _in_turns(kinds):
+    for kind, mesh in _round_robin(kinds):
         triangles = read_triangles(mesh.path)
         data = compress_mesh(triangles.vertices, triangles.faces)
         if len(data) > MAX_MESH_BYTES:
@@ -118,10 +121,13 @@ def _add_meshes(pack: Pack, folder: Path, max_bytes: int) -> int:
 
 
 def _add_mixes(pack: Pack, mixes: dict[str, Mix], data: Path, max_bytes: int) -> int:
-    """Each source gets room by its share of the samples. No validation scan is packed."""
+    """Packs the mixes and their scans, and returns the number of scans.
+
+    Each source gets space in proportion to its share of the samples. No validation scan is packed.
+    """
     selections = {
         model: [
-            Selection(source, source.dataset, _in_turns(group_by_place(source.dataset.paths)))
+            Selection(source, source.dataset, _round_robin(group_by_place(source.dataset.paths)))
             for source in mix.sources
             if source.dataset
         ]
@@ -138,7 +144,7 @@ def _add_mixes(pack: Pack, mixes: dict[str, Mix], data: Path, max_bytes: int) ->
         name = f"scans/{_folder(selection.dataset, path, data)}/{path.stem}.scan"
         # Two mixes may share a scan.
         if name not in sizes:
-            # The mix levels it again, after its rings have been found.
+            # The scan is packed unlevelled, because training finds its rings before levelling it.
             scan = replace(selection.dataset, roll=0.0, pitch=0.0).read(path)
             compressed = compress_scan(scan.points, scan.labels | scan.instances << 16)
             if pack.size + len(compressed) + HEADER_BYTES > max_bytes:
@@ -155,12 +161,12 @@ def _add_mixes(pack: Pack, mixes: dict[str, Mix], data: Path, max_bytes: int) ->
 
 
 def _folder(dataset: Dataset, scan: Path, data: Path) -> str:
-    """One scan may come with different labels in two mixes."""
+    """Names a folder in the pack. It includes the labels' name, which can differ by mix."""
     return f"{scan.parent.parent.relative_to(data).as_posix()}-{dataset.labels}"
 
 
 def _document(model: str, mix: Mix, selections: list[Selection], data: Path) -> dict[str, Any]:
-    """A mix that names only what the pack holds."""
+    """Returns the contents of a mix file that lists only the packed scans."""
     targets = Targets(read_classes(TRAINING / f"{model}.yaml"))
     train: list[dict[str, Any]] = [
         {"share": source.share, "data": "simulator", "sets": source.sets, "places": source.places}

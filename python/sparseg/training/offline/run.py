@@ -1,6 +1,6 @@
-"""Trains a built-in model from this pack for some minutes. Run it again to go on.
+"""Trains a built-in model from this pack for some minutes. Run it again to continue.
 
-Options that are not listed here, such as --steps and --rate, go to `sparseg train`.
+Options that are not listed here, such as --steps and --rate, are passed to `sparseg train`.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import time
 import zipfile
 from pathlib import Path
 
-# A step is about 3,000 small launches, so it takes many sectors to keep a GPU busy.
+# A step is about 3,000 small kernel launches, so a GPU needs many sectors to stay busy.
 GPU_SECTORS, CPU_SECTORS = 32, 6
 STEPS, RATE = 10_000, 0.003
 
@@ -24,7 +24,7 @@ def unpack(pack: Path, folder: Path) -> None:
         if wanted != ours:
             sys.exit(f"error: the pack is for Python {wanted}; pack it again with --python {ours}")
         archive.extractall(folder)
-    # These come from the pack, and so cannot be imported earlier.
+    # These modules are in the pack, so they cannot be imported before it is unpacked.
     sys.path[:0] = [str(folder), str(folder / "packages")]
     import trimesh
 
@@ -45,7 +45,8 @@ def machine_options() -> list[str]:
 
     if not torch.cuda.is_available():
         return ["--threads=1", f"--sectors={CPU_SECTORS}"]
-    # A scene comes again after ECHO_STEPS, and is in the cache only if the same worker gets it.
+    # A scene is reused after ECHO_STEPS steps. It is still cached only if the same worker gets it,
+    # so the number of workers must divide ECHO_STEPS.
     cores = len(os.sched_getaffinity(0))
     workers = max(count for count in range(1, cores + 1) if ECHO_STEPS % count == 0)
     return [f"--workers={workers}", f"--sectors={GPU_SECTORS}"]
@@ -54,9 +55,18 @@ def machine_options() -> list[str]:
 def main() -> None:
     began, pack = time.monotonic(), Path(sys.argv[0])
     parser = argparse.ArgumentParser(f"python3 {pack}", description=__doc__, allow_abbrev=False)
-    parser.add_argument("model", choices=["open", "semantickitti"])
-    parser.add_argument("--minutes", type=float, required=True, help="then it pauses")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("model", choices=["open", "semantickitti"], help="the model to train")
+    parser.add_argument(
+        "--minutes", type=float, required=True, help="pause after this many minutes"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FOLDER",
+        help="where to write the checkpoint and the model",
+    )
     arguments, passed_on = parser.parse_known_args()
     model = arguments.model
     output = arguments.output / f"{model}.safetensors"
@@ -76,7 +86,7 @@ def main() -> None:
         ]
         if output.with_suffix(".checkpoint").exists():
             options.append("--resume")
-        # Each worker keeps to its own core.
+        # OMP_NUM_THREADS limits each worker to one core.
         variables = {"PYTHONPATH": f"{folder}:{folder}/packages", "OMP_NUM_THREADS": "1"}
         # A checkout in the current folder must not take the place of the packed code.
         variables["PYTHONSAFEPATH"] = "1"

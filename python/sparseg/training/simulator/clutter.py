@@ -1,4 +1,4 @@
-"""Loose objects and furniture: what a robot must not hit, nor take for a person."""
+"""Loose objects and furniture, which a robot must avoid and must not mistake for people."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def _plain(dice: Dice) -> Material:
 
 
 def worn(dice: Dice) -> Material:
-    """Screens and chrome often return nothing, and cushions are as crumpled as clothes."""
+    """Returns an indoor material. Screens and chrome lose returns, and cushions have folds."""
     folds = dice.uniform(0, dice.choice([0.012, 0.03]))
     return _plain(dice)._replace(lost=dice.random() ** 4 * 0.8, roughness=folds)
 
@@ -98,7 +98,7 @@ def _add_legs(thing: Thing, x: float, y: float, height: float, material: Materia
 
 
 def seat(dice: Dice) -> Thing:
-    """A chair or a bench, at times with someone on it."""
+    """A chair or a bench, sometimes with a person on it."""
     thing, material = Thing(), _plain(dice)
     width = dice.uniform(0.2, 0.3) if dice.chance(0.6) else dice.uniform(0.7, 1)
     thing.box((0, 0, 0.43), (0.22, width, 0.03), material)
@@ -152,7 +152,7 @@ def furniture(dice: Dice) -> Thing:
 
 
 def shelves(dice: Dice) -> Thing:
-    """Seen along x, with odds and ends on every board."""
+    """Shelves that face along x, with small objects on every board."""
     thing, wood = Thing(), _plain(dice)
     depth, width, height = dice.uniform(0.12, 0.3), dice.uniform(0.3, 1), dice.uniform(0.8, 2.2)
     side = dice.choice([depth, 0.02])
@@ -175,7 +175,7 @@ def knick_knack(dice: Dice) -> Thing:
 
 
 def jumble(dice: Dice) -> Thing:
-    """Bags, cables and tools, as they were dropped."""
+    """A heap of bags, cables and tools, in random orientations."""
     thing = Thing()
     for centre, size in jumbled_boxes(dice):
         thing.add(dice.choice(list(Shape)), centre, size, worn(dice), dice.angle(), dice.angle())
@@ -183,7 +183,7 @@ def jumble(dice: Dice) -> Thing:
 
 
 def jumbled_boxes(dice: Dice) -> Iterator[tuple[Vector, Vector]]:
-    """The centre and half size of each of a few things that lean on each other."""
+    """Yields the centre and half size of each of a few objects that lean on each other."""
     top = 0.0
     for _ in range(dice.randint(1, 4)):
         x, y, z = (dice.log_uniform(0.06, 0.38) for _ in range(3))
@@ -200,7 +200,7 @@ def monitor(dice: Dice) -> Thing:
 
 
 def drapery(dice: Dice) -> Thing:
-    """What hangs on a wall or from a ceiling: a coat, a cupboard, a lamp."""
+    """An object that hangs on a wall or from a ceiling, such as a coat, a cupboard or a lamp."""
     thing = Thing()
     size = (dice.uniform(0.04, 0.2), dice.log_uniform(0.1, 0.6), dice.log_uniform(0.08, 0.5))
     cloth = _plain(dice)._replace(roughness=dice.uniform(0, 0.04))
@@ -221,7 +221,7 @@ def _add_spokes(thing: Thing, count: int, hub: float, reach: float, material: Ma
 
 
 def office_chair(dice: Dice) -> Thing:
-    """Empty. With a high back and a headrest it has the outline of someone seated."""
+    """An empty office chair. With a high back and a headrest, it resembles a seated person."""
     thing, cover, seat = Thing(), worn(dice), dice.uniform(0.42, 0.55)
     _add_spokes(thing, 5, 0.12, 0.32, cover)
     thing.post(0, 0, seat, 0.03, cover)
@@ -261,7 +261,7 @@ def stand(dice: Dice) -> Thing:
 
 
 def pile(dice: Dice) -> Thing:
-    """Cartons and cases, stacked askew."""
+    """An untidy stack of cartons and cases."""
     thing, top = Thing(), 0.0
     for _ in range(dice.randint(1, 5)):
         size = (dice.uniform(0.1, 0.3), dice.uniform(0.12, 0.35), dice.uniform(0.08, 0.25))

@@ -19,11 +19,15 @@ def _props(folder: Path | None) -> Props:
 def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add = parser.add_argument
     add("scan", type=Path, help="the .bin file to write")
-    add("--labels", type=Path, help="a .label file to write the truth to")
-    add("--seed", type=int, default=0)
-    add("--place", choices=PLACES, default="street")
-    add("--random-sensor", action="store_true", help="in place of 64 beams at 1.73 m")
-    add("--meshes", type=Path, metavar="FOLDER", help="for furniture, vehicles and people")
+    add("--labels", type=Path, help="the .label file to write the ground truth to")
+    add("--seed", type=int, default=0, help="the random seed (default: 0)")
+    add("--place", choices=PLACES, default="street", help="the kind of place (default: street)")
+    add(
+        "--random-sensor",
+        action="store_true",
+        help="use a random lidar and mount (default: 64 beams, 1.73 m above the ground)",
+    )
+    add("--meshes", type=Path, metavar="FOLDER", help="meshes of furniture, vehicles and people")
     arguments = parser.parse_args(words)
     sensor = None if arguments.random_sensor else kitti_sensor()
     scan = simulate(arguments.seed, arguments.place, sensor, props=_props(arguments.meshes))

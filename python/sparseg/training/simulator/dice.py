@@ -1,4 +1,4 @@
-"""The random draws that scenes are made of."""
+"""Random numbers for building scenes."""
 
 import math
 import random
@@ -10,7 +10,7 @@ Floats = NDArray[np.float32]
 
 
 class Dice(random.Random):
-    """Python's generator is several times faster than numpy's for one number at a time."""
+    """A random generator. Python's is several times faster than NumPy's for single numbers."""
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
@@ -25,7 +25,7 @@ class Dice(random.Random):
         return math.exp(self.uniform(math.log(low), math.log(high)))
 
     def times(self, mean: float) -> range:
-        """From none to twice the mean, to loop over."""
+        """Returns a range to loop over, whose length is random, from 0 to about twice `mean`."""
         return range(int(self.uniform(0, 2 * mean) + self.random()))
 
     def for_arrays(self) -> np.random.Generator:

@@ -1,4 +1,4 @@
-"""The ground: a way along x with strips on both sides, on a slope and among hills."""
+"""The ground: a road or path along x with strips on both sides, on a slope and among hills."""
 
 from dataclasses import dataclass, field
 
@@ -9,23 +9,24 @@ from sparseg.training.simulator import ids
 from sparseg.training.simulator.dice import Floats, bumps
 
 Labels = NDArray[np.int32]
+# A distance in metres that puts a feature outside the scene.
 NOWHERE = 1e4
 LONGEST_RANGE = 90.0
 
 
 @dataclass
 class Side:
-    """The strips from the middle of the way outwards, by their widths in metres."""
+    """The widths of the strips on one side of the road, in metres, from the middle outwards."""
 
     lane: float = NOWHERE
     parking: float = 0.0
     verge: float = 0.0
     sidewalk: float = 0.0
     kerb_height: float = 0.0
-    bank_slope: float = 0.0  # Of what lies beyond the sidewalk.
+    bank_slope: float = 0.0  # The slope of the ground beyond the sidewalk.
     driveway_spacing: float = NOWHERE
-    driveway_width: float = 3.5  # A wide one is a square or a forecourt.
-    garden_height: float = 0.0  # Of the step from the sidewalk to what lies beyond it.
+    driveway_width: float = 3.5  # A wide driveway stands for a square or a forecourt.
+    garden_height: float = 0.0  # The height of the step from the sidewalk to the ground beyond.
 
     @property
     def kerb(self) -> float:
@@ -33,7 +34,7 @@ class Side:
 
     @property
     def back(self) -> float:
-        """From the kerb to the far edge of the sidewalk."""
+        """The distance from the kerb to the far edge of the sidewalk."""
         return self.verge + self.sidewalk
 
 
@@ -44,7 +45,7 @@ class Ground:
     left: Side = field(default_factory=Side)
     right: Side = field(default_factory=Side)
     way_label: int = ids.ROAD
-    bend: float = 0.0  # The middle of the way is at y = bend x^2.
+    bend: float = 0.0  # The middle of the road is at y = bend * x^2.
     slope: tuple[float, float] = (0.0, 0.0)
     camber: float = 0.0
     crossing_x: float = NOWHERE
@@ -57,9 +58,10 @@ class Ground:
     paving: float = 0.0  # How much more uneven a sidewalk is than the road.
     hill_height: float = 0.0
     grass_height: float = 0.0
-    tall_grass_height: float = 0.0  # It grows in patches.
-    roughness: float = 0.0  # Of ruts and tussocks.
-    reach_share: float = 1.0  # A glossy floor returns rays only within this share of their reach.
+    tall_grass_height: float = 0.0  # Tall grass grows in patches.
+    roughness: float = 0.0  # The height of ruts and tussocks, in metres.
+    # The ground returns rays within this share of the sensor's reach. It is low for a glossy floor.
+    reach_share: float = 1.0
     phase: float = 0.0  # Shifts the hills and the driveways.
 
     def side(self, sign: int) -> Side:
@@ -69,6 +71,7 @@ class Ground:
         return float(self.surface(np.array([x], np.float32), np.array([y], np.float32))[0][0])
 
     def surface(self, x: Floats, y: Floats) -> tuple[Floats, Labels]:
+        """Returns the ground's height and label at each (x, y)."""
         across = y - self.bend * x * x
         sides = np.array([list(vars(side).values()) for side in (self.right, self.left)], "f4")
         strips = sides.T.take((across > 0).astype(np.intp), axis=1)
@@ -103,13 +106,13 @@ class Ground:
         return z.astype(np.float32), labels
 
     def _round_corner(self, past_edge: Floats, past_crossing: Floats) -> Floats:
-        """The distance from the nearer of two ways, with an arc where they meet."""
+        """Returns the distance from the nearer of two roads, with an arc where they meet."""
         a, b = self.corner_radius - past_edge, self.corner_radius - past_crossing
         arc = self.corner_radius - np.sqrt(a * a + b * b)
         return np.where((a > 0) & (b > 0), arc, np.minimum(past_edge, past_crossing))
 
     def cast(self, origin: Floats, rays: Floats) -> tuple[Floats, Labels]:
-        """Each ray's range and label; LONGEST_RANGE and UNKNOWN where it meets no ground."""
+        """Returns each ray's range and label, or LONGEST_RANGE and UNKNOWN for a miss."""
 
         def surface_under(rows: NDArray[np.intp], ranges: Floats) -> tuple[Floats, Labels]:
             x, y, z = origin[:, None] + rays.take(rows, axis=1) * ranges
@@ -136,7 +139,7 @@ class Ground:
 
 
 class Floor(Ground):
-    """Level but for its unevenness, so that a ray's range needs no search."""
+    """A nearly level floor, for which a ray's range can be computed without a search."""
 
     def cast(self, origin: Floats, rays: Floats) -> tuple[Floats, Labels]:
         descent = np.maximum(-rays[2], 1e-6)

@@ -1,4 +1,4 @@
-"""Triangle meshes from a folder of the user's, ray-cast with Embree."""
+"""Triangle meshes from the user's folder, ray-cast with Embree."""
 
 import zlib
 from functools import cached_property
@@ -15,12 +15,12 @@ from sparseg.training.simulator.props import KINDS, NO_PROPS, Props
 
 SUFFIXES = {".dae", ".glb", ".obj", ".ply", ".stl"}
 HELD_OUT_EVERY = 8
-MAX_SIZE = 30.0  # Metres. A larger mesh is in another unit.
+MAX_SIZE = 30.0  # In metres. A larger mesh must have been saved in another unit.
 _DEVICE = EmbreeDevice()
 
 
 def read_triangles(path: Path) -> trimesh.Trimesh:
-    """All that a file holds as one mesh, in metres if the file states its unit."""
+    """Reads a file as one mesh, and converts it to metres if the file states its unit."""
     try:
         scene = trimesh.load_scene(path, skip_materials=True)
         mesh = (scene.convert_units("meters") if scene.units else scene).to_mesh()
@@ -50,27 +50,32 @@ class Mesh:
 
     @property
     def half_size(self) -> Floats:
-        """In metres, as the file has it."""
+        """Half of the mesh's size along each axis, in metres, before it is stretched."""
         return self._loaded[1]
 
     def distances(self, origins: Floats, directions: Floats) -> Floats:
-        """To the first triangle, in lengths of each direction; infinite for a miss. [count, 3]."""
+        """Returns the distance to the first triangle on each ray, or infinity for a miss.
+
+        The arguments are [count, 3]. A distance is in multiples of the direction's length.
+        """
         rays = (np.ascontiguousarray(rows, np.float32) for rows in (origins, directions))
         distances = self._loaded[0].run(*rays, query="DISTANCE")
         return np.where(distances < 1e30, distances, np.float32(np.inf))
 
     def __reduce__(self) -> tuple[type["Mesh"], tuple[Path]]:
-        """Embree's scenes cannot be sent to another process."""
+        """Pickles only the path, because an Embree scene cannot be sent to another process."""
         return Mesh, (self.path,)
 
 
 def find_meshes(folder: Path, held_out: bool = False) -> dict[str, list[Mesh]]:
-    """The meshes of each kind's subfolder. One name in eight is held out, for validation alone."""
+    """Finds the meshes in each kind's subfolder. One in eight is held out for validation."""
     found: dict[str, list[Mesh]] = {}
     for path in sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES):
         kind = path.relative_to(folder).parts[0]
         if kind not in KINDS:
-            raise ValueError(f"{path} is of no known kind; move it into one of {', '.join(KINDS)}")
+            raise ValueError(
+                f"{path} is not in a known subfolder; move it into one of {', '.join(KINDS)}"
+            )
         if (zlib.crc32(path.stem.encode()) % HELD_OUT_EVERY == 0) == held_out:
             found.setdefault(kind, []).append(Mesh(path))
     if not found:

@@ -1,4 +1,4 @@
-"""Lived-in rooms and corridors, where walls and furniture crowd around the lidar."""
+"""Cluttered rooms and corridors, where walls and furniture are close to the lidar."""
 
 import math
 from functools import partial
@@ -32,7 +32,7 @@ def _ahead(spot: Spot, yaw: float, forwards: float, sideways: float = 0) -> Spot
 
 
 def _add_desk(scene: Scene, spot: Spot, yaw: float) -> None:
-    """With things on it, and a chair before it. `yaw` points from the desk to the chair."""
+    """Adds a desk with objects on it and a chair. `yaw` points from the desk to the chair."""
     dice = scene.dice
     if not scene.put(clutter.table, spot, 0.55, yaw + dice.choice([0, math.pi / 2])):
         return
@@ -48,7 +48,7 @@ def _add_desk(scene: Scene, spot: Spot, yaw: float) -> None:
 
 
 def _spot_at_wall(hall: Hall, gap: float) -> tuple[Spot, float]:
-    """A place `gap` from a wall, and the heading that faces the room."""
+    """Returns a spot `gap` metres from a wall, and the heading that faces into the room."""
     (x, y), (west, east), (south, north) = hall.spot(), hall.xs, hall.ys
     places = [
         ((x, south + gap), math.pi / 2),
@@ -82,7 +82,7 @@ def _line_walls(hall: Hall, per_metre: float) -> None:
 
 
 def _add_heap(scene: Scene, spot: Spot) -> None:
-    """Things pushed together and on top of each other, as in a lab or a storeroom."""
+    """Adds objects that are pushed together and stacked, as in a lab or a storeroom."""
     dice = scene.dice
     if not scene.put(dice.choice(ON_THE_FLOOR), spot, 0.7):
         return
@@ -96,7 +96,7 @@ def _add_heap(scene: Scene, spot: Spot) -> None:
 
 
 def _add_carrier(scene: Scene) -> None:
-    """What the lidar stands on, and whoever stands so near that it sees only their middle."""
+    """Adds a desk under the lidar, and people so near that the lidar sees only their torsos."""
     dice, height = scene.dice, scene.sensor.height
     if height > 0.5 and dice.chance(0.4):
         make = partial(_desk_top, height=height - dice.uniform(0.05, 0.3))

@@ -13,7 +13,11 @@ Limb = tuple[float, float]
 
 @dataclass
 class Pose:
-    """In radians. A limb's two bones swing forwards from hanging down; the torso leans forwards."""
+    """A body's joint angles, in radians.
+
+    Each limb has two bones, whose angles are measured forwards from straight down. `lean` is the
+    torso's forward lean.
+    """
 
     lean: float
     legs: tuple[Limb, Limb]
@@ -83,7 +87,7 @@ def _reach(start: Vector, length: float, swing: float, outwards: float = 0.0) ->
 def add_figure(
     thing: Thing, dice: Dice, pose: Pose, label: int, scale: float, hip: Vector | None = None
 ) -> None:
-    """Without a place for the hip, the figure rests on the ground."""
+    """Adds a person to `thing`. If `hip` gives no position, the figure rests on the ground."""
     girth = dice.uniform(0.9, 1.4) * scale**0.7
     cloth = Material(label, dice.uniform(0.1, 0.5), roughness=dice.uniform(0.005, 0.02))
     trousers = cloth._replace(
@@ -120,7 +124,7 @@ def add_figure(
 
 
 def add_belongings(thing: Thing, dice: Dice, height: float, cloth: Material) -> None:
-    """A rucksack, a bag or a skirt, for a figure that stands at the origin."""
+    """Adds a rucksack, a bag or a skirt at random, for a figure that stands at the origin."""
     if dice.chance(0.15):
         thing.rounded((-0.2, 0, 0.7 * height), (0.1, 0.15, 0.22), cloth)
     if dice.chance(0.15):

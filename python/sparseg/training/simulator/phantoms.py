@@ -1,7 +1,7 @@
-"""Returns from nothing solid, put into a scan that is real or simulated.
+"""Adds noise returns to a real or simulated scan.
 
-Each kind moves some of the scan's own returns along their rays, so it gets the density of the
-lidar that took the scan, and hides what is behind it.
+Each kind of noise moves some of the scan's own returns along their rays. The noise therefore has
+the point density of that lidar, and occludes what is behind it.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ Mask = NDArray[np.bool_]
 NEAREST_M = 0.4
 # Farther out, a flake or a split beam is too faint to be seen.
 FARTHEST_M = 20.0
-# A return that is nearer than this to a real surface cannot be told from that surface.
+# A return that is closer than this to a real surface cannot be told apart from the surface.
 MIN_GAP_M = 0.25
-# Two returns that follow each other within this angle are neighbours on one ring.
+# Two consecutive returns within this angle are neighbours on one ring.
 NEIGHBOUR_RAD = np.radians(0.5)
 # A pulse is about 10 ns long, so surfaces that are farther apart than this give two clean echoes.
 MAX_VEIL_M = 2.5
@@ -28,14 +28,14 @@ MIRROR_CELL_RAD = np.radians([0.6, 1.0])
 
 @dataclass
 class Phantoms:
-    """The rays that return from nothing solid, and the range at which each does."""
+    """The rows of the rays that return noise, and the new range of each."""
 
     rows: Rows
     ranges: Floats
 
 
 def falling(ranges: Floats, rng: Generator) -> Phantoms:
-    """Snow, rain or fog. Only a flake near the lidar is bright enough to be seen."""
+    """Simulates snow, rain or fog. Only a flake near the lidar is bright enough to be seen."""
     share = np.exp(rng.uniform(np.log(0.001), np.log(0.2)))
     mean_range, shape = rng.uniform(1.5, 9), rng.uniform(1.5, 6)
     first_rows = np.flatnonzero(rng.random(len(ranges)) < share)
@@ -49,7 +49,7 @@ def falling(ranges: Floats, rng: Generator) -> Phantoms:
 
 
 def plume(rays: Floats, ranges: Floats, sensor_height: float, rng: Generator) -> Phantoms:
-    """Dust, spray or exhaust: a row of puffs that widen and thin out. `rays` are [count, 3]."""
+    """Simulates dust, spray or exhaust as puffs that widen and thin out. `rays` is [count, 3]."""
     towards = rays[rng.integers(len(rays))]
     bearing, distance = np.arctan2(towards[1], towards[0]), rng.uniform(1.5, 16)
     centre = np.array([np.cos(bearing), np.sin(bearing), 0]) * distance
@@ -69,7 +69,7 @@ def plume(rays: Floats, ranges: Floats, sensor_height: float, rng: Generator) ->
 
 
 def veil(rays: Floats, ranges: Floats, has_edges: Mask, rng: Generator) -> Phantoms:
-    """A beam that is split by an edge returns a range between the edge and what is behind it."""
+    """Simulates beams that an edge splits, which return from between the edge and background."""
     step = rng.choice([-1, 1])
     is_neighbour = (rays * np.roll(rays, step, axis=0)).sum(1) > np.cos(NEIGHBOUR_RAD)
     gaps = np.roll(ranges, step) - ranges
@@ -81,14 +81,14 @@ def veil(rays: Floats, ranges: Floats, has_edges: Mask, rng: Generator) -> Phant
 
 
 def mirror_images(xyz: Floats, is_floor: Mask, sensor_height: float, rng: Generator) -> Phantoms:
-    """A wet or polished floor sends a ray on to what stands there, which is then seen below it."""
+    """Simulates a wet or polished floor, whose reflections of objects appear below the floor."""
     images = xyz[~is_floor & (xyz[:, 2] > MIN_GAP_M - sensor_height)]
     images[:, 2] = -2 * sensor_height - images[:, 2]
     wetness = bumps(xyz[:, 0] + rng.uniform(0, 99), xyz[:, 1], rng.uniform(3, 15))
     is_wet = is_floor & (wetness > rng.uniform(-1, 0.5))
     rows = np.flatnonzero(is_wet & (rng.random(len(xyz)) < rng.uniform(0.2, 1) ** 2))
 
-    # The nearest image in each direction, as in a depth buffer.
+    # Keep the nearest image in each direction, as a depth buffer does.
     cells, cell_of = np.unique(
         _direction_cells(np.vstack([images, xyz[rows]])), return_inverse=True
     )

@@ -1,4 +1,4 @@
-"""The kinds of place, and a scan of a random one."""
+"""The kinds of place, and the function that simulates a scan of one."""
 
 import math
 from collections.abc import Callable, Collection
@@ -21,8 +21,9 @@ from sparseg.training.simulator.sensors import (
 class Place(NamedTuple):
     ground: Callable[[Dice], Ground]
     fill: Callable[[Scene], None]
-    share: float  # Of all scans.
-    vehicle_share: float  # Of its scans, those from a vehicle's roof rather than a small robot.
+    share: float  # The place's relative share of all simulated scans.
+    # The share of its scans that are from a vehicle's roof, not a small robot.
+    vehicle_share: float
     is_indoors: bool = False
     is_cramped: bool = False
 
@@ -44,7 +45,7 @@ PLACES = {
 
 
 def kitti_sensor(columns: int = 1900) -> Sensor:
-    """64 beams, 1.73 m above the road."""
+    """Returns a lidar like KITTI's: 64 beams, 1.73 m above the road."""
     return Sensor(spinning(two_blocks(), columns, Dice(0).for_arrays()), height=1.73)
 
 
@@ -60,9 +61,10 @@ def simulate(
     props: Props = NO_PROPS,
     sweeps: int = 1,
 ) -> SimulatedScan:
-    """A scan of `view` radians around the x axis. What is not given is drawn from the seed.
+    """Simulates a scan that covers `view` radians around the x axis.
 
-    Several `sweeps` are stacked into one cloud, as if taken on the move.
+    If `place` or `sensor` is None, it is drawn at random from the seed. Several `sweeps` are
+    stacked into one cloud, as if the sensor were moving.
     """
     dice = Dice(seed)
     kind = PLACES[place or random_place(dice)]
@@ -75,12 +77,17 @@ def simulate(
     if side.sidewalk and sensor.height < 1.5 and dice.chance(0.6):
         across = side.kerb + side.verge + side.sidewalk * dice.uniform(0.2, 0.8)
     else:
-        inner = ground.island_half_width and ground.island_half_width + 1
+        inner = ground.island_half_width + 1 if ground.island_half_width else 0.0
         across = dice.uniform(inner, max(min(side.lane, 9) - 1.3, inner))
     heading = dice.gauss(0, 0.05) if view >= math.tau else dice.angle()
     scene = Scene(dice, ground, sensor, (0, sign * across), heading, view, props)
     kind.fill(scene)
     if sweeps == 1:
         return scene.scan()
-    fastest = 0.05 if kind.is_indoors else 1.2 if sensor.height > 1.5 else 0.2
+    if kind.is_indoors:
+        fastest = 0.05
+    elif sensor.height > 1.5:
+        fastest = 1.2
+    else:
+        fastest = 0.2
     return scene.stacked_scan(sweeps, metres_per_sweep=dice.uniform(0, fastest))

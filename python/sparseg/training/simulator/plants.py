@@ -22,7 +22,7 @@ def tree(dice: Dice) -> Thing:
         fork = (dice.gauss(0, lean), dice.gauss(0, lean), dice.uniform(0.9, 3.2) + crown * 0.3)
         thing.rod((0, 0, -0.3), fork, crown * girth / stems**0.5, bark)
     if dice.chance(0.2):
-        # Ivy, or shoots at its foot.
+        # Ivy, or shoots at the foot of the tree.
         width, height = crown * girth + dice.uniform(0.1, 0.4), dice.uniform(0.3, 1.5)
         thing.ellipsoid((0, 0, height * 0.8), (width, width, height), _leaves(dice, 0.05, 0.5))
     for _ in range(dice.randint(4, 10)):
@@ -59,7 +59,7 @@ def bush(dice: Dice) -> Thing:
 
 
 def shrub(dice: Dice) -> Thing:
-    """About the size of a person, which it must not be taken for."""
+    """A shrub of about a person's size, which the model must not mistake for a person."""
     thing, leaves = Thing(), _leaves(dice, 0.03, 0.3)
     height, radius = dice.uniform(0.9, 2.1), dice.uniform(0.2, 0.5)
     if dice.chance(0.35):
@@ -80,7 +80,7 @@ def hedge(dice: Dice, half_length: float) -> Thing:
     thing, leaves = Thing(), _leaves(dice, 0.015, 0.18)
     height, depth = dice.uniform(0.5, 2.6), dice.uniform(0.3, 0.8)
     if dice.chance(0.4):
-        leaves = leaves._replace(roughness=dice.uniform(0.015, 0.05))  # It is clipped.
+        leaves = leaves._replace(roughness=dice.uniform(0.015, 0.05))  # A clipped hedge.
     shape = dice.choice([Shape.BOX, Shape.ROUNDED_BOX])
     thing.add(shape, (0, 0, height / 2 - 0.2), (half_length, depth, height / 2 + 0.2), leaves)
     for _ in dice.times(half_length * dice.random()):
@@ -90,7 +90,7 @@ def hedge(dice: Dice, half_length: float) -> Thing:
 
 
 def undergrowth(dice: Dice, half_length: float, tallest: float) -> Thing:
-    """A flower bed, brambles or the edge of a wood, by its height. It spreads to both sides."""
+    """A flower bed, brambles or the edge of a wood, depending on `tallest`. It runs along x."""
     thing, leaves = Thing(), _leaves(dice, 0.03, 0.15 + 0.2 * tallest)
     for _ in range(int(2 + half_length * dice.uniform(1, 3))):
         height = tallest * dice.uniform(0.4, 1)
@@ -101,7 +101,7 @@ def undergrowth(dice: Dice, half_length: float, tallest: float) -> Thing:
 
 
 def sapling(dice: Dice) -> Thing:
-    """A young tree between its stakes, which must not be taken for a person."""
+    """A young tree between stakes, which the model must not mistake for a person."""
     thing, wood = Thing(), Material(ids.TRUNK, dice.uniform(0.2, 0.45))
     height, crown = dice.uniform(1.3, 2.6), dice.uniform(0.3, 0.9)
     thing.post(0, 0, height, dice.uniform(0.02, 0.07), wood)

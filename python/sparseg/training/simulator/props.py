@@ -1,4 +1,4 @@
-"""Things made of meshes, which stand in for those made of plain shapes."""
+"""Objects made of meshes, which replace the objects made of simple shapes."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -25,7 +25,7 @@ OCCUPIED_SEATS = 0.35
 
 
 class Props:
-    """`share` of the things for which there are meshes are made of them."""
+    """Makes objects from meshes. Up to `share` of the objects that have meshes use them."""
 
     def __init__(self, meshes: Mapping[str, Sequence[Surface]], share: float = 0.8) -> None:
         self.meshes, self.share = meshes, share
@@ -57,7 +57,7 @@ class Props:
         if not kinds:
             return plain(dice)
         (kind,) = dice.choices(kinds, [POSTURES.get(kind, 1) for kind in kinds])
-        # A few meshes would only be learnt by heart.
+        # A kind with few meshes uses them less often, because the model would memorise them.
         count = len(self.meshes[kind])
         if self.share < 1 and not dice.chance(self.share * count / (count + 10)):
             return plain(dice)
@@ -102,7 +102,7 @@ class Props:
         return thing
 
     def _jumble(self, dice: Dice) -> Thing:
-        """Any way up and of any size, a few hundred meshes give outlines without end."""
+        """Makes a heap. Random sizes and orientations give many outlines from few meshes."""
         thing = Thing()
         for centre, size in clutter.jumbled_boxes(dice):
             thing.tumbled(dice.choice(self._loose), centre, size, clutter.worn(dice), dice)
@@ -112,7 +112,8 @@ class Props:
         thing, mesh = Thing(), dice.choice(self.meshes["seat"])
         x, y, z = _stretched(mesh, dice, 0.1)
         thing.mesh(mesh, (0, 0, 0), (x, y, z), clutter.worn(dice))
-        # In the mesh's cube: down onto the seat, and then backwards to its backrest.
+        # Find the seat with a ray from above, and the backrest with a ray from the front. Both rays
+        # are in the mesh's unit cube.
         seat = 2 - _distance(mesh, (0.25, 0, 2), (0, 0, -1), otherwise=2)
         back = 2 - _distance(mesh, (2, 0, seat + 0.25 / z), (-1, 0, 0), otherwise=2 + 0.2 / x)
         if "seated" in self.meshes and dice.chance(OCCUPIED_SEATS):
@@ -130,7 +131,7 @@ class Props:
     def _sit_down(self, thing: Thing, dice: Dice, back_of_seat: Vector) -> None:
         body, (x, y, z) = dice.choice(self.meshes["seated"]), back_of_seat
         half_size = _stretched(body, dice, 0.05)
-        # Someone seated reaches nearly three times as high as the seat.
+        # A seated person is nearly three times as tall as the seat.
         lift = max(z - 0.68 * half_size[2], 0)
         thing.mesh(body, (x + half_size[0], y, lift), half_size, _cloth(dice))
 

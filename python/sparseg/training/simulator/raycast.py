@@ -10,9 +10,10 @@ from sparseg.training.simulator.solids import Shape, Solids, axes_of
 Indices = NDArray[np.intp]
 MISSED = -1
 NEAREST_RETURN = 0.2
-# In radians. A beam has a width, so thin things look thicker with range.
+# In radians. A beam has a width, so thin objects look thicker at a longer range.
 BEAM_RADIUS = 0.0006
-MESH_THICKNESS = 0.01  # So that a triangle in a face of its box is still inside.
+# In metres. This margin keeps a triangle in a face of its bounding box inside the box.
+MESH_THICKNESS = 0.01
 CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], np.float32)
 # Each shape is the unit cube cut by x^2 + y^2 + weight z^2 <= limit: (weight, limit).
 QUADRICS = {
@@ -24,7 +25,10 @@ QUADRICS = {
 
 
 def cast(rays: Floats, limits: Floats, solids: Solids, rng: Generator) -> tuple[Floats, Indices]:
-    """Each ray's range and solid. One that hits nothing within its limit keeps it, and MISSED."""
+    """Returns each ray's range and the index of the solid that it hits.
+
+    A ray that hits nothing within its limit gets that limit as its range, and MISSED as its index.
+    """
     ranges, struck = limits.copy(), np.full(len(limits), MISSED)
     if not len(solids):
         return ranges, struck
@@ -49,7 +53,7 @@ def cast(rays: Floats, limits: Floats, solids: Solids, rng: Generator) -> tuple[
 
 
 def _candidates(rays: Floats, solids: Solids, axes: Floats) -> tuple[Indices, Indices]:
-    """The pairs of a ray and a solid whose bounding box covers the ray's azimuth and slope."""
+    """Returns the (ray, solid) pairs where the bounding box covers the ray's azimuth and slope."""
     centres = solids["centre"]
     distances = np.hypot(centres[:, 0], centres[:, 1])
     half_sizes = solids["half_size"] + 2 * BEAM_RADIUS * distances[:, None]
@@ -80,7 +84,7 @@ def _candidates(rays: Floats, solids: Solids, axes: Floats) -> tuple[Indices, In
 def _in_unit_cubes(
     rays: Floats, solid: Indices, solids: Solids, axes: Floats
 ) -> tuple[Floats, Floats]:
-    """Each ray's origin and direction in the frame in which its solid reaches from -1 to 1."""
+    """Returns each ray's origin and direction in a frame where its solid spans -1 to 1."""
     centres = solids["centre"]
     half_sizes = solids["half_size"] + BEAM_RADIUS * np.linalg.norm(centres, axis=1)[:, None]
     to_unit = axes / half_sizes[:, :, None]
@@ -93,7 +97,7 @@ def _in_unit_cubes(
 def _spans(
     origin: Floats, direction: Floats, solid: Indices, solids: Solids
 ) -> tuple[Floats, Floats]:
-    """Where each ray enters and leaves its solid. One that misses has no span."""
+    """Returns where each ray enters and leaves its solid. For a miss, enter >= leave."""
     middle, half = -origin / direction, 1 / np.abs(direction)
     enter, leave = (middle - half).max(0), (middle + half).min(0)
 
@@ -101,7 +105,8 @@ def _spans(
     weight, limit = quadrics.T.take(solid, axis=1)
     origin = np.stack([origin[0], origin[1], origin[2] * weight])
     direction = np.stack([direction[0], direction[1], direction[2] * weight])
-    # From the ray's closest approach: the usual discriminant cancels badly in f32.
+    # The chord is computed from the ray's closest approach, because the usual discriminant loses
+    # too much precision in f32.
     speed = (direction * direction).sum(0)
     closest = -(origin * direction).sum(0) / speed
     gap = ((origin + closest * direction) ** 2).sum(0)
@@ -112,7 +117,7 @@ def _spans(
 def _narrow_to_meshes(
     enter: Floats, leave: Floats, origin: Floats, direction: Floats, solid: Indices, solids: Solids
 ) -> None:
-    """Where a box holds a mesh, a ray enters at its first triangle. `solid` is sorted."""
+    """For a box that holds a mesh, moves `enter` to the first triangle. `solid` must be sorted."""
     starts = solid.searchsorted(np.arange(len(solids) + 1))
     for index in np.flatnonzero(solids["mesh"]):
         rows = np.arange(starts[index], starts[index + 1])

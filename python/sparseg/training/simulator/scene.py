@@ -1,4 +1,4 @@
-"""A scene as it is filled with things, and the scan that a sensor takes of it."""
+"""A scene that can be filled with objects, and the scan that a sensor takes of it."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ from sparseg.training.simulator.sensors import Sensor
 from sparseg.training.simulator.solids import SOLID, Maker, Solids, Thing, axes_of
 
 Spot = tuple[float, float]
-# From one sweep to the next, along each axis.
+# Standard deviations along each axis: of a walker's movement between sweeps, and of the error in a
+# sweep's pose.
 WALKER_STRIDE_M, POSE_ERROR_M = 0.09, 0.01
 GROUND_REFLECTIVITY = {ids.ROAD: 0.2, ids.PARKING: 0.25, ids.SIDEWALK: 0.3, ids.TERRAIN: 0.34}
 
@@ -30,7 +31,7 @@ class SimulatedScan:
     sensor_height: float
 
     def labels(self) -> NDArray[np.uint32]:
-        """As in a .label file."""
+        """Returns the labels as in a .label file, with the instance in the high 16 bits."""
         return (self.ids | self.instances << 16).astype("<u4")
 
 
@@ -40,14 +41,14 @@ def _turn(heading: float) -> Floats:
 
 
 def _blur_edges(ranges: Floats, share: float, rng: Generator) -> Floats:
-    """A beam that grazes an edge may give a range between it and what lies just behind."""
+    """Adds mixed returns, whose range lies between an edge and what is just behind it."""
     gaps = np.roll(ranges, rng.choice([-1, 1])) - ranges
     is_mixed = (gaps > 0.1) & (gaps < 1) & (rng.random(len(ranges)) < share)
     return np.where(is_mixed, ranges + gaps * rng.random(len(ranges), np.float32), ranges)
 
 
 def _crossings(bodies: Solids, boxes: Solids) -> NDArray[np.bool_]:
-    """[box, body]: whether the middle part of any of the body's axes passes through the box."""
+    """Returns [box, body]: whether the middle part of any axis of the body crosses the box."""
     to_unit = (axes_of(boxes) / boxes["half_size"][..., None]).mT
     middles = ((bodies["centre"] - boxes["centre"][:, None]) @ to_unit)[:, :, None]
     reaches = (0.6 * axes_of(bodies) * bodies["half_size"][..., None]) @ to_unit[:, None]
@@ -58,9 +59,9 @@ def _crossings(bodies: Solids, boxes: Solids) -> NDArray[np.bool_]:
 
 
 def _without_overlaps(solids: Solids) -> Solids:
-    """Leaves out whoever is in a wall, and then what someone is in.
+    """Removes people who overlap a wall, and then objects that overlap a person.
 
-    Limbs that stick out of a wall or a sofa would teach that any bump is a person.
+    Limbs that stick out of a wall or a sofa would teach the model that any bump is a person.
     """
 
     def labelled(label: int) -> Solids:
@@ -94,7 +95,7 @@ class Scene:
         self._taken: list[tuple[Spot, float]] = [(spot, 1.4 if sensor.height > 1.5 else 0.6)]
 
     def build(self, make: Maker, spot: Spot, yaw: float, radius: float, lift: float = 0) -> None:
-        """Adds what may overlap other things. Nothing is made where the sensor does not look."""
+        """Adds an object that may overlap others, unless it is outside the sensor's view."""
         x, y = spot[0] - self.spot[0], spot[1] - self.spot[1]
         distance = math.hypot(x, y)
         bearing = abs(math.remainder(math.atan2(y, x) - self.heading, math.tau))
@@ -102,7 +103,7 @@ class Scene:
             self._things.append((self.props.make(make, self.dice), spot, yaw, lift))
 
     def put(self, make: Maker, spot: Spot, radius: float, yaw: float | None = None) -> bool:
-        """Adds what needs room of its own, if that is free and in view. Says whether it did."""
+        """Adds an object if its spot is free and in view, and returns whether it was added."""
         count = len(self._things)
         if all(math.dist(spot, other) > (radius + room) * 0.8 for other, room in self._taken):
             self.build(make, spot, self.dice.angle() if yaw is None else yaw, radius + 1)
@@ -115,7 +116,7 @@ class Scene:
         return self._sweep(origin, self._solids_around(origin))
 
     def stacked_scan(self, sweeps: int, metres_per_sweep: float) -> SimulatedScan:
-        """Sweeps from along the way, in the frame of the newest. Whoever walks leaves a trail."""
+        """Stacks sweeps from a moving sensor in the newest sweep's frame. Walkers leave trails."""
         rng, newest = self.dice.for_arrays(), self._origin(behind=0)
         solids = self._solids_around(newest)
         strides = rng.normal(0, WALKER_STRIDE_M, (len(self._things) + 1, 3)) * [1, 1, 0]
@@ -155,7 +156,8 @@ class Scene:
         labels[hit], instances[hit] = solids["label"][struck[hit]], solids["instance"][struck[hit]]
         reflectivity[hit] = solids["reflectivity"][struck[hit]]
 
-        # The ground is seen at a grazing angle, and fades much sooner than what stands on it.
+        # The ground is seen at a grazing angle, so its returns fade at a much shorter range than
+        # those of objects.
         faintness = (ranges / (sensor.reach * np.where(hit, 2.5, self.ground.reach_share))) ** 4
         returned = rng.random(len(ranges)) > sensor.dropout + faintness / (1 + faintness)
         returned &= labels != ids.UNKNOWN

@@ -1,4 +1,4 @@
-"""Lidars: where their rays point, how they are mounted, and how they err."""
+"""Simulated lidars: their ray patterns, their mounts and their errors."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ Angles = NDArray[np.float64]
 
 @dataclass
 class Pattern:
-    """In degrees, one value a ray."""
+    """The direction of each ray in degrees, and its ring."""
 
     azimuths: Angles
     elevations: Angles
@@ -28,13 +28,13 @@ class Sensor:
     roll: float = 0.0
     pitch: float = 0.0
     range_noise: float = 0.012
-    ring_bias: float = 0.005  # The spread of the rings' range errors, in metres.
+    ring_bias: float = 0.005  # The standard deviation of the rings' range errors, in metres.
     dropout: float = 0.01
-    reach: float = 70.0  # Metres at which half of the returns from asphalt are lost.
+    reach: float = 70.0  # The range in metres at which half of the returns from asphalt are lost.
     mixed_returns: float = 0.0  # The share of rays at an edge that end between two surfaces.
 
     def rays(self) -> Floats:
-        """[3, count] directions in a level frame."""
+        """Returns the rays' directions in a level frame, as [3, count]."""
         around, up = np.radians([self.pattern.azimuths, self.pattern.elevations]).astype("f4")
         x, y, z = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)
         cos, sin = math.cos(self.roll), math.sin(self.roll)
@@ -44,19 +44,22 @@ class Sensor:
 
 
 def spinning(elevations: Angles, columns: int, rng: Generator) -> Pattern:
-    """Ring after ring from the top. Each laser fires at its own moment, so rings are staggered."""
+    """Returns a spinning lidar's rays, ring after ring from the top.
+
+    Each laser fires at a different moment, so the rings are staggered in azimuth.
+    """
     rings = np.repeat(np.arange(len(elevations)), columns)
     steps = np.tile(np.arange(columns), len(elevations)) + rng.random(len(elevations))[rings]
     return Pattern(steps * 360 / columns, np.sort(elevations)[::-1][rings], rings)
 
 
 def two_blocks() -> Angles:
-    """An HDL-64E's elevations."""
+    """Returns the elevations of an HDL-64E's beams, in degrees."""
     return np.concatenate([np.linspace(2, -8.3, 32), np.linspace(-8.8, -24.3, 32)])
 
 
 def dense_at_horizon(beams: int, low: float, high: float, spacing: float) -> Angles:
-    """Most beams are `spacing` apart around the horizon, and the rest fan out."""
+    """Returns elevations. Most are `spacing` degrees apart at the horizon; the rest fan out."""
     middle = (np.arange(beams * 5 // 8) - beams * 0.42) * spacing
     below = (beams - len(middle)) * 3 // 5
     down = middle[0] - np.geomspace(2 * spacing, middle[0] - low, below)
@@ -65,7 +68,7 @@ def dense_at_horizon(beams: int, low: float, high: float, spacing: float) -> Ang
 
 
 def raster(dice: Dice) -> Pattern:
-    """A solid-state lidar's lines, bowed by its mirror."""
+    """Returns the scan lines of a solid-state lidar, which its mirror bends a little."""
     width, height = dice.choice([(120, 25), (60, 20), (120, 90), (70, 30)])
     lines, columns = dice.choice([(64, 600), (125, 500), (144, 192)])
     rings = np.repeat(np.arange(lines), columns)
@@ -75,7 +78,7 @@ def raster(dice: Dice) -> Pattern:
 
 
 def rosette(dice: Dice) -> Pattern:
-    """The petals that two turning prisms draw."""
+    """Returns the rosette pattern that two rotating prisms draw."""
     time = np.linspace(0, math.tau, dice.choice([10_000, 24_000]))
     petals = np.exp(1j * dice.uniform(11, 40) * time) + np.exp(-1j * dice.uniform(7, 29) * time)
     petals *= dice.choice([38, 70, 77]) / 4
@@ -83,7 +86,7 @@ def rosette(dice: Dice) -> Pattern:
 
 
 def dome(dice: Dice) -> Pattern:
-    """A non-repeating pattern all around, mostly upwards, as a Mid-360's."""
+    """Returns a non-repeating pattern that covers 360 degrees, like that of a Mid-360."""
     time = np.linspace(0, math.tau, dice.choice([20_000, 40_000]))
     swing = np.arcsin(np.sin(dice.uniform(300, 700) * time)) / math.pi + 0.5
     elevations = (59 * swing - 7) * dice.choice([1, 1, -1])
@@ -130,7 +133,7 @@ def random_sensor(dice: Dice, on_vehicle: bool) -> Sensor:
 
 
 def indoor_sensor(dice: Dice) -> Sensor:
-    """On a small robot, a desk or a tripod. Most have 16 beams or a dome, level or tilted."""
+    """Returns a lidar on a small robot, a desk or a tripod. 16 beams and domes are common."""
     sensor = replace(random_sensor(dice, on_vehicle=False), height=dice.uniform(0.2, 1.8))
     draw = dice.random()
     if draw < 0.3:

@@ -16,13 +16,13 @@ Solids = NDArray[np.void]
 
 class Shape(IntEnum):
     BOX = 0
-    CYLINDER = 1  # Along its z.
+    CYLINDER = 1  # Its axis is the solid's z axis.
     ELLIPSOID = 2
     ROUNDED_BOX = 3
 
 
 class Surface(Protocol):
-    """Triangles that fill the cube from -1 to 1, as `meshes.Mesh` has them."""
+    """A mesh that fills the cube from -1 to 1. `meshes.Mesh` implements this protocol."""
 
     @property
     def half_size(self) -> Floats: ...
@@ -34,9 +34,9 @@ class Material(NamedTuple):
     label: int
     reflectivity: float = 0.3
     holes: float = 0.0  # The share of rays that pass through, as through glass or a mesh.
-    free_path: float = 0.0  # Metres that a ray gets into it on average, as into leaves.
+    free_path: float = 0.0  # The mean depth in metres to which a ray penetrates, as in foliage.
     roughness: float = 0.0  # Metres.
-    lost: float = 0.0  # The share of its returns that never come back, as from dark, glossy paint.
+    lost: float = 0.0  # The share of hits that give no return, as on dark, glossy paint.
 
 
 SOLID = np.dtype(
@@ -47,7 +47,7 @@ SOLID = np.dtype(
         ("yaw", "f4"),
         ("pitch", "f4"),
         ("instance", "i4"),
-        ("mesh", "O"),  # What a box holds, or 0 if it is solid.
+        ("mesh", "O"),  # The mesh inside a box, or 0 if the shape is solid.
         ("label", "i4"),
         *((name, "f4") for name in Material._fields[1:]),
     ]
@@ -55,7 +55,7 @@ SOLID = np.dtype(
 
 
 class Thing:
-    """Solids in a frame of their own: on the ground at the origin, facing along x."""
+    """An object made of solids. In its own frame, it is on the ground at the origin and faces x."""
 
     def __init__(self) -> None:
         self._rows: list[tuple[object, ...]] = []
@@ -74,7 +74,7 @@ class Thing:
     def mesh(
         self, mesh: Surface, foot: Vector, half_size: Vector, material: Material, yaw: float = 0.0
     ) -> None:
-        """`foot` is the middle of the underside of its bounding box."""
+        """Adds a mesh. `foot` is the middle of the underside of its bounding box."""
         centre = foot[0], foot[1], foot[2] + half_size[2]
         self._rows.append((Shape.BOX, centre, half_size, yaw, 0.0, 0, mesh, *material))
 
@@ -101,7 +101,7 @@ class Thing:
         self.add(Shape.CYLINDER, centre, half_size, material, yaw, pitch)
 
     def post(self, x: float, y: float, height: float, radius: float, material: Material) -> None:
-        """Reaches below the ground, so that it does not float on a slope."""
+        """Adds a vertical rod that reaches below the ground, so it does not float on a slope."""
         self.rod((x, y, -0.2), (x, y, height), radius, material)
 
     def wheel(self, x: float, y: float, radius: float, width: float, material: Material) -> None:
@@ -116,7 +116,7 @@ Maker = Callable[[Dice], Thing]
 
 
 def moved(solids: Solids, position: Vector, yaw: float, instance: int) -> Solids:
-    """A copy, turned about the origin and then shifted."""
+    """Returns a copy of the solids, turned about the origin and then shifted."""
     cos, sin = math.cos(yaw), math.sin(yaw)
     solids = solids.copy()
     solids["centre"] = solids["centre"] @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] + position
@@ -126,7 +126,7 @@ def moved(solids: Solids, position: Vector, yaw: float, instance: int) -> Solids
 
 
 def axes_of(solids: Solids) -> Floats:
-    """[solid, its axis, world axis]"""
+    """Returns each solid's axes in the world frame, as [solid, solid's axis, world axis]."""
     cos_yaw, sin_yaw = np.cos(solids["yaw"]), np.sin(solids["yaw"])
     cos_pitch, sin_pitch = np.cos(solids["pitch"]), np.sin(solids["pitch"])
     rows = [

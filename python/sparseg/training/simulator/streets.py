@@ -1,4 +1,4 @@
-"""Places along a way: streets, parks and fields."""
+"""Places along a road or path: streets, parks and fields."""
 
 import math
 from functools import partial
@@ -84,7 +84,7 @@ def field_ground(dice: Dice) -> Ground:
 
 
 def add_people(scene: Scene, spot: Spot) -> None:
-    """One person, or a group that faces one way."""
+    """Adds one person, or a group of people who face about the same way."""
     dice, yaw = scene.dice, scene.dice.angle()
     scene.put(people.person, spot, 0.3, yaw)
     while dice.chance(0.3):
@@ -103,7 +103,7 @@ def add_vehicle(scene: Scene, spot: Spot, yaw: float, large_share: float) -> Non
 
 
 class Roadside:
-    """One side of the way. A place on it is an x and a distance outwards from the kerb."""
+    """One side of the road. A position is given by x and the distance outwards from the kerb."""
 
     def __init__(self, scene: Scene, sign: int) -> None:
         self.scene, self.dice, self.sign = scene, scene.dice, sign
@@ -116,7 +116,7 @@ class Roadside:
         return math.atan(2 * self.scene.ground.bend * x)
 
     def is_clear(self, x: float, half_length: float = 0) -> bool:
-        """Of the crossing."""
+        """Whether an object at `x` is clear of the crossing road."""
         ground = self.scene.ground
         return abs(x - ground.crossing_x) > ground.crossing_half_width + 2 + half_length
 
@@ -138,7 +138,7 @@ class Roadside:
             x += length + dice.uniform(0, gap)
 
     def add_boundaries(self, out: float, share: float) -> None:
-        """Fences and hedges along the way, and some between the plots."""
+        """Adds fences and hedges along the road, and some between the plots."""
         dice, x = self.dice, -HALF_LENGTH
         while x < HALF_LENGTH:
             length = dice.uniform(1.5, 7)

@@ -1,4 +1,4 @@
-"""Buildings, fences, poles and signs. What is long runs along x."""
+"""Buildings, fences, poles and signs. Long objects run along x."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from sparseg.training.simulator.solids import Material, Shape, Thing
 
 
 def building(dice: Dice, half_length: float, half_depth: float) -> Thing:
-    """Piers and bands stand out from a core that plays the windows."""
+    """A building. Piers and horizontal bands stand out from a core that stands for the windows."""
     thing, wall = Thing(), Material(ids.BUILDING, dice.uniform(0.15, 0.5), roughness=0.008)
     height, reveal = dice.log_uniform(2.6, 18), dice.uniform(0.05, 0.35)
     has_windows = dice.chance(0.8)
@@ -116,7 +116,7 @@ def signboard(dice: Dice) -> Thing:
 
 
 def gatepost(dice: Dice) -> Thing:
-    """Masonry of a person's size."""
+    """A masonry post of about a person's size."""
     thing, half, height = Thing(), dice.uniform(0.12, 0.3), dice.uniform(1.1, 2.1)
     stone = Material(ids.FENCE, dice.uniform(0.15, 0.45), roughness=dice.uniform(0, 0.02))
     thing.box((0, 0, height / 2), (half, half, height / 2), stone)
@@ -160,7 +160,7 @@ def wall(dice: Dice, half_length: float, height: float) -> Thing:
 
 
 def door(dice: Dice) -> Thing:
-    """A leaf that stands open, from a wall that runs along y."""
+    """An open door, in a wall that runs along y."""
     thing, swing, half = Thing(), dice.uniform(-1.4, 1.4), dice.uniform(0.35, 0.5)
     centre = (half * np.cos(swing), half * np.sin(swing), 1.03)
     thing.add(Shape.BOX, centre, (half, 0.02, 1.02), Material(ids.BUILDING), swing)
@@ -175,7 +175,7 @@ def pillar(dice: Dice, height: float) -> Thing:
 
 
 def ramp(dice: Dice) -> Thing:
-    """Up to a platform. Both can be driven on."""
+    """A ramp up to a platform. Both are labelled as road, because a robot can drive on them."""
     thing, concrete = Thing(), Material(ids.ROAD, 0.3)
     length, width, slope = dice.uniform(1.5, 3), dice.uniform(0.8, 2), dice.uniform(0.06, 0.18)
     rise = 2 * length * np.sin(slope)

@@ -1,4 +1,4 @@
-"""Real things that return as few points as noise does. What is long runs along x."""
+"""Thin objects, which return as few points as noise does. Long objects run along x."""
 
 import math
 from itertools import pairwise
@@ -9,11 +9,11 @@ from sparseg.training.simulator import ids
 from sparseg.training.simulator.dice import Dice
 from sparseg.training.simulator.solids import Maker, Material, Thing, Vector
 
-LINKS = 6  # Straight pieces that stand for a hanging curve.
+LINKS = 6  # The number of straight pieces that approximate a hanging curve.
 
 
 def _steel(dice: Dice) -> Material:
-    """A beam is wider than a wire, so it often returns from what lies behind."""
+    """Returns a wire's material. A beam is wider than a wire, so many rays pass it."""
     return Material(ids.FENCE, dice.log_uniform(0.02, 0.5), holes=dice.uniform(0, 0.5))
 
 
@@ -55,7 +55,7 @@ def wires(dice: Dice) -> Thing:
 
 
 def handrail(dice: Dice) -> Thing:
-    """Tubes, at times with thin bars between them."""
+    """A handrail of tubes, sometimes with thin bars between them."""
     thing, steel = Thing(), _steel(dice)
     half_length, height = dice.uniform(0.6, 2.5), dice.uniform(0.5, 1.2)
     radius = dice.uniform(0.008, 0.025)
@@ -96,7 +96,7 @@ def twigs(dice: Dice) -> Thing:
 
 
 def forklift(dice: Dice) -> Thing:
-    """With raised forks."""
+    """A forklift with raised forks."""
     thing, steel = Thing(), Material(ids.OTHER_VEHICLE, dice.uniform(0.05, 0.4))
     lift = dice.uniform(0.1, 1.6)
     thing.rounded((-1, 0, 0.65), (0.9, 0.55, 0.55), steel)

@@ -7,7 +7,7 @@ from sparseg.training.simulator.solids import Material, Thing
 
 
 def paint_of(dice: Dice, label: int) -> Material:
-    """Dark paint returns little, and often nothing."""
+    """Returns a vehicle's paint. Dark paint gives weak returns, and often none."""
     return Material(label, dice.uniform(0, 0.6) ** 2, roughness=0.02, lost=dice.random() ** 4 * 0.6)
 
 
@@ -18,7 +18,7 @@ def _add_wheels(thing: Thing, axles: list[float], width: float, radius: float, l
 
 
 def car(dice: Dice) -> Thing:
-    """Saloons, hatchbacks, SUVs and small vans. Lengths and widths are halves."""
+    """A saloon, a hatchback, an SUV or a small van. `length` and `width` are half sizes."""
     thing, paint = Thing(), paint_of(dice, ids.CAR)
     length, width = dice.uniform(1.75, 2.5), dice.uniform(0.82, 0.98)
     roof = dice.uniform(1.38, 1.6) if dice.chance(0.6) else dice.uniform(1.6, 2.05)
@@ -74,7 +74,7 @@ def coach(dice: Dice) -> Thing:
 
 
 def trailer(dice: Dice) -> Thing:
-    """A caravan, or a trailer that is open or closed: no bonnet, and a drawbar."""
+    """A caravan, or an open or closed trailer. It has a drawbar and no bonnet."""
     thing, paint = Thing(), paint_of(dice, ids.OTHER_VEHICLE)._replace(roughness=0.008, lost=0)
     is_caravan = dice.chance(0.45)
     length = dice.uniform(1.9, 3.2) if is_caravan else dice.uniform(0.9, 2.2)
@@ -82,7 +82,10 @@ def trailer(dice: Dice) -> Thing:
     bed = dice.uniform(0.35, 0.55)
     top = dice.uniform(2.4, 2.7) if is_caravan else bed + dice.log_uniform(0.3, 2)
     body = (0, 0, (top + bed) / 2), (length, width, (top - bed) / 2), paint
-    (thing.rounded if is_caravan else thing.box)(*body)
+    if is_caravan:
+        thing.rounded(*body)
+    else:
+        thing.box(*body)
     hitch = (length + dice.uniform(0.8, 1.3), 0, bed)
     for side in (-1, 1):
         thing.rod((length, side * width / 2, bed), hitch, 0.04, paint)

@@ -1,4 +1,4 @@
-"""Off the road: rough ground with tall grass, bushes and rocks."""
+"""Off-road places: rough ground with tall grass, bushes and rocks."""
 
 from functools import partial
 
