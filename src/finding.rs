@@ -28,6 +28,10 @@ pub enum Subject {
     MountTransform,
     /// The given odometry has no pose for a scan.
     Pose,
+    /// The given odometry's poses are far apart in time.
+    PoseGap,
+    /// The given odometry is not linked to the lidar's frame.
+    Unlinked,
     /// The given odometry jumped.
     Jump,
     /// The stamps of the clouds are late or repeated.

@@ -154,7 +154,7 @@ impl<'a> Lookup<'a> {
         // A cloud in a world frame needs no transform to that frame. But without the mount, the
         // vehicle's pose is unknown.
         let is_unplaced = self.frames.cloud == CloudFrame::World && !findings.is_empty();
-        findings.extend(self.unlinked.clone().map(|text| Finding::new(Subject::Pose, text)));
+        findings.extend(self.unlinked.clone().map(|text| Finding::new(Subject::Unlinked, text)));
         let Some(route) = self.route.as_ref().filter(|_| scan.is_fresh) else {
             return Ok(findings);
         };
@@ -246,7 +246,7 @@ impl<'a> Lookup<'a> {
             "the poses in the frame {odom:?} have a gap of {gap:.1} s; check the odometry that \
              comes from {source}"
         );
-        Some(Finding::new(Subject::Pose, text))
+        Some(Finding::new(Subject::PoseGap, text))
     }
 
     fn sweep_motion(&self, pose: &Pose, times: &PointTimes) -> Option<SweepMotion> {

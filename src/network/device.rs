@@ -19,7 +19,7 @@ pub struct Device {
     pub warning: Option<String>,
     /// The CPU back end. Its threads also run the stages after the network, even if the network is
     /// on the GPU.
-    pub cpu: Cpu,
+    pub(crate) cpu: Cpu,
     is_on_gpu: bool,
     config: Config,
     pub(super) model: Model,
@@ -79,6 +79,7 @@ impl Device {
         self.labeller.device()
     }
 
+    /// The number format in which the network computes.
     pub fn precision(&self) -> Precision {
         self.labeller.precision()
     }

@@ -40,7 +40,7 @@ pub(super) fn of_scene(
     let lost = (input.has_lost_track && results.grid.is_some()).then(|| {
         let text = format!(
             "the pose was lost at the scan stamped {stamp:.3} s, so the map holds one scan and \
-             occupied is silent; give odometry, for places that have too little in them"
+             the output \"occupied\" is paused; give odometry in places that have few features"
         );
         Finding::new(Subject::LostPose, text)
     });

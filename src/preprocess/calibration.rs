@@ -58,6 +58,21 @@ pub struct Calibration {
 }
 
 impl Calibration {
+    /// Whether a scan has had enough returns to look for the ground in it.
+    pub fn is_surveyed(&self) -> bool {
+        self.survey.is_some()
+    }
+
+    /// The number of beams that show in the scans, if the lidar is a spinning one.
+    pub fn beams(&self) -> Option<usize> {
+        self.survey.as_ref()?.beams
+    }
+
+    /// Says whether intensity is used, and on which scale. It is `None` until that is decided.
+    pub fn intensity_description(&self) -> Option<&str> {
+        Some(&self.intensity_decision.as_ref()?.description)
+    }
+
     /// Each point's intensity from 0 to 1, or NaN where the model gets no intensity.
     pub fn intensities(&self, cloud: &Cloud) -> impl Iterator<Item = f32> {
         cloud.records().map(|record| self.intensity.read(record))

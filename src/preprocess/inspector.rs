@@ -73,6 +73,9 @@ impl Inspector<'_> {
         let problem =
             "no surface in the scan is clearly the ground, so no grid cell is marked as free";
         let sensor = self.lidar.sensor;
+        if self.given.cloud_frame == CloudFrame::World {
+            return Some(self.remount(Subject::NoGround, problem.into(), &[]));
+        }
         if sensor.roll.or(sensor.pitch).is_some() {
             let problem = format!("{problem}, and the mount's roll or pitch may be wrong");
             return Some(self.remount(Subject::NoGround, problem, &["roll", "pitch"]));
@@ -156,6 +159,11 @@ impl Inspector<'_> {
         let cure = match self.lidar.config.ground_frame.name() {
             Some(frame) => {
                 format!("check the transforms, and that ground_frame {frame:?} lies on the ground")
+            }
+            // The mount's parameters do not apply to a cloud in a world frame.
+            None if self.given.cloud_frame == CloudFrame::World => {
+                "check the pose of base_link on tf, or give the points in the lidar's own frame"
+                    .into()
             }
             None => format!("set {}", settings.join(", ")),
         };

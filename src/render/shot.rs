@@ -37,6 +37,7 @@ impl Comparison {
     }
 }
 
+#[cfg_attr(not(feature = "python"), expect(dead_code, reason = "only the Python module draws it"))]
 pub struct Shot {
     /// The scan's number, and its seconds since the first scan.
     pub index: usize,

@@ -45,7 +45,7 @@ fn under_auto_the_cpu_labels_the_same_scan_and_otherwise_it_is_an_error() {
         ("REFUSED_IMAGES=2", "error 209"),
         ("FAILING_LAUNCH=1", "LAUNCH_FAILED"),
         ("FAILING_LAUNCH=2 CUDA_ON_CPU_ERROR=226", "error 226;"),
-        ("GARBLED_LAUNCH=2", "a probability that cannot be one"),
+        ("GARBLED_LAUNCH=2", "an impossible class or probability"),
     ] {
         let line = format!("CUDA_ON_CPU_{setting} {SEGMENT}");
         let log = desk.run(&line).log;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sparseg::pipeline::Calibration;
+use sparseg::{Cloud, pipeline::Calibration};
 
 use crate::{calibrate, common::shared, pipeline, warnings, yard};
 
@@ -26,8 +26,8 @@ fn fit(assignments: &str, points: &[Point], seen: Remount) -> Calibration {
 fn check_every_mount(points: &[Point], name: &str) {
     let level = fit("", points, |point| point);
     assert_eq!(warnings(&level), [""; 0], "{name}");
-    let placed = |calibration: &Calibration, [x, y, z, _]: Point| {
-        calibration.extrinsics.to_vehicle_frame()([x, y, z]).position()
+    let placed = |calibration: &Calibration, point: Point| {
+        calibration.positions(&Cloud::from_xyzi(&[point]).unwrap()).next().unwrap()
     };
     for (number, seen) in
         [UPSIDE_DOWN, MILLIMETRES, CENTIMETRES, OPTICAL, pitched].into_iter().enumerate()
@@ -107,7 +107,7 @@ fn beams_are_counted_and_too_few_are_a_warning() {
     {
         let mut pipeline = sparseg::Pipeline::new(&crate::config("device:=cpu")).unwrap();
         let fit = calibrate(&mut pipeline, &spinning(beams, rise));
-        assert_eq!(fit.survey.as_ref().unwrap().beams, Some(beams));
+        assert_eq!(fit.beams(), Some(beams));
         assert_eq!(warnings(&fit).iter().any(|text| text.contains("fewer than 16")), is_too_few);
     }
 }

@@ -53,7 +53,7 @@ fn without_ground_the_height_stays_unknown() {
         &changed(&yard(5000, 12.0), |[x, y, z, i]| [x, y, z + 20.0 * i, i]),
     );
     assert_eq!((found.height, found.extrinsics.mount.translation.z), (None, 1.73));
-    assert!(warnings(&found)[0].contains("nothing is free"));
+    assert!(warnings(&found)[0].contains("no grid cell is marked as free"));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_mount_comes_from_a_chain_of_static_transforms_and_never_from_nothing() -> O
     link(pipeline, "lidar", "mast", [0.0; 3], [0.0, 0.0, 0.0, 1.0]);
     assert_refused(process(pipeline, &scan), "no chain of static transforms");
     link(pipeline, "base", "mast", [0.5, 0.0, 1.5], [0.0; 4]);
-    assert_refused(process(pipeline, &scan), "which is no pose");
+    assert_refused(process(pipeline, &scan), "which is not a valid pose");
     link(pipeline, "base", "mast", [0.5, 0.0, 1.5], [0.0, 0.0, half, half]);
     assert!(crate::agreement(&process(pipeline, &scan)?.all_classes(), &expected) > 0.999);
     assert!(pipeline.calibrations().all(|it| it.findings.is_empty()));
@@ -143,7 +143,10 @@ fn a_transform_holds_while_the_robot_stands_and_ground_that_contradicts_it_is_a_
         link(pipeline, "base_link", "lidar", [0.0, 0.0, 1.73], [0.0, 0.0, 0.0, 1.0]);
         let last = (0..31).map(|_| calibrate(pipeline, &points)).last().unwrap();
         assert_eq!(last.extrinsics.mount.rotation.angle(), 0.0);
-        assert_eq!(warnings(&last).concat().contains("nothing is free"), is_contradicted);
+        assert_eq!(
+            warnings(&last).concat().contains("no grid cell is marked as free"),
+            is_contradicted
+        );
     }
 }
 

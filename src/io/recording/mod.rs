@@ -3,6 +3,7 @@
 mod bag_recording;
 mod files;
 mod poses;
+#[cfg(feature = "python")]
 mod scans;
 mod selection;
 mod timeline;
@@ -33,6 +34,7 @@ use crate::{
     pipeline::{Event, GivenPose, Transform},
 };
 pub use files::{ScanFile, scan_beside};
+#[cfg(feature = "python")]
 pub use scans::{Progress, RecordedScan, Skipped};
 pub use selection::{Cursor, Mark, Selection, Shard};
 

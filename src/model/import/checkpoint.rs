@@ -17,6 +17,9 @@ pub fn read(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     let damaged =
         |why: String| format!("the checkpoint is cut short or damaged ({why}); download it again");
     if bytes.starts_with(b"PK") {
+        if torch::is_compressed_zip(bytes) {
+            return Err("this is a compressed archive, not the checkpoint itself; unpack it".into());
+        }
         torch::read_zip(bytes).map_err(damaged)
     } else if bytes.starts_with(b"\x80")
         && bytes.windows(LEGACY_MAGIC.len()).take(12).any(|window| window == LEGACY_MAGIC)

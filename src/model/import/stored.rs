@@ -24,7 +24,7 @@ impl StoredTensor<'_> {
     /// first.
     pub fn values(&self, name: &str) -> Result<Vec<f32>, String> {
         let size = self.dtype.bitsize().div_ceil(8);
-        let count = self.shape.iter().product::<usize>();
+        let count = self.shape.iter().fold(1usize, |count, &side| count.saturating_mul(side));
         let element = |mut index: usize| {
             let place = self.shape.iter().zip(&self.strides).rev().try_fold(
                 self.start,
@@ -42,7 +42,8 @@ impl StoredTensor<'_> {
                  it again"
             )
         };
-        if count * size > self.storage.len() || self.strides.len() != self.shape.len() {
+        if count.saturating_mul(size) > self.storage.len() || self.strides.len() != self.shape.len()
+        {
             return Err(outside());
         }
         let mut bytes = Vec::with_capacity(count * size);

@@ -17,17 +17,22 @@ type Storages<'a> = HashMap<String, &'a [u8]>;
 const WEIGHTS_KEYS: [&str; 3] = ["state_dict", "model", "model_state_dict"];
 const MAX_AXES: usize = 8;
 
+/// Whether this is a compressed zip archive. `torch.save` never compresses, so it is a wrapper that
+/// someone has put around the checkpoint.
+pub fn is_compressed_zip(bytes: &[u8]) -> bool {
+    let Ok(mut archive) = ZipArchive::new(Cursor::new(bytes)) else { return false };
+    (0..archive.len()).any(|index| {
+        let entry = archive.by_index_raw(index);
+        entry.is_ok_and(|entry| entry.compression() != CompressionMethod::STORE)
+    })
+}
+
 pub fn read_zip(bytes: &[u8]) -> Result<Checkpoint<'_>, String> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|error| error.to_string())?;
     let mut pickle = None;
     let mut storages = Storages::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(|error| error.to_string())?;
-        if entry.compression() != CompressionMethod::STORE {
-            return Err(
-                "it is a compressed archive, which torch.save does not write; unpack it".into()
-            );
-        }
         let name = entry.name().map_err(|error| error.to_string())?;
         let data = entry
             .data_start()

@@ -205,16 +205,16 @@ impl Record {
             Subject::Blind if has_lasted => (Level::Error, finding.text.clone()),
             _ => warning(finding),
         };
-        let intensity = calibration.and_then(|it| it.intensity_decision.as_ref());
+        let intensity = calibration.and_then(|it| it.intensity_description());
         self.status(
             &name.map_or("sensor".into(), |name| format!("sensor {name}")),
             calibration.iter().flat_map(|it| &it.findings).map(problem).collect(),
-            or_unknown(calibration.and_then(|it| it.survey.as_ref()).map(|_| "suits the model")),
+            or_unknown(calibration.filter(|it| it.is_surveyed()).map(|_| "suits the model")),
             values(
                 name,
                 [
                     ("height_m", or_unknown(calibration.and_then(|it| it.height))),
-                    ("intensity", or_unknown(intensity.map(|it| &it.description))),
+                    ("intensity", or_unknown(intensity)),
                 ],
             ),
         )

@@ -12,7 +12,7 @@ const MAX_VEHICLE_FRAME_HEIGHT: f64 = 0.45;
 /// No lidar is mounted lower than this many metres.
 const MIN_LIDAR_HEIGHT: f64 = 0.08;
 /// The height that is assumed if the lidar's position cannot be found, in metres.
-const USUAL_HEIGHT: f64 = 1.0;
+const ASSUMED_HEIGHT: f64 = 1.0;
 /// The search takes some milliseconds, so it runs only once in this many scans, and at most
 /// `MAX_SEARCHES` times.
 const SCANS_BETWEEN_SEARCHES: usize = 10;
@@ -73,7 +73,7 @@ impl OriginFinder {
                 .map(|place| (place != guess).then(|| place.map(f64::from)));
         }
         let fallback =
-            if own[2] < MIN_LIDAR_HEIGHT { Some([own[0], own[1], USUAL_HEIGHT]) } else { None };
+            if own[2] < MIN_LIDAR_HEIGHT { Some([own[0], own[1], ASSUMED_HEIGHT]) } else { None };
         let place = self.found.unwrap_or(fallback);
         if scan.cloud_frame == CloudFrame::World { place.or(Some(own)) } else { place }
     }
