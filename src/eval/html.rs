@@ -1,4 +1,4 @@
-//! A report as one page that needs no other file and runs no script.
+//! Writes a report as one self-contained HTML page, with no JavaScript.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use html_escape::{encode_quoted_attribute, encode_text};
@@ -13,14 +13,14 @@ pub struct Picture {
     pub png: Vec<u8>,
 }
 
-/// One scan, in pictures.
+/// A scan that the page shows as an example, with its pictures.
 pub struct Specimen {
     pub title: String,
     pub pictures: Vec<Picture>,
 }
 
 impl Specimen {
-    /// With its accuracy and confidence in the title.
+    /// Makes an example whose title gives the scan's accuracy and confidence.
     pub fn scored(scan: &ScanRecord, pictures: Vec<Picture>) -> Self {
         let accuracy = scan.accuracy().map(|share| format!("accuracy {}%, ", percent(Some(share))));
         let (accuracy, confidence) = (accuracy.unwrap_or_default(), percent(scan.confidence()));
@@ -28,11 +28,11 @@ impl Specimen {
     }
 }
 
-/// Where the labels of two runs differ.
+/// A summary of where the labels of two runs differ.
 pub struct Disagreement {
-    /// Of the points that either has labelled.
+    /// The fraction of points whose labels differ, among those that either run has labelled.
     pub share: f64,
-    /// The most frequent pairs of classes, each with its share of those points.
+    /// The most frequent pairs of different classes, each with its fraction of the same points.
     pub pairs: Vec<([String; 2], f64)>,
     pub scans: Vec<Specimen>,
 }
@@ -85,13 +85,13 @@ pub fn page(
 }
 
 fn disagreements(Disagreement { share, pairs, scans }: &Disagreement, first: &Report) -> String {
-    let mut rows = vec![["A says", "B says", "% of points"].map(String::from).to_vec()];
+    let mut rows = vec![["class in A", "class in B", "% of points"].map(String::from).to_vec()];
     for ([a, b], share) in pairs {
         rows.push(vec![a.clone(), b.clone(), format!("{:.2}", 100.0 * share)]);
     }
     let pairs = table(&Table { title: "The most frequent differences", rows });
     let scans: String = scans.iter().map(specimen).collect();
-    let sum = format!("<p>They differ on {:.1}% of the labelled points.</p>\n", 100.0 * share);
+    let sum = format!("<p>A and B differ on {:.1}% of the labelled points.</p>\n", 100.0 * share);
     section("Where A and B disagree most", &(sum + &pairs + &legend(first) + &scans))
 }
 
@@ -148,7 +148,8 @@ fn specimen(Specimen { title, pictures }: &Specimen) -> String {
         let caption = encode_quoted_attribute(caption);
         let png = BASE64_STANDARD.encode(png);
         format!(
-            "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{png}\"><figcaption>{caption}</figcaption></figure>\n"
+            "<figure><img alt=\"{caption}\" src=\"data:image/png;base64,{png}\">\
+             <figcaption>{caption}</figcaption></figure>\n"
         )
     };
     format!(

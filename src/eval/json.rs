@@ -1,4 +1,5 @@
-//! A report's file: the scores for scripts, and then the counts that they come from.
+//! The JSON form of a report. It holds the scores, for scripts to read, and then the counts from
+//! which they are computed.
 
 use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
@@ -8,7 +9,8 @@ use super::{Confusion, Report, Scores, report::BANDS};
 
 const FORMAT_KEY: &str = "sparseg_report";
 const FORMAT_VERSION: u64 = 1;
-/// No run counts this many points, and a million of them still add up without overflow.
+/// The limit on a count in a file. No real run reaches it, and a million such counts can be added
+/// without overflow.
 const LARGEST_COUNT: u64 = 1 << 44;
 
 fn headline(scores: &Scores) -> Value {
@@ -20,6 +22,7 @@ fn headline(scores: &Scores) -> Value {
     })
 }
 
+/// Merges the entries of several JSON objects into one object.
 fn joined<const N: usize>(objects: [Value; N]) -> Value {
     let entries = objects.into_iter().filter_map(|object| match object {
         Value::Object(entries) => Some(entries),
@@ -29,7 +32,7 @@ fn joined<const N: usize>(objects: [Value; N]) -> Value {
 }
 
 impl Report {
-    /// The first report, with any second one as its `versus`.
+    /// Converts the first report to JSON. A second report goes under the key `versus`.
     pub fn to_json(reports: &[Self]) -> Value {
         let [first, rest @ ..] = reports else { return Value::Null };
         let scores = first.scores();
@@ -48,16 +51,19 @@ impl Report {
             let limits = json!({ "from_m": BANDS[index], "to_m": BANDS.get(index + 1) });
             joined([limits, headline(&first.scores_in(index))])
         };
+        let latencies: Value =
+            first.latencies().map(|(stage, times)| (stage, json!(times))).collect();
+        let classes: Value = first.classes.iter().enumerate().map(class).collect();
         let mut object = joined([
             json!({ FORMAT_KEY: FORMAT_VERSION, "scans": first.per_scan.len() }),
             headline(&scores),
             json!({
-                "latency_ms": first.latencies().map(|(stage, times)| (stage, json!(times))).collect::<Value>(),
+                "latency_ms": latencies,
                 "by_distance": (0..BANDS.len()).map(band).collect::<Value>(),
                 "confusion": scores.confusion,
             }),
             json!(first),
-            json!({ "classes": first.classes.iter().enumerate().map(class).collect::<Value>() }),
+            json!({ "classes": classes }),
         ]);
         if !first.scene_counts.is_empty() {
             let scores = first.scene_counts.scores().into_iter();
@@ -65,7 +71,11 @@ impl Report {
         }
         for (class, counts) in &first.object_counts.by_class {
             let false_per_scan = first.object_counts.false_per_scan(counts);
-            object["objects"][class] = json!({ "true": counts.r#true, "found": counts.found, "false_per_scan": false_per_scan });
+            object["objects"][class] = json!({
+                "true": counts.r#true,
+                "found": counts.found,
+                "false_per_scan": false_per_scan,
+            });
         }
         if !rest.is_empty() {
             object["versus"] = Self::to_json(rest);
@@ -73,29 +83,33 @@ impl Report {
         object
     }
 
-    /// What [`to_json`](Self::to_json) was given.
+    /// Reads back the one or two reports that [`to_json`](Self::to_json) wrote.
     pub fn from_json(text: &str) -> Result<Vec<Self>> {
-        let not_ours = |why: &dyn std::fmt::Display| {
+        let invalid = |why: &dyn std::fmt::Display| {
             anyhow!("this is not a whole report ({why}); make one with `sparseg eval --json`")
         };
         let first: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|why| not_ours(&why))?;
+            .map_err(|why| invalid(&why))?;
         let read = |object: &Value| match object[FORMAT_KEY].as_u64() {
             Some(FORMAT_VERSION) => {
-                Self::deserialize(object).map_err(|why| not_ours(&why)).and_then(|report| {
-                    report
-                        .is_sound()
-                        .then_some(report)
-                        .ok_or(not_ours(&"its counts do not fit together"))
-                })
+                let report = Self::deserialize(object).map_err(|why| invalid(&why))?;
+                if !report.is_consistent() {
+                    return Err(invalid(&"its counts are inconsistent"));
+                }
+                Ok(report)
             }
-            Some(version) => bail!("it is a report of format {version}; update sparseg"),
-            None => Err(not_ours(&format!("it has no {FORMAT_KEY}"))),
+            Some(version) => bail!(
+                "the report has format version {version}, which this sparseg cannot read; \
+                 update sparseg"
+            ),
+            None => Err(invalid(&format!("it has no key {FORMAT_KEY}"))),
         };
         [Some(&first), first.get("versus")].into_iter().flatten().map(read).collect()
     }
 
-    fn is_sound(&self) -> bool {
+    /// Whether the arrays have matching lengths, and the confusion matrices and per-scan lists are
+    /// in range. Other code relies on this when it indexes and adds them.
+    fn is_consistent(&self) -> bool {
         let classes = self.classes.len();
         let fits = |counts: &[u64], length| {
             counts.len() == length && counts.iter().all(|&count| count < LARGEST_COUNT)

@@ -1,4 +1,5 @@
-//! Counts the objects that are found, and the false ones, by class.
+//! Counts, for each class of vehicle and person, the true objects that are found and the false
+//! detections.
 
 use std::collections::BTreeMap;
 
@@ -16,16 +17,17 @@ const MIN_POINTS: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClassCounts {
+    /// The number of objects in the ground truth.
     pub r#true: u64,
-    /// Those of the true ones whose points mostly have their class.
+    /// The number of true objects in which most points were given the right class.
     pub found: u64,
-    /// Objects whose points are mostly known to be something else.
+    /// The number of detected objects in which most points are known to be something else.
     pub r#false: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObjectCounts {
-    /// Those with ground truth.
+    /// The number of scans that have ground truth.
     pub scans: u64,
     pub by_class: BTreeMap<String, ClassCounts>,
 }
@@ -35,7 +37,7 @@ impl ObjectCounts {
         self.scans == 0
     }
 
-    /// In a mean scan.
+    /// The mean number of false detections per scan.
     pub fn false_per_scan(&self, counts: &ClassCounts) -> Option<f64> {
         ratio(counts.r#false, self.scans)
     }
@@ -50,12 +52,13 @@ impl ObjectCounts {
         }
     }
 
-    /// `truths` has one entry for each of the scans.
+    /// Adds one frame to the counts. `truths` has one entry for each scan in `results`.
     pub fn count(&mut self, results: &Results, truths: &[Option<Truth>], table: &ClassTable) {
         let is_movable =
             |class| matches!(table.categories.of(class), Category::Vehicle | Category::Human);
-        // Whether each point is right; and each point's class, and its true one if that is known.
+        // For each true object, whether each of its points was given the right class.
         let mut instances = BTreeMap::<(u8, u16), Vec<bool>>::new();
+        // For each detected object, each point's predicted class, and its true class if known.
         let mut objects = BTreeMap::<u16, Vec<(u8, Option<u8>)>>::new();
         for (scan, truth) in results.scans.iter().zip(truths) {
             let Some(Truth { classes, details }) = truth else { continue };
@@ -84,11 +87,12 @@ impl ObjectCounts {
             counts.found += u64::from(mostly(points, |&is_right| is_right));
         }
         for points in objects.values() {
-            // A track's own class depends on earlier scans, which a shard may lack.
+            // The points vote for the class. The track's own class is not used, because it depends
+            // on earlier scans, which a shard may lack.
             let votes = |&class: &u8| points.iter().filter(|point| point.0 == class).count();
             let candidates = (0..table.classes.len() as u8).filter(|&class| is_movable(class));
             let likeliest = candidates.max_by_key(votes);
-            // What merely moves claims no class.
+            // Skip an object that is tracked only because it moves: it has no class to get wrong.
             let is_labelled = |_: &u8| mostly(points, |point| is_movable(point.0));
             let Some(class) = likeliest.filter(is_labelled) else { continue };
             if mostly(points, |point| point.1.is_some_and(|truth| truth != class)) {
@@ -102,6 +106,7 @@ impl ObjectCounts {
     }
 }
 
-fn mostly<T>(points: &[T], is_so: impl Fn(&T) -> bool) -> bool {
-    2 * points.iter().filter(|point| is_so(point)).count() > points.len()
+/// Whether more than half of the points meet the condition.
+fn mostly<T>(points: &[T], condition: impl Fn(&T) -> bool) -> bool {
+    2 * points.iter().filter(|point| condition(point)).count() > points.len()
 }

@@ -1,4 +1,4 @@
-//! The page's plots, as SVG.
+//! The plots of the HTML report, as SVG.
 
 use html_escape::encode_text;
 
@@ -6,7 +6,7 @@ use super::{Report, ScanRecord, report::PROBABILITY_BINS, scores::ratio, tables:
 
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 220.0;
-/// A long recording is drawn in this many steps, each of several scans.
+/// The most steps in a plot. In a longer recording, each step covers several scans.
 const MAX_STEPS: usize = 500;
 const RUN_COLORS: [&str; 2] = ["#1f6feb", "#e8590c"];
 
@@ -14,13 +14,15 @@ pub fn css([red, green, blue]: [u8; 3]) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
-/// `marks` are drawn in a box of `WIDTH` by `HEIGHT`, with `top` at its upper edge.
-fn frame(marks: &str, top: f64, unit: &str, along: &[(f64, String)]) -> String {
+/// Adds axes to the SVG elements in `marks`, which lie in a box of `WIDTH` by `HEIGHT`. `top` is
+/// the value at the upper edge. Each of `x_ticks` is a fraction of the width and its label.
+fn frame(marks: &str, top: f64, unit: &str, x_ticks: &[(f64, String)]) -> String {
     let level = |quarter: u32| {
         let y = HEIGHT * (1.0 - f64::from(quarter) / 4.0);
         let value = top * f64::from(quarter) / 4.0;
         format!(
-            r#"<path class="grid" d="M0 {y}H{WIDTH}"/><text x="-8" y="{y}" class="y">{value} {unit}</text>"#
+            "<path class=\"grid\" d=\"M0 {y}H{WIDTH}\"/>\
+             <text x=\"-8\" y=\"{y}\" class=\"y\">{value} {unit}</text>"
         )
     };
     let tick = |(share, text): &(f64, String)| {
@@ -36,11 +38,11 @@ fn frame(marks: &str, top: f64, unit: &str, along: &[(f64, String)]) -> String {
         WIDTH + 115.0,
         HEIGHT + 42.0,
         (0..=4).map(level).collect::<String>(),
-        along.iter().map(tick).collect::<String>()
+        x_ticks.iter().map(tick).collect::<String>()
     )
 }
 
-/// The next number up whose quarters are round.
+/// Rounds `highest` up to a number that divides into four round steps, for the y axis.
 fn round_top(highest: f64) -> f64 {
     let unit = 10f64.powf(highest.max(1.0).log10().floor());
     [1.0, 2.0, 4.0, 6.0, 8.0, 10.0]
@@ -62,7 +64,8 @@ fn scan_names(report: &Report) -> Vec<(f64, String)> {
     report.per_scan.iter().enumerate().step_by(count.div_ceil(8).max(1)).map(name).collect()
 }
 
-/// A staircase through `shares` of the height, from the left edge.
+/// An SVG path of equally wide steps from left to right. `shares` gives each step's height as a
+/// fraction of the plot's.
 fn stairs(shares: &[f64]) -> String {
     let step = |(index, share): (usize, &f64)| {
         format!(
@@ -75,15 +78,16 @@ fn stairs(shares: &[f64]) -> String {
     format!("M0 {start:.1}{}", shares.iter().enumerate().map(step).collect::<String>())
 }
 
-/// One line for each report.
-fn lines(reports: &[Report], values: &[Vec<f64>], unit: &str, along: &[(f64, String)]) -> String {
+/// A plot with one line for each report.
+fn lines(reports: &[Report], values: &[Vec<f64>], unit: &str, x_ticks: &[(f64, String)]) -> String {
     let top = round_top(values.iter().flatten().copied().fold(0.0, f64::max));
     let line = |(index, (values, color)): (usize, (&Vec<f64>, &str))| {
         let path = stairs(&values.iter().map(|value| value / top).collect::<Vec<_>>());
         let x = WIDTH + 8.0;
         let name = letter(reports, index);
         format!(
-            r#"<path class="line" stroke="{color}" d="{path}"/><text x="{x}" y="{}" style="fill:{color}">{name}</text>"#,
+            "<path class=\"line\" stroke=\"{color}\" d=\"{path}\"/>\
+             <text x=\"{x}\" y=\"{}\" style=\"fill:{color}\">{name}</text>",
             16 * (index + 1)
         )
     };
@@ -91,11 +95,11 @@ fn lines(reports: &[Report], values: &[Vec<f64>], unit: &str, along: &[(f64, Str
         &values.iter().zip(RUN_COLORS).enumerate().map(line).collect::<String>(),
         top,
         unit,
-        along,
+        x_ticks,
     )
 }
 
-/// A step of several scans shows its slowest.
+/// Plots each scan's total latency. A step that covers several scans shows the slowest one.
 pub fn latency(reports: &[Report]) -> String {
     let slowest = |scans: &[ScanRecord]| {
         scans
@@ -109,17 +113,19 @@ pub fn latency(reports: &[Report]) -> String {
     lines(reports, &values, "ms", &scan_names(&reports[0]))
 }
 
+/// Plots a histogram of the labels' probabilities.
 pub fn confidence(reports: &[Report]) -> String {
     let shares = |report: &Report| {
         let all = report.probability_histogram.iter().sum();
         report.probability_histogram.map(|points| 100.0 * ratio(points, all).unwrap_or(0.0)).into()
     };
     let edges = (0..=PROBABILITY_BINS).map(|bin| bin as f64 / PROBABILITY_BINS as f64);
-    let along: Vec<_> = edges.map(|edge| (edge, edge.to_string())).collect();
-    lines(reports, &reports.iter().map(shares).collect::<Vec<_>>(), "%", &along)
+    let x_ticks: Vec<_> = edges.map(|edge| (edge, edge.to_string())).collect();
+    lines(reports, &reports.iter().map(shares).collect::<Vec<_>>(), "%", &x_ticks)
 }
 
-/// Stacked: each class is drawn over those after it.
+/// Plots each class's share of the points over time, as stacked areas. Each area reaches down to
+/// the x axis, so the classes are drawn from last to first.
 pub fn class_shares(report: &Report) -> String {
     let area = |(index, class): (usize, &crate::model::Class)| {
         let up_to = |scans: &[ScanRecord]| {

@@ -1,4 +1,5 @@
-//! What an evaluation counts. All of it is whole numbers, so that shards add up exactly.
+//! The counts that an evaluation collects. They are all integers, so that the reports of shards
+//! (parts of a recording) add up exactly.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,17 +19,17 @@ use crate::{
 
 /// Where each band of distance from the sensor begins, in metres.
 pub const BANDS: [u32; 5] = [0, 10, 20, 30, 50];
-/// Probabilities are summed in millionths.
+/// A probability of 1 in millionths, the unit in which probabilities are summed.
 const ONE: f64 = 1e6;
 pub const PROBABILITY_BINS: usize = 10;
 
-/// One run of `sparseg eval`.
+/// The input and the settings of one run of `sparseg eval`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub input: String,
-    /// The flags that chose its scans and their truth.
+    /// The flags that selected the scans and their ground truth.
     pub selection: String,
-    /// Its index and the number of shards.
+    /// The index of this run's shard, and the number of shards.
     pub shard: [usize; 2],
     pub device: String,
     pub precision: String,
@@ -42,10 +43,10 @@ pub struct ScanRecord {
     pub name: String,
     pub scored_points: u64,
     pub right_points: u64,
-    /// For each class, the points that were given it.
+    /// For each class, the number of points that were labelled with it.
     pub class_points: Vec<u64>,
     pub probability_millionths: u64,
-    /// In the order of the report's `stages`.
+    /// The time of each stage, in the order of the report's `stages`.
     pub microseconds: Vec<u64>,
 }
 
@@ -54,7 +55,7 @@ impl ScanRecord {
         ratio(self.right_points, self.scored_points)
     }
 
-    /// The mean probability of its labels.
+    /// The mean probability of the scan's labels.
     pub fn confidence(&self) -> Option<f64> {
         ratio(self.probability_millionths, self.class_points.iter().sum()).map(|mean| mean / ONE)
     }
@@ -62,21 +63,21 @@ impl ScanRecord {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    /// What it is called beside another.
+    /// The name that is shown for this run, to tell it from another run.
     pub title: String,
     pub model: String,
     pub sources: Vec<Source>,
     pub warnings: BTreeSet<String>,
     pub skipped_messages: u64,
-    /// Points of each id that the truth map lacks.
+    /// The number of points for each ground-truth id that is not in the truth map.
     pub unknown_ids: BTreeMap<i64, u64>,
     pub classes: Vec<Class>,
     pub stages: Vec<String>,
-    /// One for each of `BANDS`.
+    /// One confusion matrix for each of `BANDS`.
     pub confusion_by_distance: Vec<Confusion>,
     /// For each class, the sum of its points' probabilities.
     pub probability_millionths: Vec<u64>,
-    /// Labelled points in each tenth of probability.
+    /// The number of labelled points by probability, in bins 0.1 wide.
     pub probability_histogram: [u64; PROBABILITY_BINS],
     #[serde(default, skip_serializing_if = "SceneCounts::is_empty")]
     pub scene_counts: SceneCounts,
@@ -86,7 +87,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// `model` tells it from any other model.
+    /// Starts an empty report. `model` identifies the model, so that reports of different models
+    /// are not merged.
     pub fn new(title: String, model: String, source: Source, classes: &[Class]) -> Self {
         Self {
             title,
@@ -106,7 +108,7 @@ impl Report {
         }
     }
 
-    /// Begins a scan, to which each lidar's cloud is then added.
+    /// Starts the record of a scan. Call [`add_cloud`](Self::add_cloud) next, once for each lidar.
     pub fn add_scan(&mut self, index: usize, name: &str, timing: &Timing) {
         self.stages = timing.with_total().map(|(stage, _)| stage.into()).collect();
         self.per_scan.push(ScanRecord {
@@ -119,7 +121,7 @@ impl Report {
         });
     }
 
-    /// The cloud's unit is `scale` metres.
+    /// Adds a cloud to the latest scan. `scale` converts the cloud's coordinates to metres.
     pub fn add_cloud(&mut self, cloud: &Cloud, scale: f64, labels: &Labels, truth: Option<&[u8]>) {
         let Some(scan) = self.per_scan.last_mut() else { return };
         for (&class, &probability) in labels.classes.iter().zip(&labels.probabilities) {
@@ -156,17 +158,17 @@ impl Report {
         Scores::new(self.confusion(), &self.classes)
     }
 
-    /// Within one of `BANDS`.
+    /// The scores of the points in one of `BANDS`.
     pub fn scores_in(&self, band: usize) -> Scores {
         Scores::new(self.confusion_by_distance[band].clone(), &self.classes)
     }
 
-    /// Scored or not.
+    /// The number of points that were labelled with `class`, including those with no ground truth.
     pub fn predicted_points(&self, class: usize) -> u64 {
         self.per_scan.iter().map(|scan| scan.class_points[class]).sum()
     }
 
-    /// The mean probability of the points that were given a class.
+    /// The mean probability of the points that were labelled with `class`.
     pub fn confidence(&self, class: usize) -> Option<f64> {
         ratio(self.probability_millionths[class], self.predicted_points(class))
             .map(|mean| mean / ONE)
@@ -180,21 +182,29 @@ impl Report {
         })
     }
 
-    /// Takes in another shard, or another recording.
+    /// Adds the report of another shard or another recording to this one.
     pub fn merge(&mut self, other: Self) -> Result<()> {
         if (&self.model, &self.classes) != (&other.model, &other.classes) {
-            bail!("it is of the model {}, and the others of {}", other.model, self.model);
+            bail!(
+                "this report was made with the model {}, and the others with {}; \
+                 merge only reports of the same model",
+                other.model,
+                self.model
+            );
         }
         if self.per_scan.is_empty() {
             self.stages = other.stages;
         } else if !other.per_scan.is_empty() && self.stages != other.stages {
-            bail!("it times other stages than the others; make all with one version");
+            bail!(
+                "this report has timings for different stages than the others; \
+                 make all reports with the same version of sparseg"
+            );
         }
         for source in other.sources {
             self.sources
                 .iter()
                 .filter(|known| known.input == source.input)
-                .try_for_each(|known| known.check_beside(&source))?;
+                .try_for_each(|known| known.check_same_run(&source))?;
             self.sources.push(source);
         }
         self.sources.sort_by(|a, b| (&a.input, a.shard).cmp(&(&b.input, b.shard)));
@@ -218,7 +228,7 @@ impl Report {
         Ok(())
     }
 
-    /// That no input lacks a shard.
+    /// Checks that all shards of every input are present.
     pub fn check_complete(&self) -> Result<()> {
         for shards in self.sources.chunk_by(|a, b| a.input == b.input) {
             let Source { input, shard: [_, count], .. } = &shards[0];
@@ -226,8 +236,8 @@ impl Report {
                 (0..*count).find(|&index| shards.iter().all(|other| other.shard[0] != index))
             {
                 bail!(
-                    "only {} of the {count} shards of {input} are here; add the others, such as \
-                     {index}/{count}",
+                    "only {} of the {count} shards of {input} were given; add the missing ones, \
+                     such as {index}/{count}",
                     shards.len()
                 );
             }
@@ -238,10 +248,11 @@ impl Report {
 
 impl Source {
     /// Checks that `other` is another shard of the same run.
-    fn check_beside(&self, other: &Self) -> Result<()> {
+    fn check_same_run(&self, other: &Self) -> Result<()> {
         let [index, count] = other.shard;
         let input = &self.input;
-        // These differ from machine to machine, and do not reach the labels.
+        // `model` and `threads` may differ between machines without changing the labels. `merge`
+        // has already checked that the models are the same.
         let differs = |(name, value): &(&String, &serde_json::Value)| {
             !["model", "threads"].contains(&name.as_str())
                 && other.parameters.get(*name) != Some(value)
@@ -249,13 +260,16 @@ impl Source {
         let difference = match self.parameters.iter().find(differs) {
             Some((name, _)) => name.as_str(),
             None if self.precision != other.precision => "precision",
-            None if self.selection != other.selection => "choice of scans or truth",
+            None if self.selection != other.selection => "selection of scans or ground truth",
             None if self.shard[1] != count => "number of shards",
             None if self.shard[0] == index => {
-                bail!("shard {index}/{count} of {input} is there twice");
+                bail!("shard {index}/{count} of {input} was given twice; give it only once");
             }
             None => return Ok(()),
         };
-        bail!("its {difference} differs from the other shards' of {input}; run all alike")
+        bail!(
+            "its {difference} differs from that of the other shards of {input}; \
+             run all shards with the same settings"
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! Counts how right the obstacles, objects and tracks of one frame after another are.
+//! Scores the ground, obstacles, objects and tracks against the ground truth, frame by frame.
 
 use std::collections::BTreeMap;
 
@@ -16,17 +16,23 @@ use crate::{
     pipeline::{Results, Settings},
 };
 
-const ROAD_CELL: f32 = 0.1;
-const ROAD_REACH: f32 = 9.0;
-/// The true ground's height is the mean of its points in cells this wide, or the nearest such.
-const GROUND_CELL: f32 = 0.5;
+/// False obstacles on the road are counted in cells of this size, up to `ROAD_RANGE_M` away.
+const ROAD_CELL_M: f32 = 0.1;
+const ROAD_RANGE_M: f32 = 9.0;
+/// The true ground height is the mean height of the true ground points in a cell of this size. A
+/// cell with no such point uses the nearest cell that has one, up to `GROUND_SEARCH_CELLS` away.
+const GROUND_CELL_M: f32 = 0.5;
 const GROUND_SEARCH_CELLS: i32 = 6;
-/// Whether a lower point is an obstacle or ground is a matter of taste.
-const MIN_HEIGHT: f32 = 0.2;
+/// Points below this height above the ground are not scored as obstacles, because they could as
+/// well count as ground.
+const MIN_HEIGHT_M: f32 = 0.2;
+/// A true vehicle with fewer points is not scored.
 const MIN_VEHICLE_POINTS: u64 = 50;
+/// A true person with fewer points is not scored.
 const MIN_PERSON_POINTS: u64 = 30;
-/// Labels are compared where two consecutive scans hit one such cell of the world.
-const CHANGE_CELL: f64 = 0.1;
+/// The labels of two consecutive scans are compared where both hit the same voxel of this size, in
+/// a frame that is fixed to the world.
+const CHANGE_CELL_M: f64 = 0.1;
 
 struct Point {
     /// In the vehicle's frame.
@@ -45,8 +51,15 @@ pub struct SceneScorer {
     is_on_foot: Vec<bool>,
     max_height: f32,
     last_labels: FxHashMap<[i64; 3], u8>,
-    /// By true class and instance: its last object, and whether it was seen again and has changed.
-    tracks: BTreeMap<(u8, u16), (u16, bool, bool)>,
+    /// The history of each true object, by its true class and instance id.
+    tracks: BTreeMap<(u8, u16), TrackHistory>,
+}
+
+struct TrackHistory {
+    /// The id of the detected object that was last matched to this true object.
+    last_object: u16,
+    was_matched_again: bool,
+    has_changed_id: bool,
 }
 
 fn cell_of([x, y, _]: [f32; 3], size: f32) -> [i32; 2] {
@@ -73,7 +86,7 @@ impl SceneScorer {
         }
     }
 
-    /// `truths` has one entry for each of the scans.
+    /// Adds one frame to `counts`. `truths` has one entry for each scan in `results`.
     pub fn add(&mut self, results: &Results, truths: &[Option<Truth>], counts: &mut SceneCounts) {
         if results.is_first {
             self.last_labels.clear();
@@ -102,7 +115,8 @@ impl SceneScorer {
         }
     }
 
-    /// `None` for noise too, which is neither ground nor an obstacle.
+    /// The point's true category, or `None` if it is unknown. Noise also gives `None`, because it
+    /// is neither ground nor an obstacle.
     fn true_category(&self, point: &Point) -> Option<Category> {
         (point.true_class != UNLABELLED || point.detail.is_other_obstacle)
             .then(|| self.categories.of(point.true_class))
@@ -110,7 +124,7 @@ impl SceneScorer {
     }
 
     fn count_ground(&self, points: &[Point], counts: &mut SceneCounts) {
-        // Truth that holds only boxed objects says nothing about the ground.
+        // Skip a frame with no true ground point, as when the ground truth is only bounding boxes.
         if points.iter().all(|point| self.true_category(point) != Some(Category::Ground)) {
             return;
         }
@@ -124,22 +138,25 @@ impl SceneScorer {
             }
             let [x, y, _] = point.position;
             if self.is_road.get(usize::from(point.true_class)) == Some(&true)
-                && x.hypot(y) < ROAD_REACH
+                && x.hypot(y) < ROAD_RANGE_M
             {
                 has_road = true;
-                marked.extend(point.is_obstacle.then(|| cell_of(point.position, ROAD_CELL)));
+                if point.is_obstacle {
+                    marked.insert(cell_of(point.position, ROAD_CELL_M));
+                }
             }
         }
         counts.false_cells[0] += marked.len() as u64;
         counts.false_cells[1] += u64::from(has_road);
     }
 
+    /// Counts the true obstacle points that were not reported as obstacles.
     fn count_lost(&self, points: &[Point], lost: &mut Share) {
         let mut sums = FxHashMap::<[i32; 2], [f32; 2]>::default();
         for point in
             points.iter().filter(|point| self.true_category(point) == Some(Category::Ground))
         {
-            let [sum, number] = sums.entry(cell_of(point.position, GROUND_CELL)).or_default();
+            let [sum, number] = sums.entry(cell_of(point.position, GROUND_CELL_M)).or_default();
             *sum += point.position[2];
             *number += 1.0;
         }
@@ -151,7 +168,7 @@ impl SceneScorer {
         for point in points.iter().filter(|point| {
             self.true_category(point).is_some_and(|category| category != Category::Ground)
         }) {
-            let ground = grounds.entry(cell_of(point.position, GROUND_CELL)).or_insert_with_key(
+            let ground = grounds.entry(cell_of(point.position, GROUND_CELL_M)).or_insert_with_key(
                 |&[x, y]| {
                     offsets
                         .iter()
@@ -160,13 +177,15 @@ impl SceneScorer {
                 },
             );
             if ground.is_some_and(|ground| {
-                (MIN_HEIGHT..self.max_height).contains(&(point.position[2] - ground))
+                (MIN_HEIGHT_M..self.max_height).contains(&(point.position[2] - ground))
             }) {
                 count(lost, !point.is_obstacle);
             }
         }
     }
 
+    /// Counts the true vehicles and people that match one detected object with a point IoU over
+    /// 0.5.
     fn count_objects(&mut self, points: &[Point], has_pose: bool, counts: &mut SceneCounts) {
         let mut object_sizes = BTreeMap::<u16, u64>::new();
         let mut overlaps = BTreeMap::<(u8, u16), BTreeMap<u16, u64>>::new();
@@ -202,22 +221,36 @@ impl SceneScorer {
         }
     }
 
+    /// Records that a true object was matched to `object`. A true object counts once in the total,
+    /// at its second match, and at most once as changed.
     fn follow(&mut self, instance: (u8, u16), object: u16, changed: &mut Share) {
-        let Some((last, is_counted, has_changed)) = self.tracks.get_mut(&instance) else {
-            self.tracks.insert(instance, (object, false, false));
+        let Some(track) = self.tracks.get_mut(&instance) else {
+            let track = TrackHistory {
+                last_object: object,
+                was_matched_again: false,
+                has_changed_id: false,
+            };
+            self.tracks.insert(instance, track);
             return;
         };
-        changed[1] += u64::from(!std::mem::replace(is_counted, true));
-        if std::mem::replace(last, object) != object {
-            changed[0] += u64::from(!std::mem::replace(has_changed, true));
+        if !track.was_matched_again {
+            track.was_matched_again = true;
+            changed[1] += 1;
         }
+        if track.last_object != object && !track.has_changed_id {
+            track.has_changed_id = true;
+            changed[0] += 1;
+        }
+        track.last_object = object;
     }
 
+    /// Counts the points whose label differs from the previous frame's label at the same place.
     fn count_changes(&mut self, points: &[Point], pose: &Pose, changed: &mut Share) {
         let mut labels = FxHashMap::default();
         for point in points.iter().filter(|point| point.class != UNLABELLED) {
             let place = pose * Point3::from(point.position).cast::<f64>();
-            let cell = <[f64; 3]>::from(place).map(|metres| (metres / CHANGE_CELL).floor() as i64);
+            let cell =
+                <[f64; 3]>::from(place).map(|metres| (metres / CHANGE_CELL_M).floor() as i64);
             if let Some(&last) = self.last_labels.get(&cell) {
                 count(changed, last != point.class);
             }

@@ -1,10 +1,11 @@
-//! Accuracy and intersection over union.
+//! Accuracy and intersection over union (IoU), computed from a confusion matrix.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::Class;
 
-/// Points by true class and then by predicted class. The last column is for no label.
+/// A confusion matrix of point counts, with a row for each true class and a column for each
+/// predicted class. An extra last column counts the points that got no label.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Confusion(pub Vec<Vec<u64>>);
 
@@ -17,10 +18,13 @@ impl Confusion {
         Self(vec![vec![0; classes + 1]; classes])
     }
 
-    /// A point with no true class is not scored. Returns whether it was.
+    /// Counts one point and returns `true`. If the point has no true class, it returns `false` and
+    /// counts nothing.
     pub fn count(&mut self, truth: u8, predicted: u8) -> bool {
         let column = usize::from(predicted).min(self.0.len());
-        self.0.get_mut(usize::from(truth)).map(|row| row[column] += 1).is_some()
+        let Some(row) = self.0.get_mut(usize::from(truth)) else { return false };
+        row[column] += 1;
+        true
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -36,8 +40,9 @@ impl Confusion {
     }
 }
 
-/// SemanticKITTI's scorer leaves out the points that are truly noise, and so do these figures. Only
-/// the IoU of noise itself is over all points. A real point that is called noise is a miss.
+/// The scores of a confusion matrix. As in SemanticKITTI's scorer, points whose true class is noise
+/// are left out, except from the IoU of the noise class itself. A real point that is labelled as
+/// noise counts as an error.
 pub struct Scores {
     pub confusion: Confusion,
     is_noise: Vec<bool>,
@@ -56,7 +61,7 @@ impl Scores {
         ratio(self.real_classes().map(|class| self.confusion.0[class][class]).sum(), self.points())
     }
 
-    /// `None` for a class that has no true point.
+    /// The IoU of one class, or `None` if the class has no true point.
     pub fn iou(&self, class: usize) -> Option<f64> {
         let (right, true_points) =
             (self.confusion.0[class][class], self.confusion.true_points(class));
@@ -66,13 +71,13 @@ impl Scores {
         ratio(right, true_points + predicted - right).filter(|_| true_points > 0)
     }
 
-    /// The mean over the classes with at least one true point.
+    /// The mean IoU of the classes that have at least one true point.
     pub fn miou_present(&self) -> Option<f64> {
         let count = self.ious().count();
         (count > 0).then(|| self.ious().sum::<f64>() / count as f64)
     }
 
-    /// SemanticKITTI's mean, in which a class that is absent counts as 0.
+    /// The mean IoU as SemanticKITTI defines it: a class with no true point counts as 0.
     pub fn miou_all(&self) -> Option<f64> {
         (self.points() > 0).then(|| self.ious().sum::<f64>() / self.real_classes().count() as f64)
     }
@@ -81,6 +86,7 @@ impl Scores {
         self.real_classes().filter_map(|class| self.iou(class))
     }
 
+    /// All classes except noise.
     fn real_classes(&self) -> impl Iterator<Item = usize> {
         (0..self.is_noise.len()).filter(|&class| !self.is_noise[class])
     }
@@ -92,7 +98,7 @@ mod tests {
 
     const NOISE: u8 = 19;
 
-    /// Of 19 classes and noise, from pairs of a true and a predicted class.
+    /// Scores pairs of a true and a predicted class, for a model with 19 classes and noise.
     fn scores(pairs: &[(u8, u8)]) -> Scores {
         let mut confusion = Confusion::new(20);
         for &(truth, predicted) in pairs {

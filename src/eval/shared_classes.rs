@@ -1,22 +1,23 @@
-//! The classes that two models have in common, so that both are scored alike on the same points.
+//! Finds the classes that two models have in common, so that both can be scored on the same points
+//! and the same classes.
 
 use std::collections::BTreeMap;
 
 use super::TruthMap;
 use crate::{cloud::UNLABELLED, model::Class};
 
-/// One model's side.
+/// The shared classes, and how one of the two models maps to them.
 pub struct SharedClasses {
-    /// The same for both models.
+    /// The shared classes, which are the same for both models.
     pub classes: Vec<Class>,
     pub truth_map: TruthMap,
-    /// For each of the model's own classes.
+    /// The shared class for each of this model's own classes, or `UNLABELLED` if there is none.
     pub of_class: [u8; 256],
 }
 
 impl SharedClasses {
-    /// Classes that take in a common id are joined, such as `car`, `truck` and the other's `vehicle`.
-    /// Only the ids that both models score are scored.
+    /// Joins classes that cover a common ground-truth id into one group, such as one model's `car`
+    /// and `truck` and the other's `vehicle`. An id is scored only if both models score it.
     pub fn of(models: [(&[Class], &TruthMap); 2]) -> [Self; 2] {
         let [(_, first), (_, second)] = models;
         let pairs = first.scored().filter_map(|(id, a)| Some((id, [a, second.class_of(id)?])));
@@ -35,7 +36,7 @@ impl SharedClasses {
             }));
         }
         groups.sort();
-        // A group is named after the model that has the fewest classes in it.
+        // A group takes its name from the model that has fewer classes in it.
         let class_of = |group: &[Vec<u8>; 2]| {
             let side = usize::from(group[1].len() < group[0].len());
             let members: Vec<_> =

@@ -1,11 +1,12 @@
-//! A report's figures as tables, for the terminal and the page alike. Reports stand side by side.
+//! Arranges a report's figures in tables, for both the terminal and the HTML page. Two reports are
+//! shown side by side.
 
 use std::collections::BTreeSet;
 
 use super::{Report, Scores, report::BANDS, scores::ratio};
 use crate::table::aligned;
 
-/// SemanticKITTI's validation set.
+/// The number of scans in SemanticKITTI's validation set.
 const SCANS_OF_A_BENCHMARK: usize = 4071;
 
 pub struct Table {
@@ -14,7 +15,7 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-/// A, B and so on, if there is more than one report.
+/// The suffix that names a report (" A" or " B"), or an empty string if there is only one report.
 pub fn letter(reports: &[Report], index: usize) -> String {
     if reports.len() > 1 { format!(" {}", char::from(b'A' + index as u8)) } else { String::new() }
 }
@@ -23,7 +24,9 @@ pub fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{:.1}", 100.0 * share))
 }
 
-/// `cell` gets a report's index, a row's and a column's. Two reports get their difference too.
+/// Builds a table in which each column appears once for each report. With two reports, the first
+/// column also gets their difference. `columns` holds each column's name and number of decimals.
+/// `cell` is called with the indices of the report, the row and the column.
 fn side_by_side(
     title: &'static str,
     reports: &[Report],
@@ -37,7 +40,9 @@ fn side_by_side(
             (0..reports.len())
                 .map(|index| format!("{name}{}", letter(reports, index)).trim().to_owned()),
         );
-        head.extend((column == 0 && reports.len() == 2).then(|| "B - A".into()));
+        if column == 0 && reports.len() == 2 {
+            head.push("B - A".into());
+        }
     }
     let line = |(row, name): (usize, String)| {
         let mut cells = vec![name];
@@ -65,7 +70,7 @@ fn headline(scores: &Scores) -> [Option<f64>; 3] {
     [scores.accuracy(), scores.miou_present(), scores.miou_all()].map(|share| Some(100.0 * share?))
 }
 
-/// Those that need ground truth are left out where there is none.
+/// Builds all tables. Those that need ground truth are left out if there is none.
 pub fn figures(reports: &[Report]) -> Vec<Table> {
     let all_scores: Vec<_> = reports.iter().map(Report::scores).collect();
     let has_truth = all_scores.iter().any(|scores| scores.points() > 0);
@@ -78,7 +83,9 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
 
     let mut classes = Vec::new();
     for class in reports.iter().flat_map(|report| &report.classes) {
-        classes.extend((!classes.contains(&class.name)).then(|| class.name.clone()));
+        if !classes.contains(&class.name) {
+            classes.push(class.name.clone());
+        }
     }
     let columns = [("IoU %", 1), ("true points", 0), ("share %", 1), ("confidence %", 1)];
     let first = if has_truth { 0 } else { 2 };
@@ -136,7 +143,7 @@ pub fn figures(reports: &[Report]) -> Vec<Table> {
 fn objects(reports: &[Report]) -> Option<Table> {
     let names = reports.iter().flat_map(|report| report.object_counts.by_class.keys().cloned());
     let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
-    let columns = [("false in a mean scan", 1), ("found", 0), ("of", 0)];
+    let columns = [("false per scan", 1), ("found", 0), ("true", 0)];
     let table = side_by_side("Objects", reports, names.clone(), &columns, |report, row, column| {
         let all = &reports[report].object_counts;
         let counts = all.by_class.get(&names[row]).copied().unwrap_or_default();
@@ -145,7 +152,7 @@ fn objects(reports: &[Report]) -> Option<Table> {
     (!names.is_empty()).then_some(table)
 }
 
-/// The rows that any report could score.
+/// The table of scene scores. It has only the rows for which at least one report has a value.
 fn scene(reports: &[Report]) -> Option<Table> {
     let scores: Vec<_> = reports.iter().map(|report| report.scene_counts.scores()).collect();
     let is_scored = |&row: &usize| scores.iter().any(|of_report| of_report[row].value.is_some());
@@ -159,12 +166,13 @@ fn scene(reports: &[Report]) -> Option<Table> {
     (!rows.is_empty()).then_some(table)
 }
 
-/// The confusion matrix, less the classes that are never true or never predicted.
+/// The confusion matrix, without its empty rows and columns.
 pub struct Matrix {
-    /// Of every class, and then of none.
+    /// The name of every class, followed by "no label".
     pub names: Vec<String>,
+    /// The predicted class of each column, as an index into `names`.
     pub predicted: Vec<usize>,
-    /// A true class, and the share of its points in each of `predicted`.
+    /// For each row, the true class and the fraction of its points in each column.
     pub rows: Vec<(usize, Vec<f64>)>,
 }
 
@@ -185,13 +193,13 @@ impl Matrix {
         Self { names: names.collect(), rows: (0..count).filter_map(row).collect(), predicted }
     }
 
-    /// In whole percent, and nothing for less than half of one.
+    /// Formats a fraction as a whole percentage, or returns `None` if it is below 0.5%.
     pub fn cell(share: f64) -> Option<String> {
         (share >= 0.005).then(|| format!("{:.0}", 100.0 * share))
     }
 }
 
-/// What was run, and what a reader must know before trusting the figures.
+/// The lines above the tables: what was run, and any warnings about the figures.
 pub fn remarks(reports: &[Report]) -> Vec<String> {
     let first = &reports[0];
     let mut inputs: Vec<_> = first.sources.iter().map(|source| source.input.as_str()).collect();
@@ -207,24 +215,24 @@ pub fn remarks(reports: &[Report]) -> Vec<String> {
         for warning in &report.warnings {
             let is_common = reports.iter().all(|report| report.warnings.contains(warning));
             let whose = if is_common { "" } else { &letter };
-            remarks
-                .extend((index == 0 || !is_common).then(|| format!("Warning{whose}: {warning}")));
+            if index == 0 || !is_common {
+                remarks.push(format!("Warning{whose}: {warning}"));
+            }
         }
         if !report.unknown_ids.is_empty() {
             let ids: Vec<_> = report.unknown_ids.keys().take(20).collect();
             remarks.push(format!(
-                "Warning{letter}: {} points are not scored, as they have unknown ids such as \
-                 {ids:?}; list those in a --truth-map",
+                "Warning{letter}: {} points are not scored because they have unknown ids, such as \
+                 {ids:?}; list these ids in a --truth-map file",
                 report.unknown_ids.values().sum::<u64>()
             ));
         }
     }
-    remarks
-        .extend((first.skipped_messages > 0).then(|| {
-            format!("Warning: {} messages or files were skipped", first.skipped_messages)
-        }));
+    if first.skipped_messages > 0 {
+        remarks.push(format!("Warning: {} messages or files were skipped", first.skipped_messages));
+    }
     if first.scores().points() == 0 {
-        remarks.push("There is no ground truth, and so no score.".into());
+        remarks.push("There is no ground truth, so there are no scores.".into());
     } else if first.per_scan.len() < SCANS_OF_A_BENCHMARK {
         remarks.push("Scores on so few scans are not comparable with published ones.".into());
     }
@@ -251,9 +259,11 @@ pub fn text(reports: &[Report]) -> String {
             letter(reports, index)
         );
         let table: Vec<_> = [head.collect()].into_iter().chain(rows.iter().map(line)).collect();
-        sections.extend((!rows.is_empty()).then(|| titled(&title, &table, 1)));
+        if !rows.is_empty() {
+            sections.push(titled(&title, &table, 1));
+        }
     }
-    // Names come from users' files, and must not reach a terminal as control codes.
+    // Names come from users' files, so replace any control characters before they reach a terminal.
     sections.join("\n\n").replace(|letter: char| letter.is_control() && letter != '\n', " ")
 }
 

@@ -1,4 +1,4 @@
-//! From the ids of someone's ground truth to the model's classes.
+//! Maps the ids in the ground truth to the model's classes.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -12,7 +12,8 @@ use crate::{
 };
 
 const IGNORE: &str = "ignore";
-/// SemanticKITTI's ids that its benchmark scores as another: moving things, and a few rare kinds.
+/// Pairs of a SemanticKITTI id and the id that its benchmark scores it as. They cover moving
+/// objects and a few rare classes.
 const FOLDED: [(i64, i64); 11] = [
     (13, 20),
     (16, 20),
@@ -26,42 +27,44 @@ const FOLDED: [(i64, i64); 11] = [
     (258, 18),
     (259, 20),
 ];
-/// Unlabelled, other structure and other object.
+/// SemanticKITTI's `unlabeled`, `other-structure` and `other-object`.
 const NOT_SCORED: [i64; 3] = [0, 52, 99];
-/// SemanticKITTI's outlier, and falling snow in the data set WADS.
+/// SemanticKITTI's `outlier`, and falling snow in the WADS data set.
 const NOISE: [i64; 2] = [1, 110];
+/// SemanticKITTI's `other-structure` and `other-object`, which still count as obstacles.
 const OTHER_OBSTACLES: [i64; 2] = [52, 99];
 
-/// What the ground truth says of each point of a cloud.
+/// The ground truth for each point of a cloud.
 pub struct Truth {
-    /// `UNLABELLED` for a point that is not to be scored.
+    /// Each point's true class, or `UNLABELLED` if the point is not scored.
     pub classes: Vec<u8>,
     pub(super) details: Vec<Detail>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Detail {
-    /// Whether it has an id above 1, even one that is no class.
+    /// Whether the point's id is above 1 (`outlier`), even if that id maps to no class.
     pub is_known: bool,
-    /// An obstacle for which the model may have no class.
+    /// Whether the point is on an obstacle for which the model may have no class.
     pub is_other_obstacle: bool,
-    /// Where the truth is boxes: outside all of them.
+    /// Whether the ground truth is bounding boxes, and the point is outside all of them.
     pub is_unboxed: bool,
-    /// 0 for none.
+    /// The point's instance id, or 0 if it has none.
     pub instance: u16,
 }
 
-/// Gives `UNLABELLED` for a point that is not to be scored.
+/// Maps each ground-truth id to a class, or to `UNLABELLED` if its points are not scored.
 pub struct TruthMap {
     classes: BTreeMap<i64, u8>,
-    /// SemanticKITTI keeps an instance above its 16 bits of class.
+    /// The bits of a value that hold the id. SemanticKITTI has the id in the low 16 bits, and the
+    /// instance above them.
     mask: i64,
-    /// Whether its ids are the user's own, and not those of the model's data set.
-    is_users: bool,
+    /// Whether the ids are the user's own, and not those of the model's data set.
+    has_user_ids: bool,
 }
 
 impl TruthMap {
-    /// By the ids in the model file, with SemanticKITTI's rules for any others.
+    /// Builds the map from the ids in the model file. Other ids follow SemanticKITTI's rules.
     pub fn of_data_set(classes: &[Class]) -> Self {
         let first: BTreeMap<i64, u8> =
             classes.iter().map(|class| class.id.into()).zip(0..).collect();
@@ -81,17 +84,18 @@ impl TruthMap {
         Self {
             classes: all.collect(),
             mask: if first.keys().all(|&id| id <= 0xffff) { 0xffff } else { -1 },
-            is_users: false,
+            has_user_ids: false,
         }
     }
 
-    /// A YAML file of `ID: CLASS` and `ID: ignore`.
+    /// Reads a YAML file whose lines are `ID: CLASS` or `ID: ignore`.
     pub fn read(path: &Path, classes: &[Class]) -> Result<Self> {
         let parse = || -> Result<Self> {
             let text = fs::read_to_string(path)?;
             let document: Value = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
-            let entries =
-                document.as_mapping().context("write one `ID: CLASS` or `ID: ignore` a line")?;
+            let entries = document.as_mapping().context(
+                "the file is not a YAML mapping; write `ID: CLASS` or `ID: ignore` on each line",
+            )?;
             let entry = |(id, name): (&Value, &Value)| -> Result<_> {
                 let shown = |value| serde_json::to_string(value).unwrap_or_default();
                 let number = id.as_i64().or_else(|| id.as_str()?.trim().parse().ok());
@@ -118,15 +122,15 @@ impl TruthMap {
             };
             let classes: BTreeMap<_, _> = entries.iter().map(entry).collect::<Result<_, _>>()?;
             if classes.len() < entries.len() {
-                bail!("an id is there twice, with and without quotes; keep one");
+                bail!("an id is listed twice, with and without quotes; remove one of them");
             }
-            Ok(Self { classes, mask: -1, is_users: true })
+            Ok(Self { classes, mask: -1, has_user_ids: true })
         };
         parse().map_err(|why| anyhow!("{}: {why}", path.display()))
     }
 
-    /// `None` unless the cloud has `field`. Ids that the map lacks are not scored,
-    /// and are counted in `unknown`.
+    /// Reads the ground truth from the cloud's `field`, or returns `None` if there is no such
+    /// field. Points whose id is not in the map are not scored, and are counted in `unknown`.
     pub fn apply(
         &self,
         cloud: &Cloud,
@@ -141,7 +145,8 @@ impl TruthMap {
                 Some(&class) if value.fract() == 0.0 => class,
                 None if id == i64::from(NO_BOXED_OBJECT) => UNLABELLED,
                 _ => {
-                    // A field that is no class at all must not fill the memory with its values.
+                    // Limit the number of ids listed, so that a wrongly chosen field cannot fill
+                    // the memory with its values.
                     let is_listed = unknown.len() < 256 || unknown.contains_key(&id);
                     *unknown.entry(if is_listed { id } else { i64::MAX }).or_default() += 1;
                     UNLABELLED
@@ -164,14 +169,15 @@ impl TruthMap {
         Some(Truth { classes, details: cloud.records().map(detail).collect() })
     }
 
-    /// The truth as the values of a `.label` file, in the ids of the model's data set. Other ids
-    /// stay as they are, for a model with other classes. `None` unless the cloud has `field`.
+    /// Converts the ground truth to the values of a `.label` file, or returns `None` if the cloud
+    /// has no `field`. The user's own ids become those of the model's data set. Other ids are kept
+    /// as they are, so that the file also suits a model with other classes.
     pub fn as_labels(&self, cloud: &Cloud, field: &str, classes: &[Class]) -> Option<Vec<u32>> {
         let truth = self.apply(cloud, field, &mut BTreeMap::new())?;
         let column = cloud.layout().edited_column(field)?;
         let points = cloud.records().zip(truth.classes).zip(truth.details);
         let label = |((record, class), detail): ((&[u8], u8), Detail)| {
-            let id = if self.is_users && !detail.is_unboxed {
+            let id = if self.has_user_ids && !detail.is_unboxed {
                 classes.get(usize::from(class)).map_or(0, |class| class.id)
             } else {
                 (column.read_f64(record) as i64 & self.mask).try_into().unwrap_or(0)
@@ -189,12 +195,12 @@ impl TruthMap {
         self.classes.keys().filter_map(|&id| Some((id, self.class_of(id)?)))
     }
 
-    /// The same ids, with other classes.
+    /// Returns a map with the same ids, whose classes are given by `class_of`.
     pub(super) fn regrouped(&self, class_of: impl Fn(i64) -> u8) -> Self {
         Self { classes: self.classes.keys().map(|&id| (id, class_of(id))).collect(), ..*self }
     }
 
-    /// For telling whether two reports had the same one.
+    /// A checksum of the map, which shows whether two reports used the same one.
     pub fn checksum(&self) -> u32 {
         crc32fast::hash(format!("{:?}{}", self.classes, self.mask).as_bytes())
     }
