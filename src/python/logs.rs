@@ -1,4 +1,5 @@
-//! Hands the library's logs to Python's `logging`, whenever a call returns.
+//! Passes the library's log messages to Python's `logging`. They are queued, and passed on when a
+//! call returns.
 
 use std::{
     fmt::Debug,
@@ -25,7 +26,7 @@ impl<S: Subscriber> Layer<S> for Queue {
     }
 }
 
-/// Runs `work` without the GIL.
+/// Runs `work` without the GIL, and then passes the queued log messages to Python.
 pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
     let _ = tracing_subscriber::registry().with(Queue).try_init();
     let outcome = py.detach(work);

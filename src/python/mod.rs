@@ -1,5 +1,5 @@
-//! The extension module `sparseg._native`. Arrays cross as bytes, and `python/sparseg` gives them
-//! their NumPy types.
+//! The extension module `sparseg._native`. Arrays are passed as bytes, and the Python code in
+//! `python/sparseg` gives them their NumPy types.
 
 mod logs;
 mod pipeline;
@@ -20,7 +20,7 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crate::cli::run_with_viewer(arguments, Some(&mut viewer::RerunViewer::default())))
 }
 
-/// The contents of the model file of `semantickitti` or `open`.
+/// Returns the bytes of a built-in model's file. `name` is `semantickitti` or `open`.
 #[pyfunction]
 fn builtin_model(name: &str) -> PyResult<&'static [u8]> {
     crate::model::builtin_file(name).map_err(value_error)

@@ -1,4 +1,4 @@
-//! The pipeline, fed one scan at a time.
+//! The Python binding of the pipeline, which processes one scan per call.
 
 use std::{
     path::PathBuf,
@@ -17,7 +17,8 @@ use crate::{
     pipeline::{self, Error, Event, GivenPose, Output, Outputs, Rejection, Transform},
 };
 
-/// The bytes, each field's name, offset, type and count, the step, and whether it is big-endian.
+/// A cloud as Python passes it: the bytes, the fields (each with its name, offset, type and count),
+/// the point step, and whether the data is big-endian.
 type RawCloud<'a> = (&'a [u8], Vec<(String, u32, u8, u32)>, u32, bool);
 
 #[pyclass(frozen, module = "sparseg._native")]
@@ -37,7 +38,7 @@ fn to_python(error: Error) -> PyErr {
 
 #[pymethods]
 impl Pipeline {
-    /// `assignments` are as `-p` takes them.
+    /// `file` is a parameter file. Each of `assignments` is `NAME:=VALUE`, as for the flag `-p`.
     #[new]
     fn new(
         py: Python,
@@ -57,7 +58,9 @@ impl Pipeline {
                 config.odom_frame = FrameChoice::None;
             }
             if config.inputs.len() > 1 {
-                return Err(value_error("Python takes the scans of one lidar; leave out inputs"));
+                return Err(value_error(
+                    "the Python API supports only one lidar; remove the parameter `inputs`",
+                ));
             }
             let all = Output::Obstacles | Output::Static | Output::Objects | Output::Grid;
             let state = (pipeline::Pipeline::new(&config).map_err(to_python)?, Progress::default());
@@ -68,7 +71,7 @@ impl Pipeline {
         })
     }
 
-    /// Each one's name, id and colour.
+    /// Returns the name, id and colour of each class.
     fn classes(&self, py: Python) -> Vec<(String, u32, (u8, u8, u8))> {
         py.detach(|| {
             self.lock()
@@ -80,7 +83,7 @@ impl Pipeline {
         })
     }
 
-    /// `pose` is the first three rows of a matrix.
+    /// Processes one cloud. `pose` is the first three rows of a 4 x 4 matrix, in row-major order.
     fn process(
         &self,
         py: Python,
@@ -89,12 +92,12 @@ impl Pipeline {
         pose: Option<[f64; 12]>,
     ) -> PyResult<Results> {
         detached(py, || {
-            // To tf, a stamp of 0 is no time at all.
+            // A stamp of 0 is raised to 1 ns, because tf takes 0 to mean "the latest transform".
             let stamp = Duration::try_from_secs_f64(stamp)
                 .ok()
                 .filter(|it| it.as_secs() <= i32::MAX as u64);
             let stamp = stamp
-                .ok_or_else(|| value_error("stamp must be seconds, from 0 to 2^31"))?
+                .ok_or_else(|| value_error("stamp must be in seconds, from 0 to 2^31"))?
                 .max(Duration::from_nanos(1));
             let cloud = StampedCloud::new(stamp, FILE_FRAME, cloud_of(cloud).map_err(value_error)?);
             let pose = pose.map(|rows| pose_of_matrix(&rows)).transpose().map_err(value_error)?;
@@ -156,7 +159,8 @@ fn cloud_of((data, fields, point_step, is_bigendian): RawCloud) -> Result<Cloud,
 pub struct Results(pipeline::Results);
 
 type Bytes<'py> = Bound<'py, PyByteArray>;
-/// Its id, class, score, centre, size, yaw, velocity, age, two flags and covariance.
+/// An object as Python receives it: id, class, score, centre, size, yaw, velocity, age,
+/// `is_moving`, `is_relative` and covariance.
 type RawObject = (u16, u8, f32, [f64; 3], [f32; 3], f32, [f32; 2], f32, bool, bool, [[f32; 2]; 2]);
 
 pub fn raw_object(it: &pipeline::Object) -> RawObject {
@@ -175,21 +179,21 @@ pub fn raw_object(it: &pipeline::Object) -> RawObject {
     )
 }
 
-/// Its matrix, one row after another.
+/// Returns the pose's 4 x 4 matrix in row-major order.
 pub fn rows_of(pose: &Pose) -> Vec<f64> {
     pose.to_matrix().transpose().as_slice().into()
 }
 
 #[pymethods]
 impl Results {
-    /// The classes and their probabilities.
+    /// Returns each point's class and probability.
     fn labels<'py>(&self, py: Python<'py>) -> [Bytes<'py>; 2] {
         let labels = &self.0.scans[0].labels;
         [&labels.classes, bytemuck::cast_slice(&labels.probabilities)]
             .map(|bytes| PyByteArray::new(py, bytes))
     }
 
-    /// The masks of obstacles, ground and what is static, and each point's object.
+    /// Returns the masks of obstacle, ground and static points, and each point's object id.
     fn masks<'py>(&self, py: Python<'py>) -> [Bytes<'py>; 4] {
         let pipeline::LabelledScan { masks, object_ids, .. } = &self.0.scans[0];
         let [obstacles, ground, r#static] =
@@ -198,7 +202,7 @@ impl Results {
             .map(|bytes| PyByteArray::new(py, bytes))
     }
 
-    /// The pose of the cloud's frame, as a matrix with one row after another.
+    /// Returns the pose of the cloud's frame as a 4 x 4 matrix in row-major order, if it is known.
     fn pose(&self) -> Option<Vec<f64>> {
         let pose = self.0.own_pose()? * self.0.scans[0].calibration.extrinsics.mount;
         Some(rows_of(&pose))
@@ -208,9 +212,13 @@ impl Results {
         self.0.objects.iter().map(raw_object).collect()
     }
 
-    /// Its costs, side, origin, resolution, and whether it is current.
+    /// Returns the grid's costs, side length in cells, origin and resolution, and whether the grid
+    /// is current.
     fn grid<'py>(&self, py: Python<'py>) -> PyResult<(Bytes<'py>, usize, [f64; 3], f64, bool)> {
-        let grid = self.0.grid.as_ref().ok_or_else(|| value_error("only labels were asked for"))?;
+        let grid =
+            self.0.grid.as_ref().ok_or_else(|| {
+                value_error("there is no grid, because only labels were requested")
+            })?;
         Ok((
             PyByteArray::new(py, bytemuck::cast_slice(&grid.costs)),
             grid.side,

@@ -1,4 +1,4 @@
-//! Reads a recording on a thread of its own, a scan at a time.
+//! Reads a recording on a separate thread, and gives Python one scan at a time.
 
 use std::{
     ops::ControlFlow::{Break, Continue},
@@ -19,11 +19,11 @@ use crate::{
     io::recording::{Choices, RecordedScan, Recording, Skipped},
 };
 
-/// Its name, offset, type and count.
+/// A field's name, offset, type and count.
 type RawField<'a> = (&'a str, u32, u8, u32);
 
-/// How often a wait looks for Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How often to check for Ctrl-C while waiting for a scan.
+const SIGNAL_CHECK_PERIOD: Duration = Duration::from_millis(100);
 
 #[pyclass(frozen, module = "sparseg._native")]
 pub struct Reader(Mutex<Receiver<Result<RecordedScan, Skipped>>>);
@@ -50,11 +50,15 @@ impl Reader {
         Ok(Self(Mutex::new(scans)))
     }
 
-    /// `None` at the end.
+    /// Returns the next scan, or `None` at the end of the recording.
     fn next(&self, py: Python) -> PyResult<Option<Scan>> {
         loop {
-            let wait =
-                || self.0.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(PATIENCE);
+            let wait = || {
+                self.0
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .recv_timeout(SIGNAL_CHECK_PERIOD)
+            };
             match detached(py, || Ok(wait()))? {
                 Ok(Ok(scan)) => return Ok(Some(Scan(scan))),
                 Ok(Err(Skipped::File(why))) => return Err(value_error(why)),
@@ -71,13 +75,13 @@ pub struct Scan(pub RecordedScan);
 
 #[pymethods]
 impl Scan {
-    /// Its name, stamp and frame.
+    /// Returns the scan's name, stamp in seconds, and frame id.
     fn header(&self) -> (&str, f64, &str) {
         let header = &self.0.message.header;
         (&self.0.name, header.time().as_secs_f64(), &header.frame_id)
     }
 
-    /// In the form that `Pipeline.process` takes.
+    /// Returns the cloud in the form that `Pipeline.process` takes.
     fn cloud<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, Vec<RawField<'_>>, u32, bool) {
         let (cloud, layout) = (&self.0.message.cloud, self.0.message.cloud.layout());
         let fields = layout

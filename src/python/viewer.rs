@@ -1,4 +1,4 @@
-//! Hands the frames of `sparseg view` to the module `sparseg._viewer`, which draws them in Rerun.
+//! Passes the frames of `sparseg view` to the module `sparseg._viewer`, which draws them in Rerun.
 
 use std::path::Path;
 
@@ -15,11 +15,13 @@ use crate::{
     render::{Comparison, Shot},
 };
 
-/// `None` until it is opened, so that no other command needs Rerun.
+/// Holds the Python viewer. It is `None` until `open` is called, so that other commands work
+/// without Rerun.
 #[derive(Default)]
 pub struct RerunViewer(Option<Py<PyAny>>);
 
-/// Only the exception's text, which names the cause and the cure.
+/// Runs `work` with the GIL. An exception becomes an error with only its message, which already
+/// gives the cause and the cure.
 fn in_python<T>(work: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
     Python::attach(|py| work(py).map_err(|error| anyhow!("{}", error.value(py))))
 }

@@ -8,7 +8,7 @@ use embedded_graphics::{
     text::{Baseline, Text},
 };
 
-/// A picture that ignores whatever is drawn outside it.
+/// An RGB image. Anything drawn outside its bounds is ignored.
 pub struct Canvas {
     size: Size,
     pixels: Vec<[u8; 3]>,
@@ -52,7 +52,7 @@ impl Canvas {
         .draw(self);
     }
 
-    /// Its width and height, and the red, green and blue of one row after another.
+    /// Returns the width and height, and the RGB bytes in row-major order.
     pub fn pixels(&self) -> ([u16; 2], &[u8]) {
         ([self.size.width as u16, self.size.height as u16], self.pixels.as_flattened())
     }

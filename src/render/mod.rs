@@ -1,4 +1,5 @@
-//! A labelled cloud from above, with a legend and a scale, and any cost grid.
+//! Draws a top-down view of a labelled cloud, with a legend, a scale bar and the cost grid if there
+//! is one.
 
 mod canvas;
 mod shot;
@@ -23,12 +24,13 @@ const MAP_SIDE: i32 = 1100;
 const LEGEND_WIDTH: i32 = 300;
 const LINE_HEIGHT: i32 = 28;
 const MARGIN: i32 = 20;
-/// Grey, because the usual palette has colours that are nearly black and nearly white.
-const GROUND: [u8; 3] = [104, 108, 114];
+/// The background is grey, because the usual palette has nearly black and nearly white colours.
+const BACKGROUND: [u8; 3] = [104, 108, 114];
 const PANEL: [u8; 3] = [36, 38, 42];
 const LETHAL: [u8; 3] = [215, 25, 35];
 const INK: [u8; 3] = [240; 3];
-/// The view leaves out the farthest points, which would shrink all the others.
+/// The fraction of the points that the view must include. Including the farthest ones would make
+/// everything else too small.
 const SHARE_IN_VIEW: f64 = 0.97;
 const SCALE_STEP_M: f32 = 5.0;
 
@@ -39,22 +41,24 @@ pub fn class_colors(labels: &[u8], classes: &[Class]) -> impl Iterator<Item = Op
 
 /// The points of one frame, in the vehicle's frame. In each picture the vehicle faces up.
 pub struct View {
-    /// Metres from the vehicle to the edge of a picture. `None` if it has no points.
+    /// The distance in metres from the vehicle to a picture's edge, or `None` if there are no
+    /// points.
     pub half_side: Option<f32>,
-    /// Of one scan after another; `None` for a point that the network did not see.
+    /// The points of all the frame's scans, in order. A point that the network did not see is
+    /// `None`.
     positions: Vec<Option<[f32; 3]>>,
     outlines: Vec<Outline>,
-    /// With the vehicle's pose in its frame.
+    /// The cost grid, and the vehicle's pose in the grid's frame.
     grid: Option<(CostGrid, Pose)>,
 }
 
-/// An object from above.
+/// An object's bounding box, seen from above.
 struct Outline {
     class: u8,
     corners: [[f32; 2]; 4],
-    /// From its centre to where that will be in a second.
+    /// A line from the object's centre to its predicted position one second later.
     motion: [[f32; 2]; 2],
-    /// Its id and speed, if it moves.
+    /// The object's id and speed, if it is moving.
     caption: Option<String>,
 }
 
@@ -66,7 +70,7 @@ impl Outline {
         };
         let (sin, cos) = object.yaw.sin_cos();
         let corner = |[along, across]: [f32; 2]| {
-            // With a margin, so that a person's box does not hide their points.
+            // Add a margin, so that a person's box does not hide their points.
             let x = along * (object.size[0] + 0.4);
             let y = across * (object.size[1] + 0.4);
             place([cos * x - sin * y, sin * x + cos * y])
@@ -80,7 +84,8 @@ impl Outline {
 }
 
 impl View {
-    /// A picture takes one value for each point of each of the scans.
+    /// Builds the view of a frame. The colours or labels that are later passed to draw it need one
+    /// value for each point of each scan, in order.
     pub fn of(results: &Results) -> Self {
         let positions = results.scans.iter().flat_map(|scan| {
             scan.positions()
@@ -100,7 +105,7 @@ impl View {
         }
     }
 
-    /// A PNG of the points that have a colour.
+    /// Draws the points that have a colour, and returns a PNG file.
     pub fn picture(
         &self,
         colors: impl Iterator<Item = Option<[u8; 3]>>,
@@ -108,7 +113,8 @@ impl View {
         self.draw(colors, &[], 0).png()
     }
 
-    /// The points that have a class, with the objects, and a legend under the lines of `caption`.
+    /// Draws the labelled points, the objects and any cost grid. The lines of `caption` go above
+    /// the legend.
     pub fn picture_of_classes(
         &self,
         labels: &[u8],
@@ -137,7 +143,7 @@ impl View {
             self.positions.iter().zip(colors).filter_map(|(at, color)| at.zip(color)).collect();
         points.sort_by(|(a, _), (b, _)| a[2].total_cmp(&b[2]));
 
-        let mut canvas = Canvas::new(MAP_SIDE + margin, MAP_SIDE, GROUND);
+        let mut canvas = Canvas::new(MAP_SIDE + margin, MAP_SIDE, BACKGROUND);
         let centre = Point::new_equal(MAP_SIDE / 2);
         let pixels = |metres: f32| (metres * pixels_per_metre).round() as i32;
         for ([x, y, _], color) in points {
@@ -183,7 +189,7 @@ fn draw_scale(canvas: &mut Canvas, metres: f32, pixels_per_metre: f32) {
     canvas.write(&format!("{metres} m"), start - Point::new(0, LINE_HEIGHT), INK);
 }
 
-/// To the right of the legend, with the vehicle facing up here too.
+/// Draws the cost grid to the right of the legend, with the vehicle facing up.
 fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
     let corner = Point::new(MAP_SIDE + LEGEND_WIDTH, 0);
     let width = grid.side as f64 * grid.resolution;
@@ -195,7 +201,7 @@ fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
         let color = match grid.cost_at((vehicle * nalgebra::Point3::new(x, y, 0.0)).xy().into()) {
             100 => LETHAL,
             cost @ 0.. => [250, 250 - cost as u8, 250 - 2 * cost as u8],
-            _ => GROUND,
+            _ => BACKGROUND,
         };
         canvas.fill(Rectangle::new(corner + Point::new(column, row), (1, 1).into()), color);
     }
@@ -205,7 +211,7 @@ fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
     canvas.write(&caption, corner + Point::new_equal(MARGIN), INK);
 }
 
-/// The classes that are present, the most frequent first.
+/// Draws the caption, and lists the classes that are present, the most frequent first.
 fn draw_legend(canvas: &mut Canvas, labels: &[u8], classes: &[Class], caption: &[String]) {
     let mut counts = [0; 256];
     labels.iter().for_each(|&class| counts[usize::from(class)] += 1);

@@ -9,7 +9,7 @@ use crate::{
     timing::milliseconds,
 };
 
-/// Of a point's class with a reference: the truth, or another run's class.
+/// The result of comparing a point's class with a reference: the ground truth or another run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Comparison {
     NoReference,
@@ -39,29 +39,30 @@ impl Comparison {
 
 #[cfg_attr(not(feature = "python"), expect(dead_code, reason = "only the Python module draws it"))]
 pub struct Shot {
-    /// The scan's number, and its seconds since the first scan.
+    /// The scan's number.
     pub index: usize,
+    /// The time since the first scan.
     pub seconds: f64,
-    /// The vehicle's, by the given odometry or else by our own.
+    /// The vehicle's pose, from the given odometry or else from the built-in lidar odometry.
     pub pose: Pose,
-    /// Whether `pose` does not go on from the last frame's.
+    /// Whether `pose` starts a new path instead of continuing from the previous frame's pose.
     pub is_new_path: bool,
-    /// This and the next four have a value for each point that the network saw.
+    /// This field and the next four have one value for each point that the network saw.
     pub positions: Vec<[f32; 3]>,
     pub classes: Vec<u8>,
     pub probabilities: Vec<f32>,
     pub errors: Option<Vec<Comparison>>,
     pub disagreements: Option<Vec<Comparison>>,
     pub objects: Vec<Object>,
-    /// With the pose of its corner.
+    /// The cost grid, and the pose of its corner.
     pub grid: Option<(CostGrid, Pose)>,
-    /// Each stage's milliseconds.
+    /// Each stage's name and time in milliseconds.
     pub stages: Vec<(&'static str, f64)>,
     pub warnings: Vec<String>,
 }
 
 impl Shot {
-    /// `errors` and `disagreements` have a value for each point of each of the scans.
+    /// `errors` and `disagreements` have one value for each point of each scan in `results`.
     pub fn of(
         index: usize,
         seconds: f64,

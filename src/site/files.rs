@@ -1,4 +1,4 @@
-//! A site as a PCD, PLY, LAS or LAZ file.
+//! Writes a site as a PCD, PLY, LAS or LAZ file.
 
 use std::{
     fs::File,
@@ -15,10 +15,10 @@ use crate::{
     pipeline::ClassTable,
 };
 
-/// Farther from the origin, single precision has steps of 8 mm or more.
+/// Beyond this distance from the origin, `f32` values are about 8 mm or more apart.
 const SINGLE_PRECISION_REACH_M: f64 = 65_536.0;
 const LAS_STEP_M: f64 = 0.001;
-/// The format of LAS 1.4 that has a colour, and a whole byte for the class.
+/// The LAS 1.4 point format that has a colour, and a whole byte for the class.
 const LAS_POINT_FORMAT: u8 = 7;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,23 +37,26 @@ impl SiteFormat {
             "ply" => Self::Ply,
             "las" => Self::Las,
             "laz" => Self::Laz,
-            _ => bail!("{}: a map's name must end in .pcd, .ply, .las or .laz", path.display()),
+            _ => bail!(
+                "{}: the map's file name must end in .pcd, .ply, .las or .laz",
+                path.display()
+            ),
         })
     }
 
-    /// Refuses a place that the format cannot hold exactly.
+    /// Returns an error if this format cannot store the position precisely enough.
     pub fn check_reach(self, place: &Point3<f64>) -> Result<()> {
         if self == Self::Pcd && is_far(place) {
             bail!(
-                "the poses lie {:.0} km from their origin, which is too far for the floats of a \
-                 .pcd; write a .las, .laz or .ply",
+                "the poses are {:.0} km from their origin, which is too far for the 32-bit floats \
+                 of a .pcd file; write a .las, .laz or .ply file instead",
                 place.coords.amax() / 1e3
             );
         }
         Ok(())
     }
 
-    /// Returns how many points it wrote.
+    /// Writes the points to a file, and returns their number.
     pub fn write(
         self,
         path: &Path,
@@ -140,7 +143,7 @@ fn write_las(
     header.generating_software = "sparseg".into();
     header.has_wkt_crs = true;
 
-    // LAS wants intensities and colours that fill 16 bits.
+    // LAS expects intensities and colours to be scaled to 16 bits.
     let brightest = points.clone().map(|point| point.intensity).fold(f32::MIN_POSITIVE, f32::max);
     let codes = Vec::from_iter(table.classes.iter().map(asprs_code));
     let mut writer = las::Writer::new(file, header.into_header()?)?;
@@ -166,7 +169,8 @@ fn write_las(
 
 const UNCLASSIFIED: u8 = 1;
 
-/// The standard class of the American Society for Photogrammetry and Remote Sensing.
+/// Returns the standard LAS class code, as defined by the American Society for Photogrammetry and
+/// Remote Sensing (ASPRS).
 fn asprs_code(class: &Class) -> u8 {
     const GROUND: u8 = 2;
     const HIGH_VEGETATION: u8 = 5;

@@ -1,7 +1,7 @@
-//! One labelled cloud of a whole drive, without what moved.
+//! Builds a site: one labelled cloud of a whole drive, with the moving objects removed.
 //!
-//! A scan alone cannot tell whether a thing will move. So the points of each track wait until that
-//! track ends, and go into the map only if it never moved.
+//! One scan cannot show whether an object will move later. So each track's points are held back
+//! until the track ends, and are added to the map only if it never moved.
 
 mod files;
 mod trajectory;
@@ -22,28 +22,32 @@ use crate::{
     pipeline::{LabelledScan, Output, Outputs, Results},
 };
 
-/// The outputs that a site is made from.
+/// The pipeline outputs that are needed to build a site.
 pub const WANTED: Outputs = enumset::enum_set!(Output::Static | Output::Tracks);
-/// They take up to 6 GB.
+/// This many voxels take up to 6 GB of memory.
 const MAX_VOXELS: usize = 58_000_000;
-/// The tracker has ended a track that has been unseen for this long.
+/// A track that has not been seen for this long has been dropped by the tracker.
 const TRACK_END: Duration = Duration::from_secs(2);
-/// A walker stays in one voxel for less than this.
+/// A voxel that is occupied for this long counts as static. A walking person leaves it sooner.
 const MIN_STAY_S: f32 = 0.8;
-/// The trail of what moved is kept in cells of this size, which also take in its feet and hands.
+/// The cell size of the trail that moving objects leave. It is large enough to cover a person's
+/// feet and hands too.
 const TRAIL_CELL_M: f64 = 0.3;
 
-/// A stretch of a drive whose scans are all placed in one frame.
+/// The map of a part of a drive whose scans can all be placed in one coordinate frame.
 pub struct Site {
     voxel_m: f64,
-    /// Whether its poses are given. If not, its frame is the first scan's.
-    is_given: bool,
-    /// From the frame of the poses to the site's.
+    /// Whether the poses come with the recording. If not, they come from the built-in odometry, and
+    /// the site's frame is that of the first scan.
+    has_given_poses: bool,
+    /// The transform from the frame of the poses to the site's frame.
     from_poses: Pose,
-    /// Voxels count from here, so that single precision is enough far from the frame's origin.
+    /// Voxel positions are relative to this point, so that they stay precise in a site that is far
+    /// from its frame's origin.
     origin: Vector3<f64>,
     start: Duration,
     voxels: Voxels,
+    /// The current tracks, by serial number, with the points that are held back.
     tracks: BTreeMap<u64, Track>,
     /// The cells in which something has moved.
     trail: FxHashSet<Key>,
@@ -58,24 +62,24 @@ struct Track {
     voxels: Voxels,
 }
 
-/// One voxel, as it is written.
+/// One voxel, as it is written to the file.
 pub struct SitePoint {
     pub position: Point3<f64>,
-    /// On the lidar's own scale, or 0.
+    /// The mean intensity on the lidar's own scale, or 0 if the lidar gives none.
     pub intensity: f32,
     pub class: u8,
 }
 
 impl Site {
-    /// It begins at `first`, which is still to be added.
+    /// Starts an empty site at the frame `first`. The caller must still add that frame.
     pub fn new(first: &Results, voxel_m: f64) -> Self {
-        let is_given = first.pose.is_some();
+        let has_given_poses = first.pose.is_some();
         let lidar = first.pose.unwrap_or(first.motion.pose) * first.scans[0].mount;
-        let from_poses = if is_given { Pose::identity() } else { lidar.inverse() };
+        let from_poses = if has_given_poses { Pose::identity() } else { lidar.inverse() };
         let place = (from_poses * lidar).translation.vector;
         Self {
             voxel_m,
-            is_given,
+            has_given_poses,
             from_poses,
             origin: place.map(|metres| (metres / voxel_m).round() * voxel_m),
             start: first.header.time(),
@@ -86,15 +90,15 @@ impl Site {
         }
     }
 
-    /// Whether the pose of a later frame is known in this site's frame.
+    /// Whether a later frame can be added, because its pose is in the same coordinate frame.
     pub fn goes_on_with(&self, results: &Results) -> bool {
         if results.is_restart {
             return false;
         }
-        self.is_given || (results.pose.is_none() && !results.breaks_own_path())
+        self.has_given_poses || (results.pose.is_none() && !results.breaks_own_path())
     }
 
-    /// Notes what moves in a frame, and takes none of its points.
+    /// Records which tracks move in a frame, without adding its points.
     pub fn watch(&mut self, results: &Results) {
         let now = results.header.time();
         for occupant in results.occupants.seen.iter().filter(|it| it.serial != 0) {
@@ -107,7 +111,8 @@ impl Site {
 
     pub fn add(&mut self, results: &Results) -> Result<()> {
         self.watch(results);
-        let pose = if self.is_given { results.motion.in_odom } else { Some(results.motion.pose) };
+        let pose =
+            if self.has_given_poses { results.motion.in_odom } else { Some(results.motion.pose) };
         let Some(pose) = pose.map(|pose| self.from_poses * pose) else { return Ok(()) };
         if let Some(scan) = results.scans.iter().find(|scan| scan.input == 0) {
             self.trajectory.push((scan.message.header.time(), pose * scan.mount));
@@ -130,7 +135,7 @@ impl Site {
         Ok(())
     }
 
-    /// `occupants` has one for each of the scan's returns.
+    /// `occupants` yields one item for each of the scan's returns.
     fn add_scan<'a>(
         &mut self,
         scan: &LabelledScan,
@@ -163,7 +168,8 @@ impl Site {
         }
     }
 
-    /// Gives the waiting points of the tracks that have moved, or have ended, their place.
+    /// Releases the points that were held back. Those of a track that has moved go into the trail.
+    /// Those of a track that ended without moving go into the map.
     fn settle_tracks(&mut self, has_ended: impl Fn(&Track) -> bool) {
         self.tracks.retain(|_, track| {
             if track.has_moved {
@@ -177,14 +183,15 @@ impl Site {
         });
     }
 
-    /// To be called after the last frame.
+    /// Ends all tracks. Call this after the last frame.
     pub fn finish(&mut self) {
         self.settle_tracks(|_| true);
-        // A mover that is first seen from afar may be tracked only a few scans later.
+        // Widen the trail, because a distant moving object may get its track only a few scans after
+        // it is first seen.
         self.trail = self.trail.iter().flat_map(|cell| cell.with_neighbours()).collect();
     }
 
-    /// One for each voxel that holds something that stood still.
+    /// Returns one point for each voxel that holds something static.
     pub fn points(&self, categories: &Categories) -> impl Iterator<Item = SitePoint> + Clone {
         self.voxels.iter().filter_map(|(key, voxel)| {
             let (place, class) = (voxel.place(key, self.voxel_m), voxel.class());
@@ -196,7 +203,8 @@ impl Site {
         })
     }
 
-    /// The tracker misses a part of each mover: its edges, and the scans in which it is far or hidden.
+    /// Whether a voxel holds something static. Tracks alone are not enough, because the tracker
+    /// misses the edges of a moving object, and the scans in which it is distant or hidden.
     fn stood_still(&self, voxel: &Voxel, place: &Vector3<f64>, category: Category) -> bool {
         match category {
             Category::Ground => true,

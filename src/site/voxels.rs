@@ -3,7 +3,7 @@
 use nalgebra::Vector3;
 use rustc_hash::FxHashMap;
 
-/// A voxel keeps the votes of so many classes. Few voxels ever get more.
+/// The number of classes for which a voxel keeps votes. Few voxels ever see more classes.
 const CANDIDATES: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -14,7 +14,7 @@ impl Key {
         Self(place.map(|metres| (metres / size).floor() as i32).into())
     }
 
-    /// Itself, and the eight around it at its height.
+    /// Returns this cell and its eight horizontal neighbours.
     pub fn with_neighbours(self) -> impl Iterator<Item = Self> {
         let [x, y, z] = self.0;
         (0..9).map(move |at| Self([x.wrapping_add(at % 3 - 1), y.wrapping_add(at / 3 - 1), z]))
@@ -25,23 +25,23 @@ impl Key {
     }
 }
 
-/// What one point says of its voxel.
+/// The data that one point adds to its voxel.
 #[derive(Clone, Copy)]
 pub struct Sighting {
     pub intensity: f32,
     pub class: u8,
-    /// Since the first scan.
+    /// The time since the first scan.
     pub seconds: f32,
 }
 
 #[derive(Clone, Copy)]
 pub struct Voxel {
-    /// The means of its points: the metres from its corner, and the intensity.
+    /// The mean x, y, z and intensity of the points. The position is in metres from the corner.
     mean: [f32; 4],
     points: u32,
     classes: [u8; CANDIDATES],
     votes: [u16; CANDIDATES],
-    /// The seconds of the first and the last sighting.
+    /// The times of the first and the last sighting, in seconds.
     seen: [f32; 2],
 }
 
@@ -79,7 +79,8 @@ impl Voxel {
         }
     }
 
-    /// By the Space-Saving algorithm: a new class takes over the slot with the fewest votes.
+    /// Counts votes with the Space-Saving algorithm: a new class takes over the slot with the
+    /// fewest votes, and inherits them.
     fn vote(&mut self, class: u8, votes: u16) {
         let own = self.classes.iter().position(|&known| known == class);
         let slot = own.or((0..CANDIDATES).min_by_key(|&slot| self.votes[slot])).unwrap_or(0);
