@@ -5,12 +5,12 @@
   <description>Labels every point of a lidar scan with a sparse U-Net, on an NVIDIA GPU or a CPU.</description>
   <maintainer email="maintainers@sparseg.invalid">The sparseg maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>
-  <!-- The model open. -->
+  <!-- The licence of the model "open". -->
   <license file="weights/README.md">CC-BY-4.0</license>
-  <!-- The model semantickitti; -DSPARSEG_BUILTIN_MODEL=OFF leaves it out. -->
+  <!-- The licence of the model "semantickitti". -DSPARSEG_BUILTIN_MODEL=OFF leaves it out. -->
   <license file="weights/README.md">CC-BY-NC-SA-4.0</license>
 
-  <!-- Rust comes from rustup: the distributions' own is too old. -->
+  <!-- Install Rust with rustup, because the Linux distributions' packages are too old. -->
   <buildtool_depend>ament_cmake</buildtool_depend>
   <build_depend>libclang-dev</build_depend>
 
@@ -42,7 +42,8 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>ros2launch</exec_depend>
-  <!-- The launch arguments bag and rviz need ros2bag and rviz2, which a robot can do without. -->
+  <!-- The launch arguments bag and rviz need ros2bag and rviz2, which are not listed
+       because a robot does not need them. -->
 
   <export>
     <build_type>ament_cmake</build_type>

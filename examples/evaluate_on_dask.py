@@ -18,14 +18,14 @@ def sparseg(*arguments: str | Path) -> str:
 
 
 def evaluate(bag: Path, flags: list[str]) -> str:
-    # Dask runs a task for each core.
+    # Dask runs one task on each core, so each task uses one thread.
     return sparseg("eval", bag, "--json", "-p", "threads:=1", *flags)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to sparseg eval.")
-    parser.add_argument("folder", type=Path, help="holds the bags, and nothing else")
-    parser.add_argument("--scheduler", help="the cluster's address; else this machine is used")
+    parser.add_argument("folder", type=Path, help="a folder that holds only bags")
+    parser.add_argument("--scheduler", help="the Dask scheduler's address (default: run locally)")
     arguments, flags = parser.parse_known_args()
     bags = sorted(arguments.folder.absolute().iterdir())
 

@@ -1,5 +1,5 @@
-//! Writes a model's logits for a scan, as little-endian f32, point after point. The scan is taken
-//! to be in the model's own frame.
+//! Writes a model's logits for a scan as little-endian f32, one point after another. The scan must
+//! already be in the model's coordinate frame.
 //!
 //!     cargo run --release --example logits MODEL SCAN OUTPUT
 

@@ -1,4 +1,4 @@
-//! A small network of one's own, from `sparseg::sparse` alone: it finds the rim of a disc.
+//! Builds a small custom network with only `sparseg::sparse`. The network finds the rim of a disc.
 //!
 //!     cargo run --release --example own_network
 
@@ -17,7 +17,7 @@ struct RimFinder<B: Backend> {
 
 impl<B: Backend> RimFinder<B> {
     fn new(backend: &B) -> Result<Self> {
-        // Four for the cell itself, less one for each neighbour: 0 inside a surface.
+        // The cell counts 4 and each neighbour -1, so the sum is the number of missing neighbours.
         let weights = [4.0, -1.0, -1.0, -1.0, -1.0];
         let missing_sides =
             Convolution::new(backend, Kernel::cross([3, 3, 1])?, [1, 1], &weights, None)?;
@@ -27,7 +27,8 @@ impl<B: Backend> RimFinder<B> {
         })
     }
 
-    /// Scores each cell by the open sides in its block of 2 x 2 x 2, times the cloud's mean.
+    /// Scores each cell with the largest number of missing neighbours in its 2 x 2 x 2 block,
+    /// multiplied by the mean number over the cloud.
     fn forward(&self, occupied: &SparseTensor<B>) -> Result<SparseTensor<B>> {
         let open = occupied.convolve(&self.missing_sides)?;
         let nearby = open.pool(Pooling::Max, &self.halving)?.pool_transposed(
@@ -41,7 +42,7 @@ impl<B: Backend> RimFinder<B> {
 }
 
 fn find_rim<B: Backend>(backend: &B) -> Result<()> {
-    // A sunflower's spiral fills the disc evenly.
+    // A golden-angle spiral fills the disc evenly.
     let radii: Vec<_> = (0..4000).map(|seed| RADIUS * (seed as f32 / 4000.0).sqrt()).collect();
     let point = |(seed, radius): (usize, &f32)| {
         let (sine, cosine) = (seed as f32 * 2.399_963).sin_cos();

@@ -1,4 +1,4 @@
-//! Feeds scans to the pipeline as a robot that stands still would, and prints what it finds.
+//! Feeds scans to the pipeline as if from a stationary robot, and prints what it finds.
 //!
 //!     cargo run --release --example pipeline SCAN...
 
@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     for (number, path) in (1..).zip(env::args_os().skip(1)) {
         let stamp = Duration::from_millis(100) * number;
-        let pose = Pose::identity(); // A robot that moves has this from its odometry.
+        let pose = Pose::identity(); // A moving robot gets this from its odometry.
         let odometry = Transform { stamp, parent: "odom".into(), child: "lidar".into(), pose };
         pipeline.push(stamp, Event::Transforms(vec![odometry]));
         let cloud = StampedCloud::new(stamp, "lidar", read_scan(path.as_ref())?);
@@ -33,7 +33,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn print(results: &Results, pipeline: &Pipeline) {
-    let obstacles = results.scans[0].masks.obstacles.iter().filter(|&&is_so| is_so).count();
+    let obstacles =
+        results.scans[0].masks.obstacles.iter().filter(|&&is_obstacle| is_obstacle).count();
     let ahead = results.grid.as_ref().map_or(-1, |grid| grid.cost_at([6.0, 0.0]));
     println!("{obstacles} obstacle points; the cell 6 m ahead costs {ahead}");
     for object in &results.objects {

@@ -1,5 +1,5 @@
-//! Every parser, by the extension of its seeds, under a cap on memory. Any may refuse its input;
-//! none may panic, hang or pass the cap.
+//! Runs any of the parsers under a memory limit. The extension of a seed file selects the parser. A
+//! parser may reject its input, but must not panic, hang or exceed the limit.
 #![allow(unsafe_code)]
 
 use std::{
@@ -25,7 +25,8 @@ use sparseg::{
 };
 use zip::{ZipWriter, write::SimpleFileOptions};
 
-/// Inputs have some kilobytes, so only a size that was believed unchecked comes near this.
+/// The inputs are a few kilobytes, so a parser comes near this limit only if it trusts a size in
+/// the input without checking it.
 const MAX_MEMORY: usize = 128 << 20;
 const SMALL_MODEL: &[u8] = include_bytes!("../tests/fixtures/model-v1.safetensors");
 
@@ -34,25 +35,25 @@ struct Capped(AtomicUsize);
 #[global_allocator]
 static ALLOCATOR: Capped = Capped(AtomicUsize::new(0));
 
-// SAFETY: it is the system's allocator, or it fails.
+// SAFETY: every call goes to the system allocator, or returns null to report a failure.
 unsafe impl GlobalAlloc for Capped {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if layout.size() > MAX_MEMORY.saturating_sub(self.0.load(Ordering::Relaxed)) {
             return ptr::null_mut();
         }
         self.0.fetch_add(layout.size(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets the requirements of `GlobalAlloc`, which are the same here.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
         self.0.fetch_sub(layout.size(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets the requirements of `GlobalAlloc`, which are the same here.
         unsafe { System.dealloc(address, layout) }
     }
 }
 
-/// What is accepted is also used, because that is where a bad value would do its harm.
+/// Parses `bytes` and then uses the result, because a bad value often causes harm only when used.
 pub fn parse(kind: &str, bytes: &[u8]) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let saved = |bytes: &[u8]| -> Result<PathBuf> {
@@ -126,7 +127,8 @@ fn label(mut config: Config, model: &Model, cloud: &Cloud) -> Result<()> {
     Ok(())
 }
 
-/// As `torch.save` does. A mutated zip file would seldom get past its checksums to the pickle.
+/// Wraps a pickle in a zip file, as `torch.save` does. If the fuzzer mutated the zip file itself,
+/// the checksums would nearly always fail before the pickle was read.
 fn zipped(pickle: &[u8]) -> Result<Vec<u8>> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     let storages = (0..64).map(|key| (format!("data/{key}"), &[0; 1024][..]));

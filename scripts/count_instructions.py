@@ -10,7 +10,7 @@ NVDISASM = str(distribution("nvidia-cuda-nvdisasm").locate_file("nvidia/cu13/bin
 
 
 def main_loop(kernel: str) -> list[str]:
-    """The instructions of the innermost loop with the most matrix products: the widest panel's."""
+    """Returns the innermost loop with the most matrix products, which is the widest panel's."""
     instructions: list[str] = []
     labels: dict[str, int] = {}
     loops = []

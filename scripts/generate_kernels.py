@@ -8,18 +8,21 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "kernels"
-# The driver compiles the PTX for a later card, or for one whose cubin it refuses.
+# The driver compiles the PTX for a newer GPU, or when it rejects the GPU's cubin.
 IMAGES = {f"sm_{sm}.cubin": f"sm_{sm}" for sm in (75, 80, 87, 89, 90)} | {
     "compute_80.ptx": "compute_80"
 }
-# An older driver does not load a newer compiler's output, so this is the oldest CUDA supported.
+# A driver cannot load the output of a newer compiler, so use the oldest supported CUDA version.
 NVRTC_VERSION = "12.2."
 
 
 def load_nvrtc() -> ctypes.CDLL:
     package = distribution("nvidia-cuda-nvrtc-cu12")
     if not package.version.startswith(NVRTC_VERSION):
-        sys.exit(f"error: NVRTC is {package.version}; run this through scripts/generate-kernels")
+        sys.exit(
+            f"error: NVRTC is version {package.version}, not {NVRTC_VERSION}x; "
+            "run scripts/generate-kernels, which installs the right one"
+        )
     folder = Path(str(package.locate_file("nvidia/cuda_nvrtc/lib")))
     ctypes.CDLL(str(folder / "libnvrtc-builtins.so.12.2"))
     return ctypes.CDLL(str(folder / "libnvrtc.so.12"))
@@ -32,8 +35,8 @@ def strings(items: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
 def compile_for(
     nvrtc: ctypes.CDLL, architecture: str, sources: Path = KERNELS
 ) -> tuple[bytes, str]:
-    """The image and the compiler's log."""
-    # Passed by name alone, so that no path of this machine ends up in the image.
+    """Returns the compiled image (cubin or PTX) and the compiler's log."""
+    # Pass only the files' names, so that no local path ends up in the compiled image.
     files = sorted(sources.glob("*.cu*"))
     program = ctypes.c_void_p()
     nvrtc.nvrtcCreateProgram(
@@ -61,7 +64,7 @@ def compile_for(
 
 
 def spilling_kernels(log: str) -> list[str]:
-    """Those with anything in local memory, be it a spill or an array that left the registers."""
+    """Returns the kernels that use local memory, for a register spill or for an array."""
     reports = re.findall(r"Function properties for (\w+)\n(.*)", log)
     if not reports:
         sys.exit(f"{log}\nerror: the compiler did not report on spills")
@@ -72,8 +75,12 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/generate-kernels", description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing; fail if out of date")
     parser.add_argument("--verbose", action="store_true", help="show each kernel's registers")
-    parser.add_argument("--ptx-of", type=Path, metavar="FOLDER", help="print those kernels' PTX")
-    parser.add_argument("--for", dest="target", default="compute_80", help="with --ptx-of")
+    parser.add_argument(
+        "--ptx-of", type=Path, metavar="FOLDER", help="print the PTX of the kernels in FOLDER"
+    )
+    parser.add_argument(
+        "--for", dest="target", default="compute_80", help="the architecture for --ptx-of"
+    )
     arguments = parser.parse_args()
     nvrtc = load_nvrtc()
     if arguments.ptx_of:

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# What the other scripts need, each installed on first use under target/. Source it.
+# Functions for the other scripts, which source this file. Each dependency is installed on first
+# use, under target/ unless it is a system package.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 # Set SPARSEG_TOOLS to share the Python environments among several checkouts.
@@ -35,13 +36,14 @@ need_rust() {
   need_packages build-essential
 }
 
-# With an example, cargo picks the features that it does for the tests, and reuses their build.
+# Building an example makes cargo choose the same features as for the tests, and reuse their build.
 build_programs() {
   cargo build --locked --quiet --bin sparseg --example logits
 }
 
-# need_venv NAME PYTHON REQUIREMENTS [COMMAND...]: makes $tools/NAME again when REQUIREMENTS changes.
-# COMMAND installs them, if plain pip will not do.
+# need_venv NAME PYTHON REQUIREMENTS [COMMAND...]: creates the virtual environment $tools/NAME, and
+# recreates it when REQUIREMENTS changes. If COMMAND is given, it installs the packages instead of
+# pip.
 need_venv() {
   local venv=$tools/$1 python=$2 requirements=$3
   cmp -s "$requirements" "$venv/installed.txt" && return
@@ -56,7 +58,7 @@ need_venv() {
   cp "$requirements" "$venv/installed.txt"
 }
 
-# need_conda NAME PACKAGE...: makes $tools/NAME from conda-forge.
+# need_conda NAME PACKAGE...: creates the environment $tools/NAME from conda-forge.
 need_conda() {
   [[ $(cat "$tools/$1/installed.txt" 2>/dev/null) == "$*" ]] && return
   command -v micromamba >/dev/null || fail "this needs micromamba; get it from https://mamba.readthedocs.io"
@@ -73,12 +75,12 @@ need_numpy() {
   numpy_python=$tools/numpy/bin/python
 }
 
-# simulate SCAN [OPTION...]: runs the checkout's simulator, after need_numpy.
+# simulate SCAN [OPTION...]: runs the checkout's simulator. Call need_numpy first.
 simulate() {
   PYTHONPATH=$root/python "$numpy_python" -m sparseg train-tools simulate "$@"
 }
 
-# try_rust_for TARGET: from rustup, or else a second Rust from conda-forge.
+# try_rust_for TARGET: adds the target with rustup, or else installs a second Rust from conda-forge.
 try_rust_for() {
   [[ -d $(rustc --print target-libdir --target "$1") ]] && return
   [[ -f $tools/cross/installed.txt ]] || ! timeout 120 rustup target add "$1" 2>/dev/null || return 0
@@ -87,7 +89,8 @@ try_rust_for() {
   PATH=$tools/cross/bin:$PATH
 }
 
-# ROS's wheels are for this one version. Its full path, because their environment comes first on PATH.
+# Prints the path of Python 3.11, the only version that the ROS wheels support. The full path is
+# needed because the wheels' environment will come first on PATH.
 python_for_wheels() {
   local python
   for python in python3 python3.11; do
@@ -98,26 +101,28 @@ python_for_wheels() {
 
 can_have_ros() { [[ ${ROS_DISTRO-} ]] || python_for_wheels >/dev/null; }
 
-# Uses the ROS that is sourced, or else the wheels. Either way its traffic stays on this machine.
+# Uses the sourced ROS 2, or else installs it from wheels. In both cases ROS traffic stays on the
+# local machine.
 need_ros() {
   need_packages libclang-dev cmake
   if [[ -z ${ROS_DISTRO-} ]]; then
     local python
-    python=$(python_for_wheels) || fail "source a ROS 2 install, or install Python 3.11 so that ROS can come from wheels"
+    python=$(python_for_wheels) || fail "ROS 2 was not found; source a ROS 2 install, or install Python 3.11 so that ROS can be installed from wheels"
     export ROS_DISTRO=jazzy ROS_VERSION=2 ROS_PYTHON_VERSION=3 ROS_HOME=$tools/ros/home
     export AMENT_PREFIX_PATH=$tools/ros CMAKE_PREFIX_PATH=$tools/ros PATH=$tools/ros/bin:$PATH
     export LD_LIBRARY_PATH=$tools/ros/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-    # Otherwise the wheels start every Python a second time, to set the above.
+    # Without this, the wheels restart every Python process to set the variables above.
     export _ROS_WHEELS_BOOTSTRAP_COMPLETE=1
     need_venv ros "$python" "$root/scripts/ros/requirements.txt" "$root/scripts/ros/install-wheels"
   fi
   export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST FASTRTPS_DEFAULT_PROFILES_FILE=$root/scripts/ros/loopback.xml
   export FASTDDS_DEFAULT_PROFILES_FILE=$FASTRTPS_DEFAULT_PROFILES_FILE
-  # Before Iron this is the only such switch; later it is deprecated.
+  # Before Iron, only this variable limits ROS to localhost. Later versions deprecate it.
   [[ $ROS_DISTRO != humble ]] || export ROS_LOCALHOST_ONLY=1
 }
 
-# on_loopback COMMAND...: with no other network and a /dev/shm of its own, where that is permitted.
+# on_loopback COMMAND...: runs COMMAND with only the loopback network and its own /dev/shm. If the
+# system does not permit that, COMMAND runs without isolation.
 on_loopback() {
   if unshare --net --mount --ipc ip link set lo up 2>/dev/null; then
     unshare --net --mount --ipc bash -c 'ip link set lo up && mount -t tmpfs tmpfs /dev/shm && exec "$@"' isolated "$@"

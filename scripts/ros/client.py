@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2, PointField
 
-# In the order of PointField's numbers, from 1.
+# The NumPy types of PointField's datatype constants, which start at 1.
 FIELD_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"]
-PATIENCE_SECONDS = 30.0
+TIMEOUT_SECONDS = 30.0
 XYZI = np.dtype([(name, "f4") for name in ("x", "y", "z", "intensity")])
 
 
@@ -54,7 +54,7 @@ def values(report: DiagnosticArray) -> dict[str, str]:
 
 
 class Client:
-    """Owns one node process. `heard` holds every message, by its topic's name after `output/`."""
+    """Runs one node process. `heard` holds every received message, by its topic's short name."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Client:
         self.node.create_subscription(kind, topic, self.heard[name].append, qos)
 
     def connect(self, topic: str = "", reliable: bool = True) -> Any:
-        """Becomes a lidar's driver, and waits until both sides have found each other."""
+        """Creates a cloud publisher, and waits until it and the node have discovered each other."""
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         self.driver = self.node.create_publisher(
             PointCloud2,
@@ -96,7 +96,7 @@ class Client:
             rclpy.spin_once(self.node, timeout_sec=left)
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not condition():
             if self.process.poll() is not None:
                 raise RuntimeError(f"the node ended with status {self.process.returncode}")
@@ -116,16 +116,16 @@ class Client:
         return self.reply_to(cloud, "labeled")
 
     def next_diagnostics(self) -> DiagnosticArray:
-        """A report that was made after this call."""
+        """Waits for a diagnostics report that is stamped after this call, and returns it."""
         now, reports = time.time(), self.heard["diagnostics"]
         self.wait_for(lambda: reports and seconds_of(reports[-1]) > now, "/diagnostics")
         return reports[-1]
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> int:
-        """Returns the node's exit status."""
+        """Stops the node, and returns its exit status."""
         self.process.send_signal(how)
         try:
-            return self.process.wait(PATIENCE_SECONDS)
+            return self.process.wait(TIMEOUT_SECONDS)
         finally:
             self.process.kill()
             self.node.destroy_node()

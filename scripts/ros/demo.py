@@ -16,7 +16,7 @@ LEVELS = ["OK", "WARN", "ERROR", "STALE"]
 
 
 def read_binary_pcd(path: Path) -> NDArray[np.void]:
-    """Only as sparseg writes it."""
+    """Reads a binary PCD file. It supports only the form that sparseg writes."""
     text, data = path.read_bytes().split(b"\nDATA binary\n", 1)
     header = {key: rest for key, *rest in map(str.split, text.decode().splitlines())}
     columns = zip(*(header[key] for key in ("FIELDS", "TYPE", "SIZE", "COUNT")), strict=True)
@@ -48,10 +48,12 @@ def main() -> None:
         for pair in status.values:
             if pair.value and not pair.key.endswith("_max_ms"):
                 print(f"      {pair.key:<18}{pair.value}")
-    # The labels of later scans are blended with the earlier ones.
+    # Compare only the first reply, because the node blends later labels with those of earlier
+    # scans.
     if not np.array_equal(replies[0]["class_id"], offline["class_id"]):
         sys.exit("error: the node's labels differ from the command line's")
-    print(f"\nThe node labelled {SCANS} scans of {len(scan)} points. The first is as offline.")
+    print(f"\nThe node labelled {SCANS} scans of {len(scan)} points.")
+    print("Its labels for the first scan match the command line's.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- config/fastdds_large_clouds.xml, kept to this machine: for the tests and the demo. -->
+<!-- A copy of config/fastdds_large_clouds.xml that uses only localhost, for the tests and the demo. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -12,7 +12,7 @@
     <transport_descriptor>
       <transport_id>network</transport_id>
       <type>UDPv4</type>
-      <!-- Linux grants no more than net.core.wmem_max and rmem_max. -->
+      <!-- Linux limits these sizes to net.core.wmem_max and rmem_max. -->
       <sendBufferSize>8388608</sendBufferSize>
       <receiveBufferSize>8388608</receiveBufferSize>
       <interfaceWhiteList>

@@ -1,4 +1,4 @@
-"""Times a scan's way through the node, turn about with its way through a bare relay."""
+"""Times a scan's round trip through the node and through a plain relay, alternately."""
 
 import argparse
 import multiprocessing
@@ -17,7 +17,7 @@ PERIOD_SECONDS = 0.1
 
 
 def relay() -> None:
-    """It does not even decode the cloud."""
+    """Republishes each cloud without decoding it."""
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("relay")
     publisher = node.create_publisher(PointCloud2, "/relay/out", 5)
@@ -52,7 +52,7 @@ def main() -> None:
     finally:
         client.stop()
     bare, whole, labelling = (np.array(samples) for samples in times.values())
-    print(f"Medians of {TURNS} turns with {len(points)} points, in ms:")
+    print(f"Medians of {TURNS} round trips with {len(points)} points, in ms:")
     for name, samples in {
         "through the relay": bare,
         "through the node": whole,

@@ -11,7 +11,8 @@ from client import XYZI, Client, to_message, values
 from sparseg.training.simulator.places import kitti_sensor, simulate
 
 PARTS = 10
-# Buffers grow until they have seen the largest scans, which takes a part or two.
+# The run is split into PARTS parts. Buffers grow until the largest scans have been seen, which
+# takes one or two parts.
 SETTLED_AFTER = 2
 MAX_GROWTH = 1.1
 FEWEST_SCANS_TO_JUDGE = 2000
@@ -42,7 +43,7 @@ def main() -> None:
                 scene = scenes[rng.integers(len(scenes))]
                 points = scene[rng.random(len(scene)) < rng.random() ** 2]
                 if client.label(to_message(points, 1 + index / 10)).width != len(points):
-                    sys.exit(f"error: scan {index} came back with another size")
+                    sys.exit(f"error: scan {index} came back with a different number of points")
                 memory.append(resident_megabytes(client.process.pid))
                 for messages in client.heard.values():
                     messages.clear()
@@ -56,7 +57,7 @@ def main() -> None:
     growth = max(peaks[SETTLED_AFTER:]) / max(peaks[:SETTLED_AFTER])
     print(f"{processed} scans; after the first fifth, memory grew by a factor of {growth:.2f}")
     if growth > MAX_GROWTH and arguments.scans >= FEWEST_SCANS_TO_JUDGE:
-        sys.exit("error: memory is not flat")
+        sys.exit("error: the node's memory use keeps growing")
 
 
 if __name__ == "__main__":
