@@ -1,5 +1,5 @@
-//! Finds the robot's own body and load: what stays in its place around the lidar while the robot
-//! drives, and is neither a companion nor a wall.
+//! Finds the returns from the robot's own body and load. They stay in the same place relative to
+//! the lidar while the robot drives. Walls, and people or vehicles that keep pace, are excluded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,29 +9,35 @@ use crate::network::Category;
 
 const CELL_M: f32 = 0.1;
 const REACH_M: f32 = 8.0;
-/// Lower returns are of the ground, which also looks the same in every scan.
+/// Returns below this height are ignored, because the ground also looks the same in every scan.
 const MIN_HEIGHT_M: f32 = 0.25;
-/// A body reaches no higher over its lidar. A ceiling also looks the same in every scan.
+/// Returns more than this far above the lidar are ignored, because a ceiling also looks the same in
+/// every scan.
 const MAX_RISE_M: f32 = 1.0;
 /// A scan counts only if the robot has moved this far since the last one that counted.
 const MIN_STEP_M: f32 = 0.1;
 const MIN_SCANS: u32 = 5;
 const MAX_SCANS: u32 = 100;
-/// Dark paint returns only now and then. So a part is all the cells that are hit in the first share
-/// of the scans, if they adjoin one that is hit in the second: thresholding with hysteresis.
-const HIT_SHARES: [f32; 2] = [0.1, 0.5];
-/// The first part is this close to the lidar, and each further one this close to those before it.
+/// A cell can belong to a part of the body if it is hit in this share of the scans. The share is
+/// low because dark paint gives returns only now and then.
+const LOW_HIT_SHARE: f32 = 0.1;
+/// A part must also have one cell that is hit in more than this share of the scans. Together, the
+/// two shares are a threshold with hysteresis.
+const HIGH_HIT_SHARE: f32 = 0.5;
+/// A part belongs to the body if it is within this distance of the lidar.
 const MAX_DISTANCE_M: f32 = 2.5;
+/// A part also belongs to the body if it is within this distance of another part of the body.
 const MAX_GAP_M: f32 = 1.5;
-/// What lies to one side and is longer than this is a wall, or a vehicle alongside.
+/// A cluster that lies to one side of the lidar and is longer than this is a wall, or a vehicle
+/// that drives alongside.
 const MAX_LENGTH_ASIDE_M: f32 = 1.5;
-/// A part is a person if this share of its returns is labelled so.
+/// A cluster is a person if more than this share of its hits is labelled as a person.
 const PERSON_SHARE: f32 = 0.2;
 const MARGIN_CELLS: i32 = 1;
 
 type Cell = [i32; 3];
 
-/// The numbers of scans.
+/// The number of scans that hit a cell: in total, labelled as a person, and labelled as noise.
 #[derive(Default, Clone, Copy)]
 struct Hits {
     all: u32,
@@ -42,17 +48,19 @@ struct Hits {
 #[derive(Default)]
 pub struct BodyFinder {
     hits: BTreeMap<Cell, Hits>,
-    /// The scans in which each place on the ground was in view.
+    /// For each 2D cell, the number of scans that saw ground there.
     ground: BTreeMap<[i32; 2], u32>,
     scans: u32,
     lidar: Vector3<f32>,
-    /// The motion since the last scan that counted, and the sum of all such steps.
+    /// The motion since the last scan that counted.
     step: Vector2<f32>,
+    /// The sum of all counted steps, which gives the robot's axis of travel.
     heading: Vector2<f32>,
 }
 
 impl BodyFinder {
-    /// All is in the frame of the parameter `body`. `step` is the motion since the scan before.
+    /// Adds a scan. All arguments are in the frame of the parameter `body`. `step` is the motion
+    /// since the previous scan.
     pub fn add_scan(
         &mut self,
         lidar: [f32; 3],
@@ -63,7 +71,7 @@ impl BodyFinder {
         if self.step.norm() < MIN_STEP_M || self.scans == MAX_SCANS {
             return;
         }
-        // Reversing must not cancel the heading.
+        // Flip backward steps, so that reversing does not cancel out the heading.
         self.heading += self.step * self.step.dot(&self.heading).signum();
         self.step = Vector2::zeros();
         self.lidar = lidar.into();
@@ -94,7 +102,8 @@ impl BodyFinder {
         }
     }
 
-    /// A box around all parts, with a margin. `None` unless the robot has driven, and has any.
+    /// The bounding box of all parts with a margin, in the form of the parameter `body`. Returns
+    /// `None` if the robot has not driven far enough, or if no part was found.
     pub fn body(&self) -> Option<[f32; 6]> {
         if self.scans < MIN_SCANS {
             return None;
@@ -116,31 +125,33 @@ impl BodyFinder {
         let mut bounds = [0.0; 6];
         for axis in 0..3 {
             let along = || body.iter().map(|cell| cell[axis]);
-            // Dividing gives numbers that print short.
+            // Dividing by 10 gives numbers that print with fewer digits than multiplying by 0.1.
             bounds[2 * axis] = (along().min()? - MARGIN_CELLS) as f32 / CELL_M.recip();
             bounds[2 * axis + 1] = (along().max()? + 1 + MARGIN_CELLS) as f32 / CELL_M.recip();
         }
         Some(bounds)
     }
 
-    /// The connected components of the cells that are hit again and again.
+    /// The connected components of the cells that are hit repeatedly.
     fn recurring_clusters(&self) -> Vec<Vec<Cell>> {
-        let [some, most] = HIT_SHARES.map(|share| (share * self.scans as f32).max(2.0));
-        // The network may call a lone glint noise, but no snow stays in one place for so long.
+        let [low, high] =
+            [LOW_HIT_SHARE, HIGH_HIT_SHARE].map(|share| (share * self.scans as f32).max(2.0));
+        // The network may label an isolated return from the body as noise. Real noise, such as
+        // snow, does not stay in one cell for most scans, so such a cell counts anyway.
         let recurs =
-            |hits: &Hits| (hits.all - hits.as_noise) as f32 >= some || hits.all as f32 > most;
+            |hits: &Hits| (hits.all - hits.as_noise) as f32 >= low || hits.all as f32 > high;
         let recurring = self.hits.iter().filter(|(_, hits)| recurs(hits));
-        let mut left: BTreeSet<Cell> = recurring.map(|(&cell, _)| cell).collect();
+        let mut unvisited: BTreeSet<Cell> = recurring.map(|(&cell, _)| cell).collect();
         let mut clusters = Vec::new();
-        while let Some(first) = left.pop_first() {
+        while let Some(first) = unvisited.pop_first() {
             let mut cells = vec![first];
             let mut visited = 0;
             while let Some(&[x, y, z]) = cells.get(visited) {
                 let around = (0..27).map(|at| [x + at % 3 - 1, y + at / 3 % 3 - 1, z + at / 9 - 1]);
-                cells.extend(around.filter(|cell| left.remove(cell)));
+                cells.extend(around.filter(|cell| unvisited.remove(cell)));
                 visited += 1;
             }
-            if cells.iter().any(|cell| self.hits[cell].all as f32 > most) {
+            if cells.iter().any(|cell| self.hits[cell].all as f32 > high) {
                 clusters.push(cells);
             }
         }
@@ -165,7 +176,8 @@ impl BodyFinder {
         (is_to_one_side && front - back > MAX_LENGTH_ASIDE_M) || front - back > REACH_M
     }
 
-    /// A robot hides the ground between its lidar and its own parts.
+    /// Whether ground is visible between the lidar and the cluster. If so, the cluster is not part
+    /// of the robot, because the robot would hide that ground.
     fn lies_beyond_open_ground(&self, cells: &[Cell]) -> bool {
         let range_of =
             |cell: &&Cell| ((centre_of(**cell) - self.lidar.xy()).norm() / CELL_M) as u32;
@@ -174,7 +186,7 @@ impl BodyFinder {
         (0..range_of(&nearest).saturating_sub(2)).any(|steps| {
             let place = self.lidar.xy() / CELL_M + direction * steps as f32;
             let seen = self.ground.get(&[place.x, place.y].map(|cells| cells.floor() as i32));
-            seen.is_some_and(|&scans| scans as f32 > HIT_SHARES[0] * self.scans as f32)
+            seen.is_some_and(|&scans| scans as f32 > LOW_HIT_SHARE * self.scans as f32)
         })
     }
 }
@@ -183,7 +195,7 @@ fn centre_of([x, y, _]: Cell) -> Vector2<f32> {
     Vector2::new(x as f32 + 0.5, y as f32 + 0.5) * CELL_M
 }
 
-/// Seen from above.
+/// The horizontal distance from `place` to the nearest of `cells`.
 fn distance(cells: &[Cell], place: Vector2<f32>) -> f32 {
     cells.iter().map(|&cell| (centre_of(cell) - place).norm()).fold(f32::MAX, f32::min)
 }
@@ -194,13 +206,14 @@ mod tests {
 
     type Return = ([f32; 3], Category);
 
-    /// Returns in a row along x.
+    /// A row of lidar returns along x.
     fn row([first, last]: [f32; 2], y: f32, z: f32, category: Category) -> Vec<Return> {
         let count = ((last - first) / 0.05) as u8;
         (0..=count).map(|at| ([first + 0.05 * f32::from(at), y, z], category)).collect()
     }
 
-    /// Of a robot with a mast behind its lidar, which also sees `others` in each scan.
+    /// The body found for a robot with a mast behind its lidar. `others` gives each scan's other
+    /// returns.
     fn body(step: f32, others: impl Fn(u32) -> Vec<Return>) -> Option<[f32; 6]> {
         let mut finder = BodyFinder::default();
         for scan in 0..20 {

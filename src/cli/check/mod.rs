@@ -1,3 +1,5 @@
+//! `sparseg check`: compares a sensor with what the model expects, and suggests parameters.
+
 mod body;
 mod stacked;
 mod table;
@@ -23,12 +25,12 @@ use crate::{
     pipeline::{Calibration, LabelledScan, Outputs, Pipeline},
 };
 
-/// Says whether a sensor suits the model, and which parameters to set
+/// Checks whether a sensor suits the model, and says which parameters to set
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
     input: Input,
-    /// Fail if there is any problem
+    /// Exit with an error if any problem is found
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -37,9 +39,10 @@ pub struct Check {
     parameters: Parameters,
 }
 
-/// Each subject's first finding, and the scans that had one.
+/// The problems found in a series of scans.
 #[derive(Default)]
 struct Problems {
+    /// For each subject: its first finding, the name of that scan, and the number of its findings.
     by_subject: BTreeMap<Subject, (Finding, String, usize)>,
     scans: usize,
 }
@@ -48,10 +51,11 @@ impl Problems {
     fn add(&mut self, scan: &str, findings: &[Finding]) {
         self.scans += 1;
         for finding in findings {
-            self.by_subject
+            let (_, _, count) = self
+                .by_subject
                 .entry(finding.subject)
-                .or_insert_with(|| (finding.clone(), scan.into(), 0))
-                .2 += 1;
+                .or_insert_with(|| (finding.clone(), scan.into(), 0));
+            *count += 1;
         }
     }
 
@@ -70,11 +74,11 @@ impl Problems {
 
 #[derive(Default)]
 struct Sensor {
-    /// One of its largest scans so far, with its calibration.
+    /// The scan to show in the table, with its calibration. It is one of the largest so far.
     example: Option<(Cloud, Calibration)>,
     problems: Problems,
     body_finder: BodyFinder,
-    /// The vehicle's, at its last scan.
+    /// The vehicle's pose at this sensor's previous scan.
     last_pose: Option<Pose>,
 }
 
@@ -118,13 +122,13 @@ impl Check {
         let selection = self.scans.selection();
         let mut pipeline = Pipeline::new(&config)?;
         let mut sensors: Vec<_> = config.lidars().iter().map(|_| Sensor::default()).collect();
-        let mut of_all = Problems::default();
+        let mut shared_problems = Problems::default();
         let replay =
             Replay { recording: &recording, selection, with_truth: false, with_copies: false };
         let categories = pipeline.settings().table.categories.clone();
         let summary = replay.label(&mut pipeline, Outputs::empty(), |item| {
             let Item::Scans(Numbered { name, content: results, .. }) = item else { return Ok(()) };
-            of_all.add(&name, &results.findings);
+            shared_problems.add(&name, &results.findings);
             for scan in &results.scans {
                 let sensor = &mut sensors[scan.input];
                 sensor.add(&name, scan);
@@ -139,7 +143,7 @@ impl Check {
         })?;
         summary.check(selection)?;
 
-        let mut shared: Vec<_> = of_all.lines().collect();
+        let mut shared: Vec<_> = shared_problems.lines().collect();
         shared.extend(summary.first_skip.iter().map(|why| {
             format!(
                 "Problem: {} messages or files cannot be used; the first is {why}",
@@ -156,11 +160,11 @@ impl Check {
                 let skipped = summary
                     .first_skip
                     .iter()
-                    .map(|why| format!(". It skipped {why}"))
+                    .map(|why| format!(". The first skipped message was {why}"))
                     .collect::<String>();
                 bail!(
-                    "the input has no readable scan of {} with 1000 returns beyond range.min, or \
-                     with ground in it; give a fuller one{skipped}",
+                    "the input has no readable scan from {} that has ground or at least 1000 \
+                     returns beyond range.min; use a recording with more points{skipped}",
                     lidar.name.unwrap_or("the sensor")
                 );
             };
@@ -186,7 +190,11 @@ impl Check {
         sections.extend(hints);
         let bodies = sensors.iter().filter_map(|sensor| sensor.body_finder.body());
         if let Some(bounds) = bodies.reduce(union) {
-            sections.push("Some points stay fixed to the sensor while the scene moves. If they are the robot itself, set body.".into());
+            sections.push(
+                "Some points stay fixed to the sensor while the scene moves. If they are the \
+                 robot itself, set the parameter body."
+                    .into(),
+            );
             sections.push(to_paste(&format!("body: {bounds:?}"), &node));
         } else if !has_advice {
             sections.push("There is nothing to set.".into());
@@ -195,7 +203,7 @@ impl Check {
         output::print(&sections.join("\n\n"))?;
 
         if self.strict && count > 0 {
-            bail!("found {count} problem(s), as listed");
+            bail!("found {count} problem(s); see the lines that start with \"Problem\"");
         }
         summary.check_files()
     }
@@ -205,18 +213,19 @@ fn union(a: [f32; 6], b: [f32; 6]) -> [f32; 6] {
     std::array::from_fn(|end| if end % 2 == 0 { a[end].min(b[end]) } else { a[end].max(b[end]) })
 }
 
-/// The scale cannot be read from the values, so only the user can confirm it.
+/// Suggests a value for `intensity_max`. The intensity scale cannot be determined from the data, so
+/// the user has to confirm it.
 fn intensity_hint(lidar: &Lidar, calibration: &Calibration) -> Option<String> {
     let max = calibration.intensity_decision.as_ref()?.suggested_max?;
     Some(format!(
-        "Optional: the labels may improve if you set {}.intensity_max to the intensity that a white \
-         surface gives. The lidar's manual says what that is; {max} is a guess. Compare the results \
-         before you keep it.",
+        "Optional: the labels may improve if you set {}.intensity_max to the intensity of a white \
+         surface. Look this up in the lidar's manual; {max} is a guess. Compare the results before \
+         you keep the setting.",
         lidar.group()
     ))
 }
 
-/// A parameter file that sets one parameter.
+/// The text of a parameter file that sets one parameter, for the user to paste.
 fn to_paste(line: &str, node: &str) -> String {
     let node = if node == "/sparseg" {
         "/**/sparseg".into()

@@ -1,25 +1,30 @@
-//! Recognises a cloud in which several sweeps follow each other.
+//! Detects a stack: a cloud that holds several sweeps, one after another.
 
 use rustc_hash::FxHashMap;
 
 use crate::cloud::{Cloud, is_return};
 
-/// A lidar with no fixed pattern also looks the same way again and again, but gives fewer returns.
+/// Smaller clouds are never reported. A lidar with a non-repetitive scan pattern also revisits the
+/// same directions, but gives fewer returns than this.
 const MIN_RETURNS: usize = 200_000;
 const CELL_DEGREES: f32 = 2.0;
-/// Two lidars or two echoes may share a direction, so it takes more parts than that.
+/// The cloud is split into this many consecutive parts. Two would not be enough, because two lidars
+/// or two echoes may also cover the same directions.
 const PARTS: usize = 4;
 
 pub const PROBLEM: &str = "Problem: a cloud holds several sweeps, one after another. The models \
-    label such a stack worse, above all thin things and people. Give each sweep as a cloud of its own";
+    are less accurate on such clouds, especially for thin objects and people. Provide each sweep \
+    as a separate cloud";
 
-/// Each part of one sweep covers other directions, whereas each part of a stack covers them all.
+/// Whether the cloud is a stack. The parts of a single sweep cover different directions, whereas
+/// each part of a stack covers all directions.
 pub fn is_stack(cloud: &Cloud) -> bool {
     let cell_of = |[x, y, z]: [f32; 3]| {
         [y.atan2(x), z.atan2(x.hypot(y))].map(|it| (it.to_degrees() / CELL_DEGREES).floor() as i32)
     };
     let cells = Vec::from_iter(cloud.positions().filter(|&it| is_return(it)).map(cell_of));
-    // The parts of a shuffled sweep cover all directions too.
+    // The parts of a shuffled sweep also cover all directions, so require that most consecutive
+    // points are neighbours in azimuth.
     let in_order = cells.windows(2).filter(|pair| pair[0][0].abs_diff(pair[1][0]) <= 1).count();
     if cells.len() < MIN_RETURNS || 2 * in_order < cells.len() {
         return false;

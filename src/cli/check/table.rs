@@ -1,4 +1,4 @@
-//! What `check` prints of one scan, beside what the model expects.
+//! The table that `check` prints: the properties of one scan, next to what the model expects.
 
 use crate::{
     cloud::{Cloud, Layout, is_return},
@@ -58,12 +58,12 @@ pub fn table(
         (
             "height",
             survey.height().map_or_else(no_ground, |metres| format!("{metres} m")),
-            format!("{} m; points are shifted to it", model.sensor_height),
+            format!("{} m; points are shifted to match", model.sensor_height),
         ),
         (
             "tilt",
             survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
-            "level; points are turned to it".into(),
+            "level; points are rotated to match".into(),
         ),
         (
             "mount",
@@ -73,7 +73,7 @@ pub fn table(
         (
             "unit",
             format!("{} m", calibration.extrinsics.scale),
-            "1 m; points are scaled to it".into(),
+            "1 m; points are scaled to match".into(),
         ),
         ("intensity", intensity.unwrap_or("none".into()), format!("0 to {}", model.intensity_max)),
     ];
