@@ -2,7 +2,8 @@
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 
-/// The first `text_columns` are aligned left, and the numbers after them right.
+/// Formats rows as a table with `gap` spaces between columns. The first `text_columns` columns are
+/// aligned left. The others hold numbers, and are aligned right.
 pub fn aligned(
     rows: impl IntoIterator<Item = Vec<String>>,
     text_columns: usize,

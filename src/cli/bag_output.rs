@@ -1,4 +1,4 @@
-//! The node's output topics, into a bag.
+//! Writes the node's output topics into a bag.
 
 use std::path::Path;
 
@@ -28,17 +28,19 @@ pub struct BagOutput {
     device: String,
     settings: Settings,
     outputs: Vec<Topic>,
-    /// The input's topics that are carried along.
-    carried: Vec<String>,
+    /// The input's topics that are copied to the output, for `--keep-topics`.
+    copied: Vec<String>,
     has_label_info: bool,
     transforms: BagTransforms,
-    /// Whether the input's own transforms are carried along: those that move, and any at all.
-    carries_poses: bool,
-    carries_mounts: bool,
+    /// Whether the input's `/tf` is copied. If so, sparseg writes no poses of its own.
+    copies_poses: bool,
+    /// Whether any transform topic of the input is copied. If so, sparseg writes no lidar mounts.
+    copies_mounts: bool,
 }
 
-/// With nothing to remove, the filtered cloud would be much the same as the input.
-pub fn usual_outputs(settings: &Settings) -> Outputs {
+/// The outputs to write without `--outputs`. They include the filtered cloud only if there are
+/// classes to remove, because otherwise it is almost the same as the input.
+pub fn default_outputs(settings: &Settings) -> Outputs {
     let filtered = (!settings.config.filter.remove_classes.is_empty()).then_some(Output::Filtered);
     [Output::Labeled, Output::Colored].into_iter().chain(filtered).collect()
 }
@@ -64,22 +66,25 @@ impl BagOutput {
         topics.extend(outputs.iter().map(|Topic { name, output, .. }| {
             topic(name, message_type(*output), *output == Output::Grid)
         }));
-        let mut carried = Vec::new();
+        let mut copied = Vec::new();
         for other in others {
             if topics.iter().any(|topic| topic.name == other.name) {
-                tracing::warn!("the input's {} is left out, as the output has its own", other.name);
+                tracing::warn!(
+                    "the input's {} is left out, because sparseg writes a topic of that name",
+                    other.name
+                );
             } else {
-                carried.push(other.name.clone());
+                copied.push(other.name.clone());
                 topics.push(other.clone());
             }
         }
         let transforms = || others.iter().filter(|topic| topic.has_transforms());
-        let carries_poses = transforms().any(|topic| topic.name.ends_with(TF));
-        let carries_mounts = transforms().next().is_some();
-        if !carries_poses {
+        let copies_poses = transforms().any(|topic| topic.name.ends_with(TF));
+        let copies_mounts = transforms().next().is_some();
+        if !copies_poses {
             topics.push(bag::Topic::new(TF, TF_MESSAGE));
         }
-        if !carries_mounts {
+        if !copies_mounts {
             topics.push(bag::Topic { is_latched: true, ..bag::Topic::new(TF_STATIC, TF_MESSAGE) });
         }
         let writer = BagWriter::create(path, topics)?;
@@ -90,18 +95,18 @@ impl BagOutput {
             device,
             settings,
             outputs,
-            carried,
+            copied,
             has_label_info: false,
             transforms: BagTransforms::default(),
-            carries_poses,
-            carries_mounts,
+            copies_poses,
+            copies_mounts,
         })
     }
 
     pub fn take(&mut self, item: Item<Results>) -> Result<()> {
         match item {
             Item::Scans(frame) => self.write_results(&frame.content),
-            Item::Copy { topic, time, data } if self.carried.contains(&topic) => {
+            Item::Copy { topic, time, data } if self.copied.contains(&topic) => {
                 Ok(self.writer.write(&topic, time, &data)?)
             }
             _ => Ok(()),
@@ -115,13 +120,13 @@ impl BagOutput {
     fn write_transforms(&mut self, results: &Results) -> Result<()> {
         let time = results.scans.iter().map(|scan| scan.arrived).min().unwrap_or_default();
         let mounts = self.transforms.changed_mounts(results);
-        if !self.carries_mounts && !mounts.is_empty() {
+        if !self.copies_mounts && !mounts.is_empty() {
             self.writer.write(TF_STATIC, time, &encode_transforms(mounts)?)?;
         }
         let has_odometry = self.outputs.iter().any(|topic| topic.output == Output::Odometry);
         let own = own_pose(results).filter(|_| has_odometry);
         let poses = Vec::from_iter(given_pose(results).into_iter().chain(own));
-        if !self.carries_poses && !poses.is_empty() {
+        if !self.copies_poses && !poses.is_empty() {
             self.writer.write(TF, time, &encode_transforms(poses)?)?;
         }
         Ok(())
@@ -134,7 +139,8 @@ impl BagOutput {
             let scan = results.scans.iter().find(|scan| Some(scan.input) == input).unwrap_or(first);
             self.writer.write(&format!("{}/{name}", self.node), scan.arrived, &data)
         };
-        if !std::mem::replace(&mut self.has_label_info, true) {
+        if !self.has_label_info {
+            self.has_label_info = true;
             write(
                 "output/label_info",
                 None,

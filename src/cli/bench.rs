@@ -1,3 +1,5 @@
+//! `sparseg bench`: times the pipeline on one scan.
+
 use std::{
     hint::black_box,
     num::NonZeroUsize,
@@ -20,10 +22,10 @@ use serde_json::json;
 
 use super::{input::BinFormat, output, parameters::Parameters};
 
-const USUAL_DURATION: Duration = Duration::from_secs(5);
+const DEFAULT_DURATION: Duration = Duration::from_secs(5);
 const MIN_RUNS: usize = 5;
 const FRAME: &str = "lidar";
-const USUAL_PERIOD: Duration = Duration::from_millis(100);
+const DEFAULT_PERIOD: Duration = Duration::from_millis(100);
 
 /// Times the pipeline, from points in memory to labels in memory
 #[derive(clap::Args)]
@@ -32,16 +34,17 @@ pub struct Bench {
     scan: PathBuf,
     #[command(flatten)]
     bin: BinFormat,
-    /// Also make these outputs, as messages: all, or names as for `segment`
+    /// Also compute these outputs and encode them as messages. Give `all`, or names as for `sparseg
+    /// segment`
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
-    /// How many runs to time [default: five seconds' worth, and at least five]
+    /// The number of runs to time [default: as many as fit in five seconds, and at least five]
     #[arg(long)]
     runs: Option<NonZeroUsize>,
-    /// Start this many runs a second, as a lidar would [default: no pause between runs]
+    /// Start this many runs per second, as a lidar would [default: no pause between runs]
     #[arg(long, value_name = "HZ", value_parser = parse_rate)]
     rate: Option<f64>,
-    /// Print one JSON object
+    /// Print one JSON object instead of the table
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -50,7 +53,7 @@ pub struct Bench {
 
 fn parse_rate(text: &str) -> Result<f64> {
     let rate = text.parse().unwrap_or(f64::NAN);
-    ensure!((0.1..=1000.0).contains(&rate), "give a number of scans a second, from 0.1 to 1000");
+    ensure!((0.1..=1000.0).contains(&rate), "give a number of scans per second, from 0.1 to 1000");
     Ok(rate)
 }
 
@@ -60,7 +63,8 @@ impl Bench {
         let cloud = read_scan_as(&self.scan, self.bin.floats_per_point)?;
         let mut pipeline = Pipeline::new(&config)?;
         pipeline.fix_outputs();
-        // The first scan measures the sensor, allocates memory and records the GPU's graph.
+        // Warm-up run. The first scan calibrates the sensor, allocates memory and records the CUDA
+        // graph.
         let Timing { stages, voxels, .. } = self.time_once(&mut pipeline, &cloud, 1)?;
         pipeline.device().start_profiler()?;
 
@@ -69,10 +73,11 @@ impl Bench {
         let mut runs = Vec::new();
         let is_enough = |count: usize| match self.runs {
             Some(wanted) => count >= wanted.get(),
-            None => count >= MIN_RUNS && began.elapsed() >= USUAL_DURATION,
+            None => count >= MIN_RUNS && began.elapsed() >= DEFAULT_DURATION,
         };
         while !is_enough(runs.len()) {
-            // Clocks drop and caches cool in a pause, so a paced run can be the slower one.
+            // During a pause the processor clocks down and its caches go cold, so runs at a fixed
+            // rate can be slower than runs without a pause.
             if let Some(period) = self.period() {
                 thread::sleep(period.saturating_sub(last_start.elapsed()));
                 last_start = Instant::now();
@@ -124,7 +129,7 @@ impl Bench {
     }
 
     fn time_once(&self, pipeline: &mut Pipeline, cloud: &Cloud, number: u32) -> Result<Timing> {
-        let stamp = self.period().unwrap_or(USUAL_PERIOD) * number;
+        let stamp = self.period().unwrap_or(DEFAULT_PERIOD) * number;
         if let Some(parent) = pipeline.settings().config.odom_frame.name().map(String::from) {
             let pose = Pose::identity();
             pipeline.push(
@@ -135,7 +140,7 @@ impl Bench {
         let cloud = StampedCloud::new(stamp, FRAME, cloud.clone());
         pipeline.push(stamp, Event::Cloud { input: 0, cloud });
         pipeline.flush();
-        let frame = pipeline.next_frame().context("the scan was not released")??;
+        let frame = pipeline.next_frame().context("the pipeline made no frame from the scan")??;
         let mut results = pipeline.process(&frame, self.outputs.unwrap_or_default())?.remove(0)?;
         if let Some(wanted) = self.outputs {
             let began = Instant::now();

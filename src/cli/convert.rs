@@ -1,3 +1,5 @@
+//! `sparseg convert`: writes scan files into a bag.
+
 use std::{
     ops::ControlFlow::{Break, Continue},
     path::PathBuf,
@@ -24,18 +26,18 @@ use super::{
 
 const TOPIC: &str = "/points";
 
-/// Writes a SemanticKITTI sequence, or other scan files, as a bag on /points, with any labels
-/// as the fields `label` and `instance`, and any poses on /tf
+/// Converts a SemanticKITTI sequence, or other scan files, to a bag. The scans go on /points, with
+/// any labels in the fields `label` and `instance`. Any poses go on /tf
 #[derive(clap::Args)]
 pub struct Convert {
-    /// A sequence's folder, or a folder of scans
+    /// A SemanticKITTI sequence folder, or a folder of scans
     input: PathBuf,
-    /// The lidar's poses, in KITTI's or TUM's form, in place of any that the input has
+    /// A file of the lidar's poses, in KITTI or TUM format. It overrides any poses in the input
     #[arg(long, value_name = "FILE")]
     poses: Option<PathBuf>,
     #[command(flatten)]
     bin: BinFormat,
-    /// An .mcap file, or else a rosbag2 folder
+    /// The bag to write: an MCAP file if the name ends in .mcap, and otherwise a rosbag2 folder
     #[arg(short, long)]
     output: PathBuf,
     /// Replace an existing bag
@@ -50,7 +52,7 @@ impl Convert {
         let input = Input { path: self.input, topic: Vec::new(), poses: self.poses, bin: self.bin };
         let recording = input.open(&Config::default(), "/")?;
         let Recording::Files { files, .. } = &recording else {
-            bail!("{} is a bag already", input.path.display());
+            bail!("{} is already a bag, and needs no conversion", input.path.display());
         };
         let mut guard = Guard::of_recording(&input.path, &recording)?;
         guard.check_bag(&self.output, &input.path, &recording)?;

@@ -1,4 +1,5 @@
-//! A training set in SemanticKITTI's layout: one sequence for each lidar, or for each of the input's.
+//! Writes a training set in SemanticKITTI's layout. If the input has sequences, they are kept.
+//! Otherwise each lidar gets one sequence.
 
 use std::{
     collections::BTreeMap,
@@ -21,21 +22,23 @@ use nalgebra::Translation3;
 
 use super::{file_output, guard::Guard, output, replay::Numbered, truth::TruthFlags};
 
-/// KITTI's poses are a camera's. Ours are the lidar's own.
+/// The contents of `calib.txt`. KITTI's poses are those of a camera, and `Tr` relates them to the
+/// lidar. These poses are already the lidar's, so `Tr` is the identity.
 const CALIBRATION: &str = "Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n";
 
 #[derive(Default)]
 struct Sequence {
-    /// Of each scan's level frame in the world.
+    /// The world pose of each scan's levelled frame.
     poses: Vec<Option<Pose>>,
     stamps: Vec<f64>,
-    /// Of the lidar, as it was known at each scan.
+    /// The lidar's height above the ground, as estimated at each scan.
     heights: Vec<f64>,
 }
 
 impl Sequence {
-    /// A sequence has one height, the median. A scan that had another is shifted to it.
-    fn settle_height(&mut self, folder: &Path) -> Result<f64> {
+    /// Returns the median height, since a sequence stores only one height. Scans with another
+    /// height are shifted in z to match it, and their poses are adjusted.
+    fn shift_to_median_height(&mut self, folder: &Path) -> Result<f64> {
         let mut sorted = self.heights.clone();
         sorted.sort_by(f64::total_cmp);
         let median = sorted[sorted.len() / 2];
@@ -61,13 +64,13 @@ fn scan_path(sequence: &Path, number: usize) -> PathBuf {
 
 pub struct DatasetOutput<'a> {
     path: &'a Path,
-    /// All is written in here, and then takes the place of an older set.
+    /// The set is written into this draft folder first, and replaces any older set at the end.
     draft: Draft,
     predictions: Predictions,
     settings: Settings,
     truth: &'a TruthFlags,
     truth_map: TruthMap,
-    /// By the name of the folder.
+    /// The sequences, keyed by folder name.
     sequences: BTreeMap<String, Sequence>,
 }
 
@@ -84,14 +87,16 @@ impl<'a> DatasetOutput<'a> {
         })
     }
 
-    /// The sequences of an older set. It fails unless all of their labels are ours and unchanged.
+    /// Returns the sequence folders of an older set at `path`. Fails unless all their labels are
+    /// unchanged predictions of sparseg.
     pub fn replaceable(path: &Path, guard: &mut Guard) -> Result<Vec<PathBuf>> {
         let folders = files_in(&path.join("sequences"));
         for folder in &folders {
             let (scans, labels) = (files_in(&folder.join("velodyne")), folder.join("labels"));
             if !scans.is_empty() && !labels.join(LIST).exists() {
                 bail!(
-                    "{} may be ground truth: it has no {LIST}; choose another output",
+                    "{} may be ground truth, because it has no {LIST} that marks its labels as \
+                     sparseg's; choose another output",
                     folder.display()
                 );
             }
@@ -140,13 +145,14 @@ impl<'a> DatasetOutput<'a> {
     pub fn finish(mut self, guard: &mut Guard) -> Result<()> {
         for (name, sequence) in &mut self.sequences {
             let folder = self.draft.path().join(name);
-            let height = sequence.settle_height(&folder)?;
+            let height = sequence.shift_to_median_height(&folder)?;
             let Sequence { poses, stamps, .. } = sequence;
             let start = stamps[0];
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
             if missing > 0 {
                 tracing::warn!(
-                    "{missing} scans have no pose, and get the one before; for more, give odometry or --poses"
+                    "{missing} scans have no pose, so each repeats the previous pose; to avoid \
+                     this, provide odometry or use --poses"
                 );
             }
             let to_first = poses.iter().flatten().next().copied().unwrap_or_default().inverse();
@@ -170,7 +176,8 @@ impl<'a> DatasetOutput<'a> {
         self.replace_old_set(guard)
     }
 
-    /// Files of other kinds that a user has put there stay.
+    /// Deletes the older set and moves the new one into place. Other files that a user has put in
+    /// these folders are kept.
     fn replace_old_set(&self, guard: &mut Guard) -> Result<()> {
         let files_of = |sequence: &Path| {
             let inner = ["velodyne", "labels"].map(|name| files_in(&sequence.join(name))).concat();
@@ -189,7 +196,7 @@ impl<'a> DatasetOutput<'a> {
         };
         for sequence in Self::replaceable(self.path, guard)? {
             files_of(&sequence).into_iter().try_for_each(fs::remove_file)?;
-            // These fail for a folder that still holds something.
+            // Removing a folder fails if it is not empty, which keeps the user's files.
             ["velodyne", "labels", ""]
                 .iter()
                 .for_each(|name| drop(fs::remove_dir(sequence.join(name))));
@@ -207,13 +214,15 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
+/// The lidar's position in the vehicle's frame.
 fn origin(scan: &LabelledScan) -> Translation3<f64> {
     let extrinsics = &scan.calibration.extrinsics;
     extrinsics.lidar.map_or(extrinsics.mount.translation, Translation3::from)
 }
 
-/// The returns that the network saw, level and around the lidar, and their labels. Intensity runs
-/// from 0 to 1, and is 0 throughout if it was not used.
+/// Returns the contents of a scan's `.bin` and `.label` files. They hold only the points that the
+/// network saw, levelled and with the lidar at the origin. Intensity runs from 0 to 1, and is 0 for
+/// all points if it was not used.
 fn levelled(scan: &LabelledScan, labels: &[u8]) -> (Vec<u8>, Vec<u8>) {
     let cloud = &scan.message.cloud;
     let lidar = origin(scan).vector.cast::<f32>();

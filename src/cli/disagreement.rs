@@ -1,4 +1,5 @@
-//! Finds where the two runs of an evaluation disagree most, and draws that.
+//! Finds the scans and classes in which the two runs of `eval --versus` disagree most, and draws
+//! those scans.
 
 use std::{
     cmp::Reverse,
@@ -29,11 +30,13 @@ struct Candidate {
 }
 
 pub struct Disagreements {
-    /// The first run's labels. They are on disk, since a long recording's would fill the memory.
+    /// The first run's labels. They are kept on disk, because a long recording would fill the
+    /// memory.
     spool: File,
-    /// Where each scan's labels begin in it, and how many they are.
+    /// The offset and length of each scan's labels in `spool`, keyed by scan index.
     spans: HashMap<usize, (u64, usize)>,
-    /// The points that either run has labelled, by their two classes.
+    /// The number of points for each pair of classes (first run, second run). Points that neither
+    /// run labelled are not counted.
     pairs: BTreeMap<[u8; 2], u64>,
     /// The scans in which the largest share of points differ.
     worst: Lowest<Reverse<f64>, Candidate>,
@@ -45,14 +48,16 @@ impl Disagreements {
         Ok(Self { spool, spans: HashMap::new(), pairs: BTreeMap::new(), worst: Lowest::default() })
     }
 
-    /// For the first run.
+    /// Stores the labels of a scan of the first run.
     pub fn remember(&mut self, scan: &ScanRecord, results: &Results) -> Result<()> {
         let labels = results.all_classes();
         self.spans.insert(scan.index, (self.spool.stream_position()?, labels.len()));
-        self.spool.write_all(&labels).context("cannot write a temporary file; make room in TMPDIR")
+        self.spool
+            .write_all(&labels)
+            .context("cannot write a temporary file; free some space in TMPDIR")
     }
 
-    /// For the second run.
+    /// Compares a scan of the second run with the stored labels of the first run.
     pub fn compare(&mut self, scan: &ScanRecord, results: &Results) -> Result<()> {
         let second = results.all_classes();
         let span = self.spans.get(&scan.index).filter(|(_, length)| *length == second.len());
@@ -80,7 +85,7 @@ impl Disagreements {
         Ok(())
     }
 
-    /// Both runs' labels are in these `classes`.
+    /// Summarises the comparison. The labels of both runs are indices into `classes`.
     pub fn finish(self, classes: &[Class]) -> Result<Disagreement> {
         let all = self.pairs.values().sum::<u64>().max(1) as f64;
         let mut different = Vec::from_iter(self.pairs.into_iter().filter(|([a, b], _)| a != b));
@@ -105,7 +110,8 @@ impl Candidate {
             pictures.push(Picture { caption: caption.into(), png: self.view.picture(colors)? });
         }
         let pairs = self.labels[0].iter().zip(&self.labels[1]);
-        // The lower of the two is a class, unless neither run has labelled the point.
+        // `UNLABELLED` is the highest value, so the lower label is a real class unless neither run
+        // labelled the point. A point that only one run labelled thus shows as different.
         let colors = pairs.map(|(&a, &b)| Comparison::of(a.min(b), a.max(b)).color());
         let png = self.view.picture(colors)?;
         pictures.push(Picture { caption: "Disagreement, in red".into(), png });

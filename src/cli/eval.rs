@@ -1,3 +1,5 @@
+//! `sparseg eval`: scores the results on a recording against its ground truth.
+
 use crate::{
     eval::{Report, SceneScorer, SharedClasses, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
@@ -16,21 +18,22 @@ use super::{
     worst::Worst,
 };
 
-/// The one sequence of SemanticKITTI with public labels that models are not trained on.
+/// The only SemanticKITTI sequence that has public labels and is not used for training.
 const VALIDATION_SEQUENCE: &str = "08";
 
-/// Scores against ground truth, and times every stage
+/// Scores the results against ground truth, and times every stage
 #[derive(clap::Args)]
 pub struct Eval {
     #[command(flatten)]
     input: Input,
-    /// Of a SemanticKITTI root, only this sequence [default: all that have labels]
+    /// If INPUT is a SemanticKITTI root folder, use only this sequence. May be repeated [default:
+    /// all sequences that have labels]
     #[arg(long, value_name = "NN")]
     sequence: Vec<String>,
     #[command(flatten)]
     truth: TruthFlags,
-    /// A second run on the same scans: with this .yaml in place of the parameter files, with this
-    /// model, or with this NAME:=VALUE. May be repeated
+    /// Compare with a second run on the same scans. CHANGE is a .yaml file that replaces the
+    /// parameter files, another model, or a parameter as NAME:=VALUE. May be repeated
     #[arg(long, value_name = "CHANGE")]
     versus: Vec<String>,
     #[command(flatten)]
@@ -41,13 +44,13 @@ pub struct Eval {
     parameters: Parameters,
 }
 
-/// One set of parameters, and how it has done so far.
+/// One run over the recording with one set of parameters, and its scores so far.
 struct Run {
     truth_map: TruthMap,
     table: ClassTable,
     scene_scorer: SceneScorer,
     report: Report,
-    /// Beside a model with other classes, the labels are scored in these.
+    /// The classes to score in, if the other run's model has different classes.
     shared: Option<SharedClasses>,
 }
 
@@ -84,7 +87,7 @@ impl Eval {
                 let mut frame = match item {
                     Item::Scans(frame) => frame,
                     Item::RunUp(results) => {
-                        self.follow(&mut run, &results);
+                        self.observe_warm_up(&mut run, &results);
                         return Ok(());
                     }
                     Item::Copy { .. } => return Ok(()),
@@ -137,7 +140,7 @@ impl Eval {
             .iter()
             .find(|&name| files.iter().all(|file| file.sequence.as_ref() != Some(name)))
         {
-            bail!("{} has no sequence {absent}", self.input.path.display());
+            bail!("{} has no sequence {absent}; check --sequence", self.input.path.display());
         } else if !self.sequence.is_empty() {
             files.retain(|file| {
                 self.sequence.iter().any(|name| file.sequence.as_ref() == Some(name))
@@ -158,7 +161,8 @@ impl Eval {
             .settings()
             .into_iter()
             .map(|setting| Ok((setting.name, serde_json::to_value(setting.value)?)));
-        // Shards were once interleaved, and the two kinds must not be merged with each other.
+        // Older reports may come from interleaved shards. This marker keeps `merge` from mixing
+        // them with shards of consecutive scans.
         let kind_of_shard = if selection.shard.count.get() > 1 { "; in stretches" } else { "" };
         let source = Source {
             input: self.input.path.components().as_path().display().to_string(),
@@ -185,8 +189,9 @@ impl Eval {
         })
     }
 
-    /// Changes of labels and ids count from the frame before, which may not be selected.
-    fn follow(&self, run: &mut Run, results: &Results) {
+    /// Shows a warm-up frame to the scene scorer without scoring it. Changes of labels and ids are
+    /// counted against the previous frame, even if that frame is not selected.
+    fn observe_warm_up(&self, run: &mut Run, results: &Results) {
         let truth = |scan: &LabelledScan| {
             run.truth_map.apply(&scan.message.cloud, self.truth.field(), &mut Default::default())
         };
@@ -194,7 +199,8 @@ impl Eval {
         run.scene_scorer.add(results, &truths, &mut Default::default());
     }
 
-    /// Returns the truth of each scan that has any. That and the labels end in the report's classes.
+    /// Scores a frame, and returns the ground truth of each scan that has any. Afterwards, both the
+    /// ground truth and the frame's labels use the report's classes.
     fn score(&self, run: &mut Run, frame: &mut Numbered<Results>) -> Result<Vec<Option<Truth>>> {
         let Run { truth_map, table, scene_scorer, report, shared } = run;
         let (Numbered { index, name, content: results, .. }, field) = (frame, self.truth.field());
@@ -227,6 +233,7 @@ impl Eval {
     }
 }
 
+/// If the two models have different classes, makes both runs score in the classes that they share.
 fn share_classes(runs: [&mut Run; 2]) {
     if runs[0].table.classes == runs[1].table.classes {
         return;
@@ -240,29 +247,32 @@ fn share_classes(runs: [&mut Run; 2]) {
     }
 }
 
-/// Catches our own labels used as truth, after a move or conversion lost their `predictions.txt`.
+/// A warning if sparseg's own predictions seem to be used as ground truth. This happens when the
+/// labels were moved or converted without their `predictions.txt`.
 fn too_perfect(report: &Report) -> Option<String> {
     let scores = report.scores();
     let warning =
-        "every point is right, so the ground truth seems to be this model's own predictions";
+        "every point is correct, so the ground truth seems to be this model's own predictions";
     (scores.points() >= 1000 && scores.accuracy() == Some(1.0)).then(|| warning.into())
 }
 
 fn only_boxes(recording: &Recording) -> Option<String> {
     let Recording::Files { files, .. } = recording else { return None };
-    let warning = "the truth is boxes, so accuracy and IoU cover only the points inside them; \
-                   the table of objects counts what is false outside";
+    let warning = "the ground truth consists of boxes, so accuracy and IoU cover only \
+                   the points inside them; the table of objects counts the false detections \
+                   outside them";
     files.iter().any(ScanFile::has_boxes).then(|| warning.into())
 }
 
-/// A warning if SemanticKITTI's training sequences are scored beside its validation sequence.
+/// A warning if SemanticKITTI's training sequences are scored together with its validation
+/// sequence.
 fn trained_on(recording: &Recording) -> Option<String> {
     let Recording::Files { files, .. } = recording else { return None };
     let is_validation = |file: &&ScanFile| file.sequence.as_deref() == Some(VALIDATION_SEQUENCE);
     (1..files.len()).contains(&files.iter().filter(is_validation).count()).then(|| {
         format!(
-            "models of SemanticKITTI are trained on its other sequences; for a fair score add \
-             --sequence {VALIDATION_SEQUENCE}"
+            "the input includes sequences that SemanticKITTI models are trained on; for a fair \
+             score, add --sequence {VALIDATION_SEQUENCE}"
         )
     })
 }

@@ -1,4 +1,4 @@
-//! One file for each scan: labels, a cloud or a picture.
+//! Writes one file for each scan: labels, a cloud or a picture.
 
 use std::path::{Path, PathBuf};
 
@@ -30,7 +30,7 @@ impl FileForm {
         }
     }
 
-    /// `chosen` is what `--outputs` says.
+    /// The outputs to compute for this file format. `chosen` is the value of `--outputs`.
     pub fn wanted(self, chosen: Option<Outputs>) -> Result<Outputs> {
         let outputs: Vec<_> = chosen.into_iter().flatten().collect();
         match (self, &outputs[..]) {
@@ -39,7 +39,8 @@ impl FileForm {
             (_, [] | [Output::Labeled]) => Ok(Output::Labeled.into()),
             (Self::Pcd, &[cloud]) if cloud.is_per_lidar() => Ok(cloud.into()),
             _ => bail!(
-                "a .label holds the labels and a .pcd one cloud; for these --outputs, write an .mcap"
+                "these --outputs do not fit the file format: a .label or .npy holds only labels, \
+                 and a .pcd holds one lidar's cloud; write an .mcap instead"
             ),
         }
     }
@@ -61,7 +62,7 @@ impl FileOutput<'_> {
         }
         let lidar = self.settings.config.lidar(input).name.filter(|_| self.form != FileForm::Png);
         let file = match name.split_once('/') {
-            // This is where SemanticKITTI's official scorer looks.
+            // SemanticKITTI's official scorer expects this layout.
             Some((sequence, scan)) if self.form == FileForm::Label => {
                 format!("sequences/{sequence}/predictions/{scan}.label")
             }
@@ -105,7 +106,8 @@ pub fn check_room_for_object_ids(settings: &Settings) -> Result<()> {
         && settings.table.classes.iter().any(|class| class.id > 0xffff)
     {
         bail!(
-            "this model's ids need all 32 bits of a .label; clear output.object_ids, or write a .pcd"
+            "this model's class ids need more than 16 bits, which leaves no room for object ids in \
+             a label; set output.object_ids to false, or write a .pcd"
         );
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! Keeps outputs from replacing what cannot be made again: inputs, and labels that are not ours.
+//! Keeps outputs from overwriting data that cannot be recreated: the inputs, and labels that
+//! sparseg did not predict.
 
 use std::{
     collections::HashSet,
@@ -15,7 +16,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::output;
 
-/// A file's device and inode, which are the same through every path and link.
+/// A file's device and inode. They identify the file, whichever path or link leads to it.
 type Identity = (u64, u64);
 
 fn identity(path: &Path) -> Option<Identity> {
@@ -45,23 +46,25 @@ impl Guard {
         Ok(guard)
     }
 
-    /// That `path` may be written, whatever the flags.
+    /// Refuses a path that is an input or may be ground truth. `--overwrite` does not override
+    /// this.
     pub fn check(&mut self, path: &Path) -> Result<()> {
         let Some(found) = identity(path) else { return Ok(()) };
-        let is_truth = self.truths.contains(&found) || passes_for_truth(path).is_some();
+        let is_truth = self.truths.contains(&found) || as_truth_path(path).is_some();
         if self.inputs.contains(&found) {
-            bail!("{} is the input, or holds it; choose another output", path.display());
+            bail!("{} is the input, or contains it; choose another output", path.display());
         } else if is_truth && !self.predictions.is_untouched(&output::resolve(path)?) {
             bail!(
-                "{} may be ground truth: it lies beside its scan, and no {LIST} has it as ours and \
-                 unchanged; choose another output",
+                "{} may be ground truth: it is where a scan's labels are stored, and no {LIST} \
+                 lists it as an unchanged prediction of sparseg; choose another output",
                 path.display()
             );
         }
         Ok(())
     }
 
-    /// The same for the file of one scan's results, which also replaces no scan.
+    /// Like [`Self::check`], for the file of one scan's results. It also refuses to overwrite a
+    /// scan that sparseg did not write.
     pub fn check_result(&mut self, path: &Path) -> Result<()> {
         self.check(path)?;
         if is_foreign_scan(path) {
@@ -73,16 +76,18 @@ impl Guard {
         Ok(())
     }
 
-    /// Refuses an existing bag or folder, unless `overwrite` is set.
+    /// Like [`Self::check`], but also refuses an existing file or a non-empty folder, unless
+    /// `overwrite` is set.
     pub fn check_free(&mut self, path: &Path, overwrite: bool) -> Result<()> {
         self.check(path)?;
         if output::holds_anything(&output::resolve(path)?) && !overwrite {
-            bail!("{} exists; choose another output, or add --overwrite", path.display());
+            bail!("{} already exists; choose another output, or add --overwrite", path.display());
         }
         Ok(())
     }
 
-    /// Refuses a bag that holds one of the input's files, or would become one of them.
+    /// Refuses an output bag that contains one of the input's files, or that would be written into
+    /// the input bag's folder.
     pub fn check_bag(&mut self, path: &Path, input: &Path, recording: &Recording) -> Result<()> {
         let target = output::resolve(path)?;
         let files = recording.files();
@@ -90,7 +95,7 @@ impl Guard {
             .iter()
             .any(|file| output::resolve(file).is_ok_and(|file| file.starts_with(&target)))
         {
-            bail!("{} is the input, or holds it; choose another output", path.display());
+            bail!("{} is the input, or contains it; choose another output", path.display());
         }
         let is_whole_folder = matches!(recording, Recording::Bag(_)) && files != [input];
         if is_whole_folder
@@ -101,10 +106,11 @@ impl Guard {
         Ok(())
     }
 
-    /// Labels that could later pass for ground truth are listed as ours.
+    /// Writes the file of one scan's results. Labels that could later be mistaken for ground truth
+    /// are recorded in the list of predictions.
     pub fn write(&mut self, path: &Path, contents: &[u8]) -> Result<()> {
         self.check_result(path)?;
-        if let Some(labels) = passes_for_truth(path) {
+        if let Some(labels) = as_truth_path(path) {
             let listed = self.predictions.record(&labels, contents);
             listed.map_err(|error| {
                 anyhow!("cannot write the {LIST} beside {}: {error}", path.display())
@@ -115,7 +121,7 @@ impl Guard {
 }
 
 /// The resolved path, if labels there would be read as some scan's ground truth.
-fn passes_for_truth(path: &Path) -> Option<PathBuf> {
+fn as_truth_path(path: &Path) -> Option<PathBuf> {
     let target = output::resolve(path).ok()?;
     let is_label = target.extension()?.eq_ignore_ascii_case("label");
     (is_label && scan_beside(path).or_else(|| scan_beside(&target)).is_some()).then_some(target)

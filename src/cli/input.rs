@@ -1,4 +1,4 @@
-//! The flags that name a recording, and choose among its scans.
+//! The flags that name a recording and select scans from it.
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
@@ -11,13 +11,15 @@ use anyhow::Result;
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A scan (.bin, .pcd.bin, .pcd, .ply, .npy), a folder of scans, a SemanticKITTI folder, or a bag
+    /// A scan file (.bin, .pcd.bin, .pcd, .ply, .npy), a folder of scans, a SemanticKITTI folder,
+    /// or a bag
     #[arg(value_name = "INPUT")]
     pub path: PathBuf,
-    /// A bag's cloud topic, if it has several; once for each of the parameter `inputs`
+    /// The point cloud topic to read, if the bag has several. With several lidars, give it once for
+    /// each entry of the parameter `inputs`
     #[arg(long)]
     pub topic: Vec<String>,
-    /// The lidar's poses, in KITTI's or TUM's form, in place of any that the input has
+    /// A file of the lidar's poses, in KITTI or TUM format. It overrides any poses in the input
     #[arg(long, value_name = "FILE")]
     pub poses: Option<PathBuf>,
     #[command(flatten)]
@@ -26,14 +28,16 @@ pub struct Input {
 
 #[derive(clap::Args)]
 pub struct BinFormat {
-    /// Of a .bin file: x, y, z, and then any intensity [default: found from the values]
-    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(3..=6))]
+    /// The number of floats per point in a .bin file. They start with x, y, z and, if present,
+    /// intensity [default: detected from the values]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(3..=6))]
     pub floats_per_point: Option<usize>,
 }
 
 impl Input {
     pub fn open(&self, config: &Config, node: &str) -> Result<Recording> {
-        // From here on there may be temporary files to remove.
+        // Catch signals from here on, so that temporary files are removed after an interrupt.
         interrupt::catch_signals()?;
         let choices = Choices {
             topics: self.topic.clone(),
@@ -45,18 +49,20 @@ impl Input {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Which scans")]
+#[command(next_help_heading = "Scan selection")]
 pub struct Scans {
-    /// The first: a number from 0, or seconds after the input's first scan, such as 12.5s
+    /// Start at this scan. Give a scan number (from 0), or the seconds since the input's first
+    /// scan, such as 12.5s
     #[arg(long, value_name = "SCAN")]
     start: Option<Mark>,
-    /// The first that is left out, in the same way
+    /// Stop before this scan. Give a scan number or seconds, as for --start
     #[arg(long, value_name = "SCAN")]
     end: Option<Mark>,
-    /// Only each Nth
+    /// Use only every Nth scan
     #[arg(long, value_name = "N", default_value = "1")]
     every: NonZeroUsize,
-    /// Only the Ith of N stretches of equal length, counted from 0 or from 1
+    /// Split the selected scans into N consecutive parts of equal length, and use only part I. I
+    /// runs from 0 to N-1 (N/N means the same as 0/N)
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }

@@ -1,3 +1,5 @@
+//! `sparseg map`: merges the scans of a drive into one labelled cloud.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -14,25 +16,26 @@ use crate::{
     site::{self, Site, SiteFormat, trajectory_file},
 };
 
-/// A piece with fewer scans is written only if there is no longer one.
+/// Pieces with fewer scans than this are dropped. If all pieces are that short, the longest is
+/// kept.
 const MIN_PIECE_SCANS: usize = 10;
 
-/// Writes one labelled cloud of a whole drive, without what moved
+/// Merges a whole drive into one labelled point cloud, without the moving objects
 #[derive(clap::Args)]
 pub struct Map {
     #[command(flatten)]
     input: Input,
-    /// A .pcd, .ply, .las or .laz file
+    /// The map to write: a .pcd, .ply, .las or .laz file
     #[arg(short, long)]
     output: PathBuf,
-    /// The map has one point for each cube of this size
+    /// The side of a voxel. The map has one point per voxel
     #[arg(long, value_name = "METRES", default_value = "0.1", value_parser = parse_voxel)]
     voxel: f64,
-    /// Leave these classes out too, such as car,truck
+    /// Also leave out these classes, such as car,truck
     #[arg(long, value_name = "CLASS,...", value_delimiter = ',')]
     drop: Vec<String>,
-    /// Also write the lidar's poses: in KITTI's form if the name is poses.txt or has kitti in it,
-    /// and otherwise in TUM's
+    /// Also write the lidar's poses to this file. The format is KITTI if the name is poses.txt or
+    /// contains `kitti`, and TUM otherwise
     #[arg(long, value_name = "FILE")]
     trajectory: Option<PathBuf>,
     /// Replace existing files
@@ -50,7 +53,7 @@ fn parse_voxel(text: &str) -> Result<f64> {
     Ok(metres)
 }
 
-/// A stretch of the drive in which the pose was never lost.
+/// A part of the drive in which the pose was never lost.
 struct Piece {
     site: Site,
     scans: usize,
@@ -58,7 +61,7 @@ struct Piece {
     ends: [String; 2],
 }
 
-/// Cuts the drive into pieces, and writes each into a draft.
+/// Splits the drive into pieces, and writes each piece to a pending file.
 struct Mapper<'a> {
     flags: &'a Map,
     format: SiteFormat,
@@ -67,7 +70,7 @@ struct Mapper<'a> {
     current: Option<Piece>,
     longest_short: Option<Piece>,
     pieces: usize,
-    /// Of each piece that was written: what it holds, in words.
+    /// A description of each piece that was written, for the log.
     written: Vec<String>,
     files: Vec<PendingFile>,
 }
@@ -77,17 +80,23 @@ impl Map {
         let format = SiteFormat::of(&self.output)?;
         let (config, node) = self.parameters.resolve()?;
         if config.odom_frame == crate::config::FrameChoice::None {
-            bail!("a map needs poses, and with an empty odom_frame there are none; leave that out");
+            bail!(
+                "a map needs poses, but the parameter odom_frame is empty, which turns them off; \
+                 leave odom_frame at its default"
+            );
         }
         let recording = self.input.open(&config, &node)?;
         let (selection, mut pipeline) = (self.scans.selection(), Pipeline::new(&config)?);
         if selection.shard.count.get() > 1 {
-            bail!("shards would not add up to one map; leave out --shard");
+            bail!("the maps of several shards cannot be joined; leave out --shard");
         }
         let mut guard = Guard::of_recording(&self.input.path, &recording)?;
         if let Some(trajectory) = &self.trajectory {
-            let is_apart = output::resolve(trajectory)? != output::resolve(&self.output)?;
-            ensure!(is_apart, "the map and --trajectory are one file; give each a name of its own");
+            let paths_differ = output::resolve(trajectory)? != output::resolve(&self.output)?;
+            ensure!(
+                paths_differ,
+                "--output and --trajectory name the same file; give them different names"
+            );
         }
         for path in self.paths(1).chain(self.paths(2)) {
             guard.check_free(&path, self.overwrite)?;
@@ -104,7 +113,8 @@ impl Map {
         summary.check_files()
     }
 
-    /// Of a piece's map, and of any trajectory. The second piece of `site.pcd` is `site.2.pcd`.
+    /// The paths of a piece's map and, if requested, its trajectory. Pieces are numbered from 1,
+    /// and the second piece of `site.pcd` is `site.2.pcd`.
     fn paths(&self, piece: usize) -> impl Iterator<Item = PathBuf> {
         [&self.output].into_iter().chain(&self.trajectory).map(move |path| {
             let extension = path.extension().unwrap_or("txt".as_ref()).display();
@@ -203,9 +213,10 @@ impl<'a> Mapper<'a> {
         self.written.iter().for_each(|what| tracing::info!("wrote {what}"));
         if self.pieces > 1 {
             tracing::warn!(
-                "the pose was lost, or a new drive began, {} time(s). So the map is in pieces that \
-                 do not fit together, and those of under {MIN_PIECE_SCANS} scans are left out. It \
-                 wrote {}. For one map, give odometry or --poses",
+                "the pose was lost, or a new drive began, {} time(s). The map is therefore split \
+                 into pieces that are not aligned with each other. Pieces with fewer than \
+                 {MIN_PIECE_SCANS} scans are left out. Wrote {}. To get a single map, provide \
+                 odometry or use --poses",
                 self.pieces - 1,
                 self.written.join("; ")
             );

@@ -53,7 +53,8 @@ enum Command {
     Info(models::Info),
 }
 
-/// A command that the Python package runs by itself, and never passes on.
+/// The arguments of a command that is implemented in the Python package. That package handles the
+/// command itself, so it gets here only from the plain Rust binary.
 #[derive(clap::Args)]
 struct InPython {
     #[arg(allow_hyphen_values = true)]
@@ -66,7 +67,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     run_with_viewer(arguments, None)
 }
 
-/// Only the Python package has a viewer, and only the command `view` needs one.
+/// Like [`run`], with a viewer for the `view` command. Only the Python package has a viewer.
 pub(crate) fn run_with_viewer(
     arguments: impl IntoIterator<Item = OsString>,
     viewer: Option<&mut dyn Viewer>,
@@ -82,11 +83,17 @@ pub(crate) fn run_with_viewer(
         Command::Convert(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Train(_) | Command::TrainTools(_) => Err(anyhow::anyhow!(
-            "training is in the Python package; run `pip install \"sparseg[train]\"`, and use its \
-             sparseg command"
+            "training needs the Python package; run `pip install \"sparseg[train]\"`, and use the \
+             sparseg command that it installs"
         )),
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),
     };
-    outcome.inspect_err(|why| eprintln!("error: {why}")).map_or(1, |()| 0)
+    match outcome {
+        Ok(()) => 0,
+        Err(why) => {
+            eprintln!("error: {why}");
+            1
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The commands about model files.
+//! The commands `sparseg import` and `sparseg info`, which work on model files.
 
 use std::path::PathBuf;
 
@@ -7,33 +7,35 @@ use anyhow::Result;
 
 use super::{guard::Guard, output};
 
-/// Converts a MinkUNet checkpoint of mmdetection3d, SPVNAS or Pointcept
+/// Converts a MinkUNet checkpoint from mmdetection3d, SPVNAS or Pointcept to a model file
 #[derive(clap::Args)]
 pub struct Import {
-    /// A file of torch.save, or a state dict in safetensors
+    /// A file written by torch.save, or a state dict in safetensors format
     checkpoint: PathBuf,
     /// The model file to write
     #[arg(short, long)]
     output: PathBuf,
-    /// In metres [default: the checkpoint's own, or else 0.05]
+    /// The side of a voxel, in metres [default: the size in the checkpoint, or 0.05 if it has none]
     #[arg(long)]
     voxel_size: Option<f64>,
-    /// A YAML list with each class's name, id and color [default: SemanticKITTI's 19]
+    /// A YAML list with each class's name, id and color, in the order of the network's outputs
+    /// [default: SemanticKITTI's 19 classes]
     #[arg(long, value_name = "FILE")]
     classes: Option<PathBuf>,
-    /// Of the sensor that it was trained on, in metres above the ground
+    /// The height of the training sensor above the ground, in metres
     #[arg(long, default_value_t = ImportOptions::default().sensor_height)]
     sensor_height: f64,
-    /// The brightest intensity that the network was given
+    /// The highest intensity in the training data
     #[arg(long, default_value_t = ImportOptions::default().intensity_max)]
     intensity_max: f64,
-    /// Of the sensor that it was trained on
+    /// The number of beams of the training sensor
     #[arg(long, default_value_t = ImportOptions::default().beams)]
     beams: u32,
-    /// Recorded in the model file
+    /// The licence text to store in the model file
     #[arg(long, default_value_t = ImportOptions::default().licence)]
     licence: String,
-    /// The box that training moved points into, or none [default: the framework's for SemanticKITTI]
+    /// The box that points were clamped to in training, in metres, or `none` [default: the
+    /// framework's setting for SemanticKITTI]
     #[arg(long, value_name = "X0,Y0,Z0,X1,Y1,Z1", value_parser = clamp, allow_hyphen_values = true)]
     clamp: Option<Clamp>,
 }
@@ -45,7 +47,7 @@ fn clamp(text: &str) -> Result<Clamp, &'static str> {
         Some(&[x0, y0, z0, x1, y1, z1]) if x0 < x1 && y0 < y1 && z0 < z1 => {
             Ok(Clamp::To([[x0, y0, z0], [x1, y1, z1]]))
         }
-        _ => Err("give none, or six numbers: the lowest x, y and z, and then the highest"),
+        _ => Err("give `none`, or six numbers: the lowest x, y and z, and then the highest"),
     }
 }
 
@@ -56,8 +58,10 @@ impl Import {
         output::check_writable(&self.output, false)?;
         let classes = self.classes.as_deref().map(read_classes).transpose()?;
         let mut options = ImportOptions { classes, ..Default::default() };
-        (options.voxel_size, options.licence) = (self.voxel_size, self.licence);
-        (options.sensor_height, options.intensity_max) = (self.sensor_height, self.intensity_max);
+        options.voxel_size = self.voxel_size;
+        options.licence = self.licence;
+        options.sensor_height = self.sensor_height;
+        options.intensity_max = self.intensity_max;
         options.beams = self.beams;
         options.clamp = self.clamp.unwrap_or_default();
 
@@ -68,10 +72,11 @@ impl Import {
     }
 }
 
-/// Shows a model's architecture, input recipe, classes, origin and licence
+/// Shows a model's architecture, expected input, classes, origin and licence
 #[derive(clap::Args)]
 pub struct Info {
-    /// A model file, semantickitti or open [default: the default model]
+    /// A model file, or a built-in model: `semantickitti` or `open` [default: `semantickitti` if
+    /// this build has it, otherwise `open`]
     model: Option<PathBuf>,
 }
 

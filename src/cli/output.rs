@@ -1,4 +1,4 @@
-//! Writes results, so that a file is either the old one or the whole new one.
+//! Writes output files atomically: a file is either the old one or the complete new one.
 
 use std::{
     fmt::Display,
@@ -13,7 +13,7 @@ use crate::{
 };
 use anyhow::{Result, anyhow};
 
-/// Where a path leads once its folders exist: absolute, and with no link or `..` in it.
+/// Returns the absolute path without symbolic links or `..`. The path need not exist yet.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for component in std::path::absolute(path)?.components() {
@@ -26,7 +26,8 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// Whether it is a file, or a folder that is not empty.
+/// Whether `path` is a file or a non-empty folder. sparseg's draft folders do not count as
+/// contents.
 pub fn holds_anything(path: &Path) -> bool {
     let is_empty =
         |entries: fs::ReadDir| entries.flatten().all(|entry| Draft::is_one(&entry.path()));
@@ -37,15 +38,15 @@ fn cannot_write(path: &Path, why: impl Display) -> anyhow::Error {
     anyhow!("cannot write {}: {why}", path.display())
 }
 
-/// An output file that is written in a hidden folder, and is moved to its place when it is whole.
-/// If it is dropped before that, any old file stays as it was.
+/// An output file that is written in a hidden draft folder, and moved into place when it is
+/// complete. If it is dropped before that, any old file is left unchanged.
 pub struct PendingFile {
     draft: Draft,
     target: PathBuf,
 }
 
 impl PendingFile {
-    /// Also makes the file's folder.
+    /// Creates the draft folder, and the file's parent folder if it is missing.
     pub fn new(path: &Path) -> Result<Self> {
         let target = resolve(path).map_err(|why| cannot_write(path, why))?;
         let folder = target.parent().unwrap_or(&target);
@@ -58,7 +59,7 @@ impl PendingFile {
         self.draft.path().join("file")
     }
 
-    /// Where the file will be.
+    /// The file's final path.
     pub fn target(&self) -> &Path {
         &self.target
     }
@@ -89,7 +90,7 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
 }
 
 /// Checks that the path can be written, before work that may take hours. It leaves no file behind,
-/// and clears what a killed run left.
+/// and removes the drafts of runs that were killed.
 pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
     let probe = || {
         let target = resolve(path)?;
@@ -99,7 +100,7 @@ pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
         let mut folders = target.ancestors().skip((!is_folder).into());
         let home = folders.find(|folder| folder.exists()).unwrap_or(&target);
         Draft::new_in(home)?;
-        // Each lidar, and each sequence, has a folder of its own.
+        // Each lidar and each sequence has its own subfolder, which may also hold drafts.
         let inner = fs::read_dir(&target).into_iter().flatten().flatten().map(|entry| entry.path());
         inner
             .filter(|path| path.is_dir() && !Draft::is_one(path))
@@ -109,7 +110,7 @@ pub fn check_writable(path: &Path, is_folder: bool) -> Result<()> {
     probe().map_err(|why: io::Error| cannot_write(path, why))
 }
 
-/// Unlike `println!`, it does not panic when the reader has gone.
+/// Prints a line to stdout. Unlike `println!`, it does not panic if the pipe is closed.
 pub fn print(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -117,14 +118,15 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Names between commas, or `all`. `label_info` and `timing` are always written, and may be named.
+/// Parses the value of `--outputs`: comma-separated names, or `all`. The names `label_info` and
+/// `timing` are accepted and ignored, because these topics are always written.
 pub fn parse_names(text: &str) -> Result<Outputs> {
     let names =
         text.split(',').map(str::trim).filter(|name| !["label_info", "timing"].contains(name));
     let parse = |name: &str| {
         let known = Outputs::all().to_string().replace(" | ", ",");
         name.parse::<Output>()
-            .map_err(|_| anyhow!("there is no output {name:?}; give all, or some of {known}"))
+            .map_err(|_| anyhow!("there is no output {name:?}; give `all`, or some of {known}"))
     };
     if text == "all" { Ok(Outputs::all()) } else { names.map(parse).collect() }
 }

@@ -1,4 +1,4 @@
-//! `--params-file` and `-p`, which keep their order among each other.
+//! The flags `--params-file` and `-p`. They are applied in the order of the command line.
 
 use std::{fmt, path::PathBuf};
 
@@ -11,10 +11,11 @@ struct Flags {
     /// A ROS parameter file, such as config/sparseg.yaml
     #[arg(long, value_name = "FILE")]
     params_file: Vec<PathBuf>,
-    /// One parameter, such as sensor.height:=1.9; of all files and values the later wins
+    /// Set one parameter, such as sensor.height:=1.9. If several files or values set the same
+    /// parameter, the last one wins
     #[arg(short, long, value_name = "NAME:=VALUE")]
     param: Vec<String>,
-    /// Whose parameters to take from the files, if they name several nodes
+    /// The node whose parameters to use, if the files name several nodes
     #[arg(long, value_name = "/NAMESPACE/NAME")]
     node: Option<String>,
 }
@@ -26,7 +27,7 @@ enum Override {
 }
 
 impl Override {
-    /// A parameter file, a model, or an assignment.
+    /// Parses a value of `--versus`: a parameter file, a model, or an assignment.
     fn of_change(text: &str) -> Self {
         let lower = text.to_lowercase();
         if text.contains(":=") {
@@ -50,7 +51,7 @@ impl Parameters {
         self.resolve().map(|(config, _)| config)
     }
 
-    /// Also the full name of the node that they are for.
+    /// Returns the configuration, and the full name of the node that it is for.
     pub fn resolve(&self) -> Result<(Config, String), Error> {
         let read = |given: &Override| match given {
             Override::File(path) => Source::file(path),
@@ -61,7 +62,7 @@ impl Parameters {
         Ok((Config::from_sources(&sources, Some(&node))?, node))
     }
 
-    /// Those of the second run, if `--versus` has given any `changes`.
+    /// The parameters of the second run, or `None` if `--versus` gave no `changes`.
     pub fn versus(&self, changes: &[String]) -> anyhow::Result<Option<(Self, Config)>> {
         if changes.is_empty() {
             return Ok(None);
@@ -70,12 +71,14 @@ impl Parameters {
         let (ours, theirs) = (self.config()?, other.config()?);
         anyhow::ensure!(
             (&ours.inputs, ours.sync_window_ms) == (&theirs.inputs, theirs.sync_window_ms),
-            "--versus needs the same scans, so inputs and sync_window_ms must not differ"
+            "--versus needs the same scans in both runs; give both the same values of the \
+             parameters inputs and sync_window_ms"
         );
         Ok(Some((other, theirs)))
     }
 
-    /// Files among `changes` take the place of these files; assignments come after all of these.
+    /// Applies `changes`. If they include parameter files, these replace the current files. Their
+    /// assignments are applied last.
     fn changed(&self, changes: Vec<Override>) -> Self {
         let is_file = |given: &Override| matches!(given, Override::File(_));
         let (mut overrides, assignments): (Vec<_>, Vec<_>) = changes.into_iter().partition(is_file);

@@ -1,4 +1,4 @@
-//! Pictures from above: a file for each scan, or one animation.
+//! Top-down pictures: one file for each scan, or one animation.
 
 use std::{
     fs::File,
@@ -15,13 +15,15 @@ use crate::{
     render::{Canvas, View},
 };
 
-/// In hundredths of a second. Browsers slow a shorter frame down, and a longer one looks stuck.
+/// The shortest and longest duration of a GIF frame, in hundredths of a second. Browsers slow down
+/// a shorter frame, and a longer one makes the animation look stuck.
 const FRAME_DELAYS: [f64; 2] = [2.0, 50.0];
-const USUAL_PERIOD_S: f64 = 0.1;
-/// From 1 to 30. It matters only for a picture with more than 256 colours.
+const DEFAULT_PERIOD_S: f64 = 0.1;
+/// The speed of the colour quantizer, from 1 (best) to 30 (fastest). It matters only for a picture
+/// with more than 256 colours.
 const QUANTIZER_SPEED: i32 = 20;
 
-/// Draws all scans of a recording at the scale of the first that has any points.
+/// Draws all scans of a recording at one scale, which is set by the first scan that has points.
 #[derive(Default)]
 pub struct Painter {
     half_side: Option<f32>,
@@ -40,7 +42,7 @@ impl Painter {
 pub struct GifOutput {
     file: PendingFile,
     painter: Painter,
-    /// `None` until the first picture, which gives it its size.
+    /// `None` until the first picture, which sets the size of the animation.
     encoder: Option<gif::Encoder<BufWriter<File>>>,
     last_seconds: Option<f64>,
 }
@@ -56,7 +58,7 @@ impl GifOutput {
         let ([width, height], pixels) = canvas.pixels();
         let mut picture = gif::Frame::from_rgb_speed(width, height, pixels, QUANTIZER_SPEED);
         let last_seconds = self.last_seconds.replace(frame.seconds);
-        let period = last_seconds.map_or(USUAL_PERIOD_S, |last| frame.seconds - last);
+        let period = last_seconds.map_or(DEFAULT_PERIOD_S, |last| frame.seconds - last);
         picture.delay = (100.0 * period).round().clamp(FRAME_DELAYS[0], FRAME_DELAYS[1]) as u16;
         let encoder = match &mut self.encoder {
             Some(encoder) => encoder,

@@ -1,8 +1,8 @@
-//! The few scans that an evaluation's page shows.
+//! Picks the few scans that the HTML report of an evaluation shows.
 
 const KEPT_SCANS: usize = 3;
 
-/// Keeps the items that have the lowest scores, the lowest first. Of equal items, the earlier one wins.
+/// Keeps the items with the lowest scores, in ascending order. On a tie, the earlier item wins.
 pub struct Lowest<Score, Item>(Vec<(Score, Item)>);
 
 impl<Score, Item> Default for Lowest<Score, Item> {

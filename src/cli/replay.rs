@@ -1,5 +1,6 @@
-//! Feeds a recording to a pipeline, on four threads that each wait for the one before: they read,
-//! label, run the scene, and take the results.
+//! Feeds a recording through a pipeline. Four threads form a chain: the first reads records, the
+//! second labels scans, the third updates the scene (map and tracks), and the fourth consumes the
+//! results.
 
 use std::{
     ops::ControlFlow::{Break, Continue},
@@ -22,25 +23,26 @@ use crate::{
 use anyhow::{Result, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
-/// Records, or results, that may wait between two threads.
+/// The number of records or results that may wait between two threads.
 const QUEUE: usize = 3;
 const MAX_SKIPS_LOGGED: u64 = 10;
 const PROGRESS_STEPS: u64 = 1 << 20;
 
 /// A selected frame, or its results.
 pub struct Numbered<T> {
-    /// Its place among all of the recording's, selected or not.
+    /// The index among all frames of the recording, selected or not.
     pub index: usize,
     pub name: String,
-    /// Since the recording's first frame.
+    /// The time since the recording's first frame.
     pub seconds: f64,
     pub content: T,
 }
 
 pub enum Item<T> {
     Scans(Numbered<T>),
-    /// It is not selected, but one that builds on it is.
+    /// A frame that is not selected, but is processed because a selected frame depends on it.
     RunUp(T),
+    /// A message of the input bag, to be copied to the output unchanged.
     Copy {
         topic: String,
         time: Duration,
@@ -66,7 +68,7 @@ pub struct Summary {
     /// How many of the scans had a pose.
     pub posed_scans: usize,
     pub skipped: u64,
-    /// Why each file of a folder could not be read.
+    /// The error of each scan file that could not be read.
     pub bad_files: Vec<String>,
     pub first_skip: Option<String>,
     pub was_interrupted: bool,
@@ -92,11 +94,14 @@ impl Summary {
         rejected.into_iter().for_each(|scan| self.skip(format!("scan {name}: {}", scan.why)));
     }
 
-    /// An error if the work is not what was asked for. An empty shard is no error.
+    /// Fails if the run was interrupted or processed no scan. An empty shard is not an error.
     pub fn check(&self, selection: Selection) -> Result<()> {
         match (self.scans, &self.first_skip) {
             _ if self.was_interrupted => {
-                bail!("interrupted after {} scans; what was written of them is whole", self.scans)
+                bail!(
+                    "interrupted after {} scans; the output for these scans is complete",
+                    self.scans
+                )
             }
             (0, Some(why)) if self.skipped == 1 => bail!("{why}"),
             (0, Some(why)) => {
@@ -104,7 +109,7 @@ impl Summary {
             }
             (0, None) if selection == Selection::ALL => bail!("no scan of the input could be read"),
             (0, None) if selection.shard == Shard::WHOLE => {
-                bail!("no scan lies within {}; widen that", selection.flags())
+                bail!("no scan lies within {}; select a wider range", selection.flags())
             }
             (_, Some(_)) => tracing::warn!("skipped {} bad message(s)", self.skipped),
             (_, None) => {}
@@ -112,29 +117,31 @@ impl Summary {
         Ok(())
     }
 
-    /// Says what it means, if most scans have no pose. The first scan always has one.
+    /// A warning if at least half of the scans have no pose. The first scan always counts as having
+    /// one.
     pub fn lack_of_poses(&self, config: &Config) -> Option<String> {
         let Self { scans, posed_scans, .. } = *self;
         if config.odom_frame == FrameChoice::None || scans < 2 || 2 * posed_scans > scans {
             return None;
         }
         Some(format!(
-            "{} of {scans} scans have no pose, so the map and the tracks do not carry over to \
-             them. That is normal for scans that do not follow each other. For a drive, give \
-             odometry or --poses",
+            "{} of {scans} scans have no pose, so they cannot use the map and the tracks from \
+             earlier scans. This is normal if the scans are not consecutive. For a continuous \
+             drive, provide odometry or use --poses",
             scans - posed_scans
         ))
     }
 
-    /// An output that lacks a part of its input is kept, unless it `replaces` an older one.
+    /// Fails if the output should be discarded. That is the case if it is empty by mistake, or if
+    /// it is incomplete and `replaces` an older output.
     pub fn check_worth_keeping(&self, selection: Selection, replaces: bool) -> Result<()> {
         match (self.was_interrupted, replaces) {
             (true, true) => {
-                bail!("interrupted after {} scans; the old output stays as it was", self.scans)
+                bail!("interrupted after {} scans; the old output is unchanged", self.scans)
             }
             (_, true) if self.is_damaged || !self.bad_files.is_empty() => bail!(
-                "the input is damaged or cut short, so the old output stays as it was; choose \
-                 another output for its {} whole scans",
+                "the input is damaged or cut short, so the old output was not replaced; to save \
+                 the {} readable scans, choose another output",
                 self.scans
             ),
             _ if self.scans == 0 => self.check(selection),
@@ -142,11 +149,12 @@ impl Summary {
         }
     }
 
-    /// For the end, when all that could be done is done.
+    /// Fails if any file could not be read. Call it last, after the other files' results are
+    /// written.
     pub fn check_files(&self) -> Result<()> {
         match self.bad_files.first() {
             Some(first) => bail!(
-                "{} file(s) could not be read and were left out; the first was {first}",
+                "{} file(s) could not be read and were left out; the first error was: {first}",
                 self.bad_files.len()
             ),
             None => Ok(()),
@@ -164,7 +172,8 @@ pub struct Replay<'a> {
 type Visit<'a> = dyn FnMut(&mut Pipeline, Item<Frame>, &mut Summary) -> Result<()> + 'a;
 
 impl Replay<'_> {
-    /// Labels the selected frames. Ctrl-C and SIGTERM end it after the one at hand.
+    /// Labels the selected frames, and passes the results to `take`. Ctrl-C and SIGTERM stop it
+    /// after the current frame.
     pub fn label(
         &self,
         pipeline: &mut Pipeline,
@@ -176,16 +185,21 @@ impl Replay<'_> {
             || wanted.iter().any(|output| output.needs_scene(config));
         pipeline.fix_outputs();
         let (sender, labelled) = sync_channel::<Item<Labelled>>(1);
-        let (to_taker, completed) = sync_channel(QUEUE);
+        let (to_consumer, completed) = sync_channel(QUEUE);
         thread::scope(|scope| {
             scope.spawn(move || {
                 let mut scene = Scene::default();
-                labelled.into_iter().all(|item| to_taker.send(item.completed(&mut scene)).is_ok())
+                labelled
+                    .into_iter()
+                    .all(|item| to_consumer.send(item.completed(&mut scene)).is_ok())
             });
-            let taker = scope.spawn(|| completed.into_iter().try_for_each(take));
+            let consumer = scope.spawn(|| completed.into_iter().try_for_each(take));
             let summary = self.visit(pipeline, with_run_up, &mut move |pipeline, item, summary| {
-                let send =
-                    |item| sender.send(item).map_err(|_| anyhow!("the results have no taker"));
+                let send = |item| {
+                    sender
+                        .send(item)
+                        .map_err(|_| anyhow!("the thread that handles the results has stopped"))
+                };
                 match item {
                     Item::Copy { topic, time, data } => send(Item::Copy { topic, time, data })?,
                     Item::RunUp(frame) => {
@@ -215,12 +229,13 @@ impl Replay<'_> {
                 }
                 Ok(())
             });
-            taker.join().map_err(|_| anyhow!("a thread panicked"))??;
+            consumer.join().map_err(|_| anyhow!("a thread panicked"))??;
             summary
         })
     }
 
-    /// Gives `visit` the selected frames. The others still calibrate the sensors, as on the robot.
+    /// Passes the selected frames, and any run-up, to `visit`. The other frames are still used to
+    /// calibrate the sensors, as on the robot.
     fn visit(
         &self,
         pipeline: &mut Pipeline,
@@ -264,12 +279,13 @@ impl Replay<'_> {
         Ok(Summary { was_interrupted: interrupt::is_requested(), is_damaged, ..feeder.summary })
     }
 
-    /// `needs_all_scans` says whether the ids of tracks, or the odometry, reach the output.
+    /// Refuses `--shard` if `needs_all_scans` is set, which means that the output includes track
+    /// ids or odometry.
     pub fn check_shard(&self, needs_all_scans: bool) -> Result<()> {
         if needs_all_scans && self.selection.shard.count.get() > 1 {
             bail!(
-                "shards would not add up to the whole, because the ids of objects and the \
-                 odometry depend on all earlier scans; leave out --shard, or those outputs"
+                "object ids and odometry depend on all earlier scans, so shards cannot reproduce \
+                 them; leave out --shard, or the outputs that contain them"
             );
         }
         Ok(())
@@ -300,9 +316,11 @@ impl Feeder<'_, '_> {
                 }
                 self.drain()?;
             }
-            Content::BadMessage(why) if self.is_ours(time) => self.summary.skip(why),
+            Content::BadMessage(why) if self.belongs_to_shard(time) => self.summary.skip(why),
             Content::BadFile(why) if self.take(time) => self.summary.skip_file(&why),
-            Content::Copy { topic, is_latched, data } if is_latched || self.is_ours(time) => {
+            Content::Copy { topic, is_latched, data }
+                if is_latched || self.belongs_to_shard(time) =>
+            {
                 (self.visit)(self.pipeline, Item::Copy { topic, time, data }, &mut self.summary)?;
             }
             _ => {}
@@ -314,7 +332,7 @@ impl Feeder<'_, '_> {
         while let Some(released) = self.pipeline.next_frame().filter(|_| !self.has_ended) {
             match released {
                 Ok(frame) => self.take_frame(frame)?,
-                Err(Rejection { arrived, why, .. }) if self.is_ours(arrived) => {
+                Err(Rejection { arrived, why, .. }) if self.belongs_to_shard(arrived) => {
                     self.summary.skip(format!("the scan at {:.3} s: {why}", arrived.as_secs_f64()));
                 }
                 Err(_) => {}
@@ -354,8 +372,9 @@ impl Feeder<'_, '_> {
         self.cursor.has_started(time) && !self.cursor.has_ended(time)
     }
 
-    /// Assigns a bad message to exactly one shard, so that it is counted once.
-    fn is_ours(&self, time: Duration) -> bool {
+    /// Whether a message at `time` belongs to this shard. Each bad message belongs to exactly one
+    /// shard, so that it is counted once.
+    fn belongs_to_shard(&self, time: Duration) -> bool {
         self.is_in_span(time) && self.cursor.is_in_shard()
     }
 }

@@ -1,4 +1,4 @@
-//! Where an evaluation's results go, and joining those of several.
+//! Prints and writes the results of an evaluation. Also has `sparseg merge`, which joins reports.
 
 use std::{
     fs,
@@ -13,13 +13,14 @@ use super::{guard::Guard, output};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
 pub struct Delivery {
-    /// Print one JSON object in place of the tables
+    /// Print one JSON object instead of the tables
     #[arg(long)]
     json: bool,
-    /// Also write one self-contained page
+    /// Also write the report as one self-contained HTML page
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
-    /// Fail if miou_present is below this, from 0 to 1
+    /// Fail if miou_present, the mean IoU of the classes in the ground truth, is below this value
+    /// (from 0 to 1)
     #[arg(long, value_name = "SHARE", value_parser = share)]
     min_miou: Option<f64>,
 }
@@ -32,7 +33,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Delivery {
-    /// Before the work, which may take hours.
+    /// Checks the report's path before the evaluation, which may take hours.
     pub fn check(&self) -> Result<()> {
         let is_page = |path: &&Path| {
             path.extension().is_some_and(|extension| {
@@ -48,7 +49,7 @@ impl Delivery {
         }
     }
 
-    /// Refuses a page that is one of the inputs by another name.
+    /// Refuses a report path that leads to one of the inputs, for example through a link.
     pub fn check_against(&self, guard: &mut Guard) -> Result<()> {
         self.report.as_deref().map_or(Ok(()), |path| guard.check(path))
     }
@@ -68,14 +69,17 @@ impl Delivery {
             output::write(path, eval::page(reports, specimens, disagreement).as_bytes())?;
             tracing::info!("wrote {}", path.display());
         }
-        let Some(least) = self.min_miou else { return Ok(()) };
+        let Some(minimum) = self.min_miou else { return Ok(()) };
         for report in reports {
             let miou = report
                 .scores()
                 .miou_present()
-                .context("--min-miou needs ground truth, and no point was scored")?;
-            if miou < least {
-                bail!("miou_present is {miou:.4} with {}, below --min-miou {least}", report.title);
+                .context("--min-miou needs ground truth, but no point was scored")?;
+            if miou < minimum {
+                bail!(
+                    "miou_present is {miou:.4} with {}, below --min-miou {minimum}",
+                    report.title
+                );
             }
         }
         Ok(())
@@ -85,7 +89,7 @@ impl Delivery {
 /// Joins the JSON reports of shards, or of several recordings, into one
 #[derive(clap::Args)]
 pub struct Merge {
-    /// What `sparseg eval --json` printed
+    /// Files with the output of `sparseg eval --json`
     #[arg(required = true, value_name = "FILE.json")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -99,17 +103,20 @@ impl Merge {
             .check_against(&mut Guard::of_files(self.files.iter().map(PathBuf::as_path)))?;
         let mut merged = Vec::<Report>::new();
         for path in &self.files {
-            let mut take_in = || -> Result<()> {
+            let mut merge_file = || -> Result<()> {
                 let reports = Report::from_json(&fs::read_to_string(path)?)?;
                 if merged.is_empty() {
                     merged = reports;
                     return Ok(());
                 } else if merged.len() != reports.len() {
-                    bail!("only some of the reports are made with --versus; run all alike");
+                    bail!(
+                        "only some of the reports were made with --versus; use it for all of them \
+                         or for none"
+                    );
                 }
                 merged.iter_mut().zip(reports).try_for_each(|(all, more)| all.merge(more))
             };
-            take_in().map_err(|why| anyhow!("{}: {why}", path.display()))?;
+            merge_file().map_err(|why| anyhow!("{}: {why}", path.display()))?;
         }
         merged.iter().try_for_each(Report::check_complete)?;
         self.delivery.deliver(&merged, &[], None)

@@ -1,20 +1,22 @@
-//! The frames just before a selected one. They are run too, so that it gets the map, the tracks and
-//! the steady labels that the robot would have had.
+//! The run-up: the frames just before a selected frame. They are processed too, so that the
+//! selected frame gets the same map, tracks and smoothed labels as on the robot.
 
 use std::{collections::VecDeque, time::Duration};
 
 use crate::frame::Frame;
 
-/// Ground that has not been seen for this long is unknown, so little that is older counts.
+/// The length of the run-up. Ground that has not been seen for this long becomes unknown, so older
+/// frames have little effect.
 const LENGTH: Duration = Duration::from_secs(4);
-/// Sparse returns are judged by so many scans, however slow the lidar is.
+/// The map judges sparse returns over this many scans, so a slow lidar needs at least this many
+/// too.
 const MIN_FRAMES: usize = 10;
 
 #[derive(Default)]
 pub struct RunUp(VecDeque<Frame>);
 
 impl RunUp {
-    /// Removes and returns the frames that are of no use to `next`, or to any after it.
+    /// Removes and returns the frames that are too old to affect `next` or any later frame.
     pub fn outdated_by(&mut self, next: &Frame) -> Vec<Frame> {
         let is_old = |frame: &&Frame| frame.arrived() + LENGTH < next.arrived();
         let old = self.0.iter().take_while(is_old).count();

@@ -1,3 +1,5 @@
+//! `sparseg segment`: labels a recording, and writes the results in one of several formats.
+
 use std::path::PathBuf;
 
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
 use anyhow::{Result, bail};
 
 use super::{
-    bag_output::{BagOutput, usual_outputs},
+    bag_output::{BagOutput, default_outputs},
     dataset_output::DatasetOutput,
     file_output::{FileForm, FileOutput, check_room_for_object_ids},
     guard::Guard,
@@ -25,20 +27,23 @@ use super::{
 pub struct Segment {
     #[command(flatten)]
     input: Input,
-    /// Its extension picks the form: .label, .npy, .pcd or .png (a folder of them, for several scans), .gif
-    /// or .mcap. With none, a bag gives a rosbag2 folder, and a folder gives a folder
+    /// The file or folder to write. The extension selects the format: .label, .npy, .pcd, .png,
+    /// .gif or .mcap. For a folder of scans or a bag, the first four give a folder with one file
+    /// per scan. Without an extension, a bag gives a rosbag2 folder, and a folder of scans gives a
+    /// folder of .label files (.pcd files if the scans are .pcd)
     #[arg(short, long)]
     output: PathBuf,
-    /// The topics to write into a bag: all, or some of labeled, colored, filtered, obstacles, ground,
-    /// static, objects, tracks, markers, grid, occupied and odometry. For .pcd, one of the clouds
-    /// [default: labeled,colored]
+    /// The topics to write into a bag: `all`, or some of labeled, colored, filtered, obstacles,
+    /// ground, static, objects, tracks, markers, grid, occupied and odometry. For .pcd, give one of
+    /// the first six [default for a bag: labeled,colored, and filtered if filter.remove_classes is
+    /// set]
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
-    /// Write a training set into the folder OUTPUT: levelled scans, poses, and labels. Those are the
-    /// input's own if it has any, and otherwise predicted
+    /// Write a training set into the folder OUTPUT: levelled scans, poses and labels. The labels
+    /// are the input's ground truth if it has any, and predictions otherwise
     #[arg(long, conflicts_with_all = ["outputs", "keep_topics", "shard"])]
     dataset: bool,
-    /// Carry all of the input bag's topics along into the output bag
+    /// Copy all topics of the input bag into the output bag
     #[arg(long)]
     keep_topics: bool,
     /// Replace an existing bag, or files in an existing folder
@@ -52,11 +57,12 @@ pub struct Segment {
     parameters: Parameters,
 }
 
-/// What all kinds of output share.
+/// The state that all output formats share.
 struct Job<'a> {
     replay: Replay<'a>,
     pipeline: Pipeline,
-    /// Whether shards must agree on the ids of tracks. In a folder of pictures they need not.
+    /// Whether the output contains track ids, on which shards would have to agree. This is false
+    /// for a folder of pictures.
     shows_ids: bool,
     labelled: usize,
     points: usize,
@@ -96,7 +102,10 @@ impl Segment {
         if self.dataset {
             recording.ignore_missing_and_predicted_truth();
         } else if self.truth.are_given() {
-            bail!("--truth-field and --truth-map are for a training set; add --dataset");
+            bail!(
+                "--truth-field and --truth-map apply only to a training set; add --dataset, or \
+                 leave them out"
+            );
         }
         let is_one_file = matches!(recording, Recording::Files { .. }) && !self.input.path.is_dir();
         let is_gif = !self.dataset && self.extension() == "gif";
@@ -119,7 +128,10 @@ impl Segment {
         };
 
         if self.keep_topics && (form.is_some() || is_gif) {
-            bail!("--keep-topics needs a bag for its output");
+            bail!(
+                "--keep-topics works only if the output is a bag; write an .mcap, or leave out the \
+                 flag"
+            );
         }
         let summary = match form {
             Some(form) => self.write_files(job, guard, form, is_one_file)?,
@@ -137,7 +149,7 @@ impl Segment {
             self.output.display()
         );
         if labelled == 0 && points > 0 {
-            tracing::warn!("no point got a label; `sparseg check` says why");
+            tracing::warn!("no point got a label; run `sparseg check` to find out why");
         }
         summary.check_files()
     }
@@ -202,7 +214,7 @@ impl Segment {
         let recording = job.replay.recording;
         guard.check_bag(&self.output, &self.input.path, recording)?;
         guard.check_free(&self.output, self.overwrite)?;
-        let wanted = self.outputs.unwrap_or_else(|| usual_outputs(job.pipeline.settings()));
+        let wanted = self.outputs.unwrap_or_else(|| default_outputs(job.pipeline.settings()));
         let others = if self.keep_topics { recording.topics() } else { &[] };
         let target = output::resolve(&self.output)?;
         let replaces = output::holds_anything(&target);
@@ -217,16 +229,16 @@ impl Segment {
         self.output.extension().unwrap_or_default().to_string_lossy().to_lowercase()
     }
 
-    /// `None` for a bag.
+    /// The format of the per-scan files, or `None` if the output is a bag.
     fn file_form(&self, recording: &Recording, is_one_file: bool) -> Result<Option<FileForm>> {
         let extension = self.extension();
         let named = FileForm::ALL.into_iter().find(|form| form.extension() == extension);
-        // What follows a dot in `run_1.5` is no extension.
-        let has_none = !extension.starts_with(char::is_alphabetic);
+        // In a name such as `run_1.5`, the part after the dot is not an extension.
+        let has_no_extension = !extension.starts_with(char::is_alphabetic);
         match recording {
             _ if named.is_some() || extension == "mcap" => Ok(named),
-            Recording::Bag(_) if has_none => Ok(None),
-            Recording::Files { files, .. } if has_none && !is_one_file => {
+            Recording::Bag(_) if has_no_extension => Ok(None),
+            Recording::Files { files, .. } if has_no_extension && !is_one_file => {
                 let is_pcd = files[0]
                     .path
                     .extension()

@@ -12,10 +12,11 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct TruthFlags {
-    /// The clouds' field that holds the true ids [default: label, if there is one]
+    /// The point field that holds the ground-truth ids [default: `label`, if the clouds have it]
     #[arg(long, value_name = "NAME")]
     truth_field: Option<String>,
-    /// YAML lines of `ID: CLASS` or `ID: ignore` [default: the ids of the model's data set]
+    /// A YAML file that maps ground-truth ids to classes, with lines of `ID: CLASS` or `ID: ignore`
+    /// [default: the ids of the model's data set]
     #[arg(long, value_name = "FILE")]
     truth_map: Option<PathBuf>,
 }
@@ -42,7 +43,8 @@ impl TruthFlags {
         Ok(())
     }
 
-    /// Refuses scores whose ground truth has the ids of another data set than the model's.
+    /// Fails if most ground-truth ids are not from the model's data set and no `--truth-map` is
+    /// given.
     pub fn check_ids(&self, report: &Report) -> Result<()> {
         let unknown: u64 = report.unknown_ids.values().sum();
         if self.truth_map.is_none() && unknown > report.scores().points() {

@@ -1,4 +1,4 @@
-//! `sparseg view`. It runs the recording, and a [`Viewer`] draws it.
+//! `sparseg view`: processes a recording, and passes the results to a [`Viewer`].
 
 use std::{
     path::{Path, PathBuf},
@@ -23,27 +23,27 @@ use crate::{
     render::{Comparison, Shot},
 };
 
-/// The Python package has one, which draws in Rerun.
+/// Draws the results. The Python package implements this trait with Rerun.
 pub trait Viewer: Send {
-    /// With no `file`, it shows the recording in a window.
+    /// Starts a recording that is saved in `file`, or shown in a window if `file` is `None`.
     fn open(&mut self, file: Option<&Path>, classes: &[Class]) -> Result<()>;
     fn show(&mut self, shot: Shot) -> Result<()>;
     fn close(&mut self) -> Result<()>;
 }
 
-/// Shows a recording in 3D, in the viewer Rerun
+/// Shows a recording in 3D, in the Rerun viewer
 #[derive(clap::Args)]
 pub struct View {
     #[command(flatten)]
     input: Input,
-    /// Save it in this .rrd file, and open no window
+    /// Save to this .rrd file instead of opening a window
     #[arg(short, long)]
     output: Option<PathBuf>,
     /// Replace an existing file
     #[arg(long)]
     overwrite: bool,
-    /// Also show where a second run disagrees: one with this .yaml in place of the parameter files,
-    /// with this model, or with this NAME:=VALUE. May be repeated
+    /// Also show where a second run disagrees. CHANGE is a .yaml file that replaces the parameter
+    /// files, another model, or a parameter as NAME:=VALUE. May be repeated
     #[arg(long, value_name = "CHANGE")]
     versus: Vec<String>,
     #[command(flatten)]
@@ -54,16 +54,17 @@ pub struct View {
     parameters: Parameters,
 }
 
-/// The second run of `--versus`, which goes through the recording beside the first.
-struct Rival {
+/// The second run of `--versus`. It processes the recording in parallel with the first run.
+struct SecondRun {
     frames: Receiver<Numbered<Results>>,
+    /// A frame that was received from the second run, and not yet compared.
     ahead: Option<Numbered<Results>>,
-    /// Each run's classes, as those that both have.
+    /// For each run, a table from its class indices to the classes that both runs share.
     shared: [[u8; 256]; 2],
 }
 
-impl Rival {
-    /// `None` if the second run has rejected that frame.
+impl SecondRun {
+    /// Compares the two runs point by point. Returns `None` if the second run rejected this frame.
     fn compare(&mut self, frame: &Numbered<Results>) -> Option<Vec<Comparison>> {
         while self.ahead.as_ref().is_none_or(|ahead| ahead.index < frame.index) {
             self.ahead = Some(self.frames.recv().ok()?);
@@ -81,7 +82,8 @@ impl View {
     pub fn run(self, viewer: Option<&mut dyn Viewer>) -> Result<()> {
         let viewer = viewer.context(
             "view needs the Python package with Rerun; run `pip install \"sparseg[view]\"`, or \
-             `pip install \".[view]\"` in this repository, and use the sparseg that it installs",
+             `pip install \".[view]\"` in this repository, and use the sparseg command that it \
+             installs",
         )?;
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;
@@ -94,15 +96,15 @@ impl View {
             file = Some(PendingFile::new(path)?);
         }
         let pipeline = Pipeline::new(&config)?;
-        let rival = self.parameters.versus(&self.versus)?;
-        let rival = rival.map(|(_, config)| Pipeline::new(&config)).transpose()?;
+        let second_run = self.parameters.versus(&self.versus)?;
+        let second_run = second_run.map(|(_, config)| Pipeline::new(&config)).transpose()?;
         let selection = self.scans.selection();
         let replay =
             Replay { recording: &recording, selection, with_truth: true, with_copies: false };
 
         let draft_path = file.as_ref().map(PendingFile::draft_path);
         viewer.open(draft_path.as_deref(), &pipeline.settings().table.classes)?;
-        let summary = self.play(&replay, pipeline, rival, viewer);
+        let summary = self.play(&replay, pipeline, second_run, viewer);
         viewer.close()?;
         let summary = summary?;
         if let Some(file) = file {
@@ -123,41 +125,46 @@ impl View {
         &self,
         replay: &Replay,
         mut pipeline: Pipeline,
-        rival: Option<Pipeline>,
+        second_run: Option<Pipeline>,
         viewer: &mut dyn Viewer,
     ) -> Result<Summary> {
         let classes = pipeline.settings().table.classes.clone();
         let truth_map = self.truth.map(&classes)?;
         thread::scope(|scope| {
-            let mut second_run = None;
-            let mut rival = rival.map(|mut other| {
+            let mut second_thread = None;
+            let mut second_run = second_run.map(|mut other| {
                 let shared = shared_classes(&classes, &other.settings().table.classes);
                 let (sender, frames) = sync_channel(1);
-                second_run = Some(scope.spawn(move || {
+                second_thread = Some(scope.spawn(move || {
                     replay.label(&mut other, Outputs::empty(), move |item| match item {
-                        Item::Scans(frame) => sender.send(frame).map_err(|_| anyhow!("ended")),
+                        Item::Scans(frame) => {
+                            sender.send(frame).map_err(|_| anyhow!("the first run has ended"))
+                        }
                         _ => Ok(()),
                     })
                 }));
-                Rival { frames, ahead: None, shared }
+                SecondRun { frames, ahead: None, shared }
             });
             let summary = replay.label(&mut pipeline, Output::Tracks | Output::Grid, |item| {
                 let Item::Scans(frame) = item else { return Ok(()) };
                 let errors = self.errors(&frame.content, &truth_map);
-                let disagreements = rival.as_mut().and_then(|rival| rival.compare(&frame));
+                let disagreements = second_run.as_mut().and_then(|run| run.compare(&frame));
                 let Numbered { index, seconds, content, .. } = &frame;
                 viewer.show(Shot::of(*index, *seconds, content, errors, disagreements))
             });
-            drop(rival);
-            let (summary, second) = (summary?, second_run.map(|thread| thread.join()));
+            drop(second_run);
+            let (summary, second) = (summary?, second_thread.map(|thread| thread.join()));
             match second {
-                Some(Ok(Err(why))) if !summary.was_interrupted => bail!("in --versus: {why}"),
+                Some(Ok(Err(why))) if !summary.was_interrupted => {
+                    bail!("the second run (--versus) failed: {why}")
+                }
                 _ => Ok(summary),
             }
         })
     }
 
-    /// `None` unless every cloud has ground truth.
+    /// Compares each point's label with the ground truth. Returns `None` unless every cloud has
+    /// ground truth.
     fn errors(&self, results: &Results, truth_map: &TruthMap) -> Option<Vec<Comparison>> {
         let mut errors = Vec::new();
         for scan in &results.scans {

@@ -13,9 +13,9 @@ use super::ranking::Lowest;
 struct Candidate {
     scan: ScanRecord,
     view: View,
-    /// In the first run's classes.
+    /// The ground truth, in the classes of the first run.
     truth: Option<Vec<u8>>,
-    /// For each run.
+    /// The labels from each run.
     predictions: Vec<Vec<u8>>,
 }
 
@@ -39,7 +39,7 @@ impl Merit {
 }
 
 impl Worst {
-    /// For the first run.
+    /// Keeps a scan of the first run if it is among the worst so far.
     pub fn consider(&mut self, scan: &ScanRecord, results: &Results, truths: &[Option<Truth>]) {
         self.0.offer(Merit::of(scan), || {
             let truth = truths.iter().zip(&results.scans).flat_map(|(truth, scan)| match truth {
@@ -52,7 +52,7 @@ impl Worst {
         });
     }
 
-    /// For the second run.
+    /// Adds the second run's labels to a scan, if that scan was kept.
     pub fn compare(&mut self, scan: &ScanRecord, results: &Results) {
         if let Some(kept) = self.0.items_mut().find(|kept| kept.scan.index == scan.index) {
             kept.predictions.push(results.all_classes());
