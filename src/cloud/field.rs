@@ -1,6 +1,8 @@
+//! The fields of a point, and how to read their values.
+
 use super::Error;
 
-/// The type of a field. Cast to `u8`, it is `PointField`'s number for it.
+/// The type of a field. Casting it to `u8` gives the `datatype` number of a `PointField`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -24,7 +26,7 @@ impl Datatype {
         [Int8, Uint8, Int16, Uint16, Int32, Uint32, Float32, Float64, Int64, Uint64, Bool]
     };
 
-    /// The bytes of one value.
+    /// The size of one value, in bytes.
     pub fn size(self) -> usize {
         match self {
             Self::Int8 | Self::Uint8 | Self::Bool => 1,
@@ -46,8 +48,8 @@ impl TryFrom<u8> for Datatype {
         let known = Self::ALL.into_iter().find(|&datatype| datatype as u8 == number);
         known.ok_or_else(|| {
             Error(format!(
-                "a field has datatype {number}, which is none of PointField's numeric types; fix \
-                 the cloud's producer"
+                "a field has datatype {number}, which is not one of PointField's numeric types; \
+                 fix the program that made the cloud"
             ))
         })
     }
@@ -56,13 +58,13 @@ impl TryFrom<u8> for Datatype {
 /// A named value of each point: a `PointField`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Field {
-    /// Such as `x` or `intensity`.
+    /// The field's name, such as `x` or `intensity`.
     pub name: String,
-    /// Bytes from the start of the point.
+    /// The offset from the start of the point, in bytes.
     pub offset: u32,
-    /// Of each value.
+    /// The type of each value.
     pub datatype: Datatype,
-    /// Values in the field. Some drivers say 0 for 1.
+    /// The number of values in the field. Some drivers write 0, which is read as 1.
     pub count: u32,
 }
 
@@ -91,7 +93,7 @@ impl Column {
         }
     }
 
-    /// Exact for every integer of up to 32 bits.
+    /// Reads the value as an `f64`, which is exact for every integer of up to 32 bits.
     #[inline(always)]
     pub fn read_f64(self, record: &[u8]) -> f64 {
         match self.datatype {
@@ -108,7 +110,7 @@ impl Column {
         }
     }
 
-    /// In little-endian order.
+    /// Returns the value's bytes in little-endian order.
     #[inline(always)]
     fn bytes<const SIZE: usize>(self, record: &[u8]) -> [u8; SIZE] {
         let mut bytes = [0; SIZE];
@@ -123,7 +125,8 @@ impl Column {
 #[derive(Clone, Copy)]
 pub(crate) struct PositionReader {
     axes: [Column; 3],
-    /// Nearly every driver begins a point with three little-endian floats.
+    /// Whether a point starts with x, y and z as little-endian `f32`. Nearly every driver uses this
+    /// layout, so it has a fast path.
     is_usual: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A point cloud as ROS's `PointCloud2` describes it: bytes, and the fields that lie in them.
+//! A point cloud in the form of ROS's `PointCloud2`: raw bytes, and a description of their fields.
 
 mod field;
 mod outputs;
@@ -13,11 +13,11 @@ pub(crate) use stamped::tf_name;
 pub use stamped::{Header, StampedCloud, Time};
 pub(crate) use times::PointTimes;
 
-/// The most points in one cloud.
+/// The maximum number of points in one cloud.
 pub const MAX_POINTS: usize = 8_000_000;
-/// The most bytes in one cloud.
+/// The maximum size of one cloud, in bytes.
 pub const MAX_BYTES: usize = 512 << 20;
-/// The most fields in one point.
+/// The maximum number of fields in one point.
 pub const MAX_FIELDS: usize = 1024;
 /// The class of a point that has no label.
 pub const UNLABELLED: u8 = 255;
@@ -27,25 +27,25 @@ pub const UNLABELLED: u8 = 255;
 #[error("{0}")]
 pub struct Error(pub(crate) String);
 
-/// How a cloud's points lie in its bytes: the members of a `PointCloud2` with the same names.
+/// How a cloud's points are stored in its bytes. The members are the same as in `PointCloud2`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
-    /// Points in a row.
+    /// The number of points in a row.
     pub width: u32,
-    /// Rows; 1 for an unorganised cloud.
+    /// The number of rows, which is 1 for an unorganised cloud.
     pub height: u32,
-    /// The values of a point, in any order and at any alignment.
+    /// The fields of a point, in any order and at any alignment.
     pub fields: Vec<Field>,
     /// Bytes from one point to the next.
     pub point_step: u32,
-    /// Bytes from one row to the next. A wrong one is ignored if the rows have no padding.
+    /// Bytes from one row to the next. A wrong value is ignored if the rows have no padding.
     pub row_step: u32,
     /// The byte order of every field.
     pub is_bigendian: bool,
 }
 
 impl Layout {
-    /// Little-endian fields that follow each other with no padding.
+    /// Creates a layout of little-endian fields with no padding between them.
     pub(crate) fn packed<'a>(
         width: u32,
         height: u32,
@@ -75,7 +75,7 @@ impl Layout {
         self.width as usize * self.height as usize
     }
 
-    /// All that can be checked without the data.
+    /// Runs all the checks that do not need the data.
     pub(crate) fn check(&self) -> Result<(), Error> {
         check_limit(self.points(), MAX_POINTS, "points")?;
         check_limit(self.points() * self.point_step as usize, MAX_BYTES, "bytes")?;
@@ -90,15 +90,16 @@ impl Layout {
             let end = end(field);
             let step = self.point_step;
             return Err(Error(format!(
-                "field {name:?} ends at byte {end}, but point_step is {step}; fix the cloud's \
-                 producer"
+                "field {name:?} ends at byte {end}, but point_step is {step}; fix the program that \
+                 made the cloud"
             )));
         }
         for axis in ["x", "y", "z"] {
             let count = self.fields.iter().filter(|field| field.name == axis).count();
             if count != 1 {
                 return Err(Error(format!(
-                    "a cloud needs one field named {axis:?}, and this has {count} among {:?}",
+                    "a cloud needs exactly one field named {axis:?}, and this has {count}; its \
+                     fields are {:?}",
                     self.names()
                 )));
             }
@@ -111,7 +112,7 @@ impl Layout {
     }
 
     pub(crate) fn position_reader(&self) -> PositionReader {
-        // Only a cloud without points may lack them.
+        // Only an empty cloud may lack x, y or z.
         PositionReader::new(["x", "y", "z"].map(|axis| self.column(axis).unwrap_or(Column::UNUSED)))
     }
 
@@ -124,7 +125,8 @@ impl Layout {
         })
     }
 
-    /// The field `name`, also as editors save it: in another case, or after CloudCompare's `scalar_`.
+    /// Finds the field `name`, even if a point cloud editor has changed its letter case or added
+    /// CloudCompare's prefix `scalar_`.
     pub(crate) fn edited_column(&self, name: &str) -> Option<Column> {
         let is_edited =
             |field: &&Field| field.name.trim_start_matches("scalar_").eq_ignore_ascii_case(name);
@@ -132,7 +134,7 @@ impl Layout {
     }
 }
 
-/// Drivers mark a missing return with NaN, infinity or all zeros.
+/// Whether a point is a real return. Drivers mark a missing return with NaN, infinity or all zeros.
 pub(crate) fn is_return(position: [f32; 3]) -> bool {
     position != [0.0; 3] && position.iter().all(|axis| axis.is_finite())
 }
@@ -140,8 +142,8 @@ pub(crate) fn is_return(position: [f32; 3]) -> bool {
 pub(crate) fn check_limit(found: usize, limit: usize, unit: &str) -> Result<(), Error> {
     if found > limit {
         return Err(Error(format!(
-            "{found} {unit} are past the limit of {limit} {unit} for one cloud; split it or thin \
-             it out"
+            "{found} {unit} are past the limit of {limit} {unit} for one cloud; split it or \
+             downsample it"
         )));
     }
     Ok(())
@@ -155,7 +157,8 @@ pub struct Cloud {
 }
 
 impl Cloud {
-    /// Checks that `data` is what `layout` says, within the limits, and has x, y and z.
+    /// Creates a cloud. Fails unless `data` matches `layout`, the cloud is within the size limits,
+    /// and it has the fields x, y and z.
     pub fn new(mut layout: Layout, mut data: Vec<u8>) -> Result<Self, Error> {
         check_limit(data.len(), MAX_BYTES, "bytes")?;
         layout.check()?;
@@ -167,7 +170,8 @@ impl Cloud {
             if padded < row_bytes || data.len() != rows * padded {
                 return Err(Error(format!(
                     "the data has {} bytes, but height {height} x width {width} x point_step \
-                     {point_step} is {} (row_step is {row_step}); fix the cloud's producer",
+                     {point_step} is {} (row_step is {row_step}); fix the program that made the \
+                     cloud",
                     data.len(),
                     rows * row_bytes,
                 )));
@@ -181,7 +185,7 @@ impl Cloud {
         Ok(Self { layout, data: data.into() })
     }
 
-    /// An unorganised cloud of x, y, z and intensity.
+    /// Creates an unorganised cloud with the fields x, y, z and intensity.
     pub fn from_xyzi(points: &[[f32; 4]]) -> Result<Self, Error> {
         check_limit(points.len(), MAX_POINTS, "points")?;
         let fields = ["x", "y", "z", "intensity"].map(|name| (name, Datatype::Float32, 1));
@@ -192,12 +196,12 @@ impl Cloud {
         Self::new(layout, bytemuck::cast_slice(points).to_vec())
     }
 
-    /// How its points lie in [`data`](Self::data).
+    /// How the points are stored in [`data`](Self::data).
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// Its bytes.
+    /// The raw bytes of the points.
     pub fn data(&self) -> &[u8] {
         &self.data
     }
@@ -207,7 +211,7 @@ impl Cloud {
         self.layout.points()
     }
 
-    /// Whether it has no points.
+    /// Whether the cloud has no points.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -218,7 +222,8 @@ impl Cloud {
         self.records().map(move |record| read.position(record))
     }
 
-    /// Each point's first value of a field, if there is such a field.
+    /// Each point's value of the field `name`, or `None` if there is no such field. If the field
+    /// has several values, this gives the first.
     pub fn values(&self, name: &str) -> Option<impl ExactSizeIterator<Item = f32>> {
         let column = self.layout.column(name)?;
         Some(self.records().map(move |record| column.read(record)))

@@ -1,12 +1,12 @@
-//! The clouds that carry results.
+//! Builds the output clouds, which carry the results.
 
 use std::sync::Arc;
 
 use super::{Cloud, Datatype, Error, Field, Layout};
 
 impl Cloud {
-    /// The same shape, points and fields, plus `class_id` (u8) and `probability` (f32), which
-    /// replace any fields of those names.
+    /// Returns a copy with the extra fields `class_id` (u8) and `probability` (f32). They replace
+    /// any existing fields with those names.
     pub fn with_labels(&self, classes: &[u8], probabilities: &[f32]) -> Result<Self, Error> {
         self.check_one_each(classes.len())?;
         self.check_one_each(probabilities.len())?;
@@ -17,7 +17,8 @@ impl Cloud {
         )
     }
 
-    /// The same shape and points with only x, y, z and `rgb`, as RViz and Foxglove read it.
+    /// Returns a copy with only the fields x, y, z and `rgb`, in the form that RViz and Foxglove
+    /// read.
     pub fn with_colors(
         &self,
         colors: impl ExactSizeIterator<Item = [u8; 3]>,
@@ -26,7 +27,8 @@ impl Cloud {
         let fields = ["x", "y", "z", "rgb"].map(|name| (name, Datatype::Float32, 1));
         let point = |(position, [red, green, blue]): ([f32; 3], [u8; 3])| {
             let [x, y, z] = position.map(f32::to_le_bytes);
-            // With an alpha of 255, many colours would be NaN, which some readers drop.
+            // Alpha is 0. With 255, many colours would be NaN as floats, and some readers drop
+            // those.
             [x, y, z, [blue, green, red, 0]]
         };
         let data = self
@@ -42,7 +44,8 @@ impl Cloud {
         })
     }
 
-    /// The same shape and points as Autoware's `PointXYZCPE`. Entropy is NaN, its "not known".
+    /// Returns a copy in the layout of Autoware's `PointXYZCPE`. The entropy is NaN, which means
+    /// "not known" in Autoware.
     pub(crate) fn as_autoware_points(
         &self,
         classes: &[u8],
@@ -64,18 +67,20 @@ impl Cloud {
         })
     }
 
-    /// The points to `keep`, in one row, with all their fields.
+    /// Returns the points for which `keep` is true, in one row, with all their fields.
     pub(crate) fn selected(&self, keep: &[bool]) -> Result<Self, Error> {
         self.check_one_each(keep.len())?;
         let step = self.layout.point_step as usize;
         let width = keep.iter().filter(|&&keep| keep).count();
         let mut data = Vec::with_capacity(width * step);
         let mut rest = &self.data[..];
-        // Neighbours mostly go the same way, so whole runs are copied.
+        // Neighbouring points are usually kept or dropped together, so whole runs are copied.
         for run in keep.chunk_by(PartialEq::eq) {
             let records;
             (records, rest) = rest.split_at(run.len() * step);
-            data.extend_from_slice(if run[0] { records } else { &[] });
+            if run[0] {
+                data.extend_from_slice(records);
+            }
         }
         let width = width as u32;
         let layout =
@@ -83,17 +88,17 @@ impl Cloud {
         Ok(Self { layout, data: data.into() })
     }
 
-    /// The points to `keep` as Nav2 needs them: x, y and z as native f32 in metres, whatever they
-    /// were. The cloud's unit is `scale` metres.
+    /// Like [`selected`](Self::selected), but converts x, y and z to what Nav2 needs: f32 in
+    /// metres, in native byte order. `scale` is the number of metres in one unit of the cloud.
     pub(crate) fn selected_in_metres(&self, keep: &[bool], scale: f64) -> Result<Self, Error> {
         const AXES: [&str; 3] = ["x", "y", "z"];
         let selected = self.selected(keep)?;
         let is_bigendian = cfg!(target_endian = "big");
-        let is_foreign = self.layout.is_bigendian != is_bigendian;
+        let needs_byte_swap = self.layout.is_bigendian != is_bigendian;
         let is_f32 = |axis: &&str| {
             self.layout.column(axis).is_some_and(|column| column.datatype == Datatype::Float32)
         };
-        if scale == 1.0 && !is_foreign && AXES.iter().all(is_f32) {
+        if scale == 1.0 && !needs_byte_swap && AXES.iter().all(is_f32) {
             return Ok(selected);
         }
         let others = || self.layout.fields.iter().filter(|field| !AXES.contains(&&*field.name));
@@ -110,7 +115,7 @@ impl Cloud {
             for field in others() {
                 let start = data.len();
                 data.extend_from_slice(&record[field.offset as usize..][..field.bytes()]);
-                if is_foreign {
+                if needs_byte_swap {
                     data[start..].chunks_mut(field.datatype.size()).for_each(<[u8]>::reverse);
                 }
             }
@@ -118,7 +123,8 @@ impl Cloud {
         Ok(Self { layout, data: data.into() })
     }
 
-    /// Moves each point. The cloud must be one of [`selected_in_metres`](Self::selected_in_metres).
+    /// Replaces each point's position. The cloud must come from
+    /// [`selected_in_metres`](Self::selected_in_metres).
     pub(crate) fn with_positions(mut self, positions: impl Iterator<Item = [f32; 3]>) -> Self {
         let columns = ["x", "y", "z"].map(|axis| self.layout.column(axis));
         let offsets = columns.map(|column| column.map_or(0, |column| column.offset));
@@ -133,7 +139,8 @@ impl Cloud {
         self
     }
 
-    /// The points of clouds that have the same fields, in one row, with `seconds` in the field `time`.
+    /// Joins clouds that have the same fields into one row, and stores `seconds` in the field
+    /// `time`.
     pub(crate) fn joined<'a>(
         parts: impl Iterator<Item = &'a Self>,
         seconds: &[f32],
@@ -146,17 +153,17 @@ impl Cloud {
         Self::new(layout, data)?.with_fields([("time", Datatype::Float32)], times)
     }
 
-    /// The same shape, points and fields, plus `class_id` (u8).
+    /// Returns a copy with the extra field `class_id` (u8).
     pub(crate) fn with_class_ids(&self, ids: &[u8]) -> Result<Self, Error> {
         self.with_fields([("class_id", Datatype::Uint8)], ids.iter().map(|&id| [id.into()]))
     }
 
-    /// The same shape, points and fields, plus `object_id` (u32).
+    /// Returns a copy with the extra field `object_id` (u32).
     pub(crate) fn with_object_ids(&self, ids: &[u16]) -> Result<Self, Error> {
         self.with_fields([("object_id", Datatype::Uint32)], ids.iter().map(|&id| [id.into()]))
     }
 
-    /// The same shape, points and fields, plus SemanticKITTI's `label` and `instance`.
+    /// Returns a copy with SemanticKITTI's labels in the extra fields `label` and `instance`.
     pub(crate) fn with_truth(&self, labels: &[u32]) -> Result<Self, Error> {
         self.with_fields(
             [("label", Datatype::Uint32), ("instance", Datatype::Uint32)],
@@ -164,7 +171,8 @@ impl Cloud {
         )
     }
 
-    /// Each of `values` is a point's, as the bits of fields of one or four bytes.
+    /// Returns a copy with extra fields of one or four bytes each. `values` has one item for each
+    /// point, which holds the raw bits of its new fields.
     fn with_fields<const N: usize>(
         &self,
         fields: [(&str, Datatype); N],
@@ -173,9 +181,9 @@ impl Cloud {
         self.check_one_each(values.len())?;
         let mut layout = self.layout.clone();
         let places =
-            fields.map(|(name, datatype)| (layout.provide(name, datatype), datatype.size()));
+            fields.map(|(name, datatype)| (layout.find_or_append(name, datatype), datatype.size()));
         layout.row_step = layout.width.saturating_mul(layout.point_step);
-        layout.check().map_err(|why| Error(format!("with its labels, {why}")))?;
+        layout.check().map_err(|why| Error(format!("after the labels are added, {why}")))?;
 
         let mut data = vec![0; self.len() * layout.point_step as usize];
         let records = data.chunks_exact_mut(layout.point_step as usize).zip(self.records());
@@ -196,7 +204,8 @@ impl Cloud {
     fn check_one_each(&self, values: usize) -> Result<(), Error> {
         if values != self.len() {
             return Err(Error(format!(
-                "{values} labels are not those of this cloud, which has {} points",
+                "there are {values} labels, but the cloud has {} points; give one label for each \
+                 point",
                 self.len()
             )));
         }
@@ -205,8 +214,9 @@ impl Cloud {
 }
 
 impl Layout {
-    /// Where the field is, after appending it unless just such a field is there already.
-    fn provide(&mut self, name: &str, datatype: Datatype) -> usize {
+    /// Returns the offset of the field `name`. An existing field with the same name and type is
+    /// reused. Otherwise the field is appended, and replaces any other field with that name.
+    fn find_or_append(&mut self, name: &str, datatype: Datatype) -> usize {
         let reusable =
             |field: &&Field| field.name == name && field.datatype == datatype && field.count <= 1;
         let size = datatype.size() as u32;

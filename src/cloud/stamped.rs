@@ -11,7 +11,7 @@ use super::Cloud;
 pub struct Time {
     /// Whole seconds.
     pub sec: i32,
-    /// Nanoseconds after them.
+    /// Nanoseconds since the last whole second.
     pub nanosec: u32,
 }
 
@@ -25,13 +25,13 @@ pub struct Header {
 }
 
 impl Header {
-    /// `time` counts from the clock's epoch.
+    /// Creates a header. `time` is measured from the clock's epoch.
     pub fn new(time: Duration, frame_id: &str) -> Self {
         let stamp = Time { sec: time.as_secs() as i32, nanosec: time.subsec_nanos() };
         Self { stamp, frame_id: frame_id.into() }
     }
 
-    /// The stamp. One from before the epoch counts as 0.
+    /// The stamp as a duration since the epoch. Negative seconds are read as 0.
     pub fn time(&self) -> Duration {
         Duration::new(self.stamp.sec.try_into().unwrap_or(0), self.stamp.nanosec)
     }
@@ -42,7 +42,7 @@ impl Header {
     }
 }
 
-/// Without the leading slash of ROS 1, which tf2 refuses in a lookup.
+/// Removes the leading slash of a ROS 1 frame id, because tf2 rejects it in a lookup.
 pub(crate) fn tf_name(frame_id: &str) -> &str {
     frame_id.trim_start_matches('/')
 }
@@ -59,7 +59,8 @@ pub struct StampedCloud {
 }
 
 impl StampedCloud {
-    /// A cloud that was taken at `time`, and may have missing returns.
+    /// Creates a message with the stamp `time`. It is marked as not dense, so it may have missing
+    /// returns.
     pub fn new(time: Duration, frame_id: &str, cloud: Cloud) -> Self {
         Self { header: Header::new(time, frame_id), is_dense: false, cloud }
     }

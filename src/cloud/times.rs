@@ -1,14 +1,15 @@
-//! When each point of a cloud was measured, in any driver's field, unit and clock.
+//! Finds when each point of a cloud was measured. Drivers differ in the field, unit and clock that
+//! they use for this.
 
 use std::{f32::consts::PI, ops::Range};
 
 use super::{Column, Datatype, StampedCloud, is_return};
 
-/// In order of preference.
+/// The names that drivers give to the time field, in order of preference.
 const NAMES: [&str; 5] = ["time", "t", "timestamp", "time_stamp", "offset_time"];
-/// Seconds in each unit that drivers use. Only one of them can give a span within `SPANS`.
+/// The units that drivers use, in seconds. At most one of them gives a duration within `SPANS`.
 const UNITS: [f64; 4] = [1.0, 1e-3, 1e-6, 1e-9];
-/// The seconds that a sweep, or a part of one, can take.
+/// The plausible durations of a sweep or a partial sweep, in seconds.
 const SPANS: Range<f64> = 0.002..0.6;
 const SAMPLES: usize = 600;
 
@@ -20,14 +21,14 @@ pub struct PointTimes {
     share_per_value: f64,
     /// Seconds from the cloud's stamp to its first point.
     pub start: f64,
-    /// Seconds from its first point to its last.
+    /// Seconds from the cloud's first point to its last.
     pub span: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct TimeField {
     low: Column,
-    /// Isaac Sim writes 64 bits as two words.
+    /// The upper 32 bits, if separate. Isaac Sim writes a 64-bit time as two 32-bit words.
     high: Option<Column>,
 }
 
@@ -40,7 +41,8 @@ impl TimeField {
 }
 
 impl PointTimes {
-    /// `None` if the cloud has no times, or none that make sense.
+    /// Finds the cloud's time field. Returns `None` if there is none, or its values are not
+    /// plausible.
     pub fn of(message: &StampedCloud) -> Option<Self> {
         let layout = message.cloud.layout();
         NAMES.into_iter().find_map(|name| {
@@ -79,7 +81,8 @@ impl PointTimes {
         let first_value = samples.first()?.value;
         let values = samples.last()?.value - first_value;
         let unit = UNITS.into_iter().find(|unit| SPANS.contains(&(values * unit)))?;
-        // Times count from the stamp, or from its epoch. On any other clock the stamp is the start.
+        // Point times are relative to the stamp, or are absolute on the stamp's clock. If they are
+        // on any other clock, the sweep is assumed to start at the stamp.
         let origins = [0.0, message.header.time().as_secs_f64()];
         let starts = origins.map(|origin| first_value * unit - origin);
         let start = starts.into_iter().find(|start| start.abs() < SPANS.end).unwrap_or(0.0);
@@ -97,11 +100,12 @@ impl PointTimes {
 struct Sample {
     value: f64,
     azimuth: f32,
-    /// To the value of the next point in the cloud.
+    /// The absolute difference between `value` and the value of the next point in the cloud.
     step: f64,
 }
 
-/// Real times follow the order of the points, or else their azimuth. `samples` are sorted by time.
+/// Whether the values look like real times, which change smoothly with the order of the points or
+/// with their azimuth. `samples` must be sorted by time.
 fn is_sweep(samples: &[Sample], span: f64) -> bool {
     let in_order = samples.iter().filter(|sample| sample.step < span / 20.0).count();
     let is_near = |pair: &&[Sample]| (pair[1].azimuth - pair[0].azimuth).abs() < PI / 10.0;

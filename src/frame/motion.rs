@@ -4,17 +4,17 @@ use nalgebra::Vector3;
 
 use super::Pose;
 
-/// A steady motion, in the frame of what moves.
+/// A constant velocity, expressed in the frame of the moving body.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Twist {
-    /// In metres a second.
+    /// In metres per second.
     pub linear: Vector3<f64>,
-    /// In radians a second.
+    /// In radians per second.
     pub angular: Vector3<f64>,
 }
 
 impl Twist {
-    /// The one that makes `step` in so many seconds.
+    /// The velocity that produces the motion `step` in the given time.
     pub fn of(step: &Pose, seconds: f64) -> Self {
         Self {
             linear: step.translation.vector / seconds,
@@ -22,57 +22,58 @@ impl Twist {
         }
     }
 
-    /// The step that it makes. `seconds` may be negative.
+    /// The motion at this velocity during `seconds`, which may be negative.
     pub fn over(&self, seconds: f64) -> Pose {
         Pose::new(self.linear * seconds, self.angular * seconds)
     }
 }
 
-/// What is expected of the next frame, for deskewing it.
+/// The odometry's prediction for the next frame, which is used to deskew it.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Prediction {
     /// The vehicle's latest velocity, if that is known.
     pub velocity: Option<Twist>,
-    /// Whether the clouds have turned out to arrive deskewed.
+    /// Whether the clouds were found to be deskewed already when they arrive.
     pub are_clouds_deskewed: bool,
 }
 
-/// Whether a frame can be placed among the earlier ones.
+/// Whether a frame's pose relative to the earlier frames is known.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum PoseStatus {
-    /// The scans or the given odometry fix its pose.
+    /// Scan registration or the given odometry determines the pose.
     Known,
-    /// Its pose is only a guess, so it stays out of all that is remembered.
+    /// The pose is only a guess, so the frame is not added to any state that is kept across frames.
     Skipped,
-    /// It stands alone, and the vehicle is taken to stand still.
+    /// There is no pose. The frame is processed on its own, and the vehicle is assumed to stand
+    /// still.
     #[default]
     Unknown,
 }
 
-/// Where one frame was taken.
+/// The vehicle's pose and motion at one frame.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Motion {
     /// How far `pose` and `step` can be trusted.
     pub status: PoseStatus,
-    /// The vehicle's pose in our own frame, which never jumps.
+    /// The vehicle's pose in sparseg's own odometry frame, which never jumps.
     pub pose: Pose,
-    /// The vehicle's motion over the ground since the frame before.
+    /// The vehicle's motion over the ground since the previous frame.
     pub step: Pose,
-    /// Whether what earlier frames showed is of no more use.
+    /// Whether the data from earlier frames must be discarded.
     pub is_fresh_start: bool,
-    /// The vehicle's pose in the frame of the given odometry, once there has been any.
+    /// The vehicle's pose in the frame of the given odometry. `None` until such odometry arrives.
     pub in_odom: Option<Pose>,
     /// Whether the given odometry is missing, or a pose that was known has been lost.
     pub is_lost: bool,
 }
 
 impl Motion {
-    /// Of a frame that has nothing to do with any other.
+    /// The motion of a frame that is unrelated to any other frame.
     pub fn alone() -> Self {
         Self { is_fresh_start: true, ..Self::default() }
     }
 
-    /// `in_odom`, unless that is only a guess.
+    /// Returns `in_odom` if the pose is known, and not only a guess.
     pub fn known_in_odom(&self) -> Option<Pose> {
         self.in_odom.filter(|_| self.is_known())
     }

@@ -6,22 +6,23 @@ use nalgebra::{Isometry2, Isometry3, Point2};
 
 use super::Pose;
 
-/// A return, deskewed, in metres in the vehicle's frame, whose origin is on the ground.
+/// A deskewed lidar return, in metres in the vehicle's frame, whose origin is on the ground.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Point {
     pub x: f32,
     pub y: f32,
-    /// In double precision, so that subtracting the lidar's height gives its own z bit for bit.
+    /// In double precision, so that subtracting the lidar's height gives back the original z
+    /// exactly.
     pub z: f64,
-    /// From 0 to 1, or NaN for none.
+    /// From 0 to 1, or NaN if there is no intensity.
     pub intensity: f32,
-    /// Its place in its cloud.
+    /// The point's index in its cloud.
     pub index: u32,
-    /// Which of its sweep's `origins` its ray started from.
+    /// The part of the sweep in which the point was measured, as an index into [`Sweep::origins`].
     pub phase: u8,
-    /// Only a point within `range` gets a label.
+    /// Whether the point is within the parameter `range`. Only such points get a label.
     pub is_in_range: bool,
-    /// Whether the lidar tagged it as likely noise.
+    /// Whether the lidar tagged the return as likely noise.
     pub is_suspect: bool,
 }
 
@@ -35,14 +36,15 @@ impl Point {
 /// What is known of the ground under the vehicle.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Floor {
-    /// It is at z = 0.
+    /// The ground is at z = 0.
     #[default]
     Known,
-    /// It is no higher than this z, which is infinite if even the way up is unknown.
+    /// The ground is no higher than this z. The value is infinite if there is no bound, for example
+    /// when the up direction is unknown.
     AtMost(f32),
 }
 
-/// The robot's own body: a box, and the way from the vehicle's frame to the box's.
+/// The robot's own body: a box, and the transform from the vehicle's frame to the box's frame.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Body {
     /// x_min, x_max, y_min, y_max, z_min and z_max.
@@ -56,7 +58,7 @@ impl Body {
         (self.bounds[4]..=self.bounds[5]).contains(&z) && self.covers([x, y])
     }
 
-    /// Seen from above.
+    /// Whether the box covers `place` when seen from above.
     #[inline(always)]
     pub fn covers(&self, place: [f32; 2]) -> bool {
         let (at, [back, front, right, left, ..]) =
@@ -69,33 +71,38 @@ impl Body {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Sweep {
     pub input: usize,
-    /// The pose of its cloud's frame, as of the stamp of the whole frame.
+    /// The pose of the cloud's frame in the vehicle's frame, at the stamp of the whole frame.
     pub mount: Pose,
-    /// Where its rays start, as the sweep goes on. There is at least one.
+    /// The origin of the rays in each phase of the sweep. There is at least one.
     pub origins: Vec<[f32; 3]>,
-    /// What deskewing did to the points of each phase. Empty if it was not deskewed.
+    /// The transform that deskewing applied in each phase. Empty if the sweep was not deskewed.
     pub corrections: Vec<Isometry3<f32>>,
-    /// Whether nothing but the scans can tell if it needed those.
+    /// Whether the cloud may have been deskewed before it arrived. Only scan registration can then
+    /// tell whether `corrections` were needed.
     pub may_have_arrived_deskewed: bool,
+    /// The sweep's range in [`Points::rows`].
     pub rows: Range<usize>,
     pub floor: Floor,
     pub body: Option<Body>,
-    /// Whether it says nothing of the present: its stamp is old, or it lacks the frame's pose.
+    /// Whether the sweep cannot be used as current data, because its stamp is old or it lacks the
+    /// frame's pose.
     pub is_stale: bool,
-    /// Whether it shows nothing, or only a cover.
+    /// Whether the lidar sees nothing, or only something that covers it.
     pub is_blind: bool,
 }
 
-/// The returns of a frame, without the robot's own body. Later stages give a value for each row.
+/// The returns of a frame, without those on the robot's own body. Later stages produce one value
+/// for each row.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Points {
     pub rows: Vec<Point>,
-    /// One for each scan.
+    /// One sweep for each scan.
     pub sweeps: Vec<Sweep>,
+    /// The time of the middle of the leading scan's sweep.
     pub time: Duration,
-    /// From the vehicle's frame at the stamp, which the rows are in, to that frame at `time`. It is
-    /// the identity unless they were deskewed.
+    /// The transform from the vehicle's frame at the stamp, in which the rows are given, to the
+    /// vehicle's frame at `time`. It is the identity unless the points were deskewed.
     pub to_middle: Pose,
-    /// The vehicle's pose by the given odometry.
+    /// The vehicle's pose according to the given odometry.
     pub given_pose: Option<Pose>,
 }
