@@ -1,4 +1,5 @@
-//! What MCAP and ROS 1 bags share: records in chunks, and an index at the end that may be missing.
+//! The reader that MCAP and ROS 1 bags share. Both store records in chunks, and end with an index
+//! that may be missing.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +15,7 @@ use anyhow::{Result, bail};
 use super::message::{Channels, Damaged, Message, Topic, Visit, check_length};
 use crate::io::read_up_to;
 
-/// Messages wait for earlier ones in later chunks only up to this many bytes.
+/// At most this many bytes of messages are held back to sort overlapping chunks by time.
 const MAX_HELD: usize = 256 << 20;
 
 pub enum Record<'a> {
@@ -27,15 +28,16 @@ type Scanner = fn(&mut dyn BufRead, &mut Records) -> Result<ControlFlow<()>>;
 
 pub struct Chunk {
     pub offset: u64,
+    /// The time of the chunk's earliest message, in nanoseconds.
     pub earliest: u64,
-    /// Empty if they are not known.
+    /// The channels that have messages in the chunk. Empty if they are not known.
     pub channels: Vec<u32>,
 }
 
 pub type Index = (Channels, Vec<Chunk>);
 
 pub struct Format {
-    /// `None` for a whole file that has no index.
+    /// Reads the index. Returns `None` if the file is intact but has no usable index.
     pub index: fn(&mut File) -> Result<Option<Index>>,
     pub scan_file: Scanner,
     pub scan_chunk: Scanner,
@@ -44,7 +46,7 @@ pub struct Format {
 pub struct Chunked {
     path: PathBuf,
     format: &'static Format,
-    /// The earliest first.
+    /// The chunks, earliest first, or `None` if there is no index.
     chunks: Option<Vec<Chunk>>,
 }
 
@@ -66,7 +68,9 @@ impl Chunked {
         let mut channels = Channels::new();
         let _ = file.scan(format.scan_file, 0, damaged, &mut |record| {
             match record {
-                Record::Channel(id, topic) => drop(channels.entry(id).or_insert(topic)),
+                Record::Channel(id, topic) => {
+                    channels.entry(id).or_insert(topic);
+                }
                 Record::Message { channel, .. } => {
                     channels.entry(channel).and_modify(|topic| topic.count += 1);
                 }
@@ -93,7 +97,8 @@ impl Chunked {
             chunk.channels.is_empty() || chunk.channels.iter().any(|id| wanted.contains_key(id))
         };
         let mut chunks = chunks.iter().filter(is_needed).peekable();
-        // Chunks may overlap in time, so a message waits until no later chunk can precede it.
+        // Chunks may overlap in time, so a message is held until no remaining chunk can contain an
+        // earlier one.
         let mut held = BTreeMap::new();
         let mut bytes = 0;
         let mut arrivals = 0u64..;
@@ -144,7 +149,8 @@ pub fn read_array<const SIZE: usize>(reader: &mut dyn Read) -> Result<[u8; SIZE]
     Ok(bytes)
 }
 
-/// It allocates for the bytes that are present, not for those that are claimed.
+/// Reads exactly `length` bytes. Memory is allocated only for the bytes that exist, so `length` may
+/// come from a damaged file.
 pub fn read_exactly(reader: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
     let bytes = read_up_to(reader, check_length(length)?)?;
     if (bytes.len() as u64) < length {

@@ -1,4 +1,4 @@
-//! Which files make up a rosbag2 folder.
+//! Finds the files of a rosbag2 folder.
 
 use std::{
     fs,
@@ -20,7 +20,7 @@ struct Metadata {
     rosbag2_bagfile_information: Information,
 }
 
-/// The only key needed, which versions 4 to 9 all have.
+/// The only key that is needed. Versions 4 to 9 of the metadata all have it.
 #[derive(Deserialize)]
 struct Information {
     relative_file_paths: Vec<PathBuf>,
@@ -30,7 +30,8 @@ pub fn is_bag_file(path: &Path) -> bool {
     path.ends_with(METADATA) || SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
 }
 
-/// A folder of scans may have a file of that name too.
+/// Whether the folder has rosbag2 metadata. The file is parsed, because a folder of scans may have
+/// an unrelated `metadata.yaml`.
 pub fn has_metadata(folder: &Path) -> bool {
     listed_in_metadata(folder).is_ok()
 }
@@ -39,7 +40,7 @@ pub fn has_bag_files(folder: &Path) -> bool {
     list(folder).is_ok_and(|paths| paths.iter().any(|path| is_bag_file(path)))
 }
 
-/// In the order of recording.
+/// Returns the bag's files in recording order.
 pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
     let folder = match path.parent() {
         Some(parent) if path.ends_with(METADATA) => &Path::new(".").join(parent),
@@ -60,12 +61,14 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
             }
             Ok(_) => {}
             Err(why) => {
-                tracing::warn!("going by the files' names, as {METADATA} is damaged: {why}")
+                tracing::warn!(
+                    "{METADATA} is damaged ({why}), so the bag's files are found by their names"
+                )
             }
         }
     }
     let mut files = list(folder)?;
-    // If the original is still there, the recorder did not finish compressing it.
+    // If the uncompressed file still exists, the recorder did not finish compressing it.
     let is_unfinished = |file: &Path| has_suffix(file, ".zstd") && file.with_extension("").exists();
     files.retain(|file| is_bag_file(file) && !file.ends_with(METADATA) && !is_unfinished(file));
     if files.is_empty() {
@@ -83,5 +86,6 @@ fn listed_in_metadata(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub fn temporary_folder() -> Result<TempDir> {
-    TempDir::with_prefix("sparseg-").map_err(|error| anyhow!("{error}; set TMPDIR"))
+    TempDir::with_prefix("sparseg-")
+        .map_err(|error| anyhow!("{error}; set TMPDIR to a writable folder"))
 }

@@ -1,7 +1,8 @@
-//! Reads MCAP, with messages of ROS 2 or ROS 1.
+//! Reads MCAP files with ROS 2 or ROS 1 messages.
 //!
-//! The `mcap` crate only writes for us. Its reader reserves as much memory as a damaged length
-//! claims, even with `with_record_length_limit`. This one allocates only for bytes that exist.
+//! The `mcap` crate is used only for writing. Its reader reserves as much memory as a damaged
+//! length field claims, even with `with_record_length_limit`. This reader allocates only for bytes
+//! that exist.
 
 use std::{
     collections::HashMap,
@@ -21,7 +22,8 @@ use super::{
 use crate::io::packed::Packed;
 
 pub const QOS_KEY: &str = "offered_qos_profiles";
-/// Its opcode, its length, two offsets and a checksum, and then the magic again.
+/// The size of the footer (opcode, length, two offsets and a checksum) plus the closing magic
+/// bytes.
 const FOOTER: usize = 29 + MAGIC.len();
 
 pub const FORMAT: Format = Format {
@@ -32,11 +34,11 @@ pub const FORMAT: Format = Format {
     },
     scan_chunk: |file, records| match read_head(file)? {
         (op::CHUNK, length) => Scanner::new(records).scan_chunk(&mut file.take(length)),
-        _ => bail!("its index points to no chunk"),
+        _ => bail!("its index points to a record that is not a chunk"),
     },
 };
 
-/// A record's opcode and length.
+/// Reads a record's opcode and length.
 fn read_head(file: &mut dyn Read) -> Result<(u8, u64)> {
     let [opcode, length @ ..] = read_array::<9>(file)?;
     Ok((opcode, u64::from_le_bytes(length)))
@@ -92,7 +94,11 @@ fn index(file: &mut File) -> Result<Option<Index>> {
     let mut channels = Channels::new();
     let mut chunks = Vec::new();
     let mut counts = Vec::new();
-    while let Some((opcode, length)) = Some(read_head(file)?).filter(|head| head.0 != op::FOOTER) {
+    loop {
+        let (opcode, length) = read_head(file)?;
+        if opcode == op::FOOTER {
+            break;
+        }
         let body = read_exactly(file, length)?;
         let record = &mut Packed(&body);
         match opcode {
@@ -110,14 +116,18 @@ fn index(file: &mut File) -> Result<Option<Index>> {
             _ => {}
         }
     }
-    // Every part of a summary is optional.
+    // Every part of the summary is optional. If a needed part is missing, the file is scanned
+    // instead.
     for (id, count) in &counts {
         let Some(topic) = channels.get_mut(id).filter(|topic| !topic.kind.is_empty()) else {
             return Ok(None);
         };
         topic.count = *count;
     }
-    Ok((!chunks.is_empty() && !counts.is_empty()).then_some((channels, chunks)))
+    if chunks.is_empty() || counts.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some((channels, chunks)))
 }
 
 struct Scanner<'a, 'b> {
@@ -136,13 +146,13 @@ impl<'a, 'b> Scanner<'a, 'b> {
                 (op::DATA_END | op::FOOTER, _) => break,
                 (op::CHUNK, length) if has_chunks => self.scan_chunk(&mut file.take(length))?,
                 (opcode @ (op::SCHEMA | op::CHANNEL | op::MESSAGE), length) => {
-                    // A chunk is in memory as a whole, so its records need no copy.
+                    // A whole chunk is in memory, so its records need not be copied.
                     if let Some(record) = file.fill_buf()?.get(..length as usize) {
-                        let flow = self.take_in(opcode, &mut Packed(record))?;
+                        let flow = self.handle_record(opcode, &mut Packed(record))?;
                         file.consume(length as usize);
                         flow
                     } else {
-                        self.take_in(opcode, &mut Packed(&read_exactly(file, length)?))?
+                        self.handle_record(opcode, &mut Packed(&read_exactly(file, length)?))?
                     }
                 }
                 (_, length) => {
@@ -156,7 +166,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
         Ok(Continue(()))
     }
 
-    fn take_in(&mut self, opcode: u8, record: &mut Packed) -> Result<ControlFlow<()>> {
+    fn handle_record(&mut self, opcode: u8, record: &mut Packed) -> Result<ControlFlow<()>> {
         Ok(match opcode {
             op::SCHEMA => Continue(self.schemas.add(record)?),
             op::CHANNEL => self
@@ -175,14 +185,15 @@ impl<'a, 'b> Scanner<'a, 'b> {
         })
     }
 
-    /// Of a chunk that is cut off, the messages that are whole come out before the error.
+    /// Reads a chunk's records. If the chunk is truncated, its complete messages are delivered
+    /// before the error is returned.
     fn scan_chunk(&mut self, chunk: &mut Take<impl BufRead>) -> Result<ControlFlow<()>> {
         let head = read_array::<32>(chunk)?;
         let head = &mut Packed(&head[16..]);
         let (size, checksum, name_length) = head.read::<(u64, u32, u32)>()?;
         let compression = read_exactly(chunk, name_length.into())?;
         let _stored_size = read_array::<8>(chunk)?;
-        // A writer may fill the size in only when the chunk is complete.
+        // A writer may leave the size unset until the chunk is complete.
         let size = Some(size)
             .filter(|size| ![0, u64::MAX].contains(size))
             .map(check_length)

@@ -1,4 +1,4 @@
-//! Topics and messages, as every storage of a bag gives them.
+//! The topic and message types that all bag formats share.
 
 use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
 
@@ -9,25 +9,26 @@ use crate::{
     io::{read_up_to, ros},
 };
 
-/// The largest cloud, and room for its fields.
+/// The size of the largest cloud, plus room for its header and field descriptions.
 pub const LONGEST_MESSAGE: usize = MAX_BYTES + (1 << 20);
 pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Topic {
     pub name: String,
-    /// Such as `sensor_msgs/msg/PointCloud2`, or `sensor_msgs/PointCloud2` in ROS 1.
+    /// The message type, such as `sensor_msgs/msg/PointCloud2`, or `sensor_msgs/PointCloud2` in ROS
+    /// 1.
     pub kind: String,
-    /// Of its messages: `cdr` or `ros1`.
+    /// The serialization format of the messages: `cdr` or `ros1`.
     pub encoding: String,
-    /// Its form, such as `ros2msg`, and its text.
+    /// The message definition: its format, such as `ros2msg`, and its text.
     pub schema: Option<(String, Vec<u8>)>,
     pub is_latched: bool,
     pub count: u64,
 }
 
 impl Topic {
-    /// Of ROS 2 and with no messages yet.
+    /// Creates a ROS 2 topic with no messages.
     pub fn new(name: &str, kind: &str) -> Self {
         let schema = ros::definition(kind).map(|text| ("ros2msg".into(), text.into_bytes()));
         Self {
@@ -52,7 +53,8 @@ impl Topic {
         self.kind.replace("/msg/", "/") == "nav_msgs/Odometry"
     }
 
-    /// Takes in rosbag2's `offered_qos_profiles`, where a policy is a number or, later, a name.
+    /// Sets `is_latched` from rosbag2's `offered_qos_profiles`. A policy is a number there, or a
+    /// name in later distributions.
     pub(super) fn offering(mut self, profiles: &str) -> Self {
         let latches = |line: &str| {
             matches!(
@@ -68,13 +70,14 @@ impl Topic {
 #[derive(Debug, Clone, Copy)]
 pub struct Message<'a> {
     pub topic: &'a Topic,
-    /// When it was recorded.
+    /// When the message was recorded.
     pub time: Duration,
     pub(super) data: &'a [u8],
 }
 
 impl Message<'_> {
-    /// rosbag2 may have compressed each message on its own. No CDR begins as zstd does.
+    /// Returns the serialized message, decompressed if rosbag2 compressed each message separately.
+    /// CDR data never starts with zstd's magic number, so the two cannot be confused.
     pub fn data(&self) -> Result<std::borrow::Cow<'_, [u8]>> {
         if self.topic.encoding != "cdr" || !self.data.starts_with(&ZSTD_MAGIC) {
             return Ok(self.data.into());
@@ -94,7 +97,7 @@ pub fn check_length(length: u64) -> Result<usize> {
 
 pub type Visit<'a> = dyn FnMut(Message) -> ControlFlow<()> + 'a;
 
-/// By the number that the file's messages give them.
+/// A file's topics, by the id that its messages use to refer to them.
 pub type Channels = BTreeMap<u32, Topic>;
-/// Told why some of a file cannot be read.
+/// A callback that receives the reason why a part of a file cannot be read.
 pub type Damaged<'a> = dyn Fn(String) + 'a;

@@ -1,4 +1,4 @@
-//! Recordings of ROS messages: rosbag2 in all its forms, and ROS 1 bags.
+//! Reads rosbag2 recordings in all their formats and ROS 1 bags, and writes rosbag2 recordings.
 
 mod chunked;
 mod folder;
@@ -29,14 +29,14 @@ pub struct Bag {
 }
 
 impl Bag {
-    /// A rosbag2 folder, or one file of a bag.
+    /// Opens a rosbag2 folder, or a single bag file.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let mut bag = Self { parts: Vec::new(), topics: Vec::new(), damage: Mutex::default() };
         let files: Vec<PathBuf> = folder::files(path).map_err(Error::at(path))?;
         for (file, number) in files.iter().zip(1..) {
             match Part::open(file, &|why| bag.report_damage(file, &why)) {
                 Ok(part) => bag.parts.push(part),
-                // A recorder that dies just after a split leaves a last file with nothing in it.
+                // A recorder that dies just after it splits the bag leaves an empty last file.
                 Err(why) if number > 1 && number == files.len() => {
                     bag.report_damage(file, &why.to_string())
                 }
@@ -64,7 +64,8 @@ impl Bag {
         &self.topics
     }
 
-    /// In the order of recording. What cannot be read is left out, with a warning.
+    /// Visits the messages of the wanted topics in recording order. Data that cannot be read is
+    /// skipped with a warning.
     pub fn read(
         &self,
         wanted: impl Fn(&Topic) -> bool,
@@ -75,17 +76,17 @@ impl Bag {
         })
     }
 
-    /// The warnings so far.
+    /// The warnings about damaged files so far.
     pub fn damage(&self) -> Vec<String> {
         self.damage.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
-    /// Once for each file, though a bag is read more than once.
+    /// Warns only once for each file, although a bag is read several times.
     fn report_damage(&self, file: &Path, why: &str) {
         let subject = format!("{} is truncated or damaged", file.display());
         let mut damage = self.damage.lock().unwrap_or_else(PoisonError::into_inner);
         if !damage.iter().any(|known| known.starts_with(&subject)) {
-            let warning = format!("{subject} ({why}); using all of it that is whole");
+            let warning = format!("{subject} ({why}); using the parts that can be read");
             tracing::warn!("{warning}");
             damage.insert(warning);
         }

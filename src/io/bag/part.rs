@@ -1,4 +1,4 @@
-//! One file of a bag, whatever its storage.
+//! One file of a bag, in any storage format.
 
 use std::{
     fs::File,
@@ -85,7 +85,7 @@ impl Part {
     }
 }
 
-/// Into a file named `bag`: both storages need to seek.
+/// Decompresses a zstd file into a temporary file named `bag`, because the readers need to seek.
 fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir> {
     let folder = temporary_folder()?;
     let mut copy = File::create(folder.path().join("bag"))?;
@@ -99,9 +99,12 @@ fn unpack(path: &Path, damaged: &Damaged) -> Result<TempDir> {
                 return Ok(folder);
             }
             Err(error) => {
-                bail!("cannot unpack it ({error}); if the disk is full, set TMPDIR")
+                bail!(
+                    "cannot unpack it ({error}); if the disk is full, set TMPDIR to a folder with \
+                     free space"
+                )
             }
         }
     }
-    Err(anyhow!("interrupted while it was unpacked"))
+    Err(anyhow!("interrupted while the file was being unpacked"))
 }

@@ -1,4 +1,4 @@
-//! ROS 1's `.bag`, version 2.0.
+//! Reads ROS 1 `.bag` files of version 2.0.
 
 use std::{
     collections::HashMap,
@@ -29,7 +29,7 @@ pub const FORMAT: Format = Format {
     scan_chunk: |file, records| scan_chunk(&Fields::read(file)?, file, records),
 };
 
-/// A record's header, or a connection's.
+/// The `name=value` fields of a record header or a connection header.
 struct Fields(HashMap<String, Vec<u8>>);
 
 impl Fields {
@@ -72,7 +72,8 @@ impl Fields {
         Ok(self.number("op")? as u8)
     }
 
-    /// Of a connection record, whose data is next in `file`.
+    /// Reads the id and topic of a connection record. `self` is its header, and its data comes next
+    /// in `file`.
     fn channel(&self, file: &mut dyn Read) -> Result<(u32, Topic)> {
         let details = Self::read(file)?;
         let name = format!("/{}", self.text("topic")?.trim_start_matches('/'));
@@ -87,7 +88,7 @@ impl Fields {
     }
 }
 
-/// Its length, and then its bytes.
+/// Reads a `u32` length, and then that many bytes.
 fn read_block(file: &mut dyn Read) -> Result<Vec<u8>> {
     let length = u32::from_le_bytes(read_array(file)?);
     read_exactly(file, length.into())
@@ -100,9 +101,11 @@ fn index(file: &mut File) -> Result<Option<Index>> {
     if header.0.contains_key("encryptor") {
         bail!("it is encrypted");
     }
-    file.seek(SeekFrom::Start(
-        Some(header.number("index_pos")?).filter(|&place| place > 0).context("it has no index")?,
-    ))?;
+    let index_position = header.number("index_pos")?;
+    if index_position == 0 {
+        bail!("it has no index");
+    }
+    file.seek(SeekFrom::Start(index_position))?;
     let mut channels = Channels::new();
     let mut chunks = Vec::new();
     for _ in 0..header.number("conn_count")?.saturating_add(header.number("chunk_count")?) {

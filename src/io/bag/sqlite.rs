@@ -1,4 +1,5 @@
-//! rosbag2's sqlite3 storage. Columns go by name, because each distribution has added some.
+//! Reads rosbag2's sqlite3 storage. Columns are accessed by name, because each ROS distribution has
+//! added some.
 
 use std::{
     fs::{self, File},
@@ -22,7 +23,8 @@ const SIDE_FILES: [&str; 2] = ["-wal", "-journal"];
 
 pub struct Database {
     path: PathBuf,
-    /// In a truncated file the timestamp index may be damaged while the messages are whole.
+    /// False if the file is truncated or damaged. Its timestamp index is then not used, because the
+    /// index may be damaged even where the messages are intact.
     is_whole: bool,
     copy: Option<TempDir>,
 }
@@ -52,21 +54,26 @@ impl Database {
         } else if !pending.is_empty() {
             damaged("its recorder did not close it".into());
         }
-        // SQLite mends a file in place, and would read the rest of a cut page as zeros.
+        // Work on a copy, because SQLite repairs a file in place, and would read the missing part
+        // of a truncated page as zeros.
         if !pending.is_empty() || size % page != 0 {
             let copy = database.copy.insert(temporary_folder()?).path().join("bag");
             for suffix in pending.into_iter().chain([""]) {
                 let mut from = File::open(beside(path, suffix))?;
                 let mut to = File::create(beside(&copy, suffix))?;
-                std::io::copy(&mut from, &mut to)
-                    .map_err(|error| anyhow!("cannot copy it ({error}); set TMPDIR"))?;
+                std::io::copy(&mut from, &mut to).map_err(|error| {
+                    anyhow!(
+                        "cannot make a temporary copy ({error}); set TMPDIR to a folder with free \
+                         space"
+                    )
+                })?;
             }
             File::options().write(true).open(&copy)?.set_len(size - size % page)?;
             database.path = copy;
         }
         let connection = database.connect()?;
         let mut channels =
-            topics(&connection).map_err(|why| anyhow!("this is no rosbag2 database: {why}"))?;
+            topics(&connection).map_err(|why| anyhow!("this is not a rosbag2 database: {why}"))?;
         if let Err(why) = count_messages(&connection, &mut channels) {
             damaged(why.to_string());
             database.is_whole = false;
@@ -79,7 +86,8 @@ impl Database {
         let order = if self.is_whole { "ORDER BY timestamp, rowid" } else { "NOT INDEXED" };
         let mut heads = connection
             .prepare(&format!("SELECT rowid, topic_id, timestamp FROM messages {order}"))?;
-        // Apart, so that sorting never has to hold the clouds.
+        // The data is fetched by a separate query, so that sorting never holds the clouds in
+        // memory.
         let mut body = connection.prepare("SELECT data FROM messages WHERE rowid = ?")?;
         let mut heads = heads.query([])?;
         let mut failure = None;
@@ -101,7 +109,8 @@ impl Database {
     fn connect(&self) -> Result<Connection> {
         let connection = match self.copy {
             Some(_) => Connection::open(&self.path)?,
-            // Opened only as read-only, SQLite would still create files beside a bag in WAL mode.
+            // Without `immutable`, SQLite creates files beside a bag in WAL mode, even when it is
+            // opened read-only.
             None => {
                 let path = std::path::absolute(&self.path)?.into_os_string().into_encoded_bytes();
                 let escaped: String = path.iter().map(|byte| format!("%{byte:02x}")).collect();
@@ -109,7 +118,7 @@ impl Database {
                 Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?
             }
         };
-        // Without this, SQLite refuses all of a file that is shorter than its header says.
+        // Without this, SQLite refuses to read a file that is shorter than its header says.
         connection.pragma_update(None, "writable_schema", true)?;
         Ok(connection)
     }

@@ -1,4 +1,5 @@
-//! Writes one `.mcap`, or a rosbag2 folder as Humble does, which every later distribution reads.
+//! Writes one `.mcap` file, or a rosbag2 folder in Humble's format, which every later distribution
+//! can read.
 
 use std::{
     collections::BTreeMap,
@@ -15,8 +16,8 @@ use serde_json::json;
 use super::{folder::METADATA, mcap::QOS_KEY, message::Topic};
 use crate::io::{Error, draft::Draft, has_suffix};
 
-/// With no `schema` table, later distributions know to read the QoS as numbers. SQLite writes one
-/// page with each system call, so the pages are its largest.
+/// There is no `schema` table, which tells later distributions to read the QoS policies as numbers.
+/// The page size is SQLite's maximum, because it makes one system call for each page.
 const TABLES: &str = "
     PRAGMA page_size = 65536;
     PRAGMA journal_mode = MEMORY;
@@ -35,16 +36,16 @@ enum Storage {
 pub struct BagWriter {
     path: PathBuf,
     storage: Storage,
-    /// The bag is written in here, and moved to `path` when it is whole.
+    /// The bag is written in this folder, and is moved to `path` when it is complete.
     draft: Draft,
     topics: Vec<Topic>,
-    /// The earliest and the latest message's time.
+    /// The times of the earliest and the latest message.
     span: Option<[Duration; 2]>,
 }
 
 impl BagWriter {
-    /// `path` is a file if it ends in `.mcap`, and a folder otherwise. What is there is replaced by
-    /// [`finish`](Self::finish), and no sooner.
+    /// Starts a bag. `path` is a file if it ends in `.mcap`, and a folder otherwise. An existing
+    /// bag there is not replaced until [`finish`](Self::finish) is called.
     pub fn create(path: &Path, topics: Vec<Topic>) -> Result<Self, Error> {
         let create = || {
             let parent = path
@@ -54,7 +55,8 @@ impl BagWriter {
             let home = if path.is_dir() { path } else { parent };
             let draft = Draft::new_in(home)?;
             Draft::clear_abandoned(home)?;
-            let name = path.file_name().context("give the bag a name")?;
+            let name =
+                path.file_name().context("the path does not end in a name; give the bag one")?;
             let storage = match has_suffix(path, ".mcap") {
                 true if path.is_dir() => bail!("it is a folder; choose another output"),
                 true => create_mcap(&draft.path().join(name), &topics)?,
@@ -68,7 +70,7 @@ impl BagWriter {
         Ok(Self { path: path.into(), storage, draft, topics, span: None })
     }
 
-    /// `topic` is the name of one that the bag was made with.
+    /// Appends a message. `topic` must be one of the topics given to [`create`](Self::create).
     pub fn write(&mut self, topic: &str, time: Duration, data: &[u8]) -> Result<(), Error> {
         self.append(topic, time, data).map_err(|why| self.incomplete(why))
     }
@@ -140,7 +142,8 @@ impl BagWriter {
 fn create_mcap(path: &Path, topics: &[Topic]) -> Result<Storage> {
     let profile = if topics.iter().all(|topic| topic.encoding == "cdr") { "ros2" } else { "" };
     let options = mcap::WriteOptions::new().profile(profile).library("sparseg");
-    // As rosbag2 does. Compressing clouds takes a fifth as long as labelling them, and saves a third.
+    // No compression, as in rosbag2. Compressing clouds takes a fifth of the time that labelling
+    // them does, and makes them only a third smaller.
     let options = options.disable_seeking(true).compression(None);
     let mut writer = options.create(BufWriter::new(File::create(path)?))?;
     let add = |topic: &Topic| {
@@ -178,7 +181,8 @@ fn create_database(folder: &Path, name: &str, topics: &[Topic]) -> Result<Storag
     Ok(Storage::Sqlite { connection, file_name })
 }
 
-/// Reliable, which suits both kinds of subscriber, with policies as Humble's numbers.
+/// The topic's QoS profile, with the policies as numbers, as in Humble. It is reliable, which
+/// matches both reliable and best-effort subscribers.
 fn offered_qos(topic: &Topic) -> String {
     let forever = "\n    sec: 9223372036\n    nsec: 854775807";
     format!(
@@ -214,6 +218,11 @@ fn metadata(file_name: &str, topics: &[Topic], [first, last]: [Duration; 2]) -> 
         "compression_format": "",
         "compression_mode": "",
         "relative_file_paths": [file_name],
-        "files": [{ "path": file_name, "starting_time": start, "duration": duration, "message_count": count }],
+        "files": [{
+            "path": file_name,
+            "starting_time": start,
+            "duration": duration,
+            "message_count": count,
+        }],
     }})
 }

@@ -1,4 +1,4 @@
-//! Messages from a bag, in ROS 2's encoding or ROS 1's.
+//! Decodes the messages of a bag, in the encoding of ROS 2 or ROS 1.
 
 use std::{fmt, marker::PhantomData};
 
@@ -18,7 +18,7 @@ use crate::{
 
 const MAX_TRANSFORMS: usize = 1 << 16;
 
-/// `kind` is `PointCloud2`'s name, or that of Livox's `CustomMsg`.
+/// Decodes a `PointCloud2` or a Livox `CustomMsg`. `kind` is the name of the message type.
 pub fn decode_cloud(kind: &str, encoding: &str, message: &[u8]) -> Result<StampedCloud> {
     if is_livox(kind) {
         return livox_cloud(decode_stamped(encoding, message)?);
@@ -49,7 +49,7 @@ fn livox_cloud(LivoxCustomMsg { header, points, .. }: LivoxCustomMsg) -> Result<
     Ok(StampedCloud { header, is_dense: false, cloud })
 }
 
-/// Of a `TFMessage`.
+/// Decodes the transforms in a `TFMessage`.
 pub fn decode_transforms(encoding: &str, message: &[u8]) -> Result<Vec<Transform>> {
     fn stamped<Seq>(all: AtMost<TransformStamped<Seq>, MAX_TRANSFORMS>) -> Vec<Transform> {
         let convert = |it: TransformStamped<Seq>| {
@@ -63,32 +63,32 @@ pub fn decode_transforms(encoding: &str, message: &[u8]) -> Result<Vec<Transform
     }
 }
 
-/// The pose in a `nav_msgs/Odometry`.
+/// Decodes the pose in a `nav_msgs/Odometry`.
 pub fn decode_odometry(encoding: &str, message: &[u8]) -> Result<Transform> {
     let it: OdometryPose = decode_stamped(encoding, message)?;
     Ok(Transform::from_message(it.header, it.child_frame_id, it.position, it.orientation))
 }
 
-/// In ROS 1 a header begins with a sequence number.
+/// Decodes a message that starts with a header. In ROS 1, the header's sequence number is skipped.
 fn decode_stamped<'a, T: Deserialize<'a>>(encoding: &str, message: &'a [u8]) -> Result<T> {
     let skipped = if encoding == "ros1" { size_of::<u32>() } else { 0 };
     decode(encoding, message.get(skipped..).unwrap_or_default())
 }
 
-/// `encoding` is as a bag names it.
+/// `encoding` is the bag's name for the format: `cdr` or `ros1`.
 fn decode<'a, T: Deserialize<'a>>(encoding: &str, message: &'a [u8]) -> Result<T> {
     let damaged = |why: &dyn fmt::Display| anyhow!("the message is cut short or damaged ({why})");
     let decoded = match (encoding, message) {
         ("ros1", _) => return Packed(message).read().map_err(|why| damaged(&why)),
         ("cdr", [0, 0, _, _, body @ ..]) => cdr_encoding::from_bytes::<T, BigEndian>(body),
         ("cdr", [0, 1, _, _, body @ ..]) => cdr_encoding::from_bytes::<T, LittleEndian>(body),
-        ("cdr", _) => bail!("the message does not begin as plain CDR does"),
-        _ => bail!("the message is encoded as {encoding:?}; only cdr and ros1 are read"),
+        ("cdr", _) => bail!("the message does not start with a plain CDR header"),
+        _ => bail!("the message is encoded as {encoding:?}; only cdr and ros1 are supported"),
     };
     Ok(decoded.map_err(|why| damaged(&why))?.0)
 }
 
-/// A list that is refused as soon as it passes its limit.
+/// A list whose deserialization fails as soon as it has more than `LIMIT` items.
 #[derive(Serialize)]
 pub struct AtMost<T, const LIMIT: usize>(pub Vec<T>);
 

@@ -1,4 +1,5 @@
-//! The members of the message types that we write, for readers such as Foxglove that know none.
+//! The definitions of the message types that sparseg writes. Readers such as Foxglove need them in
+//! the bag.
 
 /// The type of the input, and of all output clouds.
 pub const POINT_CLOUD: &str = "sensor_msgs/msg/PointCloud2";
@@ -155,7 +156,8 @@ const MEMBERS: &[(&str, &str)] = &[
     ("std_msgs/msg/String", "string data"),
 ];
 
-/// In the `ros2msg` form: the type's members, and then each type that they need.
+/// Returns a type's definition in the `ros2msg` format: its members, and then each type that they
+/// use. Returns `None` for an unknown type.
 pub fn definition(kind: &str) -> Option<String> {
     let mut kinds = vec![kind.to_owned()];
     let mut text = String::new();

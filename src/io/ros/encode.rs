@@ -1,4 +1,4 @@
-//! Messages as ROS 2's CDR.
+//! Encodes messages in CDR, the serialization format of ROS 2.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,7 +10,7 @@ use crate::{
 };
 
 const LITTLE_ENDIAN_CDR: [u8; 4] = [0, 1, 0, 0];
-/// For all that surrounds a message's bulk.
+/// Bytes reserved for the parts of a message other than its bulk data.
 const HEADROOM: usize = 1024;
 
 /// Encodes a message. `bulk` is its rough size, so that the buffer is allocated once.

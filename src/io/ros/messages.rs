@@ -1,4 +1,5 @@
-//! ROS messages, with the names and the order of their `.msg` files.
+//! ROS message types, with their fields in the order of their `.msg` files. Some nested messages
+//! are flattened, which does not change the encoding.
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -9,7 +10,7 @@ type Vector3 = [f64; 3];
 type Quaternion = [f64; 4];
 type ColorRgba = [f32; 4];
 
-/// With one copy, where serde would go byte by byte.
+/// Serializes the bytes with one copy. By default, serde would handle them one by one.
 fn as_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }
@@ -22,7 +23,7 @@ pub struct PointField {
     pub count: u32,
 }
 
-/// Its flags are bytes, since some drivers write other values than 1 for true.
+/// The flags are bytes and not `bool`, because some drivers write values other than 1 for true.
 #[derive(Serialize, Deserialize)]
 pub struct PointCloud2<'a> {
     pub header: Header,
@@ -56,7 +57,7 @@ pub struct LivoxCustomMsg {
     pub points: AtMost<LivoxPoint, MAX_POINTS>,
 }
 
-/// `Seq` is the sequence number that begins a header in ROS 1.
+/// `Seq` is the type of the sequence number that starts a header in ROS 1. It is `()` in ROS 2.
 #[derive(Serialize, Deserialize)]
 pub struct TransformStamped<Seq = ()> {
     pub seq: Seq,
@@ -66,7 +67,7 @@ pub struct TransformStamped<Seq = ()> {
     pub rotation: Quaternion,
 }
 
-/// The beginning of a `nav_msgs/Odometry`, which is all that is read of it.
+/// The first fields of a `nav_msgs/Odometry`. The rest is not read.
 #[derive(Deserialize)]
 pub struct OdometryPose {
     pub header: Header,

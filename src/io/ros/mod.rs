@@ -1,4 +1,4 @@
-//! The few ROS messages that sparseg reads and writes, with no ROS installed.
+//! Encodes and decodes the ROS messages that sparseg uses. It needs no ROS installation.
 
 mod decode;
 mod definitions;

@@ -1,4 +1,4 @@
-//! A frame's results as messages, alike for the node and for a bag.
+//! Encodes a frame's results as ROS messages, for both the node and output bags.
 
 use anyhow::Result;
 use nalgebra::{Matrix2, Matrix6, Point3, Translation3, UnitQuaternion, Vector3};
@@ -14,7 +14,8 @@ use crate::{
     pipeline::{ClassTable, CostGrid, Estimate, Object, Output, Results, Settings, Topic},
 };
 
-/// The node does not put it on tf, where it could clash with the robot's own odometry.
+/// The frame of sparseg's own odometry. The node does not publish it on tf, where it could conflict
+/// with the robot's odometry.
 pub const ODOMETRY_FRAME: &str = "sparseg_odom";
 
 /// The ROS message type of an output.
@@ -52,8 +53,8 @@ pub fn encode_output(
 }
 
 fn pose_message(results: &Results, position: [f64; 3], yaw: f32) -> messages::Pose {
-    let turn = UnitQuaternion::from_euler_angles(0.0, 0.0, yaw.into());
-    message_of(results.to_header_frame * Pose::from_parts(position.into(), turn))
+    let rotation = UnitQuaternion::from_euler_angles(0.0, 0.0, yaw.into());
+    message_of(results.to_header_frame * Pose::from_parts(position.into(), rotation))
 }
 
 fn message_of(pose: Pose) -> messages::Pose {
@@ -71,7 +72,7 @@ fn odometry(results: &Results, motion: &Estimate) -> Result<Vec<u8>> {
         header: results.header.in_frame(ODOMETRY_FRAME),
         child_frame_id: &results.vehicle_frame,
         pose: message_of(motion.pose),
-        pose_covariance: turned(&motion.covariance, &motion.pose),
+        pose_covariance: rotated_covariance(&motion.covariance, &motion.pose),
         linear: linear.into(),
         angular: angular.into(),
         twist_covariance: twist_covariance.into(),
@@ -97,18 +98,19 @@ fn detections(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
     cdr(&StampedArray { header: &results.header, items }, 0)
 }
 
-/// Of x, y, z, roll, pitch and yaw. A box is upright by definition, so its tilt has no error.
+/// The covariance of an object's x, y, z, roll, pitch and yaw. A box is upright by definition, so
+/// its roll and pitch have no error.
 fn pose_covariance(object: &Object, to_header_frame: &Pose) -> [[f64; 6]; 6] {
     let [z, yaw] = object.z_and_yaw_variances();
     let mut covariance = Matrix6::from_diagonal(&[0.0, 0.0, z, 0.0, 0.0, yaw].into());
     covariance.fixed_view_mut::<2, 2>(0, 0).copy_from(&Matrix2::from(object.covariance));
-    turned(&covariance.cast(), to_header_frame)
+    rotated_covariance(&covariance.cast(), to_header_frame)
 }
 
-/// A pose's covariance, along the axes of the frame that `pose` leads to.
-fn turned(covariance: &Matrix6<f64>, pose: &Pose) -> [[f64; 6]; 6] {
-    let turn = Matrix2::identity().kronecker(pose.rotation.to_rotation_matrix().matrix());
-    (turn * covariance * turn.transpose()).into()
+/// Rotates a 6 x 6 pose covariance by the rotation of `pose`, into the axes of the parent frame.
+fn rotated_covariance(covariance: &Matrix6<f64>, pose: &Pose) -> [[f64; 6]; 6] {
+    let rotation = Matrix2::identity().kronecker(pose.rotation.to_rotation_matrix().matrix());
+    (rotation * covariance * rotation.transpose()).into()
 }
 
 fn tracks(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
@@ -152,7 +154,8 @@ fn markers(results: &Results, table: &ClassTable) -> Result<Vec<u8>> {
         pose: messages::Pose { position: [0.0; 3], orientation: [0.0, 0.0, 0.0, 1.0] },
         ..Marker::default()
     };
-    // RViz takes a repeated namespace and id for an error, so only this one has no namespace.
+    // RViz treats a repeated namespace and id as an error. This marker is the only one with no
+    // namespace, so it cannot conflict with another.
     let mut all = vec![Marker { action: DELETE_ALL, ..blank.clone() }];
     for object @ &Object { id, centre: [x, y, z], size, velocity: [vx, vy], .. } in &results.objects
     {
@@ -194,7 +197,8 @@ pub fn encode_grid(grid: &CostGrid) -> Result<Vec<u8>> {
 }
 
 fn occupied(grid: &CostGrid) -> Result<Vec<u8>> {
-    /// Metres over the ground, which is within the collision monitor's default limits.
+    /// The points' height above the ground, in metres. It is within the default limits of Nav2's
+    /// collision monitor.
     const HEIGHT: f64 = 0.25;
     let point = |[x, y]: [f64; 2]| {
         (grid.to_header_frame * Point3::new(x, y, grid.origin[2] + HEIGHT)).cast::<f32>()

@@ -1,4 +1,4 @@
-//! Diagnostics.
+//! Diagnostic messages.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -58,7 +58,7 @@ impl Status {
         }
     }
 
-    /// What `~/debug/timing` says of one scan.
+    /// The status that `~/debug/timing` publishes for one scan.
     pub fn of_timing(node: &str, device: &str, timing: &Timing) -> Self {
         let times = timing
             .with_total()
