@@ -1,4 +1,4 @@
-//! Ground truth from 3D boxes, in KITTI's and OpenPCDet's text forms.
+//! Makes ground truth for points from 3D boxes, in the text formats of KITTI and OpenPCDet.
 
 use std::path::Path;
 
@@ -11,9 +11,11 @@ use crate::cloud::Cloud;
 /// The id of a point that is in no box, and not near one.
 pub const NO_BOXED_OBJECT: u32 = 1001;
 const UNKNOWN: u32 = 0;
-/// Metres. Boxes are drawn roughly: their lowest part is often ground, and limbs stick out.
-const SOLE: f64 = 0.12;
-const RIM: f64 = 0.3;
+/// Points this close to the bottom of a box are unknown, because they are often ground.
+const BOTTOM_MARGIN_M: f64 = 0.12;
+/// Points this close outside a box are unknown, because limbs stick out of roughly drawn boxes.
+const OUTER_MARGIN_M: f64 = 0.3;
+/// The left, top, right and bottom edges of KITTI's camera image, in pixels.
 const KITTI_IMAGE: [f64; 4] = [0.0, 0.0, 1242.0, 375.0];
 /// SemanticKITTI's ids for the names that data sets give their boxes, in lower case.
 const IDS: [(u32, &[&str]); 11] = [
@@ -31,13 +33,16 @@ const IDS: [(u32, &[&str]); 11] = [
 ];
 
 enum Region {
-    /// Upright, in the lidar's frame or the camera's with z up. The size is length, width, height.
+    /// An upright box, in the lidar's frame or in the camera's frame rotated so that z is up.
+    /// `size` is the length, width and height.
     Box { centre: Vector3<f64>, size: Vector3<f64>, heading: f64 },
-    /// Left, top, right and bottom in KITTI's picture, for what was not boxed.
+    /// A `DontCare` region, whose objects have no boxes: its left, top, right and bottom edges in
+    /// KITTI's image.
     Window([f64; 4]),
 }
 
-/// KITTI's boxes are in its left camera's frame, and only what that camera sees is boxed.
+/// The calibration of KITTI's left camera. KITTI's boxes are in this camera's frame, and only
+/// objects that it sees have boxes.
 struct Camera {
     from_lidar: Matrix3x4<f64>,
     projection: Matrix3x4<f64>,
@@ -60,7 +65,7 @@ impl Camera {
         })
     }
 
-    /// `point` is in the camera's frame.
+    /// Whether `point`, in the camera's frame, projects into the given rectangle of the image.
     fn sees(&self, point: &Vector3<f64>, [left, top, right, bottom]: [f64; 4]) -> bool {
         let pixel = self.projection * point.push(1.0);
         let [u, v] = [pixel.x / pixel.z, pixel.y / pixel.z];
@@ -68,7 +73,7 @@ impl Camera {
     }
 }
 
-/// From a camera's right, down and ahead.
+/// Converts from a camera's axes (right, down, forward) to right, forward, up.
 fn with_z_up(point: Vector3<f64>) -> Vector3<f64> {
     Vector3::new(point.x, point.z, -point.y)
 }
@@ -85,7 +90,8 @@ fn is_kitti(line: &str) -> bool {
 enum Form {
     OpenPcDet,
     Kitti,
-    /// KITTI's columns with the box's centre in the lidar's frame, as a tool with no camera writes them.
+    /// KITTI's columns, but with the box's centre in the lidar's frame. Labelling tools write this
+    /// when there is no camera.
     KittiWithoutCamera,
 }
 
@@ -140,7 +146,8 @@ fn parse(line: &str, form: Form) -> Result<(u32, Region)> {
     Ok((*id, region))
 }
 
-/// As in a `.label` file, with the number of the box as the instance.
+/// Labels each point by the boxes in the file at `path`. The labels are encoded as in a `.label`
+/// file, with the number of the box as the instance id.
 pub fn label_points(path: &Path, cloud: &Cloud) -> Result<Vec<u32>> {
     let text = read_text(path)?;
     let folder = path.parent().unwrap_or(path);
@@ -166,7 +173,10 @@ pub fn label_points(path: &Path, cloud: &Cloud) -> Result<Vec<u32>> {
                     let upright = if form == Form::Kitti { with_z_up(*point) } else { *point };
                     let local = to_box_axes * (upright - centre);
                     let beyond = (local.abs() - size / 2.0).max();
-                    (beyond <= RIM, beyond <= 0.0 && local.z > SOLE - size.z / 2.0)
+                    (
+                        beyond <= OUTER_MARGIN_M,
+                        beyond <= 0.0 && local.z > BOTTOM_MARGIN_M - size.z / 2.0,
+                    )
                 }
             };
             if is_inside && id != UNKNOWN {

@@ -1,4 +1,4 @@
-//! Headerless files: scans of little-endian floats, and SemanticKITTI's labels.
+//! KITTI's files, which have no header: scans of little-endian floats, labels and poses.
 
 use std::{
     iter::StepBy,
@@ -15,17 +15,20 @@ use crate::{
     model::Class,
 };
 
-/// The fields of a point, as far as it has any, and how many it usually has.
+/// The layout of a data set's scans: the names of up to six fields, and the usual number of floats
+/// per point.
 pub struct Form([&'static str; 6], usize);
 
 pub const KITTI: Form = Form(["x", "y", "z", "intensity", "extra_0", "extra_1"], 4);
 pub const NUSCENES: Form = Form(["x", "y", "z", "intensity", "ring", "extra_0"], 5);
+/// The supported numbers of floats per point.
 const WIDTHS: RangeInclusive<usize> = 3..=6;
-/// No lidar reports this far, but text or doubles read as floats do.
+/// No lidar measures this far. Such values appear when text or doubles are read as floats.
 const ABSURD_METRES: f32 = 1e8;
-/// Fewer values show no pattern.
+/// With fewer values than this, the number of floats per point cannot be detected.
 const MIN_VALUES: usize = 240;
 
+/// Reads a scan. `declared` is the number of floats per point, if the user gave it.
 pub fn read(path: &Path, &Form(fields, usual): &Form, declared: Option<usize>) -> Result<Cloud> {
     let (file, size) = open(path)?;
     let max_bytes = |width: usize| MAX_POINTS * width * size_of::<f32>();
@@ -55,56 +58,62 @@ pub fn read(path: &Path, &Form(fields, usual): &Form, declared: Option<usize>) -
         position.iter().any(|axis| axis.is_finite() && axis.abs() > ABSURD_METRES)
     };
     if cloud.positions().filter(is_absurd).count() > cloud.len() / 10 {
-        bail!("these bytes are not {form} in metres; convert the file to that, or to PCD");
+        bail!("the file does not hold {form} in metres; convert it to that format, or to PCD");
     }
     Ok(cloud)
 }
 
-/// How many floats a point has. At the right width each column has a character of its own, in any
-/// order of the points; at a wrong one the columns are all the same mixture.
+/// Detects the number of floats per point. With the right width, each column has its own
+/// distribution of values, whatever the order of the points. With a wrong width, the columns are
+/// mixtures that look alike.
 fn find_width(values: &[[u8; 4]], usual: usize) -> Result<usize> {
     if values.len() < MIN_VALUES {
         return Ok(usual);
     }
-    // Values whose places are equal modulo 60 are in one column, at every width.
+    // 60 is a multiple of every width, so values whose indices are equal modulo 60 are always in
+    // the same column.
     const PHASES: usize = 60;
-    const KINDS: usize = 16;
-    let kind = |value: f32| match value.abs() {
+    const BINS: usize = 16;
+    // A histogram bin, by the value's sign and the logarithm of its magnitude.
+    let bin = |value: f32| match value.abs() {
         size if size == 0.0 || !size.is_finite() => 0,
         size => {
             (size.log2() / 1.5 + 4.0).clamp(1.0, 7.0) as usize + if value < 0.0 { 8 } else { 0 }
         }
     };
-    let mut counts = [[0.0f32; KINDS]; PHASES];
+    let mut counts = [[0.0f32; BINS]; PHASES];
     for row in values.chunks_exact(PHASES).step_by(1 + values.len() / (PHASES * 300)) {
         row.iter()
             .zip(&mut counts)
-            .for_each(|(&bytes, counts)| counts[kind(f32::from_le_bytes(bytes))] += 1.0);
+            .for_each(|(&bytes, counts)| counts[bin(f32::from_le_bytes(bytes))] += 1.0);
     }
-    // How strongly a value's sign and size depend on its column.
+    // How strongly a value's sign and magnitude depend on its column.
     let distinctness = |width: usize| {
-        let share = |columns: StepBy<Range<usize>>, kind: usize| {
+        let share = |columns: StepBy<Range<usize>>, bin: usize| {
             let total = columns.len() as f32 * counts[0].iter().sum::<f32>();
-            columns.map(|phase| counts[phase][kind]).sum::<f32>() / total
+            columns.map(|phase| counts[phase][bin]).sum::<f32>() / total
         };
-        let gap = |column, kind| {
-            (share((column..PHASES).step_by(width), kind) - share((0..PHASES).step_by(1), kind))
-                .abs()
+        let gap = |column, bin| {
+            (share((column..PHASES).step_by(width), bin) - share((0..PHASES).step_by(1), bin)).abs()
         };
-        (0..width).flat_map(|column| (0..KINDS).map(move |kind| gap(column, kind))).sum::<f32>()
+        (0..width).flat_map(|column| (0..BINS).map(move |bin| gap(column, bin))).sum::<f32>()
             / (2 * width) as f32
     };
     let best = WIDTHS.map(distinctness).fold(0.0, f32::max);
-    // Six columns explain three just as well, so the narrower comes first.
+    // Data with three columns fits a width of six equally well. In that case, three is chosen.
     let fitting: Vec<_> = WIDTHS.filter(|&width| distinctness(width) >= 0.9 * best).collect();
     match fitting[..] {
         _ if fitting.contains(&usual) || best < 0.1 => Ok(usual),
         [width] | [width @ 3, 6] => Ok(width),
-        _ => bail!("a point may have any of {fitting:?} floats; say which with --floats-per-point"),
+        _ => bail!(
+            "the number of floats per point could be any of {fitting:?}; set it with \
+             --floats-per-point"
+        ),
     }
 }
 
-/// Reads the labels of a scan of `points` points: four bytes each, or one as in nuScenes-lidarseg.
+/// Reads the labels of a scan that has `points` points. A label has four bytes, or one byte as in
+/// nuScenes-lidarseg.
 pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>> {
     let (file, size) = open(path)?;
     if size != points * size_of::<u32>() && size != points {
@@ -121,13 +130,14 @@ pub fn read_labels(path: &Path, scan: &Path, points: usize) -> Result<Vec<u32>> 
     })
 }
 
-/// The contents of a `.label` file: each point's data set id as a u32, or 0 where it has no class.
+/// Returns the contents of a `.label` file: for each point, the data set's id of its class as a
+/// u32, or 0 if it has no class.
 pub fn label_file(labels: &[u8], classes: &[Class]) -> Vec<u8> {
     let id = |&label: &u8| classes.get(usize::from(label)).map_or(0, |class| class.id);
     labels.iter().map(id).flat_map(u32::to_le_bytes).collect()
 }
 
-/// One line of a `poses.txt`: the first three rows of the pose's matrix.
+/// Returns one line of a `poses.txt`: the first three rows of the pose's matrix.
 pub fn pose_line(pose: &Pose) -> String {
     // nalgebra iterates over columns, so the transpose gives the rows.
     let rows = pose.to_matrix().transpose();

@@ -1,4 +1,4 @@
-//! Scans and labels in files, and ROS messages.
+//! Reads and writes scan files, label files, bags and ROS messages.
 
 // Public only so that the fuzzer can feed it damaged bags.
 #[doc(hidden)]
@@ -42,16 +42,16 @@ impl Error {
     }
 }
 
-/// The longer of two that overlap comes first.
+/// `.pcd.bin` must come before `.bin`, because the first match is used.
 const SCAN_SUFFIXES: [&str; 5] = [".pcd.bin", ".bin", ".pcd", ".ply", ".npy"];
 
-/// Reads a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in any of its three
-/// encodings, a `.ply` file, or a `.npy` array.
+/// Reads a scan file: a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in
+/// any of its three encodings, a `.ply` file, or a `.npy` array.
 pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
     read_scan_as(path, None)
 }
 
-/// The same, where the user may have said how many floats a point of a `.bin` has.
+/// Like [`read_scan`], but the user may give the number of floats per point of a `.bin` file.
 pub(crate) fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Cloud, Error> {
     let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
         Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES, floats_per_point),
@@ -70,7 +70,8 @@ fn has_suffix(path: &Path, suffix: &str) -> bool {
     path.to_string_lossy().to_ascii_lowercase().ends_with(suffix)
 }
 
-/// A folder's entries without hidden files, with `9` before `10`: few recorders pad their counters.
+/// Lists a folder without its hidden files. `9` sorts before `10`, because few recorders pad their
+/// counters with zeros.
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut names =
         fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
@@ -79,11 +80,13 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(names.iter().map(|name| folder.join(name)).collect())
 }
 
+/// Reads a text file, and removes any byte order marks.
 fn read_text(path: &Path) -> Result<String> {
     Ok(fs::read_to_string(path)?.replace('\u{feff}', ""))
 }
 
-/// Whether a file of a kind that we write is there, and holds something else than our results.
+/// Whether `path` is a `.npy` or `.pcd` file that exists and holds data other than sparseg's
+/// results.
 pub(crate) fn is_foreign_scan(path: &Path) -> bool {
     if !path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
         return false;
@@ -92,14 +95,15 @@ pub(crate) fn is_foreign_scan(path: &Path) -> bool {
         || (has_suffix(path, ".pcd") && !pcd::holds_results(path))
 }
 
-/// Also returns its size.
+/// Opens a file, and returns it with its size in bytes.
 fn open(path: &Path) -> Result<(File, usize)> {
     let file = File::open(path).map_err(|error| anyhow!("{error}; check the path"))?;
     let size = file.metadata()?.len().try_into()?;
     Ok((file, size))
 }
 
-/// Up to `limit` bytes. It allocates for those that are present, not for those that are claimed.
+/// Reads up to `limit` bytes. Memory is allocated only for the bytes that exist, so `limit` may
+/// come from a damaged header.
 fn read_up_to(reader: impl Read, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit as u64).read_to_end(&mut bytes)?;

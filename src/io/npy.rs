@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files, as OpenPCDet keeps its scans.
+//! NumPy's `.npy` files, which OpenPCDet uses for its scans.
 
 use std::{
     io::{BufReader, Read},
@@ -11,11 +11,13 @@ use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriteOptions,
 use super::{open, read_up_to};
 use crate::cloud::{Cloud, Datatype, Layout, MAX_FIELDS, MAX_POINTS, check_limit};
 
-const CURE: &str = "save an N x 3 or N x 4 array of float32 or float64: x, y, z and any intensity";
-/// An array with at most so many rows, and more columns than a point can have fields, has a row for
-/// each of x, y, z and so on.
+const CURE: &str =
+    "save an N x 3 or N x 4 array of float32 or float64: x, y, z and optionally intensity";
+/// An array with at most this many rows, and more than [`MAX_USUAL_FIELDS`] columns, is read as
+/// transposed: it has one row for each of x, y, z and so on.
 const MAX_TRANSPOSED_ROWS: usize = 6;
-/// An array with more rows and columns than this is no table of a few points with many fields.
+/// When the shape is ambiguous, an axis that is longer than this is taken to count points, not
+/// fields.
 const MAX_USUAL_FIELDS: usize = 32;
 
 pub fn read(path: &Path) -> Result<Cloud> {
@@ -27,7 +29,7 @@ pub fn read(path: &Path) -> Result<Cloud> {
     }
 }
 
-/// Whether it is a file of ours: one 32-bit label for each point.
+/// Whether the file looks like sparseg's output: one 32-bit label for each point.
 pub fn holds_labels(path: &Path) -> bool {
     let header = open(path).ok().and_then(|(file, _)| NpyHeader::from_reader(file).ok());
     header.is_some_and(|it| it.shape().len() == 1 && it.dtype().descr() == "'<u4'")
@@ -44,7 +46,8 @@ fn extent(shape: &[u64]) -> Result<[usize; 2]> {
     Ok([height, width])
 }
 
-/// Values after the fourth of a point are kept as `extra_0` and so on.
+/// Reads a plain array of floats. A point's values after the fourth become the fields `extra_0`,
+/// `extra_1` and so on.
 fn read_floats(file: NpyFile<impl Read>) -> Result<Cloud> {
     let size = |axis: usize| file.shape()[axis] as usize;
     let (point_axes, field_axis) = match file.shape().len() {
@@ -80,10 +83,13 @@ fn read_floats(file: NpyFile<impl Read>) -> Result<Cloud> {
     Ok(Cloud::new(layout, data)?)
 }
 
-/// A structured array has the bytes of a cloud.
+/// Reads a structured array, whose bytes can be used as a cloud's data without conversion.
 fn read_records(header: &NpyHeader, fields: &[npyz::Field], file: impl Read) -> Result<Cloud> {
     let [height, width] = extent(header.shape())?;
-    ensure!(height == 1 || header.order() == Order::C, "save the array in C's order");
+    ensure!(
+        height == 1 || header.order() == Order::C,
+        "the array is in Fortran order; save it in C order"
+    );
     check_limit(fields.len(), MAX_FIELDS, "fields")?;
     let mut typed = Vec::new();
     for field in fields {
@@ -106,7 +112,7 @@ fn read_records(header: &NpyHeader, fields: &[npyz::Field], file: impl Read) -> 
     Ok(Cloud::new(layout, data)?)
 }
 
-/// With the number of such values in the field.
+/// Returns a field's type and its number of values, or `None` if the type is not supported.
 fn datatype_of(dtype: &DType) -> Option<(Datatype, u32)> {
     use {Datatype::*, TypeChar::Float, TypeChar::Int, TypeChar::Uint};
     let plain = match dtype {
@@ -135,7 +141,8 @@ fn datatype_of(dtype: &DType) -> Option<(Datatype, u32)> {
     Some((datatype, 1))
 }
 
-/// The contents of a `.npy` file with the u32 values of a `.label` file.
+/// Converts the contents of a `.label` file to the contents of a `.npy` file with the same u32
+/// values.
 pub fn npy_file(labels: &[u8]) -> std::io::Result<Vec<u8>> {
     let (mut file, words) = (Vec::new(), labels.as_chunks().0);
     let mut writer = WriteOptions::new()

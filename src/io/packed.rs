@@ -1,4 +1,4 @@
-//! Values with no padding between them, in little-endian order, as ROS 1 and MCAP have them.
+//! A serde deserializer for little-endian values with no padding, as used by ROS 1 and MCAP.
 
 use serde::{
     Deserialize, Deserializer,
@@ -10,7 +10,8 @@ use serde::{
 pub struct Packed<'a>(pub &'a [u8]);
 
 impl<'a> Packed<'a> {
-    /// Numbers, tuples, and strings, bytes and lists after their length.
+    /// Reads a number, a tuple, a struct, a string, a byte array or a list. The last three start
+    /// with their length as a `u32`.
     pub fn read<T: Deserialize<'a>>(&mut self) -> Result<T, Error> {
         T::deserialize(self)
     }
@@ -78,7 +79,7 @@ impl<'a> Deserializer<'a> for &mut Packed<'a> {
     }
 
     fn deserialize_any<V: Visitor<'a>>(self, _: V) -> Result<V::Value, Error> {
-        Err(Error::custom("no message has a value of this type"))
+        Err(Error::custom("this type of value is not supported"))
     }
 
     forward_to_deserialize_any! {

@@ -1,4 +1,4 @@
-//! The Point Cloud Library's file format.
+//! Reads and writes PCD, the file format of the Point Cloud Library (PCL).
 
 use std::{
     collections::HashMap,
@@ -12,11 +12,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::{open, read_up_to};
 use crate::cloud::{Cloud, Datatype, Field, Layout, MAX_BYTES};
 
-const LONGEST_HEADER: u64 = 1 << 20;
-const LONGEST_LINE: u64 = 1 << 20;
-/// LZF's longest match is 264 bytes for 3.
-const GREATEST_EXPANSION: usize = 88;
-/// PCL's name for padding.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
+/// At best, LZF encodes 264 bytes in 3.
+const MAX_COMPRESSION_RATIO: usize = 88;
+/// The field name that PCL uses for padding.
 const PADDING: &str = "_";
 
 pub fn read(path: &Path) -> Result<Cloud> {
@@ -43,7 +43,7 @@ struct Header {
 impl Header {
     fn read(reader: impl BufRead) -> Result<Self> {
         let mut entries = HashMap::new();
-        for (line, lines) in reader.take(LONGEST_HEADER).split(b'\n').zip(1..) {
+        for (line, lines) in reader.take(MAX_HEADER_BYTES).split(b'\n').zip(1..) {
             let line = String::from_utf8_lossy(&line?).into_owned();
             let mut words = line.trim_start_matches('\u{feff}').split_whitespace();
             let Some(key) = words.next().map(str::to_uppercase) else { continue };
@@ -73,7 +73,8 @@ impl Header {
         let lengths = [names.len(), sizes.len(), types.len(), counts.len()];
         if lengths != [names.len(); 4] {
             bail!(
-                "FIELDS, SIZE, TYPE and COUNT must be equally long, and have {lengths:?} entries"
+                "FIELDS, SIZE, TYPE and COUNT must be equally long, but they have {lengths:?} \
+                 entries; fix the header"
             );
         }
         let field = |index: usize| {
@@ -84,7 +85,10 @@ impl Header {
                 known.size() == size && letter.eq_ignore_ascii_case(type_letter(known))
             });
             let datatype = datatype.ok_or_else(|| {
-                anyhow!("field {name:?} has TYPE {letter} and SIZE {size}, which is no number type")
+                anyhow!(
+                    "field {name:?} has TYPE {letter} and SIZE {size}, which is not a numeric \
+                     type"
+                )
             })?;
             Ok((name.as_str(), datatype, parse("COUNT", &counts[index])?))
         };
@@ -109,7 +113,8 @@ impl Header {
 }
 
 fn parse(key: &str, word: &str) -> Result<u32> {
-    word.parse().map_err(|_| anyhow!("{key} has {word:?}, where a whole number below 2^32 belongs"))
+    word.parse()
+        .map_err(|_| anyhow!("{key} has {word:?}, but it must be a whole number below 2^32"))
 }
 
 fn type_letter(datatype: Datatype) -> &'static str {
@@ -122,12 +127,12 @@ fn type_letter(datatype: Datatype) -> &'static str {
 
 fn cut_short(found: usize, expected: usize, unit: &str) -> anyhow::Error {
     anyhow!(
-        "the file is cut short: it has {found} of the {expected} {unit} that its header promises; \
+        "the file is cut short: it has {found} of the {expected} {unit} that its header declares; \
          copy it again"
     )
 }
 
-/// PCL pads the file with zeros, to a whole page.
+/// Reads binary data. Trailing zeros are allowed, because PCL pads the file to a whole memory page.
 fn read_binary(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     let expected = layout.points() * layout.point_step as usize;
     let data = read_up_to(&mut reader, expected)?;
@@ -136,7 +141,7 @@ fn read_binary(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     }
     if read_up_to(reader, 1 << 16)?.iter().any(|byte| !b"\0\r\n".contains(byte)) {
         bail!(
-            "there is more data than the {} points that the header promises; fix the header",
+            "there is more data than the {} points that the header declares; fix the header",
             layout.points()
         );
     }
@@ -152,10 +157,10 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     // Padding is not stored.
     let stored = || layout.fields.iter().filter(|field| field.name != PADDING);
     let expected = layout.points() * stored().map(Field::bytes).sum::<usize>();
-    if unpacked != expected || unpacked > packed * GREATEST_EXPANSION {
+    if unpacked != expected || unpacked > packed * MAX_COMPRESSION_RATIO {
         bail!(
-            "{packed} compressed bytes claim to hold {unpacked}, and the header needs {expected}; \
-             the file is damaged"
+            "the file is damaged: it says that {packed} compressed bytes unpack to {unpacked} \
+             bytes, and its header needs {expected}; copy the file again"
         );
     }
     let compressed = read_up_to(reader, packed.min(MAX_BYTES))?;
@@ -164,8 +169,8 @@ fn read_compressed(mut reader: impl Read, layout: &Layout) -> Result<Vec<u8>> {
     }
     let columns =
         lzf::decompress(&compressed, expected).ok().filter(|columns| columns.len() == expected);
-    // Some writers store what they could not make smaller.
-    let columns = columns.or((packed == expected).then_some(compressed));
+    // Some writers store the data uncompressed if compression does not make it smaller.
+    let columns = if columns.is_none() && packed == expected { Some(compressed) } else { columns };
     let columns = columns.context("the compressed data is damaged; copy the file again")?;
 
     let mut data = vec![0; layout.points() * layout.point_step as usize];
@@ -194,7 +199,7 @@ fn read_ascii(mut reader: impl BufRead, layout: &Layout, header_lines: usize) ->
     let mut points = 0;
     for number in header_lines + 1.. {
         line.clear();
-        if (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+        if (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
             break;
         }
         let text = String::from_utf8_lossy(&line);
@@ -202,10 +207,10 @@ fn read_ascii(mut reader: impl BufRead, layout: &Layout, header_lines: usize) ->
         if words.is_empty() {
             continue;
         } else if words.len() != expected {
-            bail!("line {number} has {} values, where the header promises {expected}", words.len());
+            bail!("line {number} has {} values, but the header declares {expected}", words.len());
         } else if points == layout.points() {
             bail!(
-                "line {number} is past the {points} points that the header promises; fix the \
+                "line {number} is past the {points} points that the header declares; fix the \
                  header"
             );
         }
@@ -228,14 +233,16 @@ fn read_ascii(mut reader: impl BufRead, layout: &Layout, header_lines: usize) ->
     }
 }
 
+/// Parses `word` and appends its little-endian bytes. Returns `None` if it is not a valid value.
 pub(super) fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> Option<()> {
-    /// Writers that hold everything as floats print 7 as 7.0.
+    /// Also accepts `7.0`, which is how writers that store everything as floats print 7.
     fn integer<T: FromStr + TryFrom<i64>>(word: &str) -> Option<T> {
         let whole =
             || word.parse::<f64>().ok().filter(|value| value.fract() == 0.0 && value.abs() < 1e15);
         word.parse().ok().or_else(|| (whole()? as i64).try_into().ok())
     }
-    /// Microsoft's C library writes NaN as `-nan(ind)`, `1.#QNAN` or `-1.#IND`, and infinity as `1.#INF`.
+    /// Microsoft's C library writes NaN as `-nan(ind)`, `1.#QNAN` or `-1.#IND`, and infinity as
+    /// `1.#INF`. All of these are read as NaN.
     fn float<T: FromStr>(word: &str) -> Option<T> {
         let unsigned = word.trim_start_matches(['-', '+']);
         let is_missing = ["nan(", "1.#QNAN", "1.#SNAN", "1.#IND", "1.#INF"]
@@ -260,7 +267,8 @@ pub(super) fn push_value(data: &mut Vec<u8>, datatype: Datatype, word: &str) -> 
 
 const SIGNATURE: &str = "# Written by sparseg\n";
 
-/// Whether the file holds results of ours: it is signed, or its points have our labels.
+/// Whether the file holds sparseg's results: it starts with [`SIGNATURE`], or it has the fields
+/// `class_id` and `probability`.
 pub fn holds_results(path: &Path) -> bool {
     const HEADER_BYTES: usize = 4096;
     let Ok((file, _)) = open(path) else { return false };
@@ -269,7 +277,7 @@ pub fn holds_results(path: &Path) -> bool {
     header.starts_with(SIGNATURE) || header.contains(" class_id probability")
 }
 
-/// The contents of a binary `.pcd` file with the cloud's shape and fields, less its padding.
+/// Returns the contents of a binary `.pcd` file with the cloud's shape and fields, without padding.
 pub fn pcd_file(cloud: &Cloud) -> Vec<u8> {
     let Layout { width, height, fields, is_bigendian, .. } = cloud.layout();
     let line = |word: fn(&Field) -> String| fields.iter().map(word).collect::<Vec<_>>().join(" ");

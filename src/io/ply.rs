@@ -1,4 +1,4 @@
-//! The vertices of a PLY file, ASCII or binary.
+//! Reads the vertices of an ASCII or binary PLY file.
 
 use std::{
     io::{BufRead, BufReader, Read},
@@ -17,10 +17,11 @@ use ply_rs_bw::{
 use super::{open, pcd::push_value};
 use crate::cloud::{Cloud, Datatype, Layout, MAX_POINTS, check_limit};
 
-const LONGEST_HEADER: u64 = 1 << 20;
-const LONGEST_LINE: u64 = 1 << 20;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
-/// An element's scalars, packed and little-endian. Lists, such as a face's corners, are left out.
+/// The scalar properties of one element, packed and little-endian. Lists, such as the corners of a
+/// face, are skipped.
 struct Record(Vec<u8>);
 
 impl PropertyAccess for Record {
@@ -60,7 +61,9 @@ pub fn read(path: &Path) -> Result<Cloud> {
                     element.count
                 )
             })?;
-            data.extend(layout.as_ref().map_or(&[][..], |_| &record.0));
+            if layout.is_some() {
+                data.extend(record.0);
+            }
         }
         if let Some(layout) = layout {
             return Ok(Cloud::new(layout, data)?);
@@ -69,17 +72,17 @@ pub fn read(path: &Path) -> Result<Cloud> {
     Err(anyhow!("the PLY file has no element `vertex`"))
 }
 
-/// Comments may be in any encoding, and are left out.
+/// Reads the header. Its comments are skipped, because they may be in any text encoding.
 fn read_header(file: impl BufRead) -> Result<Header> {
     let mut text = String::new();
-    for line in file.take(LONGEST_HEADER).split(b'\n') {
+    for line in file.take(MAX_HEADER_BYTES).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim().to_owned();
         let line = if line.eq_ignore_ascii_case("ply") { "ply".into() } else { line };
         if line.is_empty() || line.starts_with("comment") || line.starts_with("obj_info") {
             continue;
         } else if Parser::<Record>::new().read_header_line(&line).is_err() {
             bail!(
-                "its header has the line {:?}, which is not PLY; export the file again",
+                "its header has the line {:?}, which is not valid PLY; export the file again",
                 line.chars().take(60).collect::<String>()
             );
         }
@@ -89,13 +92,16 @@ fn read_header(file: impl BufRead) -> Result<Header> {
         }
     }
     Parser::<Record>::new().read_header(&mut Reader::new(text.as_bytes())).map_err(|_| {
-        anyhow!("its header must have the lines ply, format, element, property and end_header, in that order; export the file again")
+        anyhow!(
+            "its header must have the lines ply, format, element, property and end_header, in that \
+             order; export the file again"
+        )
     })
 }
 
 fn read_ascii_record(file: &mut impl BufRead, element: &ElementDef) -> Result<Record> {
     let mut line = String::new();
-    while line.trim().is_empty() && file.take(LONGEST_LINE).read_line(&mut line)? > 0 {}
+    while line.trim().is_empty() && file.take(MAX_LINE_BYTES).read_line(&mut line)? > 0 {}
     let (mut words, mut record) = (line.split_whitespace(), Record::new());
     for PropertyDef { name, data_type } in element.properties.values() {
         let word = words.next().with_context(|| format!("it has no value for {name:?}"))?;
@@ -109,7 +115,7 @@ fn read_ascii_record(file: &mut impl BufRead, element: &ElementDef) -> Result<Re
             }
         }
     }
-    ensure!(words.next().is_none(), "it has more values than the header names");
+    ensure!(words.next().is_none(), "it has more values than the header declares");
     Ok(record)
 }
 
@@ -124,7 +130,7 @@ fn read_record(
         Encoding::BinaryBigEndian => parser.read_big_endian_element(file, element),
         Encoding::Ascii => return read_ascii_record(file, element),
     };
-    record.map_err(|_| anyhow!("the file ends before it"))
+    record.map_err(|_| anyhow!("the file ends too early"))
 }
 
 fn layout_of(vertex: &ElementDef) -> Layout {

@@ -1,4 +1,5 @@
-//! The list, beside `.label` files that could pass for ground truth, of those that we predicted.
+//! The file `predictions.txt`, which lists the `.label` files in its folder that sparseg predicted,
+//! so that they are not mistaken for ground truth.
 
 use std::{
     collections::BTreeMap,
@@ -11,24 +12,26 @@ pub const LIST: &str = "predictions.txt";
 const HEADING: &str =
     "# sparseg predicted these labels. Delete a line, or this file, once they are corrected.\n";
 
-/// The lists read so far, by folder: each file's name, and the checksums that it has had.
+/// The lists that have been read, by path. Each maps the name of a label file to the checksums of
+/// all the versions that sparseg wrote.
 #[derive(Default)]
 pub struct Predictions(BTreeMap<PathBuf, BTreeMap<String, Vec<String>>>);
 
 impl Predictions {
-    /// Whether nobody has said that they corrected it.
+    /// Whether the label file is listed as a prediction. Users delete its line once they have
+    /// corrected it.
     pub fn lists(&mut self, labels: &Path) -> bool {
         self.checksums(labels).is_some()
     }
 
-    /// Whether it is still as we wrote it.
+    /// Whether the label file is listed, and is unchanged since sparseg wrote it.
     pub fn is_untouched(&mut self, labels: &Path) -> bool {
         let found = fs::read(labels).map(|contents| checksum(&contents));
         self.checksums(labels).zip(found.ok()).is_some_and(|(ours, found)| ours.contains(&found))
     }
 
-    /// Lists a label file as predicted. Call it before writing the file, so that it never exists
-    /// unlisted.
+    /// Lists a label file as predicted. Call this before writing the file, so that the file never
+    /// exists without its entry.
     pub fn record(&mut self, labels: &Path, contents: &[u8]) -> io::Result<()> {
         let checksum = checksum(contents);
         if self.checksums(labels).is_some_and(|known| known.contains(&checksum)) {

@@ -1,4 +1,4 @@
-//! A bag, with the topics that the node would have heard.
+//! Plays the topics of a bag that the node would have subscribed to.
 
 use std::{
     collections::BTreeSet,
@@ -25,12 +25,12 @@ use crate::{
 
 pub struct BagRecording {
     pub bag: Bag,
-    /// One for each lidar.
+    /// One topic for each lidar.
     cloud_topics: Vec<String>,
     tf: TfTopics,
     odometry_topic: Option<String>,
     is_odometry_topic_named: bool,
-    /// From `--poses`. They are the first lidar's.
+    /// The poses given with `--poses`. They are the poses of the first lidar.
     pub(super) poses: Option<PoseFile>,
 }
 
@@ -56,8 +56,8 @@ impl BagRecording {
             && poses.len() as u64 != clouds
         {
             bail!(
-                "{source} has {} poses for {clouds} clouds; give one line for each, or TUM's form \
-                 with their stamps",
+                "{source} has {} poses for {clouds} clouds; give one line for each cloud, or use \
+                 the TUM format, which has stamps",
                 poses.len()
             );
         }
@@ -80,12 +80,12 @@ impl BagRecording {
         let clouds: f64 = inputs.map(|topic| topic.count as f64).sum();
         let mut clouds_read = 0.0;
         let mut pose_player = PosePlayer::default();
-        let is_heard = |topic: &Topic| {
+        let is_subscribed = |topic: &Topic| {
             let has_poses = self.tf.is_static(topic).is_some() || self.is_odometry(topic);
             self.input_of(topic).is_some() || (playback.with_transforms && has_poses)
         };
         self.bag.read(
-            |topic| playback.with_copies || is_heard(topic),
+            |topic| playback.with_copies || is_subscribed(topic),
             |message| {
                 let Message { topic, time, .. } = message;
                 clouds_read += f64::from(self.input_of(topic).is_some());
@@ -96,7 +96,7 @@ impl BagRecording {
                     let (topic, is_latched) = (topic.name.clone(), topic.is_latched);
                     visit(Content::Copy { topic, is_latched, data: data.to_vec() })?;
                 }
-                if !is_heard(topic) {
+                if !is_subscribed(topic) {
                     return Continue(());
                 }
                 let event = data.and_then(|data| self.event_of(topic, &data));
@@ -127,7 +127,7 @@ impl BagRecording {
                 times.extend(released.map(|frame| frame.arrived()));
             }
         };
-        // The run itself says what is wrong with the bag.
+        // Logging is off here, because the real run reports the bag's problems.
         let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
         let _ =
             self.play(&Playback::for_config(config), &mut |Record { time, content, .. }| {
@@ -164,8 +164,8 @@ impl BagRecording {
         })
     }
 
-    /// Each static transform's first value. It holds from the start, because a recorder may hear a
-    /// latched message late.
+    /// The first value of each static transform. It is applied from the start of the bag, because a
+    /// recorder may receive a latched message late.
     fn first_static_transforms(&self) -> Vec<Transform> {
         let mut children = BTreeSet::new();
         let mut firsts = Vec::new();
@@ -185,7 +185,7 @@ impl BagRecording {
     }
 }
 
-/// Puts the lines of a file of poses among the first lidar's clouds.
+/// Interleaves the lines of a pose file with the first lidar's clouds.
 #[derive(Default)]
 struct PosePlayer {
     clouds: usize,
@@ -193,20 +193,21 @@ struct PosePlayer {
 }
 
 impl PosePlayer {
-    /// The lines that `cloud` needs and that have not been played, each with its stamp.
+    /// Returns the stamp and index of each line that `cloud` needs and that has not been played
+    /// yet.
     fn due_before(&mut self, cloud: &StampedCloud, file: &PoseFile) -> Vec<(Duration, usize)> {
-        /// Poses up to the end of the longest sweep are needed to deskew it.
+        /// Deskewing needs poses up to the end of the sweep. This is the longest sweep.
         const LOOK_AHEAD: Duration = Duration::from_millis(600);
         let stamp = cloud.header.time();
         if file.stamps.is_empty() {
-            return Vec::from_iter(
-                (self.clouds < file.poses.len()).then_some((stamp, self.clouds)),
-            );
+            let has_pose = self.clouds < file.poses.len();
+            return if has_pose { vec![(stamp, self.clouds)] } else { Vec::new() };
         }
         let end = (file.stamps.partition_point(|&it| it <= stamp + LOOK_AHEAD) + 1)
             .min(file.stamps.len());
         let mut due: Vec<_> = (self.lines..end).map(|line| (file.stamps[line], line)).collect();
-        // A stamp that was rounded in the file may just miss the first or the last cloud's.
+        // Because of rounding, the file's stamps may just fail to cover the first or the last
+        // cloud. That pose is then also played with the cloud's stamp.
         for line in [0, file.stamps.len() - 1] {
             if file.stamps[line].abs_diff(stamp) <= STAMP_ROUNDING {
                 due.push((stamp, line));

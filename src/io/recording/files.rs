@@ -1,4 +1,4 @@
-//! Scans in files: one, a folder of them, or SemanticKITTI's sequences.
+//! Finds scan files: a single file, a folder of them, or SemanticKITTI's sequences.
 
 use std::{
     collections::BTreeSet,
@@ -14,7 +14,7 @@ use crate::{
 
 /// The suffixes of label files: SemanticKITTI's, and nuScenes-lidarseg's.
 const LABEL_SUFFIXES: [&str; 2] = [".label", "_lidarseg.bin"];
-/// Where a sequence keeps its scans: KITTI's name, and OpenPCDet's.
+/// The names of a sequence's scan folder in KITTI and in OpenPCDet.
 const SCAN_FOLDERS: [&str; 2] = ["velodyne", "points"];
 
 #[derive(Debug, Clone)]
@@ -54,12 +54,13 @@ impl ScanFile {
         SCAN_FOLDERS.iter().any(|name| folder.ends_with(name)).then(|| folder.with_file_name(""))
     }
 
-    /// The folder that holds any `poses.txt` and `times.txt`: the sequence's, or else its own.
+    /// The folder in which to look for `poses.txt` and `times.txt`: the sequence's folder, or else
+    /// the scan's own.
     pub(super) fn list_folder(&self) -> PathBuf {
         self.sequence_folder().unwrap_or_else(|| self.path.with_file_name(""))
     }
 
-    /// The scans of its kind in its folder, with itself.
+    /// All the scans in this scan's folder that have the same extension, including this one.
     pub(super) fn neighbours(&self) -> Vec<Self> {
         let mut all = scans_in(&self.path.with_file_name(".")).unwrap_or_default();
         all.retain(|other| other.path.extension() == self.path.extension());
@@ -71,7 +72,8 @@ impl ScanFile {
         folder.join("poses").is_dir() || folder.join("poses.txt").exists()
     }
 
-    /// The path of its labels or boxes. In a labelled sequence it is given even if it is missing.
+    /// The path of the scan's labels or boxes. In a sequence that has a label folder, the path is
+    /// returned even if the file is missing.
     pub fn truth_path(&self) -> Option<PathBuf> {
         let file = |folder: &Path, suffix: &str| folder.join(format!("{}{suffix}", self.stem()));
         let existing = |folder: &Path, suffixes: &[&str]| {
@@ -91,7 +93,7 @@ impl ScanFile {
         self.truth_path().is_some_and(|path| has_suffix(&path, ".txt"))
     }
 
-    /// `with_truth` adds its labels, if it has any, as the fields `label` and `instance`.
+    /// Reads the scan. `with_truth` adds its labels, if any, as the fields `label` and `instance`.
     pub fn read(&self, with_truth: bool) -> Result<Cloud, Error> {
         let cloud = read_scan_as(&self.path, self.floats_per_point)?;
         let with_truth = with_truth && !self.ignores_truth;
@@ -104,7 +106,7 @@ impl ScanFile {
     }
 }
 
-/// The scan whose ground truth a `.label` file at this path would be taken for.
+/// Finds the scan that would use a `.label` file at this path as its ground truth.
 pub fn scan_beside(labels: &Path) -> Option<PathBuf> {
     let folder = labels.parent()?;
     let stem = labels.file_stem()?.to_str()?;
@@ -118,7 +120,7 @@ pub fn scan_beside(labels: &Path) -> Option<PathBuf> {
         .find(|scan| scan.exists())
 }
 
-/// In the order of their names. There may be none.
+/// Finds the scans at `path`, sorted by name. The result may be empty.
 pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile>> {
     let mut scans = if path.is_dir() { scans_in(path)? } else { vec![ScanFile::new(path.into())] };
     if path.join("velodyne").is_dir() || (scans.is_empty() && scan_folder(path).is_some()) {
@@ -134,8 +136,8 @@ pub fn find(path: &Path, floats_per_point: Option<usize>) -> Result<Vec<ScanFile
         }
     }
     let mut names = BTreeSet::new();
-    if let Some(twin) = scans.iter().find(|scan| !names.insert(&scan.name)) {
-        bail!("two scans are called {}; keep each kind in a folder of its own", twin.name);
+    if let Some(duplicate) = scans.iter().find(|scan| !names.insert(&scan.name)) {
+        bail!("two scans are called {}; put each file format in a separate folder", duplicate.name);
     }
     Ok(scans.into_iter().map(|scan| ScanFile { floats_per_point, ..scan }).collect())
 }

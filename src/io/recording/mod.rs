@@ -1,4 +1,4 @@
-//! A scan, a folder or a bag, as the events that the node would have heard.
+//! Plays a scan file, a folder or a bag as the events that the node would have received.
 
 mod bag_recording;
 mod files;
@@ -40,13 +40,14 @@ pub use selection::{Cursor, Mark, Selection, Shard};
 
 pub const FILE_FRAME: &str = "lidar";
 pub const FILE_ODOM_FRAME: &str = "odom";
-/// Files with poses whose numbers are farther apart are not of one drive.
+/// If the numbers of two consecutive scan files with poses differ by more than this, the second
+/// file starts a new drive.
 const MAX_FRAME_STEP: u64 = 5;
 
 pub struct Record {
-    /// When it was recorded.
+    /// When the content was recorded.
     pub time: Duration,
-    /// How much of the recording is done with it, from 0 to 1.
+    /// The fraction of the recording that has been played, including this record, from 0 to 1.
     pub progress: f64,
     pub content: Content,
 }
@@ -55,7 +56,7 @@ pub enum Content {
     Event(Event),
     /// Why a message cannot be read.
     BadMessage(String),
-    /// It takes a scan's place.
+    /// A scan that cannot be read. It still counts as one scan.
     BadFile(Error),
     /// A message as it was recorded.
     Copy {
@@ -67,25 +68,25 @@ pub enum Content {
 
 #[derive(Clone, Default)]
 pub struct Playback {
-    /// Whether files come with their labels. A bag's clouds have all of their fields anyway.
+    /// Whether scan files are read with their labels. A bag's clouds always have all their fields.
     pub with_truth: bool,
-    /// Whether all of a bag's messages come, as they are.
+    /// Whether every message of a bag is also played unchanged, as a [`Content::Copy`].
     pub with_copies: bool,
-    /// Whether a bag's transforms come.
+    /// Whether a bag's transforms and odometry are played.
     pub with_transforms: bool,
-    /// The frame in which the poses of files come.
+    /// The parent frame of the poses that are read from files.
     pub odom_frame: FrameChoice,
 }
 
 impl Playback {
-    /// With what a pipeline of that `config` needs, and no more.
+    /// Plays only what a pipeline with this `config` needs.
     pub fn for_config(config: &Config) -> Self {
         let (with_transforms, odom_frame) = (config.uses_transforms(), config.odom_frame.clone());
         Self { with_transforms, odom_frame, ..Self::default() }
     }
 }
 
-/// What the user said about an input.
+/// The user's options for reading an input.
 #[derive(Default)]
 pub struct Choices {
     pub topics: Vec<String>,
@@ -96,7 +97,7 @@ pub struct Choices {
 pub enum Recording {
     Files {
         files: Vec<ScanFile>,
-        /// From `--poses`.
+        /// The file given with `--poses`.
         poses: Option<PoseFile>,
     },
     Bag(Box<BagRecording>),
@@ -105,7 +106,7 @@ pub enum Recording {
 type Visit<'a> = dyn FnMut(Record) -> ControlFlow<()> + 'a;
 
 impl Recording {
-    /// `node` is the node's full name.
+    /// Opens a scan file, a folder or a bag. `node` is the node's full name.
     pub fn open(
         path: &Path,
         choices: &Choices,
@@ -119,7 +120,8 @@ impl Recording {
         let poses = choices.poses.as_deref().map(PoseFile::read).transpose()?;
         if poses.is_some() && config.odom_frame == FrameChoice::None {
             return refuse(
-                "with an empty odom_frame no poses are used; leave out that, or --poses",
+                "--poses has no effect when odom_frame is empty; set odom_frame, or leave out \
+                 --poses",
             );
         }
         let is_bag = if path.is_dir() { bag::has_metadata(path) } else { bag::is_bag_file(path) };
@@ -132,22 +134,30 @@ impl Recording {
             Ok(Self::Bag(Box::new(bag.map_err(Error::at(path))?)))
         } else if files.is_empty() {
             refuse(
-                "the folder is no bag, and holds no .bin, .pcd, .ply or .npy scans and no velodyne folder",
+                "the folder is not a bag, and holds no .bin, .pcd, .ply or .npy scans and no \
+                 velodyne folder",
             )
         } else if !choices.topics.is_empty() || config.inputs.len() > 1 {
-            refuse("only a bag has topics and several lidars; leave out --topic and inputs")
+            refuse(
+                "only a bag can have topics or several lidars; leave out --topic and the parameter \
+                 inputs",
+            )
         } else if config.ground_frame.name().is_some() {
             refuse(
-                "only a bag has the transforms for ground_frame; clear it, and declare the mount",
+                "ground_frame needs transforms, which only a bag has; clear ground_frame, and set \
+                 the lidar's mount in the parameters",
             )
         } else if poses.is_some() && files.iter().any(|file| file.sequence != files[0].sequence) {
-            refuse("--poses has the poses of one sequence; give that sequence's folder")
+            refuse(
+                "--poses is for one sequence, but the input has several; give the folder of one \
+                 sequence",
+            )
         } else {
             Ok(Self::Files { files, poses })
         }
     }
 
-    /// Never empty.
+    /// The paths of the scan files or bag files. There is at least one.
     pub fn files(&self) -> Vec<&Path> {
         match self {
             Self::Bag(recording) => recording.bag.files().collect(),
@@ -155,7 +165,7 @@ impl Recording {
         }
     }
 
-    /// That of `--poses`.
+    /// The path given with `--poses`.
     pub fn pose_file(&self) -> Option<&Path> {
         let poses = match self {
             Self::Bag(recording) => &recording.poses,
@@ -164,7 +174,7 @@ impl Recording {
         poses.as_ref().map(|poses| poses.path.as_path())
     }
 
-    /// Those of a bag, or none.
+    /// The topics of a bag. Scan files have none.
     pub fn topics(&self) -> &[Topic] {
         match self {
             Self::Bag(recording) => recording.bag.topics(),
@@ -172,7 +182,7 @@ impl Recording {
         }
     }
 
-    /// Of the scan, or the scans of one frame, at `index`.
+    /// The name of the scan at `index`. With several lidars, it names all the scans of that frame.
     pub fn name_of(&self, index: usize) -> String {
         match self {
             Self::Bag(_) => format!("{index:06}"),
@@ -180,7 +190,7 @@ impl Recording {
         }
     }
 
-    /// What was found truncated or damaged so far.
+    /// The warnings so far about truncated or damaged files.
     pub fn warnings(&self) -> Vec<String> {
         match self {
             Self::Bag(recording) => recording.bag.damage(),
@@ -188,21 +198,22 @@ impl Recording {
         }
     }
 
-    /// A warning if some of its ground truth is listed as our own predictions.
+    /// Returns a warning if some of the ground truth is listed as sparseg's own predictions.
     pub fn predicted_truth(&self) -> Option<String> {
         let Self::Files { files, .. } = self else { return None };
         let mut predictions = Predictions::default();
         let truths = files.iter().filter_map(|file| file.truth_path()?.canonicalize().ok());
         let listed: Vec<_> = truths.filter(|labels| predictions.lists(labels)).collect();
         Some(format!(
-            "the ground truth of {} scans is sparseg's own predictions, so scores mean nothing; once \
-             it is corrected, delete {}",
+            "the ground truth of {} scans is sparseg's own predictions, so the scores are \
+             meaningless; correct the labels, and then delete {}",
             listed.len(),
             listed.first()?.with_file_name(LIST).display()
         ))
     }
 
-    /// Makes a scan whose labels are missing, or are our own predictions, one with no ground truth.
+    /// Treats a scan as having no ground truth if its labels are missing, or are sparseg's own
+    /// predictions.
     pub fn ignore_missing_and_predicted_truth(&mut self) {
         let Self::Files { files, .. } = self else { return };
         let mut predictions = Predictions::default();
@@ -212,7 +223,7 @@ impl Recording {
         }
     }
 
-    /// From the beginning, until `visit` breaks.
+    /// Plays the recording from the start, until it ends or `visit` breaks.
     pub fn play(&self, playback: &Playback, visit: &mut Visit) {
         let _ = match self {
             Self::Files { files, poses } => play_files(files, poses.as_ref(), playback, visit),
@@ -220,7 +231,7 @@ impl Recording {
         };
     }
 
-    /// When each frame arrives. For a bag, this reads all of it.
+    /// The arrival time of each frame. For a bag, this reads the whole bag.
     pub fn frame_times(&self, config: &Config) -> Vec<Duration> {
         match self {
             Self::Files { files, poses } => {
@@ -238,7 +249,7 @@ fn play_files(
     visit: &mut Visit,
 ) -> ControlFlow<()> {
     let mut odom_frame = playback.odom_frame.choose(|| Some(FILE_ODOM_FRAME.into()));
-    let may_go_without = playback.odom_frame == FrameChoice::Auto && poses.is_none();
+    let are_poses_optional = playback.odom_frame == FrameChoice::Auto && poses.is_none();
     for (index, (file, Entry { time, pose })) in
         files.iter().zip(timeline(files, poses)).enumerate()
     {
@@ -249,8 +260,8 @@ fn play_files(
         }
         let pose = match pose {
             _ if odom_frame.is_none() => Ok(None),
-            Err(why) if may_go_without => {
-                tracing::warn!("going on without poses, because of {why}");
+            Err(why) if are_poses_optional => {
+                tracing::warn!("continuing without poses, because of {why}");
                 odom_frame = None;
                 Ok(None)
             }
@@ -273,7 +284,7 @@ fn play_files(
     Continue(())
 }
 
-/// A pose from a file, which is that of the `cloud`'s frame.
+/// Makes the event for a pose from a file. `pose` is the pose of the cloud's frame in `odom`.
 fn pose_event(
     cloud: &StampedCloud,
     stamp: Duration,
@@ -286,9 +297,10 @@ fn pose_event(
     Event::Pose(GivenPose { transform, source: source.into(), overrules_tf: true })
 }
 
+/// Whether `file` continues the same drive as `earlier`.
 fn follows(file: &ScanFile, earlier: &ScanFile) -> bool {
     let numbers = file.stem().parse::<u64>().ok().zip(earlier.stem().parse::<u64>().ok());
-    // Larger numbers are stamps.
+    // A name of 1,000,000 or more is a timestamp, not a counter.
     let is_apart = numbers.is_some_and(|(a, b)| a.abs_diff(b) > MAX_FRAME_STEP && a < 1_000_000);
     file.sequence == earlier.sequence && !(is_apart && file.has_pose())
 }

@@ -1,4 +1,5 @@
-//! A recording as single scans, each with the transforms around it, for callers that pull.
+//! Reads a recording as separate scans, each with the transforms around its time. This is for
+//! callers that process one scan at a time.
 
 use std::{
     collections::VecDeque,
@@ -18,12 +19,13 @@ use crate::{
     pipeline::{Event, Pipeline, Rejection, SweepAssembler},
 };
 
-/// A scan carries the transforms of this long before and after it. No scan waits longer for one.
+/// A scan carries the transforms from this long before and after it. The pipeline never waits
+/// longer for a transform.
 const CONTEXT: Duration = Duration::from_secs(1);
 
 /// An event other than a cloud.
-struct Heard {
-    /// Its place in the recording, from 1.
+struct ContextEvent {
+    /// The event's position in the recording, counted from 1.
     number: u64,
     arrived: Duration,
     event: Event,
@@ -33,13 +35,13 @@ pub struct RecordedScan {
     pub name: String,
     pub message: StampedCloud,
     arrived: Duration,
-    /// Which reading of a recording it is from.
+    /// Identifies the call of [`Recording::scans`] that produced this scan.
     reading: u64,
-    before: Vec<Arc<Heard>>,
-    after: Vec<Arc<Heard>>,
+    before: Vec<Arc<ContextEvent>>,
+    after: Vec<Arc<ContextEvent>>,
 }
 
-/// The last event that a pipeline was given.
+/// Identifies the last event that a pipeline received, so that no event is pushed twice.
 #[derive(Default)]
 pub struct Progress {
     reading: u64,
@@ -62,17 +64,17 @@ impl RecordedScan {
             pipeline.push(self.arrived, Event::Restart);
             *progress = Progress { reading: self.reading, number: 0 };
         }
-        let mut push = |pipeline: &mut Pipeline, heard: &Heard| {
-            if heard.number > progress.number {
-                progress.number = heard.number;
-                pipeline.push(heard.arrived, heard.event.clone());
+        let mut push = |pipeline: &mut Pipeline, item: &ContextEvent| {
+            if item.number > progress.number {
+                progress.number = item.number;
+                pipeline.push(item.arrived, item.event.clone());
             }
         };
-        self.before.iter().for_each(|heard| push(pipeline, heard));
+        self.before.iter().for_each(|item| push(pipeline, item));
         pipeline.push(self.arrived, Event::Cloud { input: 0, cloud: self.message.clone() });
-        for heard in &self.after {
+        for item in &self.after {
             match pipeline.next_frame() {
-                None => push(pipeline, heard),
+                None => push(pipeline, item),
                 released => return released,
             }
         }
@@ -89,7 +91,7 @@ struct Gatherer<'a> {
     events: u64,
     scans: usize,
     /// The static transforms so far, and the recent other events.
-    context: Vec<Arc<Heard>>,
+    context: Vec<Arc<ContextEvent>>,
     waiting: VecDeque<RecordedScan>,
 }
 
@@ -109,23 +111,24 @@ impl Gatherer<'_> {
 
     fn add_event(&mut self, arrived: Duration, event: Event) {
         self.events += 1;
-        let heard = Arc::new(Heard { number: self.events, arrived, event });
-        self.waiting.iter_mut().for_each(|scan| scan.after.push(heard.clone()));
+        let item = Arc::new(ContextEvent { number: self.events, arrived, event });
+        self.waiting.iter_mut().for_each(|scan| scan.after.push(item.clone()));
         self.context.retain(|old| {
             matches!(old.event, Event::StaticTransforms(_)) || old.arrived + CONTEXT >= arrived
         });
-        self.context.push(heard);
+        self.context.push(item);
     }
 
-    /// Hands over the scans whose context is whole by `now`.
+    /// Passes to `visit` the scans whose context is complete at the time `now`.
     fn release(&mut self, now: Duration, visit: &mut Visit) -> ControlFlow<()> {
-        let whole = self.waiting.iter().take_while(|scan| scan.arrived + CONTEXT < now).count();
-        self.waiting.drain(..whole).map(Ok).try_for_each(visit)
+        let complete = self.waiting.iter().take_while(|scan| scan.arrived + CONTEXT < now).count();
+        self.waiting.drain(..complete).map(Ok).try_for_each(visit)
     }
 }
 
 impl Recording {
-    /// Those of the first lidar, until `visit` breaks.
+    /// Visits each scan, until `visit` breaks. The recording must be opened for one lidar, because
+    /// the clouds of several lidars are not kept apart here.
     pub fn scans(&self, visit: &mut Visit) {
         static READINGS: AtomicU64 = AtomicU64::new(1);
         let mut gatherer = Gatherer {
@@ -154,7 +157,7 @@ impl Recording {
                 Content::BadFile(why) => visit(Err(Skipped::File(why)))?,
                 Content::Copy { .. } => {}
             }
-            // A file's pose comes before it.
+            // A scan file need not wait, because its pose is played before it.
             gatherer.release(if is_bag { time } else { Duration::MAX }, visit)?;
             Continue(())
         });

@@ -1,15 +1,15 @@
-//! Which of a recording's scans to take.
+//! Selects scans of a recording by `--start`, `--end`, `--every` and `--shard`.
 
 use std::{fmt, num::NonZeroUsize, ops::Range, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-/// A place in a recording.
+/// A position in a recording.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mark {
-    /// Counted from 0.
+    /// A scan's index, counted from 0.
     Scan(usize),
-    /// After the first scan.
+    /// The time since the first scan.
     Time(Duration),
 }
 
@@ -38,10 +38,10 @@ impl Mark {
     }
 }
 
-/// One of `count` stretches of equal length.
+/// One of `count` consecutive parts of equal length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// Below `count`.
+    /// From 0 to `count - 1`.
     pub index: usize,
     pub count: NonZeroUsize,
 }
@@ -53,7 +53,7 @@ impl Shard {
 impl FromStr for Shard {
     type Err = &'static str;
 
-    /// Schedulers count from 0 or from 1, so N/N is another name for 0/N.
+    /// Job schedulers count from 0 or from 1, so N/N means the same as 0/N.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let (index, count) = text.split_once('/')?;
@@ -73,7 +73,7 @@ impl fmt::Display for Shard {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Selection {
     pub start: Option<Mark>,
-    /// The first that is left out.
+    /// The first scan that is left out.
     pub end: Option<Mark>,
     pub every: NonZeroUsize,
     pub shard: Shard,
@@ -83,7 +83,7 @@ impl Selection {
     pub const ALL: Self =
         Self { start: None, end: None, every: NonZeroUsize::MIN, shard: Shard::WHOLE };
 
-    /// As flags, but for the shard.
+    /// Formats the selection as command line flags, without `--shard`.
     pub fn flags(&self) -> String {
         let flag = |name, mark| match mark {
             Some(Mark::Scan(index)) => format!("--{name} {index} "),
@@ -94,18 +94,18 @@ impl Selection {
     }
 }
 
-/// Walks through a recording's scans, and knows of the next whether it is selected.
+/// Steps through a recording's scans, and decides whether each one is selected.
 pub struct Cursor {
     selection: Selection,
     pub index: usize,
     since_start: usize,
-    /// This shard's, among the scans that the other flags select.
+    /// This shard's range of indices, among the scans that the other flags select.
     stretch: Range<usize>,
     first_time: Option<Duration>,
 }
 
 impl Cursor {
-    /// `all_times` gives the time of each scan. It is called only for a shard.
+    /// `all_times` returns the time of each scan. It is called only if there are several shards.
     pub fn new(selection: Selection, all_times: impl FnOnce() -> Vec<Duration>) -> Self {
         let whole = || Self {
             selection,
@@ -127,7 +127,7 @@ impl Cursor {
         }
         let border =
             |index: usize| (index as u128 * selected as u128).div_ceil(count as u128) as usize;
-        // The last shard is open, so that it has any bad messages after the last scan.
+        // The last shard has no end, so that it includes any bad messages after the last scan.
         let end = if index + 1 == count { usize::MAX } else { border(index + 1) };
         Self { stretch: border(index)..end, ..whole() }
     }
@@ -141,7 +141,7 @@ impl Cursor {
             || self.since_start / self.selection.every >= self.stretch.end
     }
 
-    /// Whether the next scan is in this shard, or would be if `--every` took it.
+    /// Whether the next scan lies in this shard, even if `--every` skips it.
     pub fn is_in_shard(&self) -> bool {
         self.stretch.contains(&(self.since_start / self.selection.every))
     }
@@ -168,7 +168,7 @@ impl Cursor {
         of_all.max(of_selected).min(1.0)
     }
 
-    /// Since the first scan.
+    /// The time since the first scan.
     pub fn elapsed(&self, time: Duration) -> Duration {
         time.saturating_sub(self.first_time.unwrap_or(time))
     }

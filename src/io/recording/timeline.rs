@@ -1,4 +1,4 @@
-//! When each scan in a folder was taken, and where.
+//! Finds the time and the pose of each scan in a folder.
 
 use std::{
     collections::BTreeMap,
@@ -14,20 +14,21 @@ use super::{
 };
 use crate::{frame::Pose, io::Error};
 
-/// Stamps begin here at the earliest, because 0 means "the latest" to tf.
+/// The earliest stamp. It is not 0, because tf takes 0 to mean "the latest".
 const FIRST_STAMP: Duration = Duration::from_secs(1);
-/// For scans that have no times.
+/// The period that is assumed for scans that have no times.
 const USUAL_PERIOD: Duration = Duration::from_millis(100);
-/// A name that is a smaller number is a counter, and no date in seconds.
+/// A file name that is a number above this is a Unix time. A smaller number is a counter.
 const MIN_DATE: f64 = 1e8;
 
 pub struct Entry {
     pub time: Duration,
-    /// With where it comes from. The error is that of a file which has the poses of many scans.
+    /// The scan's pose, if it has one, and the pose's source for use in messages. It is an error if
+    /// a pose file cannot be read, or cannot be matched to the scans.
     pub pose: Result<Option<(Pose, String)>, Error>,
 }
 
-/// One entry for each of `files`. `given` is the file of `--poses`.
+/// Returns one entry for each of `files`. `given` is the file given with `--poses`.
 pub fn timeline(files: &[ScanFile], given: Option<&PoseFile>) -> Vec<Entry> {
     let mut entries: Vec<Entry> = Vec::new();
     for scans in files.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
@@ -49,7 +50,7 @@ pub fn timeline(files: &[ScanFile], given: Option<&PoseFile>) -> Vec<Entry> {
                 }
                 Ok(Some(list)) => folder.pose_of(scan, stamp, list),
                 Ok(None) => Ok(None),
-                Err(why) => Err(Error::at(&scan.path)(anyhow!("its pose is in {why}"))),
+                Err(why) => Err(Error::at(&scan.path)(anyhow!("cannot read its pose from {why}"))),
             };
             entries.push(Entry { time, pose });
         }
@@ -57,10 +58,10 @@ pub fn timeline(files: &[ScanFile], given: Option<&PoseFile>) -> Vec<Entry> {
     entries
 }
 
-/// Where a sequence keeps its lists, which have a line for each scan.
+/// The folder that holds a sequence's lists, such as `poses.txt` and `times.txt`.
 struct Folder {
     path: PathBuf,
-    /// The place of each scan among all that are there, also if only some are read.
+    /// The index of each scan among all the scans in its folder, even if only some are read.
     places: BTreeMap<PathBuf, usize>,
 }
 
@@ -70,8 +71,9 @@ impl Folder {
         Self { path: scan.list_folder(), places }
     }
 
-    /// A list with a line for each scan pairs with them in order. Any other is read by the numbers
-    /// in their names, as when only a few scans of a sequence are there.
+    /// Finds the scan's line in a list. If the list has one line for each scan, they are paired in
+    /// order. Otherwise the number in the scan's name is the line's index, which suits a folder
+    /// that holds only a few scans of a sequence.
     fn line_of(&self, scan: &ScanFile, lines: usize) -> Option<usize> {
         if lines == self.places.len() {
             return self.places.get(&name_of(&scan.path)).copied();
@@ -93,7 +95,8 @@ impl Folder {
         Ok(Some(list))
     }
 
-    /// From `times.txt`, from names that are dates, or from the stamps of the poses.
+    /// The scans' stamps: from `times.txt`, or else from file names that are Unix times, or else
+    /// from the stamps of the poses.
     fn stamps(&self, scans: &[ScanFile], poses: Option<&PoseFile>) -> Option<Vec<Duration>> {
         let from_list = |list: &[Duration]| {
             let stamps = scans.iter().map(|scan| Some(list[self.line_of(scan, list.len())?]));
@@ -104,10 +107,10 @@ impl Folder {
             match read_times(&path).map(|times| from_list(&times)) {
                 Ok(Some(stamps)) => return Some(stamps),
                 Ok(None) => tracing::warn!(
-                    "going on without {}, which must have a later time for each scan",
+                    "ignoring {}, because it does not have one increasing time for each scan",
                     path.display()
                 ),
-                Err(why) => tracing::warn!("going on without times, because of {why}"),
+                Err(why) => tracing::warn!("continuing without times, because of {why}"),
             }
         }
         let date =

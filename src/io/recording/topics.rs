@@ -1,4 +1,4 @@
-//! Which of a bag's topics each lidar is on.
+//! Chooses a bag's topics for the lidars, the odometry and tf.
 
 use anyhow::{Result, bail};
 
@@ -8,8 +8,8 @@ use crate::{
     io::bag::Topic,
 };
 
-/// Each lidar's topic: from `given`, or else from the parameters, or else the bag's only cloud
-/// topic.
+/// Chooses each lidar's topic: from `given`, or else from the parameters, or else the only cloud
+/// topic whose name contains the lidar's name. A single unnamed lidar gets the only cloud topic.
 pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> Result<Vec<String>> {
     let clouds: Vec<_> = all.iter().filter(|topic| topic.has_clouds() && topic.count > 0).collect();
     if clouds.is_empty() {
@@ -34,8 +34,8 @@ pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> R
     let lidars = config.lidars();
     if !given.is_empty() && given.len() != lidars.len() {
         bail!(
-            "{} --topic for {} lidar(s); give one for each name in the parameter inputs, in its \
-             order, as in -p 'inputs:=[front, rear]'",
+            "got {} --topic for {} lidar(s); give one --topic for each name in the parameter \
+             inputs, in the same order. Set the names as in -p 'inputs:=[front, rear]'",
             given.len(),
             lidars.len()
         );
@@ -79,13 +79,14 @@ pub fn choose(all: &[Topic], given: &[String], config: &Config, node: &str) -> R
     Ok(chosen)
 }
 
-/// For a message type that holds a lidar's packets or compressed clouds: its maker's converter.
+/// If a message type holds raw lidar packets or compressed clouds, returns instructions for
+/// converting it with its maker's tool.
 fn how_to_decode(kind: &str) -> Option<&'static str> {
     let is = |words: &[&str]| words.iter().all(|word| kind.contains(word));
     if is(&["ouster", "PacketMsg"]) {
         Some(
             "decode its packets with `ros2 launch ouster_ros replay.launch.xml bag_file:=BAG`, and \
-             record /ouster/points meanwhile",
+             record /ouster/points while that runs",
         )
     } else if is(&["VelodyneScan"]) {
         Some(
@@ -100,8 +101,8 @@ fn how_to_decode(kind: &str) -> Option<&'static str> {
         )
     } else if is(&["hesai", "Udp"]) {
         Some(
-            "decode its packets with `ros2 launch hesai_ros_driver start.py`, with `source_type: 3` \
-             in that package's config.yaml. Then play the bag, and record /lidar_points",
+            "decode its packets with `ros2 launch hesai_ros_driver start.py`, with `source_type: \
+             3` in that package's config.yaml. Then play the bag, and record /lidar_points",
         )
     } else if is(&["CompressedPointCloud2"]) {
         Some(
@@ -139,23 +140,24 @@ pub fn odometry(
     Ok(chosen)
 }
 
-/// Any topic will do for the only lidar.
+/// Whether the topic's name contains the lidar's name. Every topic matches an unnamed lidar.
 fn is_named_after(topic: &Topic, lidar: &Lidar) -> bool {
     lidar.name.is_none_or(|name| topic.name.contains(name))
 }
 
-/// The topics that stand for `/tf` and `/tf_static`. A bag of several robots has several of each.
+/// The topics that are used as `/tf` and `/tf_static`. A bag with several robots has several of
+/// each.
 #[derive(Default)]
 pub struct TfTopics {
     moving: Option<String>,
     fixed: Option<String>,
-    /// Those that could not be chosen between.
+    /// The candidate namespaces, if none of them could be chosen.
     ambiguous: Vec<String>,
 }
 
 impl TfTopics {
-    /// Picks the topics in the deepest namespace that holds the node or the clouds, or else the
-    /// only ones.
+    /// Chooses the tf topics in the deepest namespace that contains the node or a cloud topic. If
+    /// there is no such namespace, a topic is chosen only if it is the only candidate.
     pub fn choose(all: &[Topic], clouds: &[String], node: &str) -> Self {
         let mut ambiguous = Vec::new();
         let [moving, fixed] = ["tf", "tf_static"].map(|name| {
@@ -189,7 +191,8 @@ impl TfTopics {
         Ok(())
     }
 
-    /// `None` for any other topic.
+    /// Returns true for the chosen `/tf_static`, false for the chosen `/tf`, and `None` for any
+    /// other topic.
     pub fn is_static(&self, topic: &Topic) -> Option<bool> {
         let is = |chosen: &Option<String>| chosen.as_ref() == Some(&topic.name);
         (is(&self.fixed) || is(&self.moving)).then(|| is(&self.fixed))
