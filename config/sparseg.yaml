@@ -1,109 +1,110 @@
-# Every parameter at its default. The node and the command line read the same file.
+# This file lists every parameter with its default value.
+# The node and the command line both read it.
 /**/sparseg:
   ros__parameters:
-    # semantickitti, open, or the path of a model file; empty for the default one
+    # The model to run: semantickitti, open, or the path of a model file. If it is empty, the default built-in model is used.
     model: ""
-    # auto, cpu or cuda; auto falls back to the CPU and says why
+    # Where the network runs: auto, cpu or cuda. auto uses the GPU if it works, and otherwise uses the CPU and logs the reason.
     device: auto
-    # auto, fp32, fp16 (on a GPU), int8 (on a CPU) or bf16 (on a CPU that has it)
+    # The number format of the network: auto, fp32, fp16 (GPU only), int8 (CPU only) or bf16 (CPU with AVX-512 BF16 only).
     precision: auto
-    # CPU threads; 0 for one a core
+    # The number of CPU threads. 0 means one thread for each core.
     threads: 0
 
     sensor:
-      # The lidar's topic; empty for ~/input/pointcloud
+      # The lidar's PointCloud2 topic. If it is empty, the node subscribes to ~/input/pointcloud.
       topic: ""
-      # Metres above the ground; auto measures and watches it
+      # The lidar's height above the ground, in metres. auto measures it in the scans and keeps checking it.
       height: auto
-      # Metres forward of the vehicle's origin; auto is from tf, or else 0
+      # The lidar's distance ahead of the vehicle's origin, in metres. auto takes it from tf, or uses 0 without tf.
       x: auto
-      # Metres to the left of the vehicle's origin; auto is from tf, or else 0
+      # The lidar's distance to the left of the vehicle's origin, in metres. auto takes it from tf, or uses 0 without tf.
       y: auto
-      # Radians about x, as in a URDF; auto is from tf, or else measured
+      # The lidar's rotation about the x axis, in radians, as in a URDF. auto takes it from tf, or measures it without tf.
       roll: auto
-      # Radians about y, as in a URDF; auto is from tf, or else measured
+      # The lidar's rotation about the y axis, in radians, as in a URDF. auto takes it from tf, or measures it without tf.
       pitch: auto
-      # Radians about z, as in a URDF; auto is from tf, or else 0
+      # The lidar's rotation about the z axis, in radians, as in a URDF. auto takes it from tf, or uses 0 without tf.
       yaw: auto
-      # Metres in one unit of the cloud; auto tells metres, centimetres and millimetres apart
+      # The unit of the cloud's coordinates, in metres, such as 0.001 for millimetres. auto detects metres, centimetres and millimetres.
       scale: auto
-      # Whether to take out the motion during a sweep; auto does unless that has been done
+      # If true, each scan is corrected for the robot's motion during the sweep. auto does this unless the cloud seems to be corrected already.
       deskew: auto
-      # The field that holds intensity; auto finds it by its name, and none turns it off
+      # The name of the cloud's intensity field. auto looks for the usual names, and none turns intensity off.
       intensity_field: auto
-      # The brightest intensity; auto judges it by the values
+      # The intensity of the brightest return, in the lidar's own units. auto estimates it from the values in the scans.
       intensity_max: auto
 
-    # A frame on the ground that gives every mount; auto finds base_link, and empty is none
+    # A tf frame of the robot that lies on the ground, from which each lidar's mount is looked up. auto finds the robot's base frame, such as base_link. If it is empty, no mount is taken from tf.
     ground_frame: auto
-    # The given odometry's frame; auto finds it on tf, and with empty each scan stands alone
+    # The fixed frame of the robot's own odometry. auto finds it on tf. If it is empty, all odometry is off and each scan is processed by itself.
     odom_frame: auto
-    # An Odometry topic, if tf has no odometry; auto takes the only one, and empty is none
+    # A nav_msgs/Odometry topic that gives the robot's poses in place of tf. auto uses the robot's only such topic if tf has no odometry. If it is empty, no topic is used.
     odom_topic: auto
-    # Estimate the motion from the scans; false believes the given odometry as it is
+    # If true, the robot's motion is estimated from the scans, starting from its own odometry if it has any. If false, its own odometry is used unchanged.
     lidar_odometry: true
-    # While the pose is known, blend each label with what earlier scans saw there
+    # If true, each label is blended with those of earlier scans at the same place, so that labels flicker less. This works only while the pose is known.
     steady_labels: true
-    # How long a scan waits for a late transform
+    # The longest time that a scan waits for a late transform, in milliseconds.
     transform_timeout_ms: 500.0
-    # The robot's own body, as [x_min, x_max, y_min, y_max, z_min, z_max] in metres
+    # A box around the robot, as [x_min, x_max, y_min, y_max, z_min, z_max] in metres, with z = 0 on the ground. Points inside it get no label and are not obstacles.
     body: []
-    # Names of several lidars, each with parameters of its own under sensors.NAME
+    # The names of the lidars, if there are several, such as [front, rear]. Each lidar has its own parameters under sensors.NAME.
     inputs: []
-    # Scans of several lidars whose stamps lie this close are labelled together
+    # Scans from different lidars are labelled together if they are at most this many milliseconds apart.
     sync_window_ms: 50.0
-    # Of the subscription: auto (as the driver's), reliable or best_effort
+    # The QoS reliability of the cloud subscriptions: auto, reliable or best_effort. auto matches the driver's publisher.
     reliability: auto
 
     range:
-      # Metres from the sensor; nearer points get no label
+      # Points closer to the lidar than this distance, in metres, get no label.
       min: 0.5
-      # Metres from the sensor; farther points get no label
+      # Points farther from the lidar than this distance, in metres, get no label.
       max: 200.0
 
-    # A point whose class is less probable gets no label, and is never filtered away
+    # A point gets no label if the probability of its class is below this value, from 0 to 1. Such a point always stays in ~/output/filtered.
     min_probability: 0.0
 
     filter:
-      # Names of the classes that ~/output/filtered leaves out
+      # The points of these classes are left out of ~/output/filtered. Give the classes by name, such as [car, person].
       remove_classes: []
 
     groups:
-      # Classes that count as ground, whatever the model says
+      # These classes count as ground that the robot may drive on. Each of the four groups overrides the group that the model gives a class.
       ground: []
-      # Classes that count as obstacles that stay where they are
+      # These classes count as obstacles that do not move.
       static: []
-      # Classes that count as movable, and are tracked
+      # These classes count as obstacles that can move, and are tracked.
       movable: []
-      # Classes that count as noise, and are no obstacle where geometry agrees
+      # These classes count as noise, such as rain or dust. Their points are still obstacles unless the geometry also looks like noise.
       noise: []
 
     obstacles:
-      # The step that the robot can take, up or down, in metres
+      # The highest step that the robot can drive up or down, in metres. A higher step is an obstacle.
       min_height: 0.1
-      # Metres above the local ground from which a point no longer blocks the robot
+      # The clearance that the robot needs above the local ground, in metres. Higher points are not obstacles.
       max_height: 2.0
-      # The rise over run of the steepest ground that the robot can drive on
+      # The steepest slope that the robot can drive on, as rise over run. For example, 0.2 is a slope of 20%.
       max_slope: 0.2
 
     grid:
-      # Metres along each side of the grid
+      # The side length of the square cost grid, in metres.
       size: 30.0
-      # Metres along each side of a cell
+      # The side length of one grid cell, in metres.
       resolution: 0.1
-      # Costs from 0 to 100 for ground classes, as in [road=50, terrain=100]; the others cost 0
+      # The cost of driving on each ground class, from 0 to 100 (lethal), such as [road=50, terrain=100]. Other ground classes cost 0.
       costs: []
 
     output:
-      # input (its fields, plus class_id and probability) or autoware (PointXYZCPE)
+      # The fields of the labelled cloud. input keeps the input's fields and adds class_id and probability. autoware uses Autoware's PointXYZCPE.
       point_type: input
-      # Another class_id for some classes, as in [truck=0, fence=255]
+      # Changes the class_id that is published for the listed classes, such as [truck=0, fence=255].
       remap: []
-      # Adds object_id to the labelled cloud, and to the high 16 bits of a .label
+      # If true, each point gets the id of its tracked object: in the field object_id of the labelled cloud, and in the high 16 bits in a .label file.
       object_ids: false
 
     diagnostics:
-      # WARN if scans take longer from their arrival to their result
+      # The time allowed from a scan's arrival to its results, in milliseconds. The diagnostics show WARN if more than 10% of recent scans take longer.
       latency_budget_ms: 200.0
-      # ERROR after this long without a cloud
+      # The diagnostics show ERROR if a lidar sends no usable cloud for this many seconds.
       timeout_s: 2.0
