@@ -1,12 +1,12 @@
-//! Warnings about a sensor or its transforms.
+//! Warnings about a lidar, its transforms, the odometry or the tracker.
 
-/// What a finding is about. It stays the same from scan to scan, while the figures change.
+/// The kind of problem. It stays the same from scan to scan, while the numbers in the text change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Subject {
     /// The lidar sees nothing, or is covered.
     Blind,
-    /// A part of its view is covered.
+    /// A part of the lidar's view is covered.
     BlindSector,
     /// The cloud seems not to be in metres.
     Units,
@@ -36,7 +36,7 @@ pub enum Subject {
     Jump,
     /// The stamps of the clouds are late or repeated.
     Stamps,
-    /// The lidars' clocks differ.
+    /// The clocks of the lidars do not agree.
     Clocks,
     /// There are too many objects to track.
     Objects,
@@ -46,12 +46,12 @@ pub enum Subject {
     LostPose,
 }
 
-/// A reason to expect poor results.
+/// A problem that may make the results worse.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Finding {
-    /// What it is about.
+    /// The kind of problem.
     pub subject: Subject,
-    /// The problem and its cure.
+    /// A message that describes the problem and how to fix it.
     pub text: String,
 }
 
@@ -60,7 +60,8 @@ impl Finding {
         Self { subject, text }
     }
 
-    /// Replaces `current` by `latest`, and logs what is new. A lasting finding keeps its first text.
+    /// Replaces `current` with `latest`, and logs the new findings. A finding that persists keeps
+    /// its first text.
     pub(crate) fn update(current: &mut Vec<Self>, latest: Vec<Self>) {
         let first_of = |finding: Self| {
             let earlier = current.iter().find(|earlier| earlier.subject == finding.subject);

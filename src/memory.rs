@@ -5,9 +5,9 @@ use procfs_core::{FromRead, process::Status};
 /// The resident memory of this process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Memory {
-    /// Megabytes in use now.
+    /// The current use, in megabytes.
     pub current_mb: u64,
-    /// The most megabytes that have been in use at one time.
+    /// The highest use so far, in megabytes.
     pub peak_mb: u64,
 }
 

@@ -1,8 +1,8 @@
-//! Work on a long array, in one share for each thread.
+//! Splits the work on a long array into one share for each thread.
 
 use rayon::prelude::*;
 
-/// Less work than this is not worth another thread.
+/// A shorter share is not worth the overhead of another thread.
 const SHORTEST_SHARE: usize = 8192;
 
 /// How many of `len` values each thread takes.
@@ -10,7 +10,8 @@ pub fn share_of(len: usize) -> usize {
     len.div_ceil(rayon::current_num_threads()).max(SHORTEST_SHARE)
 }
 
-/// Writes the value of each index that has one, in their order and with no gaps. Returns how many.
+/// A parallel `filter_map` over the indices of `rows`. It writes the values to the start of `rows`,
+/// in order and without gaps, and returns their number.
 pub fn fill_in_shares<T: Copy + Send>(
     rows: &mut [T],
     value_of: impl Fn(usize) -> Option<T> + Sync,

@@ -1,46 +1,47 @@
-//! Where the time goes.
+//! Measures how long each stage of the pipeline takes.
 
 use std::time::{Duration, Instant};
 
-/// What one frame cost.
+/// The processing times and voxel counts of one frame.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Timing {
-    /// From the clouds in memory to their results in memory.
+    /// The time from having the clouds in memory to having their results in memory.
     pub total: Duration,
-    /// `prepare`, `quantize`, `maps`, `network` and `classify`, and then any later stage that ran.
-    /// On a GPU, `maps` and `network` overlap, and copies are only in the total.
+    /// The time of each stage: `prepare`, `quantize`, `maps`, `network` and `classify`, followed by
+    /// any later stage that ran. On a GPU, `maps` and `network` overlap, and the time for copies is
+    /// counted only in the total.
     pub stages: Vec<(&'static str, Duration)>,
     /// The number of voxels at stride 1, 2, 4 and so on.
     pub voxels: Vec<usize>,
 }
 
 impl Timing {
-    /// Ends a stage that `began` then. The next one begins now.
+    /// Records a stage that ran from `began` until now, and sets `began` to now for the next stage.
     pub(crate) fn lap(&mut self, name: &'static str, began: &mut Instant) {
         let now = Instant::now();
         self.stages.push((name, now - std::mem::replace(began, now)));
     }
 
-    /// The stages, and then `total`.
+    /// The time of each stage, followed by `total`.
     pub fn with_total(&self) -> impl Iterator<Item = (&'static str, Duration)> {
         self.stages.iter().copied().chain([("total", self.total)])
     }
 }
 
-/// To the microsecond.
+/// Converts to milliseconds, rounded down to a whole microsecond.
 pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e3
 }
 
-/// A summary of some durations, in milliseconds, by the nearest-rank method.
+/// Percentiles of a set of durations, in milliseconds, by the nearest-rank method.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub struct Percentiles {
     /// The median.
     pub p50: f64,
     /// The 99th percentile.
     pub p99: f64,
-    /// The longest.
+    /// The longest duration.
     pub max: f64,
 }
 

@@ -1,4 +1,4 @@
-//! Checks that the parameters fit each other, and the model.
+//! Checks that the parameters are consistent with each other and with the model.
 
 use super::{Config, Error, GridConfig, ObstaclesConfig, RangeConfig, SensorConfig, Setting};
 use crate::sparse::encoding::Encoding;
@@ -7,7 +7,7 @@ const MAX_GRID_SIDE: usize = 2000;
 
 impl Config {
     pub(crate) fn check_for(&self, encoding: &Encoding) -> Result<(), Error> {
-        // Fields may have been set directly, past the checks of the parameters.
+        // A library user can set the fields directly, so check each value again.
         self.settings().iter().try_for_each(|Setting { name, parameter, value }| {
             parameter.set(&mut Self::default(), name, value)
         })?;
@@ -36,19 +36,22 @@ impl Config {
             let topic = lidar.input_topic();
             if lidars[..index].iter().any(|other| other.input_topic() == topic) {
                 return Err(Error(format!(
-                    "two inputs have the topic {topic}; set {group}.topic to its own"
+                    "two lidars have the same topic {topic}; set {group}.topic to a different one"
                 )));
             }
             let is_moved = [x, y, roll, pitch, yaw].iter().flatten().any(|&value| value != 0.0);
             if self.ground_frame.name().is_some() && (height.is_some() || is_moved) {
-                tracing::warn!("ground_frame is set, so the mount in {group}.* is not used");
+                tracing::warn!(
+                    "ground_frame is set, so the mount in {group}.* is not used; remove one of \
+                     the two"
+                );
             }
             let rise = height.map_or(0.0, |height| height - encoding.sensor_height);
             let shifts = [x.unwrap_or(0.0), y.unwrap_or(0.0), rise];
             encoding.bounds(shifts.map(|shift| (max + shift.abs()) as f32)).map_err(|_| {
                 Error(format!(
-                    "range.max ({max}) spans more of this model's {} m voxels than a coordinate \
-                     can count; lower it",
+                    "range.max ({max}) is too large for this model, whose {} m voxels would \
+                     overflow their coordinates; lower it",
                     encoding.voxel_size
                 ))
             })?;

@@ -1,4 +1,4 @@
-//! A ROS parameter file: values, under patterns of node names.
+//! Reads a ROS parameter file, in which values are grouped under patterns of node names.
 
 use std::{fs, path::Path};
 
@@ -11,11 +11,11 @@ use super::{
 
 const PARAMETERS_KEY: &str = "ros__parameters";
 
-/// Values for the nodes that a pattern names.
+/// The parameter values for the nodes that match one pattern.
 #[derive(Debug, Clone)]
 pub struct Section {
-    /// The parts of a node's full name, where `*` is any one and `**` any number of them.
-    /// `None` for a `-p` without a node.
+    /// The parts of a node's full name. `*` matches one part, and `**` matches any number of parts.
+    /// `None` for a `-p` that names no node.
     pub pattern: Option<Vec<String>>,
     pub values: Vec<(String, Value)>,
 }
@@ -25,12 +25,12 @@ impl Section {
         self.pattern.as_ref().is_none_or(|pattern| matches(pattern, node))
     }
 
-    /// Whether nodes of other names read it too.
+    /// Whether the pattern ends in a wildcard, so that other nodes read this section too.
     pub fn is_shared(&self) -> bool {
         self.pattern.iter().filter_map(|pattern| pattern.last()).any(|last| is_wildcard(last))
     }
 
-    /// The full name of the node, if the pattern names exactly one and that is called `sparseg`.
+    /// The node's full name, if the pattern has no wildcard and ends in `sparseg`.
     pub fn our_node(&self) -> Option<&Vec<String>> {
         self.pattern.as_ref().filter(|pattern| {
             pattern.last().is_some_and(|last| last == NODE_NAME)
@@ -62,7 +62,7 @@ fn is_wildcard(part: &str) -> bool {
 }
 
 fn matches(pattern: &[String], node: &[String]) -> bool {
-    // `[n]` says whether the pattern so far matches the first n parts of the node's name.
+    // `reached[n]` is true if the pattern so far matches the first n parts of the node's name.
     let mut reached = vec![false; node.len() + 1];
     reached[0] = true;
     for part in pattern {
@@ -75,7 +75,7 @@ fn matches(pattern: &[String], node: &[String]) -> bool {
     reached[node.len()]
 }
 
-/// Keys nest, as namespaces and a node's name, down to `ros__parameters`.
+/// Follows the nested namespaces and node names down to each `ros__parameters` key.
 fn collect_sections(
     tree: Tree,
     path: &[String],
@@ -102,7 +102,8 @@ fn collect_sections(
             Tree::Scalar(Value::Null) if !path.is_empty() => Vec::new(),
             _ => {
                 return Err(format!(
-                    "{PARAMETERS_KEY} must be under a node's name, and hold names and values"
+                    "{PARAMETERS_KEY} must be under a node's name, and must contain parameter \
+                     names with their values"
                 ));
             }
         };
@@ -111,7 +112,7 @@ fn collect_sections(
     Ok(())
 }
 
-/// Nested names become dotted ones.
+/// Turns nested names into dotted names, such as `range.max`.
 fn flatten(group: Vec<(String, Tree)>) -> Vec<(String, Value)> {
     let expand = |(key, tree): (String, Tree)| match tree {
         Tree::Map(entries) => flatten(entries)

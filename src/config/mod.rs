@@ -1,4 +1,5 @@
-//! The parameters that the node and the command line share, and the ROS ways of setting them.
+//! The parameters of the node and the command line, and how they are read from ROS parameter files
+//! and `-p` options.
 
 mod check;
 mod file;
@@ -28,7 +29,7 @@ pub const NODE_NAME: &str = "sparseg";
 #[error("{0}")]
 pub struct Error(pub(crate) String);
 
-/// The parameters as given. Start from [`Config::default`] or [`Config::from_sources`].
+/// The values of all parameters. Start from [`Config::default`] or [`Config::from_sources`].
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct Config {
@@ -36,75 +37,76 @@ pub struct Config {
     pub model: Option<PathBuf>,
     /// Where the network runs.
     pub device: Device,
-    /// In what precision.
+    /// The number format of the network.
     pub precision: PrecisionChoice,
-    /// CPU threads, or `None` for one a core.
+    /// The number of CPU threads, or `None` for one thread for each core.
     pub threads: Option<NonZeroUsize>,
-    /// The sensor's mount and intensity.
+    /// The lidar's topic, mount, unit and intensity settings.
     pub sensor: SensorConfig,
-    /// The vehicle's frame, from which transforms give the mounts.
+    /// The vehicle's frame on the ground, from which each lidar's mount is looked up in tf.
     pub ground_frame: FrameChoice,
-    /// The frame of the given odometry. With none, each scan stands alone.
+    /// The fixed frame of the given odometry. With [`FrameChoice::None`], each scan is processed by
+    /// itself.
     pub odom_frame: FrameChoice,
-    /// A `nav_msgs/Odometry` topic, for a robot with no odometry on tf.
+    /// A `nav_msgs/Odometry` topic that gives the poses in place of tf.
     pub odom_topic: FrameChoice,
     /// Whether the motion is estimated from the scans, starting from any odometry that is given.
     #[default = true]
     pub lidar_odometry: bool,
-    /// Whether labels are blended with earlier scans', where the pose is known.
+    /// Whether labels are blended with those of earlier scans while the pose is known.
     #[default = true]
     pub steady_labels: bool,
-    /// How long a scan waits for its transforms.
+    /// The longest time that a scan waits for its transforms.
     #[default = 500.0]
     pub transform_timeout_ms: f64,
-    /// The robot's own body: x_min, x_max, y_min, y_max, z_min and z_max, in metres.
+    /// A box around the robot: x_min, x_max, y_min, y_max, z_min and z_max, in metres.
     pub body: Option<[f64; 6]>,
-    /// The names of several lidars; empty for one.
+    /// The names of the lidars if there are several, or empty for a single lidar.
     pub inputs: Vec<String>,
-    /// By their names in `inputs`. One that is not here is as `sensor` says.
+    /// The parameters of each lidar, by its name in `inputs`. A lidar with no entry uses `sensor`.
     pub sensors: BTreeMap<String, SensorConfig>,
-    /// How far apart the stamps of scans that are labelled together may be.
+    /// The largest time difference between scans that are labelled together.
     #[default = 50.0]
     pub sync_window_ms: f64,
-    /// How the node subscribes.
+    /// The QoS reliability of the node's cloud subscriptions.
     pub reliability: Reliability,
-    /// Which points get a label.
+    /// The distances from the lidar at which points get a label.
     pub range: RangeConfig,
-    /// A point whose class is less probable is left unlabelled.
+    /// A point gets no label if the probability of its class is below this value.
     pub min_probability: f64,
     /// What the filtered cloud leaves out.
     pub filter: FilterConfig,
     /// Which classes are ground, static, movable or noise.
     pub groups: GroupsConfig,
-    /// What blocks the robot.
+    /// The step, clearance and slope that decide what is an obstacle.
     pub obstacles: ObstaclesConfig,
     /// The cost grid.
     pub grid: GridConfig,
-    /// The form of the labelled cloud.
+    /// The fields and class ids of the labelled cloud.
     pub output: OutputConfig,
-    /// When the node's diagnostics complain.
+    /// The thresholds of the node's diagnostics.
     pub diagnostics: DiagnosticsConfig,
 }
 
 /// The parameters `ground_frame`, `odom_frame` and `odom_topic`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum FrameChoice {
-    /// The one that the robot offers, if any.
+    /// Use the frame or topic that is found on the robot, if there is one.
     #[default]
     Auto,
-    /// None at all.
+    /// Use no frame or topic.
     None,
-    /// This one, which must be there.
+    /// Use the frame or topic with this name, which must exist.
     Named(String),
 }
 
 impl FrameChoice {
-    /// If one is named.
+    /// The name, if the user has given one.
     pub fn name(&self) -> Option<&str> {
         if let Self::Named(name) = self { Some(name) } else { None }
     }
 
-    /// `find` gives the frame for `Auto`.
+    /// The frame or topic to use. `find` is called only for `Auto`.
     pub(crate) fn choose(&self, find: impl FnOnce() -> Option<String>) -> Option<String> {
         if *self == Self::Auto { find() } else { self.name().map(String::from) }
     }
@@ -124,21 +126,22 @@ pub enum Device {
     Cuda,
 }
 
-/// The parameter `precision`. One that the device lacks is an error.
+/// The parameter `precision`. A precision that the device does not support is an error.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum PrecisionChoice {
-    /// fp16 on a GPU. On a CPU int8 for a built-in model where that is faster, and else fp32.
+    /// fp16 on a GPU. On a CPU, int8 if the model is built in and int8 is faster, and otherwise
+    /// fp32.
     #[default]
     Auto,
     /// IEEE single precision.
     Fp32,
     /// Half precision with fp32 sums, on a GPU.
     Fp16,
-    /// Brain floating point with fp32 sums, on a CPU with AVX-512 BF16.
+    /// bfloat16 with fp32 sums, on a CPU with AVX-512 BF16.
     Bf16,
-    /// Bytes with exact integer sums, on a CPU.
+    /// 8-bit integers with exact integer sums, on a CPU.
     Int8,
 }
 
@@ -147,12 +150,12 @@ pub enum PrecisionChoice {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reliability {
-    /// As the driver publishes.
+    /// Matches the driver's publisher.
     #[default]
     Auto,
-    /// It hears only a reliable driver.
+    /// Receives only from a reliable publisher.
     Reliable,
-    /// It hears any driver, and may lose scans.
+    /// Receives from any publisher, but may lose scans.
     BestEffort,
 }
 
@@ -160,7 +163,7 @@ pub enum Reliability {
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FilterConfig {
-    /// By the model's names.
+    /// The model's names for the classes to remove.
     pub remove_classes: Vec<String>,
 }
 
@@ -170,7 +173,7 @@ pub struct FilterConfig {
 pub struct OutputConfig {
     /// The fields of a labelled point.
     pub point_type: PointType,
-    /// The `class_id` to publish for a class, by the model's name for it.
+    /// Pairs of a class name and the `class_id` to publish for that class.
     pub remap: Vec<(String, u8)>,
     /// Whether each point also gets the id of its object.
     pub object_ids: bool,
@@ -192,25 +195,26 @@ pub enum PointType {
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct DiagnosticsConfig {
-    /// From a scan's arrival to its result; more is a WARN.
+    /// The time allowed from a scan's arrival to its results. Frequent overruns cause a WARN.
     #[default = 200.0]
     pub latency_budget_ms: f64,
-    /// A longer silence is an ERROR.
+    /// A lidar that sends no usable cloud for this long causes an ERROR.
     #[default = 2.0]
     pub timeout_s: f64,
 }
 
-/// The `groups.*` parameters: names of classes, whose group in the model is overridden.
+/// The `groups.*` parameters. Each lists class names, and overrides the group that the model gives
+/// those classes.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct GroupsConfig {
-    /// What the robot may drive on.
+    /// Surfaces that the robot may drive on.
     pub ground: Vec<String>,
-    /// Obstacles that stay where they are.
+    /// Obstacles that do not move.
     pub r#static: Vec<String>,
-    /// Obstacles that are tracked.
+    /// Obstacles that can move, and are tracked.
     pub movable: Vec<String>,
-    /// Returns from nothing solid.
+    /// Returns from nothing solid, such as rain or dust.
     pub noise: Vec<String>,
 }
 
@@ -218,13 +222,13 @@ pub struct GroupsConfig {
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct ObstaclesConfig {
-    /// The step that it can take, up or down, in metres.
+    /// The highest step that the robot can drive up or down, in metres.
     #[default = 0.1]
     pub min_height: f64,
-    /// It passes under what is more metres above the ground.
+    /// The clearance that the robot needs above the ground, in metres.
     #[default = 2.0]
     pub max_height: f64,
-    /// The rise over run of the steepest ground that it can drive on.
+    /// The steepest slope that the robot can drive on, as rise over run.
     #[default = 0.2]
     pub max_slope: f64,
 }
@@ -233,18 +237,18 @@ pub struct ObstaclesConfig {
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct GridConfig {
-    /// Metres along each side.
+    /// The side length of the grid, in metres.
     #[default = 30.0]
     pub size: f64,
-    /// Metres along each side of a cell.
+    /// The side length of one cell, in metres.
     #[default = 0.1]
     pub resolution: f64,
-    /// From 0 to 100, for ground classes by name. The others cost 0.
+    /// Pairs of a ground class's name and its cost, from 0 to 100. Other ground classes cost 0.
     pub costs: Vec<(String, u8)>,
 }
 
 impl GridConfig {
-    /// In cells.
+    /// The side length of the grid, in cells.
     pub(crate) fn side(&self) -> usize {
         (self.size / self.resolution).round() as usize
     }

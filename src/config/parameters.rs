@@ -1,4 +1,4 @@
-//! The one definition of each parameter: its name, meaning and valid values.
+//! Defines each parameter: its name, its description and its valid values.
 
 use std::num::NonZeroUsize;
 
@@ -8,9 +8,9 @@ use super::{Config, Error, values::*};
 
 /// The definition of one parameter.
 pub struct Parameter {
-    /// Its name, such as `range.max`.
+    /// The parameter's name, such as `range.max`.
     pub name: &'static str,
-    /// What it means, in the words of the reference page.
+    /// The description. `config/sparseg.yaml` and `docs/parameters.md` have the same text.
     pub description: &'static str,
     read: fn(&Config) -> Value,
     write: fn(&mut Config, &Value) -> Result<(), Expected>,
@@ -22,11 +22,11 @@ impl Parameter {
         ["inputs", "sensor.topic", "odom_topic", "reliability"].contains(&self.name)
     }
 
-    /// `called` is the name that the user gave.
+    /// `given_name` is the name that the user gave.
     pub(super) fn set(
         &self,
         config: &mut Config,
-        called: &str,
+        given_name: &str,
         value: &Value,
     ) -> Result<(), Error> {
         (self.write)(config, value).map_err(|expected| {
@@ -34,7 +34,7 @@ impl Parameter {
                 Value::Sequence(_) => serde_json::to_string(value).unwrap_or_default(),
                 _ => serde_yaml::to_string(value).unwrap_or_default(),
             };
-            Error(format!("{called} must be {expected}, not {}", shown.trim().replace('\n', " ")))
+            Error(format!("{given_name} must be {expected}, not {}", shown.trim().replace('\n', " ")))
         })
     }
 }
@@ -58,14 +58,14 @@ impl Config {
             value: (parameter.read)(config),
         };
         let named = self.lidars().into_iter().filter(|lidar| lidar.name.is_some());
-        let alone: Vec<_> = named
+        let per_lidar: Vec<_> = named
             .map(|lidar| (lidar.group(), Self { sensor: lidar.sensor.clone(), ..Self::default() }))
             .collect();
         let mut all: Vec<_> = PARAMETERS
             .iter()
             .map(|parameter| setting(parameter.name.into(), parameter, self))
             .collect();
-        for (group, config) in &alone {
+        for (group, config) in &per_lidar {
             all.extend(PARAMETERS.iter().filter_map(|parameter| {
                 Some(setting(
                     format!("{group}.{}", parameter.name.strip_prefix("sensor.")?),
@@ -78,7 +78,7 @@ impl Config {
     }
 }
 
-/// A parameter that has the name of its field in `Config`.
+/// Defines a parameter that has the same name as its field in `Config`.
 macro_rules! parameter {
     ($first:ident $(.$rest:ident)*, $description:literal, $show:expr, $parse:expr) => {
         Parameter {

@@ -8,38 +8,40 @@ use super::{Config, FrameChoice};
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SensorConfig {
-    /// Where its clouds are published; if `None`, under the node's own name.
+    /// The topic of the lidar's clouds. `None` selects a topic under the node's `~/input`.
     pub topic: Option<String>,
-    /// Metres above the ground; measured if `None`.
+    /// The height above the ground, in metres. If `None`, it is measured.
     pub height: Option<f64>,
-    /// Metres forward of the vehicle's origin; from tf, or else 0, if `None`.
+    /// The distance ahead of the vehicle's origin, in metres. If `None`, it comes from tf, or is 0.
     pub x: Option<f64>,
-    /// Metres to its left.
+    /// The distance to the left of the vehicle's origin, in metres. `None` works as for `x`.
     pub y: Option<f64>,
-    /// Radians about x, as in a URDF; from tf, or else measured, if `None`.
+    /// The rotation about x, in radians, as in a URDF. If `None`, it comes from tf, or is measured.
     pub roll: Option<f64>,
-    /// Radians about y.
+    /// The rotation about y, in radians. `None` works as for `roll`.
     pub pitch: Option<f64>,
-    /// Radians about z; from tf, or else 0, if `None`.
+    /// The rotation about z, in radians. If `None`, it comes from tf, or is 0.
     pub yaw: Option<f64>,
-    /// Metres in one unit of the cloud; measured if `None`.
+    /// The unit of the cloud's coordinates, in metres. If `None`, it is detected.
     pub scale: Option<f64>,
-    /// Whether the motion during a sweep is taken out; if `None`, unless that has been done.
+    /// Whether scans are corrected for the motion during a sweep. If `None`, they are corrected
+    /// unless they seem to be deskewed already.
     pub deskew: Option<bool>,
-    /// The field that holds intensity; found by its name if `None`, and `none` turns intensity off.
+    /// The name of the intensity field. `None` looks for the usual names, and `Some("none")` turns
+    /// intensity off.
     pub intensity_field: Option<String>,
-    /// The intensity of the brightest return; decided from the scans if `None`.
+    /// The intensity of the brightest return. If `None`, it is estimated from the scans.
     pub intensity_max: Option<f64>,
 }
 
-/// The `range.*` parameters: points outside them get no label.
+/// The `range.*` parameters. Points outside this range get no label.
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 #[non_exhaustive]
 pub struct RangeConfig {
-    /// Metres from the sensor.
+    /// The smallest distance from the lidar, in metres.
     #[default = 0.5]
     pub min: f64,
-    /// Metres from the sensor.
+    /// The largest distance from the lidar, in metres.
     #[default = 200.0]
     pub max: f64,
 }
@@ -61,7 +63,7 @@ impl Lidar<'_> {
         self.name.map_or("sensor".into(), |name| format!("sensors.{name}"))
     }
 
-    /// The topic of its clouds, before any remapping.
+    /// The topic of this lidar's clouds, before any remapping.
     pub fn input_topic(&self) -> String {
         let usual = || format!("~/input/{}", self.name.unwrap_or("pointcloud"));
         self.sensor.topic.clone().unwrap_or_else(usual)

@@ -13,10 +13,10 @@ use super::{
     yaml,
 };
 
-/// Parameters of every ROS node, which are not ours to judge.
+/// Parameters that every ROS node has. They are accepted without a check.
 const GENERIC: [&str; 3] = ["use_sim_time", "start_type_description_service", "qos_overrides"];
 
-/// Edits by which a name may differ from one of ours, and still be taken for a misspelling.
+/// An unknown name counts as a misspelling if it is within this edit distance of a known one.
 const MAX_TYPOS: usize = 2;
 
 /// A parameter file, or a single assignment.
@@ -27,18 +27,19 @@ pub struct Source {
 }
 
 impl Source {
-    /// A ROS parameter file, as `--params-file` takes it.
+    /// Reads a ROS parameter file, as given to `--params-file`.
     pub fn file(path: &Path) -> Result<Self, Error> {
         Ok(Self { name: path.display().to_string(), sections: file::read(path)? })
     }
 
-    /// `name:=value` or `node:name:=value`, as `-p` takes it.
+    /// Parses `name:=value` or `node:name:=value`, as given to `-p`.
     pub fn assignment(assignment: &str) -> Result<Self, Error> {
         let name = format!("-p {assignment}");
         let (target, text) = assignment
             .split_once(":=")
             .ok_or_else(|| Error(format!("{name} is not of the form name:=value")))?;
-        // Other values stay text: YAML would read a path with a colon as a map.
+        // Only numbers, booleans, quoted strings and lists are parsed as YAML. Other values stay
+        // text, because YAML would read a path with a colon as a map.
         let is_typed = |value: &Value| {
             value.is_number() || value.is_bool() || text.starts_with(['"', '\'', '['])
         };
@@ -51,8 +52,8 @@ impl Source {
         Ok(Self { name, sections })
     }
 
-    /// Lets an unknown name pass as another node's. A launch file's `SetParameter` reaches every
-    /// node as a `-p`.
+    /// Accepts unknown names, because they may be meant for another node: a launch file's
+    /// `SetParameter` reaches every node as a `-p`. A misspelt dotted name is still an error.
     pub fn shared_with_other_nodes(mut self) -> Self {
         for section in &mut self.sections {
             if !section.values.iter().any(|(name, _)| is_misspelt_in_a_group(name)) {
@@ -63,7 +64,8 @@ impl Source {
     }
 }
 
-/// The full name of the `chosen` node, or else of the one `sparseg` that the sources name.
+/// The full name of the `chosen` node. By default, it is the only node called `sparseg` in the
+/// sources.
 pub fn node_name(sources: &[Source], chosen: Option<&str>) -> Result<String, Error> {
     let full = |parts: &[String]| format!("/{}", parts.join("/"));
     let sections = sources.iter().flat_map(|source| &source.sections);
@@ -100,17 +102,19 @@ fn given_to<'a>(sources: &'a [Source], node: &str) -> Vec<Given<'a>> {
     all
 }
 
+/// One parameter value from one source.
 struct Given<'a> {
     source: usize,
     name: &'a str,
     value: &'a Value,
-    /// Whether nodes of other names get it too.
+    /// Whether other nodes receive this value too.
     is_shared: bool,
 }
 
 impl Given<'_> {
-    /// Returns whether it was meant for this node. Of a name's values only the last is judged,
-    /// because an earlier one may be another node's `model` or `device`.
+    /// Applies the value, and returns whether it was meant for this node. Only the last value for a
+    /// name is checked and stored, because an earlier one may be another node's `model` or
+    /// `device`.
     fn apply(&self, config: &mut Config, is_last: bool) -> Result<bool, Error> {
         let Self { name, value, .. } = *self;
         if name.split('.').next().is_some_and(|group| GENERIC.contains(&group)) {
@@ -122,7 +126,8 @@ impl Given<'_> {
             Err(_) if self.is_shared => {
                 if let (..=MAX_TYPOS, closest) = config.closest_name(name) {
                     tracing::warn!(
-                        "{name:?} is taken to be another node's parameter; did you mean {closest:?}?"
+                        "{name:?} is unknown, and is ignored as another node's parameter; did you \
+                         mean {closest:?}?"
                     );
                 }
                 Ok(false)
@@ -132,19 +137,19 @@ impl Given<'_> {
     }
 }
 
-/// Whether it is a dotted near miss, such as `sensor.hieght`. A plain one, such as `mode`, may be
-/// another node's parameter.
+/// Whether `name` has a dot and is close to a known name, as `sensor.hieght` is. A close name
+/// without a dot, such as `mode`, may be another node's parameter.
 fn is_misspelt_in_a_group(name: &str) -> bool {
     name.contains('.') && (1..=MAX_TYPOS).contains(&Config::default().closest_name(name).0)
 }
 
 impl Config {
-    /// The parameters of the node whose full name is `node`, such as `/robot/sparseg`. With `None`,
-    /// that is the one node called `sparseg` that the sources name. A later source wins.
+    /// Reads the parameters of the node whose full name is `node`, such as `/robot/sparseg`. `None`
+    /// selects the only node called `sparseg` in the sources. Later sources override earlier ones.
     pub fn from_sources(sources: &[Source], node: Option<&str>) -> Result<Self, Error> {
         let node = node_name(sources, node)?;
         let mut given = given_to(sources, &node);
-        // `sensors.NAME.*` builds on `sensor.*`, so it is applied last.
+        // `sensors.NAME.*` inherits from `sensor.*`, so it is applied last.
         given.sort_by_key(|given| given.name.starts_with("sensors."));
         let last: HashMap<_, _> =
             given.iter().enumerate().map(|(index, given)| (given.name, index)).collect();
@@ -157,7 +162,10 @@ impl Config {
                 .map_err(|error| Error(format!("{}: {error}", sources[given.source].name)))?;
         }
         for (source, _) in sources.iter().zip(used).filter(|(_, used)| !used) {
-            tracing::warn!("nothing in {} applies to the node {node}", source.name);
+            tracing::warn!(
+                "nothing in {} applies to the node {node}; check its node and parameter names",
+                source.name
+            );
         }
         Ok(config)
     }
@@ -181,7 +189,8 @@ impl Config {
                 match input_of(name).filter(|input| !self.inputs.iter().any(|known| known == input))
                 {
                     Some(input) => format!(
-                        "{name:?} is for the sensor {input:?}, but inputs is {:?}; add it there",
+                        "{name:?} is for the sensor {input:?}, but inputs is {:?}; add that \
+                         name to inputs",
                         self.inputs
                     ),
                     None => format!(
@@ -193,6 +202,7 @@ impl Config {
         })
     }
 
+    /// The edit distance to the closest known parameter name, and that name.
     fn closest_name(&self, name: &str) -> (usize, String) {
         let distance = |known: &str| {
             let without_group = known.rsplit('.').next().unwrap_or(known);

@@ -1,4 +1,4 @@
-//! The kinds of value that a parameter takes, to and from YAML.
+//! Converts each kind of parameter value from and to YAML.
 
 use std::{f64::consts::TAU, fmt::Display, num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
 
@@ -11,7 +11,7 @@ const AUTO: &str = "auto";
 const MAX_THREADS: usize = 1024;
 const MAX_INPUTS: usize = 32;
 
-/// What a value should have been.
+/// A description of the valid values, which completes the error "NAME must be ...".
 pub type Expected = String;
 
 pub fn number(value: &Value, range: RangeInclusive<f64>, unit: &str) -> Result<f64, Expected> {
@@ -98,7 +98,9 @@ fn is_ros_name(name: &str) -> bool {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }
 
-/// ROS cannot type an empty list, so its users write `[""]`, and `ros2 param set` sends text.
+/// Parses a list of names, or text with commas. Empty names are dropped, because ROS cannot infer
+/// the type of an empty list and its users write `[""]`. Text is accepted because `ros2 param set`
+/// sends it.
 pub fn names(value: &Value) -> Result<Vec<String>, Expected> {
     let items = match value {
         Value::Sequence(items) => items.iter().map(text).collect(),
@@ -114,14 +116,14 @@ pub fn inputs(value: &Value) -> Result<Vec<String>, Expected> {
         |(index, name): (usize, &String)| is_ros_name(name) && !names[..index].contains(name);
     if names.len() > MAX_INPUTS || !names.iter().enumerate().all(is_fine) {
         return Err(format!(
-            "up to {MAX_INPUTS} different names of letters, digits and underscores, such as \
-             [front, rear]"
+            "up to {MAX_INPUTS} different names made of letters, digits and underscores, such \
+             as [front, rear]"
         ));
     }
     Ok(names)
 }
 
-/// A list of `CLASS=NUMBER`.
+/// Parses a list of `CLASS=NUMBER`.
 fn by_class(value: &Value, max: u8) -> Option<Vec<(String, u8)>> {
     let entry = |entry: &String| {
         let (class, number) = entry.rsplit_once('=')?;
@@ -149,7 +151,7 @@ pub fn switch(value: &Value) -> Result<bool, Expected> {
     super::yaml::as_switch(value).ok_or("true or false".into())
 }
 
-/// Of a box; an empty list for none.
+/// Parses the bounds of a box. An empty list means that there is no box.
 pub fn bounds(value: &Value) -> Result<Option<[f64; 6]>, Expected> {
     let numbers: Option<Vec<_>> = match value {
         _ if names(value).is_ok_and(|names| names.is_empty()) => return Ok(None),

@@ -1,4 +1,4 @@
-//! YAML as rcl reads it: a key may repeat, and a file may hold several documents.
+//! Reads YAML as rcl does: a key may repeat, and a file may hold several documents.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde_yaml::Value;
 const MERGE_KEY: &str = "<<";
 
 pub enum Tree {
-    /// In the order of the file, with repeated keys.
+    /// The entries in the order of the file. Repeated keys are kept.
     Map(Vec<(String, Tree)>),
     List(Vec<Tree>),
     Scalar(Value),
@@ -21,7 +21,7 @@ pub fn documents(text: &str) -> Result<Vec<Tree>, serde_yaml::Error> {
     serde_yaml::Deserializer::from_str(text).map(Tree::deserialize).collect()
 }
 
-/// YAML 1.1's words for true and false, which rcl still reads.
+/// Parses a boolean. It accepts YAML 1.1's words, such as `yes` and `off`, as rcl does.
 pub fn as_switch(value: &Value) -> Option<bool> {
     match value.as_str().map(str::to_ascii_lowercase).as_deref() {
         Some("y" | "yes" | "on" | "true") => Some(true),
@@ -41,7 +41,7 @@ impl Tree {
         }
     }
 
-    /// What `<<` brings in, with the entries that win last.
+    /// The entries that the merge key `<<` adds. Those with the highest priority come last.
     fn into_merged(self) -> Vec<(String, Tree)> {
         match self {
             Self::Map(entries) => entries,
@@ -74,7 +74,9 @@ impl<'de> Visitor<'de> for TreeVisitor {
         formatter.write_str("a name or a value")
     }
 
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    visit_scalars!(
+        visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str
+    );
 
     fn visit_unit<E>(self) -> Result<Tree, E> {
         Ok(Tree::Scalar(Value::Null))
@@ -84,7 +86,7 @@ impl<'de> Visitor<'de> for TreeVisitor {
         Ok(Tree::Scalar(Value::Null))
     }
 
-    /// A tagged value. rcl ignores the tag.
+    /// Reads a tagged value and ignores the tag, as rcl does.
     fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Result<Tree, A::Error> {
         tagged.variant::<String>()?.1.newtype_variant()
     }
