@@ -1,4 +1,4 @@
-//! What the parameters make of each of a model's classes.
+//! The group, cost and published id of each class, from the model and the parameters.
 
 use std::{array, collections::BTreeMap};
 
@@ -9,7 +9,7 @@ use crate::{
     network::Categories,
 };
 
-/// Autoware's classes, in the order of their ids, each with the models' classes that it takes in.
+/// Autoware's classes, in the order of their ids. Each lists the other class names that map to it.
 const AUTOWARE: [(&str, &[&str]); 12] = [
     ("car", &["vehicle"]),
     ("truck", &["other-vehicle"]),
@@ -25,15 +25,15 @@ const AUTOWARE: [(&str, &[&str]); 12] = [
     ("noise", &[]),
 ];
 
-/// Lookup tables indexed by class, each with an entry for `UNLABELLED` too.
+/// Lookup tables that are indexed by class. The arrays also have an entry for `UNLABELLED`.
 #[derive(Clone)]
 pub struct ClassTable {
-    /// Each in the group that the parameters give it.
+    /// The model's classes, with the `groups.*` parameters applied.
     pub classes: Vec<Class>,
     pub categories: Categories,
     pub published_ids: [u8; 256],
     pub is_removed: [bool; 256],
-    /// In the grid; unknown, or -1, where it is no ground.
+    /// The cost of each class in the grid. It is -1 (unknown) for a class that is not ground.
     pub costs: [i8; 256],
     point_type: PointType,
 }
@@ -53,7 +53,8 @@ impl ClassTable {
             let class = find(classes, "grid.costs", name)?;
             if groups[class] != ClassGroup::Ground {
                 return Err(Error(format!(
-                    "grid.costs names {name:?}, which is an obstacle; add it to groups.ground"
+                    "grid.costs names {name:?}, which is not a ground class; remove it, or add it \
+                     to groups.ground"
                 )));
             }
             costs[class] = *cost as i8;
@@ -68,12 +69,12 @@ impl ClassTable {
         })
     }
 
-    /// `asker` is the parameter or flag that names it.
+    /// The index of the class `name`. `asker` is the parameter or flag to mention in an error.
     pub(crate) fn index_of(&self, asker: &str, name: &str) -> Result<usize, Error> {
         find(&self.classes, asker, name)
     }
 
-    /// Of a class, or of a thing that moves and has none.
+    /// The name of a class, or "unknown" for a moving object that has no class.
     pub fn name_of(&self, class: u8) -> &str {
         self.classes.get(usize::from(class)).map_or("unknown", |class| &class.name)
     }
@@ -124,7 +125,7 @@ fn groups(config: &Config, classes: &[Class]) -> Result<Vec<ClassGroup>, Error> 
                 .is_some_and(|other| other != group)
             {
                 return Err(Error(format!(
-                    "{name:?} is in two of the groups.* parameters; keep one"
+                    "{name:?} is in two of the groups.* parameters; remove it from one of them"
                 )));
             }
         }
@@ -144,8 +145,8 @@ fn published_ids(config: &Config, classes: &[Class]) -> Result<[u8; 256], Error>
     }
     if let Some((_, Class { name, .. })) = ids.iter().zip(classes).find(|(id, _)| id.is_none()) {
         return Err(Error(format!(
-            "Autoware has no class for {name:?}; add {name}=ID to output.remap, with one of its ids \
-             from 0 to 11, or 255"
+            "Autoware has no class for {name:?}; add {name}=ID to output.remap, where ID is an \
+             Autoware class id from 0 to 11, or 255 for unlabelled"
         )));
     }
     Ok(array::from_fn(|class| ids.get(class).copied().flatten().unwrap_or(UNLABELLED)))

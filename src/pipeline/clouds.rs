@@ -7,7 +7,7 @@ use crate::{
 };
 
 impl LabelledScan {
-    /// Each point's place in metres, deskewed, in the vehicle's level frame on the ground.
+    /// The deskewed position of each point, in metres, in the vehicle's level frame on the ground.
     pub fn positions(&self) -> impl Iterator<Item = [f32; 3]> {
         let (cloud, calibration) = (&self.message.cloud, &self.calibration);
         let deskew = calibration.deskew.as_ref().map(|deskew| deskew.then(&self.mount));
@@ -18,7 +18,9 @@ impl LabelledScan {
         })
     }
 
-    /// A blind lidar gives no all-clear: only what covers it is published, as an obstacle.
+    /// Whether `output` is published for this scan. A blind lidar must not suggest that the way is
+    /// clear. So it gives no ground cloud, and gives an obstacle cloud only if that is not empty,
+    /// as when the lidar sees its cover.
     pub(crate) fn has_output(&self, output: Output) -> bool {
         match output {
             Output::Ground => !self.calibration.is_blind,

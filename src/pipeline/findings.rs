@@ -1,4 +1,4 @@
-//! What the odometry, the map and the tracker have to report.
+//! Warnings from the odometry, the map and the tracker.
 
 use super::{Output, Outputs, Results, labelled::SceneInput};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     tracking::MAX_OBJECTS,
 };
 
-/// Metres from the origin at which single precision has steps of 3 cm.
+/// The distance from the origin, in metres, at which `f32` coordinates have steps of 3 cm.
 const MAX_PRECISE_DISTANCE: f64 = 262_144.0;
 
 pub(super) fn of_odometry(outcome: &Outcome, leader: &CalibratedScan) -> Vec<Finding> {
@@ -28,7 +28,8 @@ pub(super) fn of_odometry(outcome: &Outcome, leader: &CalibratedScan) -> Vec<Fin
     Vec::from_iter(jump)
 }
 
-/// `is_crowded` says whether the tracker left objects out.
+/// The warnings from the map and the tracker. `is_crowded` is true if the tracker had too many
+/// objects, and left some out.
 pub(super) fn of_scene(
     results: &Results,
     input: &SceneInput,
@@ -39,20 +40,25 @@ pub(super) fn of_scene(
     let stamp = results.header.time().as_secs_f64();
     let lost = (input.has_lost_track && results.grid.is_some()).then(|| {
         let text = format!(
-            "the pose was lost at the scan stamped {stamp:.3} s, so the map holds one scan and \
-             the output \"occupied\" is paused; give odometry in places that have few features"
+            "the pose was lost at the scan stamped {stamp:.3} s, so the map holds only one \
+             scan and the output \"occupied\" is paused; provide the robot's own odometry if the \
+             surroundings have few features"
         );
         Finding::new(Subject::LostPose, text)
     });
     let crowd = is_crowded.then(|| {
-        let text = format!("there are more than {MAX_OBJECTS} objects, so the smallest get no track; check groups.movable");
+        let text = format!(
+            "there are more than {MAX_OBJECTS} objects, so the smallest are not tracked; check \
+             groups.movable"
+        );
         Finding::new(Subject::Objects, text)
     });
-    let has_f32_places = !wanted.is_disjoint(Output::Tracks | Output::Occupied);
-    let precision = (has_f32_places && distance > MAX_PRECISE_DISTANCE).then(|| {
+    let has_f32_positions = !wanted.is_disjoint(Output::Tracks | Output::Occupied);
+    let precision = (has_f32_positions && distance > MAX_PRECISE_DISTANCE).then(|| {
         let text = format!(
-            "the robot is {:.0} km from the odometry's origin, too far for the f32 fields of tracks \
-             and occupied; use objects and grid, which are exact, or a local odom_frame",
+            "the robot is {:.0} km from the odometry's origin, so the f32 fields of the outputs \
+             \"tracks\" and \"occupied\" lose precision; use \"objects\" and \"grid\", which stay \
+             exact, or set odom_frame to a frame with a nearby origin",
             distance / 1e3
         );
         Finding::new(Subject::Precision, text)
@@ -60,7 +66,7 @@ pub(super) fn of_scene(
     [lost, crowd, precision].into_iter().flatten().collect()
 }
 
-/// Completes "poses come from".
+/// Describes the source of the poses. The text completes the sentence "poses come from ...".
 pub(super) fn pose_source(given: Option<&frame::Odometry>, config: &Config) -> String {
     match given {
         _ if config.odom_frame == FrameChoice::None => "nowhere, as odom_frame is empty".into(),

@@ -1,4 +1,4 @@
-//! A frame that has its labels, on its way to the scene.
+//! A labelled frame, as it is passed to the map and the tracker.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,25 +9,25 @@ use crate::{
     sparse::Cpu,
 };
 
-/// What [`Pipeline::label`](super::Pipeline::label) gives, and
-/// [`Scene::complete`](super::Scene::complete) takes.
+/// The output of [`Pipeline::label`](super::Pipeline::label), and the input of
+/// [`Scene::complete`](super::Scene::complete).
 pub struct Labelled {
     pub(super) results: Results,
     pub(super) wanted: Outputs,
     pub(super) settings: Arc<Settings>,
-    /// When its frame arrived.
+    /// The time at which the frame arrived.
     pub(super) arrived: Duration,
-    /// `None` if the scene is not wanted.
+    /// `None` if the scene does not run for this frame.
     pub(super) for_scene: Option<SceneInput>,
 }
 
 impl Labelled {
-    /// With the labels and the odometry, and with nothing of the map or the tracker yet.
+    /// The results so far: the labels and the odometry, but nothing from the map or the tracker.
     pub fn results(&self) -> &Results {
         &self.results
     }
 
-    /// Those that it was labelled with.
+    /// The settings with which the frame was labelled.
     pub fn settings(&self) -> &Arc<Settings> {
         &self.settings
     }
@@ -41,14 +41,14 @@ pub(super) struct SceneInput {
     pub threads: Cpu,
 }
 
-/// What the scene must forget before it takes a frame.
+/// The state that the scene must discard before it processes a frame.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Outdated {
     #[default]
     Nothing,
-    /// There is another model.
+    /// The model or the groups of its classes have changed.
     Classes,
-    /// The frame has nothing to do with the earlier ones.
+    /// The frame does not continue from the earlier ones.
     Everything,
 }
 
@@ -59,17 +59,18 @@ pub(super) struct Rows {
     pub semantics: Semantics,
 }
 
-/// Keeps the arrays of earlier frames, so that a warm frame allocates none.
+/// A pool of the arrays of earlier frames, so that later frames need not allocate them.
 #[derive(Default)]
 pub(super) struct SpareRows(Vec<Arc<Rows>>);
 
 impl SpareRows {
-    /// Arrays that no scene reads any more. They are the caller's alone until it shares them.
+    /// Takes arrays that the scene no longer reads out of the pool, or makes new ones.
     pub fn take(&mut self) -> Rows {
         let free = self.0.iter().position(|rows| Arc::strong_count(rows) == 1);
         free.and_then(|index| Arc::into_inner(self.0.remove(index))).unwrap_or_default()
     }
 
+    /// Puts the arrays back into the pool, and returns a handle for the scene to read.
     pub fn share(&mut self, rows: Rows) -> Arc<Rows> {
         let shared = Arc::new(rows);
         self.0.push(shared.clone());

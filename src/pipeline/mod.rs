@@ -1,10 +1,11 @@
-//! The way of a scan, from clouds and transforms to labels, obstacles, objects and a cost grid.
+//! The pipeline that turns clouds and transforms into labels, obstacles, objects and a cost grid.
 //!
-//! It has two halves. [`Pipeline::label`] gives the labels, and [`Scene::complete`] adds what the map
-//! and the tracker make of them. [`Pipeline::process`] runs both, or a caller can run one frame's
-//! scene on another thread beside the next frame's labels. The results are the same.
+//! It has two halves. [`Pipeline::label`] computes the labels, and [`Scene::complete`] adds the
+//! results of the map and the tracker. [`Pipeline::process`] runs both. A caller can also run the
+//! second half on another thread while the next frame is labelled, with the same results.
 //!
-//! The pipeline reads no clock. Time is the stamps, and the times that its caller passes in.
+//! No result depends on a clock, apart from the timings. The pipeline takes the time from the
+//! stamps, and from the times that its caller passes in.
 
 mod class_table;
 mod clouds;
@@ -77,8 +78,9 @@ pub enum Error {
     Engine(#[from] sparse::Error),
 }
 
-/// Labels the scans of one vehicle's lidars. [`push`](Self::push) what arrives, and
-/// [`process`](Self::process) each [frame](Self::next_frame) that is then ready.
+/// Labels the scans of one vehicle's lidars. Call [`push`](Self::push) for each message that
+/// arrives, and then [`process`](Self::process) for each frame that
+/// [`next_frame`](Self::next_frame) returns.
 pub struct Pipeline {
     settings: Arc<Settings>,
     intake: Intake,
@@ -87,28 +89,29 @@ pub struct Pipeline {
     odometry: Odometry,
     label_filter: LabelFilter,
     spare_rows: SpareRows,
-    /// The one that `process` uses.
+    /// The scene that `process` uses.
     scene: Scene,
     demand: Demand,
     outdated: Outdated,
-    /// The frame whose motion `odometry` follows.
+    /// The name of the tf frame whose motion `odometry` follows.
     vehicle_frame: Option<String>,
-    /// The latest. Once there has been any, the outputs are in its frame.
+    /// The latest given odometry. Once any has been received, the outputs are in its frame.
     given_odometry: Option<frame::Odometry>,
     logged_pose_source: String,
     findings: Vec<Finding>,
-    /// About how many bytes the last frame took.
+    /// An estimate of the memory that the last frame needed, in bytes.
     last_load: usize,
 }
 
-/// Whether the scene runs for a frame of which no output needs it.
+/// Decides whether the scene runs for a frame when no wanted output needs it.
 #[derive(Clone, Copy, PartialEq)]
 enum Demand {
-    /// It does with given odometry, so that a late subscriber finds the map complete.
-    MayCome,
-    /// It does, because it has been wanted, and a map that misses frames is lost.
-    HasCome,
-    /// It does not: the caller asks for the same outputs in every frame.
+    /// The scene has not run yet. It starts when an output needs it, or when odometry is given, so
+    /// that a late subscriber finds a complete map.
+    NotStarted,
+    /// The scene has started and keeps running, because the map is lost if it misses frames.
+    Started,
+    /// The caller wants the same outputs for every frame, so the scene runs only if they need it.
     Fixed,
 }
 
@@ -118,7 +121,7 @@ impl Pipeline {
         Self::with_model(config, &settings::load_model(config)?)
     }
 
-    /// Uses `model`, whatever `config` names.
+    /// Uses `model`, and ignores the model that `config` names.
     pub fn with_model(config: &Config, model: &Model) -> Result<Self, Error> {
         let settings = Settings::new(config, model.clone())?;
         Ok(Self {
@@ -127,7 +130,7 @@ impl Pipeline {
             network: Network::open(config, model)?,
             label_filter: LabelFilter::default(),
             spare_rows: SpareRows::default(),
-            demand: Demand::MayCome,
+            demand: Demand::NotStarted,
             outdated: Outdated::Nothing,
             odometry: Odometry::default(),
             vehicle_frame: None,
@@ -140,8 +143,9 @@ impl Pipeline {
         })
     }
 
-    /// Makes the `wanted` outputs of a frame: usually one [`Results`]. A scan that cannot be
-    /// labelled is rejected, and costs the others nothing. The only error is a failed device.
+    /// Computes the `wanted` outputs for a frame, usually as one [`Results`]. A scan that cannot be
+    /// labelled becomes a [`Rejection`], and does not affect the other scans. The call itself fails
+    /// only if the device fails.
     pub fn process(
         &mut self,
         frame: &Frame,
@@ -151,8 +155,8 @@ impl Pipeline {
         Ok(outcomes.map(|outcome| Ok(self.scene.complete(outcome?))).collect())
     }
 
-    /// The first half of [`process`](Self::process). Give all that it returns to one [`Scene`], in
-    /// its order.
+    /// The first half of [`process`](Self::process). Pass every [`Labelled`] to the same [`Scene`],
+    /// in order.
     pub fn label(
         &mut self,
         frame: &Frame,
@@ -167,6 +171,7 @@ impl Pipeline {
                 (Ok(labelled), _) => all.push(Ok(labelled)),
                 (Err(error @ Error::Engine(sparse::Error::Device(_))), _) => return Err(error),
                 (Err(why), [only]) => all.push(Err(Rejection::new(&only.scan, why))),
+                // Try each scan alone, to find the one that fails.
                 (Err(_), _) => batches.extend(batch.chunks(1).rev()),
             }
         }
@@ -229,20 +234,21 @@ impl Pipeline {
 
     fn runs_scene(&mut self, wanted: Outputs) -> bool {
         let is_wanted = wanted.iter().any(|output| output.needs_scene(&self.settings.config));
-        if self.demand == Demand::MayCome && (is_wanted || self.given_odometry.is_some()) {
-            self.demand = Demand::HasCome;
+        if self.demand == Demand::NotStarted && (is_wanted || self.given_odometry.is_some()) {
+            self.demand = Demand::Started;
         }
-        // A scan that stands alone leaves nothing in the map for later ones.
+        // Without `odom_frame`, the map keeps nothing from one scan to the next.
         let remembers = self.settings.config.odom_frame != FrameChoice::None;
-        let runs = is_wanted || (self.demand == Demand::HasCome && remembers);
+        let runs = is_wanted || (self.demand == Demand::Started && remembers);
         if !runs {
             self.outdated = Outdated::Everything;
         }
         runs
     }
 
-    /// Says that every frame will be asked for the same outputs. The map and the tracker then run
-    /// only if those need them. Otherwise they are kept up for outputs that may be wanted later.
+    /// Promises that the same outputs will be wanted for every frame. The map and the tracker then
+    /// run only if those outputs need them. By default they are kept up to date for outputs that
+    /// may be wanted later.
     pub fn fix_outputs(&mut self) {
         self.demand = Demand::Fixed;
     }
@@ -267,7 +273,8 @@ impl Pipeline {
         (scans, rejected)
     }
 
-    /// Takes events in the order of their arrival. `arrived` may be on any one clock.
+    /// Adds an event. Push events in the order of their arrival. `arrived` may come from any clock,
+    /// but always from the same one.
     pub fn push(&mut self, arrived: Duration, event: Event) {
         self.intake.push(arrived, event);
     }
@@ -279,17 +286,18 @@ impl Pipeline {
         Some(released.map_err(|refused| Rejection::new(&refused.0, refused.1)))
     }
 
-    /// When the next wait for a transform or for another lidar times out, or the last grid expires.
+    /// The next time at which a wait for a transform or for another lidar ends, or the last grid
+    /// expires.
     pub fn deadline(&self) -> Option<Duration> {
         self.intake.deadline().into_iter().chain(self.scene.deadline()).min()
     }
 
-    /// See [`Scene::expired_grid`]. This is for the scene of [`process`](Self::process).
+    /// Calls [`Scene::expired_grid`] on the scene that [`process`](Self::process) uses.
     pub fn expired_grid(&mut self, now: Duration) -> Option<CostGrid> {
         self.scene.expired_grid(now)
     }
 
-    /// Says that nothing more has arrived by `now`.
+    /// Advances the time to `now`, which ends the waits that have timed out.
     pub fn advance(&mut self, now: Duration) {
         self.intake.advance(now);
     }
@@ -304,7 +312,7 @@ impl Pipeline {
         self.settings.model.classes()
     }
 
-    /// Each lidar's, as of its latest scan.
+    /// The calibration of each lidar, as of its latest scan.
     pub fn calibrations(&self) -> impl Iterator<Item = &Calibration> {
         self.preprocessor.calibrations()
     }
@@ -314,13 +322,13 @@ impl Pipeline {
         &self.network.device
     }
 
-    /// The parameters that are in force.
+    /// The current settings.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// Changes the parameters between two frames. Make `change` with [`Settings::change_to`] from
-    /// this pipeline's settings, and take all waiting frames first.
+    /// Changes the parameters between two frames. Create the change with [`Settings::change_to`]
+    /// from this pipeline's settings, and process all waiting frames first.
     pub fn apply(&mut self, Change { settings, network, recalibrated }: Change) {
         let old = mem::replace(&mut self.settings, Arc::new(settings));
         let new = &self.settings;
@@ -337,19 +345,20 @@ impl Pipeline {
         }
     }
 
-    /// Says in words where the poses come from.
+    /// Describes where the poses come from.
     pub fn pose_source(&self) -> String {
         findings::pose_source(self.given_odometry.as_ref(), &self.settings.config)
     }
 
-    /// Takes a frame that is not labelled. It still calibrates the lidars, so that later frames get
-    /// the same labels, but those cannot build on it.
+    /// Skips a frame without labelling it. The frame still calibrates the lidars, so that later
+    /// frames get the same labels. The map, the tracks and the odometry restart after it.
     pub(crate) fn skip(&mut self, frame: &Frame) {
         self.calibrate(frame);
         self.forget_history();
     }
 
-    /// Notices another frame for the vehicle, and another given odometry.
+    /// Detects a change of the vehicle's tf frame or of the given odometry, and logs the source of
+    /// the poses when it changes.
     fn note_frames(&mut self, scans: &[CalibratedScan]) {
         if scans.is_empty() {
             return;
@@ -384,15 +393,16 @@ impl Pipeline {
         self.outdated = Outdated::Everything;
     }
 
-    /// Frees the stages' buffers after an outsized frame, and after a run of large ones.
+    /// Frees the stages' buffers when the load jumps: after an unusually large frame, and when a
+    /// series of large frames ends.
     fn trim_memory<'a>(&mut self, scans: &[Scan], results: impl Iterator<Item = &'a Results>) {
-        const BYTES_A_POINT: usize = 100;
-        const BYTES_A_VOXEL: usize = 600;
+        const BYTES_PER_POINT: usize = 100;
+        const BYTES_PER_VOXEL: usize = 600;
         const LARGE_LOAD: usize = 200_000_000;
         let points: usize = scans.iter().map(|scan| scan.message.cloud.len()).sum();
         let voxels = results.flat_map(|it| it.timing.voxels.clone()).reduce(|a, b| a + b);
-        // A cloud that was refused may have had a voxel for each point.
-        let load = BYTES_A_POINT * points + BYTES_A_VOXEL * voxels.unwrap_or(points);
+        // A rejected cloud has no voxel count, so assume one voxel for each point.
+        let load = BYTES_PER_POINT * points + BYTES_PER_VOXEL * voxels.unwrap_or(points);
         let last_load = mem::replace(&mut self.last_load, load);
         if load.max(last_load) > LARGE_LOAD.max(3 * load.min(last_load)) {
             self.spare_rows = SpareRows::default();

@@ -5,7 +5,7 @@ use strum::{Display, EnumString};
 
 use crate::config::Config;
 
-/// One of the node's topics. Labels are made in any case.
+/// An output of the pipeline. The labels are computed whichever outputs are wanted.
 #[derive(Debug, EnumSetType, Display, EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Output {
@@ -37,7 +37,7 @@ pub enum Output {
 
 use Output::*;
 
-/// A set, such as `Output::Obstacles | Output::Grid` or `Outputs::all()`. The rest cost nothing.
+/// A set of outputs, such as `Output::Obstacles | Output::Grid` or `Outputs::all()`.
 pub type Outputs = EnumSet<Output>;
 
 impl Output {
@@ -51,7 +51,7 @@ impl Output {
         matches!(self, Obstacles | Ground | Static | Grid | Occupied) || self.needs_tracks(config)
     }
 
-    /// Whether it holds the ids of tracks, which depend on all earlier scans.
+    /// Whether this output holds track ids, which depend on all earlier scans.
     pub(crate) fn needs_tracks(self, config: &Config) -> bool {
         matches!(self, Objects | Tracks | Markers) || (self == Labeled && config.output.object_ids)
     }
@@ -62,7 +62,7 @@ impl Output {
 pub struct Topic {
     /// What the topic carries.
     pub output: Output,
-    /// `None` for an output of all lidars together.
+    /// The lidar's index in `inputs`, or `None` for an output that all lidars share.
     pub input: Option<usize>,
     /// The name, relative to the node.
     pub name: String,

@@ -19,35 +19,36 @@ use crate::{
     tracking::Object,
 };
 
-/// REP 105's name, for several lidars whose mounts are declared and not from tf.
+/// The name of the vehicle's frame (REP 105) when there are several lidars and tf has no mounts.
 const VEHICLE_FRAME: &str = "base_link";
 
 const WITH_MASKS: Outputs = enumset::enum_set!(
     Output::Obstacles | Output::Ground | Output::Grid | Output::Static | Output::Filtered
 );
 
-/// One class and probability for each point of a cloud, in its order.
+/// The class and probability of each point, in the order of the cloud.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Labels {
     /// Indices into the model's classes, or [`UNLABELLED`] for a missing return, a point out of
     /// range, or one below `min_probability`.
     pub classes: Vec<u8>,
-    /// The probability of each point's likeliest class, or 0 where the network did not see it.
+    /// The probability of each point's most likely class, or 0 for a point that was not given to
+    /// the network.
     pub probabilities: Vec<f32>,
 }
 
-/// For each point of a cloud, whether it is so. A mask that no wanted output needs is empty.
+/// Flags for each point of a cloud. A mask may be empty if no wanted output needs it.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Masks {
-    /// Neither missing, nor on the robot's own body.
+    /// The point is a valid return, and is not on the robot's own body.
     pub returns: Vec<bool>,
-    /// Not safely ground, and low enough to block the robot.
+    /// The point is not certainly ground, and is low enough to block the robot.
     pub obstacles: Vec<bool>,
-    /// Safely ground.
+    /// The point is certainly ground.
     pub ground: Vec<bool>,
-    /// A return from something that neither moves, nor is of a movable class, nor is noise.
+    /// The point is a return that is not moving, not of a movable class, and not noise.
     pub r#static: Vec<bool>,
 }
 
@@ -55,23 +56,23 @@ pub struct Masks {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct LabelledScan {
-    /// The lidar's place in the parameter `inputs`, or 0 if that is empty.
+    /// The lidar's index in the parameter `inputs`, or 0 if that is empty.
     pub input: usize,
-    /// When it was pushed.
+    /// The arrival time with which the scan was pushed.
     pub arrived: Duration,
     /// The cloud as it was pushed.
     pub message: StampedCloud,
-    /// What each point is.
+    /// The class and probability of each point.
     pub labels: Labels,
-    /// What each point means for the robot.
+    /// Which points are obstacles, ground or static.
     pub masks: Masks,
     /// Each point's [`Object::id`], or 0. Empty unless objects are wanted.
     pub object_ids: Vec<u16>,
-    /// The lidar's, as of this scan.
+    /// The lidar's calibration, as of this scan.
     pub calibration: Calibration,
-    /// The pose of the cloud's frame in the vehicle's, as of the frame's stamp.
+    /// The pose of the cloud's frame in the vehicle's frame, at the stamp of the whole [`Results`].
     pub(crate) mount: Pose,
-    /// Its pose in the vehicle's frame on tf, if tf has it.
+    /// The lidar's pose in the vehicle's tf frame, if tf has it.
     pub(crate) tf_mount: Option<Pose>,
 }
 
@@ -79,38 +80,40 @@ pub struct LabelledScan {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Results {
-    /// Never empty.
+    /// The results for each scan. There is always at least one.
     pub scans: Vec<LabelledScan>,
     /// The vehicle's pose in the given odometry's frame. If it is known, `objects` are in that
-    /// frame, and otherwise in the vehicle's. Once there has been one, `grid` stays in that frame.
+    /// frame, and otherwise they are in the vehicle's frame. Once a pose has been known, `grid`
+    /// stays in the odometry's frame.
     pub pose: Option<Pose>,
-    /// Our own estimate of the pose of `vehicle_frame`, if that is known.
+    /// sparseg's own estimate of the pose of `vehicle_frame`, if it is known.
     pub odometry: Option<Estimate>,
-    /// Of the level frame on the ground that the points are in.
+    /// The motion of the points' frame, which is level and lies on the ground.
     pub(crate) motion: Motion,
-    /// From that frame to `vehicle_frame`.
+    /// The transform from the points' frame to `vehicle_frame`.
     pub(crate) to_vehicle_frame: Pose,
-    /// The track of each return, of one scan after another. Empty unless the tracker ran.
+    /// The track of each return, scan after scan. Empty unless the tracker ran.
     pub(crate) occupants: Occupants,
-    /// The vehicle's frame on tf, or else the lidar's.
+    /// The name of the vehicle's tf frame. Without one, it is the lidar's frame, or `base_link` if
+    /// there are several lidars.
     pub vehicle_frame: String,
-    /// Empty unless wanted.
+    /// The tracked objects. Empty unless the tracker ran.
     pub objects: Vec<Object>,
-    /// If wanted.
+    /// The cost grid, if it was wanted.
     pub grid: Option<CostGrid>,
-    /// The header of the grid, and the way to its frame.
+    /// The grid's header, and the transform into the header's frame.
     pub(crate) grid_frame: (Header, Pose),
-    /// For messages of `objects`: it names a frame that tf knows.
+    /// The header for messages about `objects`. It names a frame that tf knows.
     pub header: Header,
-    /// From the frame of `objects` to the header's.
+    /// The transform from the frame of `objects` to the frame in `header`.
     pub to_header_frame: Pose,
-    /// Whether it builds on no earlier frame.
+    /// Whether this frame uses nothing from earlier frames.
     pub is_first: bool,
-    /// Whether a new drive begins with it, as when a bag loops.
+    /// Whether a new drive begins with this frame, as when a bag loops.
     pub is_restart: bool,
-    /// What is wrong with the transforms, the clocks and the odometry.
+    /// Problems with the transforms, the clocks, the odometry and the tracker.
     pub findings: Vec<Finding>,
-    /// Where the time went.
+    /// The time that each stage took.
     pub timing: Timing,
 }
 
@@ -119,11 +122,11 @@ pub struct Results {
 #[error("{why}")]
 #[non_exhaustive]
 pub struct Rejection {
-    /// Its lidar.
+    /// The lidar's index in the parameter `inputs`, or 0 if that is empty.
     pub input: usize,
-    /// When it was pushed.
+    /// The arrival time with which the scan was pushed.
     pub arrived: Duration,
-    /// The cause, and its cure.
+    /// The reason for the rejection.
     pub why: Error,
 }
 
@@ -133,7 +136,8 @@ impl Rejection {
     }
 }
 
-/// The name of a frame that moves with the vehicle, and the way to it from the points' frame.
+/// The name of a frame that moves with the vehicle, and the transform into it from the points'
+/// frame.
 pub(super) fn vehicle_frame<'a>(scans: &'a [CalibratedScan], config: &Config) -> (&'a str, Pose) {
     let leader @ CalibratedScan { scan, calibration } = CalibratedScan::leader(scans);
     match &scan.mount {
@@ -144,7 +148,7 @@ pub(super) fn vehicle_frame<'a>(scans: &'a [CalibratedScan], config: &Config) ->
 }
 
 impl Results {
-    /// With nothing of the scene yet.
+    /// Creates the results from the labels and the odometry. The scene adds its part later.
     pub(super) fn new(
         scans: &[CalibratedScan],
         labelled: Vec<LabelledScan>,
@@ -185,7 +189,7 @@ impl Results {
         self.grid = Some(CostGrid { header, to_header_frame, ..grid });
     }
 
-    /// Adds the masks, the objects and each point's object, as far as they are wanted.
+    /// Adds the objects, and also the masks and each point's object id if they are wanted.
     pub(super) fn add_insight(
         &mut self,
         insight: Insight,
@@ -227,29 +231,29 @@ impl Results {
         }
     }
 
-    /// Our own estimate of the pose of the frame that the points are in.
+    /// sparseg's own estimate of the pose of the points' frame.
     pub(crate) fn own_pose(&self) -> Option<Pose> {
         self.motion.is_known().then_some(self.motion.pose)
     }
 
-    /// Whether our own pose begins anew with this frame. That of a skipped frame is carried on
-    /// from the earlier ones.
+    /// Whether sparseg's own trajectory restarts at this frame. It does not at a skipped frame,
+    /// whose pose is carried forward from the earlier frames.
     pub(crate) fn breaks_own_path(&self) -> bool {
         self.is_first && self.motion.status != PoseStatus::Skipped
     }
 
-    /// Those about the lidars, and then those about transforms and clocks.
+    /// The findings about the lidars, followed by [`findings`](Self::findings).
     pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
         self.scans.iter().flat_map(|scan| &scan.calibration.findings).chain(&self.findings)
     }
 
-    /// Of one scan after another.
+    /// The class of every point, scan after scan.
     pub fn all_classes(&self) -> Vec<u8> {
         self.scans.iter().flat_map(|scan| scan.labels.classes.iter().copied()).collect()
     }
 }
 
-/// Puts each row's label at its point's place in the cloud.
+/// Copies the label of each row to its point's index in the original cloud.
 pub(super) fn label_scans(
     scans: &[CalibratedScan],
     points: &Points,
@@ -285,7 +289,7 @@ pub(super) fn label_scans(
     labelled.collect()
 }
 
-/// `rows` are in the order of their places in a cloud of `length` points.
+/// The labels for a cloud of `length` points. `rows` must be sorted by their index in the cloud.
 fn labels(
     points: &Points,
     semantics: &Semantics,

@@ -1,4 +1,4 @@
-//! The second half of a scan's way: the map and the tracker.
+//! The second half of the pipeline: the map and the tracker.
 
 #[cfg(test)]
 mod tests;
@@ -26,13 +26,13 @@ pub struct Scene {
     map: Map,
     tracker: Tracker,
     findings: Vec<Finding>,
-    /// The last grid that was given out, and when its frame arrived.
+    /// The arrival time of the last frame that gave a grid, and that grid.
     last_grid: Option<(Duration, CostGrid)>,
 }
 
-/// What the scene makes of one frame.
+/// The results of the map and the tracker for one frame.
 pub(super) struct Insight<'a> {
-    /// For each point.
+    /// The group probabilities of each point.
     pub probabilities: &'a [Probabilities],
     pub verdicts: Vec<Verdict>,
     /// `None` if the tracker did not run.
@@ -40,7 +40,7 @@ pub(super) struct Insight<'a> {
 }
 
 impl Scene {
-    /// Adds the obstacles, the objects and the grid to a frame's results, as far as they are wanted.
+    /// Adds the wanted obstacles, objects and grid to the results of a frame.
     pub fn complete(&mut self, labelled: Labelled) -> Results {
         let Labelled { mut results, wanted, settings, arrived, for_scene } = labelled;
         let Some(input) = for_scene else { return results };
@@ -53,13 +53,14 @@ impl Scene {
         results
     }
 
-    /// When the last grid expires, on the clock of the arrivals.
+    /// The time at which the last grid expires, on the same clock as the arrival times.
     pub fn deadline(&self) -> Option<Duration> {
         self.last_grid.as_ref().map(|(arrived, _)| *arrived + MAX_GRID_AGE)
     }
 
-    /// The last grid with nothing free in it, once no new one has been made for some seconds. A
-    /// grid never times out by itself, so this must take its place.
+    /// Returns a copy of the last grid without free cells, once, when the
+    /// [deadline](Self::deadline) has passed. Publish it to replace the last grid, because
+    /// subscribers keep using a grid however old it is.
     pub fn expired_grid(&mut self, now: Duration) -> Option<CostGrid> {
         self.deadline().filter(|&deadline| deadline <= now)?;
         self.last_grid.take().map(|(_, grid)| grid.expired())
@@ -73,7 +74,7 @@ impl Scene {
         Settings { config, table, .. }: &Settings,
     ) {
         let (Rows { points, semantics }, timing) = (&*input.rows, &mut results.timing);
-        // A map that remembers needs to know what moves.
+        // A map that accumulates scans needs the tracker, to know which points move.
         let needs_tracks = config.odom_frame != FrameChoice::None
             || wanted.iter().any(|output| output.needs_tracks(config));
         let classes = needs_tracks.then_some(&table.classes[..]);
@@ -94,7 +95,7 @@ impl Scene {
         results.add_insight(insight, points, wanted, config);
     }
 
-    /// The tracker runs only if it is given the model's `classes`.
+    /// Updates the map with one frame. The tracker runs only if `classes` is given.
     fn update<'a>(
         &mut self,
         points: &Points,
@@ -121,7 +122,7 @@ impl Scene {
         Insight { probabilities, verdicts: terrain.verdicts, tracks }
     }
 
-    /// As of the last update. `costs` is by class.
+    /// The cost grid as of the last update. `costs` is indexed by class.
     fn grid(&self, costs: &[i8; 256], config: &Config, timing: &mut Timing) -> CostGrid {
         let mut began = Instant::now();
         let grid = self.map.grid(costs, &config.grid);

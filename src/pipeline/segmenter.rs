@@ -1,4 +1,4 @@
-//! A front for labelling one cloud at a time.
+//! A simple interface that labels one cloud at a time.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use crate::{
     model::{Class, Model},
 };
 
-/// Labels clouds of one lidar that have no stamp and no transforms. [`Pipeline`] does the rest.
+/// Labels the clouds of one lidar, without stamps or transforms. For anything more, use
+/// [`Pipeline`].
 pub struct Segmenter(Pipeline);
 
 impl Segmenter {
@@ -19,7 +20,7 @@ impl Segmenter {
         Self::with_model(config, &load_model(config)?)
     }
 
-    /// Uses `model`, whatever `config` names.
+    /// Uses `model`, and ignores the model that `config` names.
     pub fn with_model(config: &Config, model: &Model) -> Result<Self, Error> {
         Pipeline::with_model(&Config { odom_frame: FrameChoice::None, ..config.clone() }, model)
             .map(Self)

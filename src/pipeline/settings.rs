@@ -1,4 +1,4 @@
-//! The parameters as checked against a model, and changing them while scans go on.
+//! Checks the parameters against a model, and changes them while the pipeline runs.
 
 use super::{ClassTable, Error};
 use crate::{
@@ -19,13 +19,13 @@ pub struct Settings {
     pub(super) model: Model,
 }
 
-/// New settings, checked and with their model loaded, so that applying them is quick and cannot
-/// fail.
+/// New settings that are already checked and whose model is loaded, so that applying them is quick
+/// and cannot fail.
 pub struct Change {
     /// The settings after the change.
     pub settings: Settings,
     pub(super) network: Option<Network>,
-    /// The inputs whose sensors are to be measured anew.
+    /// The indices of the lidars that must be calibrated again.
     pub(super) recalibrated: Vec<usize>,
 }
 
@@ -40,8 +40,11 @@ impl Settings {
         Ok(Self { config: config.clone(), table, model })
     }
 
-    /// `config` must have the same inputs. `named` are the parameters that the user set: naming
-    /// `model` reads its file again, and naming one of a sensor's measures that sensor again.
+    /// Prepares a change to `config`, which must have the same `inputs`.
+    ///
+    /// `named` lists the parameters that the user set, even to the same value. Setting `model`
+    /// reloads its file. Setting a lidar's height, roll, pitch, scale or intensity calibrates that
+    /// lidar again.
     pub fn change_to(&self, config: &Config, named: &[&str]) -> Result<Change, Error> {
         let is_named = |lidar: &Lidar| {
             let measured = ["height", "roll", "pitch", "scale", "intensity_field", "intensity_max"];
@@ -60,7 +63,7 @@ impl Settings {
         Ok(Change { settings, network, recalibrated })
     }
 
-    /// Identifies the model.
+    /// The checksum that identifies the model.
     pub(crate) fn model_crc32(&self) -> u32 {
         self.model.description.crc32
     }
@@ -81,14 +84,14 @@ impl Settings {
         Expectations { intensity, fewest_beams, default_height: encoding.sensor_height }
     }
 
-    /// Whether labels and tracks from before a change still mean the same.
+    /// Whether the labels and tracks that were made with the `old` settings are still valid.
     pub(super) fn can_keep_labels_of(&self, old: &Self) -> bool {
         self.model_crc32() == old.model_crc32() && self.table.categories == old.table.categories
     }
 }
 
 impl Change {
-    /// This change and then `later`, as one.
+    /// Combines this change with a `later` one.
     pub fn then(self, later: Self) -> Self {
         let recalibrated = [self.recalibrated, later.recalibrated].concat();
         Self { settings: later.settings, network: later.network.or(self.network), recalibrated }

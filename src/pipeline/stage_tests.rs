@@ -1,4 +1,4 @@
-//! Stages on their own, with a few points.
+//! Tests of single stages, with a few points each.
 
 use std::time::Duration;
 
@@ -48,7 +48,8 @@ fn returns_come_out_in_the_vehicles_frame_and_keep_their_places() {
         [0.0, -0.25, 0.0, 0.0],
     ];
     let points = preprocess(
-        "sensor.height:=0.5 sensor.x:=1 sensor.yaw:=1.5707963267948966 sensor.intensity_max:=100 body:=[-0.2,0.2,-1,1,0,1]",
+        "sensor.height:=0.5 sensor.x:=1 sensor.yaw:=1.5707963267948966 sensor.intensity_max:=100 \
+         body:=[-0.2,0.2,-1,1,0,1]",
         &cloud,
         Some(Pose::translation(10.0, 0.0, 0.5)),
     );

@@ -1,4 +1,5 @@
-//! The map over time: it keeps what it cannot see, clears what has left, and outlasts faults.
+//! Tests of the map over time: it keeps obstacles that are out of view, clears those that have
+//! left, and survives faults.
 
 use crate::frame::Pose;
 
@@ -14,7 +15,7 @@ fn wall() -> Block {
     Block::standing([3.0, 5.0], [4.0, 0.3, 2.0], WALL)
 }
 
-/// Drives until the parcel is in the blind ring, and then waits while `spoil` alters each view.
+/// Drives until the parcel is below the lowest beam, and then waits while `spoil` alters each view.
 fn wait_at_the_parcel(spoil: impl Fn(u8, &mut View)) -> Outcome {
     let mut robot = Robot::default();
     let mut see = |scan: u8| {
@@ -113,8 +114,8 @@ fn the_grid_is_exact_far_from_the_origin_and_its_corner_seldom_moves() {
     assert_eq!(corners.len(), 3);
 }
 
-/// Drives 3 m up to the origin, so that it has seen the floor 1 m ahead, and then waits there.
-/// `blocks_at` takes the seconds since it stopped.
+/// Drives 3 m to the origin, so that the robot has seen the floor 1 m ahead, and then waits there.
+/// `blocks_at` takes the seconds since the robot stopped.
 fn arrive_and_wait(seconds: u8, blocks_at: impl Fn(f32) -> Vec<Block>) -> Outcome {
     let mut robot = Robot::default();
     for step in 1..=10u8 {

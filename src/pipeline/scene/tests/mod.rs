@@ -1,4 +1,4 @@
-//! Ray-cast worlds, with the probabilities that a test chooses in place of a network's.
+//! Tests of the scene in ray-cast worlds. Each test chooses the probabilities, so no network runs.
 
 mod grid;
 mod noise;

@@ -1,10 +1,10 @@
-//! The class `noise` is only evidence: geometry must agree before a return is dropped.
+//! Tests that a return labelled `noise` is dropped only if the geometry agrees.
 
 use super::world::{Block, Lidar, NOISE, ON_A_CAR, ON_A_ROBOT, Outcome, Random, Robot, View, WALL};
 
 const FLAKE: Option<usize> = Some(usize::MAX);
 
-/// Ends `share` of the rays early, at 1 to 7 m, and calls those returns noise.
+/// Adds snow: ends a `share` of the rays early, at 1 to 7 m, and labels those returns as noise.
 fn snow_on(view: &mut View, share: f32, random: &mut Random) {
     let [_, _, height] = view.points.sweeps[0].origins[0];
     for (row, point) in view.points.rows.iter_mut().enumerate() {
@@ -18,7 +18,8 @@ fn snow_on(view: &mut View, share: f32, random: &mut Random) {
     }
 }
 
-/// Of the returns of `struck` that are too high to drive over: the obstacles, and all.
+/// Counts the returns from the block `struck` that are too high to drive over. Returns how many of
+/// them are obstacles, and how many there are.
 fn count_obstacles(view: &View, outcome: &Outcome, struck: Option<usize>) -> [usize; 2] {
     let is_its = |&row: &usize| view.struck[row] == struck && view.points.rows[row].z > 0.15;
     let rows = (0..view.struck.len()).filter(is_its);
@@ -60,7 +61,7 @@ fn what_is_solid_is_an_obstacle_at_once_even_if_it_is_called_noise() {
     }
 }
 
-/// A view of a wire of which only every fifth return comes back, all called noise.
+/// A view of a wire that returns only every fifth ray. All its returns are labelled as noise.
 fn faint_wire(lidar: Lidar, z: f32) -> View {
     let wire = Block { low: [4.0, -1.0, z], high: [4.01, 1.0, z + 0.04], probabilities: NOISE };
     let wall = Block::standing([9.0, 0.0], [0.2, 20.0, 4.0], WALL);
@@ -99,7 +100,7 @@ fn a_hole_stays_lethal_even_if_its_floor_is_called_noise() {
     let mut view = ON_A_CAR.scan(0.0, &[]);
     for (row, point) in view.points.rows.iter_mut().enumerate() {
         if point.x > 5.0 && point.y.abs() < 0.3 * point.x {
-            // Along its ray, to a floor 0.6 m lower.
+            // Move the point along its ray, to a floor that is 0.6 m lower.
             let scale = (1.73 + 0.6) / 1.73;
             (point.x, point.y, point.z) = (point.x * scale, point.y * scale, -0.6);
             view.probabilities[row] = NOISE;

@@ -1,4 +1,4 @@
-//! Obstacles and tracks, from probabilities that are right and from ones that are wrong.
+//! Tests of obstacles and tracks, with both right and wrong class probabilities.
 
 use crate::{map::Verdict, tracking::Object};
 
@@ -38,7 +38,8 @@ fn a_low_thing_is_an_obstacle_even_if_it_is_called_road() {
 
 #[test]
 fn a_box_that_one_ring_meets_below_min_height_is_an_obstacle() {
-    // The ring at -5 degrees meets these between 5 and 9 cm up, and the next passes over them.
+    // The ring at -5 degrees hits these boxes 5 to 9 cm above the ground. The next ring passes over
+    // them.
     for (index, range) in [5.85f32, 6.0, 6.15, 6.3].into_iter().enumerate() {
         let side = if index % 2 == 0 { 1.0 } else { -1.0 };
         let parcel = Block::standing([side * (range + 0.2), 0.1], [0.4, 0.4, 0.15], ROAD);
@@ -81,7 +82,8 @@ fn a_ceiling_is_overhead_even_if_it_is_called_road() {
     }
 }
 
-/// Drives along x at 5 m/s. `blocks_at` takes seconds.
+/// Drives along x at 5 m/s, and returns the objects of each scan. `blocks_at` takes the time in
+/// seconds.
 fn track(scans: u32, blocks_at: impl Fn(f32) -> Vec<Block>) -> Vec<Vec<Object>> {
     let mut robot = Robot::default();
     let step = |scan: u32| {

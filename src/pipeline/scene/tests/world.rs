@@ -17,7 +17,7 @@ use crate::{
 pub struct Random(pub u64);
 
 impl Random {
-    /// From -1 to 1.
+    /// A random number from -1 to 1.
     pub fn value(&mut self) -> f32 {
         self.0 =
             self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
@@ -71,14 +71,14 @@ pub const ON_A_ROBOT: Lidar = Lidar { beams: 16, degrees: [-15.0, 15.0], height:
 pub struct View {
     pub points: Points,
     pub probabilities: Vec<Probabilities>,
-    /// Where the odometry would find the vehicle, if it would.
+    /// The pose that the odometry would estimate, or `None` if it would fail.
     pub pose: Option<Pose>,
-    /// Each point's block.
+    /// The index of the block that each point lies on, or `None` for the floor.
     pub struck: Vec<Option<usize>>,
 }
 
 impl View {
-    /// With only those returns.
+    /// Keeps only the returns for which `is_kept` is true.
     pub fn retain(self, is_kept: impl Fn(&Point) -> bool) -> Self {
         let rows =
             Vec::from_iter((0..self.struck.len()).filter(|&row| is_kept(&self.points.rows[row])));
@@ -92,7 +92,7 @@ impl View {
 }
 
 impl Lidar {
-    /// From `x` metres along the world's x axis, in the vehicle's frame.
+    /// Scans from `x` metres along the world's x axis. The points are in the vehicle's frame.
     pub fn scan(self, x: f32, blocks: &[Block]) -> View {
         const COLUMNS: usize = 1200;
         let floor = Block { low: [-1e3, -1e3, -1.0], high: [1e3, 1e3, 0.0], probabilities: ROAD };
@@ -181,7 +181,7 @@ impl Robot {
 }
 
 impl Outcome {
-    /// Within 0.3 m of a place.
+    /// The highest cost within 0.3 m of a position, along each axis.
     pub fn highest_cost(&self, [x, y]: [f64; 2]) -> i8 {
         let near = |at: f64| (-3..=3).map(move |step| at + 0.1 * f64::from(step));
         near(x).flat_map(|x| near(y).map(move |y| self.grid.cost_at([x, y]))).max().unwrap()
