@@ -1,10 +1,12 @@
-# Nav2's local costmap and collision monitor on sparseg's outputs. Launch sparseg with this as its
-# params_file, and copy the other two sections into Nav2's own file. docs/nav2.md explains them.
+# Connects Nav2's local costmap and collision monitor to sparseg's outputs. Launch sparseg with this
+# file as its params_file, and copy the other two sections into Nav2's parameter file. docs/nav2.md
+# explains the setup.
 /**/sparseg:
   ros__parameters:
-    # Named, so that its absence is a warning and silences the watchdog.
+    # Name the frame, so that missing odometry causes a warning and pauses the topic `occupied`. The
+    # watchdog layer below then times out.
     odom_frame: odom
-    # A delivery robot keeps to the sidewalk with:
+    # A delivery robot stays on the sidewalk with these costs:
     # grid.costs: [road=70, terrain=100]
 
 local_costmap:
@@ -17,10 +19,10 @@ local_costmap:
       height: 20
       resolution: 0.1
       robot_radius: 0.4
-      # Otherwise every cost below 100 is free.
+      # If this were true, every cost below 100 would count as free.
       trinary_costmap: false
-      # Otherwise what the lidar has not shown is free. The ground under the lowest beam is unknown
-      # at the start, so the planner needs allow_unknown.
+      # If this were false, cells that the lidar has not seen would count as free. The ground below
+      # the lowest beam is unknown at the start, so the planner needs allow_unknown.
       track_unknown_space: true
       plugins: [grid_layer, watchdog, inflation_layer]
 
@@ -29,20 +31,22 @@ local_costmap:
         map_topic: /sparseg/output/grid
         map_subscribe_transient_local: true
 
-      # A grid never times out, so this layer is what stops the robot when sparseg is silent.
+      # Nav2 keeps using a grid however old it is. This layer stops the robot when sparseg stops
+      # publishing.
       watchdog:
         plugin: nav2_costmap_2d::ObstacleLayer
-        # Otherwise it would call the cells under the robot free.
+        # If this were true, the layer would mark the cells under the robot as free.
         footprint_clearing_enabled: false
         observation_sources: occupied
         occupied:
           topic: /sparseg/output/occupied
           data_type: PointCloud2
-          # Only a source that marks can time out. No point fits these heights, so none is marked.
+          # Only a marking source can time out. No point lies within these height limits, so the
+          # layer marks nothing.
           marking: true
           min_obstacle_height: 1.0
           max_obstacle_height: -1.0
-          # A period, in seconds.
+          # Despite its name, this is a period, in seconds.
           expected_update_rate: 0.5
 
       inflation_layer:
@@ -55,13 +59,15 @@ collision_monitor:
     odom_frame_id: odom
     cmd_vel_in_topic: cmd_vel_smoothed
     cmd_vel_out_topic: cmd_vel
-    # From the scan's stamp, so it includes sparseg's latency. Past it Jazzy stops the robot, but
-    # Humble drives on.
+    # In seconds from the scan's stamp, so it includes sparseg's latency. After the timeout, Jazzy
+    # stops the robot, but Humble keeps driving.
     source_timeout: 0.6
-    # The points are in odom already. Otherwise odometry that is 0.1 s late stops the robot.
+    # The points are already in odom. If this were true, odometry that is 0.1 s late would stop the
+    # robot.
     base_shift_correction: false
     polygons: [stop_zone, slow_zone]
-    # A post is one cell, and so one point. Jazzy reads min_points, and Humble max_points.
+    # One point must trigger a zone, because a post fills only one cell. Jazzy reads min_points, and
+    # Humble reads max_points.
     stop_zone:
       type: circle
       radius: 0.6
@@ -76,10 +82,10 @@ collision_monitor:
       min_points: 1
       max_points: 0
     observation_sources: [occupied]
-    # Unlike a scan, it also has what has passed under the lowest beam.
+    # Unlike a raw scan, this cloud also holds obstacles that are now below the lowest beam.
     occupied:
       type: pointcloud
       topic: /sparseg/output/occupied
-      # Wide open, since sparseg has already cut by the height above the ground.
+      # The limits are wide, because sparseg has already filtered by the height above the ground.
       min_height: -100.0
       max_height: 100.0

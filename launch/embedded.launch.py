@@ -1,5 +1,8 @@
-"""For a robot's own launch file to include. Each argument begins with sparseg_, so that none is
-the parent's `params_file`, `model` or `namespace`."""
+"""Starts sparseg from a robot's own launch file.
+
+Each argument begins with sparseg_, so that it cannot clash with the parent's `params_file`,
+`model` or `namespace`.
+"""
 
 from pathlib import Path
 
@@ -11,12 +14,12 @@ from launch.substitutions import LaunchConfiguration
 
 SHARE = Path(get_package_share_directory("sparseg"))
 ARGUMENTS = {
-    "input": "The lidar's PointCloud2 topic, in place of the parameter file's",
-    "params_file": "A parameter file",
-    "namespace": "The node's namespace, within any that the parent has pushed",
-    "model": "semantickitti, open or a model file, in place of the parameter file's",
-    "device": "auto, cpu or cuda, in place of the parameter file's",
-    "use_sim_time": "true to take the time from /clock",
+    "input": "The lidar's PointCloud2 topic. Overrides the parameter file.",
+    "params_file": "The path of a parameter file.",
+    "namespace": "The node's namespace, inside any namespace that the parent has pushed.",
+    "model": "The model: semantickitti, open or a file. Overrides the parameter file.",
+    "device": "The device: auto, cpu or cuda. Overrides the parameter file.",
+    "use_sim_time": "If true, the node takes the time from /clock.",
 }
 
 
@@ -26,7 +29,7 @@ def generate_launch_description() -> LaunchDescription:
         for name, description in ARGUMENTS.items()
     ]
     passed = {name: LaunchConfiguration(f"sparseg_{name}") for name in ARGUMENTS}
-    # The defaults overrule a `model` or `device` that the parent sets for all of its nodes.
+    # The defaults file overrides any `model` or `device` that the parent sets for all its nodes.
     fixed = {"defaults_file": str(SHARE / "config" / "sparseg.yaml"), "bag": "", "rviz": "false"}
     node = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(str(SHARE / "launch" / "sparseg.launch.py")),

@@ -1,6 +1,9 @@
-"""ros2 launch sparseg sparseg.launch.py input:=/points
+"""Starts the sparseg node, and optionally a bag player and RViz.
 
-From another launch file, include embedded.launch.py, which takes none of that file's arguments.
+    ros2 launch sparseg sparseg.launch.py input:=/points
+
+From another launch file, include embedded.launch.py instead. Its arguments have a prefix, so they
+cannot clash with the parent's.
 """
 
 import os
@@ -27,24 +30,29 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 CONFIG = Path(get_package_share_directory("sparseg")) / "config"
 ARGUMENTS = [
-    ("input", "", "The lidar's PointCloud2 topic, in place of the parameter file's"),
-    ("params_file", str(CONFIG / "sparseg.yaml"), "A parameter file"),
-    ("defaults_file", "", "A parameter file that is read before params_file"),
-    ("namespace", "", "The node's namespace"),
-    ("model", "", "semantickitti, open or a model file, in place of the parameter file's"),
-    ("device", "", "auto, cpu or cuda, in place of the parameter file's"),
-    ("use_sim_time", "", "true to take the time from /clock, as it is with a bag"),
-    ("bag", "", "A bag to play"),
-    ("rviz", "false", "true to show the results"),
-    ("rviz_frame", "base_link", "RViz's fixed frame: the cloud's own, or any that tf joins to it"),
+    ("input", "", "The lidar's PointCloud2 topic. Overrides the parameter file."),
+    ("params_file", str(CONFIG / "sparseg.yaml"), "The path of a parameter file."),
+    ("defaults_file", "", "A parameter file that is read before params_file."),
+    ("namespace", "", "The node's namespace."),
+    ("model", "", "The model: semantickitti, open or a file. Overrides the parameter file."),
+    ("device", "", "The device: auto, cpu or cuda. Overrides the parameter file."),
+    ("use_sim_time", "", "If true, the time comes from /clock. This is the default with a bag."),
+    ("bag", "", "The path of a bag to play."),
+    ("rviz", "false", "If true, RViz starts and shows the results."),
+    (
+        "rviz_frame",
+        "base_link",
+        "RViz's fixed frame: the cloud's frame, or one linked to it on tf.",
+    ),
 ]
-# The node's exit status for bad parameters, after which starting again cannot help.
+# The exit status after an error that a restart cannot fix, such as a bad parameter.
 REFUSED = 1
 RESTART_SECONDS = 2.0
 PROFILE_VARIABLES = ["FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"]
-# Fast DDS reads these from the working directory.
+# Fast DDS reads these profiles from the working directory.
 PROFILE_FILES = ["DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"]
-# Twice the profile's segment, so that the robot's other nodes still have room.
+# The free space needed in /dev/shm. It is twice the profile's segment size, so that the robot's
+# other nodes still have room.
 SHARED_MEMORY_BYTES = 32 << 20
 
 
@@ -63,7 +71,8 @@ def existing(given: Mapping[str, str], name: str) -> str:
 
 
 def require(package: str, argument: str) -> None:
-    # Found missing only once the node runs, it would end the launch and leave the node behind.
+    # Check before anything starts. A package that is found to be missing later would end the launch
+    # and leave the node running.
     if package not in get_packages_with_prefixes():
         raise LookupError(f"{argument} needs the ROS package {package}; install it")
 
@@ -75,7 +84,11 @@ def sim_time(given: Mapping[str, str]) -> dict[str, bool]:
 
 
 def large_clouds(environment: Mapping[str, str]) -> dict[str, str]:
-    """Fast DDS's profile for large clouds, unless the user has set up or confined the transport."""
+    """The environment variables that select the Fast DDS profile for large clouds.
+
+    There are none if the user has configured the transport or limited discovery, or if /dev/shm
+    is too small.
+    """
     is_set_up = any(map(environment.get, [*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"]))
     is_confined = (
         environment.get("ROS_LOCALHOST_ONLY") == "1"
@@ -90,7 +103,10 @@ def large_clouds(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext], list[Action]]:
-    """Never ends the launch, which may be a whole robot's."""
+    """An exit handler that restarts the node, or stops `companions` if a restart cannot help.
+
+    It never shuts down the launch, which may include the robot's other nodes.
+    """
 
     def restart(event: Any, context: LaunchContext) -> list[Action]:
         if context.is_shutdown or event.returncode == 0:
@@ -99,7 +115,8 @@ def restarter(companions: list[ExecuteProcess]) -> Callable[[Any, LaunchContext]
             stops = [ShutdownProcess(process_matcher=matches_action(it)) for it in companions]
             farewell = LogInfo(msg="sparseg cannot run; see its error above")
             return [farewell, *(EmitEvent(event=stop) for stop in stops)]
-        # The same command, because by now a parent's namespace and remappings are out of scope.
+        # Reuse the expanded command, because a parent's namespace and remappings are out of scope
+        # by now.
         again = ExecuteProcess(
             cmd=event.cmd,
             cwd=event.cwd,
@@ -163,5 +180,5 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, default, description in ARGUMENTS
     ]
-    # The group keeps our defaults from becoming those of files that a parent includes next.
+    # The group stops these arguments from leaking into files that a parent includes later.
     return LaunchDescription([GroupAction([*declared, OpaqueFunction(function=start)])])

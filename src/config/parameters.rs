@@ -22,7 +22,7 @@ impl Parameter {
         ["inputs", "sensor.topic", "odom_topic", "reliability"].contains(&self.name)
     }
 
-    /// `given_name` is the name that the user gave.
+    /// Checks `value` and stores it in `config`. Errors call the parameter `given_name`.
     pub(super) fn set(
         &self,
         config: &mut Config,
@@ -34,7 +34,10 @@ impl Parameter {
                 Value::Sequence(_) => serde_json::to_string(value).unwrap_or_default(),
                 _ => serde_yaml::to_string(value).unwrap_or_default(),
             };
-            Error(format!("{given_name} must be {expected}, not {}", shown.trim().replace('\n', " ")))
+            Error(format!(
+                "{given_name} must be {expected}, not {}",
+                shown.trim().replace('\n', " ")
+            ))
         })
     }
 }
@@ -98,8 +101,13 @@ const PARAMETERS: &[Parameter] = &[
         show_path,
         optional_text
     ),
-    parameter!(device, "Where the network runs: auto, cpu or cuda. auto uses the GPU if it works, and otherwise \
-         uses the CPU and logs the reason.", word, choice),
+    parameter!(
+        device,
+        "Where the network runs: auto, cpu or cuda. auto uses the GPU if it works, and otherwise \
+         uses the CPU and logs the reason.",
+        word,
+        choice
+    ),
     parameter!(
         precision,
         "The number format of the network: auto, fp32, fp16 (GPU only), int8 (CPU only) or bf16 \
@@ -113,8 +121,13 @@ const PARAMETERS: &[Parameter] = &[
         |count: Option<NonZeroUsize>| count.map_or(0, usize::from).into(),
         threads
     ),
-    parameter!(sensor.topic, "The lidar's PointCloud2 topic. If it is empty, the node subscribes to \
-         ~/input/pointcloud.", show_text, topic),
+    parameter!(
+        sensor.topic,
+        "The lidar's PointCloud2 topic. If it is empty, the node subscribes to \
+         ~/input/pointcloud.",
+        show_text,
+        topic
+    ),
     parameter!(
         sensor.height,
         "The lidar's height above the ground, in metres. auto measures it in the scans and keeps \
@@ -328,12 +341,18 @@ const PARAMETERS: &[Parameter] = &[
         Value::from,
         |value| number(value, 0.01..=2.0, "rise over run")
     ),
-    parameter!(grid.size, "The side length of the square cost grid, in metres.", Value::from, positive),
-    parameter!(grid.resolution, "The side length of one grid cell, in metres.", Value::from, |value| number(
-        value,
-        0.01..=10.0,
-        "metres"
-    )),
+    parameter!(
+        grid.size,
+        "The side length of the square cost grid, in metres.",
+        Value::from,
+        positive
+    ),
+    parameter!(
+        grid.resolution,
+        "The side length of one grid cell, in metres.",
+        Value::from,
+        |value| number(value, 0.01..=10.0, "metres")
+    ),
     parameter!(
         grid.costs,
         "The cost of driving on each ground class, from 0 to 100 (lethal), such as [road=50, \

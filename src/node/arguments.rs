@@ -1,5 +1,5 @@
-//! The ROS arguments that we read ourselves. r2r misses wildcards in parameter files, lets a file
-//! beat a later `-p`, and does not tell where a topic was remapped to.
+//! Parses the ROS arguments. r2r is not enough for this: it ignores wildcards in parameter files,
+//! lets a file override a later `-p`, and does not report where a topic was remapped to.
 
 use std::ffi::OsString;
 
@@ -23,9 +23,13 @@ impl Arguments {
                 .map_err(|word| anyhow!("the argument {word:?} is not UTF-8, which ROS needs"))
         });
         let mut words = words.collect::<Result<Vec<_>, _>>()?.into_iter();
-        let (sources, remappings, mut for_ros) = Default::default();
-        let mut arguments =
-            Self { sources, log_level: LevelFilter::INFO, has_rosout: true, remappings };
+        let mut for_ros = false;
+        let mut arguments = Self {
+            sources: Vec::new(),
+            log_level: LevelFilter::INFO,
+            has_rosout: true,
+            remappings: Vec::new(),
+        };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| anyhow!("{word} needs a value"));
             match word.as_str() {
@@ -50,7 +54,7 @@ impl Arguments {
         Ok(arguments)
     }
 
-    /// A level may follow a logger's name. rcl refuses a level that it does not know.
+    /// Takes `LEVEL` or `LOGGER:=LEVEL`. An unknown level needs no error here, as rcl rejects it.
     fn set_log_level(&mut self, given: &str) {
         let (logger, level) = given.split_once(":=").unwrap_or((NODE_NAME, given));
         if logger.rsplit('.').next() == Some(NODE_NAME) {

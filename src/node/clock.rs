@@ -1,7 +1,7 @@
-//! The node's time: the system's, or the latest on `/clock`.
+//! The node's time: the system time, or the latest simulated time on `/clock`.
 //!
-//! r2r's own simulated time is compiled out whenever its build script reuses its bindings, as it
-//! does in a second terminal with another environment.
+//! r2r's simulated time is not used. It is left out of the build whenever r2r's build script reuses
+//! its cached bindings, as happens in a second terminal with a different environment.
 
 use std::{
     thread,

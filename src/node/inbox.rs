@@ -1,5 +1,5 @@
-//! What waits for the worker. Of each lidar that is only the newest scan, so that results never
-//! fall behind a fast sensor.
+//! The queue of work for the label worker. It keeps only the newest scan of each lidar, so that the
+//! results never fall behind a fast sensor.
 
 use std::{
     collections::VecDeque,
@@ -10,10 +10,10 @@ use std::{
 
 use sparseg::pipeline::{Change, Event};
 
-/// Only a worker that is stuck lets this many messages of `/tf` pile up.
+/// Beyond this many events, the oldest poses are dropped. That happens only if the worker is stuck.
 const MAX_EVENTS: usize = 20_000;
 
-/// All that has arrived by `now`, in its order.
+/// Everything that has arrived by `now`, in the order of arrival.
 #[derive(Default)]
 pub struct Work {
     pub change: Option<Change>,
@@ -38,12 +38,12 @@ impl Inbox {
         Self { state: Mutex::default(), changed: Condvar::new(), began: Instant::now() }
     }
 
-    /// The clock of the times of arrival.
+    /// The current time, on the clock that is used for arrival times.
     pub fn now(&self) -> Duration {
         self.began.elapsed()
     }
 
-    /// Returns whether it displaces an older scan.
+    /// Queues an event. Returns true if an older scan was dropped to make room for it.
     pub fn put(&self, event: Event) -> bool {
         let input_of = |event: &Event| {
             if let Event::Cloud { input, .. } = event { Some(*input) } else { None }
@@ -71,14 +71,14 @@ impl Inbox {
         });
     }
 
-    /// Waits for work, or until `deadline`. `None` once it is closed.
+    /// Waits until there is work or `deadline` has passed. Returns `None` once the inbox is closed.
     pub fn take(&self, deadline: Option<Duration>) -> Option<Work> {
-        let patience =
+        let timeout =
             deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.now()));
         let is_idle = |state: &mut State| {
             !state.is_closed && state.work.change.is_none() && state.work.events.is_empty()
         };
-        let waited = self.changed.wait_timeout_while(self.state(), patience, is_idle);
+        let waited = self.changed.wait_timeout_while(self.state(), timeout, is_idle);
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         (!state.is_closed).then(|| Work { now: self.now(), ..mem::take(&mut state.work) })
     }

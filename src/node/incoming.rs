@@ -1,4 +1,4 @@
-//! From r2r's messages to the library's types. What goes out is encoded by the library itself.
+//! Converts r2r's messages to the library's types. The library encodes outgoing messages itself.
 
 use r2r::{
     geometry_msgs::msg::TransformStamped,

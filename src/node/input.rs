@@ -1,4 +1,4 @@
-//! Spins the node, and passes what it hears to the worker.
+//! Spins the node, and passes the received messages to the label worker.
 
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,7 @@ const DISCOVERY_PERIOD: Duration = Duration::from_millis(100);
 pub struct Input {
     node: Node,
     lidars: Vec<Subscription>,
-    /// Here, because the inbox keeps only the newest cloud of each lidar.
+    /// Partial sweeps are joined before the inbox, which keeps only each lidar's newest cloud.
     assemblers: Vec<SweepAssembler>,
     poses: PoseInput,
     config: watch::Receiver<Config>,
@@ -51,7 +51,7 @@ impl Input {
         Ok(input)
     }
 
-    /// Until the inbox is closed.
+    /// Runs until the inbox is closed, and then returns the node.
     pub fn run(mut self, inbox: &Inbox) -> Result<Node> {
         let mut discovered = Instant::now();
         while !inbox.is_closed() {

@@ -1,4 +1,5 @@
-//! Logs, with repeats held back, to standard error and to `/rosout`, which r2r leaves silent.
+//! Writes the log to standard error and to `/rosout`, and suppresses repeated warnings. r2r does
+//! not publish `/rosout` itself.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -16,13 +17,15 @@ use tracing_subscriber::{Layer, filter::LevelFilter, layer::Context, prelude::*}
 use crate::{clock::Clock, text::without_nul};
 
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
-/// The most warnings from one place in the code in one period, even if their texts differ.
+/// The most warnings that one place in the code may log in a `QUIET_PERIOD`, even with different
+/// texts.
 const MAX_WARNINGS: usize = 10;
-/// As rcl has them.
+/// The depth and the lifespan of `/rosout` are the same as in rcl.
 const ROSOUT_DEPTH: usize = 1000;
 const ROSOUT_LIFESPAN: Duration = Duration::from_secs(10);
 
-/// Returns the logs for `/rosout`. A thread of its own prints them, so a full pipe blocks nothing.
+/// Starts logging, and returns the queue of messages for `/rosout`. A separate thread writes to
+/// standard error, so a full pipe does not block the node.
 pub fn start(level: LevelFilter) -> (mpsc::Receiver<Log>, WorkerGuard) {
     let (sender, receiver) = mpsc::channel(ROSOUT_DEPTH);
     let relay = Relay { sender, recent: Mutex::default() };
@@ -46,7 +49,7 @@ fn text_of(event: &Event) -> String {
 }
 
 impl<S: Subscriber> Layer<S> for Relay {
-    /// It decides for standard error too.
+    /// Suppresses repeated warnings, both on `/rosout` and on standard error.
     fn event_enabled(&self, event: &Event, _: Context<S>) -> bool {
         if *event.metadata().level() != Level::WARN {
             return true;
@@ -56,7 +59,9 @@ impl<S: Subscriber> Layer<S> for Relay {
         let text = text_of(event);
         said.retain(|(time, _)| time.elapsed() < QUIET_PERIOD);
         let is_new = said.len() < MAX_WARNINGS && said.iter().all(|(_, earlier)| *earlier != text);
-        said.extend(is_new.then(|| (Instant::now(), text)));
+        if is_new {
+            said.push_back((Instant::now(), text));
+        }
         is_new
     }
 
@@ -76,7 +81,7 @@ impl<S: Subscriber> Layer<S> for Relay {
             line: origin.line().unwrap_or_default(),
             name: String::new(),
         };
-        // A full queue must not stop whoever logs; standard error still gets the line.
+        // A full queue must not block the caller. Standard error still gets the message.
         let _ = self.sender.try_send(log);
     }
 }
@@ -98,7 +103,7 @@ impl Rosout {
 
     pub fn publish(&self, log: Log) {
         if let Some(publisher) = &self.publisher {
-            // Logging this failure would only bring us back here.
+            // Logging a failure here would cause another attempt to publish.
             let _ = publisher.publish(&Log { name: self.logger.clone(), ..log });
         }
     }

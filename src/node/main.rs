@@ -1,5 +1,8 @@
-//! The ROS 2 node. One thread hears clouds, one labels the newest, one runs its scene, one answers
-//! `ros2 param`, and this one reports, so that none of them can silence another.
+//! The ROS 2 node.
+//!
+//! Separate threads receive the clouds, label the newest one, run the map and the tracker, and
+//! answer `ros2 param`. The main thread publishes the diagnostics and the log. So a busy thread
+//! cannot stop the others from responding.
 
 mod arguments;
 mod clock;
@@ -37,9 +40,10 @@ use self::{
 };
 
 const DIAGNOSTICS_PERIOD: Duration = Duration::from_secs(1);
-/// For the last logs to reach their subscribers.
+/// The time that the last log messages get to reach their subscribers before the node exits.
 const FLUSH_TIME: Duration = Duration::from_millis(300);
-/// Tells the launch file that starting again may help, which it would not after a bad parameter.
+/// The exit status after a device failure. The launch file restarts the node after this status, but
+/// not after status 1, which a bad parameter gives.
 const DEVICE_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
@@ -88,7 +92,9 @@ async fn run() -> Result<ExitCode> {
         tokio::select! {
             _ = interrupt.recv() => break None,
             _ = terminate.recv() => break None,
-            Some(ended) = threads.join_next() => break ended.map_err(anyhow::Error::from).and_then(|outcome| outcome).err(),
+            Some(ended) = threads.join_next() => {
+                break ended.map_err(anyhow::Error::from).and_then(|outcome| outcome).err();
+            }
             Some(log) = logs.recv() => rosout.publish(log),
             _ = ticks.tick() => report(),
         }
@@ -101,7 +107,7 @@ async fn run() -> Result<ExitCode> {
         time::sleep(FLUSH_TIME).await;
     }
     inbox.close();
-    // The input hands its node back, so that the workers' publishers outlive them.
+    // The input thread returns the node, so that the node stays alive while the workers publish.
     threads.join_all().await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
     Ok(match failure.as_ref().map(|failure| failure.downcast_ref()) {
         None => ExitCode::SUCCESS,
@@ -110,7 +116,8 @@ async fn run() -> Result<ExitCode> {
     })
 }
 
-/// r2r panics where rcl refuses the arguments.
+/// Creates the ROS context. r2r panics if rcl rejects the arguments, so this turns that panic into
+/// an error.
 fn start_ros() -> Result<Context> {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| ()));
@@ -118,7 +125,7 @@ fn start_ros() -> Result<Context> {
     panic::set_hook(hook);
     let refused = |panic: Box<dyn std::any::Any + Send>| {
         let why = panic.downcast_ref::<String>().map_or("", String::as_str);
-        anyhow!("ROS refused the arguments or a parameter file, as it says above ({why})")
+        anyhow!("ROS refused the arguments or a parameter file; see its message above ({why})")
     };
     Ok(context.map_err(refused)??)
 }

@@ -1,4 +1,4 @@
-//! Hears the transforms and any Odometry topic, in the robot's namespace if they are there.
+//! Subscribes to tf and to an Odometry topic. Topics in the robot's namespace are preferred.
 
 use std::sync::Arc;
 
@@ -12,22 +12,22 @@ use sparseg::{
 
 use crate::{incoming, subscription::arrived};
 
-/// As tf2's own listener has it.
+/// The same queue depth as in tf2's listener.
 const DEPTH: usize = 100;
 
-struct Heard<T> {
+struct Subscribed<T> {
     topic: Arc<str>,
     messages: BoxStream<'static, T>,
 }
 
 pub struct PoseInput {
-    /// The full names of the node, and then of its cloud topics.
+    /// The node's full name, followed by the full names of its cloud topics.
     ours: Vec<String>,
-    /// Subscribed even while both frame parameters are empty, since one may be set later.
-    tf_static: Heard<TFMessage>,
-    /// `/tf` can be busy, so it is not subscribed until then.
-    tf: Option<Heard<TFMessage>>,
-    odometry: Option<Heard<Odometry>>,
+    /// Always subscribed, because `ground_frame` or `odom_frame` may be set later.
+    tf_static: Subscribed<TFMessage>,
+    /// Subscribed only once `ground_frame` or `odom_frame` is not empty, because `/tf` can be busy.
+    tf: Option<Subscribed<TFMessage>>,
+    odometry: Option<Subscribed<Odometry>>,
 }
 
 impl PoseInput {
@@ -37,7 +37,7 @@ impl PoseInput {
         Ok(Self { ours, tf_static, tf: None, odometry: None })
     }
 
-    /// Looks at what is published by now.
+    /// Updates the subscriptions according to the topics that are now published.
     pub fn discover(&mut self, node: &mut Node, config: &Config) -> r2r::Result<()> {
         if let Some(topic) = self.namespaced(node, "tf_static", Some(&self.tf_static))? {
             self.tf_static = subscribe(node, &topic, latched())?;
@@ -51,14 +51,14 @@ impl PoseInput {
         if self.odometry.is_none()
             && let Some(topic) = self.odometry_topic(node, config)?
         {
-            // Best effort hears either kind of publisher, and a lost pose is interpolated.
+            // A best-effort subscription works with any publisher. A lost pose is interpolated.
             let qos = QosProfile::default().keep_last(DEPTH).best_effort();
             self.odometry = Some(subscribe(node, &topic, qos)?);
         }
         Ok(())
     }
 
-    /// To be called after each spin.
+    /// Returns the transforms and poses that have arrived. Call it after each spin.
     pub fn arrived(&mut self, config: &Config) -> Vec<Event> {
         let links = |it: TFMessage| it.transforms.into_iter().map(incoming::transform).collect();
         let fixed = arrived(&mut self.tf_static.messages).into_iter().map(links);
@@ -66,7 +66,7 @@ impl PoseInput {
         if let Some(tf) = &mut self.tf {
             events.extend(arrived(&mut tf.messages).into_iter().map(links).map(Event::Transforms));
         }
-        if let Some(Heard { topic, messages }) = &mut self.odometry {
+        if let Some(Subscribed { topic, messages }) = &mut self.odometry {
             events.extend(arrived(messages).into_iter().map(|message| {
                 let overrules_tf = config.odom_topic.name().is_some();
                 let transform = incoming::odometry(message);
@@ -76,13 +76,13 @@ impl PoseInput {
         events
     }
 
-    /// The topic `name` in the deepest of our namespaces in which it is published, if that is deeper
-    /// than the `current` one.
+    /// Finds the topic `name` in the deepest namespace, of the node or its clouds, where it has a
+    /// publisher. Returns `None` unless that is deeper than the `current` topic.
     fn namespaced(
         &self,
         node: &Node,
         name: &str,
-        current: Option<&Heard<TFMessage>>,
+        current: Option<&Subscribed<TFMessage>>,
     ) -> r2r::Result<Option<String>> {
         let mut deepest = None;
         let mut length = current.map_or(name.len() + 1, |current| current.topic.len());
@@ -121,6 +121,6 @@ fn subscribe<T: r2r::WrappedTypesupport + Send + 'static>(
     node: &mut Node,
     topic: &str,
     qos: QosProfile,
-) -> r2r::Result<Heard<T>> {
-    Ok(Heard { topic: topic.into(), messages: node.subscribe(topic, qos)?.boxed() })
+) -> r2r::Result<Subscribed<T>> {
+    Ok(Subscribed { topic: topic.into(), messages: node.subscribe(topic, qos)?.boxed() })
 }

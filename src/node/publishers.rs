@@ -8,7 +8,7 @@ use sparseg::{
     pipeline::{Output, Outputs, Results, Settings, Topic},
 };
 
-/// A lidar, and why one of its messages could not be published.
+/// A lidar's index, and the reason why one of its messages could not be published.
 pub type Failure = (usize, anyhow::Error);
 
 #[derive(Clone)]
@@ -18,13 +18,14 @@ pub struct Publishers {
     pub label_info: PublisherUntyped,
 }
 
-pub fn is_heard(publisher: &PublisherUntyped) -> bool {
+pub fn has_subscribers(publisher: &PublisherUntyped) -> bool {
     publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0)
 }
 
 impl Publishers {
     pub fn new(node: &mut Node, config: &Config) -> Result<Self> {
-        // Reliable suits both kinds of subscriber, and one that stalls only misses older results.
+        // A reliable publisher works with any subscriber. A subscriber that stalls only misses
+        // older results.
         let mut advertise = |topic: &str, kind: &str, is_latched: bool| {
             let qos = QosProfile::default().reliable();
             let qos =
@@ -33,7 +34,7 @@ impl Publishers {
         };
         let mut outputs = Vec::new();
         for topic in Topic::all_of(Outputs::all(), config) {
-            // Nav2's static layer hears only a latched grid.
+            // Nav2's static layer needs a latched grid.
             let publisher =
                 advertise(&topic.name, message_type(topic.output), topic.output == Output::Grid)?;
             outputs.push((topic, publisher));
@@ -44,9 +45,9 @@ impl Publishers {
     }
 
     /// The outputs that have a subscriber, on any of their topics.
-    pub fn heard(&self) -> Outputs {
-        let heard = self.outputs.iter().filter(|(_, publisher)| is_heard(publisher));
-        heard.map(|(topic, _)| topic.output).collect()
+    pub fn subscribed(&self) -> Outputs {
+        let subscribed = self.outputs.iter().filter(|(_, publisher)| has_subscribers(publisher));
+        subscribed.map(|(topic, _)| topic.output).collect()
     }
 
     pub fn publish(
@@ -58,7 +59,7 @@ impl Publishers {
         let mut failures = Vec::new();
         for (topic, publisher) in &self.outputs {
             if outputs.contains(topic.output)
-                && is_heard(publisher)
+                && has_subscribers(publisher)
                 && let Some(message) = encode_output(topic, results, settings)
                 && let Err(why) = message.and_then(|bytes| Ok(publisher.publish_raw(&bytes)?))
             {
@@ -68,7 +69,7 @@ impl Publishers {
         failures
     }
 
-    /// The grid is latched, so this goes out even while nobody listens.
+    /// Publishes a grid even if there is no subscriber, to replace the latched one.
     pub fn replace_grid(&self, message: &[u8]) -> Result<()> {
         let mut grids = self.outputs.iter().filter(|(topic, _)| topic.output == Output::Grid);
         Ok(grids.try_for_each(|(_, publisher)| publisher.publish_raw(message))?)

@@ -1,7 +1,8 @@
-//! Hears one driver with the reliability that it offers, and knows why it might hear nothing.
+//! Subscribes to one lidar with the same reliability as its driver, and explains why no clouds
+//! arrive.
 //!
-//! A reliable subscription hears nothing from a best-effort driver, and a best-effort one loses
-//! many large clouds of a reliable driver.
+//! The two must match. A reliable subscription receives nothing from a best-effort driver, and a
+//! best-effort subscription loses many large clouds from a reliable driver.
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use r2r::{Node, QosProfile, qos::ReliabilityPolicy, sensor_msgs::msg::PointCloud2};
@@ -10,20 +11,22 @@ use sparseg::{
     io::ros::{POINT_CLOUD, is_livox},
 };
 
-/// Deep enough that scans are dropped by the inbox, which counts them, and not by DDS.
+/// The queue is deep enough that DDS drops no scans. The inbox drops them instead, and counts them.
 const QUEUE_DEPTH: usize = 5;
 
 type Clouds = BoxStream<'static, PointCloud2>;
 
 pub struct Subscription {
-    /// As it is subscribed to, before remapping.
+    /// The topic's name before remapping.
     name: String,
+    /// The topic's full name after remapping.
     pub topic: String,
     reliability: Reliability,
-    /// The first subscription is never dropped, because r2r ends one only when a message arrives on
-    /// it.
+    /// This subscription is never dropped, because r2r ends a subscription only when a message
+    /// arrives on it.
     first: Clouds,
-    /// While this subscription exists it hears every driver, and `first` gives only duplicates.
+    /// A second subscription, for best-effort drivers. While it exists, it receives from every
+    /// driver, and the messages on `first` are discarded as duplicates.
     best_effort: Option<Clouds>,
 }
 
@@ -39,13 +42,15 @@ impl Subscription {
         Ok(Self { name, topic, reliability, first, best_effort: None })
     }
 
-    /// To be called after each spin: r2r's own queue drops the newest message when it is full.
+    /// Returns the clouds that have arrived. Call it after each spin, because r2r's queue drops the
+    /// newest message when it is full.
     pub fn arrived(&mut self) -> Vec<PointCloud2> {
         let first = arrived(&mut self.first);
         self.best_effort.as_mut().map_or(first, arrived)
     }
 
-    /// Returns what a silence would be due to.
+    /// With `reliability: auto`, adapts the subscription to the current publishers. Returns the
+    /// likely reason to report if no clouds arrive.
     pub fn match_publishers(&mut self, node: &mut Node) -> r2r::Result<String> {
         let (drivers, others): (Vec<_>, Vec<_>) = node
             .get_publishers_info_by_topic(&self.topic, false)?
@@ -66,7 +71,7 @@ impl Subscription {
         }
         Ok(match (drivers.len(), others.first()) {
             (0, None) => {
-                "it has no publisher; start the driver, or give its topic as the input".into()
+                "it has no publisher; start the driver, or set the input to its topic".into()
             }
             (0, Some(other)) if is_livox(&other.topic_type) => {
                 "its type is Livox's CustomMsg; set the driver's xfer_format to 0, for PointCloud2"
@@ -76,12 +81,12 @@ impl Subscription {
                 format!("its type is {}; make the driver publish PointCloud2", other.topic_type)
             }
             (all, _) if self.reliability == Reliability::Reliable && best_effort == all => {
-                "incompatible QoS, as its publisher is best effort and the parameter reliability \
-                 is reliable; set that to auto"
+                "incompatible QoS: its publisher is best effort, but the parameter reliability is \
+                 set to reliable; set it to auto"
                     .into()
             }
-            _ => "its publisher is silent, or its clouds are lost on the way; check the driver, \
-                  and give it config/fastdds_large_clouds.xml"
+            _ => "its publisher is silent, or its clouds are lost in transport; check the driver, \
+                  and start it with the DDS profile config/fastdds_large_clouds.xml"
                 .into(),
         })
     }

@@ -1,6 +1,6 @@
-//! Text for r2r's messages.
+//! Makes text safe to put into r2r's messages.
 
-/// r2r panics on a NUL in a string.
+/// Removes NUL characters, because r2r panics on a string that contains one.
 pub fn without_nul(text: &str) -> String {
     text.replace('\0', "")
 }

@@ -1,5 +1,6 @@
-//! Two workers. One labels the newest scan and publishes its labels at once. The other then runs
-//! the map and the tracker on it, while the first is free for the next scan.
+//! The two worker threads. The label worker labels the newest scan and publishes the labels at
+//! once. The scene worker then runs the map and the tracker on that scan, while the label worker is
+//! free for the next one.
 
 use std::{
     sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel},
@@ -17,7 +18,7 @@ use crate::{
     clock::Clock,
     diagnostics::Monitor,
     inbox::{Inbox, Work},
-    publishers::{Failure, Publishers, is_heard},
+    publishers::{Failure, Publishers, has_subscribers},
 };
 
 pub struct LabelWorker {
@@ -52,7 +53,8 @@ pub fn workers(
     monitor: Monitor,
 ) -> Result<(LabelWorker, SceneWorker)> {
     let publishers = Publishers::new(node, &pipeline.settings().config)?;
-    // It holds nothing, so under overload scans wait only in the inbox, which keeps the newest.
+    // The channel has no buffer. Under overload, scans therefore wait only in the inbox, which
+    // keeps the newest.
     let (to_scene, handovers) = sync_channel(0);
     let scene_worker = SceneWorker {
         scene: Scene::default(),
@@ -68,7 +70,8 @@ pub fn workers(
 }
 
 impl LabelWorker {
-    /// Until the inbox is closed, or the device fails: only a new process can use it again.
+    /// Runs until the inbox is closed or the device fails. Only a new process can use a failed
+    /// device again.
     pub fn run(mut self, inbox: &Inbox) -> Result<()> {
         while let Some(Work { change, events, now }) = inbox.take(self.pipeline.deadline()) {
             if let Some(change) = change {
@@ -79,7 +82,7 @@ impl LabelWorker {
             events.into_iter().for_each(|(arrived, event)| self.pipeline.push(arrived, event));
             self.pipeline.advance(now);
             while let Some(released) = self.pipeline.next_frame() {
-                let wanted = self.publishers.heard();
+                let wanted = self.publishers.subscribed();
                 let outcomes = match released {
                     Ok(frame) => self.pipeline.label(&frame, wanted)?,
                     Err(rejection) => vec![Err(rejection)],
@@ -101,7 +104,7 @@ impl LabelWorker {
         let failures = self.publishers.publish(wanted - remaining, labelled.results(), settings);
         self.monitor.labelled(labelled.results(), &self.pipeline);
         let device = self.pipeline.device().name();
-        // This fails only if the other worker has ended, and that ends the node.
+        // Sending fails only if the scene worker has ended, and then the node exits anyway.
         drop(self.to_scene.send(Handover { labelled, remaining, failures, device }));
     }
 
@@ -112,7 +115,8 @@ impl LabelWorker {
 }
 
 impl SceneWorker {
-    /// Until the inbox is closed. The other worker may end before that, to report a failure.
+    /// Runs until the inbox is closed. If the label worker ends first, this worker still waits for
+    /// that, so that the main thread sees the label worker's failure.
     pub fn run(mut self, inbox: &Inbox) -> Result<()> {
         loop {
             let deadline = self.scene.deadline().unwrap_or(Duration::MAX);
@@ -144,7 +148,7 @@ impl SceneWorker {
                 None => self.monitor.processed(scan.input, times.collect(), &scan.calibration),
             }
         }
-        if is_heard(&self.publishers.timing) {
+        if has_subscribers(&self.publishers.timing) {
             let status = Status::of_timing(&self.name, &device, &results.timing);
             let message = encode_statuses(&results.scans[0].message.header, &[status])?;
             self.publishers.timing.publish_raw(&message)?;

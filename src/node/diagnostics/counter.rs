@@ -1,17 +1,17 @@
-//! How often something has happened, in all and lately.
+//! Counts events, both in total and over the last few seconds.
 
 use std::{
     collections::VecDeque,
     time::{Duration, Instant},
 };
 
-/// Rates and warnings are about this much of the past.
+/// The time window for rates and warnings.
 pub const RECENT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Counter {
     pub total: u64,
-    /// The last one stays, however old.
+    /// The times of the recent events. The last event is kept however old it is.
     recent: VecDeque<Instant>,
 }
 
@@ -32,7 +32,7 @@ impl Counter {
         self.recent.iter().filter(|time| time.elapsed() <= RECENT).count()
     }
 
-    /// 0 after a `silence`.
+    /// The recent rate of events, or 0 if there has been none for the time `silence`.
     pub fn hertz(&self, silence: Duration) -> f64 {
         match (self.recent.front(), self.recent.back()) {
             (Some(&first), Some(&last)) if last > first && self.within(silence) => {

@@ -1,27 +1,31 @@
-//! Estimates the scans that never arrived, from gaps in the stamps of those that did.
+//! Estimates how many scans never arrived, from gaps between the stamps of those that did.
 
 use std::{collections::VecDeque, time::Duration};
 
 const STEPS_KEPT: usize = 100;
 const MIN_STEPS: usize = 4;
-/// In periods. A source with more jitter is no lidar, and its losses cannot be estimated.
+/// The largest jitter of the stamps, in scan periods. A source with more jitter is not a real
+/// lidar, and its losses cannot be estimated.
 const MAX_JITTER: f64 = 0.1;
-/// Of the estimated period, which adds up over a long gap.
+/// The relative error of the estimated period. It adds up over a long gap.
 const PERIOD_ERROR: f64 = 0.025;
-/// In periods. Anything longer is a driver that paused.
+/// The longest gap that counts as lost scans, in periods. A longer gap means that the driver
+/// paused.
 const LONGEST_GAP: f64 = 50.0;
-/// Losses are irregular, so this many equal steps in a row are a driver's new rate.
+/// Losses are irregular, so this many equal steps in a row mean that the driver has a new rate.
 const STEPS_OF_A_NEW_RATE: usize = 5;
 
 #[derive(Default)]
 pub struct Losses {
     last: Option<Duration>,
+    /// The recent intervals between stamps, in seconds.
     steps: VecDeque<f64>,
+    /// Missing scans that are not counted yet, because they may be due to a new rate.
     undecided: usize,
 }
 
 impl Losses {
-    /// How many scans are missing just before this one.
+    /// Takes the stamp of a new scan, and returns how many more scans are now known to be lost.
     pub fn before(&mut self, stamp: Duration) -> usize {
         // Time jumps back when a bag loops.
         let step = self.last.replace(stamp).and_then(|last| stamp.checked_sub(last));
@@ -34,7 +38,7 @@ impl Losses {
         let is_alike = |other: &&f64| (*other / step.as_secs_f64() - 1.0).abs() < MAX_JITTER;
         let run = self.steps.iter().rev().take_while(is_alike).count();
         let missing = if periods > LONGEST_GAP { 0 } else { (periods as usize).saturating_sub(1) };
-        // A repeated gap is counted only once its run has ended too soon to be a new rate.
+        // Repeated equal gaps count as losses only if they stop too soon to be a new rate.
         if run >= STEPS_OF_A_NEW_RATE && missing > 0 {
             self.steps.drain(..self.steps.len() - run);
             self.undecided = 0;
@@ -47,8 +51,8 @@ impl Losses {
         }
     }
 
-    /// The usual length of the shortest steps, if most others are whole multiples of it. That
-    /// holds even when most scans are lost.
+    /// The scan period: the median of the shortest steps, if most steps are whole multiples of it.
+    /// This works even when most scans are lost.
     fn period(&self) -> Option<f64> {
         let mut steps = Vec::from(self.steps.clone());
         steps.sort_unstable_by(f64::total_cmp);

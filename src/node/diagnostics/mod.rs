@@ -21,23 +21,25 @@ use sparseg::{
 
 use self::{counter::Counter, losses::Losses};
 
-/// Percentiles are over this many scans.
+/// The number of recent scans from which the percentiles are computed.
 const TIMINGS_KEPT: usize = 200;
 
-/// A scan's stages and total, its `latency` since it arrived, and its `age` since its stamp.
+/// The times of one scan: each stage, the total, the `latency` since its arrival, and the `age`
+/// since its stamp.
 type Times = Vec<(&'static str, Duration)>;
 
 #[derive(Default)]
 struct Lidar {
+    /// The message to report if no clouds arrive.
     silence: String,
     heard: Counter,
     losses: Losses,
     lost: Counter,
-    /// Scans that went through the network without one of each other lidar.
+    /// Scans that were labelled without a scan from every other lidar.
     unfused: Counter,
     processed: Counter,
     rejected: Counter,
-    /// If its last scan was rejected.
+    /// Whether the lidar's last scan was rejected.
     is_failing: bool,
     rejection: String,
     calibration: Option<Calibration>,
@@ -58,7 +60,8 @@ struct Record {
     slow: Counter,
     last_rejection: String,
     times: VecDeque<Times>,
-    /// About transforms and clocks, each with when it last held: one may pass between two reports.
+    /// The findings in `Results::findings`, each with the time at which it was last seen. The time
+    /// is kept because a finding may come and go between two reports.
     findings: BTreeMap<Subject, (Finding, Instant)>,
     has_pose: bool,
     pose_source: String,
@@ -106,7 +109,7 @@ impl Monitor {
         lidar.lost.add(lidar.losses.before(stamp));
     }
 
-    /// A newer scan has taken the place of one that was waiting.
+    /// Counts a waiting scan that was replaced by a newer one.
     pub fn dropped(&self) {
         self.record().dropped.add(1);
     }
@@ -116,7 +119,7 @@ impl Monitor {
         self.record().findings.extend(stamped);
     }
 
-    /// These scans went through the network together.
+    /// Records a group of scans that were labelled together.
     pub fn labelled(&self, results: &Results, pipeline: &Pipeline) {
         let mut record = self.record();
         record.has_pose = results.odometry.is_some();
@@ -152,10 +155,11 @@ impl Monitor {
         record.last_rejection = why.to_string();
         let lidar = &mut record.lidars[input];
         lidar.rejected.add(1);
-        (lidar.is_failing, lidar.rejection) = (true, why.to_string());
+        lidar.is_failing = true;
+        lidar.rejection = why.to_string();
     }
 
-    /// The node is about to exit.
+    /// Records the failure that makes the node exit.
     pub fn failed(&self, why: String) {
         self.record().failure = Some(why);
     }

@@ -1,4 +1,4 @@
-//! What has been counted, as diagnostic statuses (REP 107). No key is in two of them.
+//! Turns the counts into diagnostic statuses (REP 107). Each key appears in only one status.
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -14,13 +14,13 @@ use super::{
     counter::{Counter, RECENT},
 };
 
-/// So that each finding is in two reports at least.
+/// A finding is reported for this long, so that it appears in at least two reports.
 const FINDING_LIFETIME: Duration = Duration::from_millis(2500);
 
 type Values = Vec<(String, String)>;
 type Problem = (Level, String);
 
-/// A named lidar's keys begin with its name.
+/// Builds key-value pairs. The keys of a named lidar get its name as a prefix.
 fn values<const N: usize>(lidar: Option<&str>, pairs: [(&str, String); N]) -> Values {
     let full = |key| lidar.map_or(String::from(key), |name| format!("{name}.{key}"));
     pairs.map(|(key, value)| (full(key), value)).into()
@@ -50,15 +50,17 @@ impl Record {
     }
 
     fn transforms(&self) -> Option<Status> {
-        self.config.uses_transforms().then_some(())?;
-        let all_well = or_unknown(self.times.back().map(|_| match self.has_pose {
+        if !self.config.uses_transforms() {
+            return None;
+        }
+        let ok_message = or_unknown(self.times.back().map(|_| match self.has_pose {
             true => format!("poses come from {}", self.pose_source),
-            false => "the pose is not known, so the map is of one scan".into(),
+            false => "the pose is not known, so the map holds only one scan".into(),
         }));
         Some(self.status(
             "transforms",
             self.warnings(|subject| subject != Subject::Clocks),
-            all_well,
+            ok_message,
             values(None, [("pose_source", self.pose_source.clone())]),
         ))
     }
@@ -92,8 +94,8 @@ impl Record {
             ))
         } else if lidar.lost.within(RECENT) {
             let text = format!(
-                "gaps in the stamps show about {} scans lost on the way; the driver needs the \
-                 large-cloud profile too (config/fastdds_large_clouds.xml)",
+                "gaps in the stamps show about {} scans lost in transport; the driver \
+                 needs the large-cloud profile too (config/fastdds_large_clouds.xml)",
                 lidar.lost.lately()
             );
             Some((Level::Warn, text))
@@ -128,7 +130,8 @@ impl Record {
         let mut all = values(
             None,
             [
-                // A scan counts once its fate is known, so that the totals always add up.
+                // A scan is counted only when the node has finished with it, so that the totals
+                // always add up.
                 ("received", (processed + self.dropped.total + rejected).to_string()),
                 ("processed", processed.to_string()),
                 ("dropped", self.dropped.total.to_string()),
@@ -156,9 +159,9 @@ impl Record {
             let ranks = [("p50", p50), ("p99", p99), ("max", max)];
             values
                 .extend(ranks.map(|(rank, time)| (format!("{stage}_{rank}_ms"), time.to_string())));
-            summary = summary.or((*stage == "latency").then(|| format!("{p50:.1} ms a scan")));
+            summary = summary.or((*stage == "latency").then(|| format!("{p50:.1} ms per scan")));
         }
-        // One slow scan among many, such as the first, is no cause for alarm.
+        // A few slow scans, such as the first one, do not cause a warning.
         let slow = self.slow.lately();
         let all = self.lidars.iter().map(|lidar| lidar.processed.lately()).sum();
         let problem = (10 * slow > all).then(|| {
@@ -220,18 +223,20 @@ impl Record {
         )
     }
 
-    /// With the worst problem first, or else `all_well`.
+    /// Builds a status whose message lists the problems, worst first. With no problems, the message
+    /// is `ok_message`.
     fn status(
         &self,
         task: &str,
         mut problems: Vec<Problem>,
-        all_well: String,
+        ok_message: String,
         values: Values,
     ) -> Status {
         problems.sort_by_key(|problem| Reverse(problem.0));
         let texts: Vec<_> = problems.iter().map(|(_, text)| text.as_str()).collect();
-        let (level, message) =
-            problems.first().map_or((Level::Ok, all_well), |(level, _)| (*level, texts.join(". ")));
+        let (level, message) = problems
+            .first()
+            .map_or((Level::Ok, ok_message), |(level, _)| (*level, texts.join(". ")));
         Status { level, values, ..Status::new(&self.node, task, &self.device, message) }
     }
 

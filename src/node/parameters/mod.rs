@@ -1,5 +1,5 @@
-//! The parameter services. r2r's own cannot refuse a set of values as a whole, describe one as
-//! read-only, or outlive a client that has gone.
+//! The node's parameter services. r2r's services are not used, because they cannot reject several
+//! values atomically, mark a parameter as read-only, or survive a client that disconnects.
 
 mod store;
 mod value;
@@ -20,7 +20,8 @@ use tokio::sync::watch;
 use self::store::Store;
 use crate::{clock::Clock, inbox::Inbox};
 
-/// On a thread of its own, because loading a model takes a while. Returns the parameters in force.
+/// Starts the services on their own thread, because loading a model takes time. Returns a channel
+/// that always holds the current parameters.
 pub fn serve(
     node: &mut Node,
     settings: &Settings,

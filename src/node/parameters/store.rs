@@ -1,4 +1,4 @@
-//! The parameters in force, and changing them all at once or not at all.
+//! Holds the current parameters, and changes them atomically.
 
 use std::sync::Arc;
 
@@ -51,14 +51,15 @@ impl Store {
             .collect()
     }
 
-    /// An unknown one is "not set".
+    /// The descriptor and the value of a parameter. An unknown parameter has the type "not set".
     pub fn get(&self, name: &str) -> (ParameterDescriptor, ParameterValue) {
         let (value, description, read_only) = match self.settings.config.setting(name) {
             Ok(Setting { parameter, value, .. }) => {
                 (value, parameter.description, parameter.is_fixed())
             }
             Err(_) if name == SIM_TIME => {
-                (self.clock.is_simulated().into(), "Take the time from /clock", true)
+                let description = "If true, the node takes the time from /clock.";
+                (self.clock.is_simulated().into(), description, true)
             }
             Err(_) => (Value::Null, "", true),
         };
@@ -68,7 +69,7 @@ impl Store {
             type_: value.type_,
             description: description.into(),
             read_only,
-            // 50 is as good as 50.0, and a number may be `auto`.
+            // Both 50 and 50.0 are accepted, and some numbers may also be `auto`.
             dynamic_typing: true,
             ..ParameterDescriptor::default()
         };
@@ -91,7 +92,7 @@ impl Store {
             }
         }
         let at_start = |name: &str| {
-            format!("{name} is read at start; change the parameter file and restart the node")
+            format!("{name} is read only at start; change the parameter file and restart the node")
         };
         if use_sim_time != self.clock.is_simulated() {
             bail!(at_start(SIM_TIME));
@@ -104,7 +105,8 @@ impl Store {
             bail!(at_start(&fixed.name));
         } else if config.sensor != self.settings.config.sensor && !config.inputs.is_empty() {
             bail!(
-                "this node has the inputs {:?}; set sensors.NAME.* for one of them",
+                "sensor.* cannot be changed, because this node has the named inputs {:?}; set \
+                 sensors.NAME.* for one of them instead",
                 config.inputs
             );
         }

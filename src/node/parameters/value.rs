@@ -1,4 +1,4 @@
-//! Between ROS's parameter values and YAML's.
+//! Converts between ROS parameter values and YAML values.
 
 use r2r::rcl_interfaces::msg::ParameterValue;
 use serde_yaml::Value;
@@ -30,7 +30,7 @@ pub fn to_yaml(value: ParameterValue) -> Value {
     }
 }
 
-/// Our lists are all of text, or all of numbers.
+/// Converts a value to ROS. A list must hold only text or only numbers, as all of sparseg's do.
 pub fn to_ros(value: &Value) -> ParameterValue {
     let of = |type_| ParameterValue { type_, ..ParameterValue::default() };
     match value {
