@@ -98,7 +98,8 @@ impl Map {
                 "--output and --trajectory name the same file; give them different names"
             );
         }
-        for path in self.paths(1).chain(self.paths(2)) {
+        let old_pieces = self.existing_pieces_from(3).flat_map(|piece| self.paths(piece));
+        for path in self.paths(1).chain(self.paths(2)).chain(old_pieces) {
             guard.check_free(&path, self.overwrite)?;
             output::check_writable(&path, false)?;
         }
@@ -111,6 +112,11 @@ impl Map {
         mapper.finish(&mut guard)?;
         summary.check(selection)?;
         summary.check_files()
+    }
+
+    /// The numbers of the pieces that an earlier run has left, from `first` on.
+    fn existing_pieces_from(&self, first: usize) -> impl Iterator<Item = usize> {
+        (first..).take_while(|&piece| self.paths(piece).any(|path| path.exists()))
     }
 
     /// The paths of a piece's map and, if requested, its trajectory. Pieces are numbered from 1,
@@ -211,6 +217,14 @@ impl<'a> Mapper<'a> {
             file.move_into_place()?;
         }
         self.written.iter().for_each(|what| tracing::info!("wrote {what}"));
+        for piece in self.flags.existing_pieces_from(self.written.len().max(1) + 1) {
+            for path in self.flags.paths(piece).filter(|path| path.exists()) {
+                let path = path.display();
+                tracing::warn!(
+                    "{path} is not a part of the new map; delete it if it is out of date"
+                );
+            }
+        }
         if self.pieces > 1 {
             tracing::warn!(
                 "the pose was lost, or a new drive began, {} time(s). The map is therefore split \

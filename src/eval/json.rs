@@ -107,8 +107,8 @@ impl Report {
         [Some(&first), first.get("versus")].into_iter().flatten().map(read).collect()
     }
 
-    /// Whether the arrays have matching lengths, and the confusion matrices and per-scan lists are
-    /// in range. Other code relies on this when it indexes and adds them.
+    /// Whether the arrays have matching lengths, and the counts are in range.
+    /// Other code relies on this when it indexes and adds them.
     fn is_consistent(&self) -> bool {
         let classes = self.classes.len();
         let fits = |counts: &[u64], length| {
@@ -120,6 +120,9 @@ impl Report {
         self.confusion_by_distance.len() == BANDS.len()
             && self.confusion_by_distance.iter().all(is_square)
             && self.probability_millionths.len() == classes
+            && fits(&self.probability_histogram, self.probability_histogram.len())
+            && self.unknown_ids.values().all(|&count| count < LARGEST_COUNT)
+            && self.skipped_messages < LARGEST_COUNT
             && self.per_scan.iter().all(|scan| {
                 fits(&scan.class_points, classes) && fits(&scan.microseconds, self.stages.len())
             })

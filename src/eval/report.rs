@@ -222,7 +222,7 @@ impl Report {
             .for_each(|(band, more)| band.add(more));
         let sums = self.probability_millionths.iter_mut().chain(&mut self.probability_histogram);
         sums.zip(other.probability_millionths.iter().chain(&other.probability_histogram))
-            .for_each(|(sum, more)| *sum += more);
+            .for_each(|(sum, more)| *sum = sum.saturating_add(*more));
         self.per_scan.extend(other.per_scan);
         self.per_scan.sort_by(|a, b| (&a.input, a.index).cmp(&(&b.input, b.index)));
         Ok(())
@@ -253,12 +253,12 @@ impl Source {
         let input = &self.input;
         // `model` and `threads` may differ between machines without changing the labels. `merge`
         // has already checked that the models are the same.
-        let differs = |(name, value): &(&String, &serde_json::Value)| {
+        let differs = |name: &&String| {
             !["model", "threads"].contains(&name.as_str())
-                && other.parameters.get(*name) != Some(value)
+                && self.parameters.get(*name) != other.parameters.get(*name)
         };
-        let difference = match self.parameters.iter().find(differs) {
-            Some((name, _)) => name.as_str(),
+        let difference = match self.parameters.keys().chain(other.parameters.keys()).find(differs) {
+            Some(name) => name.as_str(),
             None if self.precision != other.precision => "precision",
             None if self.selection != other.selection => "selection of scans or ground truth",
             None if self.shard[1] != count => "number of shards",

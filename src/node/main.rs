@@ -45,6 +45,8 @@ const FLUSH_TIME: Duration = Duration::from_millis(300);
 /// The exit status after a device failure. The launch file restarts the node after this status, but
 /// not after status 1, which a bad parameter gives.
 const DEVICE_FAILED: u8 = 3;
+/// The exit status after a thread has panicked. It is Rust's usual one, and also causes a restart.
+const CRASHED: u8 = 101;
 
 fn main() -> ExitCode {
     run().inspect_err(|why| eprintln!("error: {why}")).unwrap_or(ExitCode::FAILURE)
@@ -109,11 +111,17 @@ async fn run() -> Result<ExitCode> {
     inbox.close();
     // The input thread returns the node, so that the node stays alive while the workers publish.
     threads.join_all().await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
-    Ok(match failure.as_ref().map(|failure| failure.downcast_ref()) {
-        None => ExitCode::SUCCESS,
-        Some(Some(Error::Engine(sparse::Error::Device(_)))) => DEVICE_FAILED.into(),
-        Some(_) => ExitCode::FAILURE,
-    })
+    Ok(failure.as_ref().map_or(ExitCode::SUCCESS, exit_status))
+}
+
+fn exit_status(failure: &anyhow::Error) -> ExitCode {
+    if failure.is::<task::JoinError>() {
+        CRASHED.into()
+    } else if let Some(Error::Engine(sparse::Error::Device(_))) = failure.downcast_ref() {
+        DEVICE_FAILED.into()
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 /// Creates the ROS context. r2r panics if rcl rejects the arguments, so this turns that panic into

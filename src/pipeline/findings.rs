@@ -38,11 +38,13 @@ pub(super) fn of_scene(
 ) -> Vec<Finding> {
     let distance = input.motion.in_odom.map_or(0.0, |pose| pose.translation.vector.amax());
     let stamp = results.header.time().as_secs_f64();
-    let lost = (input.has_lost_track && results.grid.is_some()).then(|| {
+    let needs_pose =
+        results.grid.is_some() || !wanted.is_disjoint(Output::Tracks | Output::Markers);
+    let lost = (input.has_lost_track && needs_pose).then(|| {
         let text = format!(
             "the pose was lost at the scan stamped {stamp:.3} s, so the map holds only one \
-             scan and the output \"occupied\" is paused; provide the robot's own odometry if the \
-             surroundings have few features"
+             scan, velocities are relative to the robot, and the output \"occupied\" is paused; \
+             provide the robot's own odometry if the surroundings have few features"
         );
         Finding::new(Subject::LostPose, text)
     });

@@ -41,7 +41,7 @@ impl Reader {
         let choices = Choices { topics: Vec::from_iter(topic), floats_per_point, poses };
         let recording = detached(py, || {
             Recording::open(&path, &choices, &Config::default(), "/sparseg")
-                .map_err(|why| value_error(why.to_string().replace("--topic ", "topic=")))
+                .map_err(|why| value_error(with_python_names(&why.to_string())))
         })?;
         let (sender, scans) = sync_channel(1);
         thread::spawn(move || {
@@ -90,4 +90,10 @@ impl Scan {
             .map(|it| (it.name.as_str(), it.offset, it.datatype as u8, it.count));
         (PyBytes::new(py, cloud.data()), fields.collect(), layout.point_step, layout.is_bigendian)
     }
+}
+
+/// Replaces the command line's flag in a message by the argument of `read`.
+fn with_python_names(message: &str) -> String {
+    // An indented line is a choice that is ready to paste.
+    message.replace("\n  --topic ", "\n  topic=").replace("--topic", "the argument topic")
 }

@@ -158,6 +158,8 @@ def test_shards_merge_into_exactly_the_whole(desk):
     other = desk.run(*command, "--shard", "1/9", "--json", "-p", "range.max:=9").stdout
     (desk / "1.json").write_text(other)
     desk.run("merge", *names, status=1, says="its range.max differs")
+    (desk / "1.json").write_text(json.dumps(json.loads(other) | {"skipped_messages": 2**64 - 1}))
+    desk.run("merge", *names, status=1, says="its counts are inconsistent")
     (desk / "1.json").write_text(other[:-50])
     desk.run("merge", *names, status=1, says="1.json: this is not a whole report")
 

@@ -105,3 +105,12 @@ def test_no_file_is_replaced_unasked_and_bad_flags_are_refused_at_once(desk, bag
     desk.run("map", bag, "-o", "new.pcd", "--drop", "cars", status=1, says="classes are car,")
     desk.run("map", bag, "-o", "new.pcd", "--voxel", "0", status=2, says="from 0.01")
     assert [path.read_text() for path in desk.folder.iterdir()] == ["precious"]
+
+
+def test_the_pieces_of_an_older_map_are_kept_and_named(desk, bag):
+    (desk / "site.3.pcd").write_text("precious")
+    desk.run("map", bag, "-o", "site.pcd", status=1, says="site.3.pcd")
+    (desk / "site.2.pcd").write_text("precious")
+    flags = ["-o", "site.pcd", "--end", "3", "--overwrite"]
+    desk.run("map", bag, *flags, says="site.3.pcd is not a part of the new map")
+    assert (desk / "site.2.pcd").read_text() == "precious"

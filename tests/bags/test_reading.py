@@ -160,6 +160,13 @@ def test_a_killed_recorder_leaves_its_last_scans_in_the_write_ahead_log(desk, ex
     assert {path: path.read_bytes() for path in (desk / "bag").iterdir()} == before
 
 
+def test_an_encrypted_ros1_bag_is_not_taken_for_a_cut_one(desk):
+    fields = [b"op=\x03", b"encryptor=rosbag/AesCbcEncryptor"]
+    header = b"".join(len(field).to_bytes(4, "little") + field for field in fields)
+    (desk / "a.bag").write_bytes(b"#ROSBAG V2.0\n" + len(header).to_bytes(4, "little") + header)
+    desk.run("check", "a.bag", status=1, says="rosbag decrypt")
+
+
 def test_a_damaged_chunk_costs_only_its_own_scan(desk, expected):
     none = mcap.writer.CompressionType.NONE
     data = bytearray(write_mcap(desk / "a.mcap", drive(6), compression=none).read_bytes())

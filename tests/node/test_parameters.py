@@ -45,7 +45,7 @@ def test_parameters_are_shown_and_the_later_one_wins(start, tmp_path):
     assert (listed.names, listed.prefixes) == (["range.min", "range.max"], ["range"])
     about = call(client, DescribeParameters, "describe_parameters", names=["inputs", "range.max"])
     assert [descriptor.read_only for descriptor in about.descriptors] == [True, False]
-    assert "Metres" in about.descriptors[1].description
+    assert "metres" in about.descriptors[1].description
     assert not change(client, current), "what `ros2 param dump` gives can be loaded again"
 
 

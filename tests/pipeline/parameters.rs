@@ -24,12 +24,17 @@ fn the_shipped_file_and_the_reference_page_match_the_definitions() -> Outcome {
     let (shipped, page) =
         (fs::read_to_string("config/sparseg.yaml")?, fs::read_to_string("docs/parameters.md")?);
     assert_eq!(resolve(&shipped, None)?, Config::default());
-    let unindented: String = shipped.lines().map(|line| format!("{}\n", line.trim())).collect();
+    // Comment lines that follow each other become one line.
+    let unwrap = |line: &str| match line.trim().strip_prefix("# ") {
+        Some(comment) => format!("{comment} "),
+        None => format!("{}\n", line.trim()),
+    };
+    let unwrapped: String = shipped.lines().map(unwrap).collect();
     for Setting { parameter, value, .. } in Config::default().settings() {
         let (name, description) = (parameter.name, parameter.description);
         let default = serde_yaml::to_string(&value)?.trim().replace('\'', "\"");
-        let in_file = format!("# {description}\n{}: {default}\n", name.rsplit('.').next().unwrap());
-        assert!(unindented.contains(&in_file), "config/sparseg.yaml lacks\n{in_file}");
+        let in_file = format!("{description} {}: {default}\n", name.rsplit('.').next().unwrap());
+        assert!(unwrapped.contains(&in_file), "config/sparseg.yaml lacks\n{in_file}");
         let on_page = format!("| `{name}` | `{default}` | {description} |");
         assert!(page.contains(&on_page), "docs/parameters.md lacks\n{on_page}");
     }

@@ -49,7 +49,12 @@ impl Part {
         };
         let (storage, channels) = match begins(&path)? {
             magic if magic.starts_with(::mcap::MAGIC) => chunked(&mcap::FORMAT)?,
-            magic if magic.starts_with(ros1::MAGIC) => chunked(&ros1::FORMAT)?,
+            magic if magic.starts_with(ros1::MAGIC) => {
+                if ros1::is_encrypted(open(&path)?.0) {
+                    bail!("it is encrypted; decrypt it with `rosbag decrypt`");
+                }
+                chunked(&ros1::FORMAT)?
+            }
             magic if magic.starts_with(b"SQLite format 3") => {
                 let (database, channels) = Database::open(&path, damaged)?;
                 (Storage::Sqlite(database), channels)

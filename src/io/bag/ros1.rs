@@ -94,13 +94,16 @@ fn read_block(file: &mut dyn Read) -> Result<Vec<u8>> {
     read_exactly(file, length.into())
 }
 
+/// Whether the bag's header says that its chunks are encrypted.
+pub fn is_encrypted(mut file: impl Read) -> bool {
+    let header = read_array::<{ MAGIC.len() }>(&mut file).and_then(|_| Fields::read(&mut file));
+    header.is_ok_and(|header| header.0.contains_key("encryptor"))
+}
+
 fn index(file: &mut File) -> Result<Option<Index>> {
     let file = &mut BufReader::new(file);
     file.seek(SeekFrom::Start(MAGIC.len() as u64))?;
     let header = Fields::read(file)?;
-    if header.0.contains_key("encryptor") {
-        bail!("it is encrypted");
-    }
     let index_position = header.number("index_pos")?;
     if index_position == 0 {
         bail!("it has no index");
