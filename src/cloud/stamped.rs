@@ -59,6 +59,14 @@ pub struct StampedCloud {
 }
 
 impl StampedCloud {
+    /// Whether the two clouds are in the same frame, and their points have the same layout.
+    pub(crate) fn can_be_joined_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.cloud.layout(), other.cloud.layout());
+        self.header.frame_id == other.header.frame_id
+            && ours.fields == theirs.fields
+            && ours.point_step == theirs.point_step
+    }
+
     /// Creates a message with the stamp `time`. It is marked as not dense, so it may have missing
     /// returns.
     pub fn new(time: Duration, frame_id: &str, cloud: Cloud) -> Self {

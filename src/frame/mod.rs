@@ -50,6 +50,25 @@ pub(crate) const KNOTS: usize = 9;
 /// stamp.
 pub(crate) type SweepMotion = [Pose; KNOTS];
 
+/// The seconds from a scan's stamp to one of its knots.
+pub(crate) fn seconds_to_knot(times: &PointTimes, knot: usize) -> f64 {
+    times.start + times.span * knot as f64 / (KNOTS - 1) as f64
+}
+
+/// The index of the sector that holds a direction, if a full turn is cut into `sectors` equal ones.
+#[inline]
+pub(crate) fn azimuth_sector(x: f32, y: f32, sectors: usize) -> usize {
+    ((y.atan2(x) / std::f32::consts::TAU + 0.5) * sectors as f32) as usize % sectors
+}
+
+/// Packs a cell's three indices into one key. It keeps 21 bits of each, so the keys repeat every
+/// two million cells.
+#[inline]
+pub(crate) fn cell_key(indices: [i64; 3]) -> u64 {
+    let [x, y, z] = indices.map(|index| index as u64 & 0x1f_ffff);
+    x << 42 | y << 21 | z
+}
+
 /// What a cloud's coordinate frame is attached to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum CloudFrame {

@@ -11,7 +11,7 @@ use crate::{
     cloud::{Error, PointTimes},
     config::{Config, FrameChoice},
     finding::{Finding, Subject},
-    frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion, scaled},
+    frame::{CloudFrame, KNOTS, Mount, Odometry, Pose, Scan, SweepMotion, scaled, seconds_to_knot},
 };
 
 /// A mount moves little, so a transform of this age is still used. That is better than rejecting
@@ -250,7 +250,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn sweep_motion(&self, pose: &Pose, times: &PointTimes) -> Option<SweepMotion> {
-        let seconds = |knot: usize| times.start + times.span * knot as f64 / (KNOTS - 1) as f64;
+        let seconds = |knot| seconds_to_knot(times, knot);
         let knots = (0..KNOTS).map(|knot| {
             let time =
                 Duration::try_from_secs_f64(self.stamp.as_secs_f64() + seconds(knot)).ok()?;

@@ -59,15 +59,11 @@ fn are_twins(first: &StampedCloud, other: &StampedCloud) -> bool {
     if gap > MAX_STAMP_GAP_S || first.header.time() == Duration::ZERO {
         return false;
     }
-    let [ours, theirs] = [first, other].map(|it| it.cloud.layout());
     let overlap = PointTimes::of(first).map(|times| times.span / 2.0);
     let is_at_once = match overlap {
         Some(overlap) => gap <= overlap,
         // The wedges of one sweep also have close stamps, but their stamps always increase.
         None => gap <= UNTIMED_STAMP_GAP_S && other.header.time() <= first.header.time(),
     };
-    is_at_once
-        && first.header.frame_id == other.header.frame_id
-        && (&ours.fields, ours.point_step) == (&theirs.fields, theirs.point_step)
-        && first.cloud.data() != other.cloud.data()
+    is_at_once && first.can_be_joined_with(other) && first.cloud.data() != other.cloud.data()
 }

@@ -1,8 +1,11 @@
 //! Some drivers publish a sweep as several wedges. This module joins the wedges into one cloud.
 
-use std::{f32::consts::TAU, time::Duration};
+use std::time::Duration;
 
-use crate::cloud::{Cloud, PointTimes, StampedCloud, is_return};
+use crate::{
+    cloud::{Cloud, PointTimes, StampedCloud, is_return},
+    frame::azimuth_sector,
+};
 
 /// One bit for each of 64 azimuth sectors, which is set if the sector has returns.
 type Coverage = u64;
@@ -38,12 +41,10 @@ impl WedgeAssembler {
                 && stamp - before <= MAX_WEDGE_PERIOD
         });
         let continues = self.wedges.first().is_some_and(|first| {
-            let [ours, theirs] = [first, &message].map(|it| it.cloud.layout());
             is_wedge
                 && !overlaps(coverage, self.covered)
                 && stamp.abs_diff(first.header.time()) < MAX_SWEEP_PERIOD
-                && first.header.frame_id == message.header.frame_id
-                && (&ours.fields, ours.point_step) == (&theirs.fields, theirs.point_step)
+                && first.can_be_joined_with(&message)
         });
         let mut sweeps = if continues { Vec::new() } else { self.flush() };
         self.wedges.push(message);
@@ -71,7 +72,7 @@ fn coverage_of(cloud: &Cloud) -> Coverage {
     let reader = cloud.layout().position_reader();
     let records = cloud.records().step_by((cloud.len() / SAMPLES) | 1);
     let returns = records.map(|record| reader.position(record)).filter(|&at| is_return(at));
-    returns.fold(0, |bits, [x, y, _]| bits | 1 << (((y.atan2(x) / TAU + 0.5) * 64.0) as u32 % 64))
+    returns.fold(0, |bits, [x, y, _]| bits | 1 << azimuth_sector(x, y, Coverage::BITS as usize))
 }
 
 /// Joins two or more clouds. The result has the first cloud's stamp, and its field `time` holds

@@ -36,7 +36,7 @@ pub use self::{
     occupants::{Lost, Occupant, Occupants},
     polar::{Polar, Xy},
     sensor::{RANGE_NOISE_M, SAME_RING_RAD, SensorModel},
-    terrain::{Presence, Terrain, Verdict},
+    terrain::{LYING_HEIGHT_M, Presence, Terrain, Verdict},
 };
 use self::{
     grid::{GridFrame, LETHAL, UNKNOWN, ground_costs},

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::{Categories, Category, HALF, Label, Semantics};
 use crate::{
     cpu::fetch_all,
-    frame::{Motion, Points, Pose, PoseStatus},
+    frame::{Motion, Points, Pose, PoseStatus, cell_key},
     sparse::scan::CLASS_BLOCK,
 };
 
@@ -344,10 +344,7 @@ fn cell_finder(pose: &Pose) -> impl Fn([f32; 3]) -> u64 {
     let rest = origin.map(|cells| (cells - cells.floor()) as f32 + BIAS);
     move |position| {
         let cells = turn * Vector3::from(position) + rest;
-        let bits = |axis: usize| {
-            whole[axis].wrapping_add(i64::from(cells[axis] as i32)) as u64 & 0x1f_ffff
-        };
-        bits(0) << 42 | bits(1) << 21 | bits(2)
+        cell_key([0, 1, 2].map(|axis| whole[axis].wrapping_add(i64::from(cells[axis] as i32))))
     }
 }
 

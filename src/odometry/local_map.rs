@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::plane::{Moments, Plane};
-use crate::frame::Pose;
+use crate::frame::{Pose, cell_key};
 
 const CELL_SIZES_M: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 /// A cell that is more than this many cell sizes from the vehicle gets too few points to be useful.
@@ -111,8 +111,7 @@ impl Level {
         let in_cells =
             place.coords.add_scalar(self.size * (SHIFT_IN_CELLS + BIAS_IN_CELLS)) / self.size;
         let whole = in_cells.map(|cells| cells as i64);
-        let key = whole.iter().fold(0, |key, &cells| key << 21 | (cells as u64 & 0x1f_ffff));
-        (key, ((in_cells - whole.cast::<f64>()) * self.size).cast())
+        (cell_key(whole.into()), ((in_cells - whole.cast::<f64>()) * self.size).cast())
     }
 
     fn add(&mut self, points: &[Vector3<f32>], pose: &Pose, scan: u32) {

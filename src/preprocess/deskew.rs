@@ -6,7 +6,7 @@ use nalgebra::{Isometry3, Matrix3, Vector3};
 
 use crate::{
     cloud::PointTimes,
-    frame::{KNOTS, Pose, SweepMotion, Twist},
+    frame::{KNOTS, Pose, SweepMotion, Twist, seconds_to_knot},
 };
 
 /// A sweep is divided into this many phases, and all points of a phase get the same correction. At
@@ -39,7 +39,7 @@ impl Deskew {
     /// on the vehicle.
     pub fn steady(times: PointTimes, velocity: &Twist, mount: &Pose, scale: f64) -> Self {
         let knots = array::from_fn(|knot| {
-            let seconds = times.start + times.span * knot as f64 / (KNOTS - 1) as f64;
+            let seconds = seconds_to_knot(&times, knot);
             mount.inv_mul(&velocity.over(seconds)) * mount
         });
         Self::new(times, &knots, &Pose::identity(), scale)

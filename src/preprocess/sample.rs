@@ -4,7 +4,7 @@
 use super::Extrinsics;
 use crate::{
     cloud::{Cloud, is_return},
-    frame::{Body, Pose},
+    frame::{Body, Pose, azimuth_sector},
 };
 
 const WANTED_RETURNS: usize = 6000;
@@ -97,5 +97,5 @@ pub fn median(values: impl Iterator<Item = f32>) -> f32 {
 pub const SECTORS: usize = 24;
 
 pub fn sector_of(x: f32, y: f32) -> usize {
-    ((y.atan2(x) / std::f32::consts::TAU + 0.5) * SECTORS as f32) as usize % SECTORS
+    azimuth_sector(x, y, SECTORS)
 }

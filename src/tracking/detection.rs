@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cloud::UNLABELLED,
     frame::Points,
-    map::{Presence, SensorModel, Terrain, Verdict},
+    map::{LYING_HEIGHT_M, Presence, SensorModel, Terrain, Verdict},
     model::Class,
     network::{Category, Probabilities},
 };
@@ -37,9 +37,6 @@ pub const MAX_CAR_WIDTH_M: f32 = 2.15;
 /// The widest gap between the parts of one car. It is about the size of a windscreen, which gives
 /// no returns.
 const MAX_GAP_IN_A_CAR_M: f32 = 1.5;
-/// A flatter cluster loses its class. A person who is lying down, or a head above a wall, is at
-/// least this high.
-const MIN_HEIGHT_M: f32 = 0.22;
 /// A cluster that is taller or longer than this is not a person on foot.
 const MAX_PERSON_SIZE_M: f32 = 2.4;
 
@@ -184,7 +181,8 @@ impl Detection {
     fn suits_its_class(&self, sensor: &SensorModel) -> bool {
         let range = self.centroid[0].hypot(self.centroid[1]);
         // The object may reach almost to the next ring, which missed it.
-        let is_high_enough = self.heights.length() + sensor.ring_gap_at(range) >= MIN_HEIGHT_M;
+        // A flatter cluster cannot even be a lying person, or a head above a wall.
+        let is_high_enough = self.heights.length() + sensor.ring_gap_at(range) >= LYING_HEIGHT_M;
         let size = self.heights.length().max(self.footprint.length());
         is_high_enough && (!self.is_on_foot || size <= MAX_PERSON_SIZE_M)
     }

@@ -5,7 +5,10 @@ use std::f64::consts::{FRAC_PI_4, TAU};
 use nalgebra::{UnitQuaternion, Vector3};
 
 use super::plane::{Plane, TOLERANCE, bare_cells, count_sectors, is_near, weight};
-use crate::preprocess::sample::{SECTORS, quantile};
+use crate::{
+    frame::azimuth_sector,
+    preprocess::sample::{SECTORS, quantile},
+};
 
 /// The largest tilt that counts as level, in radians (3.5 degrees). The camber and grade of a road
 /// can be nearly this large.
@@ -150,8 +153,7 @@ fn has_depth(cells: &[[f32; 3]]) -> bool {
     const BEARINGS: usize = 180;
     let mut ends = [[f32::MAX, f32::MIN]; BEARINGS];
     for [x, y, _] in cells {
-        let bearing = ((y.atan2(*x) / std::f32::consts::TAU + 0.5) * BEARINGS as f32) as usize;
-        let [near, far] = &mut ends[bearing % BEARINGS];
+        let [near, far] = &mut ends[azimuth_sector(*x, *y, BEARINGS)];
         *near = near.min(x.hypot(*y));
         *far = far.max(x.hypot(*y));
     }
