@@ -1,5 +1,5 @@
-//! What a scan allocates once the pipeline is warm. This test is a program of its own, because it
-//! watches the allocations of every thread.
+//! Checks what a scan allocates once the pipeline is warm. This test is a separate program, because
+//! it watches the allocations of every thread.
 #![allow(unsafe_code)]
 
 mod common;
@@ -24,18 +24,18 @@ static IN_USE: AtomicUsize = AtomicUsize::new(0);
 #[global_allocator]
 static ALLOCATOR: Watcher = Watcher;
 
-// SAFETY: it only observes the system's allocator.
+// SAFETY: every call goes to the system allocator, and is only counted here.
 unsafe impl GlobalAlloc for Watcher {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST.fetch_max(layout.size(), Ordering::Relaxed);
         IN_USE.fetch_add(layout.size(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets the requirements of `GlobalAlloc`, which are the same here.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
         IN_USE.fetch_sub(layout.size(), Ordering::Relaxed);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller meets the requirements of `GlobalAlloc`, which are the same here.
         unsafe { System.dealloc(address, layout) }
     }
 }
@@ -94,7 +94,7 @@ fn laps(odom_frame: FrameChoice, wanted: Outputs) -> impl Iterator<Item = Lap> {
     })
 }
 
-/// The two checks share one test, because tests run at the same time.
+/// The two checks are in one test, because separate tests would count each other's allocations.
 #[test]
 fn a_warm_pipeline_reuses_its_memory() {
     labels_need_no_buffer_larger_than_their_probabilities();

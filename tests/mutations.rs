@@ -1,5 +1,5 @@
-//! A quick, seeded round of what `scripts/fuzz` does at length. Alone in its program, because it
-//! caps every thread's memory.
+//! A short, seeded version of `scripts/fuzz`. This test is a separate program, because it limits
+//! the memory of every thread.
 
 mod common;
 #[path = "../fuzz/parsers.rs"]

@@ -40,7 +40,7 @@ def scan(seed, columns=150):
 
 
 def records(simulated):
-    """With the true ids in `label`."""
+    """Returns the points as a structured array, with the true ids in the field `label`."""
     kinds = [*((name, "f4") for name in ("x", "y", "z", "intensity")), ("label", "u4")]
     return np.rec.fromarrays([*simulated.points.T, simulated.ids], kinds)
 
@@ -85,7 +85,7 @@ def drive(count, store=ROS2, topic="/points"):
 
 
 def fill(writer, messages, store, serialize):
-    """Bytes are written as they are, as a cloud."""
+    """Writes the messages. Content that is already bytes is written unchanged, as a cloud."""
     connections = {}
     with writer:
         for topic, time, content in messages:
@@ -113,7 +113,7 @@ def write_ros1(path, messages, compression=None):
 
 
 def read(path):
-    """Each topic's (nanoseconds, content)."""
+    """Returns a list of (nanoseconds, content) for each topic."""
     topics = defaultdict(list)
     with AnyReader([path], default_typestore=ROS2) as reader:
         for connection, time, data in reader.messages():
@@ -136,7 +136,7 @@ def stamp_of(message):
 
 
 def lethal_cells(grid):
-    """The x and y of their centres."""
+    """Returns the x and y of each lethal cell's centre."""
     corner = grid.info.origin.position
     cells = np.argwhere(grid.data.reshape(grid.info.height, -1) == 100)[:, ::-1]
     return (cells + 0.5) * grid.info.resolution + (corner.x, corner.y)

@@ -29,7 +29,7 @@ class Desk:
         return result
 
     def labels(self, *words, **options):
-        """Each scan's data set ids, by its name."""
+        """Returns the data set ids of each scan, by the scan's name."""
         out = self / f"{len(list(self.folder.iterdir()))}.label"
         self.run("segment", *words, "-o", out, **options)
         return {
@@ -38,7 +38,7 @@ class Desk:
         }
 
     def outputs(self, messages, *flags):
-        """Each output's messages, by its last word."""
+        """Returns the messages of each output, by the last word of its topic."""
         name = str(len(list(self.folder.iterdir())))
         bag = bagging.write(self / name, messages)
         self.run("segment", bag, "-o", f"{name}.mcap", "--outputs", "all", *flags)

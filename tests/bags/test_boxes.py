@@ -1,4 +1,4 @@
-"""Boxes as ground truth: the command line against boxes drawn here."""
+"""Boxes as ground truth: the command line must find the points that the test puts in each box."""
 
 import json
 

@@ -10,7 +10,8 @@ from stage import LEVEL, positions
 HEIGHT, WALL, COLUMNS, SCANS = 0.8, 10.0, 600, 4
 MOUNT = ("/tf_static", 1, transforms(("base_link", "lidar", (0, 0, HEIGHT), LEVEL)))
 TURNING, DRIVING, STILL = (0.0, 1.0), (10.0, 0.0), (0.0, 0.0)
-# Each one's field, type, unit, whether it counts from the epoch, and when in a sweep it is stamped.
+# For each driver: the time field, its type and unit, whether it counts from the epoch, and when in
+# the sweep the cloud is stamped.
 PRODUCERS = {
     "Velodyne": ("time", "f4", 1, False, 0.1),
     "Ouster": ("t", "u4", 1e9, False, 0),
@@ -56,7 +57,7 @@ def records(points, **fields):
 
 
 def run(desk, motion, clouds, scans=SCANS):
-    """`clouds` are pairs of the seconds at which one arrives, and itself."""
+    """Each item of `clouds` is a pair of the arrival time in seconds and the message."""
     heard = [("/points", START + round(at * 1e9), message) for at, message in clouds]
     return desk.outputs(sorted([MOUNT, *poses(motion, scans), *heard], key=lambda it: it[1]))
 
@@ -67,7 +68,8 @@ def wall_error(obstacles, motion):
 
 
 def from_the_walls(world):
-    """The floor at their feet may be an obstacle too, and is left out."""
+    """Measures the distance to the walls. The floor next to a wall may be an obstacle too, so it is
+    left out."""
     standing = world[world[:, 2] > 0.05, :2]
     assert len(standing) > 3000
     return abs(abs(standing).max(1) - WALL).max()
@@ -107,7 +109,7 @@ def test_with_no_odometry_sweeps_are_deskewed_by_the_estimated_motion(desk, moti
 
 @pytest.mark.parametrize("frame", ["lidar", "base_link", "odom"])
 def test_a_cloud_that_was_deskewed_is_not_bent_again(desk, frame):
-    # In the lidar's frame, only registering some scans shows it.
+    # In the lidar's frame, sparseg has to register some scans before it can tell.
     clouds, scans = [], 7 if frame == "lidar" else SCANS
     for began in np.arange(scans) / 10:
         points, seconds = sweep(DRIVING, began)

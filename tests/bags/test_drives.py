@@ -5,7 +5,7 @@ import pytest
 import drives
 import hazards
 
-# In this drive, the last glimpse of the crosser's hand is a single return.
+# In this drive, the last that the lidar sees of the crossing person is one return from a hand.
 TRAILING_HAND = 5015
 
 

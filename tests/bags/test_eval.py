@@ -1,4 +1,5 @@
-"""Scores against NumPy's, shards against the whole, and the page."""
+"""Compares the scores with NumPy's, compares merged shards with one run, and checks the HTML
+page."""
 
 import json
 import shutil

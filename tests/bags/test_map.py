@@ -30,12 +30,13 @@ def in_world(index, label):
 
 
 def cells(xyz):
-    """Each holds whole voxels, so a voxel's mean is in the same cell as its points."""
+    """Each cell holds whole voxels, so a voxel's mean is in the same cell as its points."""
     return set(map(tuple, np.floor(np.asarray(xyz) / 0.2).astype(int)))
 
 
 def share_kept(xyz, label, scans=1):
-    """Of the cells in which so many scans saw that class, clear of the ground."""
+    """Returns the share that the map has kept of the cells above the ground in which at least
+    `scans` scans saw `label`."""
     seen = (in_world(index, label) for index in range(SCANS))
     lowest = stage.view(0)[1][2] - 1.3
     sightings = Counter(cell for each in seen for cell in cells(each[each[:, 2] > lowest]))

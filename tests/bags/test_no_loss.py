@@ -1,4 +1,4 @@
-"""No output replaces what cannot be made again, and no failure costs more than it must."""
+"""No output overwrites data that cannot be made again, and a failure keeps the finished work."""
 
 import json
 import resource

@@ -15,7 +15,7 @@ both_models = pytest.mark.parametrize("model", ["semantickitti", "open"])
 
 
 def snowfall(seed):
-    """A change for `stage.drive`. One ray in twenty ends on a flake."""
+    """Returns a `change` for `stage.drive`, which ends one ray in twenty on a snowflake."""
     rng = np.random.default_rng(seed)
 
     def change(points):

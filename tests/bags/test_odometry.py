@@ -23,7 +23,7 @@ def place_of(odometry):
 
 
 def car_in(tracks):
-    """Its place and velocity."""
+    """Returns the car's position and velocity."""
     (car,) = points_of(tracks)[points_of(tracks)["class_id"] == 0]
     return np.array([car["x"], car["y"]]), np.array([car["vx"], car["vy"]])
 

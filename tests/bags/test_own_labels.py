@@ -1,4 +1,4 @@
-"""Labels and scans as other tools save them, and files that must outlive our outputs."""
+"""Labels and scans as other tools save them, and files that our outputs must not overwrite."""
 
 import json
 import shutil

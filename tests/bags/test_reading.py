@@ -114,8 +114,8 @@ def test_a_split_bag_of_each_metadata_version(desk, expected, version):
 
 
 def write_grown_database(path):
-    """When SQLite's table outgrows its first page, that page moves to the file's end. Here this
-    happens early, as in a recording of any length, so that a cut cannot take it."""
+    """When an SQLite table outgrows its first page, that page moves to the end of the file. Here
+    that happens early, as in any real recording, so that cutting the file does not remove it."""
     note = ROS2.types["std_msgs/msg/String"]("note")
     early = [("/chatter", START - 200 + index, note) for index in range(200)]
     return next(bagging.write(path / "bag", [*early, *drive(6)]).glob("*.db3"))

@@ -71,7 +71,7 @@ def test_nav2_gets_native_floats_in_metres(desk):
 
 
 def with_a_body(points):
-    """Four rays end on a mast, one just before the lens, and two nowhere."""
+    """Ends four rays on a mast and one just before the lens, and makes two returns missing."""
     points = points.copy()
     ends = [(-0.8, 0, z) for z in (-0.5, -0.4, -0.3, -0.2)]
     for point, end in zip(points, [*ends, (0.3, 0, 0), (0, 0, 0), (np.nan, 0, 0)], strict=False):
@@ -172,6 +172,6 @@ def test_hard_ground(desk, shared, model, case):
     found = desk.outputs([("/p", START, cloud(numbered, START))], "-p", f"model:={model}")
     marked = np.isin(numbers, points_of(found["obstacles"][0])["number"])
     assert len(np.unique(street.points[marked & street.harmless, :2] // 0.1, axis=0)) <= 10
-    # Across its whole width, but for a cell at each side.
+    # The hazard must be marked across its whole width, except for one cell at each side.
     lanes, stopped = (set(street.y[it] // 0.1) for it in (street.hazard, street.hazard & marked))
     assert bool(stopped) == bool(lanes) and len(lanes - stopped) <= 2

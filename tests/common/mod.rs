@@ -46,13 +46,13 @@ macro_rules! on_every_backend {
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-/// Straight to standard error, because the test runner hides what a passing test prints.
+/// Writes directly to standard error, because the test runner hides what a passing test prints.
 pub fn note(text: &str) {
     let line = format!("{}: {text}\n", thread::current().name().unwrap_or("test"));
     io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
-/// Rust counts such a test as passed, so it is also listed for `scripts/test`.
+/// Records that a test was skipped, for `scripts/test`. Rust itself counts such a test as passed.
 pub fn skip(why: &str) {
     note(&format!("SKIPPED, {why}"));
     if let Some(list) = env::var_os("SPARSEG_SKIPPED") {
@@ -82,7 +82,7 @@ pub fn cuda(precision: Precision) -> Option<Cuda> {
     }
 }
 
-/// Data that may not be part of the project.
+/// Finds a file of the data whose licence keeps it out of this repository.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path =
         PathBuf::from(env::var_os("SPARSEG_SHARED").unwrap_or("../shared".into())).join(path);
@@ -90,7 +90,8 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     or_skip(if path.exists() { Ok(path) } else { Err(format!("{} is absent", path.display())) })
 }
 
-/// 1e-4 in fp32. Otherwise four roundings of the largest value: to 11 bits in fp16, and 8 in bf16.
+/// The tolerance is 1e-4 in fp32. Otherwise it is four rounding errors of the largest value, which
+/// has 11 bits in fp16 and 8 bits in bf16.
 pub fn tolerance(backend: &impl Backend, expected: &[f32]) -> f32 {
     match backend.precision() {
         Precision::Fp32 => 1e-4,
@@ -134,7 +135,7 @@ impl Random {
         (((self.0 >> 32) * u64::from(end)) >> 32) as u32
     }
 
-    /// From -1 to 1.
+    /// Returns a value from -1 to 1.
     pub fn value(&mut self) -> f32 {
         self.below(1 << 24) as f32 / (1 << 23) as f32 - 1.0
     }
@@ -143,7 +144,8 @@ impl Random {
         (0..count).map(|_| self.value()).collect()
     }
 
-    /// In two batch items, from `-reach` to `reach` on each axis. Some may be equal.
+    /// Returns coordinates in two batch items, from `-reach` to `reach` on each axis. Some may be
+    /// equal.
     pub fn coordinates(&mut self, count: usize, reach: u32) -> Vec<[i32; 4]> {
         let mut coordinate = || {
             let [x, y, z] = [(); 3].map(|()| self.below(2 * reach + 1) as i32 - reach as i32);

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-# By PTX's names. ptx.h defines those that are not C++'s.
+# The C++ type for each PTX type. ptx.h defines the types that C++ lacks.
 TYPES = {"f32": "float", "f64": "double", "f16": "u16", "pred": "bool"} | {
     f"{kind}{bits}": f"{'s' if kind == 's' else 'u'}{bits}"
     for kind in "sub"
@@ -20,7 +20,7 @@ REGISTER_TYPES = {"p": "pred", "rs": "b16", "r": "b32", "rd": "b64", "f": "f32",
 REGISTER = re.compile(r"%(p|rs|rd|r|fd|f)\d+")
 INDICES = {"%tid.x": "threadIdx.x", "%ctaid.x": "blockIdx.x", "%nctaid.x": "gridDim.x"}
 
-# What each opcode, less its type, makes of its inputs {0}, {1} and so on.
+# The expression for each opcode without its type. {0}, {1} and so on are the inputs.
 EXPRESSIONS = {
     "mov": "{0}",
     "cvta.to.global": "{0}",
@@ -66,7 +66,7 @@ EXPRESSIONS = {
     "vote.sync.ballot": "__ballot_sync({1}, {0})",
     "match.any.sync": "__match_any_sync({1}, {0})",
 }
-# The same for a conversion, by all of its opcode or else by its rounding.
+# The expression for each conversion, found by its whole opcode or else by its rounding mode.
 CONVERSIONS = {
     "cvt.f32.f16": "to_float({0})",
     "cvt.rn.f16.f32": "round_to_half({0})",
@@ -110,7 +110,7 @@ def write(register: str, value: str, kind: str) -> str:
 
 
 def converted(value: str, held: str, wanted: str) -> str:
-    """Between a float and an integer, a register keeps its bits."""
+    """Reinterprets the bits between a float and an integer, as a register does."""
     if (held in ("f32", "f64")) != (wanted in ("f32", "f64")):
         return f"same_bits<{TYPES[wanted]}>({value})"
     return f"{TYPES[wanted]}({value})"
@@ -183,7 +183,7 @@ def load_matrices(it: Instruction) -> str:
 def multiply_matrices(it: Instruction) -> str:
     results, a, b, sums = map(vector, it.operands)
     writes = (write(to, f"sums[{n}]", "f32") for n, to in enumerate(results))
-    # m16n8k8 has the first half of m16n8k16's operands, and the rest is as if it were zeros.
+    # m16n8k8 has the first half of m16n8k16's operands, so the second half is filled with zeros.
     a_list, b_list = (
         ", ".join([*(read(pair, "b32") for pair in pairs), *["0"] * (count - len(pairs))])
         for pairs, count in ((a, 4), (b, 2))

@@ -1,4 +1,4 @@
-//! Each way of multiplying bytes that this processor has, against plain integers.
+//! Compares each of this processor's int8 dot products with plain integer arithmetic.
 
 use std::num::NonZeroUsize;
 
@@ -6,7 +6,7 @@ use sparseg::sparse::*;
 
 use crate::common::{Outcome, Random, assert_within, largest, note};
 
-/// In 127ths of the largest magnitude, and what one of those is.
+/// Returns the values in steps of 1/127 of the largest magnitude, and the size of a step.
 fn quantized(values: &[f32]) -> (Vec<i32>, f32) {
     let largest = largest(values).max(1e-30);
     let whole = values.iter().map(|value| (value * (127.0 / largest)).round_ties_even() as i32);
@@ -24,8 +24,8 @@ impl Case {
     fn random(rows: usize, [inputs, outputs]: [usize; 2]) -> Self {
         let mut random = Random(inputs as u64);
         let coordinates = random.coordinates(rows, 2 + rows as u32 / 500);
-        // Whole 127ths, so that no weight lies between two steps. Seven of them and the largest fit
-        // in a 16-bit sum.
+        // The weights are whole steps, so quantising does not change them. Seven of them and the
+        // largest one fit in a 16-bit sum.
         let mut weights = random.values(27 * inputs * outputs);
         weights.iter_mut().for_each(|weight| *weight = (17.0 * *weight).round());
         for (offset, matrix) in weights.chunks_mut(inputs * outputs).enumerate() {
@@ -70,7 +70,7 @@ impl Case {
     fn check(&self, cpu: &Cpu) -> Outcome {
         let input = self.input(cpu)?.relu()?;
         let expected = self.by_plain_integers(&input)?;
-        // One wrong step of one byte is a hundred times this.
+        // An error of one step in one input would be a hundred times this tolerance.
         assert_within(&self.convolve(&input)?, &expected, 2e-6 * largest(&expected), "sums");
         Ok(())
     }
@@ -110,7 +110,8 @@ fn any_weights_stay_within_half_a_step_for_the_largest_bytes() -> Outcome {
         case.features.fill(1.0);
         case.weights = Random(7).values(case.weights.len()).iter().map(|it| it + shift).collect();
         let expected = case.convolve(&case.input(&Cpu::new(None)?)?)?;
-        // The errors cancel to half a step, and the largest weight has at least 29 steps.
+        // The rounding errors add up to at most half a step, and the largest weight has at least 29
+        // steps.
         let half_step = largest(&case.weights) / 58.0;
         for cpu in backends(1) {
             assert_within(
@@ -131,7 +132,7 @@ fn neither_threads_nor_instructions_change_a_bit() -> Outcome {
         let first = Convolution::new(&cpu, Kernel::cube(1)?, [32; 2], &case.weights[..1024], None)?;
         case.convolve(&case.input(&cpu)?.relu()?.convolve(&first.with_relu())?)
     };
-    // The portable code does not fuse its multiply-adds, and comes last.
+    // The portable code is last in the list. It is left out, because it has no fused multiply-add.
     let fused = DotProduct::available().len().max(2) - 1;
     let expected = two_layers(Cpu::in_int8(NonZeroUsize::new(1))?)?;
     for cpu in [1, 7].into_iter().flat_map(|threads| backends(threads).take(fused)) {

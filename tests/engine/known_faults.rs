@@ -35,7 +35,7 @@ fn precision_is_not_lost_in_silence<B: Backend>(backend: &B) -> Outcome {
         &copies,
         None,
     )?;
-    // fp16 loses what its own rounding does, and nothing more.
+    // In fp16, the only allowed error is the rounding of the stored value.
     let stored = |value: f32| {
         if backend.precision() != Precision::Fp16 {
             value
@@ -245,7 +245,8 @@ fn a_coordinate_too_large_for_a_key_is_refused<B: Backend>(backend: &B) -> Outco
         );
     }
 
-    // Each of these would be next to the following one, if an axis could carry into another.
+    // If one axis could overflow into the next, each of these would be a neighbour of the following
+    // one.
     let corners = [
         [0, 0, 0, high],
         [0, 0, 1, low],

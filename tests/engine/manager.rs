@@ -1,4 +1,4 @@
-//! Sharing maps, and refusing to mix what does not belong together.
+//! The manager shares maps between layers, and refuses tensors that do not belong together.
 
 use sparseg::{
     model::{Model, UNet},
@@ -18,7 +18,7 @@ on_every_backend!(
 );
 
 fn a_unet_pass_builds_each_map_once<B: Backend>(backend: &B) -> Outcome {
-    // Two stages each way, with a change of width in every one.
+    // This model has two stages down and two up, and each stage changes the number of channels.
     let unet = UNet::new(backend, &Model::load("tests/fixtures/model-v1.safetensors".as_ref())?)?;
     let (manager, mut random) = (CoordinateManager::new(backend), Random(4));
     let input = SparseTensor::new(
@@ -39,8 +39,8 @@ fn a_unet_pass_builds_each_map_once<B: Backend>(backend: &B) -> Outcome {
     };
 
     unet.forward(&input)?;
-    // At each of three levels a cube and a 1 x 1 x 1; between levels one down and one up. The
-    // pass asks for 1 + 2 x 4 + 2 x 4 + 1 kernel maps.
+    // Each of the three levels has a 3 x 3 x 3 map and a 1 x 1 x 1 map. Between two levels there is
+    // one map down and one up. The forward pass asks for 1 + 2 x 4 + 2 x 4 + 1 kernel maps.
     assert_eq!(counts(manager.statistics()), [3, 0, 10, 8]);
     unet.forward(&input)?;
     assert_eq!(counts(manager.statistics()), [3, 2, 10, 26]);

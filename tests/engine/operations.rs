@@ -1,4 +1,4 @@
-//! Operations whose right values can be written down.
+//! Small cases of each operation, whose results are worked out in the test.
 
 use std::collections::BTreeSet;
 

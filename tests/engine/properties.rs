@@ -52,7 +52,7 @@ fn kernels() -> impl Strategy<Value = Kernel> {
 }
 
 fn for_all_scenes(check: impl Fn(&Scene, &mut Random) -> Result<()>) -> Outcome {
-    // The longest are more than one tile on either back end.
+    // The largest tensors fill more than one tile on either back end.
     let rows = prop_oneof![1 => 0..=1usize, 4 => 2..100usize, 1 => 720..800usize];
     let width = || prop_oneof![2 => 1..20usize, 1 => 20..100usize];
     let scenes = (rows, [1..=2u32, 1..=2, 1..=3], kernels(), [width(), width()], any::<u64>());
@@ -282,7 +282,7 @@ fn maps_are_sorted_and_distinct<B: Backend>(backend: &B) -> Outcome {
     Ok(())
 }
 
-/// With enough rows for many tiles, from crowded to nearly empty.
+/// The tensors have enough rows for many tiles, and range from crowded to nearly empty.
 fn kernel_maps_hold_just_the_neighbours<B: Backend>(backend: &B) -> Outcome {
     let (manager, mut random) = (CoordinateManager::new(backend), Random(2));
     for (input_rows, output_rows, reach) in

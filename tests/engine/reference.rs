@@ -8,7 +8,7 @@ pub struct Grid {
     lowest: [i32; 4],
     sides: [i32; 4],
     width: usize,
-    /// Zeros where the tensor has no row.
+    /// A cell is zero if the tensor has no row for it.
     values: Vec<f64>,
     occupied: Vec<bool>,
 }

@@ -173,7 +173,7 @@ impl<B: Backend> Case<B> {
         self.manager.insert(&self.coordinates("target"), self.stride("out"))
     }
 
-    /// The file's mask follows the file's rows, and ours are sorted.
+    /// Reorders the mask, because it follows the file's row order and our rows are sorted.
     fn mask(&self) -> Vec<bool> {
         let mut rows: Vec<_> =
             self.coordinates("in").into_iter().zip(self.file.get::<u8>("keep")).collect();

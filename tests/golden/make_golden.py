@@ -295,34 +295,57 @@ def cases(scan):
 README = """\
 # Golden vectors from MinkowskiEngine {me} (CPU, torch {torch})
 
-Written by `make_golden.py`; do not edit. Each file's metadata holds `op` and `params` (JSON).
+Each safetensors file in this folder holds the inputs of one operation, and the results that MinkowskiEngine (ME) computed for it.
+`cargo test --test golden` runs the same operations in sparseg, and compares the results.
 
-| tensor | meaning |
+`make_golden.py` writes the files and this page, so make any change in that script.
+
+## What a file holds
+
+The metadata has two keys: `op` names the operation, and `params` gives its parameters as JSON.
+
+A sparse tensor `X` with N rows and C channels is stored as three arrays:
+
+| Array | Type and shape | Meaning |
+| --- | --- | --- |
+| `X.coords` | int32 [N, 4] | The batch index, x, y and z of each row. x, y and z count cells of stride 1, so they are multiples of `X.stride`. |
+| `X.feats` | float32 [N, C] | The features, in the same row order |
+| `X.stride` | int32 [3] | The tensor stride. It is 0 after global pooling. |
+
+The files use these names:
+
+| Name | Meaning |
 | --- | --- |
-| `X.coords` | int32 [N, 4]: batch, x, y, z, in stride-1 units (multiples of `X.stride`) |
-| `X.feats` | float32 [N, C], same rows |
-| `X.stride` | int32 [3]: tensor stride (0 after global pooling) |
-| `in`, `in0`, `in1`, `in2` | inputs; random ones are in random row order, two batch items, both signs |
-| `out`, `trace.*` | ME's results, **sorted by (batch, x, y, z)**: ME's row order is unspecified |
-| `kernel` | float32 [K, C_in, C_out], or [C_in, C_out] for kernel 1 stride 1 |
-| `bias` | float32 [1, C_out] |
-| `target.coords` | the cached stride-1 map that a transposed layer writes onto |
-| `field.coords`, `field.feats` | float32 continuous points; voxel = floor(coordinate) |
-| `slice.feats` | `out` read back at each point, in point order (sum and max: through ME's inverse mapping, as its `slice()` refuses them) |
-| `keep` | uint8 mask over the rows of `in` |
-| `points` | float32 [5000, 4]: x, y, z (metres), remission; also the network's input features |
-| `stem.*`, `stageN.*`, `upN.*`, `classifier.*` | the state dict under ME's names: `.kernel`, `.bn.weight`, `.bn.bias`, `.bn.running_mean`, `.bn.running_var`, `.bn.num_batches_tracked` (int64); `classifier.0.weight` is [19, C] |
+| `in`, `in0`, `in1`, `in2` | The input tensors. A random input has its rows in random order, two batch items, and both positive and negative values. |
+| `out`, `trace.*` | ME's final result, and its results inside the MinkUNet. They are **sorted by (batch, x, y, z)**, because ME does not define a row order. |
+| `kernel` | The weights for K offsets, as float32 [K, C_in, C_out]. For kernel size 1 and stride 1, the shape is [C_in, C_out]. |
+| `bias` | The bias, as float32 [1, C_out] |
+| `target.coords` | The existing map of stride 1 that a transposed layer writes onto |
+| `field.coords`, `field.feats` | Points with continuous coordinates, and their features, as float32. A point's voxel is floor(coordinate). |
+| `slice.feats` | The row of `out` for each point, in the order of the points. ME's `slice()` refuses the sum and max reductions, so those two files use ME's inverse mapping. |
+| `keep` | The pruning mask, with one uint8 for each row of `in` |
+| `points` | The MinkUNet's scan, as float32 [5000, 4]: x, y and z in metres, and the remission (intensity). These four values are also the input features. |
+| `stem.*`, `stageN.*`, `upN.*`, `classifier.*` | The MinkUNet's state dict, with ME's names: `.kernel`, `.bn.weight`, `.bn.bias`, `.bn.running_mean`, `.bn.running_var` and `.bn.num_batches_tracked` (int64). `classifier.0.weight` has the shape [19, C]. |
 
-Kernel index k = ix + kx * (iy + ky * iz). Along each axis the offset is i - k // 2 for an odd size
-and i for an even size, times dilation, times the finer of the two tensor strides.
-Convolution: out[u] = sum_k in[u + offset_k] @ kernel[k]. Transposed: out[v + offset_k] += in[v] @ kernel[k].
-Strided outputs are unique(floor(c / s) * s), whatever the kernel size.
-Average pooling divides by the number of inputs present. Pooling transpose sums; it does not divide.
-`quantize_max` has no negative features because ME (CPU) wrongly returns max(0, true maximum) there.
+## ME's conventions
 
-In the MinkUNet file, `in` is `points` averaged per voxel floor(xyz / 0.05f), a float32 division;
-the decoder concatenates [upsampled, skip]; `out` holds the logits; the weights are random, not trained.
-`points`, `in` and what follows from them derive from KITTI (CC BY-NC-SA 3.0). All other files are synthetic.
+- In a kernel of size (kx, ky, kz), position (ix, iy, iz) has the index `k = ix + kx * (iy + ky * iz)`.
+- Along each axis, position `i` has the offset `i - size // 2` if the size is odd, and `i` if it is even. The offset is then multiplied
+  by the dilation, and by the stride of the finer of the two tensors.
+- A convolution computes `out[u] = sum_k in[u + offset_k] @ kernel[k]`.
+- A transposed convolution computes `out[v + offset_k] += in[v] @ kernel[k]`.
+- With output stride `s`, the output coordinates are `unique(floor(c / s) * s)` of the input coordinates `c`, for any kernel size.
+- Average pooling divides by the number of inputs that are present. Transposed pooling sums its inputs, and does not divide.
+- When ME quantises by maximum on a CPU, it wrongly returns 0 for a negative maximum. `quantize_max` therefore has no negative features.
+
+## The MinkUNet file
+
+The network's weights are random, not trained. `in` is the mean of `points` in each voxel. A point's voxel is `floor(xyz / 0.05)`, with
+the division in float32. The decoder puts the skip's channels after the upsampled channels. `out` holds the logits.
+
+`points`, `in` and the results computed from them derive from KITTI, whose licence is CC BY-NC-SA 3.0. All other files are synthetic.
+
+## The files
 
 | file | operation | parameters | tensors |
 | --- | --- | --- | --- |

@@ -46,7 +46,7 @@ pub fn check<B: Backend>(case: &Case<B>) -> LargestError {
     errors.push(case.compare(&logits, "out", tolerance)?);
     errors.push(case.compare_values(&logits.slice(&field)?.features()?, "slice", tolerance));
 
-    // And from the points in metres, as a user's scan goes.
+    // Repeat the check from the points in metres, as for a user's scan.
     let mut config = Config::default();
     config.device =
         if backend.description().starts_with("cuda") { Device::Cuda } else { Device::Cpu };

@@ -26,7 +26,7 @@ def small(scene):
 
 @pytest.fixture
 def start(tmp_path):
-    """Whatever the test did, Ctrl-C must then end the node with status 0."""
+    """Starts nodes. After the test, Ctrl-C must end each of them with status 0."""
     clients = []
 
     def start(*arguments, prefix="/sparseg", under=(), status=0, **options):

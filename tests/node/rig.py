@@ -31,7 +31,7 @@ def counts(report):
 
 
 def await_status(client, task, level, words="", meanwhile=lambda: None):
-    """Returns the first report from now on in which `task` is so."""
+    """Waits for the next report in which `task` has that level and those words, and returns it."""
 
     def matching():
         meanwhile()
@@ -63,7 +63,7 @@ def parameters(changes):
 
 
 def change(client, changes):
-    """Returns why they were refused, or nothing."""
+    """Changes parameters. Returns the reason if the node refuses, and otherwise nothing."""
     name, request = "set_parameters_atomically", parameters(changes)
     result = call(client, SetParametersAtomically, name, parameters=request).result
     assert result.successful != bool(result.reason)

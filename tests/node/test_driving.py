@@ -14,7 +14,7 @@ from sparseg.training.simulator import ids as street
 
 
 class Robot:
-    """It stands still, with a scan for each tenth of a second."""
+    """A robot that stands still, and sends a scan every tenth of a second."""
 
     def __init__(self, client):
         self.client, self.heard, self.scans = client, client.heard, 0
@@ -24,7 +24,7 @@ class Robot:
         client.wait_for(self.tf.get_subscription_count, "the node to hear /tf")
 
     def see(self, points, pose_after=0.0):
-        """With no pose if `pose_after` is None. Returns the grid."""
+        """Sends a scan, and its pose unless `pose_after` is None. Returns the grid."""
         self.scans += 1
         cloud = to_message(points, 1 + self.scans / 10)
         pose = TransformStamped(child_frame_id="lidar")
@@ -40,7 +40,7 @@ class Robot:
         return np.array(grids[-1].data)
 
     def beats(self):
-        """The scans for which `occupied` came."""
+        """Returns the scans for which `occupied` was published."""
         self.client.next_diagnostics()
         return [round(10 * seconds_of(message)) - 10 for message in self.heard["occupied"]]
 

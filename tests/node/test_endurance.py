@@ -1,4 +1,4 @@
-"""The node stays up, or goes down in a way that launch can mend."""
+"""The node keeps running, or exits with a status after which the launch file restarts it."""
 
 import os
 import platform
@@ -37,8 +37,8 @@ def test_a_malformed_cloud_is_counted_and_explained(start, scene, tmp_path):
 
 
 def test_at_five_times_its_rate_a_result_is_of_the_newest_scan(start, scene):
-    """Counted in scans, and so true of a machine of any speed: what a result waited for is one
-    scan's work, and no scan that came after it."""
+    """A result waits for one scan's work at most. The delay is counted in scans, so the test holds
+    on a machine of any speed."""
     client = start("-p", "threads:=1", "-p", "device:=cpu", outputs=["labeled"])
     client.connect()
     cloud = to_message(scene[0], 0)
@@ -54,7 +54,7 @@ def test_at_five_times_its_rate_a_result_is_of_the_newest_scan(start, scene):
     client.reply_to(cloud, "labeled")
     seconds = [seconds_of(cloud) for cloud in results[2:]]
     assert seconds == sorted(set(seconds)) and len(seconds) < 60
-    # Each is newer than all that had been sent when the last result but one came back.
+    # Each result is newer than every scan that had been sent when the result two before it arrived.
     assert all(second >= newest for second, newest in zip(seconds[2:], newest_then, strict=False))
 
     report = await_status(client, "input", WARN, "dropped")
@@ -102,7 +102,7 @@ def test_sigterm_in_the_middle_of_a_scan_exits_with_0(start, scene):
 
 
 needs_stand_in = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs an x86-64")
-# The first launch is the self-test's.
+# The first launch belongs to the self-test.
 gpu_faults = pytest.mark.parametrize(
     ("fault", "why"), [("FAILING_LAUNCH=4", "LAUNCH_FAILED"), ("MEGABYTES=8", "out of memory")]
 )

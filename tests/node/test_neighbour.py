@@ -48,7 +48,7 @@ def test_a_full_log_pipe_stops_nothing(small):
     client = Client([NODE], "/sparseg", writer)
     try:
         client.connect()
-        # Through a description of its own, so that the node's end still blocks.
+        # Open the pipe again, so that O_NONBLOCK does not apply to the node's end.
         filler = os.open(f"/proc/self/fd/{writer}", os.O_WRONLY | os.O_NONBLOCK)
         with pytest.raises(BlockingIOError):
             while True:

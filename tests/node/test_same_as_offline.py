@@ -40,7 +40,8 @@ OUTPUTS = {
 
 
 def moment(index):
-    """Two lidars' halves of one view, and then their pose. The first has a bad cloud too."""
+    """Returns one scan split between two lidars, and then its pose. The first also has a bad
+    cloud."""
     stamp, (points, lidar) = bagging.START + index * 10**9, stage.view(index)
     if index == 0:
         cut = bagging.cloud(points[:10], stamp - 10**9)

@@ -13,7 +13,7 @@ const XYZ: Fields = &[("x", Float32, 0), ("y", Float32, 4), ("z", Float32, 8)];
 
 const FLOAT_INTENSITY: (&str, Datatype, u32) = ("intensity", Float32, 12);
 
-/// Each one's fields after x, y and z, and its `point_step`.
+/// The fields after x, y and z, and the `point_step`, of each layout.
 #[rustfmt::skip]
 const PRODUCERS: [(&str, Fields, u32); 18] = [
     ("Velodyne", &[FLOAT_INTENSITY, ("ring", Uint16, 16), ("time", Float32, 18)], 22),

@@ -1,4 +1,5 @@
-//! The command line on GPUs that are old, full or broken, and what it asks of a sound one.
+//! The command line on GPUs that are old, full or broken, and the calls that it makes to a working
+//! one.
 
 use std::{collections::BTreeSet, env, fs};
 
@@ -36,7 +37,7 @@ fn under_auto_the_cpu_labels_the_same_scan_and_otherwise_it_is_an_error() {
     let Some(desk) = stand_in_desk() else { return };
     desk.expect(&format!("{SEGMENT} -p device:=cpu"), true, "labelled");
     let expected = desk.read("a.label");
-    // The first launch is the self-test's.
+    // The first launch belongs to the self-test.
     for (setting, why) in [
         ("CAPABILITY=72", "older than sm_75"),
         ("VERSION=11080", "CUDA 11.8"),
@@ -125,7 +126,7 @@ fn a_whole_scan_is_recorded_in_few_launches_and_150_megabytes() -> Outcome {
     Ok(())
 }
 
-/// What follows `event` in each line of a trace.
+/// Returns the text after `event` in each line of a trace.
 fn traced<'a>(log: &'a str, event: &str) -> Vec<&'a str> {
     log.lines().filter_map(|line| line.strip_prefix("cuda-on-cpu: ")?.strip_prefix(event)).collect()
 }

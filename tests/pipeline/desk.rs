@@ -26,7 +26,7 @@ impl Desk {
         desk
     }
 
-    /// Words may begin with `NAME=value`, as in a shell.
+    /// The line may begin with environment variables as `NAME=value`, as in a shell.
     pub fn run(&self, line: &str) -> Run {
         let program =
             env::var_os("SPARSEG_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_sparseg").into());

@@ -1,4 +1,4 @@
-//! The CPU and the GPU as a scan meets them.
+//! Labels whole scans on the CPU and on the GPU.
 
 use bytemuck::cast_slice;
 use sparseg::{
@@ -51,7 +51,7 @@ fn probabilities_are_the_softmax_of_the_logits() -> Outcome {
     Ok(())
 }
 
-/// With more classes than one panel of either back end has.
+/// The model has more classes than fit in one panel of weights on either back end.
 fn check_many_classes(assignments: &str, tolerance: f32) -> Outcome {
     const CLASSES: usize = 150;
     let (mut file, mut random) = (TensorFile::read(SMALL_MODEL), Random(1));
@@ -94,7 +94,7 @@ fn cuda_fused_classifier_gives_the_softmax_of_the_logits() -> Outcome {
     check_many_classes("device:=cuda precision:=fp16", 1e-2)
 }
 
-/// Sizes and extents rise and fall, so that the graph is both recorded anew and replayed.
+/// The scans grow and shrink, so that the graph is sometimes recorded again and sometimes replayed.
 #[test]
 fn cuda_follows_scans_of_every_size_without_cutting_one() {
     if cuda(Precision::Fp32).is_none() {
@@ -113,7 +113,8 @@ fn cuda_follows_scans_of_every_size_without_cutting_one() {
         (0, 1.0),
         (500, 90.0),
         (3100, 3.0),
-        // No more points, but more voxels than there is room for: at one level, and at all.
+        // These have no more points than before, but their voxels overflow: at one level, and then
+        // at all levels.
         (3000, 9.0),
         (3000, 80.0),
     ] {
@@ -136,7 +137,7 @@ fn cuda_quantises_by_every_recipe_as_the_cpu_does() -> Outcome {
     if cuda(Precision::Fp32).is_none() {
         return Ok(());
     }
-    // On the edges and middles of voxels, where the rounding rule decides.
+    // Put the points on the edges and centres of voxels, where the rounding rule matters.
     let snap = |metres: f32| (metres * 10.0).round() / 10.0;
     let cloud = Cloud::from_xyzi(
         &yard(1500, 3.0).into_iter().map(|point| point.map(snap)).collect::<Vec<_>>(),
@@ -171,7 +172,7 @@ fn cuda_fp16_overflow_is_an_error_and_never_labels() -> Outcome {
         return Ok(());
     }
     let mut file = TensorFile::read(SMALL_MODEL);
-    // Intensity goes in unlimited, so that a bright enough point overflows.
+    // Remove the limit on intensity, so that a bright enough point overflows.
     file.metadata.insert(
         "input".into(),
         file.metadata["input"].replace("\"limit\": 3.0", "\"limit\": null"),
@@ -218,7 +219,7 @@ fn cuda_gives_the_same_bytes_in_every_run() -> Outcome {
     Ok(())
 }
 
-/// As PyTorch needs when it works on another GPU in the same thread.
+/// PyTorch needs this when it uses another GPU from the same thread.
 #[test]
 #[allow(unsafe_code)]
 fn cuda_leaves_the_callers_context_current() -> Outcome {
@@ -230,7 +231,7 @@ fn cuda_leaves_the_callers_context_current() -> Outcome {
         assert_eq!(get(&mut context), 0);
         context
     };
-    // A new thread has no context, so any that we leave behind shows.
+    // A new thread has no context, so any context found later was left by sparseg.
     assert_eq!(current(), 0);
     let mut gpu = segmenter("device:=cuda");
     label(&mut gpu, &yard(300, 2.0));
@@ -240,7 +241,7 @@ fn cuda_leaves_the_callers_context_current() -> Outcome {
     Ok(())
 }
 
-/// Of MinkUNet18's 3 x 3 x 3 layers at each level: the sum of their inputs times outputs.
+/// For each level of MinkUNet18: the sum of inputs times outputs over its 3 x 3 x 3 layers.
 const MULTIPLY_ADDS_A_PAIR: [f64; 5] = [41_088.0, 44_032.0, 88_064.0, 352_256.0, 229_376.0];
 
 #[test]

@@ -1,4 +1,4 @@
-//! A mount is measured and applied. What the parameters say against the scans is a warning.
+//! The mount is measured and applied, and a parameter that contradicts the scans gives a warning.
 
 use std::fs;
 
@@ -34,7 +34,8 @@ fn check_every_mount(points: &[Point], name: &str) {
     {
         let found = fit("", points, seen);
         assert_eq!(warnings(&found), [""; 0], "{name}, mount {number}");
-        // A level scan keeps the road's own tilt of up to 3.5 degrees, and a turned one does not.
+        // A tilt of up to 3.5 degrees is left in a level scan as the road's slope, but is removed
+        // from a rotated scan.
         for probe in [[3.0, 0.0, -1.5, 0.0], [0.0, 3.0, -1.5, 0.0]] {
             let (expected, found) = (placed(&level, probe), placed(&found, seen(probe)));
             let is_near = (0..3).all(|axis| (expected[axis] - found[axis]).abs() < 0.25);
@@ -101,7 +102,7 @@ fn beams_are_counted_and_too_few_are_a_warning() {
         };
         (0..beams * 500).map(point).collect()
     };
-    // On open ground, 16 beams show as 8.
+    // On open ground, only 8 of 16 beams hit anything.
     for (beams, rise, is_too_few) in
         [(4, 0.0, true), (4, 1.0, true), (8, 0.0, false), (32, 1.0, false)]
     {

@@ -4,7 +4,7 @@ use std::{env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use crate::common::Outcome;
 
-/// It writes the same labels on either device, and never says that it has compiled PTX.
+/// A stub that writes the same labels on either device, and never says that it has compiled PTX.
 const SPARSEG: &str = r#"[ "$1" != segment ] || printf 'same' >"$4""#;
 
 fn write_stub(path: &Path, body: &str) -> Outcome {

@@ -13,7 +13,7 @@ use crate::{pipeline, yard};
 
 const SETTINGS: &str = "sensor.height:=1.73";
 
-/// Of a robot that drives through a yard, and says so on tf if it `has_odometry`.
+/// Returns a frame of a robot that drives through a yard. If it `has_odometry`, its pose is on tf.
 fn frame(pipeline: &mut Pipeline, number: u64, has_odometry: bool) -> Frame {
     let (stamp, metres) = (Duration::from_millis(1000 + 100 * number), 0.1 * number as f32);
     if has_odometry {

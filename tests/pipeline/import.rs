@@ -40,7 +40,7 @@ fn check_every_kind(device: &str) -> Outcome {
         )?)?;
         assert!(model.origin().ends_with(origin), "{}", model.origin());
         let file = TensorFile::read(folder.join(format!("{kind}.expected.safetensors")));
-        // spconv drops voxels at the edge of some extents, and we do not.
+        // For some extents, spconv drops the voxels at the edge, and sparseg does not.
         let prefix = if file.has("aligned_points") { "aligned_" } else { "" };
         let mut segmenter = Segmenter::with_model(
             &config(&format!("device:={device} precision:=fp32 sensor.height:=1.73")),

@@ -13,7 +13,7 @@ fn rows() -> Vec<Vec<String>> {
     cells.map(names).collect()
 }
 
-/// The first name of each path that begins with `crate::`, in braces or not.
+/// Returns the module that each `crate::` path names, also inside braces.
 fn imports(code: &str) -> Vec<String> {
     let mut names = Vec::new();
     for rest in code.split("crate::").skip(1) {

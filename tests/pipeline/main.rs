@@ -39,13 +39,14 @@ use sparseg::{
 
 const SMALL_MODEL: &str = "tests/fixtures/model-v1.safetensors";
 
-/// From `name:=value` words.
+/// Builds a configuration from words of the form `name:=value`.
 fn config(assignments: &str) -> Config {
     let sources = assignments.split_whitespace().map(|word| Source::assignment(word).unwrap());
     Config::from_sources(&sources.collect::<Vec<_>>(), None).unwrap()
 }
 
-/// With the small model, on the CPU unless told otherwise.
+/// A configuration with the small model. It uses the CPU unless `assignments` choose another
+/// device.
 fn small(assignments: &str) -> Config {
     config(&format!("model:={SMALL_MODEL} device:=cpu {assignments}"))
 }
@@ -62,7 +63,7 @@ fn label(segmenter: &mut Segmenter, points: &[[f32; 4]]) -> Labels {
     segmenter.segment(&Cloud::from_xyzi(points).unwrap()).unwrap()
 }
 
-/// One frame, with a cloud of each lidar in turn, all in the frame `/lidar`.
+/// Processes one frame that has a cloud for each lidar. All clouds are in the tf frame `/lidar`.
 fn process(pipeline: &mut Pipeline, clouds: &[Cloud]) -> Result<Results, Error> {
     for (input, cloud) in clouds.iter().enumerate() {
         let cloud = StampedCloud::new(Duration::ZERO, "/lidar", cloud.clone());

@@ -37,7 +37,7 @@ fn place(kind: u32, random: &mut Random) -> Vec<Block> {
     }
 }
 
-/// Of a lidar that sees 22 degrees up and down, and has no rings. It is in the lidar's frame.
+/// Returns a scan in the lidar's frame. The lidar sees 22 degrees up and down, and has no rings.
 fn scan(
     blocks: &[Block],
     height: f32,

@@ -29,7 +29,7 @@ fn binary() -> Vec<u8> {
         .concat()
 }
 
-/// Column after column, as one literal run of LZF.
+/// Stores one column after another, as a single literal run of LZF.
 fn compressed() -> Vec<u8> {
     let (xyz, rings) = ([1.0f32, -4.0, 2.0, 5.0, 3.5, 6.0], [7u16, 300]);
     [

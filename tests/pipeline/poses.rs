@@ -85,7 +85,7 @@ fn when_time_jumps_back_nothing_of_the_old_drive_is_left() {
         let step = |scan: u64| {
             drive.pose(start + 100 * scan, 5000 + 100 * scan, x, 0.0);
             let mut results = drive.scan(start + 100 * scan, 5000 + 100 * scan);
-            // Two late stamps may be an accident.
+            // sparseg waits for a third old stamp, because one or two may be an accident.
             if start == 0 || scan >= 2 {
                 assert_pose(&results, x, 0.0);
             }

@@ -54,8 +54,8 @@ fn truth(sequence: &Path, frame: &str) -> Vec<u32> {
     raw_labels(sequence, frame).into_iter().map(fold).collect()
 }
 
-/// Accuracy, and mIoU over the classes with at least 500 true points, in percent, of pairs of a
-/// true and a predicted class.
+/// Returns the accuracy and the mIoU in percent, from pairs of a true and a predicted class. The
+/// mIoU counts only the classes with at least 500 true points.
 fn measure(pairs: impl IntoIterator<Item = (usize, usize)>) -> (f64, f64) {
     let mut confusion = [[0.0; 256]; 19];
     pairs.into_iter().for_each(|(truth, predicted)| confusion[truth][predicted] += 1.0);
@@ -169,7 +169,7 @@ fn bf16_keeps_the_labels_of_fp32_on_every_real_scan() -> Outcome {
     Ok(())
 }
 
-/// This is what entitles `precision: auto` to take int8.
+/// `precision: auto` may choose int8 only as long as this test passes.
 #[test]
 fn int8_keeps_the_labels_of_fp32_with_each_model_and_lidar() -> Outcome {
     let Some(data) = shared("data") else { return Ok(()) };

@@ -1,4 +1,5 @@
-//! Mount and intensity: decided from evidence, and then held until more of it disagrees.
+//! The mount and the intensity scale are measured, and then kept until several scans contradict
+//! them.
 
 use std::time::Duration;
 

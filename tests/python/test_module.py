@@ -137,7 +137,8 @@ def test_warnings_reach_logging(caplog):
 
 
 def test_another_thread_runs_meanwhile_and_ctrl_c_is_answered(segmenter):
-    # Python takes the GIL from no one, so the timer can only run if a call gives it up.
+    # With this interval Python never switches threads, so the timer runs only if a call releases
+    # the GIL.
     interval = sys.getswitchinterval()
     timer = threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT))
     sys.setswitchinterval(1000)
