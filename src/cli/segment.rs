@@ -133,6 +133,12 @@ impl Segment {
                  flag"
             );
         }
+        if self.keep_topics && matches!(recording, Recording::Files { .. }) {
+            bail!(
+                "--keep-topics copies the topics of a bag, but {} is not a bag; leave out the flag",
+                self.input.path.display()
+            );
+        }
         let summary = match form {
             Some(form) => self.write_files(job, guard, form, is_one_file)?,
             None if is_gif => self.write_gif(job, guard)?,

@@ -215,13 +215,21 @@ impl Architecture {
             ),
             (self.norm_epsilon >= 0.0, "a norm_epsilon that is not negative".into()),
         ];
-        for (holds, rule) in rules {
-            if !holds {
-                return Err(format!("the architecture must have {rule}"));
-            }
-        }
-        Ok(())
+        require("the architecture", rules)
     }
+}
+
+/// Fails at the first rule that does not hold, and says what `subject` must have.
+pub(super) fn require(
+    subject: &str,
+    rules: impl IntoIterator<Item = (bool, String)>,
+) -> Result<(), String> {
+    for (holds, rule) in rules {
+        if !holds {
+            return Err(format!("{subject} must have {rule}"));
+        }
+    }
+    Ok(())
 }
 
 impl Stage {

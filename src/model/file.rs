@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Class, MAX_CLASSES, Model,
-    architecture::{Architecture, LayerShape, Place},
+    architecture::{Architecture, LayerShape, Place, require},
 };
 use crate::sparse::encoding::{Encoding, MAX_FEATURES};
 
@@ -141,12 +141,7 @@ impl Description {
                 "a clamp box with its lowest corner first".into(),
             ),
         ];
-        for (holds, rule) in rules {
-            if !holds {
-                return Err(format!("a model must have {rule}"));
-            }
-        }
-        Ok(())
+        require("a model", rules)
     }
 }
 

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    Cloud, Config, Pose,
-    cloud::{StampedCloud, UNLABELLED},
-    config::Source,
-    frame::{Odometry, Points, Prediction, Scan},
+    cloud::{Cloud, StampedCloud, UNLABELLED},
+    config::{Config, Source},
+    frame::{Odometry, Points, Pose, Prediction, Scan},
     model::Model,
     network::{Network, Semantics},
     preprocess::{Expectations, IntensityUse, Preprocessor},

@@ -111,13 +111,16 @@ impl Detector<'_> {
     }
 
     /// Makes a detection with no class from each cluster that is solid, unlike a flurry of snow.
-    pub fn unclassed(&self, mut clusters: Vec<Cluster>) -> Vec<Detection> {
+    /// Also returns whether there were more than `MAX_OBJECTS`.
+    pub fn unclassed(&self, mut clusters: Vec<Cluster>) -> (Vec<Detection>, bool) {
         clusters.retain(|cluster| {
             let is_solid = |&&row: &&u32| self.terrain.verdicts[row as usize] == Verdict::Obstacle;
             cluster.rows.iter().filter(is_solid).count() >= MIN_POINTS.max(cluster.rows.len() / 2)
         });
+        let is_cut = clusters.len() > MAX_OBJECTS;
         clusters.truncate(MAX_OBJECTS);
-        clusters.into_par_iter().map(|cluster| self.describe(cluster).without_class()).collect()
+        let detections = clusters.into_par_iter().map(|cluster| self.describe(cluster));
+        (detections.map(Detection::without_class).collect(), is_cut)
     }
 
     /// Makes a detection from a cluster. It gets a class if most of its points are of movable

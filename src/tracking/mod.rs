@@ -51,8 +51,7 @@ pub struct Tracks {
     pub objects: Vec<Object>,
     /// Which track each point belongs to.
     pub occupants: Occupants,
-    /// Whether clusters of vehicles or of people were left out, because there were more than
-    /// [`MAX_OBJECTS`].
+    /// Whether clusters were left out, because there were more than [`MAX_OBJECTS`] of one kind.
     pub is_cut: bool,
 }
 
@@ -137,7 +136,8 @@ impl Tracker {
         }
         let mut rest = detector.new_obstacles(&detections);
         fragments::complete(&mut detections, &mut rest, detector);
-        detections.extend(detector.unclassed(rest));
+        let (unclassed, are_unclassed_cut) = detector.unclassed(rest);
+        detections.extend(unclassed);
 
         let established = self.tracks.iter().filter(|it| it.is_established() && it.id != 0);
         let others: Vec<_> = established.map(|it| it.expectation(&self.place).centroid).collect();
@@ -148,7 +148,7 @@ impl Tracker {
                 fragments::gather(&track.last, &expected, &others, &mut detections, detector);
             }
         }
-        (detections, is_cut)
+        (detections, is_cut || are_unclassed_cut)
     }
 
     /// Gives each detection to the track that it continues, or to a new track. Returns the index of

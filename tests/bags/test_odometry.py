@@ -239,6 +239,8 @@ def test_a_shard_is_one_stretch_and_is_not_merged_with_an_interleaved_one(desk):
         (desk / f"new{index}.json").write_text(report)
         (desk / f"old{index}.json").write_text(report.replace("; in stretches", ""))
     assert json.loads(desk.run("merge", "old0.json", "old1.json", "--json").stdout)["scans"] == 7
-    desk.run("merge", "old0.json", "new1.json", status=1, says="run all shards with the same settings")
+    desk.run(
+        "merge", "old0.json", "new1.json", status=1, says="run all shards with the same settings"
+    )
     words = ["segment", bag, "-o", "out.mcap", "--outputs=odometry", "--shard=1/2"]
     desk.run(*words, status=1, says="depend on all earlier scans")

@@ -81,6 +81,11 @@ def test_other_topics_are_carried_along(desk, out):
     assert len(bagging.read(desk / "again")[LABELED]) == 3
 
 
+def test_scan_files_have_no_topics_to_keep(desk, sequence):
+    desk.run("segment", sequence, "-o", "out.mcap", "--keep-topics", status=1, says="is not a bag")
+    assert not (desk / "out.mcap").exists()
+
+
 def test_ros1_topics_can_be_carried_only_into_mcap(desk):
     bag = bagging.write_ros1(desk / "a.bag", drive(1, ROS1))
     desk.run("segment", bag, "-o", "out", "--keep-topics", status=1, says="write an .mcap")

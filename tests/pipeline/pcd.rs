@@ -95,7 +95,7 @@ fn damaged_files_say_what_is_wrong() {
     assert_refused(read("scan.bin", [0; 17]), "17 bytes are not whole points");
     assert_refused(
         read("scan.bin", "version https://git-lfs.github.com/spec/v1\noid s"),
-        "not float32",
+        "does not hold float32",
     );
     assert_refused(read("scan.ply", ""), "its header must have the lines");
     assert_refused(read("scan.las", ""), "must end in");
