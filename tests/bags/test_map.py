@@ -45,6 +45,20 @@ def share_kept(xyz, label, scans=1):
     return len(true & cells(xyz)) / len(true)
 
 
+def test_key_frames_with_one_list_of_poses_give_one_map(desk):
+    (desk / "in/velodyne").mkdir(parents=True)
+    lines = []
+    for index in range(4):
+        points, (x, y, z) = stage.view(index)
+        stage.positions(points).tofile(desk / f"in/velodyne/{10 * index:06}.bin")
+        lines.append(f"1 0 0 {x} 0 1 0 {y} 0 0 1 {z}\n")
+    (desk / "mine.txt").write_text("".join(lines))
+    desk.run("map", "in", "--poses", "mine.txt", "-o", "given.pcd")
+    (desk / "mine.txt").rename(desk / "in/poses.txt")
+    desk.run("map", "in", "-o", "found.pcd", says="scans 000000 to 000030")
+    assert (desk / "found.pcd").read_bytes() == (desk / "given.pcd").read_bytes()
+
+
 def test_the_walker_is_left_out_from_the_first_scan_and_the_parked_car_stays(desk, bag):
     desk.run("map", bag, "-o", "site.pcd", "--trajectory", "path.txt")
     xyz, classes, intensity = read(desk / "site.pcd")

@@ -72,6 +72,11 @@ impl ScanFile {
         folder.join("poses").is_dir() || folder.join("poses.txt").exists()
     }
 
+    /// Where the scan's pose is, if each scan has a file for it.
+    pub fn own_pose_file(&self) -> PathBuf {
+        self.list_folder().join(format!("poses/{}.txt", self.stem()))
+    }
+
     /// The path of the scan's labels or boxes. In a sequence that has a label folder, the path is
     /// returned even if the file is missing.
     pub fn truth_path(&self) -> Option<PathBuf> {

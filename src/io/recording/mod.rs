@@ -40,9 +40,11 @@ pub use selection::{Cursor, Mark, Selection, Shard};
 
 pub const FILE_FRAME: &str = "lidar";
 pub const FILE_ODOM_FRAME: &str = "odom";
-/// If the numbers of two consecutive scan files with poses differ by more than this, the second
-/// file starts a new drive.
+/// If the numbers of two consecutive scans with their own pose files differ by more than this, the
+/// second scan starts a new drive.
 const MAX_FRAME_STEP: u64 = 5;
+/// A file name that is a number from here on is a timestamp in some unit, and not a frame's number.
+const MAX_FRAME_NUMBER: u64 = 1_000_000;
 
 pub struct Record {
     /// When the content was recorded.
@@ -255,7 +257,7 @@ fn play_files(
     {
         let progress = (index + 1) as f64 / files.len() as f64;
         let mut visit = |content| visit(Record { time, progress, content });
-        if index > 0 && !follows(file, &files[index - 1]) {
+        if index > 0 && !follows(file, &files[index - 1], poses.is_some()) {
             visit(Content::Event(Event::Restart))?;
         }
         let pose = match pose {
@@ -298,9 +300,19 @@ fn pose_event(
 }
 
 /// Whether `file` continues the same drive as `earlier`.
-fn follows(file: &ScanFile, earlier: &ScanFile) -> bool {
-    let numbers = file.stem().parse::<u64>().ok().zip(earlier.stem().parse::<u64>().ok());
-    // A name of 1,000,000 or more is a timestamp, not a counter.
-    let is_apart = numbers.is_some_and(|(a, b)| a.abs_diff(b) > MAX_FRAME_STEP && a < 1_000_000);
-    file.sequence == earlier.sequence && !(is_apart && file.has_pose())
+fn follows(file: &ScanFile, earlier: &ScanFile, are_poses_given: bool) -> bool {
+    if file.sequence != earlier.sequence {
+        return false;
+    }
+    // One list of poses is one drive, even if it holds only key frames. A folder with a pose file
+    // for each scan may hold clips of several drives, each with its own world frame.
+    if are_poses_given || !file.own_pose_file().exists() {
+        return true;
+    }
+    match (file.stem().parse::<u64>(), earlier.stem().parse::<u64>()) {
+        (Ok(number), Ok(before)) if number < MAX_FRAME_NUMBER => {
+            number.abs_diff(before) <= MAX_FRAME_STEP
+        }
+        _ => true,
+    }
 }

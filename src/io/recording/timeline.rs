@@ -42,7 +42,7 @@ pub fn timeline(files: &[ScanFile], given: Option<&PoseFile>) -> Vec<Entry> {
                 Some(stamps) => stamps[index] + earliest.saturating_sub(stamps[0]),
                 None => earliest + USUAL_PERIOD * index as u32,
             };
-            let single = folder.path.join(format!("poses/{}.txt", scan.stem()));
+            let single = scan.own_pose_file();
             let pose = match &list {
                 _ if given.is_none() && single.exists() => {
                     let source = single.with_file_name("").display().to_string();
