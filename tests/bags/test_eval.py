@@ -175,7 +175,7 @@ def test_the_page_needs_no_other_file_and_keeps_text_as_text(desk, sequence):
     page = Page(desk / "a.html")
     assert name in page.text and "script" not in page.tags
     assert {"Truth", "Prediction", "Errors, in red"} <= page.pictures
-    assert "mIoU" in page.text and "Confusion" in page.text
+    assert "miou_present" in page.text and "Confusion" in page.text
 
     unlabelled = shutil.copytree(sequence / "velodyne", desk / "scans")
     assert report(desk, "eval", unlabelled, "--report", "b.html")["accuracy"] is None
