@@ -44,7 +44,7 @@
       # The name of the cloud's intensity field. auto looks for the usual names, and none turns
       # intensity off.
       intensity_field: auto
-      # The intensity of the brightest return, in the lidar's own units. auto estimates it from the
+      # The intensity of a white surface, in the lidar's own units. auto estimates it from the
       # values in the scans.
       intensity_max: auto
 
@@ -72,8 +72,8 @@
     # The names of the lidars, if there are several, such as [front, rear]. Each lidar has its own
     # parameters under sensors.NAME.
     inputs: []
-    # Scans from different lidars are labelled together if they are at most this many milliseconds
-    # apart.
+    # Scans from different lidars are labelled together if the middles of their sweeps are at most
+    # this many milliseconds apart.
     sync_window_ms: 50.0
     # The QoS reliability of the cloud subscriptions: auto, reliable or best_effort. auto matches
     # the driver's publisher.

@@ -11,7 +11,7 @@ use std::{
 use crate::{
     cloud::{Cloud, StampedCloud},
     frame::Pose,
-    io::{read_scan_as, ros::encode_output},
+    io::{is_scan_name, read_scan_as, ros::encode_output},
     memory::Memory,
     pipeline::{Event, Outputs, Pipeline, Topic, Transform},
     table::aligned,
@@ -60,6 +60,11 @@ fn parse_rate(text: &str) -> Result<f64> {
 impl Bench {
     pub fn run(self) -> Result<()> {
         let config = self.parameters.config()?;
+        ensure!(
+            is_scan_name(&self.scan),
+            "bench takes one .bin, .pcd.bin, .pcd, .ply or .npy file; to time a bag or a folder, \
+             run `sparseg eval`"
+        );
         let cloud = read_scan_as(&self.scan, self.bin.floats_per_point)?;
         let mut pipeline = Pipeline::new(&config)?;
         pipeline.fix_outputs();

@@ -1,11 +1,16 @@
 //! `sparseg eval`: scores the results on a recording against its ground truth.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
 use crate::{
     eval::{Report, SceneScorer, SharedClasses, Source, Truth, TruthMap},
     io::recording::{Recording, ScanFile},
+    model::Class,
+    network::Category,
     pipeline::{ClassTable, LabelledScan, Output, Pipeline, Results},
 };
-use anyhow::{Result, bail};
 
 use super::{
     disagreement::Disagreements,
@@ -32,8 +37,9 @@ pub struct Eval {
     sequence: Vec<String>,
     #[command(flatten)]
     truth: TruthFlags,
-    /// Compare with a second run on the same scans. CHANGE is a .yaml file that replaces the
-    /// parameter files, another model, or a parameter as NAME:=VALUE. May be repeated
+    /// Compare with a second run on the same scans. CHANGE is another model, a parameter as
+    /// NAME:=VALUE, or a .yaml file to use instead of --params-file. If the flag is repeated, all
+    /// changes apply to the same second run
     #[arg(long, value_name = "CHANGE")]
     versus: Vec<String>,
     #[command(flatten)]
@@ -47,7 +53,9 @@ pub struct Eval {
 /// One run over the recording with one set of parameters, and its scores so far.
 struct Run {
     truth_map: TruthMap,
-    table: ClassTable,
+    classes: Vec<Class>,
+    /// The name of each of the report's classes of vehicle or person.
+    movable: BTreeMap<u8, String>,
     scene_scorer: SceneScorer,
     report: Report,
     /// The classes to score in, if the other run's model has different classes.
@@ -140,7 +148,11 @@ impl Eval {
             .iter()
             .find(|&name| files.iter().all(|file| file.sequence.as_ref() != Some(name)))
         {
-            bail!("{} has no sequence {absent}; check --sequence", self.input.path.display());
+            let present: BTreeSet<_> = files.iter().flat_map(|file| &file.sequence).collect();
+            bail!(
+                "{} has no sequence {absent}; its sequences are {present:?}",
+                self.input.path.display()
+            );
         } else if !self.sequence.is_empty() {
             files.retain(|file| {
                 self.sequence.iter().any(|name| file.sequence.as_ref() == Some(name))
@@ -184,7 +196,8 @@ impl Eval {
             report: Report::new(parameters.to_string(), model, source, classes),
             shared: None,
             truth_map,
-            table: pipeline.settings().table.clone(),
+            classes: pipeline.settings().table.classes.clone(),
+            movable: movable_classes(&pipeline.settings().table),
             scene_scorer: SceneScorer::new(pipeline.settings()),
         })
     }
@@ -202,7 +215,7 @@ impl Eval {
     /// Scores a frame, and returns the ground truth of each scan that has any. Afterwards, both the
     /// ground truth and the frame's labels use the report's classes.
     fn score(&self, run: &mut Run, frame: &mut Numbered<Results>) -> Result<Vec<Option<Truth>>> {
-        let Run { truth_map, table, scene_scorer, report, shared } = run;
+        let Run { truth_map, movable, scene_scorer, report, shared, .. } = run;
         let (Numbered { index, name, content: results, .. }, field) = (frame, self.truth.field());
         report.add_scan(*index, name, &results.timing);
         report.warnings.extend(results.all_findings().map(|finding| finding.text.clone()));
@@ -212,7 +225,6 @@ impl Eval {
             truths.push(truth_map.apply(cloud, field, &mut report.unknown_ids));
         }
         scene_scorer.add(results, &truths, &mut report.scene_counts);
-        report.object_counts.count(results, &truths, table);
         for (scan, truth) in results.scans.iter_mut().zip(&mut truths) {
             if let Some(SharedClasses { truth_map, of_class, .. }) = shared {
                 *truth = truth_map.apply(&scan.message.cloud, field, &mut Default::default());
@@ -229,20 +241,35 @@ impl Eval {
                 classes,
             );
         }
+        report.object_counts.count(results, &truths, movable);
         Ok(truths)
     }
 }
 
+fn movable_classes(table: &ClassTable) -> BTreeMap<u8, String> {
+    let mut movable = BTreeMap::new();
+    for (index, class) in (0..=u8::MAX).zip(&table.classes) {
+        if matches!(table.categories.of(index), Category::Vehicle | Category::Human) {
+            movable.insert(index, class.name.clone());
+        }
+    }
+    movable
+}
+
 /// If the two models have different classes, makes both runs score in the classes that they share.
 fn share_classes(runs: [&mut Run; 2]) {
-    if runs[0].table.classes == runs[1].table.classes {
+    if runs[0].classes == runs[1].classes {
         return;
     }
-    let both =
-        SharedClasses::of(runs.each_ref().map(|run| (&run.table.classes[..], &run.truth_map)));
+    let both = SharedClasses::of(runs.each_ref().map(|run| (&run.classes[..], &run.truth_map)));
     for (run, shared) in runs.into_iter().zip(both) {
         let Report { title, model, sources, .. } = &run.report;
         run.report = Report::new(title.clone(), model.clone(), sources[0].clone(), &shared.classes);
+        let movable = run.movable.keys().filter_map(|&own| {
+            let class = shared.of_class[usize::from(own)];
+            Some((class, shared.classes.get(usize::from(class))?.name.clone()))
+        });
+        run.movable = movable.collect();
         run.shared = Some(shared);
     }
 }

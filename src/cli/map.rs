@@ -227,11 +227,11 @@ impl<'a> Mapper<'a> {
         }
         if self.pieces > 1 {
             tracing::warn!(
-                "the pose was lost, or a new drive began, {} time(s). The map is therefore split \
-                 into pieces that are not aligned with each other. Pieces with fewer than \
-                 {MIN_PIECE_SCANS} scans are left out. Wrote {}. To get a single map, provide \
+                "the drive is split into {} pieces that are not aligned with each other, because the \
+                 pose was lost or a new drive began. A piece of fewer than {MIN_PIECE_SCANS} scans \
+                 is written only if it is the longest. Wrote {}. To get a single map, provide \
                  odometry or use --poses",
-                self.pieces - 1,
+                self.pieces,
                 self.written.join("; ")
             );
         }

@@ -83,8 +83,8 @@ pub(crate) fn run_with_viewer(
         Command::Convert(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Train(_) | Command::TrainTools(_) => Err(anyhow::anyhow!(
-            "training needs the Python package; run `pip install \"sparseg[train]\"`, and use the \
-             sparseg command that it installs"
+            "training needs the Python package; run `pip install \".[train]\"` in sparseg's \
+             repository, and use the sparseg command that it installs"
         )),
         Command::Import(command) => command.run(),
         Command::Info(command) => command.run(),

@@ -11,8 +11,8 @@ struct Flags {
     /// A ROS parameter file, such as config/sparseg.yaml
     #[arg(long, value_name = "FILE")]
     params_file: Vec<PathBuf>,
-    /// Set one parameter, such as sensor.height:=1.9. If several files or values set the same
-    /// parameter, the last one wins
+    /// Set one parameter, such as model:=open or sensor.height:=1.9. If several files or values
+    /// set the same parameter, the last one wins
     #[arg(short, long, value_name = "NAME:=VALUE")]
     param: Vec<String>,
     /// The node whose parameters to use, if the files name several nodes

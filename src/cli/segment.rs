@@ -35,8 +35,8 @@ pub struct Segment {
     output: PathBuf,
     /// The topics to write into a bag: `all`, or some of labeled, colored, filtered, obstacles,
     /// ground, static, objects, tracks, markers, grid, occupied and odometry. For .pcd, give one of
-    /// the first six [default for a bag: labeled,colored, and filtered if filter.remove_classes is
-    /// set]
+    /// the first six. For .png and .gif, give objects, grid or both [default for a bag:
+    /// labeled,colored, and filtered if filter.remove_classes is set]
     #[arg(long, value_name = "NAME,...", value_parser = output::parse_names)]
     outputs: Option<Outputs>,
     /// Write a training set into the folder OUTPUT: levelled scans, poses and labels. The labels

@@ -42,8 +42,9 @@ pub struct View {
     /// Replace an existing file
     #[arg(long)]
     overwrite: bool,
-    /// Also show where a second run disagrees. CHANGE is a .yaml file that replaces the parameter
-    /// files, another model, or a parameter as NAME:=VALUE. May be repeated
+    /// Also show where a second run disagrees. CHANGE is another model, a parameter as
+    /// NAME:=VALUE, or a .yaml file to use instead of --params-file. If the flag is repeated, all
+    /// changes apply to the same second run
     #[arg(long, value_name = "CHANGE")]
     versus: Vec<String>,
     #[command(flatten)]
@@ -81,9 +82,8 @@ impl SecondRun {
 impl View {
     pub fn run(self, viewer: Option<&mut dyn Viewer>) -> Result<()> {
         let viewer = viewer.context(
-            "view needs the Python package with Rerun; run `pip install \"sparseg[view]\"`, or \
-             `pip install \".[view]\"` in this repository, and use the sparseg command that it \
-             installs",
+            "view needs the Python package with Rerun; run `pip install \".[view]\"` in \
+             sparseg's repository, and use the sparseg command that it installs",
         )?;
         let (config, node) = self.parameters.resolve()?;
         let recording = self.input.open(&config, &node)?;

@@ -193,7 +193,7 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         sensor.intensity_max,
-        "The intensity of the brightest return, in the lidar's own units. auto estimates it from \
+        "The intensity of a white surface, in the lidar's own units. auto estimates it from \
          the values in the scans.",
         show_or_auto,
         |value| or_auto(value, positive)
@@ -256,8 +256,8 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         sync_window_ms,
-        "Scans from different lidars are labelled together if they are at most this many \
-         milliseconds apart.",
+        "Scans from different lidars are labelled together if the middles of their sweeps are at \
+         most this many milliseconds apart.",
         Value::from,
         |value| number(value, 0.0..=10_000.0, "milliseconds")
     ),

@@ -30,7 +30,7 @@ pub struct SensorConfig {
     /// The name of the intensity field. `None` looks for the usual names, and `Some("none")` turns
     /// intensity off.
     pub intensity_field: Option<String>,
-    /// The intensity of the brightest return. If `None`, it is estimated from the scans.
+    /// The intensity of a white surface. If `None`, it is estimated from the scans.
     pub intensity_max: Option<f64>,
 }
 

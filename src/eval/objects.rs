@@ -6,11 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Truth, scores::ratio};
-use crate::{
-    cloud::UNLABELLED,
-    network::Category,
-    pipeline::{ClassTable, Results},
-};
+use crate::{cloud::UNLABELLED, pipeline::Results};
 
 /// A true object with fewer points is not counted.
 const MIN_POINTS: usize = 10;
@@ -53,9 +49,14 @@ impl ObjectCounts {
     }
 
     /// Adds one frame to the counts. `truths` has one entry for each scan in `results`.
-    pub fn count(&mut self, results: &Results, truths: &[Option<Truth>], table: &ClassTable) {
-        let is_movable =
-            |class| matches!(table.categories.of(class), Category::Vehicle | Category::Human);
+    /// `movable` has the name of each class of vehicle or person.
+    pub fn count(
+        &mut self,
+        results: &Results,
+        truths: &[Option<Truth>],
+        movable: &BTreeMap<u8, String>,
+    ) {
+        let is_movable = |class: u8| movable.contains_key(&class);
         // For each true object, whether each of its points was given the right class.
         let mut instances = BTreeMap::<(u8, u16), Vec<bool>>::new();
         // For each detected object, each point's predicted class, and its true class if known.
@@ -82,7 +83,7 @@ impl ObjectCounts {
         }
         self.scans += u64::from(truths.iter().any(Option::is_some));
         for ((class, _), points) in instances.iter().filter(|(_, it)| it.len() >= MIN_POINTS) {
-            let counts = self.of(*class, table);
+            let counts = self.of(&movable[class]);
             counts.r#true += 1;
             counts.found += u64::from(mostly(points, |&is_right| is_right));
         }
@@ -90,19 +91,18 @@ impl ObjectCounts {
             // The points vote for the class. The track's own class is not used, because it depends
             // on earlier scans, which a shard may lack.
             let votes = |&class: &u8| points.iter().filter(|point| point.0 == class).count();
-            let candidates = (0..table.classes.len() as u8).filter(|&class| is_movable(class));
-            let likeliest = candidates.max_by_key(votes);
+            let likeliest = movable.keys().copied().max_by_key(votes);
             // Skip an object that is tracked only because it moves: it has no class to get wrong.
             let is_labelled = |_: &u8| mostly(points, |point| is_movable(point.0));
             let Some(class) = likeliest.filter(is_labelled) else { continue };
             if mostly(points, |point| point.1.is_some_and(|truth| truth != class)) {
-                self.of(class, table).r#false += 1;
+                self.of(&movable[&class]).r#false += 1;
             }
         }
     }
 
-    fn of(&mut self, class: u8, table: &ClassTable) -> &mut ClassCounts {
-        self.by_class.entry(table.classes[usize::from(class)].name.clone()).or_default()
+    fn of(&mut self, name: &str) -> &mut ClassCounts {
+        self.by_class.entry(name.into()).or_default()
     }
 }
 

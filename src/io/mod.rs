@@ -45,6 +45,11 @@ impl Error {
 /// `.pcd.bin` must come before `.bin`, because the first match is used.
 const SCAN_SUFFIXES: [&str; 5] = [".pcd.bin", ".bin", ".pcd", ".ply", ".npy"];
 
+/// Whether the path has the extension of a scan file.
+pub(crate) fn is_scan_name(path: &Path) -> bool {
+    SCAN_SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
+}
+
 /// Reads a scan file: a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in
 /// any of its three encodings, a `.ply` file, or a `.npy` array.
 pub fn read_scan(path: &Path) -> Result<Cloud, Error> {

@@ -88,6 +88,9 @@ impl Model {
     pub fn named(name: &Path) -> Result<Self, Error> {
         match name.to_str().map(str::to_lowercase).as_deref() {
             Some(builtin @ (SEMANTICKITTI | OPEN)) if !name.is_file() => Self::compiled_in(builtin),
+            _ if name.extension().is_none() && !name.exists() => Err(Error::Invalid(format!(
+                "there is no model {name:?}; give {SEMANTICKITTI}, {OPEN} or the path of a model file"
+            ))),
             _ => Self::load(name),
         }
     }

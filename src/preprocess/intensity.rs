@@ -54,8 +54,8 @@ pub struct Decision {
     pub description: String,
     /// The distribution of the values in the scan on which the decision was made.
     pub distribution: Option<Distribution>,
-    /// The `intensity_max` that the values suggest, where their scale is unknown.
-    pub suggested_max: Option<f64>,
+    /// Whether the values do not show their scale, so that declaring `intensity_max` may help.
+    pub is_scale_unknown: bool,
 }
 
 #[derive(Default)]
@@ -246,7 +246,7 @@ fn judge(
         scale: Some((name.into(), max)),
         description: format!("field {name:?}, 0 to {max} ({how})"),
         distribution: Some(distribution),
-        suggested_max: None,
+        is_scale_unknown: false,
     };
     if usage == Ignored {
         return unused("the model uses only the positions of the points".into());
@@ -265,8 +265,8 @@ fn judge(
             "field {name:?} ranges from {low} to {high} and {oddity}; set {group}.intensity_max to \
              use it"
         )),
-        None if max == Some(1.0) => return scaled(1.0, "found"),
+        None if max == Some(1.0) => return scaled(1.0, "recognised from its values"),
         None => scaled(guess, &format!("guessed; set {group}.intensity_max if that is wrong")),
     };
-    Decision { suggested_max: Some(guess), ..decision }
+    Decision { is_scale_unknown: true, ..decision }
 }

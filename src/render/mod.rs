@@ -169,9 +169,7 @@ impl View {
                 canvas.write(text, Point::new(right + 6, pixel(motion[0]).y - 10), INK);
             }
         }
-        let [tip, left, right] =
-            [(0, -9), (-6, 7), (6, 7)].map(|corner| centre + Point::from(corner));
-        canvas.fill(Triangle::new(tip, left, right), INK);
+        draw_robot(&mut canvas, centre, INK);
         draw_scale(&mut canvas, half_side / 5.0, pixels_per_metre);
         canvas
     }
@@ -181,6 +179,11 @@ fn half_side(mut distances: Vec<f32>) -> Option<f32> {
     distances.sort_unstable_by(f32::total_cmp);
     let distance = distances.get((distances.len() as f64 * SHARE_IN_VIEW) as usize)?;
     Some((distance / SCALE_STEP_M).ceil().max(1.0) * SCALE_STEP_M)
+}
+
+fn draw_robot(canvas: &mut Canvas, centre: Point, color: [u8; 3]) {
+    let [tip, left, right] = [(0, -9), (-6, 7), (6, 7)].map(|corner| centre + Point::from(corner));
+    canvas.fill(Triangle::new(tip, left, right), color);
 }
 
 fn draw_scale(canvas: &mut Canvas, metres: f32, pixels_per_metre: f32) {
@@ -205,7 +208,9 @@ fn draw_grid(canvas: &mut Canvas, grid: &CostGrid, vehicle: &Pose) {
         };
         canvas.fill(Rectangle::new(corner + Point::new(column, row), (1, 1).into()), color);
     }
-    let caption = format!("cost grid, {width:.0} m wide: red is lethal, white is free");
+    draw_robot(canvas, corner + Point::new_equal(MAP_SIDE / 2), PANEL);
+    let caption =
+        format!("cost grid, {width:.0} m wide: red is lethal, white is free, grey is unknown");
     let strip = (MAP_SIDE as u32, (MARGIN + LINE_HEIGHT) as u32);
     canvas.fill(Rectangle::new(corner, strip.into()), PANEL);
     canvas.write(&caption, corner + Point::new_equal(MARGIN), INK);

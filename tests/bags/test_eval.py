@@ -197,3 +197,8 @@ def test_two_models_are_scored_on_the_same_points_in_the_classes_that_both_have(
         for report in (first, first["versus"])
     )
     assert ours == theirs and first["scored_points"] == first["versus"]["scored_points"] > 0
+    true_objects = [
+        {name: counts["true"] for name, counts in report["objects"].items() if counts["true"]}
+        for report in (first, first["versus"])
+    ]
+    assert true_objects[0] == true_objects[1] and "vehicle" in true_objects[0]

@@ -143,6 +143,14 @@ def test_each_robot_of_a_bag_has_its_own_transforms(desk):
     assert desk.labels(bag, "-p", "ground_frame:=base") == expected
 
 
+def test_the_level_rings_of_a_lidar_on_a_desk_are_not_the_floor(desk, shared):
+    scan = shared / "recordings/velodyne_vlp16_nebula.pcd"
+    assert "no ground found" in desk.run("check", scan, "--strict", status=1).stdout
+    desk.run("segment", scan, "-o", "out.mcap", "--outputs", "grid")
+    ((_, grid),) = bagging.read(desk / "out.mcap")["/sparseg/output/grid"]
+    assert set(grid.data) == {-1, 100}
+
+
 def test_no_false_alarm_outdoors(desk, shared):
     for source in [shared / "semantickitti", *sorted(shared.glob("pandaset/0*"))]:
         assert not problems(desk, source), source

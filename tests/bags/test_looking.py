@@ -61,4 +61,4 @@ def test_a_report_says_where_two_runs_disagree_with_no_ground_truth(desk):
 
 
 def test_the_plain_program_says_how_to_get_the_viewer(desk):
-    desk.run("view", "anything", status=1, says='pip install "sparseg[view]"')
+    desk.run("view", "anything", status=1, says='pip install ".[view]"')

@@ -81,7 +81,7 @@ fn check_names_the_mount_that_it_applied_and_finds_no_problem() -> Outcome {
     let seen: Vec<_> = yard.map(|[x, y, z, i]| [x * 1e3, y * -1e3, z * -1e3, i * 900.0]).collect();
     fs::write(desk.0.path().join("odd.bin"), bytemuck::cast_slice(&seen))?;
     let report = desk.run("sparseg check odd.bin").output;
-    for words in ["0.001 m", "roll 3.142", "1.73 m", "x Float32@0", "suits the model"] {
+    for words in ["0.001 m", "roll 3.142", "1.73 m", "x (Float32)", "suits the model"] {
         assert!(report.contains(words), "{words:?} is not in\n{report}");
     }
     Ok(())

@@ -5,7 +5,7 @@ from importlib import import_module
 
 # Each tool's module, its function in that module, and its help text.
 TOOLS = {
-    "score": ("model_tools", "score", "score a model on the validation sets of a mix"),
+    "score": ("model_tools", "score", "score a model on the validation sets of a mix file"),
     "average": ("model_tools", "average", "blend a fine-tuned model with the original model"),
     "merge-teacher": (
         "model_tools",
@@ -13,7 +13,7 @@ TOOLS = {
         "label points outside boxes where two networks agree",
     ),
     "label-still": ("model_tools", "still", "label static points in a recording of an empty room"),
-    "simulate": ("simulator.command", "main", "ray-cast a random place into a scan"),
+    "simulate": ("simulator.command", "main", "simulate a scan of a random scene"),
     "meshes": ("assets.command", "main", "fill a folder with meshes for the simulator"),
     "pack": ("offline.command", "main", "pack the training for a machine with no network"),
 }

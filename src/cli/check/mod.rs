@@ -203,7 +203,7 @@ impl Check {
         output::print(&sections.join("\n\n"))?;
 
         if self.strict && count > 0 {
-            bail!("found {count} problem(s); see the lines that start with \"Problem\"");
+            bail!("the check failed; see the lines that start with \"Problem\"");
         }
         summary.check_files()
     }
@@ -213,14 +213,15 @@ fn union(a: [f32; 6], b: [f32; 6]) -> [f32; 6] {
     std::array::from_fn(|end| if end % 2 == 0 { a[end].min(b[end]) } else { a[end].max(b[end]) })
 }
 
-/// Suggests a value for `intensity_max`. The intensity scale cannot be determined from the data, so
-/// the user has to confirm it.
+/// Suggests setting `intensity_max`, if the data does not show the intensity scale.
 fn intensity_hint(lidar: &Lidar, calibration: &Calibration) -> Option<String> {
-    let max = calibration.intensity_decision.as_ref()?.suggested_max?;
+    if !calibration.intensity_decision.as_ref()?.is_scale_unknown {
+        return None;
+    }
     Some(format!(
         "Optional: the labels may improve if you set {}.intensity_max to the intensity of a white \
-         surface. Look this up in the lidar's manual; {max} is a guess. Compare the results before \
-         you keep the setting.",
+         surface. Look this up in the lidar's manual. It is often 100 or 255. Compare the results \
+         before you keep the setting.",
         lidar.group()
     ))
 }

@@ -20,7 +20,7 @@ pub fn table(
     let order = if *is_bigendian { "big" } else { "little" };
     let fields: Vec<_> = fields
         .iter()
-        .map(|field| format!("{} {:?}@{}", field.name.escape_debug(), field.datatype, field.offset))
+        .map(|field| format!("{} ({:?})", field.name.escape_debug(), field.datatype))
         .collect();
     let no_ground = || "no ground found".to_owned();
     let intensity =
@@ -32,7 +32,9 @@ pub fn table(
                 )
             },
         );
-    let (roll, pitch, yaw) = calibration.extrinsics.mount.rotation.euler_angles();
+    let angles: [f64; 3] = calibration.extrinsics.mount.rotation.euler_angles().into();
+    // Adding 0 turns a rounded -0 into 0.
+    let [roll, pitch, yaw] = angles.map(|radians| (radians * 1e3).round() / 1e3 + 0.0);
     let rows = [
         ("", "This sensor".into(), "The model".into()),
         (
@@ -63,13 +65,9 @@ pub fn table(
         (
             "tilt",
             survey.tilt().map_or_else(no_ground, |radians| format!("{radians:.3} rad")),
-            "level; points are rotated to match".into(),
+            "level; a tilt over 0.06 rad is removed".into(),
         ),
-        (
-            "mount",
-            format!("roll {:.3}, pitch {:.3}, yaw {:.3} rad", roll + 0.0, pitch + 0.0, yaw + 0.0),
-            String::new(),
-        ),
+        ("mount", format!("roll {roll:.3}, pitch {pitch:.3}, yaw {yaw:.3} rad"), String::new()),
         (
             "unit",
             format!("{} m", calibration.extrinsics.scale),

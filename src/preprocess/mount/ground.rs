@@ -4,7 +4,10 @@ use std::f64::consts::{FRAC_PI_4, TAU};
 
 use nalgebra::{UnitQuaternion, Vector3};
 
-use super::plane::{Plane, TOLERANCE, bare_cells, count_sectors, is_near, weight};
+use super::{
+    plane::{Plane, TOLERANCE, bare_cells, count_sectors, is_near, weight},
+    rings::{MIN_STANDING_HEIGHT_M, rays_start_at_origin},
+};
 use crate::{
     frame::azimuth_sector,
     preprocess::sample::{SECTORS, quantile},
@@ -94,6 +97,17 @@ impl Ground {
         let cells = bare_cells(&near_after(points, turn), SEARCHED_SLOPE);
         let rough = Plane::ransac(&cells, SEARCHED_SLOPE)?;
         Self::level_after(points, &(levelling_of(&rough.normal()) * turn))
+    }
+
+    /// Whether this plane passes through the lidar itself. No lidar can see such a surface, but the
+    /// rings next to the horizontal look like one, for example from a desk in a cluttered room.
+    pub fn passes_through_lidar(&self, points: &[[f32; 3]]) -> bool {
+        if self.height.abs() > TOLERANCE.into() {
+            return false;
+        }
+        let up = (self.levelling.inverse() * Vector3::z()).cast::<f32>();
+        let is_standing = |at: &[f32; 3]| up.dot(&Vector3::from(*at)) > MIN_STANDING_HEIGHT_M;
+        rays_start_at_origin(&Vec::from_iter(points.iter().copied().filter(is_standing)))
     }
 
     /// Counts the `points` that lie on this ground.

@@ -1,6 +1,6 @@
 //! Finds where the rays start, for a cloud that is not in its lidar's frame.
 
-use super::rings::find_origin;
+use super::rings::{MIN_STANDING_HEIGHT_M, find_origin};
 use crate::{
     config::Lidar,
     frame::{CloudFrame, Scan},
@@ -67,8 +67,8 @@ impl OriginFinder {
                 (scan.message.cloud.layout().position_reader(), extrinsics.to_vehicle_frame());
             let points =
                 sample.records.iter().map(|record| to_vehicle(reader.position(record)).position());
-            let (standing, guess) =
-                (Vec::from_iter(points.filter(|at| at[2] > 0.2)), own.map(|it| it as f32));
+            let standing = Vec::from_iter(points.filter(|at| at[2] > MIN_STANDING_HEIGHT_M));
+            let guess = own.map(|it| it as f32);
             self.found = find_origin(&standing, guess)
                 .map(|place| (place != guess).then(|| place.map(f64::from)));
         }

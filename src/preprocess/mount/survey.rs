@@ -110,6 +110,7 @@ impl Survey {
         } else {
             Some(level(points)?)
         };
+        let ground = ground.filter(|it| !it.passes_through_lidar(points));
         let ground = ground.map(|it| if is_measured { it } else { in_the_lane(&it).unwrap_or(it) });
         let (spread, median_range) = (spread(sample), median(sample.ranges.iter().copied()));
         let mut heights: Vec<_> =
