@@ -12,7 +12,10 @@ def run_training(command: str, arguments: list[str]) -> int:
 
         tools.run(command, arguments)
     except ModuleNotFoundError as error:
-        sys.exit(f'error: the module {error.name} is missing; run `pip install "sparseg[train]"`')
+        sys.exit(
+            f"error: the module {error.name} is missing; "
+            """run `pip install ".[train]"` in sparseg's repository"""
+        )
     except (ValueError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

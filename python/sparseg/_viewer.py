@@ -17,7 +17,9 @@ try:
     import rerun as rr
     import rerun.blueprint as rrb
 except ImportError as error:
-    raise ImportError('view needs Rerun; run `pip install "sparseg[view]"`') from error
+    raise ImportError(
+        """view needs Rerun; run `pip install ".[view]"` in sparseg's repository"""
+    ) from error
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 30.0

@@ -64,7 +64,7 @@ def test_the_wheel_has_the_training_and_says_what_that_needs(tmp_path):
         command = [sys.executable, "-m", "sparseg", *words]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    assert 'pip install "sparseg[train]"' in run("train", "scans", "-o", "a.safetensors").stderr
+    assert 'pip install ".[train]"' in run("train", "scans", "-o", "a.safetensors").stderr
     assert run("train-tools", "simulate", "scan.bin").returncode == 0
     for name in ("semantickitti.yaml", "mixes/open.yaml", "native/kernels.c"):
         assert (files("sparseg.training") / name).is_file()

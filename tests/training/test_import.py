@@ -103,7 +103,7 @@ def test_a_wrong_tensor_is_named(convert, tmp_path, name, tensor, words):
 
 
 def test_a_users_own_training_run_is_described_by_flags(convert, tmp_path):
-    assert "give its classes with --classes" in convert(spvnas_state(2)).stderr
+    assert "one entry for each output" in convert(spvnas_state(2)).stderr
     (tmp_path / "classes.yaml").write_text(
         "- {name: floor, id: 1, color: [0, 0, 0]}\n- {name: shelf, id: 7, color: [255, 0, 16]}\n"
     )

@@ -5,6 +5,7 @@ import pytest
 
 from sparseg.training import command, verdict
 from sparseg.training.model_file import Model
+from sparseg.training.simulator.ids import GROUND, PERSON
 from sparseg.training.simulator.places import kitti_sensor, simulate
 
 
@@ -60,6 +61,32 @@ def test_labels_that_cannot_be_used_are_refused_before_training(tmp_path, train,
     with pytest.raises(ValueError, match=cure):
         train()
     assert [path.name for path in tmp_path.iterdir()] == ["scans"]
+
+
+OWN_CLASSES = """
+- {name: deck, id: 1, color: [120, 120, 120], group: ground}
+- {name: person, id: 2, color: [255, 0, 0]}
+- {name: cargo, id: 3, color: [0, 0, 255]}
+"""
+
+
+def test_a_users_own_ids_are_trained_and_scored(tmp_path, train, capsys):
+    write_scans(
+        tmp_path / "scans", lambda it: np.select([np.isin(it, GROUND), it == PERSON], [1, 2], 3)
+    )
+    (tmp_path / "classes.yaml").write_text(OWN_CLASSES)
+    # Two steps cannot train the new classes, and the comparison must notice that.
+    with pytest.raises(ValueError, match="has lost people"):
+        train("--classes", str(tmp_path / "classes.yaml"), "--steps", "2")
+    printed = capsys.readouterr().out
+    assert "| deck |" in printed and "| cargo |" in printed and "noise" not in printed.lower()
+
+
+def test_a_class_list_that_lacks_most_ids_is_refused(tmp_path, train):
+    write_scans(tmp_path / "scans")
+    (tmp_path / "classes.yaml").write_text(OWN_CLASSES)
+    with pytest.raises(ValueError, match=r"belong to no class, such as \[.*40"):
+        train("--classes", str(tmp_path / "classes.yaml"))
 
 
 def test_a_small_fall_in_people_found_is_tolerated():

@@ -102,8 +102,27 @@ def test_fine_tuning_takes_another_class_list(data, tmp_path):
     )
     train(data, "-o", model, "--init", BUILTIN, "--classes", classes, "--steps", 2)
     assert [entry.name for entry in Model.read(model).classes] == ["ground", "thing"]
-    with pytest.raises(ValueError, match="every labelled sequence"):
+    with pytest.raises(ValueError, match="none is left to train on"):
         train(data, "-o", model, "--validate", "00", "08")
+
+
+def test_a_new_model_claims_no_origin_and_no_licence():
+    arguments = Namespace(init=None, origin=None, licence=None, intensity=None, voxel_size=0.1)
+    model = starting_model(arguments, [Class("deck", 1, [0, 0, 0])], Mix([], []))
+    assert model.origin == model.licence == "not stated"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        (["--resume"], "leave out --resume"),
+        (["--init", "opne"], "open or semantickitti"),
+        (["--validate", "05"], "labelled sequences are"),
+    ],
+)
+def test_a_mistaken_option_names_its_cure(data, tmp_path, flags, cure):
+    with pytest.raises(ValueError, match=cure):
+        train(data, "-o", tmp_path / "model.safetensors", *flags)
 
 
 def test_unusable_data_is_refused(data, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from sparseg.training.classes import read_classes
+from sparseg.training.classes import IGNORED, Class, read_classes, standard_ids
 from sparseg.training.dataset import Scan
 from sparseg.training.loss import SegmentationLoss
 from sparseg.training.mix import Source
@@ -90,6 +90,34 @@ def test_samples_have_noise_only_if_the_model_has_a_noise_class():
 
     assert (targets(classes) == len(classes) - 1).sum() > 100
     assert targets(classes[:-1]).min() >= 0
+
+
+def test_noise_is_recognised_by_its_group_and_not_by_the_id_1():
+    deck, spray = (
+        Class("deck", 1, [0, 0, 0], group="ground"),
+        Class("spray", 2, [0, 0, 0], group="noise"),
+    )
+    person = Class("person", 3, [0, 0, 0])
+    assert standard_ids([deck, spray, person]) == [ids.OTHER_GROUND, ids.NOISE, ids.PERSON]
+
+    def targets(classes):
+        sampler = Sampler([Source(None, places=["field"])], classes, HEIGHT)
+        rng = np.random.default_rng(0)
+        return set(np.concatenate([sampler.sample(rng).labels for _ in range(12)]))
+
+    assert targets([deck]) == {IGNORED}
+    assert targets([deck, spray]) == {IGNORED, 1}
+
+    path = Path("weights/open.safetensors")
+    old = Model.read(path).network.classifier.kernel
+    new = with_classes(Model.read(path), [deck, person]).network.classifier.kernel
+    assert torch.equal(new[..., 1], old[..., 1]) and not torch.equal(new[..., 0], old[..., -1])
+
+
+@pytest.mark.parametrize("name", ["open", "semantickitti"])
+def test_the_built_in_classes_stand_for_their_own_ids(name):
+    classes = read_classes(Path(f"python/sparseg/training/{name}.yaml"))
+    assert standard_ids(classes) == [entry.id for entry in classes]
 
 
 def test_stacked_sweeps_agree_on_what_stands_still():

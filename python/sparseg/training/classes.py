@@ -7,7 +7,7 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from sparseg.training.simulator.ids import NO_BOXED_OBJECT
+from sparseg.training.simulator.ids import NO_BOXED_OBJECT, NOISE, OTHER_GROUND, PERSON, UNKNOWN
 
 SEMANTICKITTI_CLASSES = Path(__file__).with_name("semantickitti.yaml")
 IGNORED = -1
@@ -25,6 +25,12 @@ class Class:
     paste: bool = field(default=False, compare=False)  # This flag is not saved in a model file.
     group: str | None = None
 
+    @property
+    def is_noise(self) -> bool:
+        if self.group is None:
+            return self.name.lower() == "noise"
+        return self.group == "noise"
+
 
 def read_classes(path: Path) -> list[Class]:
     try:
@@ -32,6 +38,8 @@ def read_classes(path: Path) -> list[Class]:
     except (TypeError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
     for entry in classes:
+        if not all(isinstance(id, int) and 0 <= id < ID_COUNT for id in [entry.id, *entry.also]):
+            raise ValueError(f"{path}: each id of {entry.name} must be from 0 to {ID_COUNT - 1}")
         if entry.group not in (None, "ground", "static", "movable", "noise"):
             raise ValueError(
                 f"{path}: the group of {entry.name} must be ground, static, movable or noise"
@@ -44,6 +52,31 @@ def with_pasting(classes: list[Class]) -> list[Class]:
     listed = read_classes(SEMANTICKITTI_CLASSES)
     names = {entry.name for entry in listed if entry.paste} | {"rider"}
     return [replace(entry, paste=entry.name in names) for entry in classes]
+
+
+def uses_standard_ids(classes: list[Class]) -> bool:
+    """Whether the classes seem to use SemanticKITTI's ids, as the simulator's labels do."""
+    return any(entry.id == PERSON and entry.name == "person" for entry in classes)
+
+
+def standard_ids(classes: list[Class]) -> list[int]:
+    """Returns the SemanticKITTI id that each class stands for, or UNKNOWN if there is none.
+
+    Training treats people, vehicles, ground and noise in special ways. A user's own ids say nothing
+    about that, so the class's name or group decides.
+    """
+    id_of_name = {entry.name: entry.id for entry in read_classes(SEMANTICKITTI_CLASSES)}
+
+    def standard_id(entry: Class) -> int:
+        if entry.is_noise:
+            return NOISE
+        if uses_standard_ids(classes) and entry.id != NOISE:
+            return entry.id
+        if entry.group == "ground":
+            return OTHER_GROUND
+        return id_of_name.get(entry.name, UNKNOWN)
+
+    return [standard_id(entry) for entry in classes]
 
 
 def index_of_id(id_lists: list[list[int]]) -> NDArray[np.int64]:

@@ -5,18 +5,29 @@ import math
 import shutil
 import tempfile
 import time
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from sparseg.training import native, program
 from sparseg.training.augment import THINNEST
-from sparseg.training.classes import SEMANTICKITTI_CLASSES, Class, read_classes, with_pasting
+from sparseg.training.classes import (
+    ID_COUNT,
+    IGNORED,
+    SEMANTICKITTI_CLASSES,
+    Class,
+    index_of_id,
+    read_classes,
+    uses_standard_ids,
+    with_pasting,
+)
 from sparseg.training.mix import KITTI_HEIGHT, Mix, Source, read_mix, single_dataset
 from sparseg.training.model_file import Model
 from sparseg.training.network import BUILTIN, UNet
+from sparseg.training.options import READING_FLAGS, parse_arguments
 from sparseg.training.recipe import sensor_independent
 from sparseg.training.score import Scorer
 from sparseg.training.simulator import ids
@@ -25,6 +36,7 @@ from sparseg.training.start import lacks_only_noise, with_classes, with_intensit
 from sparseg.training.train import VALIDATION_SCANS, Schedule, Trainer
 from sparseg.training.verdict import Judge
 
+NOT_STATED = "not stated"
 SIMULATED_BEAMS = [16, 128]
 FULL_STEPS, FULL_RATE = 5000, 0.01
 # The defaults for fine-tuning. Scans are much alike, so the number of steps grows only with the
@@ -32,152 +44,6 @@ FULL_STEPS, FULL_RATE = 5000, 0.01
 STEPS_FOR_ONE_SCAN, MIN_STEPS = 40, 200
 RATE_FOR_MIN_STEPS = 0.0005
 SIMULATED_SHARE = 0.6
-# These flags are passed on to `sparseg segment`, which reads the user's data.
-READING_FLAGS = {
-    "--topic": "the point cloud topic to read from a bag",
-    "--poses": "a file with the lidar's poses",
-    "--floats-per-point": "the number of floats for each point of a .bin file",
-    "--truth-field": "the point field that holds the true class ids (default: label)",
-    "--truth-map": "a YAML file of `ID: CLASS` lines, if your ids differ from the model's",
-    "--start": "where to start: a scan number, or a time such as 12.5s",
-    "--end": "where to stop: the first scan number or time that is left out",
-    "--every": "read only every Nth scan",
-    "--params-file": "your robot's parameter file",
-    "--node": "the node whose parameters are read from --params-file",
-}
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
-def share(text: str) -> float:
-    if not 0 <= float(text) < 1:
-        raise ArgumentTypeError("must be at least 0, and less than 1")
-    return float(text)
-
-
-def parse_arguments(words: list[str]) -> Namespace:
-    parser = ArgumentParser("sparseg train", description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
-    add("data", type=Path, help="labelled scans: anything that `sparseg eval` reads")
-    add("-o", "--output", type=Path, required=True, help="the model file to write")
-    add(
-        "--init",
-        type=Path,
-        metavar="MODEL",
-        help="the model to fine-tune: open, semantickitti or a model file",
-    )
-    add(
-        "--classes",
-        type=Path,
-        help="a YAML list of classes (default: the classes of --init, or else SemanticKITTI's)",
-    )
-    add(
-        "--validate",
-        nargs="+",
-        metavar="NN",
-        help="the sequences to hold back for scoring (default: 08, or else the last fifth of each)",
-    )
-
-    add = parser.add_argument_group("reading the scans, as `sparseg eval` does").add_argument
-    for flag, purpose in READING_FLAGS.items():
-        add(flag, dest=flag, action="append", default=[], metavar="VALUE", help=purpose)
-    add(
-        "-p",
-        "--param",
-        action="append",
-        default=[],
-        metavar="NAME:=VALUE",
-        help="set one sparseg parameter",
-    )
-
-    add = parser.add_argument_group("the run").add_argument
-    add(
-        "--steps",
-        type=positive,
-        help="the number of training steps (default: 200 to 5000 for fine-tuning, depending on the "
-        "number of scans; otherwise 5000)",
-    )
-    add(
-        "--rate",
-        type=float,
-        help="the peak learning rate (default: 0.0005 or more for fine-tuning, depending on the "
-        "number of steps; otherwise 0.01)",
-    )
-    add(
-        "--sectors",
-        type=positive,
-        default=3,
-        help="the batch size, in sectors of scans (default: 3)",
-    )
-    add(
-        "--teacher",
-        type=Path,
-        metavar="MODEL",
-        help="a model whose correct predictions the new model learns to keep (default: --init)",
-    )
-    add(
-        "--simulated",
-        type=share,
-        metavar="SHARE",
-        help="the share of samples that are simulated (default: 0.6 for fine-tuning, otherwise 0)",
-    )
-    add("--meshes", type=Path, metavar="FOLDER", help="meshes for the simulator")
-    add("--mix", type=Path, help="a YAML file that lists several data sets in the data folder")
-    add(
-        "--minutes",
-        type=float,
-        default=math.inf,
-        help="pause after this many minutes, and save a checkpoint",
-    )
-    add("--resume", action="store_true", help="continue from the checkpoint beside the output")
-    add("--seed", type=int, default=0, help="the random seed for weights and samples")
-    add(
-        "--validate-every",
-        type=positive,
-        default=1000,
-        metavar="STEPS",
-        help="how often to print validation scores (default: 1000)",
-    )
-    add(
-        "--device",
-        default="cuda" if torch.cuda.is_available() else "cpu",
-        help="the PyTorch device (default: cuda if there is a GPU, otherwise cpu)",
-    )
-    add(
-        "--threads",
-        type=positive,
-        default=torch.get_num_threads(),
-        help="the number of cores to use",
-    )
-    add(
-        "--workers",
-        type=int,
-        help="the number of processes that prepare samples (default: one less than --threads)",
-    )
-
-    add = parser.add_argument_group("the model file").add_argument
-    add(
-        "--voxel-size",
-        type=float,
-        default=0.1,
-        help="the side of a voxel in metres (default: 0.1); it is ignored with --init",
-    )
-    add(
-        "--intensity",
-        action=BooleanOptionalAction,
-        help="whether the model reads intensity (default: the same as --init, or else yes)",
-    )
-    add("--beams", type=positive, default=64, help="the lidar's number of beams (default: 64)")
-    add(
-        "--origin",
-        help="a note on what the model was trained on (default: taken from --mix or --init)",
-    )
-    add("--licence", help="the model's licence (default: taken from --mix or --init)")
-    return parser.parse_args(words)
 
 
 def read_own_data(arguments: Namespace, folder: Path) -> Mix:
@@ -190,6 +56,7 @@ def read_own_data(arguments: Namespace, folder: Path) -> Mix:
     if arguments.init and not arguments.intensity:
         flags.append(f"--param=model:={json.dumps(str(arguments.init))}")
     data = arguments.data.absolute()
+    print("Levelling the scans and copying their labels, with `sparseg segment`", flush=True)
     program.run("segment", data, "--dataset", "-o", folder, *flags, shows_log=True)
     return single_dataset(folder, arguments.validate, None, training=True)
 
@@ -209,15 +76,27 @@ def starting_model(arguments: Namespace, classes: list[Class], mix: Mix) -> Mode
         reads_intensity = arguments.intensity is not False
         recipe = sensor_independent(arguments.voxel_size, KITTI_HEIGHT, reads_intensity)
         network = UNet(BUILTIN, len(recipe.features), len(classes))
-        model = Model(network, recipe, classes, "Trained on SemanticKITTI", "CC-BY-NC-SA-4.0")
+        model = Model(network, recipe, classes, NOT_STATED, NOT_STATED)
     model.origin = arguments.origin or mix.origin or model.origin
     model.licence = arguments.licence or mix.licence or model.licence
     return model
 
 
-def suits_simulator(classes: list[Class]) -> bool:
-    """Whether the classes seem to use SemanticKITTI's ids, as the simulator's labels do."""
-    return any(entry.id == ids.PERSON and entry.name == "person" for entry in classes)
+def check_ids(mix: Mix, classes: list[Class]) -> None:
+    """Refuses labels if most of them belong to no class. `sparseg eval` has the same rule."""
+    counts = np.zeros(ID_COUNT, np.int64)
+    datasets = [source.dataset for source in mix.sources if source.dataset]
+    for dataset in datasets:
+        for labels in dataset.surveyed_labels():
+            counts += np.bincount(labels & 0xFFFF, minlength=ID_COUNT)
+    counts[[ids.UNKNOWN, ids.NO_BOXED_OBJECT]] = 0
+    is_listed = index_of_id([[entry.id, *entry.also] for entry in classes]) != IGNORED
+    if counts[~is_listed].sum() > counts[is_listed].sum():
+        unlisted = np.flatnonzero((counts > 0) & ~is_listed)[:20].tolist()
+        raise ValueError(
+            f"most points have ids that belong to no class, such as {unlisted}; list these ids in "
+            "the file of --classes, or map them to the model's classes with --truth-map"
+        )
 
 
 def with_simulator(mix: Mix, simulated_share: float) -> Mix:
@@ -269,7 +148,7 @@ def judge_of(start: Model, classes: list[Class], mix: Mix, folder: Path) -> Judg
     start.write(folder / "old.safetensors")
     held_back = [dataset for validation in mix.validations for dataset in validation.datasets]
     scored = None if classes == start.classes else shared
-    return Judge(folder, held_back, folder / "old.safetensors", scored, suits_simulator(classes))
+    return Judge(folder, held_back, folder / "old.safetensors", scored, uses_standard_ids(classes))
 
 
 def use_cores(arguments: Namespace) -> None:
@@ -282,6 +161,9 @@ def use_cores(arguments: Namespace) -> None:
 
 def train(arguments: Namespace, scratch: Path) -> None:
     deadline = time.monotonic() + 60 * arguments.minutes
+    checkpoint = arguments.output.with_suffix(".checkpoint")
+    if arguments.resume and not checkpoint.exists():
+        raise ValueError(f"there is no checkpoint {checkpoint}; check -o, or leave out --resume")
     torch.manual_seed(arguments.seed)
     # `start` is the old model in fine-tuning. A run with --mix does not count as fine-tuning, even
     # with --init, and gets none of the defaults of fine-tuning.
@@ -294,9 +176,10 @@ def train(arguments: Namespace, scratch: Path) -> None:
         mix = read_mix(arguments.mix, arguments.data, training=True)
     else:
         mix = read_own_data(arguments, scratch / "scans")
+        check_ids(mix, classes)
     if arguments.simulated is not None:
         mix = with_simulator(mix, arguments.simulated)
-    elif start and suits_simulator(classes):
+    elif start and uses_standard_ids(classes):
         mix = with_simulator(mix, SIMULATED_SHARE)
     judge = judge_of(start, classes, mix, scratch) if start else None
 
@@ -307,7 +190,6 @@ def train(arguments: Namespace, scratch: Path) -> None:
     schedule = schedule_of(arguments, mix, is_fine_tuning=start is not None)
     teacher, props = teacher_of(arguments, model, start), read_props(arguments.meshes)
     trainer = Trainer(model, mix, schedule, arguments.device, props, teacher)
-    checkpoint = arguments.output.with_suffix(".checkpoint")
     if arguments.resume:
         trainer.resume(checkpoint)
     if not trainer.run(checkpoint, deadline):
@@ -321,20 +203,20 @@ def train(arguments: Namespace, scratch: Path) -> None:
 
 def save_result(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
     """Prints the scores and moves `draft` to `output`, unless it is worse than the old model."""
-    if judge is None:
-        draft.replace(output)
+    # If the classes have changed, the comparison with the old model covers only some of them.
+    if judge is None or judge.classes is not None:
         for validation in mix.validations:
-            print(Scorer(Model.read(output), validation, VALIDATION_SCANS).report())
-    elif faults := judge.faults_of(draft):
+            print(Scorer(Model.read(draft), validation, VALIDATION_SCANS).report())
+    faults = judge.faults_of(draft) if judge else []
+    if faults:
         rejected = output.with_suffix(f".worse{output.suffix}")
         draft.replace(rejected)
         raise ValueError(
             f"the new model {' and '.join(faults)}, so it is saved only in {rejected}. Check your "
             "labels, label scans of more places, or give a lower --rate"
         )
-    else:
-        draft.replace(output)
-    print(f"\nWrote {output}")
+    draft.replace(output)
+    print(f"\nWrote {output}. Its licence is {Model.read(output).licence}; --licence sets another.")
 
 
 def main(words: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Levelled scans with a label for each point, as `sparseg segment --dataset` writes them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -77,11 +78,15 @@ class Dataset:
     roll: float = 0.0
     pitch: float = 0.0
 
+    def surveyed_labels(self) -> Iterator[NDArray[np.uint32]]:
+        """Yields the contents of at most SURVEYED_SCANS label files."""
+        for path in self.paths[:: 1 + len(self.paths) // SURVEYED_SCANS]:
+            yield np.fromfile(label_path(path, self.labels), "<u4")
+
     def boxed_ids(self) -> set[int]:
         """Returns the ids of the classes that have boxes. Other classes may be outside any box."""
         boxed = set()
-        for path in self.paths[:: 1 + len(self.paths) // SURVEYED_SCANS]:
-            labels = np.fromfile(label_path(path, self.labels), "<u4")
+        for labels in self.surveyed_labels():
             if (labels == NO_BOXED_OBJECT).any():
                 boxed |= set(np.unique(labels[labels >> 16 > 0] & 0xFFFF).tolist())
         return boxed

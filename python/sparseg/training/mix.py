@@ -94,8 +94,8 @@ def single_dataset(
 ) -> Mix:
     """Makes a mix of the sequences in `root`.
 
-    If `validate` is None, sequence 08 is held out. If there is no sequence 08, or no other sequence
-    to train on, the last fifth of each sequence is held out.
+    If `validate` is None, sequence 08 is held back. If there is no sequence 08, or no other
+    sequence to train on, the last fifth of each sequence is held back.
     """
 
     def sequence(name: str) -> Dataset:
@@ -115,6 +115,10 @@ def single_dataset(
         )
     if not labelled:
         raise ValueError(f"{root} has no sequences/NN/labels; give the data set's root folder")
+    if absent := set(validate or []) - set(labelled):
+        raise ValueError(
+            f"--validate names sequence {absent.pop()}, but the labelled sequences are {labelled}"
+        )
     if validate is None and ("08" not in labelled or (training and len(labelled) == 1)):
         datasets = [sequence(name) for name in labelled]
         ends = [replace(d, paths=d.paths[len(d.paths) * 4 // 5 :]) for d in datasets]
@@ -130,7 +134,10 @@ def single_dataset(
     ]
     mix = _without_validation_scans(Mix(sources, [validation]))
     if training and not mix.sources:
-        raise ValueError("every labelled sequence is held out; add scans, or change --validate")
+        raise ValueError(
+            "all labelled scans are held back for scoring, so none is left to train on; label more "
+            "scans, or name fewer sequences with --validate"
+        )
     return mix
 
 

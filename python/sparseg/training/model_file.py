@@ -71,6 +71,8 @@ class Model:
             with tempfile.NamedTemporaryFile() as file:
                 Path(file.name).write_bytes(builtin_file(str(path)))
                 return Model.read(Path(file.name))
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}; give a model file, open or semantickitti")
         try:
             with safe_open(path, "pt") as opened:
                 metadata = opened.metadata() or {}

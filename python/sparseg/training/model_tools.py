@@ -9,6 +9,7 @@ import torch
 from sparseg.training.classes import read_classes
 from sparseg.training.mix import read_mix, single_dataset
 from sparseg.training.model_file import Model
+from sparseg.training.options import device
 from sparseg.training.score import Scorer
 from sparseg.training.start import blended, lacks_only_noise
 from sparseg.training.still import label_still
@@ -39,6 +40,7 @@ def score(parser: ArgumentParser, words: list[str]) -> None:
     )
     add(
         "--device",
+        type=device,
         default="cuda" if torch.cuda.is_available() else "cpu",
         help="the PyTorch device",
     )
@@ -75,6 +77,7 @@ def average(parser: ArgumentParser, words: list[str]) -> None:
     arguments = parser.parse_args(words)
     start, tuned = Model.read(arguments.start), Model.read(arguments.tuned)
     blended(start, tuned, arguments.share).write(arguments.output)
+    print(f"Wrote {arguments.output}")
 
 
 def merge(parser: ArgumentParser, words: list[str]) -> None:

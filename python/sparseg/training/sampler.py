@@ -14,7 +14,7 @@ from sparseg.training.augment import (
     remount,
     vary_intensity,
 )
-from sparseg.training.classes import IGNORED, Class, Targets
+from sparseg.training.classes import IGNORED, Class, Targets, standard_ids
 from sparseg.training.dataset import SURVEYED_SCANS, Dataset, Scan, group_by_place, rotation
 from sparseg.training.mix import Source
 from sparseg.training.paste import Paster
@@ -93,6 +93,15 @@ class SimulatedSectors:
         return Sector(sector, height, PLACES[place].is_indoors)
 
 
+def _with_standard_ids(table: NDArray[np.int64], classes: list[Class]) -> NDArray[np.int64]:
+    """Returns a copy of a table of targets in which SemanticKITTI's ids find the user's classes."""
+    table = table.copy()
+    for index, standard_id in enumerate(standard_ids(classes)):
+        if standard_id not in (ids.UNKNOWN, classes[index].id):
+            table[standard_id] = index
+    return table
+
+
 class Sampler:
     def __init__(
         self,
@@ -102,12 +111,13 @@ class Sampler:
         props: Props = NO_PROPS,
     ) -> None:
         self.model_height, self.targets = model_height, Targets(classes)
-        self.knows_noise = any(ids.NOISE in (entry.id, *entry.also) for entry in classes)
+        self.knows_noise = any(entry.is_noise for entry in classes)
         self.sectors = [
             RealSectors(s.dataset) if s.dataset else SimulatedSectors(s.places, props, model_height)
             for s in sources
         ]
         self.tables = [self._table(source) for source in sources]
+        self.standard_tables = [_with_standard_ids(table, classes) for table in self.tables]
         self.shares = np.array([source.share for source in sources]) / sum(s.share for s in sources)
         with_tables = list(zip(sources, self.tables, strict=True))
         self.paster = Paster(
@@ -141,12 +151,11 @@ class Sampler:
         is_near = np.hypot(scan.points[:, 0], scan.points[:, 1]) < reach
         if is_near.sum() >= MIN_POINTS:
             scan = scan.select(is_near)
-        table = self.tables[source]
-        scan.labels = table[scan.labels]
+        scan.labels = self.tables[source][scan.labels]
         self.paster.paste(scan, height, is_real, rng)
         if self.knows_noise and rng.random() < NOISY_SHARE:
             self.paster.paste_thin_things(scan, height, rng)
-            scan = with_noise(scan, table, height, is_indoors, rng)
+            scan = with_noise(scan, self.standard_tables[source], height, is_indoors, rng)
         if rng.random() < (0.3 if is_real else 0.6):
             miscalibrate(scan, rng)
         vary_intensity(scan, rng)
@@ -157,9 +166,7 @@ class Sampler:
         return scan
 
     def class_counts(self, samples: int) -> NDArray[np.int64]:
-        """Counts the points of each class in random samples. Targets of several classes are left
-        out.
-        """
+        """Counts each class's points in random samples. Targets of several classes do not count."""
         rng, classes = np.random.default_rng(0), len(self.targets.classes)
         labels = np.concatenate([self.sample(rng).labels for _ in range(samples)])
         if (labels == IGNORED).all():

@@ -18,7 +18,7 @@ from sparseg.training.dataset import Scan
 from sparseg.training.mix import Validation
 from sparseg.training.model_file import Model
 from sparseg.training.objects import MIN_POINTS, ObjectCounts
-from sparseg.training.simulator.ids import NOISE, TRUE_NOISE, UNKNOWN
+from sparseg.training.simulator.ids import UNKNOWN
 
 # A class with fewer true points has an IoU that is mostly chance.
 MIN_CLASS_POINTS = 500
@@ -86,7 +86,7 @@ class Scorer:
 
     def classes(self, condition: Condition) -> ClassScore:
         """Scores all classes but noise. A real point labelled as noise is a miss for its class."""
-        own_classes = {c.name: [c.id, *c.also] for c in self.model.classes if c.id != NOISE}
+        own_classes = {c.name: [c.id, *c.also] for c in self.model.classes if not c.is_noise}
         groups = self.validation.groups or own_classes
         group_of_id, count = index_of_id(list(groups.values())), len(groups)
         # The last column is for a predicted class that is in no group.
@@ -119,9 +119,13 @@ class Scorer:
 
     def noise(self) -> NoiseScore:
         counts = np.zeros((2, 2), np.int64)
+        noise = [id for c in self.model.classes if c.is_noise for id in (c.id, *c.also)]
         for scan, predicted in self._predictions(AS_IT_IS):
             known = scan.labels != UNKNOWN
-            is_true, is_called = np.isin(scan.labels[known], TRUE_NOISE), predicted[known] == NOISE
+            is_true, is_called = (
+                np.isin(scan.labels[known], noise),
+                np.isin(predicted[known], noise),
+            )
             counts += np.bincount(2 * is_true + is_called, minlength=4).reshape(2, 2)
         (kept, false), (missed, found) = counts.tolist()
         iou = 100 * found / max(found + missed + false, 1)
@@ -176,7 +180,7 @@ class Scorer:
         else:
             body = _table([self.classes(condition) for condition in CONDITIONS])
         parts = [f"## {self.validation.name}", body, str(self.objects())]
-        if any(entry.id == NOISE for entry in self.model.classes):
+        if any(entry.is_noise for entry in self.model.classes):
             parts.append(str(self.noise()))
         return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -5,34 +5,44 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from sparseg.training.classes import IGNORED, Class, index_of_id
+from sparseg.training.classes import Class
 from sparseg.training.model_file import Model
 from sparseg.training.network import Classifier
 from sparseg.training.recipe import INTENSITY_FEATURES
-from sparseg.training.simulator.ids import NOISE
 
 
 def lacks_only_noise(model: Model, classes: list[Class]) -> bool:
     """Whether `classes` is the model's class list with noise added at the end."""
     *others, last = classes
-    return last.id == NOISE and [c.name for c in others] == [c.name for c in model.classes]
+    return last.is_noise and [c.name for c in others] == [c.name for c in model.classes]
+
+
+def _old_index(entry: Class, old_classes: list[Class]) -> int | None:
+    """Finds the old class that a class starts from: the one with its name, or else with its id."""
+    for index, old in enumerate(old_classes):
+        if old.name == entry.name:
+            return index
+    for index, old in enumerate(old_classes):
+        if entry.id in (old.id, *old.also) and old.is_noise == entry.is_noise:
+            return index
+    return None
 
 
 @torch.no_grad()
 def with_classes(start: Model, classes: list[Class]) -> Model:
-    """Gives the model these classes. Each starts from the old class that had its id, if any.
+    """Gives the model these classes. Each starts from the matching old class, if there is one.
 
     The result shares its network with `start`, and that network is changed in place.
     """
     if [entry.name for entry in start.classes] != [entry.name for entry in classes]:
         old = start.network.classifier
         new = start.network.classifier = Classifier(old.kernel.shape[1], len(classes))
-        old_of_id = index_of_id([[entry.id, *entry.also] for entry in start.classes])
         for index, entry in enumerate(classes):
-            if (source := old_of_id[entry.id]) != IGNORED:
+            if (source := _old_index(entry, start.classes)) is not None:
                 # If several classes come from one old class, the class that has the old class's
-                # main id starts as the most likely.
-                handicap = 0 if entry.id == start.classes[source].id else 1.5
+                # name or main id starts as the most likely.
+                parent = start.classes[source]
+                handicap = 0 if entry.name == parent.name or entry.id == parent.id else 1.5
                 new.kernel[..., index] = old.kernel[..., source]
                 new.bias[index] = old.bias[source] - handicap
     return replace(start, classes=classes)

@@ -5,7 +5,11 @@ from importlib import import_module
 
 # Each tool's module, its function in that module, and its help text.
 TOOLS = {
-    "score": ("model_tools", "score", "score a model on the validation sets of a mix file"),
+    "score": (
+        "model_tools",
+        "score",
+        "score a model on held-back scans, or on the validation sets of a mix file",
+    ),
     "average": ("model_tools", "average", "blend a fine-tuned model with the original model"),
     "merge-teacher": (
         "model_tools",
@@ -15,7 +19,7 @@ TOOLS = {
     "label-still": ("model_tools", "still", "label static points in a recording of an empty room"),
     "simulate": ("simulator.command", "main", "simulate a scan of a random scene"),
     "meshes": ("assets.command", "main", "fill a folder with meshes for the simulator"),
-    "pack": ("offline.command", "main", "pack the training for a machine with no network"),
+    "pack": ("offline.command", "main", "pack the training for a machine with no internet"),
 }
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from sparseg.training.classes import standard_ids
 from sparseg.training.loss import SegmentationLoss
 from sparseg.training.mix import Mix
 from sparseg.training.model_file import Model
@@ -106,8 +107,7 @@ class Trainer:
     @cached_property
     def loss(self) -> SegmentationLoss:
         membership = torch.from_numpy(self.batches.sampler.targets.membership()).to(self.device)
-        class_ids = [entry.id for entry in self.model.classes]
-        return SegmentationLoss(membership, self.class_counts, class_ids)
+        return SegmentationLoss(membership, self.class_counts, standard_ids(self.model.classes))
 
     def run(self, checkpoint: Path, deadline: float = math.inf) -> bool:
         """Trains, and returns whether it finished. It pauses once `time.monotonic` > `deadline`."""

@@ -19,6 +19,8 @@ from sparseg.training.simulator.places import simulate
 MAX_HELD_BACK_SCANS = 100
 SIMULATED_PLACES = ["street", "office", "warehouse", "park"]
 SIMULATED_SCANS = 24
+# People are recognised by name, because the two models may give them different ids.
+HUMANS = ("person", "rider", "bicyclist", "motorcyclist")
 # A model is worse if its score falls by more than this many percentage points, or if it loses more
 # than this percentage of the people. A smaller fall on a few scans may be chance.
 SCORE_TOLERANCE, PEOPLE_TOLERANCE = 1.0, 5.0
@@ -70,7 +72,7 @@ class Scores:
         classes = report["classes"]
         judged = [entry for entry in classes if entry["true_points"] >= MIN_CLASS_POINTS]
         objects = {name: it for name, it in (report.get("objects") or {}).items() if it["true"]}
-        humans = [row for row, entry in enumerate(classes) if entry["id"] in ids.HUMANS]
+        humans = [row for row, entry in enumerate(classes) if entry["name"] in HUMANS]
         people = [objects[name] for row in humans if (name := classes[row]["name"]) in objects]
         if people:
             true, found = (sum(it[key] for it in people) for key in ("true", "found"))
@@ -117,8 +119,8 @@ class Trial:
         return Scores.of_report(json.loads(program.run("eval", self.folder, *flags)))
 
     def table(self, old: Scores, new: Scores) -> str:
-        rows = [(f"{self.name} ({self.count} scans)", "old", "new")]
-        if not self.is_boxed:
+        rows = [(f"{self.name} ({self.count})", "old", "new")]
+        if not self.is_boxed and old.ious:
             rows.append(("  mIoU", f"{old.miou:.1f}", f"{new.miou:.1f}"))
             for name, iou in old.ious.items():
                 rows.append((f"    {name}", f"{iou:.1f}", f"{new.ious[name]:.1f}"))
@@ -129,6 +131,8 @@ class Trial:
         if old.true_people:
             title = f"  {old.people_unit} found, of {old.true_people}"
             rows.append((title, str(old.found_people), str(new.found_people)))
+        if len(rows) == 1:
+            return f"{self.name} have too few points of the shared classes to compare the models."
         return "\n".join(f"{title:<44}{before:>8}{after:>8}" for title, before, after in rows)
 
     def is_worse(self, old: Scores, new: Scores) -> bool:

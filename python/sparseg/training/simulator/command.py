@@ -29,6 +29,8 @@ def main(parser: argparse.ArgumentParser, words: list[str]) -> None:
     )
     add("--meshes", type=Path, metavar="FOLDER", help="meshes of furniture, vehicles and people")
     arguments = parser.parse_args(words)
+    if arguments.scan.suffix != ".bin" or arguments.scan.name.endswith(".pcd.bin"):
+        raise ValueError(f"{arguments.scan}: the scan has KITTI's format, so name it like scan.bin")
     sensor = None if arguments.random_sensor else kitti_sensor()
     scan = simulate(arguments.seed, arguments.place, sensor, props=_props(arguments.meshes))
     scan.points.tofile(arguments.scan)

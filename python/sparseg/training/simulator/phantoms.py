@@ -95,9 +95,11 @@ def mirror_images(xyz: Floats, is_floor: Mask, sensor_height: float, rng: Genera
     depths = np.full(len(cells), np.inf, np.float32)
     np.minimum.at(depths, cell_of[: len(images)], np.linalg.norm(images, axis=1))
     image_ranges = depths[cell_of[len(images) :]] + rng.normal(0, 0.02, len(rows))
+    has_image = np.isfinite(image_ranges)
+    rows, image_ranges = rows[has_image], image_ranges[has_image]
     floor_ranges = np.linalg.norm(xyz[rows], axis=1)
     below_floor = -xyz[rows, 2] * (image_ranges / floor_ranges - 1)
-    is_seen = np.isfinite(image_ranges) & (below_floor > MIN_GAP_M)
+    is_seen = below_floor > MIN_GAP_M
     return Phantoms(rows[is_seen], image_ranges[is_seen].astype(np.float32))
 
 
