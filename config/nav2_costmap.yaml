@@ -3,8 +3,8 @@
 # explains the setup.
 /**/sparseg:
   ros__parameters:
-    # Name the frame, so that missing odometry causes a warning and pauses the topic `occupied`. The
-    # watchdog layer below then times out.
+    # With a name here in place of `auto`, missing odometry causes a warning and pauses the topic
+    # `occupied`. The watchdog layer below then times out.
     odom_frame: odom
     # A delivery robot stays on the sidewalk with these costs:
     # grid.costs: [road=70, terrain=100]

@@ -55,8 +55,8 @@
     # The fixed frame of the robot's own odometry. auto finds it on tf. If it is empty, all odometry
     # is off and each scan is processed by itself.
     odom_frame: auto
-    # A nav_msgs/Odometry topic that gives the robot's poses in place of tf. auto uses the robot's
-    # only such topic if tf has no odometry. If it is empty, no topic is used.
+    # A nav_msgs/Odometry topic that gives the robot's poses in place of tf. With auto, a topic is
+    # used if it is the only one and tf has no odometry. If it is empty, no topic is used.
     odom_topic: auto
     # If true, the robot's motion is estimated from the scans, starting from its own odometry if it
     # has any. If false, its own odometry is used unchanged.

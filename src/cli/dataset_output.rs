@@ -151,8 +151,10 @@ impl<'a> DatasetOutput<'a> {
             let missing = poses.iter().filter(|pose| pose.is_none()).count();
             if missing > 0 {
                 tracing::warn!(
-                    "{missing} scans have no pose, so each repeats the previous pose; to avoid \
-                     this, provide odometry or use --poses"
+                    "no pose was found for {missing} of {} scans, so poses.txt repeats the previous \
+                     pose for them. Training does not need poses. For other uses, provide \
+                     odometry or use --poses",
+                    poses.len()
                 );
             }
             let to_first = poses.iter().flatten().next().copied().unwrap_or_default().inverse();

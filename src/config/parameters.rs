@@ -215,8 +215,9 @@ const PARAMETERS: &[Parameter] = &[
     ),
     parameter!(
         odom_topic,
-        "A nav_msgs/Odometry topic that gives the robot's poses in place of tf. auto uses the \
-         robot's only such topic if tf has no odometry. If it is empty, no topic is used.",
+        "A nav_msgs/Odometry topic that gives the robot's poses in place of tf. With auto, a \
+         topic is used if it is the only one and tf has no odometry. If it is empty, no topic \
+         is used.",
         show_frame,
         topic_choice
     ),

@@ -43,7 +43,8 @@ pub struct Truth {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Detail {
-    /// Whether the point's id is above 1 (`outlier`), even if that id maps to no class.
+    /// Whether the point has a label, even one that maps to no class. The ids 0 and 1 (`outlier`)
+    /// are no labels, unless they are the user's own ids for a class of objects.
     pub is_known: bool,
     /// Whether the point is on an obstacle for which the model may have no class.
     pub is_other_obstacle: bool,
@@ -156,13 +157,14 @@ impl TruthMap {
         let instances = cloud.layout().edited_column("instance");
         let detail = |record: &[u8]| {
             let value = column.read_f64(record) as i64;
+            let id = value & self.mask;
             let above_class = if self.mask == 0xffff { (value >> 16) as u16 } else { 0 };
+            let instance = instances.map_or(above_class, |column| column.read_f64(record) as u16);
             Detail {
-                is_known: value & self.mask > 1,
-                is_other_obstacle: self.mask == 0xffff
-                    && OTHER_OBSTACLES.contains(&(value & self.mask)),
+                is_known: id > 1 || (instance != 0 && self.class_of(id).is_some()),
+                is_other_obstacle: self.mask == 0xffff && OTHER_OBSTACLES.contains(&id),
                 is_unboxed: value == i64::from(NO_BOXED_OBJECT),
-                instance: instances.map_or(above_class, |column| column.read_f64(record) as u16),
+                instance,
             }
         };
         let classes = cloud.records().map(|record| column.read_f64(record)).map(class).collect();

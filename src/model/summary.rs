@@ -25,8 +25,12 @@ fn feature(Feature { source, scale, limit }: &Feature) -> String {
     format!(
         "{}{scaled}{}",
         word(source),
-        limit.map(|limit| format!(" within {limit}")).unwrap_or_default()
+        limit.map(|limit| format!(" (limited to ±{limit})")).unwrap_or_default()
     )
+}
+
+fn beams([fewest, most]: [u32; 2]) -> String {
+    if fewest == most { format!("; {most} beams") } else { format!("; {fewest} to {most} beams") }
 }
 
 impl fmt::Display for Model {
@@ -63,7 +67,7 @@ impl fmt::Display for Model {
             (
                 "voxels",
                 format!(
-                    "{} m; rounding {}; origin {}; {} point",
+                    "{} m; rounding {}; origin {}; reduction {}",
                     input.voxel_size,
                     word(input.rounding),
                     word(input.origin),
@@ -81,10 +85,7 @@ impl fmt::Display for Model {
                     "{} m above the ground; intensity 0 to {}{}",
                     input.sensor_height,
                     input.intensity_max,
-                    input
-                        .beams
-                        .map(|[fewest, most]| format!("; {fewest} to {most} beams"))
-                        .unwrap_or_default()
+                    input.beams.map(beams).unwrap_or_default()
                 ),
             ),
         ];

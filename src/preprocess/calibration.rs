@@ -6,7 +6,7 @@ use nalgebra::Isometry2;
 use super::{
     Expectations, beams,
     deskew::Deskew,
-    extrinsics::Extrinsics,
+    extrinsics::{Extrinsics, rounded_angles},
     inspector::Inspector,
     intensity::{Decision, IntensityWatcher, Reader},
     mount::{Given, MAX_ERROR_M, MeasuredMount, Survey},
@@ -319,7 +319,7 @@ impl Calibrator {
             (self.mount.update(scan, sample, given, is_motion_known), lidar.group());
         if update.is_new_tilt {
             let mount = given.mount(&self.mount.attitude.levelling, 0.0);
-            let (roll, pitch, _) = mount.rotation.euler_angles();
+            let [roll, pitch, _] = rounded_angles(&mount);
             tracing::info!(
                 "{group}.roll and {group}.pitch measured as {roll:.3} and {pitch:.3} rad"
             );

@@ -56,3 +56,10 @@ impl Extrinsics {
         move |position| (Vector3::from(position).cast::<f64>() * scale - lidar).norm_squared()
     }
 }
+
+/// A mount's roll, pitch and yaw as they are shown to the user, rounded to a milliradian.
+pub fn rounded_angles(mount: &Pose) -> [f64; 3] {
+    let angles: [f64; 3] = mount.rotation.euler_angles().into();
+    // Adding 0 turns a rounded -0 into 0.
+    angles.map(|radians| (radians * 1e3).round() / 1e3 + 0.0)
+}

@@ -16,7 +16,10 @@ use nalgebra::Point3;
 
 use self::calibration::Calibrator;
 pub use self::{
-    calibration::Calibration, extrinsics::Extrinsics, intensity::IntensityUse, mount::Survey,
+    calibration::Calibration,
+    extrinsics::{Extrinsics, rounded_angles},
+    intensity::IntensityUse,
+    mount::Survey,
 };
 use crate::{
     cloud::{Datatype, Error, MAX_POINTS, check_limit, is_return},

@@ -158,8 +158,9 @@ fn a_failure_is_one_message() {
     desk.expect("sparseg segment a.pcd -o ./a.pcd", false, "is the input");
 }
 
+// The name must not hold `cuda`, because scripts/test runs such tests only with a driver.
 #[test]
-fn without_a_gpu_auto_says_why_and_cuda_fails() {
+fn without_a_gpu_auto_says_why_and_asking_for_one_fails() {
     if Cuda::new(Precision::Fp32).is_ok() {
         return skip("this machine has a CUDA driver");
     }

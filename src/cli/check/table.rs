@@ -3,7 +3,7 @@
 use crate::{
     cloud::{Cloud, Layout, is_return},
     pipeline::{Calibration, Settings},
-    preprocess::Survey,
+    preprocess::{Survey, rounded_angles},
     table::aligned,
 };
 
@@ -32,9 +32,7 @@ pub fn table(
                 )
             },
         );
-    let angles: [f64; 3] = calibration.extrinsics.mount.rotation.euler_angles().into();
-    // Adding 0 turns a rounded -0 into 0.
-    let [roll, pitch, yaw] = angles.map(|radians| (radians * 1e3).round() / 1e3 + 0.0);
+    let [roll, pitch, yaw] = rounded_angles(&calibration.extrinsics.mount);
     let rows = [
         ("", "This sensor".into(), "The model".into()),
         (

@@ -68,7 +68,8 @@ pub enum Clamp {
 impl Default for ImportOptions {
     fn default() -> Self {
         let licence =
-            "that of the checkpoint; weights trained on SemanticKITTI are non-commercial".into();
+            "the same as the checkpoint's; weights trained on SemanticKITTI are non-commercial"
+                .into();
         Self {
             voxel_size: None,
             classes: None,
@@ -129,8 +130,8 @@ fn convert(bytes: &[u8], name: &str, options: &ImportOptions) -> Result<Vec<u8>,
     };
     if classes.len() != outputs {
         return Err(format!(
-            "the network has {outputs} outputs, but the class list has {} entries; give its \
-             classes with --classes",
+            "the network has {outputs} outputs, but the class list has {} entries; give --classes \
+             a file with one entry for each output",
             classes.len()
         ));
     }
