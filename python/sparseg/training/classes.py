@@ -26,6 +26,11 @@ class Class:
     group: str | None = None
 
     @property
+    def ids(self) -> list[int]:
+        """All the label ids that count as this class."""
+        return [self.id, *self.also]
+
+    @property
     def is_noise(self) -> bool:
         if self.group is None:
             return self.name.lower() == "noise"
@@ -38,7 +43,7 @@ def read_classes(path: Path) -> list[Class]:
     except (TypeError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a class list like semantickitti.yaml: {error}") from error
     for entry in classes:
-        if not all(isinstance(id, int) and 0 <= id < ID_COUNT for id in [entry.id, *entry.also]):
+        if not all(isinstance(id, int) and 0 <= id < ID_COUNT for id in entry.ids):
             raise ValueError(f"{path}: each id of {entry.name} must be from 0 to {ID_COUNT - 1}")
         if entry.group not in (None, "ground", "static", "movable", "noise"):
             raise ValueError(
@@ -100,12 +105,12 @@ class Targets:
 
     def outside(self, boxed_ids: set[int]) -> IdSets:
         """Returns the id set for points outside all boxes: every class that is not boxed."""
-        others = [c.id for c in self.classes if not boxed_ids & {c.id, *c.also}]
+        others = [c.id for c in self.classes if not boxed_ids & set(c.ids)]
         return {NO_BOXED_OBJECT: others} if boxed_ids else {}
 
     def table(self, id_sets: IdSets) -> NDArray[np.int64]:
         """Returns a table from each id to its target. An id in `id_sets` allows several classes."""
-        class_of_id = index_of_id([[entry.id, *entry.also] for entry in self.classes])
+        class_of_id = index_of_id([entry.ids for entry in self.classes])
         table = class_of_id.copy()
         for set_id, ids in id_sets.items():
             members = frozenset(class_of_id[ids].tolist()) - {IGNORED}

@@ -19,7 +19,7 @@ from sparseg.training.classes import (
     IGNORED,
     SEMANTICKITTI_CLASSES,
     Class,
-    index_of_id,
+    Targets,
     read_classes,
     uses_standard_ids,
     with_pasting,
@@ -83,14 +83,14 @@ def starting_model(arguments: Namespace, classes: list[Class], mix: Mix) -> Mode
 
 
 def check_ids(mix: Mix, classes: list[Class]) -> None:
-    """Refuses labels if most of them belong to no class. `sparseg eval` has the same rule."""
+    """Refuses labels if most of them belong to no class."""
     counts = np.zeros(ID_COUNT, np.int64)
     datasets = [source.dataset for source in mix.sources if source.dataset]
     for dataset in datasets:
         for labels in dataset.surveyed_labels():
             counts += np.bincount(labels & 0xFFFF, minlength=ID_COUNT)
     counts[[ids.UNKNOWN, ids.NO_BOXED_OBJECT]] = 0
-    is_listed = index_of_id([[entry.id, *entry.also] for entry in classes]) != IGNORED
+    is_listed = Targets(classes).table({}) != IGNORED
     if counts[~is_listed].sum() > counts[is_listed].sum():
         unlisted = np.flatnonzero((counts > 0) & ~is_listed)[:20].tolist()
         raise ValueError(

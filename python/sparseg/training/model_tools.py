@@ -9,7 +9,7 @@ import torch
 from sparseg.training.classes import read_classes
 from sparseg.training.mix import read_mix, single_dataset
 from sparseg.training.model_file import Model
-from sparseg.training.options import device
+from sparseg.training.options import add_hardware_options
 from sparseg.training.score import Scorer
 from sparseg.training.start import blended, lacks_only_noise
 from sparseg.training.still import label_still
@@ -38,13 +38,7 @@ def score(parser: ArgumentParser, words: list[str]) -> None:
         action="store_true",
         help="also score with intensity that is distorted to imitate other lidars",
     )
-    add(
-        "--device",
-        type=device,
-        default="cuda" if torch.cuda.is_available() else "cpu",
-        help="the PyTorch device",
-    )
-    add("--threads", type=int, default=torch.get_num_threads(), help="the number of cores to use")
+    add_hardware_options(add)
     arguments = parser.parse_args(words)
     torch.set_num_threads(arguments.threads)
 

@@ -2,6 +2,7 @@
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -49,6 +50,21 @@ def device(text: str) -> str:
     except (RuntimeError, AssertionError) as error:
         raise ArgumentTypeError(f"PyTorch cannot use {text!r}; give `cpu`. {error}") from error
     return text
+
+
+def add_hardware_options(add: Callable[..., object]) -> None:
+    add(
+        "--device",
+        type=device,
+        default="cuda" if torch.cuda.is_available() else "cpu",
+        help="the PyTorch device (default: cuda if there is a GPU, otherwise cpu)",
+    )
+    add(
+        "--threads",
+        type=positive,
+        default=torch.get_num_threads(),
+        help="the number of cores to use",
+    )
 
 
 def parse_arguments(words: list[str]) -> Namespace:
@@ -138,18 +154,7 @@ def parse_arguments(words: list[str]) -> Namespace:
         metavar="STEPS",
         help="how often to print validation scores (default: 1000)",
     )
-    add(
-        "--device",
-        type=device,
-        default="cuda" if torch.cuda.is_available() else "cpu",
-        help="the PyTorch device (default: cuda if there is a GPU, otherwise cpu)",
-    )
-    add(
-        "--threads",
-        type=positive,
-        default=torch.get_num_threads(),
-        help="the number of cores to use",
-    )
+    add_hardware_options(add)
     add(
         "--workers",
         type=int,

@@ -93,13 +93,13 @@ class SimulatedSectors:
         return Sector(sector, height, PLACES[place].is_indoors)
 
 
-def _with_standard_ids(table: NDArray[np.int64], classes: list[Class]) -> NDArray[np.int64]:
-    """Returns a copy of a table of targets in which SemanticKITTI's ids find the user's classes."""
-    table = table.copy()
+def _with_standard_ids(tables: list[NDArray[np.int64]], classes: list[Class]) -> NDArray[np.int64]:
+    """Returns copies of tables of targets, in which SemanticKITTI's ids find the user's classes."""
+    copies = np.array(tables)
     for index, standard_id in enumerate(standard_ids(classes)):
         if standard_id not in (ids.UNKNOWN, classes[index].id):
-            table[standard_id] = index
-    return table
+            copies[:, standard_id] = index
+    return copies
 
 
 class Sampler:
@@ -117,7 +117,7 @@ class Sampler:
             for s in sources
         ]
         self.tables = [self._table(source) for source in sources]
-        self.standard_tables = [_with_standard_ids(table, classes) for table in self.tables]
+        self.standard_tables = _with_standard_ids(self.tables, classes)
         self.shares = np.array([source.share for source in sources]) / sum(s.share for s in sources)
         with_tables = list(zip(sources, self.tables, strict=True))
         self.paster = Paster(

@@ -86,7 +86,7 @@ class Scorer:
 
     def classes(self, condition: Condition) -> ClassScore:
         """Scores all classes but noise. A real point labelled as noise is a miss for its class."""
-        own_classes = {c.name: [c.id, *c.also] for c in self.model.classes if not c.is_noise}
+        own_classes = {c.name: c.ids for c in self.model.classes if not c.is_noise}
         groups = self.validation.groups or own_classes
         group_of_id, count = index_of_id(list(groups.values())), len(groups)
         # The last column is for a predicted class that is in no group.
@@ -119,7 +119,7 @@ class Scorer:
 
     def noise(self) -> NoiseScore:
         counts = np.zeros((2, 2), np.int64)
-        noise = [id for c in self.model.classes if c.is_noise for id in (c.id, *c.also)]
+        noise = [id for c in self.model.classes if c.is_noise for id in c.ids]
         for scan, predicted in self._predictions(AS_IT_IS):
             known = scan.labels != UNKNOWN
             is_true, is_called = (
@@ -134,7 +134,7 @@ class Scorer:
     def objects(self) -> ObjectCounts:
         """Counts objects by class. All the ids in `validation.people` count as one class."""
         people, counts = self.validation.people or [], ObjectCounts()
-        groups = {c.name: [c.id, *c.also] for c in self.model.classes if c.id not in people}
+        groups = {c.name: c.ids for c in self.model.classes if c.id not in people}
         groups |= {"people": people} if people else {}
         marked = {id for scan in self._scans() for id in np.unique(scan.labels[scan.instances > 0])}
         groups = {name: ids for name, ids in groups.items() if marked & set(ids)}

@@ -23,7 +23,7 @@ def _old_index(entry: Class, old_classes: list[Class]) -> int | None:
         if old.name == entry.name:
             return index
     for index, old in enumerate(old_classes):
-        if entry.id in (old.id, *old.also) and old.is_noise == entry.is_noise:
+        if entry.id in old.ids and old.is_noise == entry.is_noise:
             return index
     return None
 

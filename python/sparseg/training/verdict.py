@@ -112,7 +112,7 @@ class Trial:
         for value in [f"model:={json.dumps(str(model))}", 'odom_frame:=""', *level]:
             flags += ["-p", value]
         if classes is not None:
-            names = {id: entry.name for entry in classes for id in (entry.id, *entry.also)}
+            names = {id: entry.name for entry in classes for id in entry.ids}
             truth_map = self.folder / "truth.yaml"
             truth_map.write_text(json.dumps(names))
             flags.append(f"--truth-map={truth_map}")
