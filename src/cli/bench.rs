@@ -11,7 +11,7 @@ use std::{
 use crate::{
     cloud::{Cloud, StampedCloud},
     frame::Pose,
-    io::{is_scan_name, read_scan_as, ros::encode_output},
+    io::{read_scan_as, ros::encode_output, scan_suffix},
     memory::Memory,
     pipeline::{Event, Outputs, Pipeline, Topic, Transform},
     table::aligned,
@@ -61,7 +61,7 @@ impl Bench {
     pub fn run(self) -> Result<()> {
         let config = self.parameters.config()?;
         ensure!(
-            is_scan_name(&self.scan),
+            scan_suffix(&self.scan).is_some(),
             "bench takes one .bin, .pcd.bin, .pcd, .ply or .npy file; to time a bag or a folder, \
              run `sparseg eval`"
         );

@@ -45,9 +45,9 @@ impl Error {
 /// `.pcd.bin` must come before `.bin`, because the first match is used.
 const SCAN_SUFFIXES: [&str; 5] = [".pcd.bin", ".bin", ".pcd", ".ply", ".npy"];
 
-/// Whether the path has the extension of a scan file.
-pub(crate) fn is_scan_name(path: &Path) -> bool {
-    SCAN_SUFFIXES.iter().any(|suffix| has_suffix(path, suffix))
+/// The path's suffix, if it is that of a scan file.
+pub(crate) fn scan_suffix(path: &Path) -> Option<&'static str> {
+    SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix))
 }
 
 /// Reads a scan file: a `.bin` of floats such as KITTI's, a nuScenes `.pcd.bin`, a `.pcd` file in
@@ -58,7 +58,7 @@ pub fn read_scan(path: &Path) -> Result<Cloud, Error> {
 
 /// Like [`read_scan`], but the user may give the number of floats per point of a `.bin` file.
 pub(crate) fn read_scan_as(path: &Path, floats_per_point: Option<usize>) -> Result<Cloud, Error> {
-    let cloud = match SCAN_SUFFIXES.into_iter().find(|suffix| has_suffix(path, suffix)) {
+    let cloud = match scan_suffix(path) {
         Some(".pcd.bin") => kitti::read(path, &kitti::NUSCENES, floats_per_point),
         Some(".bin") => kitti::read(path, &kitti::KITTI, floats_per_point),
         Some(".npy") => npy::read(path),

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 use crate::{
     cloud::Cloud,
-    io::{Error, SCAN_SUFFIXES, boxes, has_suffix, kitti, list, read_scan_as},
+    io::{Error, SCAN_SUFFIXES, boxes, has_suffix, kitti, list, read_scan_as, scan_suffix},
 };
 
 /// The suffixes of label files: SemanticKITTI's, and nuScenes-lidarseg's.
@@ -31,10 +31,7 @@ pub struct ScanFile {
 impl ScanFile {
     fn new(path: PathBuf) -> Self {
         let file = path.file_name().unwrap_or_default().to_string_lossy();
-        let suffix = SCAN_SUFFIXES
-            .iter()
-            .find(|suffix| has_suffix(&path, suffix))
-            .map_or(0, |suffix| suffix.len());
+        let suffix = scan_suffix(&path).map_or(0, str::len);
         Self {
             name: file[..file.len() - suffix].into(),
             path,
@@ -159,10 +156,9 @@ fn sequence(folder: &Path) -> Result<Vec<ScanFile>> {
 }
 
 fn scans_in(folder: &Path) -> Result<Vec<ScanFile>> {
-    let ends_in =
-        |path: &Path, suffixes: &[&str]| suffixes.iter().any(|suffix| has_suffix(path, suffix));
     let is_scan = |path: &PathBuf| {
-        !path.is_dir() && ends_in(path, &SCAN_SUFFIXES) && !ends_in(path, &LABEL_SUFFIXES)
+        let is_label = LABEL_SUFFIXES.iter().any(|suffix| has_suffix(path, suffix));
+        !path.is_dir() && scan_suffix(path).is_some() && !is_label
     };
     Ok(list(folder)?.into_iter().filter(is_scan).map(ScanFile::new).collect())
 }
