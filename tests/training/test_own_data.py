@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sparseg.training import command, verdict
+from sparseg.training.classes import Class, standard_ids
 from sparseg.training.model_file import Model
 from sparseg.training.simulator.ids import GROUND, PERSON
 from sparseg.training.simulator.places import kitti_sensor, simulate
@@ -87,6 +88,14 @@ def test_a_class_list_that_lacks_most_ids_is_refused(tmp_path, train):
     (tmp_path / "classes.yaml").write_text(OWN_CLASSES)
     with pytest.raises(ValueError, match=r"belong to no class, such as \[.*40"):
         train("--classes", str(tmp_path / "classes.yaml"))
+
+
+@pytest.mark.parametrize(("name", "id"), [("person", 2), ("pedestrian", PERSON)])
+def test_people_are_recognised_by_their_name_or_their_id(name, id):
+    assert standard_ids([Class(name, id, [0, 0, 0])]) == [PERSON]
+    entry = {"name": name, "id": id, "true_points": 600, "iou": 1.0}
+    scores = verdict.Scores.of_report({"classes": [entry], "confusion": [[600]], "scans": 1})
+    assert scores.true_people == scores.found_people == 600
 
 
 def test_a_small_fall_in_people_found_is_tolerated():

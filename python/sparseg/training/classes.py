@@ -7,7 +7,14 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from sparseg.training.simulator.ids import NO_BOXED_OBJECT, NOISE, OTHER_GROUND, PERSON, UNKNOWN
+from sparseg.training.simulator.ids import (
+    GROUND,
+    NO_BOXED_OBJECT,
+    NOISE,
+    OTHER_GROUND,
+    PERSON,
+    UNKNOWN,
+)
 
 SEMANTICKITTI_CLASSES = Path(__file__).with_name("semantickitti.yaml")
 IGNORED = -1
@@ -67,19 +74,19 @@ def uses_standard_ids(classes: list[Class]) -> bool:
 def standard_ids(classes: list[Class]) -> list[int]:
     """Returns the SemanticKITTI id that each class stands for, or UNKNOWN if there is none.
 
-    Training treats people, vehicles, ground and noise in special ways. A user's own ids say nothing
-    about that, so the class's name or group decides.
+    Training treats people, vehicles, ground and noise in special ways. A user's ids may mean
+    something else, so the class's name or group decides where it can.
     """
     id_of_name = {entry.name: entry.id for entry in read_classes(SEMANTICKITTI_CLASSES)}
 
     def standard_id(entry: Class) -> int:
         if entry.is_noise:
             return NOISE
-        if uses_standard_ids(classes) and entry.id != NOISE:
-            return entry.id
-        if entry.group == "ground":
+        if entry.name in id_of_name:
+            return id_of_name[entry.name]
+        if entry.group == "ground" and entry.id not in GROUND:
             return OTHER_GROUND
-        return id_of_name.get(entry.name, UNKNOWN)
+        return UNKNOWN if entry.id == NOISE else entry.id
 
     return [standard_id(entry) for entry in classes]
 

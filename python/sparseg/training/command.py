@@ -203,20 +203,20 @@ def train(arguments: Namespace, scratch: Path) -> None:
 
 def save_result(draft: Path, output: Path, judge: Judge | None, mix: Mix) -> None:
     """Prints the scores and moves `draft` to `output`, unless it is worse than the old model."""
+    faults = judge.faults_of(draft) if judge else []
+    saved = output.with_suffix(f".worse{output.suffix}") if faults else output
+    draft.replace(saved)
+    model = Model.read(saved)
     # If the classes have changed, the comparison with the old model covers only some of them.
     if judge is None or judge.classes is not None:
         for validation in mix.validations:
-            print(Scorer(Model.read(draft), validation, VALIDATION_SCANS).report())
-    faults = judge.faults_of(draft) if judge else []
+            print(f"\n{Scorer(model, validation, VALIDATION_SCANS).report()}")
     if faults:
-        rejected = output.with_suffix(f".worse{output.suffix}")
-        draft.replace(rejected)
         raise ValueError(
-            f"the new model {' and '.join(faults)}, so it is saved only in {rejected}. Check your "
+            f"the new model {' and '.join(faults)}, so it is saved only in {saved}. Check your "
             "labels, label scans of more places, or give a lower --rate"
         )
-    draft.replace(output)
-    print(f"\nWrote {output}. Its licence is {Model.read(output).licence}; --licence sets another.")
+    print(f"\nWrote {output}. Its licence is {model.licence}; --licence sets another.")
 
 
 def main(words: list[str]) -> None:

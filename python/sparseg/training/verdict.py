@@ -19,7 +19,7 @@ from sparseg.training.simulator.places import simulate
 MAX_HELD_BACK_SCANS = 100
 SIMULATED_PLACES = ["street", "office", "warehouse", "park"]
 SIMULATED_SCANS = 24
-# People are recognised by name, because the two models may give them different ids.
+# People are recognised by name or by id, because the two models may give them different ids.
 HUMANS = ("person", "rider", "bicyclist", "motorcyclist")
 # A model is worse if its score falls by more than this many percentage points, or if it loses more
 # than this percentage of the people. A smaller fall on a few scans may be chance.
@@ -72,7 +72,11 @@ class Scores:
         classes = report["classes"]
         judged = [entry for entry in classes if entry["true_points"] >= MIN_CLASS_POINTS]
         objects = {name: it for name, it in (report.get("objects") or {}).items() if it["true"]}
-        humans = [row for row, entry in enumerate(classes) if entry["name"] in HUMANS]
+        humans = [
+            row
+            for row, entry in enumerate(classes)
+            if entry["name"] in HUMANS or entry["id"] in ids.HUMANS
+        ]
         people = [objects[name] for row in humans if (name := classes[row]["name"]) in objects]
         if people:
             true, found = (sum(it[key] for it in people) for key in ("true", "found"))
